@@ -1,0 +1,1 @@
+"""What every layer shares: compilation, the oracle contract and small utilities."""
