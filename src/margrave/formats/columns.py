@@ -1,0 +1,285 @@
+"""Column files, as in the CoNLL tasks: one token a line, a blank line between sequences.
+
+The format has no standard, so the separator, the number of columns and whether a line that
+begins with ``#`` is a token or a comment are all judged from the rest of the file.
+"""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
+
+from margrave.formats.table import (
+    Column,
+    LabelledSequences,
+    Table,
+    count_of_columns,
+    split_columns,
+)
+from margrave.formats.text import FilePath, display_name, read_text
+
+_DOCUMENT_MARKER = "-DOCSTART-"
+_PADDED_TAB = re.compile(r"(?<! ) *\t[ \t]*")
+_BLANKS = re.compile(r"[ \t]+")
+_COMMENT_MARK = re.compile(r"#+([ \t]|$)")  # unlike a hashtag
+_SPAN_TAG = re.compile(r"O|[BIESLU][-_].+")
+_HEADING = re.compile(r"(?i)(word|token|form|text|lemma|u?pos|chunk|ner|entity|tag|label)s?")
+_SAMPLE_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class ColumnFile(Table):
+    """A column file. Predictions go in a new last column, as conlleval expects."""
+
+    format = "columns"
+    no_label = ""
+
+    header_line: int | None
+
+    def default_label(self) -> int:
+        last = self.width - 1
+        likelier = _likelier_label(self.columns)
+        if likelier is not None:
+            raise ValueError(
+                f"{self.name}: the last column has {len(set(self.columns[last])):,} different "
+                f"values and does not look like labels. If they are in column {likelier}, pass "
+                f"--label-column {likelier} (label_column={likelier} in Python); "
+                f"--label-column {last} keeps the last"
+            )
+        return last
+
+    def default_inputs(self, label: int) -> list[int]:
+        return [column for column in range(self.width) if column != label]
+
+    def with_predictions(self, predictions: Sequence[str], label: int | None) -> str:
+        # A label that holds a space would read back as two columns.
+        separator = "\t" if any(" " in name for name in set(predictions)) else self.separator
+        lines = self.lines.copy()
+        rows = zip(*self.columns, predictions, strict=True)
+        for index, cells in zip(self.token_lines, rows, strict=True):
+            lines[index] = separator.join(cells)
+        if self.header_line is not None:
+            lines[self.header_line] = separator.join([*self.column_names, "predicted"])
+        return "\n".join(lines) + ("\n" if lines[-1] else "")
+
+
+def read_columns(
+    path: FilePath,
+    label_column: Column = -1,
+    columns: Sequence[Column] | None = None,
+    encoding: str | None = None,
+) -> LabelledSequences:
+    """Read a column file as training or test data for a tagger.
+
+    The file has one token a line, tabs or spaces between columns and a blank line between
+    sequences. Comments and ``-DOCSTART-`` lines are skipped.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file, plain or compressed with gzip; ``"-"`` is standard input.
+    label_column : int or str, default=-1
+        The column that holds the labels, counted from 0 or named by the file's header. With
+        the default, a last column that does not look like labels is an error.
+    columns : sequence of int or str, optional
+        The input columns, by default all but the label.
+    encoding : str, optional
+        The file's encoding, detected by default.
+
+    Returns
+    -------
+    X : list of list of str or tuple
+        The tokens of each sequence: strings for one input column, tuples for several.
+    y : list of list of str
+        Their labels.
+    """
+    table = parse_columns(read_text(path, encoding), display_name(path))
+    return table.labelled(None if label_column == -1 else label_column, columns)
+
+
+def parse_columns(text: str, name: str, *, spaces_in_tokens: bool = False) -> ColumnFile:
+    """Parse the text of a column file; `name` is what messages call it.
+
+    With `spaces_in_tokens`, a file that is mostly one word a line has one column, even where
+    a line holds a space.
+    """
+    lines = text.split("\n")
+    rows = [
+        line.strip(" \t") if line.strip() and _DOCUMENT_MARKER not in line else "" for line in lines
+    ]
+    separator = _choose_separator(rows, name, spaces_in_tokens)
+    reader = _RowReader(name, lines, _separate_by_tabs(rows, separator), separator)
+    header_line = reader.find_header()
+    names = [] if header_line is None else reader.rows[header_line].split("\t")
+
+    token_rows: list[str] = []
+    token_lines: list[int] = []
+    bounds: list[int] = []
+    at_start = True
+    n_tabs = reader.width - 1
+    for index, row in enumerate(reader.rows):
+        if not row:
+            at_start = True
+            continue
+        if index == header_line or (row[0] == "#" and reader.is_comment(index, at_start)):
+            continue
+        if at_start:
+            bounds.append(len(token_rows))
+            at_start = False
+        token_rows.append(row if row.count("\t") == n_tabs else reader.refit(index))
+        token_lines.append(index)
+    bounds.append(len(token_rows))
+    columns = split_columns(token_rows, reader.width)
+    return ColumnFile(name, lines, token_lines, bounds, columns, names, separator, header_line)
+
+
+def _sample(rows: list[str]) -> list[str]:
+    """Return rows from all over the file that cannot be comments, if it has any."""
+    plain = [row for row in rows if row and row[0] != "#"]
+    plain = plain or [row for row in rows if row and not _COMMENT_MARK.match(row)]
+    return plain[:: len(plain) // _SAMPLE_ROWS + 1]
+
+
+def _usual_width(rows: list[str]) -> tuple[int, float]:
+    """Return the commonest number of cells (the larger on a tie) and its share of the rows."""
+    counts = Counter(map(str.count, rows, repeat("\t")))
+    n_tabs = max(counts, key=lambda n: (counts[n], n), default=0)
+    return n_tabs + 1, counts[n_tabs] / max(len(rows), 1)
+
+
+def _choose_separator(rows: list[str], name: str, spaces_in_tokens: bool) -> str:
+    """Return a tab if only tabs separate columns, and a space if spaces do too."""
+    sample = _sample(rows)
+    by_tabs, _ = _usual_width(_separate_by_tabs(sample, "\t"))
+    by_blanks, share = _usual_width(_separate_by_tabs(sample, " "))
+    if by_tabs == 1:
+        one_word_a_line = by_blanks == 1 or share < 0.9
+        return "\t" if spaces_in_tokens and one_word_a_line else " "
+    if by_blanks > by_tabs and share >= 0.9 and len(sample) > 2:
+        warnings.warn(
+            f"{name} has both tabs and spaces on its lines; both were read as separators, "
+            f"which gives {by_blanks} columns",
+            stacklevel=2,
+        )
+        return " "
+    return "\t"
+
+
+def _separate_by_tabs(rows: list[str], separator: str) -> list[str]:
+    """Return the rows with exactly one tab between cells, working on them all at once."""
+    text = "\n".join(rows).replace(separator, "\t")
+    if "\t\t" in text or " \t" in text or "\t " in text:
+        text = _PADDED_TAB.sub("\t", text)
+    return text.split("\n") if rows else []
+
+
+class _RowReader:
+    """Judges the few doubtful rows of a file by its many plain ones."""
+
+    def __init__(self, name: str, lines: list[str], rows: list[str], separator: str) -> None:
+        self.name = name
+        self.lines = lines
+        self.rows = rows
+        self.separator = separator
+        self.width, _ = _usual_width(_sample(rows))
+
+    def find_header(self) -> int | None:
+        """Return the index of the first row if it names the columns, as in "word tag"."""
+        index = next((i for i, row in enumerate(self.rows) if row and row[0] != "#"), None)
+        if index is None or not self._fits(self.rows[index]):
+            return None
+        cells = self.rows[index].split("\t")
+        if sum(bool(_HEADING.fullmatch(cell)) for cell in cells) < 2:
+            return None
+        column, tags = self._tags
+        return index if tags[cells[column]] == 1 and len(tags) > 1 else None
+
+    def is_comment(self, index: int, at_start: bool) -> bool:
+        """Tell whether a row that begins with ``#`` is a comment rather than a token."""
+        row = self.rows[index]
+        marked = _COMMENT_MARK.match(row) is not None
+        if not self._fits(row):
+            spaced = _BLANKS.split(row)
+            if self.separator == "\t" and len(spaced) == self.width and self._has_tag(spaced):
+                return False
+            return at_start or (marked and row != "#")
+        if self.width == 1:
+            return marked and row.strip("#") != ""
+        if not (at_start and marked) or self._has_tag(row.split("\t")):
+            return False
+        self._warn_of_comments(index)
+        return True
+
+    def refit(self, index: int) -> str:
+        """Return a row that has the wrong number of cells split another way, or raise."""
+        exact = self.lines[index].rstrip(" \t").split("\t")  # keeps empty cells
+        if len(exact) == self.width:
+            return "\t".join(cell.strip(" ") or cell for cell in exact)
+        spaced = _BLANKS.split(self.rows[index])
+        if len(spaced) == self.width and self._mixes_separators:
+            return "\t".join(spaced)
+        found = self.rows[index].count("\t") + 1
+        advice = "; a file has one token a line, and tabs between columns if tokens hold spaces"
+        raise ValueError(
+            f"{self.name}, line {index + 1}: found {count_of_columns(found)} in "
+            f"{self.lines[index][:60]!r}, but other lines have {self.width}"
+            + (advice if found > self.width else "")
+        )
+
+    def _fits(self, row: str) -> bool:
+        return row.count("\t") == self.width - 1
+
+    def _has_tag(self, cells: list[str]) -> bool:
+        column, tags = self._tags
+        return cells[column] in tags or cells[column] == "#" or _is_span_tag(cells[column])
+
+    @cached_property
+    def _tags(self) -> tuple[int, Counter[str]]:
+        """The least varied column, which holds the labels or other tags, and its values."""
+        certain = [
+            row
+            for previous, row in zip(["", *self.rows], self.rows, strict=False)
+            if row and self._fits(row) and (row[0] != "#" or previous[:1] not in ("", "#"))
+        ]
+        values = [Counter(column) for column in split_columns(certain, self.width)]
+        column = min(reversed(range(self.width)), key=lambda column: len(values[column]))
+        return column, values[column]
+
+    @cached_property
+    def _mixes_separators(self) -> bool:
+        """Whether some rows use spaces for tabs, as opposed to "New York" without its label."""
+        misfits = (_BLANKS.split(row) for row in self.rows if row and not self._fits(row))
+        return any(len(cells) == self.width and self._has_tag(cells) for cells in misfits)
+
+    _has_warned = False
+
+    def _warn_of_comments(self, index: int) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"{self.name}, line {index + 1}: {self.lines[index][:60]!r} and any lines like "
+                "it were read as comments, not as the token '#'",
+                stacklevel=2,
+            )
+
+
+def _is_span_tag(value: str) -> bool:
+    return _SPAN_TAG.fullmatch(value) is not None
+
+
+def _likelier_label(columns: list[list[str]]) -> int | None:
+    """Return the column that holds the labels, if the last one looks like words instead."""
+    first, last = set(columns[0]), set(columns[-1])
+    if len(last) <= len(first) and len(last) <= 1000:
+        return None
+    if all(map(_is_span_tag, first)) and not all(map(_is_span_tag, last)):
+        return 0
+    # Words rarely repeat in a small file, and run to hundreds in a large one.
+    if len(last) > 2 * len(first) and len(last) > min(len(columns[0]) / 5, 200):
+        return 0
+    if len(last) > 1000:
+        return min(range(len(columns) - 1), key=lambda column: len(set(columns[column])))
+    return None

@@ -1,0 +1,105 @@
+"""How a training file was read, so that its model reads later files the same way."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from margrave.formats.columns import parse_columns
+from margrave.formats.conllu import looks_like_conllu, parse_conllu
+from margrave.formats.table import Column, Table, count_of_columns
+from margrave.formats.text import FilePath, display_name, read_text
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which columns of a file were the inputs and the label. Its fields are plain JSON."""
+
+    format: str
+    n_columns: int
+    label_column: int
+    columns: list[int]
+    separator: str = "\t"
+    encoding: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        label_column: Column | None = None,
+        columns: Sequence[Column] | None = None,
+        encoding: str | None = None,
+    ) -> Self:
+        """Return the layout of a training file, given the user's choice of columns or None."""
+        label, inputs = table.choose(label_column, columns)
+        return cls(table.format, table.width, label, inputs, table.separator, encoding)
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        """Return the layout that `dataclasses.asdict` turned into `saved`."""
+        if set(saved) != {field.name for field in fields(cls)}:
+            raise ValueError("the model's record of how its training file was read is not valid")
+        return cls(**saved)
+
+    def locate(self, table: Table, *, labelled: bool) -> tuple[int | None, list[int]]:
+        """Return the label's column in a later file (None if it has none) and the inputs'."""
+        if table.format != self.format:
+            return locate_inputs(table, len(self.columns), labelled=labelled)
+        if table.width == self.n_columns:
+            return table.index(self.label_column), list(map(table.index, self.columns))
+        if not labelled and table.width == self.n_columns - 1:
+            return None, [column - (column > self.label_column) for column in self.columns]
+        if not labelled and table.width == len(self.columns):
+            return None, list(map(sorted(self.columns).index, self.columns))
+        raise ValueError(
+            f"{table.name} has {count_of_columns(table.width)}, but the model was trained on a "
+            f"file with {self.n_columns}, with the label in column {self.label_column}"
+            f"{'; labels are needed here' if labelled else ', which may be left out'}. "
+            "For a file laid out otherwise, pass --columns and --label-column"
+        )
+
+
+def locate_inputs(table: Table, n_inputs: int, *, labelled: bool) -> tuple[int | None, list[int]]:
+    """Return the label's column and the inputs' for a model that knows only their number."""
+    if table.width == n_inputs and not labelled:
+        return None, list(range(n_inputs))
+    label = table.default_label() if table.width > n_inputs else table.width - 1
+    inputs = table.default_inputs(label)
+    if len(inputs) < n_inputs:
+        raise ValueError(
+            f"the model reads {count_of_columns(n_inputs)} of input, but {table.name} gives "
+            f"{len(inputs)} beside its labels; pass --columns to name them"
+        )
+    if len(inputs) > n_inputs:
+        warnings.warn(
+            f"the model reads only the first {count_of_columns(n_inputs)} of {table.name}; "
+            "pass --columns to choose others",
+            stacklevel=2,
+        )
+    return label, inputs[:n_inputs]
+
+
+def read_table(
+    path: FilePath,
+    format: str | None = None,
+    encoding: str | None = None,
+    trained_on: Layout | None = None,
+) -> Table:
+    """Read a column or CoNLL-U file, told apart by name and content unless `format` is given.
+
+    What the file leaves in doubt is settled by `trained_on`, the layout of the training file.
+    """
+    if format not in (None, "columns", "conllu"):
+        raise ValueError(f"unknown format {format!r}; choose columns or conllu")
+    name = display_name(path)
+    text = read_text(path, encoding, fallback=trained_on.encoding if trained_on else None)
+    if format is None:
+        named_so = os.fspath(path).lower().removesuffix(".gz").endswith(".conllu")
+        # A training file with ten columns may have been declared not to be CoNLL-U.
+        overruled = trained_on and (trained_on.format, trained_on.n_columns) == ("columns", 10)
+        format = "conllu" if named_so or (looks_like_conllu(text) and not overruled) else "columns"
+    if format == "conllu":
+        return parse_conllu(text, name)
+    spaces_in_tokens = trained_on is not None and trained_on.separator == "\t"
+    return parse_columns(text, name, spaces_in_tokens=spaces_in_tokens)

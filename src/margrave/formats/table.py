@@ -1,0 +1,127 @@
+"""Sequences of tokens in columns: what the readers of one-token-a-line formats return."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import ClassVar, TypeAlias, TypeVar
+
+Column: TypeAlias = int | str
+Token: TypeAlias = str | tuple[str, ...]
+LabelledSequences: TypeAlias = tuple[list[list[Token]], list[list[str]]]
+
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Table(ABC):
+    """A parsed file, which keeps its lines so that it can be written back with predictions."""
+
+    format: ClassVar[str]
+    no_label: ClassVar[str]  # what a cell holds when its label is not filled in
+
+    name: str
+    lines: list[str]
+    token_lines: list[int]  # for each token, its index in `lines`
+    bounds: list[int]  # sequence i is tokens bounds[i] to bounds[i + 1]
+    columns: list[list[str]]  # one list a column: far cheaper to build than one a token
+    column_names: Sequence[str]
+    separator: str
+
+    @abstractmethod
+    def default_label(self) -> int:
+        """Return the column to learn when the user names none."""
+
+    @abstractmethod
+    def default_inputs(self, label: int) -> list[int]:
+        """Return the columns to learn from when the user names none."""
+
+    @abstractmethod
+    def with_predictions(self, predictions: Sequence[str], label: int | None) -> str:
+        """Return the file's text with one prediction a token for the column `label`."""
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.columns)
+
+    def where(self, token: int) -> str:
+        """Return the file and line of a token, for a message."""
+        return f"{self.name}, line {self.token_lines[token] + 1}"
+
+    def index(self, column: Column) -> int:
+        """Return the position of a column given by name or by number, from either end."""
+        names = [name.casefold() for name in self.column_names]
+        if isinstance(column, str):
+            if column.casefold() in names:
+                return names.index(column.casefold())
+        elif -self.width <= column < self.width:
+            return column % self.width
+        named = f" or named {', '.join(self.column_names)}" if names else ""
+        raise ValueError(
+            f"{self.name} has no column {column!r}: "
+            f"its columns are numbered 0 to {self.width - 1}{named}"
+        )
+
+    def choose(
+        self, label_column: Column | None, columns: Sequence[Column] | None
+    ) -> tuple[int, list[int]]:
+        """Return the positions of the label and the inputs, given the user's choice or None."""
+        self.require_tokens()
+        if self.width < 2:
+            raise ValueError(
+                f"{self.name} has only one column; a labelled file has one token a line and "
+                "its label beside it, separated by a tab or a space"
+            )
+        if isinstance(columns, str):
+            columns = [columns]
+        label = self.default_label() if label_column is None else self.index(label_column)
+        inputs = self.default_inputs(label) if columns is None else list(map(self.index, columns))
+        if not inputs:
+            raise ValueError("at least one input column is needed")
+        if label in inputs:
+            raise ValueError(f"{self.name}: column {label} cannot be both the label and an input")
+        return label, inputs
+
+    def require_tokens(self) -> None:
+        """Raise ValueError if the file is empty, comments aside."""
+        if not self.token_lines:
+            raise ValueError(f"{self.name} holds no tokens")
+
+    def tokens(self, inputs: Sequence[int]) -> list[list[Token]]:
+        """Return the sequences: of strings for one input column, of tuples for several."""
+        chosen = [self.columns[column] for column in inputs]
+        tokens: Sequence[Token] = chosen[0] if len(chosen) == 1 else list(zip(*chosen, strict=True))
+        return self._cut(tokens)
+
+    def labels(self, column: int) -> list[list[str]]:
+        """Return a column as the labels of each sequence."""
+        labels = self.columns[column]
+        if "" in labels:
+            raise ValueError(f"{self.where(labels.index(''))}: the label is missing")
+        if labels.count(self.no_label) == len(labels):
+            raise ValueError(
+                f"{self.name} has no labels: column {column} is {self.no_label!r} throughout"
+            )
+        return self._cut(labels)
+
+    def labelled(
+        self, label_column: Column | None, columns: Sequence[Column] | None
+    ) -> LabelledSequences:
+        """Return the tokens and labels in the columns that `choose` picks."""
+        label, inputs = self.choose(label_column, columns)
+        return self.tokens(inputs), self.labels(label)
+
+    def _cut(self, values: Sequence[_Value]) -> list[list[_Value]]:
+        return [list(values[start:stop]) for start, stop in pairwise(self.bounds)]
+
+
+def split_columns(rows: list[str], width: int) -> list[list[str]]:
+    """Return the columns of rows that each hold `width` cells, separated by tabs."""
+    cells = "\t".join(rows).split("\t") if rows else []
+    return [cells[column::width] for column in range(width)]
+
+
+def count_of_columns(count: int) -> str:
+    """Return "1 column" or "3 columns", for a message."""
+    return f"{count} column{'' if count == 1 else 's'}"
