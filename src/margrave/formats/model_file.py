@@ -1,0 +1,211 @@
+"""The model file: a checksummed container for nested JSON values and NumPy arrays.
+
+The layout is described in docs/model-file.md. This module vouches for the container only: what
+the values mean, and whether they fit each other, is for the caller to check.
+"""
+
+import gzip
+import hashlib
+import io
+import json
+import math
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave._core.files import StrPath, atomic_write
+
+MAGIC = b"\x89MARGRAVE\r\n\x1a"
+VERSION = 1
+MAX_DEPTH = 32
+MAX_OUTLINE_BYTES = 2**29
+MAX_ARRAY_BYTES = 2**35  # all arrays together, unpacked
+
+_HEADER = struct.Struct("<12sIQ")  # magic, version, size of the body
+_SIZE = struct.Struct("<Q")
+_CHECKSUM_BYTES = 32
+_BLOCK = 2**18  # entries packed at a time, so that scratch memory stays small
+_SCALARS = {type(None), bool, int, float, str}
+_DTYPES = {"bool", "float16", "float32", "float64"} | {
+    f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
+}
+
+
+def write_model(path: StrPath, state: Any) -> None:
+    """Write nested dicts and lists of JSON values and real or boolean arrays, atomically.
+
+    Tuples are stored as lists, and NumPy scalars as Python's.
+    """
+    body = _pack(state)
+    header = _HEADER.pack(MAGIC, VERSION, len(body))
+    with atomic_write(path) as file:
+        file.writelines([header, body, _checksum(header, body)])
+
+
+def read_model(path: StrPath) -> Any:
+    """Return the state that `write_model` wrote, or raise a `ValueError` that names the file."""
+    with open(path, "rb") as file:
+        try:
+            return _unpack(_read_body(file))
+        except ValueError as error:
+            raise ValueError(f"{os.fspath(path)}: {error}") from None
+
+
+def _checksum(header: bytes, body: bytes) -> bytes:
+    digest = hashlib.sha256(header)
+    digest.update(body)
+    return digest.digest()
+
+
+def _check_limit(what: str, value: int, limit: int) -> None:
+    if value > limit:
+        raise ValueError(f"{what} is {value:,}, over the limit of {limit:,}")
+
+
+def _blocks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """Yield views of a contiguous array as unsigned integers, where -0.0 is not a zero."""
+    bits = array.reshape(-1).view(f"u{array.itemsize}")
+    return (bits[start : start + _BLOCK] for start in range(0, bits.size, _BLOCK))
+
+
+def _pack(state: Any) -> bytes:
+    arrays: list[NDArray[Any]] = []
+    text = json.dumps(_outline(state, arrays, 0), ensure_ascii=False, separators=(",", ":"))
+    outline = text.encode("utf-8", "surrogatepass")
+    _check_limit("the outline's size in bytes", len(outline), MAX_OUTLINE_BYTES)
+    _check_limit("the arrays' size in bytes", sum(a.nbytes for a in arrays), MAX_ARRAY_BYTES)
+    body = io.BytesIO()
+    with gzip.GzipFile(fileobj=body, mode="wb", compresslevel=1, mtime=0) as stream:
+        stream.write(_SIZE.pack(len(outline)) + outline)
+        for array in arrays:
+            for block in _blocks(np.ascontiguousarray(array, dtype=array.dtype.name)):
+                present = block != 0
+                values = block.compress(present).astype(f"<u{block.itemsize}", copy=False)
+                stream.write(np.packbits(present).tobytes())
+                # Bytes of equal rank side by side: exponents and high bytes then compress.
+                stream.write(values.view(np.uint8).reshape(-1, block.itemsize).T.tobytes())
+    return body.getvalue()
+
+
+def _outline(value: Any, arrays: list[NDArray[Any]], depth: int) -> Any:
+    """Return `value` as plain JSON, moving its arrays to `arrays`."""
+    _check_limit("the depth of nesting", depth, MAX_DEPTH)
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, list | tuple):
+        if _is_flat(value):
+            return value
+        return [_outline(item, arrays, depth + 1) for item in value]
+    if isinstance(value, dict):
+        if not all(isinstance(key, str) for key in value):
+            raise TypeError("a model file cannot hold a dict whose keys are not strings")
+        return {"dict": {key: _outline(item, arrays, depth + 1) for key, item in value.items()}}
+    if isinstance(value, np.ndarray):
+        if value.dtype.name not in _DTYPES:
+            raise TypeError(f"a model file cannot hold an array of type {value.dtype}")
+        arrays.append(value)
+        return {"array": value.dtype.name, "shape": value.shape}
+    raise TypeError(f"a model file cannot hold a value of type {type(value).__name__}")
+
+
+def _is_flat(items: list[Any] | tuple[Any, ...]) -> bool:
+    """Tell whether a list, such as a long vocabulary, can skip the walk over its items."""
+    return set(map(type, items)) <= _SCALARS
+
+
+def _read_body(file: io.BufferedReader) -> bytes:
+    header = file.read(_HEADER.size)
+    if not header or not MAGIC.startswith(header[: len(MAGIC)]):
+        raise ValueError("not a Margrave model file")
+    if len(header) < _HEADER.size:
+        raise ValueError("the model file is cut short")
+    _, version, size = _HEADER.unpack(header)
+    if version > VERSION:
+        raise ValueError(
+            f"the model file has format version {version}, newer than this Margrave reads "
+            f"({VERSION}); upgrade Margrave"
+        )
+    rest = file.read()  # not `size` bytes, which nothing has vouched for yet
+    if len(rest) < size + _CHECKSUM_BYTES:
+        raise ValueError("the model file is cut short")
+    body = rest[:size]
+    if rest[size:] != _checksum(header, body):
+        raise ValueError("the model file is damaged or altered: its checksum does not match")
+    if version < 1:
+        raise ValueError("the model file is malformed: there is no format version 0")
+    return body
+
+
+def _unpack(body: bytes) -> Any:
+    # Anyone can compute a checksum, so the body is still not trusted.
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
+            (size,) = _SIZE.unpack(_take(stream, _SIZE.size))
+            _check_limit("the outline's size in bytes", size, MAX_OUTLINE_BYTES)
+            outline = json.loads(_take(stream, size).decode("utf-8", "surrogatepass"))
+            state = _Restorer(stream).restore(outline, 0)
+            if stream.read(1):
+                raise ValueError("data follows the last array")
+            return state
+    except RecursionError:
+        raise ValueError("the model file is malformed: its nesting is too deep") from None
+    except MemoryError:
+        raise ValueError("the model is too large for the memory available") from None
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"the model file is malformed: {error}") from None
+
+
+def _take(stream: gzip.GzipFile, size: int) -> bytes:
+    data = stream.read(size)
+    if len(data) < size:
+        raise ValueError("it holds less data than it declares")
+    return data
+
+
+class _Restorer:
+    """Turns an outline back into a state, reading each array from the stream as it is met."""
+
+    def __init__(self, stream: gzip.GzipFile) -> None:
+        self.stream = stream
+        self.array_bytes = 0
+
+    def restore(self, node: Any, depth: int) -> Any:
+        _check_limit("the depth of nesting", depth, MAX_DEPTH)
+        match node:
+            case list() if not _is_flat(node):
+                return [self.restore(item, depth + 1) for item in node]
+            case {"dict": dict(items)}:
+                return {key: self.restore(item, depth + 1) for key, item in items.items()}
+            case {"array": str(dtype), "shape": list(shape)}:
+                return self._read_array(dtype, shape)
+            case dict():
+                raise ValueError("an object is neither a dict nor an array")
+        return node
+
+    def _read_array(self, dtype: str, shape: list[Any]) -> NDArray[Any]:
+        if dtype not in _DTYPES:
+            raise ValueError("an array has an unknown type")
+        _check_limit("an array's number of axes", len(shape), MAX_DEPTH)
+        if not all(type(length) is int and 0 <= length < 2**63 for length in shape):
+            raise ValueError("an array has an impossible shape")
+        self.array_bytes += math.prod(shape) * np.dtype(dtype).itemsize
+        _check_limit("the arrays' size in bytes", self.array_bytes, MAX_ARRAY_BYTES)
+        array = np.zeros(shape, dtype)
+        for block in _blocks(array):
+            bitmap = self._read_bytes((block.size + 7) // 8)
+            present = np.flatnonzero(np.unpackbits(bitmap, count=block.size).view(bool))
+            planes = self._read_bytes(present.size * block.itemsize).reshape(block.itemsize, -1)
+            if dtype == "bool" and (planes > 1).any():
+                raise ValueError("a boolean is neither 0 nor 1")
+            block[present] = planes.T.copy().view(f"<u{block.itemsize}").reshape(-1)
+        return array
+
+    def _read_bytes(self, size: int) -> NDArray[np.uint8]:
+        return np.frombuffer(_take(self.stream, size), np.uint8)
