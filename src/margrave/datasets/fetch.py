@@ -1,0 +1,61 @@
+"""Finding a data file: in the user's folder, else in the cache, else at its source."""
+
+import io
+import os
+import zipfile
+from pathlib import Path, PurePosixPath
+
+import platformdirs
+
+from margrave.datasets.sources import SOURCES, Source
+
+HOST = "https://raw.githubusercontent.com"
+
+
+def fetch(name: str) -> Path:
+    """Return the path of the data file `name`, downloading it if need be.
+
+    A file in the user's folder may be gzipped, and is taken as it is. A download keeps the name
+    and form that it has at its source, and its checksum is verified on every call.
+    """
+    if folder := os.environ.get("MARGRAVE_DATA"):
+        for path in (Path(folder, name).expanduser(), Path(folder, f"{name}.gz").expanduser()):
+            if path.is_file():
+                return path
+    source = SOURCES[name]
+    url = f"{HOST}/{source.commit}/{source.path}"
+    try:
+        return _download(url, source, _cache_folder() / PurePosixPath(name).parent)
+    except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
+        raise OSError(
+            f"cannot get {name} from {url}: {error}\n"
+            f"To work offline, set MARGRAVE_DATA to a folder that holds {name}."
+        ) from error
+
+
+def fetch_split(pattern: str, split: str) -> Path:
+    """Fetch the file whose name is `pattern` with `split` in place of its ``*``."""
+    head, tail = pattern.split("*")
+    names = {n.removeprefix(head).removesuffix(tail): n for n in SOURCES if n.startswith(head)}
+    if split not in names:
+        raise ValueError(f"split must be one of {', '.join(names)}, not {split!r}")
+    return fetch(names[split])
+
+
+def _cache_folder() -> Path:
+    return platformdirs.user_cache_path("margrave") / "data"
+
+
+def _download(url: str, source: Source, folder: Path) -> Path:
+    import pooch  # slow to import, and seldom needed
+
+    def save(url: str, destination: str, _: object) -> None:
+        # Unpacking here, not in a Pooch processor, makes the member what is checked and kept.
+        received = io.BytesIO()
+        pooch.HTTPDownloader(chunk_size=2**16)(url, received, None)
+        member = source.member
+        content = zipfile.ZipFile(received).read(member) if member else received.getvalue()
+        Path(destination).write_bytes(content)
+
+    name = PurePosixPath(source.member or source.path).name
+    return Path(pooch.retrieve(url, f"sha256:{source.sha256}", name, folder, downloader=save))
