@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
+from itertools import pairwise, repeat
 
 from margrave.formats.table import (
     Column,
@@ -107,40 +107,25 @@ def parse_columns(text: str, name: str, *, spaces_in_tokens: bool = False) -> Co
     a line holds a space.
     """
     lines = text.split("\n")
-    rows = [
-        line.strip(" \t") if line.strip() and _DOCUMENT_MARKER not in line else "" for line in lines
-    ]
+    rows = ["" if line.isspace() else line.strip(" \t") for line in lines]
+    if _DOCUMENT_MARKER in text:
+        rows = ["" if _DOCUMENT_MARKER in row else row for row in rows]
     separator = _choose_separator(rows, name, spaces_in_tokens)
     reader = _RowReader(name, lines, _separate_by_tabs(rows, separator), separator)
     header_line = reader.find_header()
     names = [] if header_line is None else reader.rows[header_line].split("\t")
 
-    token_rows: list[str] = []
-    token_lines: list[int] = []
-    bounds: list[int] = []
-    at_start = True
-    n_tabs = reader.width - 1
-    for index, row in enumerate(reader.rows):
-        if not row:
-            at_start = True
-            continue
-        if index == header_line or (row[0] == "#" and reader.is_comment(index, at_start)):
-            continue
-        if at_start:
-            bounds.append(len(token_rows))
-            at_start = False
-        token_rows.append(row if row.count("\t") == n_tabs else reader.refit(index))
-        token_lines.append(index)
-    bounds.append(len(token_rows))
-    columns = split_columns(token_rows, reader.width)
+    token_lines, bounds = reader.find_tokens(header_line)
+    columns = split_columns(list(map(reader.rows.__getitem__, token_lines)), reader.width)
     return ColumnFile(name, lines, token_lines, bounds, columns, names, separator, header_line)
 
 
 def _sample(rows: list[str]) -> list[str]:
     """Return rows from all over the file that cannot be comments, if it has any."""
-    plain = [row for row in rows if row and row[0] != "#"]
-    plain = plain or [row for row in rows if row and not _COMMENT_MARK.match(row)]
-    return plain[:: len(plain) // _SAMPLE_ROWS + 1]
+    for spread in (rows[:: len(rows) // _SAMPLE_ROWS + 1], rows):
+        if plain := [row for row in spread if row and row[0] != "#"]:
+            return plain
+    return [row for row in rows if row and not _COMMENT_MARK.match(row)]
 
 
 def _usual_width(rows: list[str]) -> tuple[int, float]:
@@ -185,6 +170,28 @@ class _RowReader:
         self.rows = rows
         self.separator = separator
         self.width, _ = _usual_width(_sample(rows))
+        self._has_warned = False
+
+    def find_tokens(self, header_line: int | None) -> tuple[list[int], list[int]]:
+        """Return the rows that are tokens, mending any that need it, and the sequences' bounds."""
+        n_tabs = self.width - 1
+        doubtful = [
+            index
+            for index, row in enumerate(self.rows)
+            if row.count("\t") != n_tabs or not row or row[0] == "#" or index == header_line
+        ]
+        token_lines: list[int] = []
+        bounds = [0]
+        for previous, index in pairwise([-1, *doubtful, len(self.rows)]):
+            token_lines += range(previous + 1, index)
+            at_start = bounds[-1] == len(token_lines)
+            if index == len(self.rows) or not self.rows[index]:
+                if not at_start:
+                    bounds.append(len(token_lines))
+            elif index != header_line and not self._is_comment(index, at_start):
+                self.rows[index] = self._refit(index)
+                token_lines.append(index)
+        return token_lines, bounds
 
     def find_header(self) -> int | None:
         """Return the index of the first row if it names the columns, as in "word tag"."""
@@ -197,9 +204,10 @@ class _RowReader:
         column, tags = self._tags
         return index if tags[cells[column]] == 1 and len(tags) > 1 else None
 
-    def is_comment(self, index: int, at_start: bool) -> bool:
-        """Tell whether a row that begins with ``#`` is a comment rather than a token."""
+    def _is_comment(self, index: int, at_start: bool) -> bool:
         row = self.rows[index]
+        if row[0] != "#":
+            return False
         marked = _COMMENT_MARK.match(row) is not None
         if not self._fits(row):
             spaced = _BLANKS.split(row)
@@ -208,13 +216,17 @@ class _RowReader:
             return at_start or (marked and row != "#")
         if self.width == 1:
             return marked and row.strip("#") != ""
-        if not (at_start and marked) or self._has_tag(row.split("\t")):
+        # Prose has no tabs, so only in a space-separated file can a comment fit the columns.
+        in_doubt = at_start and marked and self.separator == " "
+        if not in_doubt or self._has_tag(row.split("\t")):
             return False
         self._warn_of_comments(index)
         return True
 
-    def refit(self, index: int) -> str:
-        """Return a row that has the wrong number of cells split another way, or raise."""
+    def _refit(self, index: int) -> str:
+        """Return a row with the usual number of cells, split another way if need be, or raise."""
+        if self._fits(self.rows[index]):
+            return self.rows[index]
         exact = self.lines[index].rstrip(" \t").split("\t")  # keeps empty cells
         if len(exact) == self.width:
             return "\t".join(cell.strip(" ") or cell for cell in exact)
@@ -232,17 +244,22 @@ class _RowReader:
     def _fits(self, row: str) -> bool:
         return row.count("\t") == self.width - 1
 
+    def _is_surely_token(self, row: str) -> bool:
+        return bool(row) and self._fits(row) and not _COMMENT_MARK.match(row)
+
     def _has_tag(self, cells: list[str]) -> bool:
+        if cells[-1] == "#" or _is_span_tag(cells[-1]):
+            return True
         column, tags = self._tags
-        return cells[column] in tags or cells[column] == "#" or _is_span_tag(cells[column])
+        return cells[column] in tags
 
     @cached_property
     def _tags(self) -> tuple[int, Counter[str]]:
         """The least varied column, which holds the labels or other tags, and its values."""
         certain = [
             row
-            for previous, row in zip(["", *self.rows], self.rows, strict=False)
-            if row and self._fits(row) and (row[0] != "#" or previous[:1] not in ("", "#"))
+            for previous, row in pairwise(["", *self.rows])
+            if self._is_surely_token(row) or (self._is_surely_token(previous) and self._fits(row))
         ]
         values = [Counter(column) for column in split_columns(certain, self.width)]
         column = min(reversed(range(self.width)), key=lambda column: len(values[column]))
@@ -253,8 +270,6 @@ class _RowReader:
         """Whether some rows use spaces for tabs, as opposed to "New York" without its label."""
         misfits = (_BLANKS.split(row) for row in self.rows if row and not self._fits(row))
         return any(len(cells) == self.width and self._has_tag(cells) for cells in misfits)
-
-    _has_warned = False
 
     def _warn_of_comments(self, index: int) -> None:
         if not self._has_warned:

@@ -42,11 +42,15 @@ class Layout:
             raise ValueError("the model's record of how its training file was read is not valid")
         return cls(**saved)
 
+    def matches(self, table: Table) -> bool:
+        """Tell whether a later file has the format and the width of the training file."""
+        return (table.format, table.width) == (self.format, self.n_columns)
+
     def locate(self, table: Table, *, labelled: bool) -> tuple[int | None, list[int]]:
         """Return the label's column in a later file (None if it has none) and the inputs'."""
         if table.format != self.format:
             return locate_inputs(table, len(self.columns), labelled=labelled)
-        if table.width == self.n_columns:
+        if self.matches(table):
             return table.index(self.label_column), list(map(table.index, self.columns))
         if not labelled and table.width == self.n_columns - 1:
             return None, [column - (column > self.label_column) for column in self.columns]
@@ -78,6 +82,26 @@ def locate_inputs(table: Table, n_inputs: int, *, labelled: bool) -> tuple[int |
             stacklevel=2,
         )
     return label, inputs[:n_inputs]
+
+
+def locate_chosen(
+    table: Table,
+    trained_on: Layout | None,
+    label_column: Column | None,
+    columns: Sequence[Column] | None,
+    *,
+    labelled: bool,
+) -> tuple[int | None, list[int]]:
+    """Return the label's column and the inputs' when the user has named at least one of them."""
+    if trained_on is not None and trained_on.matches(table):
+        # The other is as in training, unless that would make the label an input.
+        label = table.index(trained_on.label_column if label_column is None else label_column)
+        inputs = list(map(table.index, trained_on.columns if columns is None else columns))
+        if label not in inputs:
+            return label, inputs
+    if label_column is None and columns is not None and not labelled:
+        return None, list(map(table.index, columns))
+    return table.choose(label_column, columns)
 
 
 def read_table(

@@ -11,6 +11,7 @@ Token: TypeAlias = str | tuple[str, ...]
 LabelledSequences: TypeAlias = tuple[list[list[Token]], list[list[str]]]
 
 _Value = TypeVar("_Value")
+_BATCH_ROWS = 256  # split in one call, yet few enough to stay in the cache
 
 
 @dataclass(frozen=True)
@@ -118,8 +119,12 @@ class Table(ABC):
 
 def split_columns(rows: list[str], width: int) -> list[list[str]]:
     """Return the columns of rows that each hold `width` cells, separated by tabs."""
-    cells = "\t".join(rows).split("\t") if rows else []
-    return [cells[column::width] for column in range(width)]
+    columns: list[list[str]] = [[] for _ in range(width)]
+    for start in range(0, len(rows), _BATCH_ROWS):
+        cells = "\t".join(rows[start : start + _BATCH_ROWS]).split("\t")
+        for position, column in enumerate(columns):
+            column += cells[position::width]
+    return columns
 
 
 def count_of_columns(count: int) -> str:
