@@ -74,6 +74,19 @@ def test_tokens_keep_their_spaces(read):
     assert read("".join(f"{token} O\n" for token in tokens))[0] == [tokens]
 
 
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ('""""\tO\n","\tO\nhi\tO\n', ['"', ",", "hi"]),
+        ('"hi"\t"O"\n"you"\t"O"\n', ["hi", "you"]),
+        ('"\tO\n","\tO\n', ['"', '","']),
+        ('"hi"\tO\nyou\tO\n', ['"hi"', "you"]),
+    ],
+)
+def test_only_a_spreadsheets_quotes_are_removed(read, text, tokens):
+    assert read(text) == ([tokens], [["O"] * len(tokens)])
+
+
 def test_choice_of_columns(read):
     assert read(CLEAN, label_column=1, columns=[0]) == (
         [["Ada", "left", "London"], ["She", "wrote"]],
@@ -134,7 +147,7 @@ ROWS = st.tuples(WORDS, st.sampled_from(["O", "B-X", "I-X"]))
 
 @given(st.lists(st.lists(ROWS, min_size=1), min_size=1), st.sampled_from([" ", "\t", "  "]))
 def test_what_is_written_reads_back(sequences, separator):
-    sequences = [[("first", "O")], *sequences]
+    sequences = [[('first"', "O")], *sequences]  # with a quote that no spreadsheet writes
     text = "\n\n".join("\n".join(map(separator.join, rows)) for rows in sequences)
     assert parse_columns(text, "f").tokens([0, 1]) == sequences
 
