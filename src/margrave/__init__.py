@@ -1,1 +1,32 @@
 """Max-margin structured prediction."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from margrave import datasets, formats, metrics, solvers
+    from margrave.estimators.loading import load
+    from margrave.estimators.tagger import SequenceTagger
+    from margrave.features.templates import Templates
+
+__version__ = "0.1.0"
+__all__ = ["SequenceTagger", "Templates", "datasets", "formats", "load", "metrics", "solvers"]
+
+# Names are imported on first use, so that the command starts without Numba or scikit-learn.
+_HOMES = {
+    "SequenceTagger": "estimators.tagger",
+    "Templates": "features.templates",
+    "load": "estimators.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'margrave' has no attribute {name!r}")
+    module = importlib.import_module(f"margrave.{_HOMES.get(name, name)}")
+    value = globals()[name] = getattr(module, name) if name in _HOMES else module
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,94 @@
+"""Keep compiled kernels on disk, keyed on every source file that they could depend on.
+
+Numba's own cache watches one file, so it misses an edit to a callee elsewhere, and it writes
+beside the source, which a read-only install forbids.
+"""
+
+import functools
+import hashlib
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from numba.core import caching, config
+
+_SOURCE_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"^from (margrave[\w.]*) import", re.MULTILINE)
+
+
+@functools.cache
+def _source(module: str) -> bytes:
+    path = _SOURCE_ROOT.joinpath(*module.split("."))
+    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+
+
+@functools.cache
+def fingerprint(module: str) -> str:
+    """Hash a module with all that it imports from this package, directly or not."""
+    modules = [module]
+    for name in modules:
+        imported = dict.fromkeys(map(bytes.decode, _IMPORT.findall(_source(name))))
+        modules.extend([other for other in imported if other not in modules])
+    digest = hashlib.sha256(b"checked" if config.BOUNDSCHECK else b"")
+    for name in modules:
+        digest.update(_source(name))
+    return digest.hexdigest()[:16]
+
+
+class _Locator(caching._CacheLocator):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any], path: str) -> None:
+        self._py_file = path
+        self._fingerprint = fingerprint(function.__module__)
+
+    def get_cache_path(self) -> str:
+        if config.CACHE_DIR:
+            return str(Path(config.CACHE_DIR, "margrave"))
+        return str(platformdirs.user_cache_path("margrave") / "kernels")
+
+    def get_source_stamp(self) -> str:
+        return self._fingerprint
+
+    def get_disambiguator(self) -> str:
+        # Part of the file name, so that two installed versions do not evict each other.
+        return self._fingerprint
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], path: str) -> "_Locator":
+        return cls(function, path)
+
+
+class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
+class KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    """A cache whose failures cost a compilation and nothing more."""
+
+    _impl_class = _Storage
+    _damaged = False
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            compiled = super().load_overload(signature, context)
+        except Exception:  # a damaged entry can fail in any way that unpickling can
+            compiled, self._damaged = None, True
+        if compiled is None:
+            _say_once("compiling for this CPU; later runs reuse the result")
+        return compiled
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            self._impl.locator.ensure_cache_path()
+            if self._damaged:
+                self.flush()
+            super().save_overload(signature, compiled)
+        except OSError:
+            _say_once("cannot keep compiled code; set NUMBA_CACHE_DIR to a writable folder")
+
+
+@functools.cache
+def _say_once(message: str) -> None:
+    print(f"margrave: {message}", file=sys.stderr, flush=True)

@@ -1,0 +1,85 @@
+"""The contract between features, structures, losses and solvers.
+
+An example has *parts*, numbered from 0, and an output is an amount of each. Its score is the sum
+of its parts' scores. Solvers see an `Oracle` and nothing else.
+"""
+
+from margrave._core.arrays import Int64s
+from margrave._core.buffers import Floats, Ids, Ints, Parts
+from margrave._core.records import Record, fresh
+from margrave._core.weights import Vectors, Weights
+
+# What an answer is worth, from best to worst. A relaxation bounds the best score from above.
+EXACT, RELAXED, HEURISTIC = 0, 1, 2
+
+
+class Workspace(Record):
+    """One thread's scratch memory, through which the pieces hand each other their results."""
+
+    scores: Floats = fresh(Floats)  # of every part
+    costs: Floats = fresh(Floats)  # of the leading parts; the others cost nothing
+    labels: Ids = fresh(Ids)  # an output as a value for each variable
+    output: Parts = fresh(Parts)  # the same output as parts
+    difference: Parts = fresh(Parts)  # the truth minus an output, each part listed once
+    loss: float = 0.0  # of that output
+    margin: float = 0.0  # by which the truth outscores it
+    quality: int = EXACT  # the worst of the answers since it was last reset
+    vectors: Vectors = fresh(Vectors)
+    tally: Floats = fresh(Floats)  # all zero between calls
+    floats: Floats = fresh(Floats)  # free for any call to use
+    ints: Ints = fresh(Ints)
+
+
+class Features(Record):
+    """Turns weights into the scores of parts, and parts into feature vectors."""
+
+    n_weights: int
+    largest_value: float  # in magnitude, over all features
+
+    def score(self, example: int, weights: Weights, work: Workspace) -> None:
+        """Fill ``work.scores``."""
+        raise NotImplementedError
+
+    def expand(self, example: int, parts: Ints, vectors: Vectors) -> None:
+        """Write the feature vector of each of these parts."""
+        raise NotImplementedError
+
+
+class Structure(Record):
+    """Knows which sets of parts are legal, and finds the best."""
+
+    starts: Int64s  # example i has the variables from starts[i] up to starts[i + 1]
+
+    def decode(self, example: int, work: Workspace) -> None:
+        """Find the best output for ``work.scores``, which it must not change.
+
+        Fill ``work.labels`` and ``work.output``, and raise ``work.quality`` if not exact.
+        """
+        raise NotImplementedError
+
+    def encode(self, example: int, work: Workspace) -> None:
+        """List the parts of ``work.labels``, legal or not, in ``work.output``."""
+        raise NotImplementedError
+
+
+class Loss(Record):
+    """A cost for each part; the truth's parts cost nothing."""
+
+    def price(self, example: int, work: Workspace) -> None:
+        """Fill ``work.costs``, given the truth in ``work.labels``."""
+        raise NotImplementedError
+
+
+class Oracle(Record):
+    """A training set, as solvers see it."""
+
+    n_examples: int
+    features: Features
+
+    def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
+        """Find the output, or the truth, that maximises ``loss_scale * loss - margin``.
+
+        Fill ``work.difference``, ``work.loss`` and ``work.margin``, and raise ``work.quality`` if
+        not exact. A ``loss_scale`` of 0 is plain inference, and 1 is loss-augmented inference.
+        """
+        raise NotImplementedError

@@ -1,0 +1,49 @@
+"""Predict with features and a structure."""
+
+import threading
+
+import numpy as np
+
+from margrave._core.arrays import Int32s
+from margrave._core.contract import Features, Structure, Workspace
+from margrave._core.jit import kernel
+from margrave._core.threads import share_range
+from margrave._core.weights import Weights
+
+_LARGEST_KEPT_WORKSPACE = 1 << 20  # parts
+_idle = threading.local()
+
+
+def predict_labels(
+    features: Features, structure: Structure, weights: Weights, n_threads: int = 1
+) -> Int32s:
+    """Return the best labels of all examples' variables."""
+    labels = np.empty(structure.starts[-1], np.int32)
+
+    def predict(thread: int, first: int, last: int) -> None:
+        # Building a workspace takes longer than tagging a sentence, so each thread keeps one.
+        work = vars(_idle).pop("work", None) or Workspace()
+        _predict(features, structure, weights, first, last, work, labels)
+        if len(work.scores.data) <= _LARGEST_KEPT_WORKSPACE:
+            _idle.work = work
+
+    share_range(predict, len(structure.starts) - 1, n_threads)
+    return labels
+
+
+@kernel
+def _predict(
+    features: Features,
+    structure: Structure,
+    weights: Weights,
+    first: int,
+    last: int,
+    work: Workspace,
+    labels: Int32s,
+) -> None:
+    for example in range(first, last):
+        features.score(example, weights, work)
+        structure.decode(example, work)
+        start = structure.starts[example]
+        for variable in range(work.labels.size):
+            labels[start + variable] = work.labels.data[variable]

@@ -1,0 +1,91 @@
+"""The decorators that compile code. Each compiles on first use, so a job pays for what it needs.
+
+Compiled code cannot allocate and counts no references; it borrows arrays from records, and asks a
+buffer to grow when it needs room. It checks no bounds, so nothing unchecked may reach it.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.compiler_lock import global_compiler_lock
+
+from margrave._core.compile_cache import KernelCache
+from margrave._core.lowering import signature_of
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No fastmath: it assumes that there are no infinities, and masks use them.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@functools.cache
+def _compile(function: Callable[..., Any], nogil: bool, *receiver: Any) -> Any:
+    with global_compiler_lock:
+        dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
+        dispatcher._cache = KernelCache(function)
+        dispatcher.compile(signature_of(function, *receiver).args)
+        dispatcher.disable_compile()
+        return dispatcher
+
+
+def _entry_point(function: Function, nogil: bool) -> Function:
+    @functools.wraps(function)
+    def run(*arguments: Any) -> Any:
+        return _compile(function, nogil)(*arguments)
+
+    return cast(Function, run)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function for Python to call, once, for its annotated types; it frees the GIL."""
+    return _entry_point(function, nogil=True)
+
+
+def kernel_with_gil(function: Function) -> Function:
+    """Compile a kernel that reads Python objects."""
+    return _entry_point(function, nogil=False)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only compiled code calls."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper into each of its callers, for use in their inner loops."""
+    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an operation by the LLVM code that it generates; see `numba.extending.intrinsic`."""
+    return cast(Callable[..., Any], numba.extending.intrinsic(definition))
+
+
+def compiled(method: Function) -> Function:
+    """Compile a record's method, for both Python and compiled code to call."""
+
+    @functools.wraps(method)
+    def run(record: Any, *arguments: Any) -> Any:
+        # A kernel's first call also lands here; its later ones find the address and skip Python.
+        return _link(type(record), run)(record, *arguments)
+
+    return cast(Function, run)
+
+
+@functools.cache
+def _link(cls: Any, method: Any) -> Any:
+    name = method.__name__
+    owner = next(base for base in cls.__mro__ if vars(base).get(name) is method)
+    dispatcher = _compile(method.__wrapped__, True, owner)
+    _KEPT.append(dispatcher)
+    if getattr(cls, name) is method:  # and not reached through an override's super()
+        (code,) = dispatcher.overloads.values()
+        address = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+        cls._method_addresses[cls._methods[name]] = address
+    return dispatcher
+
+
+_KEPT: list[Any] = []  # threads that race to compile may each link a copy, and all must stay alive

@@ -1,0 +1,54 @@
+"""Losses that split into a cost for each variable."""
+
+from typing import Any
+
+import numpy as np
+
+from margrave._core.arrays import Float64s
+from margrave._core.buffers import resize
+from margrave._core.contract import Loss, Workspace
+from margrave._core.jit import compiled
+from margrave._core.simd import LANES, load, store
+
+
+def cost_matrix(loss: Any, n_labels: int) -> Float64s:
+    """Check a user's ``loss``, and return it as a matrix [true, predicted]."""
+    if loss is None or (isinstance(loss, str) and loss == "hamming"):
+        return 1 - np.eye(n_labels)
+    try:
+        costs = np.array(loss, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"loss must be 'hamming' or a matrix of costs, not {loss!r}") from None
+    if costs.shape != (n_labels, n_labels):
+        raise ValueError(
+            f"loss has shape {costs.shape}, but there are {n_labels} labels: it needs a row "
+            "(true) and a column (predicted) for each, in sorted order"
+        )
+    for wrong, rule in [
+        (~np.isfinite(costs) | (costs < 0), "costs must be finite and not negative"),
+        (np.diag(np.diag(costs) != 0), "a right label must cost 0"),
+    ]:
+        if wrong.any():
+            row, column = np.argwhere(wrong)[0]
+            raise ValueError(f"loss[{row}, {column}] is {costs[row, column]}: {rule}")
+    return costs
+
+
+class LabelLoss(Loss):
+    """For structures whose leading parts are each variable's labels, one variable after another."""
+
+    n_labels: int
+    costs: Float64s
+
+    @classmethod
+    def of(cls, costs: Float64s) -> "LabelLoss":
+        return cls(n_labels=len(costs), costs=np.append(costs, np.zeros(LANES)))
+
+    @compiled
+    def price(self, example: int, work: Workspace) -> None:
+        n_labels, matrix, truth = self.n_labels, self.costs, work.labels.data
+        costs = resize(work.costs, work.labels.size * n_labels)
+        for variable in range(work.labels.size):
+            source, target = truth[variable] * n_labels, variable * n_labels
+            for label in range(0, n_labels, LANES):
+                store(costs, target + label, load(matrix, source + label))

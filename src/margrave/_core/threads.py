@@ -1,0 +1,71 @@
+"""Run kernels in stretches short enough for Ctrl-C, on one thread or several."""
+
+import numbers
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import joblib
+
+_STRETCH_SECONDS = 0.1
+
+
+def count_threads(n_jobs: Any) -> int:
+    """Read ``n_jobs`` as scikit-learn does: None is 1, and -1 is every core."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
+    return int(n_jobs) if int(n_jobs) > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))
+
+
+def stretches(first: int, last: int) -> Iterator[tuple[int, int]]:
+    """Cut a range into pieces that each take the caller's loop about a tenth of a second."""
+    size = 16
+    while first < last:
+        began, end = time.perf_counter(), min(first + size, last)
+        yield first, end
+        seconds = max(time.perf_counter() - began, 1e-9)
+        first, size = end, max(1, min(16 * size, int(size * _STRETCH_SECONDS / seconds)))
+
+
+def run_threads(task: Callable[[int, threading.Event], None], n_threads: int) -> None:
+    """Call ``task(thread, stop)`` on each thread, the caller's being number 0.
+
+    An error or Ctrl-C sets ``stop``, which tasks must look at often, and then reaches the caller.
+    """
+    stop = threading.Event()
+    if n_threads == 1:
+        task(0, stop)
+        return
+
+    def guarded(thread: int) -> None:
+        try:
+            task(thread, stop)
+        except BaseException:
+            stop.set()
+            raise
+
+    with ThreadPoolExecutor(n_threads - 1, "margrave") as pool:
+        try:
+            others = [pool.submit(guarded, thread) for thread in range(1, n_threads)]
+            task(0, stop)
+            for other in others:
+                other.result()
+        finally:
+            stop.set()
+
+
+def share_range(task: Callable[[int, int, int], None], size: int, n_threads: int) -> None:
+    """Call ``task(thread, first, last)`` on stretches of ``range(size)``, a shard a thread."""
+    n_threads = max(1, min(n_threads, size))
+
+    def run_shard(thread: int, stop: threading.Event) -> None:
+        for first, last in stretches(size * thread // n_threads, size * (thread + 1) // n_threads):
+            if stop.is_set():
+                return
+            task(thread, first, last)
+
+    run_threads(run_shard, n_threads)

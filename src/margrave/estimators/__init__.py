@@ -1,0 +1,1 @@
+"""The scikit-learn classes: each joins features, a structure and a solver."""

@@ -1,0 +1,42 @@
+"""Number users' labels, and give them back as they came."""
+
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave._core.arrays import Int32s
+
+
+def sorted_labels(labels: Sequence[Any], place: Callable[[int], str]) -> list[Any]:
+    """Return the distinct labels, integers before strings; ``place`` names a bad one's position."""
+    try:
+        distinct = set(labels)
+        is_valid = all(isinstance(label, str | numbers.Integral) for label in distinct)
+    except TypeError:
+        is_valid = False
+    if not is_valid:
+        at = next(k for k, x in enumerate(labels) if not isinstance(x, str | numbers.Integral))
+        raise TypeError(
+            f"{place(at)}: a label must be a string or an integer, not {labels[at]!r:.40}"
+        )
+    plain = [label.item() if isinstance(label, np.generic) else label for label in distinct]
+    return sorted(plain, key=lambda label: (isinstance(label, str), label))
+
+
+def as_classes(labels: list[Any]) -> NDArray[Any]:
+    """Return labels as an array; of objects if any is a string, so that none is cut or padded."""
+    return np.array(labels, object if any(isinstance(label, str) for label in labels) else None)
+
+
+def number_labels(labels: Iterable[Any], classes: NDArray[Any]) -> Int32s:
+    """Return each label's index in ``classes``, or -1."""
+    numbers = _Numbers(zip(classes.tolist(), range(len(classes)), strict=True))
+    return np.fromiter(map(numbers.__getitem__, labels), np.int32)
+
+
+class _Numbers(dict[Any, int]):
+    def __missing__(self, label: Any) -> int:
+        return -1

@@ -1,0 +1,37 @@
+"""Open a saved model of any kind."""
+
+import os
+from typing import Any
+
+import margrave
+from margrave._core.files import StrPath
+from margrave.formats.model_file import read_model
+
+_KINDS = ("SequenceTagger",)
+
+
+def load(path: StrPath) -> Any:
+    """Read a model that an estimator's ``save`` wrote. No code in the file is ever run.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    estimator
+        Fitted, and of the class that was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a model, or needs a newer Margrave.
+    """
+    content = read_model(path)
+    try:
+        if content["kind"] not in _KINDS:
+            raise ValueError(f"its kind, {content['kind']!r:.40}, needs a newer Margrave")
+        return getattr(margrave, content["kind"])._from_file(content)
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        reason = error if isinstance(error, ValueError) else repr(error)
+        raise ValueError(f"{os.fspath(path)}: this model cannot be used: {reason}") from None

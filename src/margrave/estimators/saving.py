@@ -1,0 +1,95 @@
+"""What all estimators put in a model file: their kind, their parameters and their state."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from margrave._core.files import StrPath
+from margrave._core.weights import Weights
+from margrave.features.templates import Templates
+from margrave.formats.model_file import write_model
+from margrave.solvers.base import Solver
+from margrave.solvers.registry import SOLVERS
+
+
+class Model(BaseEstimator):  # type: ignore[misc]
+    """An estimator that can be saved."""
+
+    _plain_state: ClassVar[tuple[str, ...]] = ()  # fitted attributes that are stored as they are
+
+    def save(self, path: StrPath) -> None:
+        """Write the model to one file, which `margrave.load` reads.
+
+        Parameters
+        ----------
+        path : str or path-like
+            An existing file is replaced only once the new one is whole.
+        """
+        self._check_fitted()
+        parameters = {name: _describe(value) for name, value in self.get_params(False).items()}
+        names = [name for name in (*self._plain_state, "file_layout_") if hasattr(self, name)]
+        write_model(
+            path,
+            {
+                "kind": next(cls for cls in type(self).__mro__ if _is_ours(cls)).__name__,
+                "parameters": parameters,
+                "plain": {name: getattr(self, name) for name in names},
+                "state": self._state(),
+            },
+        )
+
+    @classmethod
+    def _from_file(cls, content: dict[str, Any]) -> Self:
+        model = cls(**{name: _rebuild(value) for name, value in content["parameters"].items()})
+        for name in {*cls._plain_state, "file_layout_"} & set(content["plain"]):
+            setattr(model, name, content["plain"][name])
+        model._restore(content["state"])
+        return model
+
+    def _state(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        """Undo `_state`, checking all that a kernel would trust."""
+        raise NotImplementedError
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_iter_")
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+
+
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("margrave.")
+
+
+def _describe(value: Any) -> Any:
+    if isinstance(value, Solver):
+        return {"solver": value.name, "options": value.get_params()}
+    if isinstance(value, Templates):
+        return {"templates": value.text}
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None
+    return np.asarray(value, np.float64) if np.ndim(value) == 2 else value
+
+
+def _rebuild(value: Any) -> Any:
+    match value:
+        case {"solver": name, "options": options}:
+            return SOLVERS[name](**options)
+        case {"templates": text}:
+            return Templates(text)
+    return value
+
+
+def checked_weights(values: Any, size: int) -> Weights:
+    """Return weights from a file, if they are what the model's layout needs."""
+    if values.shape != (size,) or values.dtype not in (np.float32, np.float64):
+        raise ValueError("its weights do not fit its features and labels")
+    if not np.isfinite(values).all():
+        raise ValueError("its weights are not all finite")
+    return Weights.of(values)

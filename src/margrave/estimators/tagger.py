@@ -1,0 +1,358 @@
+"""The sequence tagger."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave._core import checks
+from margrave._core.arrays import Float64s, Int64s, offsets
+from margrave._core.contract import Features
+from margrave._core.inference import predict_labels
+from margrave._core.losses import LabelLoss, cost_matrix
+from margrave._core.parts_oracle import PartsOracle
+from margrave._core.spans import SCHEMES, allowed_moves, detect_scheme
+from margrave._core.threads import count_threads, share_range
+from margrave._core.weights import Weights
+from margrave.estimators.labels import as_classes, number_labels, sorted_labels
+from margrave.estimators.linear import Callback, LinearModel
+from margrave.estimators.saving import checked_weights
+from margrave.features.encoder import EDGES, TOKENS, Batch
+from margrave.features.rows import Rows
+from margrave.features.sequences import ENCODERS, as_batch, as_sequences, choose_encoder, encode
+from margrave.features.tables import Layout, Shape
+from margrave.features.templates import Templates
+from margrave.structures.chain import Chain, Moves
+
+_LABELS, _FIRST, _LAST, _PAIRS = range(4)  # the tables of weights, in the order of a chain's parts
+_SEQUENCES_AT_ONCE = 512  # in predict: few enough for their rows to stay in the cache
+
+
+class SequenceTagger(LinearModel):
+    """Label each token of a sequence, scoring labels on tokens and pairs of adjacent labels.
+
+    Parameters
+    ----------
+    features : "auto", "words" or Templates, default="auto"
+        With "auto", strings and tuples of columns get the built-in word features; dicts and lists
+        of attribute strings are the user's own features; arrays and sparse matrices are used as
+        they are. With "words" or `Templates`, lists hold columns too.
+    min_count : int, default=1
+        Ignore features that occur fewer times than this in the training data.
+    hash_bits : int, optional
+        Hash features into at most ``2 ** hash_bits`` buckets. By default they are exact.
+    tag_scheme : "auto", "IOB1", "IOB2", "BIOES", "BILOU" or None, default="auto"
+        Only give tags that are well formed in this scheme. "auto" takes the one that most of the
+        training data follows, if any; None allows every sequence of labels.
+    solver : str or object from `margrave.solvers`, default="dcd"
+    C : float, default=0.1
+        The objective is ½‖w‖² + C Σ ξ, or ½‖w‖² + C Σ ξ², summed over sequences.
+    slack : "auto", "linear" or "squared", default="auto"
+        "auto" is squared for the solvers that can train it.
+    loss : "hamming" or array of shape (n_labels, n_labels), default="hamming"
+        The cost of each [true, predicted] pair of labels, in the order of ``classes_``.
+    fit_intercept : bool, default=True
+        Learn a bias for each label, and weights for starting and ending with it.
+    tol : float, default=0.01
+        Stop at this certified relative gap, (primal − dual) / primal.
+    max_iter : int, optional
+        The most passes over the data; by default 10 for perceptrons and 1,000 with a certificate.
+    max_time : float, optional
+        The most seconds to spend in the solver.
+    patience : int or None, default=5
+        With development data, stop after this many passes without a better score.
+    n_jobs : int, optional
+        Threads for prediction and for measuring the objective. None is 1, and -1 is every core.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds the order in which examples are visited.
+    verbose : int, default=0
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_labels,)
+        The labels, sorted.
+    coef_ : ndarray of shape (n_labels, n_features_)
+        Its columns are named by `get_feature_names_out`.
+    intercept_, start_, end_ : ndarray of shape (n_labels,)
+        The weight of a label anywhere, on the first token and on the last.
+    transitions_ : ndarray of shape (n_labels, n_labels)
+        The weight of each pair of labels, from × to.
+    tag_scheme_ : str or None
+    n_features_ : int
+    n_columns_ : int or None
+        The columns in a token, if tokens are text.
+    objective_ : float
+        The primal value of the weights.
+    duality_gap_ : float or None
+        A certified bound on how far ``objective_`` is above the optimum, relative to it.
+    n_iter_ : int
+    history_ : list of dict
+        For each pass: "pass", "seconds", "training_loss", "estimated_gap", "objective",
+        "duality_gap" and "dev_score", with None for what was not measured.
+
+    Examples
+    --------
+    >>> tagger = SequenceTagger().fit([["Ada", "left", "London"]], [["B-PER", "O", "B-LOC"]])
+    >>> tagger.predict([["Ada", "left"]])
+    [['B-PER', 'O']]
+    """
+
+    _plain_state = (*LinearModel._plain_state, "tag_scheme_")
+
+    def __init__(
+        self,
+        features: str | Templates = "auto",
+        *,
+        min_count: int = 1,
+        hash_bits: int | None = None,
+        tag_scheme: str | None = "auto",
+        solver: Any = "dcd",
+        C: float = 0.1,
+        slack: str = "auto",
+        loss: Any = "hamming",
+        fit_intercept: bool = True,
+        tol: float = 0.01,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        patience: int | None = 5,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self.features = features
+        self.min_count = min_count
+        self.hash_bits = hash_bits
+        self.tag_scheme = tag_scheme
+        self.solver = solver
+        self.C = C
+        self.slack = slack
+        self.loss = loss
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.patience = patience
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        X_dev: Any = None,
+        y_dev: Any = None,
+        *,
+        callbacks: Callback | Sequence[Callback] = (),
+        monitor: bool = False,
+    ) -> Self:
+        """Learn from labelled sequences. After Ctrl-C the model holds the best weights so far.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+            Each a list of tokens, or a matrix with a row for each token.
+        y : iterable of sequences of str or int
+        X_dev, y_dev : optional
+            Development data. The weights of the pass with the best `score` on it are kept.
+        callbacks : callable or list of them
+            Each is called as ``callback(model, entry)`` after every pass, with that pass's entry
+            of ``history_``. The model can predict. A true result stops training.
+        monitor : bool, default=False
+            Measure the objective after every pass. The time this takes is not counted.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting():
+            oracle = self._prepare(as_batch(X), y)
+            self._train(oracle, self._scorer(X_dev, y_dev), callbacks, monitor)
+        return self
+
+    def predict(self, X: Any) -> list[list[Any]]:
+        """Return the best labels for each sequence.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+            In the form given to `fit`. Features that it never saw are ignored.
+
+        Returns
+        -------
+        list of lists of labels
+        """
+        self._check_fitted()
+        sequences, starts, _ = as_batch(X)
+        predicted: list[list[Any]] = [[]] * len(sequences)
+
+        def tag(thread: int, first: int, end: int) -> None:
+            for begin in range(first, end, _SEQUENCES_AT_ONCE):
+                last = min(begin + _SEQUENCES_AT_ONCE, end)
+                batch = Batch(
+                    sequences[begin:last], starts[begin : last + 1] - starts[begin], begin
+                )
+                labels = self.classes_[predict_labels(*self._pack(batch), self._weights)].tolist()
+                bounds = itertools.pairwise(batch.starts.tolist())
+                predicted[begin:last] = [labels[a:b] for a, b in bounds]
+
+        share_range(tag, len(sequences), count_threads(self.n_jobs))
+        return predicted
+
+    def score(self, X: Any, y: Any) -> float:
+        """Return the share of tokens that get the right label.
+
+        Parameters
+        ----------
+        X, y : iterables of sequences
+
+        Returns
+        -------
+        float
+        """
+        self._check_fitted()
+        return self._accuracy_on(as_batch(X), y, "y")(self._weights)
+
+    @property
+    def coef_(self) -> NDArray[Any]:
+        return self._layout.coefficients(self._weights, _LABELS).T
+
+    @property
+    def intercept_(self) -> Float64s:
+        return self._layout.intercept(self._weights, _LABELS)
+
+    @property
+    def start_(self) -> Float64s:
+        return self._layout.intercept(self._weights, _FIRST)
+
+    @property
+    def end_(self) -> Float64s:
+        return self._layout.intercept(self._weights, _LAST)
+
+    @property
+    def transitions_(self) -> Float64s:
+        return self._layout.intercept(self._weights, _PAIRS).reshape(len(self.classes_), -1)
+
+    def get_feature_names_out(self) -> NDArray[np.object_]:
+        """Return the name of each column of ``coef_``.
+
+        Returns
+        -------
+        ndarray of str
+        """
+        self._check_fitted()
+        return np.array(self._encoder.names(TOKENS, range(self.n_features_)), object)
+
+    def strongest_weights(self, n: int = 20) -> list[tuple[str, Any, float]]:
+        """Return the weights of largest magnitude that tie a feature to a label.
+
+        Parameters
+        ----------
+        n : int, default=20
+
+        Returns
+        -------
+        list of (feature, label, weight)
+            For a ``B`` template, the label is a pair (from, to).
+        """
+        self._check_fitted()
+        labels, found = self.classes_.tolist(), []
+        tables = [(TOKENS, _LABELS, labels), (EDGES, _PAIRS, [*itertools.product(labels, labels)])]
+        for kind, table, columns in tables[: len(self._encoder.n_attributes())]:
+            attributes, places, weights = self._layout.strongest(self._weights, table, n)
+            names = self._encoder.names(kind, attributes)
+            found += zip(names, [columns[k] for k in places], weights, strict=True)
+        return sorted(found, key=lambda item: -abs(item[2]))[:n]
+
+    def _prepare(self, batch: Batch, y: Any) -> PartsOracle:
+        """Learn the labels and the vocabulary, and pack the training data."""
+        labels = _flat_labels(batch, y, "y")
+        self.classes_ = as_classes(sorted_labels(labels, batch.place_of_row))
+        truth = number_labels(labels, self.classes_)
+        loss = LabelLoss.of(cost_matrix(self.loss, len(self.classes_)))
+        self.tag_scheme_ = checks.one_of("tag_scheme", self.tag_scheme, ("auto", *SCHEMES, None))
+        if self.tag_scheme == "auto":
+            self.tag_scheme_ = detect_scheme(self.classes_.tolist(), truth, batch.starts)
+
+        if self.hash_bits is not None:
+            checks.integer("hash_bits", self.hash_bits, most=28)
+        self._encoder = choose_encoder(self.features, batch, self.hash_bits)
+        encoded = encode(self._encoder, batch, learn=True)
+        if checks.integer("min_count", self.min_count) > 1:
+            self._encoder.drop_rare(encoded, self.min_count)
+        self._lay_out(checks.flag("fit_intercept", self.fit_intercept))
+        return PartsOracle.of(*self._join(encoded, batch.starts), loss, truth)
+
+    def _lay_out(self, intercept: bool) -> None:
+        n_labels, encoder = len(self.classes_), self._encoder
+        self.n_features_, *on_edges = encoder.n_attributes()
+        self.n_columns_ = encoder.n_columns
+        self._layout = Layout(
+            Shape(self.n_features_, n_labels, intercept),
+            Shape(0, n_labels, intercept),
+            Shape(0, n_labels, intercept),
+            Shape(sum(on_edges), n_labels**2, encoder.scores_label_pairs),
+        )
+        if self.tag_scheme_ is None:
+            self._moves = Moves.free(n_labels)
+        else:
+            self._moves = Moves.allowing(*allowed_moves(self.classes_.tolist(), self.tag_scheme_))
+
+    def _pack(self, batch: Batch) -> tuple[Features, Chain]:
+        return self._join(encode(self._encoder, batch, learn=False), batch.starts)
+
+    def _join(self, encoded: list[Rows], starts: Int64s) -> tuple[Features, Chain]:
+        edges = None
+        if len(encoded) > EDGES:
+            edges = encoded[EDGES], offsets(np.maximum(np.diff(starts) - 1, 0))
+        features = self._layout.features([(encoded[TOKENS], starts), None, None, edges])
+        return features, Chain(starts=starts, moves=self._moves, pairs_per_edge=edges is not None)
+
+    def _scorer(self, X_dev: Any, y_dev: Any) -> Callable[[Weights], float] | None:
+        if (X_dev is None) != (y_dev is None):
+            raise ValueError("X_dev and y_dev must be given together")
+        return (
+            None if X_dev is None else self._accuracy_on(as_batch(X_dev, "X_dev"), y_dev, "y_dev")
+        )
+
+    def _accuracy_on(self, batch: Batch, y: Any, name: str) -> Callable[[Weights], float]:
+        truth = number_labels(_flat_labels(batch, y, name), self.classes_)
+        packed, n_threads = self._pack(batch), count_threads(self.n_jobs)
+        return lambda weights: float(np.mean(predict_labels(*packed, weights, n_threads) == truth))
+
+    def _state(self) -> dict[str, Any]:
+        kind = next(name for name, cls in ENCODERS.items() if type(self._encoder) is cls)
+        return {
+            "labels": self.classes_.tolist(),
+            "intercept": self._layout.shapes[_LABELS].intercept,
+            "encoder": [kind, self._encoder.state()],
+            "weights": self._weights.values,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        if not state["labels"]:
+            raise ValueError("it has no labels")
+        self.classes_ = as_classes(sorted_labels(state["labels"], "label {}".format))
+        kind, encoder = state["encoder"]
+        self._encoder = ENCODERS[kind].from_state(encoder)
+        self._lay_out(bool(state["intercept"]))
+        self._weights = checked_weights(state["weights"], self._layout.size)
+
+
+def _flat_labels(batch: Batch, y: Any, name: str) -> list[Any]:
+    """Return all tokens' labels, after checking that there is one for each."""
+    y, inputs = as_sequences(y, name), name.replace("y", "X")
+    if len(y) != len(batch.sequences):
+        raise ValueError(f"{inputs} has {len(batch.sequences)} sequences, but {name} has {len(y)}")
+    n_tokens, n_labels = np.diff(batch.starts), np.array([len(labels) for labels in y], np.int64)
+    if (n_tokens != n_labels).any():
+        k = int((n_tokens != n_labels).argmax())
+        raise ValueError(
+            f"sequence {k} has {n_tokens[k]} tokens in {inputs}, but {n_labels[k]} labels in {name}"
+        )
+    if not n_tokens.any():
+        raise ValueError(f"{inputs} holds no tokens")
+    return list(itertools.chain.from_iterable(y))

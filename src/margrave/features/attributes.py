@@ -1,0 +1,229 @@
+"""The user's own features: a dict, or a list of attribute strings, for each token.
+
+Compiled code reads strings and numbers. Whatever else it meets, it hands to Python, which flattens
+it or says what is wrong with it.
+"""
+
+import ctypes
+import numbers
+from collections.abc import Iterable, Mapping, Set
+from typing import Any, Self
+
+import numpy as np
+
+from margrave._core.arrays import Bytes, Float64s, Int32s, Int64s
+from margrave._core.buffers import Floats, Ids, Text, append, resize
+from margrave._core.jit import helper, kernel_with_gil
+from margrave._core.records import Record, fresh
+from margrave._core.simd import span
+from margrave._core.threads import stretches
+from margrave.features.encoder import Batch, Encoder
+from margrave.features.objects import (
+    DICT,
+    LIST,
+    STRING,
+    TUPLE,
+    as_number,
+    item,
+    kind_of,
+    length,
+    next_entry,
+    utf8,
+)
+from margrave.features.rows import LARGEST_VALUE, VALUE_RULE, Rows, is_usable
+from margrave.features.vocabulary import Vocabulary, extend, number_text
+
+_COLON = ord(":")
+_REAL = numbers.Real | np.bool_
+
+
+class AttributeEncoder(Encoder):
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+
+    def encode(self, batch: Batch, learn: bool) -> list[Rows]:
+        reader = _Reader(self.vocabulary, batch, learn)
+        indptr = np.zeros(batch.starts[-1] + 1, np.int64)
+        for first, last in stretches(0, len(batch.sequences)):
+            _read_sequences(reader, id(batch.sequences), batch.starts, first, last, indptr)
+        return [Rows(indptr=indptr, indices=reader.indices.used(), values=reader.values.used())]
+
+    def n_attributes(self) -> list[int]:
+        return [len(self.vocabulary)]
+
+    def drop_rare(self, encoded: list[Rows], min_count: int) -> None:
+        kept = encoded[0].keep_frequent(len(self.vocabulary), min_count)
+        self.vocabulary = self.vocabulary.subset(kept)
+
+    def names(self, table: int, attributes: Iterable[int]) -> list[str]:
+        return self.vocabulary.strings(attributes)
+
+    def state(self) -> dict[str, Any]:
+        return self.vocabulary.state()
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(Vocabulary.from_state(state))
+
+
+def _object_at(address: int) -> Any:
+    return ctypes.cast(address, ctypes.py_object).value
+
+
+class _Reader(Record):
+    vocabulary: Vocabulary
+    learn: bool
+    indices: Ids = fresh(Ids)
+    values: Floats = fresh(Floats)  # stays empty while all are 1
+    name: Text = fresh(Text)
+    cursor: Int64s = fresh(lambda: np.zeros(3, np.int64))
+    sequence: int = 0
+    token: int = 0
+
+    def __init__(self, vocabulary: Vocabulary, batch: Batch, learn: bool) -> None:
+        super().__init__(vocabulary=vocabulary, learn=learn)
+        self.batch = batch
+        self.vectors: dict[tuple[str, int], Int32s] = {}  # the attributes of each embedding
+
+    def read_other_token(self, address: int) -> None:
+        token = _object_at(address)
+        if isinstance(token, Mapping):
+            for key, value in token.items():
+                self._read(key, value)
+        elif isinstance(token, Set | np.ndarray):
+            for name in sorted(token, key=str):
+                self._add(name, 1.0)
+        else:
+            raise TypeError(
+                f"{self._place()} is {token!r:.40}, but this model takes a dict or a list of "
+                "attribute strings for each token"
+            )
+
+    def read_other_entry(self, key: int, value: int) -> None:
+        self._read(_object_at(key), _object_at(value))
+
+    def refuse_name(self, address: int) -> None:
+        raise TypeError(
+            f"{self._place()}: an attribute's name must be a string of valid Unicode, not "
+            f"{_object_at(address)!r:.40}"
+        )
+
+    def _read(self, key: Any, value: Any) -> None:
+        key = str(key) if isinstance(key, numbers.Integral) else key
+        if not isinstance(key, str):
+            self.refuse_name(id(key))
+        if isinstance(value, str):
+            self._add(f"{key}:{value}", 1.0)
+        elif isinstance(value, Mapping):
+            for inner_key, inner_value in value.items():
+                self._read(f"{key}:{inner_key}", inner_value)
+        elif isinstance(value, Iterable) and getattr(value, "ndim", 1):
+            items = sorted(value, key=str) if isinstance(value, Set) else value
+            items = items if hasattr(items, "__len__") else list(items)
+            if all(isinstance(word, str) for word in items):
+                for word in items:
+                    self._add(f"{key}:{word}", 1.0)
+            else:
+                self._add_vector(key, self._numbers(key, items))
+        else:
+            self._add(key, float(self._numbers(key, value)))
+
+    def _numbers(self, key: str, value: Any) -> Any:
+        array = np.asarray(value, dtype=getattr(value, "dtype", object))
+        is_real = array.dtype.kind in "biuf" or all(isinstance(x, _REAL) for x in array.flat)
+        if is_real and array.ndim <= 1 and is_usable(array.astype(np.float64)).all():
+            return array
+        raise ValueError(f"{self._place()}, key {key!r} is {value!r:.60}: {VALUE_RULE}")
+
+    def _add(self, name: Any, value: float) -> None:
+        _add_name(self, id(name), value)
+
+    def _add_vector(self, key: str, vector: Any) -> None:
+        shape = key, len(vector)
+        if shape not in self.vectors:
+            names = [f"{key}:{k}" for k in range(len(vector))]
+            self._add(key, 0.0)  # checks the name
+            self.vectors[shape] = self.vocabulary.number(names, self.learn)
+        _add_numbered(self, self.vectors[shape], np.array(vector, np.float64))
+
+    def _place(self) -> str:
+        return self.batch.place(self.sequence, self.token)
+
+
+@kernel_with_gil
+def _read_sequences(
+    reader: _Reader, sequences: int, starts: Int64s, first: int, last: int, indptr: Int64s
+) -> None:
+    for reader.sequence in range(first, last):
+        sequence, start = item(sequences, LIST, reader.sequence), starts[reader.sequence]
+        for reader.token in range(starts[reader.sequence + 1] - start):
+            token = item(sequence, LIST, reader.token)
+            kind = kind_of(token)
+            if kind == DICT:
+                reader.cursor[0] = 0
+                while next_entry(token, reader.cursor):
+                    _read_entry(reader, reader.cursor[1], reader.cursor[2])
+            elif kind in (LIST, TUPLE):
+                for k in range(length(token, kind)):
+                    _read_name(reader, item(token, kind, k), 1.0)
+            else:
+                reader.read_other_token(token)
+            indptr[start + reader.token + 1] = reader.indices.size
+
+
+@helper
+def _read_entry(reader: _Reader, key: int, value: int) -> None:
+    valid, name = utf8(key)
+    if valid and kind_of(value) == STRING:
+        valid, word = utf8(value)
+        if valid:
+            reader.name.size = 0
+            extend(reader.name, name)
+            append(reader.name, _COLON)
+            extend(reader.name, word)
+            _read_text(reader, span(reader.name.data, 0, reader.name.size), 1.0)
+            return
+    elif valid:
+        number = as_number(value)
+        if abs(number) <= LARGEST_VALUE:
+            _read_text(reader, name, number)
+            return
+    reader.read_other_entry(key, value)
+
+
+@helper
+def _read_name(reader: _Reader, name: int, value: float) -> None:
+    valid, text = utf8(name)
+    if not valid:
+        reader.refuse_name(name)
+    _read_text(reader, text, value)
+
+
+@helper
+def _read_text(reader: _Reader, text: Bytes, value: float) -> None:
+    if value != 0:
+        _store(reader, number_text(reader.vocabulary, text, reader.learn), value)
+
+
+@helper
+def _store(reader: _Reader, attribute: int, value: float) -> None:
+    if attribute < 0:
+        return
+    append(reader.indices, attribute)
+    if value != 1 or reader.values.size:
+        n_stored = reader.values.size
+        values = resize(reader.values, reader.indices.size)
+        for k in range(n_stored, reader.indices.size - 1):
+            values[k] = 1.0
+        values[reader.indices.size - 1] = value
+
+
+@kernel_with_gil
+def _add_name(reader: _Reader, name: int, value: float) -> None:
+    _read_name(reader, name, value)
+
+
+@kernel_with_gil
+def _add_numbered(reader: _Reader, attributes: Int32s, values: Float64s) -> None:
+    for k in range(len(attributes)):
+        _store(reader, np.int64(attributes[k]), values[k])

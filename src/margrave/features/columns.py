@@ -1,0 +1,207 @@
+"""Tokens that are text, described by templates."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from margrave._core.arrays import Int32s, Int64s
+from margrave._core.buffers import Ids
+from margrave.features.cells import number_cells
+from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
+from margrave.features.expansion import (
+    GRAM_BITS,
+    GRAM_MASK,
+    Expansion,
+    Join,
+    Pattern,
+    Plan,
+    Source,
+    add_attributes,
+    expand,
+)
+from margrave.features.rows import Rows
+from margrave.features.templates import FARTHEST_ROW, Macro, Template
+from margrave.features.views import VIEWS
+from margrave.features.vocabulary import KeyTable, Vocabulary
+
+_NO_VALUES = np.empty(0, np.int32)
+
+
+class ColumnEncoder(Encoder):
+    """Numbers each distinct cell once, takes its views once, and expands templates on the numbers."""
+
+    n_columns: int
+
+    def __init__(self, templates: list[Template], n_columns: int, bucket_mask: int) -> None:
+        self.templates, self.n_columns, self.bucket_mask = templates, n_columns, bucket_mask
+        for template in templates:
+            _check(template, n_columns)
+        self.scores_label_pairs = any(t.table == EDGES and not t.macros for t in templates)
+        on_tokens = [_with_macro(t) for t in templates if t.table == TOKENS]
+        on_edges = [t for t in templates if t.table == EDGES and t.macros]
+        self.tables = [on_tokens, on_edges] if on_edges else [on_tokens]
+        self.macros = [macro for template in on_tokens + on_edges for macro in template.macros]
+        self.views = list(dict.fromkeys(macro.view for macro in self.macros))
+        self.cells, self.values = Vocabulary(), Vocabulary()
+        longest = max(len(template.macros) for template in on_tokens + on_edges)
+        self.grams = [KeyTable() for _ in range(longest - 1)]  # of 2, 3, ... values
+        self.plan = self._plan(_NO_VALUES)
+
+    def _plan(self, values: Int32s) -> Plan:
+        """Plan the expansion for the present vocabularies, with no attributes yet."""
+        sources = list(dict.fromkeys((macro.column, macro.view) for macro in self.macros))
+        streams = {(Macro(0, *source),): k for k, source in enumerate(sources)}
+        joins: list[Join] = []
+
+        def stream_of(macros: tuple[Macro, ...]) -> int:
+            gram = tuple(macro._replace(row=macro.row - macros[0].row) for macro in macros)
+            if gram not in streams:
+                left, right = stream_of(gram[:-1]), stream_of(gram[-1:])
+                grams = self.grams[len(gram) - 2]
+                joins.append(Join(left=left, right=right, shift=gram[-1].row, grams=grams))
+                streams[gram] = len(streams)
+            return streams[gram]
+
+        def expansion(table: int, templates: list[Template]) -> Expansion:
+            # Grams of one length are numbered together; hash buckets serve all lengths.
+            groups = [0 if self.bucket_mask else len(template.macros) for template in templates]
+            attributes = {group: Ids() for group in groups}
+            skeletons: dict[int, dict[tuple[str, ...], int]] = {group: {} for group in groups}
+            for group, template in zip(groups, templates, strict=True):
+                skeletons[group].setdefault(template.pieces, len(skeletons[group]))
+            patterns = tuple(
+                Pattern(
+                    stream=stream_of(template.macros),
+                    shift=template.macros[0].row,
+                    attributes=attributes[group],
+                    n_skeletons=len(skeletons[group]),
+                    skeleton=skeletons[group][template.pieces],
+                )
+                for group, template in zip(groups, templates, strict=True)
+            )
+            return Expansion(patterns=patterns, first_token=table == EDGES)
+
+        expansions = tuple(expansion(*table) for table in enumerate(self.tables))
+        reach = max(abs(macro.row) for macro in self.macros)
+        paddings = [f"_B{row:+}" for row in range(-reach, reach + 1) if row]
+        return Plan(
+            sources=tuple(
+                Source(column=c, view_index=self.views.index(view)) for c, view in sources
+            ),
+            joins=tuple(joins),
+            expansions=expansions,
+            n_columns=self.n_columns,
+            n_views=len(self.views),
+            bucket_mask=self.bucket_mask,
+            paddings=self.values.number(paddings, learn=True),
+            values=values,
+        )
+
+    def _replan(self, values: Int32s, origins: list[Int64s]) -> None:
+        self.plan = self._plan(values)
+        for expansion, kept in zip(self.plan.expansions, origins, strict=True):
+            add_attributes(expansion, kept, self.bucket_mask)
+
+    def encode(self, batch: Batch, learn: bool) -> list[Rows]:
+        cells, new = number_cells(batch, self.n_columns, self.cells, learn)
+        new_values = _NO_VALUES
+        if new:
+            viewed = [value for view in self.views for value in VIEWS[view](new)]
+            new_values = self.values.number(viewed, learn).reshape(-1, len(new)).T.ravel()
+            if learn:
+                self.plan.values = np.append(self.plan.values, new_values)
+
+        n_rows = [batch.starts[-1]]
+        if len(self.tables) > 1:
+            n_rows.append(n_rows[0] - np.count_nonzero(np.diff(batch.starts)))
+        encoded = [
+            Rows(indptr=np.zeros(n + 1, np.int64), indices=np.empty(n * len(table), np.int32))
+            for n, table in zip(n_rows, self.tables, strict=True)
+        ]
+        expand(self.plan, batch.starts, cells, new_values, learn, Ids(), encoded[0], encoded[-1])
+        for rows in encoded:
+            rows.indices = rows.indices[: rows.indptr[-1]]
+        return encoded
+
+    def n_attributes(self) -> list[int]:
+        return [expansion.origins.size for expansion in self.plan.expansions]
+
+    def drop_rare(self, encoded: list[Rows], min_count: int) -> None:
+        origins = [
+            expansion.origins.used()[rows.keep_frequent(expansion.origins.size, min_count)]
+            for rows, expansion in zip(encoded, self.plan.expansions, strict=True)
+        ]
+        self._replan(self.plan.values, origins)
+
+    def names(self, table: int, attributes: Iterable[int]) -> list[str]:
+        values = self.values.strings(range(len(self.values)))
+        names = []
+        for origin in self.plan.expansions[table].origins.used()[list(attributes)].tolist():
+            template, gram = self.tables[table][origin >> GRAM_BITS], origin & GRAM_MASK
+            if self.bucket_mask and len(template.macros) > 1:
+                names.append(f"{template.pieces[0]}#{gram}")
+                continue
+            spelled: list[str] = []
+            for grams in reversed(self.grams[: len(template.macros) - 1]):
+                gram, last = divmod(int(grams.keys.data[gram]), 1 << GRAM_BITS)
+                spelled.insert(0, values[last])
+            names.append(template.spell([values[gram], *spelled]))
+        return names
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "templates": self.templates,
+            "n_columns": self.n_columns,
+            "bucket_mask": self.bucket_mask,
+            "cells": self.cells.state(),
+            "values": self.values.state(),
+            "cell_values": self.plan.values,
+            "grams": [grams.keys.used() for grams in self.grams],
+            "attributes": [expansion.origins.used() for expansion in self.plan.expansions],
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        templates = [
+            Template(table, tuple(pieces), tuple(Macro(*macro) for macro in macros))
+            for table, pieces, macros in state["templates"]
+        ]
+        self = cls(templates, int(state["n_columns"]), int(state["bucket_mask"]))
+        self.cells = Vocabulary.from_state(state["cells"])
+        self.values = Vocabulary.from_state(state["values"])
+        self.grams = [KeyTable.of(keys) for keys in state["grams"]]
+        values = state["cell_values"].astype(np.int32)
+        origins = [kept.astype(np.int64) for kept in state["attributes"]]
+        if (
+            len(values) != len(self.cells) * len(self.views)
+            or not 0 <= self.bucket_mask <= GRAM_MASK
+        ):
+            raise ValueError("the views do not fit the vocabulary")
+        n_grams = np.array([len(self.values), *(grams.keys.size for grams in self.grams)])
+        for kept, table in zip(origins, self.tables, strict=True):
+            limits = n_grams[[len(template.macros) - 1 for template in table]]
+            is_known = (kept & GRAM_MASK) < limits[kept >> GRAM_BITS]
+            if (kept < 0).any() or not (self.bucket_mask or is_known.all()):
+                raise ValueError("an attribute does not fit the templates")
+        self._replan(values, origins)
+        return self
+
+
+def _check(template: Template, n_columns: int) -> None:
+    for row, column, view in template.macros:
+        if not 0 <= column < n_columns:
+            line = template.spell([f"%x[{macro.row},{macro.column}]" for macro in template.macros])
+            raise ValueError(
+                f"template {line!r} reads column {column}, but tokens have {n_columns} input "
+                "column(s), counted from 0"
+            )
+        if abs(row) > FARTHEST_ROW or view not in VIEWS:
+            raise ValueError(f"a template cannot read the view {view!r} of row {row}")
+
+
+def _with_macro(template: Template) -> Template:
+    """Make a constant template read something, like all the others."""
+    if template.macros:
+        return template
+    return Template(template.table, (*template.pieces, ""), (Macro(0, 0, "nothing"),))

@@ -1,0 +1,61 @@
+"""What every way of turning sequences into rows has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+from margrave._core.arrays import Int64s
+from margrave.features.rows import Rows
+
+TOKENS, EDGES = 0, 1
+
+
+class Batch(NamedTuple):
+    """Some sequences, each a list of tokens or a matrix."""
+
+    sequences: list[Any]
+    starts: Int64s  # of each sequence's tokens
+    first: int = 0  # the first sequence's index in the user's input
+
+    def place(self, sequence: int, token: int) -> str:
+        return f"sequence {self.first + sequence}, token {token}"
+
+    def place_of_row(self, row: int) -> str:
+        sequence = int(self.starts.searchsorted(row, side="right")) - 1
+        return self.place(sequence, row - self.starts[sequence])
+
+
+class Encoder(ABC):
+    """Gives each token a row of attributes, and perhaps each edge between two tokens as well."""
+
+    n_columns: int | None = None  # of text, where tokens are text
+    scores_label_pairs = True  # whatever the input
+
+    @abstractmethod
+    def encode(self, batch: Batch, learn: bool) -> list[Rows]:
+        """Return the rows of TOKENS, and of EDGES if they have any.
+
+        With ``learn``, new attributes join the vocabulary. Without, they are left out, and many
+        threads may call at once.
+        """
+
+    @abstractmethod
+    def n_attributes(self) -> list[int]:
+        """Return the size of each vocabulary, in the order of `encode`."""
+
+    @abstractmethod
+    def drop_rare(self, encoded: list[Rows], min_count: int) -> None:
+        """Remove from the vocabularies, and from these rows, the attributes that are rare in them."""
+
+    @abstractmethod
+    def names(self, table: int, attributes: Iterable[int]) -> list[str]:
+        """Spell out attributes of TOKENS or EDGES."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """Return what a model file must hold."""
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Rebuild an encoder, checking all that a kernel would trust."""

@@ -1,0 +1,193 @@
+"""Expand templates on numbered strings, without building a string.
+
+Each tuple of values that a template reads, a *gram*, gets an exact number: that of its last value
+joined to the gram of those before. Templates that differ only by a shift share one *stream* of
+grams, so most of them cost one array look-up a token.
+"""
+
+import numpy as np
+
+from margrave._core.arrays import Int32s, Int64s
+from margrave._core.buffers import Ids, Ints, append, resize
+from margrave._core.jit import helper, inline, kernel
+from margrave._core.records import EMPTY, Record, fresh
+from margrave._core.simd import span
+from margrave.features.rows import Rows
+from margrave.features.vocabulary import KeyTable, mix, number_key
+
+GRAM_BITS = 31
+GRAM_MASK = (1 << GRAM_BITS) - 1
+
+
+class Source(Record):
+    """The stream of one view of one column."""
+
+    column: int
+    view_index: int
+
+
+class Join(Record):
+    """The stream of grams that extend those of stream ``left`` by a value of stream ``right``."""
+
+    left: int
+    right: int
+    shift: int
+    grams: KeyTable  # shared by all joins of this length
+
+
+class Pattern(Record):
+    """A template: where it reads its gram, and where that gram's attribute is noted."""
+
+    stream: int
+    shift: int
+    attributes: Ids  # attribute + 1, for each gram × skeleton or for each hash bucket
+    n_skeletons: int
+    skeleton: int  # templates with the same literal text share attributes, as in CRF++
+
+
+class Expansion(Record):
+    """The templates of tokens, or of edges."""
+
+    patterns: tuple[Pattern, ...]
+    first_token: int  # an edge belongs to its second token
+    origins: Ints = fresh(Ints)  # of each attribute: its pattern, above its gram's bits
+
+
+class Plan(Record):
+    sources: tuple[Source, ...]
+    joins: tuple[Join, ...]  # numbered after the sources, each after its own inputs
+    expansions: tuple[Expansion, ...]
+    n_columns: int
+    n_views: int
+    bucket_mask: int  # 0 when attributes are exact
+    paddings: Int32s  # the values before a sequence, then as many after it
+    values: Int32s = EMPTY  # of each known cell under each view
+
+
+@kernel
+def expand(
+    plan: Plan,
+    starts: Int64s,
+    cells: Int32s,
+    new_values: Int32s,
+    learn: bool,
+    scratch: Ids,
+    token_rows: Rows,
+    edge_rows: Rows,
+) -> None:
+    """Fill rows that have room for every template. Cell -1 - k has row k of ``new_values``."""
+    n_rows = n_edges = 0
+    for sequence in range(len(starts) - 1):
+        n_tokens = starts[sequence + 1] - starts[sequence]
+        if n_tokens == 0:
+            continue
+        stride = n_tokens + len(plan.paddings)
+        streams = resize(scratch, stride * (len(plan.sources) + len(plan.joins)))
+        own = span(cells, starts[sequence] * plan.n_columns, n_tokens * plan.n_columns)
+        _read_sources(plan, own, new_values, streams, stride)
+        _join_streams(plan, learn, streams, stride)
+        _fill_rows(plan, plan.expansions[0], learn, streams, stride, token_rows, n_rows)
+        if len(plan.expansions) > 1:
+            _fill_rows(plan, plan.expansions[1], learn, streams, stride, edge_rows, n_edges)
+        n_rows, n_edges = n_rows + n_tokens, n_edges + n_tokens - 1
+
+
+@helper
+def _read_sources(
+    plan: Plan, cells: Int32s, new_values: Int32s, streams: Int32s, stride: int
+) -> None:
+    paddings, values, n_views, n_columns = plan.paddings, plan.values, plan.n_views, plan.n_columns
+    reach = len(paddings) // 2
+    for k in range(len(plan.sources)):
+        stream, column, view = (
+            span(streams, k * stride, stride),
+            plan.sources[k].column,
+            plan.sources[k].view_index,
+        )
+        for t in range(reach):
+            stream[t], stream[stride - reach + t] = paddings[t], paddings[reach + t]
+        tokens = span(stream, reach, stride - 2 * reach)
+        for t in range(len(tokens)):
+            cell = cells[np.uint64(t * n_columns + column)]
+            if cell >= 0:
+                tokens[t] = values[np.uint64(cell * n_views + view)]
+            else:
+                tokens[t] = new_values[~cell * n_views + view]
+
+
+@helper
+def _join_streams(plan: Plan, learn: bool, streams: Int32s, stride: int) -> None:
+    for k in range(len(plan.joins)):
+        join = plan.joins[k]
+        left = span(streams, join.left * stride, stride)
+        right = span(streams, join.right * stride, stride)
+        joined = span(streams, (len(plan.sources) + k) * stride, stride)
+        grams, shift, is_hashed = join.grams, join.shift, plan.bucket_mask != 0
+        for t in range(stride):
+            joined[t] = -1
+            if 0 <= t + shift < stride and left[t] >= 0 and right[t + shift] >= 0:
+                key = np.int64(left[t]) << GRAM_BITS | right[t + shift]
+                joined[t] = mix(key) & GRAM_MASK if is_hashed else number_key(grams, key, learn)
+
+
+@inline
+def _place_of(gram: int, n_skeletons: int, skeleton: int, bucket_mask: int) -> int:
+    place = gram * n_skeletons + skeleton
+    return mix(place) & bucket_mask if bucket_mask else place  # type: ignore[no-any-return]
+
+
+@helper
+def _fill_rows(
+    plan: Plan,
+    expansion: Expansion,
+    learn: bool,
+    streams: Int32s,
+    stride: int,
+    rows: Rows,
+    first_row: int,
+) -> None:
+    n_patterns, bucket_mask = len(expansion.patterns), plan.bucket_mask
+    n_rows = stride - len(plan.paddings) - expansion.first_token
+    first, size = len(plan.paddings) // 2 + expansion.first_token, rows.indptr[first_row]
+    found = span(rows.indices, size, n_rows * n_patterns)
+    for k in range(n_patterns):
+        pattern = expansion.patterns[k]
+        grams = span(streams, pattern.stream * stride + first + pattern.shift, n_rows)
+        known, n_skeletons, skeleton = (
+            pattern.attributes.data,
+            pattern.n_skeletons,
+            pattern.skeleton,
+        )
+        for t in range(n_rows):
+            attribute = -1
+            if grams[t] >= 0:
+                place = np.uint64(_place_of(grams[t], n_skeletons, skeleton, bucket_mask))
+                attribute = known[place] - 1 if place < np.uint64(len(known)) else -1
+                if learn and attribute < 0:
+                    attribute = _add_attribute(expansion, k << GRAM_BITS | grams[t], bucket_mask)
+                    known = pattern.attributes.data
+            found[np.uint64(t * n_patterns + k)] = attribute
+
+    n_kept = 0
+    for t in range(n_rows):
+        for attribute in span(found, t * n_patterns, n_patterns):
+            found[np.uint64(n_kept)] = attribute
+            n_kept += attribute >= 0
+        rows.indptr[first_row + t + 1] = size + n_kept
+
+
+@helper
+def _add_attribute(expansion: Expansion, origin: int, bucket_mask: int) -> int:
+    pattern = expansion.patterns[origin >> GRAM_BITS]
+    place = _place_of(origin & GRAM_MASK, pattern.n_skeletons, pattern.skeleton, bucket_mask)
+    append(expansion.origins, origin)
+    resize(pattern.attributes, max(place + 1, pattern.attributes.size))[place] = (
+        expansion.origins.size
+    )
+    return expansion.origins.size - 1
+
+
+@kernel
+def add_attributes(expansion: Expansion, origins: Int64s, bucket_mask: int) -> None:
+    for origin in origins:
+        _add_attribute(expansion, origin, bucket_mask)

@@ -1,0 +1,93 @@
+"""Take sequences in every form that users bring, and pick the encoder for them."""
+
+import numbers
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from margrave._core.arrays import offsets
+from margrave.features.attributes import AttributeEncoder
+from margrave.features.columns import ColumnEncoder
+from margrave.features.encoder import Batch, Encoder
+from margrave.features.matrices import MatrixEncoder
+from margrave.features.templates import Templates, parse_templates, word_templates
+from margrave.features.vocabulary import Vocabulary
+
+ENCODERS: dict[str, type[Encoder]] = {
+    "attributes": AttributeEncoder,
+    "columns": ColumnEncoder,
+    "matrices": MatrixEncoder,
+}
+
+
+def as_sequences(sequences: Any, name: str) -> list[Any]:
+    """Return each sequence as a list, or as a matrix if it is one; the input is not changed."""
+    nesting = f"{name} must be a list of sequences, each a list with an item for each token"
+    if _is_single(sequences) or scipy.sparse.issparse(sequences) or hasattr(sequences, "columns"):
+        raise TypeError(f"{nesting}, not a {type(sequences).__name__}")
+    sequences = list(sequences)
+    for k, sequence in enumerate(sequences):
+        if type(sequence) is list or scipy.sparse.issparse(sequence):
+            continue
+        if _is_single(sequence):
+            raise TypeError(
+                f"{nesting}, but {name}[{k}] is {sequence!r:.40}. To pass one sequence, put it "
+                "in a list; to pass text, split it into tokens"
+            )
+        if not hasattr(sequence, "__array__"):
+            sequences[k] = list(sequence)
+        elif (array := np.asarray(sequence)).ndim != 2:
+            sequences[k] = array.tolist()
+        else:
+            sequences[k] = (
+                array if array.dtype.kind in "biufc" else list(map(tuple, array.tolist()))
+            )
+    return sequences
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, str | bytes | Mapping | Set) or not isinstance(value, Iterable)
+
+
+def as_batch(X: Any, name: str = "X") -> Batch:
+    sequences = as_sequences(X, name)
+    return Batch(sequences, offsets([len(s) if type(s) is list else s.shape[0] for s in sequences]))
+
+
+def encode(encoder: Encoder, batch: Batch, learn: bool) -> Any:
+    """Encode a batch, after making sure that kernels which expect lists get them."""
+    if not isinstance(encoder, MatrixEncoder) and set(map(type, batch.sequences)) - {list}:
+        k = next(k for k, sequence in enumerate(batch.sequences) if type(sequence) is not list)
+        raise TypeError(f"sequence {batch.first + k} is a matrix, but the model takes tokens")
+    return encoder.encode(batch, learn)
+
+
+def choose_encoder(features: Any, batch: Batch, hash_bits: int | None) -> Encoder:
+    """Return a new encoder for the ``features`` parameter and the first token of the data."""
+    if not isinstance(features, Templates) and features not in ("auto", "words"):
+        raise ValueError(
+            f"features must be 'auto', 'words' or mg.Templates(text), not {features!r}"
+        )
+    bucket_mask = (1 << hash_bits) - 1 if hash_bits else 0
+    k = int(np.searchsorted(batch.starts, 0, side="right")) - 1
+    sequence = batch.sequences[k]
+    token = sequence[0] if type(sequence) is list else None
+    is_row = isinstance(token, tuple | list | np.ndarray)
+    if features == "auto":
+        if type(sequence) is not list:
+            return MatrixEncoder(sequence.shape[-1])
+        if is_row and len(token) and all(isinstance(cell, numbers.Real) for cell in token):
+            return MatrixEncoder(len(token))
+        if isinstance(token, list | Mapping | Set):
+            return AttributeEncoder(Vocabulary(bucket_mask=bucket_mask))
+        if isinstance(token, numbers.Number):
+            raise TypeError(
+                f"{batch.place(k, 0)} is the number {token!r}. X must be a list of sequences: put "
+                "a single matrix in a list, or pass features='words' if integers are the words"
+            )
+    n_columns = len(token) if is_row else 1
+    is_own = isinstance(features, Templates)
+    templates = parse_templates(features.text) if is_own else word_templates(n_columns)
+    return ColumnEncoder(templates, n_columns, bucket_mask)

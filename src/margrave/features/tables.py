@@ -1,0 +1,209 @@
+"""Features in which a part pairs a row of attributes with a column of weights.
+
+A token's row meets the column of a label, an edge's row that of a label pair. Weights are stored
+attribute by attribute, so that scoring a row sums a few contiguous runs of them.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave._core.arrays import Float64s, Int64s
+from margrave._core.buffers import Ints, resize
+from margrave._core.contract import Features, Workspace
+from margrave._core.jit import compiled, helper, inline
+from margrave._core.records import EMPTY, Record
+from margrave._core.simd import LANES, load, prefetch, span, splat, store
+from margrave._core.weights import Vectors, Weights
+from margrave.features.rows import Rows
+
+
+class Shape(NamedTuple):
+    """A table's weights: a row for each attribute, then one for the intercept if it has one."""
+
+    n_attributes: int
+    width: int
+    intercept: bool
+
+    @property
+    def size(self) -> int:
+        return (self.n_attributes + self.intercept) * self.width
+
+
+class Layout:
+    """Where the weights of each table lie in the one weight vector."""
+
+    def __init__(self, *shapes: Shape) -> None:
+        self.shapes = shapes
+        self.offsets = [sum(shape.size for shape in shapes[:k]) for k in range(len(shapes))]
+        self.size = sum(shape.size for shape in shapes)
+        self._constant = [self._table(k, Rows.blank(1), EMPTY) for k in range(len(shapes))]
+
+    def coefficients(self, weights: Weights, table: int) -> NDArray[Any]:
+        """Return a view of a table's weights, attributes × columns."""
+        n_attributes, width, _ = self.shapes[table]
+        first = self.offsets[table]
+        return weights.values[first : first + n_attributes * width].reshape(n_attributes, width)
+
+    def intercept(self, weights: Weights, table: int) -> Float64s:
+        """Return a copy of a table's intercept; zeros if it has none."""
+        shape = self.shapes[table]
+        end = self.offsets[table] + shape.size
+        values = weights.values[end - shape.width : end] if shape.intercept else [0] * shape.width
+        return np.array(values, np.float64)
+
+    def strongest(self, weights: Weights, table: int, n: int) -> tuple[Any, Any, list[float]]:
+        """Return the attributes, columns and values of up to n weights of largest magnitude."""
+        values = self.coefficients(weights, table).ravel()
+        places = np.flatnonzero(values)
+        if 0 < n < len(places):
+            places = places[np.argpartition(-np.abs(values[places]), n)]
+        attributes, columns = np.divmod(places[:n], self.shapes[table].width)
+        return attributes, columns, values[places[:n]].tolist()
+
+    def features(self, inputs: Sequence[tuple[Rows, Int64s] | None]) -> "TableFeatures":
+        """Join each table to its rows and to where each example's rows start.
+
+        None stands for one row without attributes in every example.
+        """
+        tables = tuple(
+            self._constant[k] if given is None else self._table(k, *given)
+            for k, given in enumerate(inputs)
+        )
+        largest = max((given[0].largest_value() for given in inputs if given), default=1.0)
+        return TableFeatures(n_weights=self.size, largest_value=largest, tables=tables)
+
+    def _table(self, table: int, rows: Rows, starts: Int64s) -> "Table":
+        shape, offset = self.shapes[table], self.offsets[table]
+        intercept = offset + shape.size - shape.width if shape.intercept else -1
+        return Table(
+            rows=rows, starts=starts, width=shape.width, offset=offset, intercept=intercept
+        )
+
+
+class Table(Record):
+    rows: Rows
+    starts: Int64s  # of each example's rows; empty when all examples share row 0
+    width: int
+    offset: int  # of its weights
+    intercept: int  # where the weights are that every row adds, or -1
+
+
+class TableFeatures(Features):
+    """An example's parts are the cells of its rows × columns, one table after another."""
+
+    tables: tuple[Table, ...]
+
+    @compiled
+    def score(self, example: int, weights: Weights, work: Workspace) -> None:
+        at = 0
+        for k in range(len(self.tables)):
+            table = self.tables[k]
+            first, n_rows = _rows_of(table, example)
+            scores = resize(work.scores, at + n_rows * table.width)
+            if len(weights.single):
+                _score_rows(table, first, n_rows, weights.single, scores, at)
+            else:
+                _score_rows(table, first, n_rows, weights.double, scores, at)
+            at = work.scores.size
+
+    @compiled
+    def expand(self, example: int, parts: Ints, vectors: Vectors) -> None:
+        indptr = resize(vectors.indptr, parts.size + 1)
+        indptr[0] = vectors.indices.size = vectors.values.size = 0
+        for position in range(parts.size):
+            part = parts.data[position]
+            for k in range(len(self.tables)):
+                table = self.tables[k]
+                first, n_rows = _rows_of(table, example)
+                if part < n_rows * table.width:
+                    row = np.int64(np.uint64(part) // np.uint64(table.width))
+                    _append_vector(table, first + row, part - row * table.width, vectors)
+                    break
+                part -= n_rows * table.width
+            indptr[position + 1] = vectors.indices.size
+
+
+@inline
+def _rows_of(table: Table, example: int) -> tuple[int, int]:
+    if len(table.starts) == 0:
+        return 0, 1
+    return table.starts[example], table.starts[example + 1] - table.starts[example]
+
+
+@inline
+def _append_vector(table: Table, row: int, column: int, vectors: Vectors) -> None:
+    rows, at = table.rows, vectors.indices.size
+    first = rows.indptr[row]
+    count = rows.indptr[row + 1] - first
+    size = count + (table.intercept >= 0)
+    indices = span(resize(vectors.indices, at + size), at, count + 1)
+    values = span(resize(vectors.values, at + size), at, count + LANES)
+    attributes, width, offset = span(rows.indices, first, count), table.width, table.offset + column
+    for k in range(count):
+        indices[k] = offset + attributes[k] * width
+    if len(rows.values):
+        given = span(rows.values, first, count)
+        for k in range(count):
+            values[k] = given[k]
+    else:
+        for k in range(0, count, LANES):
+            store(values, k, splat(1.0))
+    indices[count], values[count] = table.intercept + column, 1.0  # past the end if there is none
+
+
+@helper
+def _score_rows(
+    table: Table, first: int, n_rows: int, weights: NDArray[Any], scores: Float64s, at: int
+) -> None:
+    """Sum each row's weights in registers, four vectors of columns at a time.
+
+    Rows are not padded: the last vector runs over into the next row, which then overwrites it.
+    """
+    indptr, indices, values = table.rows.indptr, table.rows.indices, table.rows.values
+    width, offset, intercept = table.width, table.offset, table.intercept
+    for attribute in span(indices, indptr[first], indptr[first + n_rows] - indptr[first]):
+        prefetch(weights, offset + attribute * width)
+        prefetch(weights, offset + attribute * width + width - 1)
+    for row in range(first, first + n_rows):
+        begin = indptr[row]
+        attributes = span(indices, begin, indptr[row + 1] - begin)
+        for column in range(0, width, 4 * LANES):
+            left = width - column
+            sums = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
+            if intercept >= 0:
+                sums = _add_run(sums, weights, intercept + column, left, 1.0)
+            if len(values):
+                given = span(values, begin, len(attributes))
+                for k in range(len(attributes)):
+                    run = offset + column + attributes[k] * width
+                    sums = _add_run(sums, weights, run, left, given[k])
+            else:
+                for k in range(len(attributes)):
+                    sums = _add_run(
+                        sums, weights, offset + column + attributes[k] * width, left, 1.0
+                    )
+            store(scores, at + column, sums[0])
+            if left > LANES:
+                store(scores, at + column + LANES, sums[1])
+            if left > 2 * LANES:
+                store(scores, at + column + 2 * LANES, sums[2])
+            if left > 3 * LANES:
+                store(scores, at + column + 3 * LANES, sums[3])
+        at += width
+
+
+@inline
+def _add_run(sums: Any, weights: NDArray[Any], at: int, left: int, value: float) -> Any:
+    a, b, c, d = sums
+    factor = splat(value)
+    a += factor * load(weights, at)
+    if left > LANES:
+        b += factor * load(weights, at + LANES)
+    if left > 2 * LANES:
+        c += factor * load(weights, at + 2 * LANES)
+    if left > 3 * LANES:
+        d += factor * load(weights, at + 3 * LANES)
+    return a, b, c, d

@@ -1,0 +1,186 @@
+"""Number strings and integer keys in order of first sight, in compiled hash tables."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from margrave._core.arrays import Bytes, Int32s, Int64s, aligned_zeros
+from margrave._core.buffers import Ints, Text, append, resize
+from margrave._core.jit import helper, inline, kernel, kernel_with_gil
+from margrave._core.records import Record, fresh
+from margrave._core.simd import span
+from margrave.features.objects import LIST, item, utf8, word_at
+
+_ODD = -0x61C8864680B583EB  # 2⁶⁴ over the golden ratio
+_LONG = -(1 << 63)  # marks the key of a string too long to be its own key
+
+
+@inline
+def mix(key: int) -> Any:
+    """Scramble an integer. Saved models that hash their features depend on this function."""
+    key = np.uint64(key * _ODD)  # type: ignore[assignment]
+    key = np.uint64(np.int64(key ^ (key >> np.uint64(32))) * _ODD)  # type: ignore[assignment]
+    return np.int64(key ^ (key >> np.uint64(29)))
+
+
+class KeyTable(Record):
+    """Numbers for 64-bit keys, by open addressing."""
+
+    keys: Ints = fresh(Ints)  # by number
+    slots: Int64s = fresh(lambda: np.zeros(16, np.int64))  # a key, then its number + 1
+
+    @classmethod
+    def of(cls, keys: Int64s) -> "KeyTable":
+        table = cls()
+        table.keys.fill(keys)
+        table.rebuild()
+        return table
+
+    def rebuild(self) -> None:
+        self.slots = aligned_zeros(8 << self.keys.size.bit_length(), np.int64)
+        _place_keys(self)
+
+
+@inline
+def _slot_of(slots: Int64s, key: int) -> Any:
+    mask = len(slots) - 2
+    slot = np.uint64(mix(key) & mask)
+    while (slots[slot] != key) & (slots[slot + np.uint64(1)] != 0):
+        slot = np.uint64((np.int64(slot) + 2) & mask)
+    return np.int64(slot)
+
+
+@kernel
+def _place_keys(table: KeyTable) -> None:
+    slots, keys = table.slots, table.keys.data
+    for number in range(table.keys.size):
+        slot = _slot_of(slots, keys[number])
+        slots[slot], slots[slot + 1] = keys[number], number + 1
+
+
+@inline
+def number_key(table: KeyTable, key: int, learn: bool) -> Any:
+    """Return a key's number; a new key gets the next one if ``learn``, and otherwise -1."""
+    slots = table.slots
+    slot = _slot_of(slots, key)
+    if learn and slots[slot + 1] == 0:
+        return _add_key(table, key, slot)
+    return slots[slot + 1] - 1
+
+
+@helper
+def _add_key(table: KeyTable, key: int, slot: int) -> int:
+    append(table.keys, key)
+    table.slots[slot], table.slots[slot + 1] = key, table.keys.size
+    if 4 * table.keys.size > len(table.slots):
+        table.rebuild()
+    return table.keys.size - 1
+
+
+class Vocabulary(Record):
+    """Numbers for strings: exact, unless ``bucket_mask`` makes those of equal hash share one."""
+
+    bucket_mask: int = 0
+    table: KeyTable = fresh(KeyTable)
+    text: Text = fresh(Text)  # every string in UTF-8, one after another
+    ends: Ints = fresh(Ints)
+
+    def __len__(self) -> int:
+        return self.ends.size
+
+    def number(self, strings: Sequence[str | None], learn: bool) -> Int32s:
+        """Return each string's number; -1 for None, and for a new string unless ``learn``."""
+        strings, numbers = list(strings), np.empty(len(strings), np.int32)
+        _number_all(self, id(strings), learn, numbers)
+        return numbers
+
+    def strings(self, numbers: Iterable[int]) -> list[str]:
+        text, bounds = self.text.used().tobytes(), [0, *self.ends.used().tolist()]
+        return [text[bounds[k] : bounds[k + 1]].decode(errors="replace") for k in numbers]
+
+    def subset(self, numbers: Int64s) -> "Vocabulary":
+        bounds = np.append(0, self.ends.used())
+        kept = Vocabulary(bucket_mask=self.bucket_mask)
+        _learn_pieces(kept, self.text.used(), bounds[numbers], bounds[numbers + 1])
+        return kept
+
+    def state(self) -> dict[str, Any]:
+        lengths = np.diff(self.ends.used(), prepend=0).astype(np.int32)
+        return {"bucket_mask": self.bucket_mask, "text": self.text.used(), "lengths": lengths}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Vocabulary":
+        text, lengths = state["text"].astype(np.uint8), state["lengths"].astype(np.int32)
+        if (lengths < 0).any() or lengths.sum(dtype=np.int64) != len(text):
+            raise ValueError("a vocabulary's lengths do not fit its text")
+        ends = np.cumsum(lengths, dtype=np.int64)
+        vocabulary = cls(bucket_mask=state["bucket_mask"])
+        _learn_pieces(vocabulary, text, ends - lengths, ends)
+        if len(vocabulary) != len(lengths):
+            raise ValueError("a vocabulary repeats a string")
+        return vocabulary
+
+
+@helper
+def number_text(vocabulary: Vocabulary, text: Bytes, learn: bool) -> Any:
+    """Return a string's number; a new one gets the next if ``learn``, and otherwise -1."""
+    key, is_exact = _key_of(text), len(text) < 8
+    if vocabulary.bucket_mask:
+        key, is_exact = mix(key) & vocabulary.bucket_mask, True
+    while True:
+        number = number_key(vocabulary.table, key, learn)
+        if number == vocabulary.ends.size:
+            extend(vocabulary.text, text)
+            append(vocabulary.ends, vocabulary.text.size)
+            return number
+        if is_exact or number < 0 or _spells(vocabulary, number, text):
+            return number
+        key = (key + 1) | _LONG  # another string has this hash
+
+
+@inline
+def _key_of(text: Bytes) -> Any:
+    """Pack up to seven bytes and their count into a key, or hash a longer string."""
+    key = len(text) << 56
+    if len(text) < 8:
+        for k in range(len(text)):
+            key |= np.int64(text[k]) << (8 * k)  # type: ignore[assignment]
+        return key
+    for k in range(0, len(text) - 8, 8):
+        key = mix(key ^ word_at(text, k))
+    return mix(key ^ word_at(text, len(text) - 8)) | _LONG
+
+
+@inline
+def _spells(vocabulary: Vocabulary, number: int, text: Bytes) -> Any:
+    first = vocabulary.ends.data[number - 1] if number else 0
+    if vocabulary.ends.data[number] - first != len(text):
+        return False
+    known = span(vocabulary.text.data, first, len(text))
+    differences = word_at(known, len(text) - 8) ^ word_at(text, len(text) - 8)
+    for k in range(0, len(text) - 8, 8):
+        differences |= word_at(known, k) ^ word_at(text, k)
+    return differences == 0
+
+
+@helper
+def extend(buffer: Text, text: Bytes) -> None:
+    at = buffer.size
+    room = span(resize(buffer, at + len(text)), at, len(text))
+    for k in range(len(text)):
+        room[k] = text[k]
+
+
+@kernel_with_gil
+def _number_all(vocabulary: Vocabulary, strings: int, learn: bool, numbers: Int32s) -> None:
+    for k in range(len(numbers)):
+        valid, text = utf8(item(strings, LIST, k))
+        numbers[k] = number_text(vocabulary, text, learn) if valid else -1
+
+
+@kernel
+def _learn_pieces(vocabulary: Vocabulary, text: Bytes, starts: Int64s, ends: Int64s) -> None:
+    learn = len(starts) > 0  # not a literal, for which Numba would compile the callee again
+    for k in range(len(starts)):
+        number_text(vocabulary, span(text, starts[k], ends[k] - starts[k]), learn)

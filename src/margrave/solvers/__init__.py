@@ -1,0 +1,6 @@
+"""Training methods. Pass one as ``solver=`` to set options that its name alone leaves at default."""
+
+from margrave.solvers.dcd import DCD
+from margrave.solvers.perceptron import MarginPerceptron, Perceptron
+
+__all__ = ["DCD", "MarginPerceptron", "Perceptron"]

@@ -1,0 +1,52 @@
+"""Dual coordinate descent (Shevade et al. 2011; Chang and Yih 2013).
+
+Each pass selects, by loss-augmented inference, an output for every example's working set, and then
+learns by sweeping over the sets. For squared slack a step maximises over one dual:
+
+    d = max(−α, (Δ − w·δφ − Σα / 2C) / (‖δφ‖² + 1 / 2C))
+
+For linear slack it moves mass between two outputs of one example.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from margrave._core import checks
+from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.dual import DualRun
+
+
+class DCD(Solver):
+    """Dual coordinate descent, with a certified duality gap: ``solver="dcd"``.
+
+    Parameters
+    ----------
+    sweeps : int, default=2
+        Passes over the cached outputs after each pass of inference. More pay off when inference
+        is slow.
+    cache_mb : float, default=256
+        The size of the cached outputs past which they are merged.
+    """
+
+    name = "dcd"
+
+    def __init__(self, sweeps: int = 2, cache_mb: float = 256) -> None:
+        self.sweeps = sweeps
+        self.cache_mb = cache_mb
+
+    def _start(self, problem: Problem) -> Run:
+        sweeps = checks.integer("sweeps", self.sweeps, least=0)
+        return _DCDRun(problem, sweeps, checks.positive("cache_mb", self.cache_mb))
+
+
+class _DCDRun(DualRun):
+    def __init__(self, problem: Problem, sweeps: int, cache_mb: float) -> None:
+        super().__init__(problem, cache_mb, patience=sweeps + 1)
+        self.sweeps = sweeps
+
+    def run_pass(self) -> Iterator[None]:
+        yield from self.select(self.problem.shuffled())
+        active = np.flatnonzero(self.state.sets.n_outputs)
+        for _ in range(self.sweeps):
+            yield from self.sweep(self.problem.rng.permutation(active))

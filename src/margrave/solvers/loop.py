@@ -1,0 +1,138 @@
+"""The outer loop that every solver shares: stopping, certificates, history and callbacks."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from margrave._core.contract import EXACT, HEURISTIC
+from margrave._core.weights import Weights
+from margrave.solvers.base import Run
+
+Entry = dict[str, Any]
+Stop = Literal["tol", "max_iter", "max_time", "patience", "callback", "finished", "interrupt"]
+
+
+@dataclass
+class Settings:
+    max_iter: int
+    max_time: float = math.inf
+    patience: float = math.inf
+    monitor: bool = False  # measure the objective after every pass, off the clock
+    dev_score: Callable[[Weights], float] | None = None
+    callbacks: list[Callable[[Entry], Any]] = field(default_factory=list)  # a true result stops
+
+
+@dataclass
+class Result:
+    weights: Weights
+    objective: float | None = None
+    gap: float | None = None
+    quality: int = EXACT
+    stop: Stop = "max_iter"
+    history: list[Entry] = field(default_factory=list)
+
+
+class _Clock:
+    def __init__(self) -> None:
+        self.began = time.perf_counter()
+
+    def seconds(self) -> float:
+        return time.perf_counter() - self.began
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        seconds = self.seconds()
+        yield
+        self.began = time.perf_counter() - seconds
+
+
+def train(run: Run, settings: Settings) -> Result:
+    """Run passes until a rule says stop. After Ctrl-C, return the best weights so far."""
+    loop = _Loop(run, settings)
+    try:
+        stop = None
+        while stop is None:
+            stop = loop.make_pass()
+        result = loop.final_result()
+    except KeyboardInterrupt:
+        stop, result = "interrupt", Result(loop.best or run.weights())
+    result.stop, result.history = stop, loop.history
+    return result
+
+
+class _Loop:
+    def __init__(self, run: Run, settings: Settings) -> None:
+        self.run, self.settings, self.clock = run, settings, _Clock()
+        self.history: list[Entry] = []
+        self.measured: Result | None = None  # of the latest pass
+        self.best: Weights | None = None  # on the development data
+        self.best_score, self.best_pass = -math.inf, 0
+        self.threshold = run.problem.tol  # the estimated gap that is worth a full pass
+
+    def make_pass(self) -> Stop | None:
+        run, settings, self.measured = self.run, self.settings, None
+        is_late = any(self.clock.seconds() >= settings.max_time for _ in run.run_pass())
+        is_solved = not is_late and self._is_certified()
+        entry = {
+            "pass": len(self.history) + 1,
+            "seconds": self.clock.seconds(),
+            "training_loss": run.training_loss,
+            "estimated_gap": None if is_late else run.estimated_gap(),
+        }
+        with self.clock.paused():
+            if settings.monitor and not self.measured:
+                self.measured = self._measure(run.weights())
+            entry |= _figures(self.measured) | {"dev_score": self._score(entry["pass"])}
+            self.history.append(entry)
+            answers = [callback(entry) for callback in settings.callbacks]
+        reasons: dict[Stop, bool] = {
+            "tol": is_solved,
+            "finished": run.finished,
+            "callback": any(answers),
+            "patience": bool(self.best) and entry["pass"] - self.best_pass >= settings.patience,
+            "max_time": is_late,
+            "max_iter": entry["pass"] >= settings.max_iter,
+        }
+        return next((reason for reason, holds in reasons.items() if holds), None)
+
+    def _is_certified(self) -> bool:
+        estimate, tol = self.run.estimated_gap(), self.run.problem.tol
+        if estimate is None or estimate > self.threshold:
+            return False
+        self.measured = self._measure(self.run.weights())
+        gap = self.measured.gap
+        if gap is not None and gap > tol:
+            self.threshold = estimate * math.sqrt(tol / gap)
+        return gap is None or gap <= tol
+
+    def _measure(self, weights: Weights) -> Result:
+        (objective, quality), dual = self.run.problem.primal(weights), self.run.dual()
+        if dual is None or quality == HEURISTIC:
+            return Result(weights, objective, None, quality)
+        gap = max(1 - dual / objective, 0.0) if objective > 0 else 0.0
+        return Result(weights, objective, gap, quality)
+
+    def _score(self, n_passes: int) -> float | None:
+        if self.settings.dev_score is None:
+            return None
+        weights = self.run.weights()
+        score = self.settings.dev_score(weights)
+        if score > self.best_score:
+            self.best_score, self.best_pass = score, n_passes
+        if score == self.best_score:  # of equals, the later is nearer the optimum
+            self.best = Weights.of(weights.values)
+        return score
+
+    def final_result(self) -> Result:
+        if self.best and self.history[-1]["dev_score"] < self.best_score:
+            return self._measure(self.best)
+        result = self.measured or self._measure(self.run.weights())
+        self.history[-1].update(_figures(result))
+        return result
+
+
+def _figures(result: Result | None) -> Entry:
+    return {"objective": result and result.objective, "duality_gap": result and result.gap}

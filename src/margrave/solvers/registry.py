@@ -1,0 +1,22 @@
+"""Find a solver by its name."""
+
+from typing import Any
+
+from margrave._core import checks
+from margrave.solvers.base import SLACKS, Solver
+from margrave.solvers.dcd import DCD
+from margrave.solvers.perceptron import MarginPerceptron, Perceptron
+
+SOLVERS: dict[str, type[Solver]] = {cls.name: cls for cls in (Perceptron, MarginPerceptron, DCD)}
+
+
+def resolve(solver: Any, slack: Any) -> tuple[Solver, str]:
+    """Return the solver and the slack that an estimator's parameters ask for."""
+    if not isinstance(solver, Solver):
+        solver = SOLVERS[checks.one_of("solver", solver, SOLVERS)]()
+    if checks.one_of("slack", slack, ("auto", *SLACKS)) == "auto":
+        return solver, solver.slacks[-1]
+    if slack not in solver.slacks:
+        able = ", ".join(name for name, cls in SOLVERS.items() if slack in cls.slacks)
+        raise ValueError(f"solver {solver.name!r} cannot train {slack} slack; these can: {able}")
+    return solver, slack

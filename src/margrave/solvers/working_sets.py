@@ -1,0 +1,306 @@
+"""Store each example's cached outputs with their dual variables.
+
+An example's *block* lists the parts in which any of its outputs differs from the truth, and holds
+each output as a row of amounts over them. It also holds the Gram matrix of those differences, so
+that its duals can be optimised without touching the weights. Blocks lie in one arena; a block that
+gains an output is written anew at the arena's end.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from margrave._core.arrays import Float64s, Int32s, Int64s
+from margrave._core.buffers import Floats, Ints, resize
+from margrave._core.contract import Features, Workspace
+from margrave._core.jit import helper, inline, kernel
+from margrave._core.records import Record, fresh
+from margrave._core.simd import dot, span
+from margrave._core.weights import Vectors, vector_at
+
+_MOST_OUTPUTS = 40
+_N_COLUMNS = 4  # of one number an output, in a block
+
+
+class Block(NamedTuple):
+    duals: Float64s
+    losses: Float64s
+    idle: Float64s  # visits since the output's dual was last positive
+    signatures: Float64s  # equal for equal outputs
+    gram: Float64s  # outputs × outputs
+    parts: Float64s
+    amounts: Float64s  # outputs × parts
+
+
+class WorkingSets(Record):
+    starts: Int64s  # of each block in the arena
+    n_outputs: Int32s
+    n_parts: Int32s
+    budget: int  # in numbers
+    patience: int  # idle visits after which an output is dropped
+    most_outputs: int = _MOST_OUTPUTS  # in a block; lowered to meet the budget
+    arena: Floats = fresh(Floats)
+    keys: Ints = fresh(Ints)  # a small hash table, for one block's parts or weight indices
+    values: Floats = fresh(Floats)
+
+    @classmethod
+    def empty(cls, n_examples: int, budget_bytes: float, patience: int) -> "WorkingSets":
+        return cls(
+            starts=np.zeros(n_examples, np.int64),
+            n_outputs=np.zeros(n_examples, np.int32),
+            n_parts=np.zeros(n_examples, np.int32),
+            budget=int(budget_bytes / 8),
+            patience=patience,
+        )
+
+    def make_room(self, size: int) -> None:
+        """Close the gaps that rewritten blocks left, and leave the arena at most half full."""
+        _compact(self, np.argsort(self.starts))
+        if 2 * (self.arena.size + size) > len(self.arena.data):
+            self.arena.grow(2 * (self.arena.size + size))
+
+    def enforce_budget(self) -> None:
+        """Allow fewer outputs a block if the blocks are too large; they merge as they next grow."""
+        outputs, parts = self.n_outputs.astype(np.int64), self.n_parts
+        while self.most_outputs > 2:
+            allowed = np.minimum(outputs + 1, self.most_outputs)
+            if (allowed * (_N_COLUMNS + allowed + parts) + parts).sum() <= self.budget:
+                break
+            self.most_outputs -= 1
+
+
+@inline
+def _size_of(n_outputs: int, n_parts: int) -> int:
+    return n_outputs * (_N_COLUMNS + n_outputs + n_parts) + n_parts
+
+
+@inline
+def _block_at(arena: Float64s, at: int, n_outputs: int, n_parts: int) -> Block:
+    parts_at = at + n_outputs * (_N_COLUMNS + n_outputs)
+    return Block(
+        span(arena, at, n_outputs),
+        span(arena, at + n_outputs, n_outputs),
+        span(arena, at + 2 * n_outputs, n_outputs),
+        span(arena, at + 3 * n_outputs, n_outputs),
+        span(arena, at + _N_COLUMNS * n_outputs, n_outputs * n_outputs),
+        span(arena, parts_at, n_parts),
+        span(arena, parts_at + n_parts, n_outputs * n_parts),
+    )
+
+
+@inline
+def block_of(sets: WorkingSets, example: int) -> Block:
+    n_outputs, n_parts = np.int64(sets.n_outputs[example]), np.int64(sets.n_parts[example])
+    return _block_at(sets.arena.data, sets.starts[example], n_outputs, n_parts)
+
+
+@inline
+def row_of(block: Block, output: int) -> tuple[Float64s, Float64s]:
+    """Return an output's amounts, and its row of the Gram matrix."""
+    n_outputs, n_parts = len(block.duals), len(block.parts)
+    amounts = span(block.amounts, output * n_parts, n_parts)
+    return amounts, span(block.gram, output * n_outputs, n_outputs)
+
+
+@kernel
+def _compact(sets: WorkingSets, order: Int64s) -> None:
+    arena, end = sets.arena.data, 0
+    for example in order:
+        size = _size_of(sets.n_outputs[example], sets.n_parts[example])
+        source, target = span(arena, sets.starts[example], size), span(arena, end, size)
+        for k in range(size):
+            target[k] = source[k]
+        sets.starts[example] = end if size else 0
+        end += size
+    sets.arena.size = end
+
+
+@helper
+def expand_block(sets: WorkingSets, features: Features, example: int, work: Workspace) -> None:
+    """Put the feature vectors of a block's parts in ``work.vectors``."""
+    parts = block_of(sets, example).parts
+    ids = resize(work.ints, len(parts))
+    for k in range(len(parts)):
+        ids[k] = parts[k]
+    features.expand(example, work.ints, work.vectors)
+
+
+@helper
+def admit(sets: WorkingSets, features: Features, example: int, work: Workspace) -> int:
+    """Cache the output in ``work.difference`` with a dual of 0, unless the block has it already.
+
+    Return its place in the block (-1 for the truth), and leave the block expanded.
+    """
+    ids, amounts = work.difference.ids, work.difference.amounts.data
+    signature = work.loss
+    for k in range(ids.size):
+        signature += amounts[k] * _scatter(_scatter(ids.data[k] + 1, 2**31 - 1) ** 2, 2**31 - 1)
+    known, place = block_of(sets, example).signatures, -1
+    for output in range(len(known)):
+        if known[output] == signature:
+            place = output
+    is_new = place < 0 and (ids.size > 0 or work.loss > 0)
+    if is_new:
+        _rewrite(sets, example, work, signature)
+    expand_block(sets, features, example, work)
+    if is_new:
+        place = sets.n_outputs[example] - 1
+        _extend_gram(sets, block_of(sets, example), work.vectors, work.floats)
+    return place
+
+
+@inline
+def _scatter(key: int, mask: int) -> int:
+    return (key * -0x61C8864680B583EB) >> 32 & mask
+
+
+@inline
+def _clear_table(sets: WorkingSets, n_keys: int) -> tuple[Int64s, Float64s]:
+    size = 64
+    while size < 4 * n_keys:
+        size *= 2
+    keys, values = span(resize(sets.keys, size), 0, size), span(resize(sets.values, size), 0, size)
+    for slot in range(size):
+        keys[slot], values[slot] = -1, 0.0
+    return keys, values
+
+
+@inline
+def _slot_of(keys: Int64s, key: int) -> int:
+    mask = len(keys) - 1
+    slot = _scatter(key, mask)
+    while min(np.uint64(keys[np.uint64(slot)] ^ key), np.uint64(~keys[np.uint64(slot)])):
+        slot = (slot + 1) & mask  # one branch, rarely taken, for "neither this key nor empty"
+    return slot
+
+
+@helper
+def _thin(sets: WorkingSets, block: Block) -> int:
+    """Make room for an output: mark those to drop with a negative idle count; count the rest."""
+    n_kept = 0
+    for output in range(len(block.duals)):
+        if block.duals[output] == 0 and block.idle[output] >= sets.patience:
+            block.idle[output] = -1
+        n_kept += block.idle[output] >= 0
+    while n_kept >= sets.most_outputs:
+        lightest = _lightest(block)
+        block.idle[lightest] = -1
+        if block.duals[lightest] > 0:
+            _merge(block, lightest, _lightest(block))
+        n_kept -= 1
+    return n_kept
+
+
+@helper
+def _lightest(block: Block) -> int:
+    lightest = -1
+    for output in range(len(block.duals)):
+        if block.idle[output] >= 0 and (
+            lightest < 0 or block.duals[output] < block.duals[lightest]
+        ):
+            lightest = output
+    return lightest
+
+
+@helper
+def _merge(block: Block, source: int, target: int) -> None:
+    """Replace ``target`` by the dual-weighted mean of both outputs, which keeps the dual point."""
+    block.duals[target] += block.duals[source]
+    share, n_outputs = block.duals[source] / block.duals[target], len(block.duals)
+    block.losses[target] += share * (block.losses[source] - block.losses[target])
+    block.signatures[target] = np.nan
+    for pair in zip(row_of(block, source), row_of(block, target)):  # noqa: B905
+        for k in range(len(pair[0])):
+            pair[1][k] += share * (pair[0][k] - pair[1][k])
+    for row in range(0, n_outputs * n_outputs, n_outputs):
+        block.gram[row + target] += share * (block.gram[row + source] - block.gram[row + target])
+
+
+@helper
+def _rewrite(sets: WorkingSets, example: int, work: Workspace, signature: float) -> None:
+    """Copy a block to the arena's end, without idle outputs or unused parts, and with a new one."""
+    ids, n_kept = work.difference.ids, _thin(sets, block_of(sets, example))
+    most_parts = sets.n_parts[example] + ids.size
+    if sets.arena.size + _size_of(n_kept + 1, most_parts) > len(sets.arena.data):
+        sets.make_room(_size_of(n_kept + 1, most_parts))
+    old = block_of(sets, example)
+
+    # Number the parts that stay, then the new ones. The table holds each one's column + 1.
+    keys, columns = _clear_table(sets, most_parts)
+    sources, n_parts = resize(work.ints, most_parts), 0
+    for column in range(len(old.parts)):
+        is_used = False
+        for output in range(len(old.duals)):
+            is_used |= (old.idle[output] >= 0) & (row_of(old, output)[0][column] != 0)
+        if is_used:
+            slot = _slot_of(keys, np.int64(old.parts[column]))
+            keys[slot], columns[slot], sources[n_parts] = old.parts[column], n_parts + 1, column
+            n_parts += 1
+    n_old_parts = n_parts
+    for part in span(ids.data, 0, ids.size):
+        slot = _slot_of(keys, part)
+        if keys[slot] < 0:
+            n_parts += 1
+            keys[slot], columns[slot] = part, n_parts
+
+    at = sets.arena.size
+    sets.arena.size += _size_of(n_kept + 1, n_parts)
+    sets.starts[example], sets.n_outputs[example], sets.n_parts[example] = at, n_kept + 1, n_parts
+    new = block_of(sets, example)
+    _copy_kept(old, new, span(sources, 0, n_old_parts))
+    new.duals[n_kept], new.idle[n_kept] = 0.0, 0.0
+    new.losses[n_kept], new.signatures[n_kept] = work.loss, signature
+    for k in range(ids.size):
+        column = np.int64(columns[_slot_of(keys, ids.data[k])]) - 1
+        new.parts[column] = ids.data[k]
+        row_of(new, n_kept)[0][column] = work.difference.amounts.data[k]
+
+
+@inline
+def _copy_kept(old: Block, new: Block, sources: Int64s) -> None:
+    for k in range(len(new.amounts)):
+        new.amounts[k] = 0.0
+    for column in range(len(sources)):
+        new.parts[column] = old.parts[sources[column]]
+    kept = 0
+    for output in range(len(old.duals)):
+        if old.idle[output] < 0:
+            continue
+        new.duals[kept], new.losses[kept] = old.duals[output], old.losses[output]
+        new.idle[kept], new.signatures[kept] = old.idle[output], old.signatures[output]
+        (old_amounts, old_gram), (amounts, gram) = row_of(old, output), row_of(new, kept)
+        for column in range(len(sources)):
+            amounts[column] = old_amounts[np.uint64(sources[column])]
+        n_copied = 0
+        for other in range(len(old.duals)):
+            gram[n_copied] = old_gram[other]
+            n_copied += old.idle[other] >= 0
+        kept += 1
+
+
+@helper
+def _extend_gram(sets: WorkingSets, block: Block, vectors: Vectors, scratch: Floats) -> None:
+    """Multiply the last output's difference with every output's, by way of the parts' vectors."""
+    last, n_parts = len(block.duals) - 1, len(block.parts)
+    amounts, gram = row_of(block, last)
+    n_keys = 0
+    for part in range(n_parts):
+        n_keys += len(vector_at(vectors, part)[0]) if amounts[part] != 0 else 0
+    keys, totals = _clear_table(sets, n_keys)
+    for part in range(n_parts):
+        if amounts[part] != 0:
+            indices, values = vector_at(vectors, part)
+            for k in range(len(indices)):
+                slot = np.uint64(_slot_of(keys, indices[k]))
+                keys[slot] = indices[k]
+                totals[slot] += amounts[part] * values[k]
+    overlaps = resize(scratch, n_parts)
+    for part in range(n_parts):
+        indices, values = vector_at(vectors, part)
+        overlap = 0.0
+        for k in range(len(indices)):
+            overlap += values[k] * totals[np.uint64(_slot_of(keys, indices[k]))]
+        overlaps[part] = overlap
+    for output in range(last + 1):
+        other_amounts, other_gram = row_of(block, output)
+        gram[output] = other_gram[last] = dot(other_amounts, overlaps)

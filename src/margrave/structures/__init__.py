@@ -1,0 +1,1 @@
+"""Decoders, which find the best output for given part scores."""

@@ -1,0 +1,151 @@
+"""Linear chains, decoded by Viterbi's algorithm.
+
+With T tokens and L labels, the parts are, in order: T × L labels on tokens, L first labels, L last
+labels, and L × L label pairs (from × to), either once for all edges or once for each of the T − 1.
+"""
+
+import numpy as np
+
+from margrave._core.arrays import Float64s, Int32s
+from margrave._core.buffers import resize, resize_parts
+from margrave._core.contract import Structure, Workspace
+from margrave._core.jit import compiled, helper, inline
+from margrave._core.records import Record
+from margrave._core.simd import LANES, load, maximum, padded, span, splat, store
+
+
+class Moves(Record):
+    """What is added to a path for its first label, each label pair and its last label.
+
+    Minus infinity forbids a move. Each array has a spare vector at its end.
+    """
+
+    n_labels: int
+    first: Float64s
+    pairs: Float64s
+    last: Float64s
+
+    @classmethod
+    def allowing(cls, first: np.ndarray, pairs: np.ndarray, last: np.ndarray) -> "Moves":
+        def penalties(allowed: np.ndarray) -> Float64s:
+            return np.append(np.where(allowed, 0.0, -np.inf), np.zeros(LANES))
+
+        return cls(
+            n_labels=len(first),
+            first=penalties(first),
+            pairs=penalties(pairs),
+            last=penalties(last),
+        )
+
+    @classmethod
+    def free(cls, n_labels: int) -> "Moves":
+        anywhere = np.ones(n_labels, bool)
+        return cls.allowing(anywhere, np.ones((n_labels, n_labels), bool), anywhere)
+
+
+class Chain(Structure):
+    moves: Moves
+    pairs_per_edge: bool = False
+
+    @compiled
+    def decode(self, example: int, work: Workspace) -> None:
+        n_tokens = self.starts[example + 1] - self.starts[example]
+        labels = resize(work.labels, n_tokens)
+        if n_tokens:
+            _viterbi(self, n_tokens, work, labels)
+        self.encode(example, work)
+
+    @compiled
+    def encode(self, example: int, work: Workspace) -> None:
+        n_tokens, n_labels, labels = work.labels.size, self.moves.n_labels, work.labels.data
+        ids, amounts = resize_parts(work.output, 2 * n_tokens + 1 if n_tokens else 0)
+        if n_tokens == 0:
+            return
+        for token in range(n_tokens):
+            ids[token] = token * n_labels + labels[token]
+        ids[n_tokens] = n_tokens * n_labels + labels[0]
+        ids[n_tokens + 1] = (n_tokens + 1) * n_labels + labels[n_tokens - 1]
+        pairs, edges = (n_tokens + 2) * n_labels, span(ids, n_tokens + 2, n_tokens - 1)
+        stride = n_labels * n_labels if self.pairs_per_edge else 0
+        for edge in range(n_tokens - 1):
+            edges[edge] = pairs + edge * stride + labels[edge] * n_labels + labels[edge + 1]
+        for k in range(work.output.ids.size):
+            amounts[k] = 1.0
+
+
+@helper
+def _viterbi(chain: Chain, n_tokens: int, work: Workspace, labels: Int32s) -> None:
+    moves, scores = chain.moves, work.scores.data
+    n_labels, width = moves.n_labels, padded(moves.n_labels)
+    ends, pairs_at = n_tokens * n_labels, (n_tokens + 2) * n_labels
+    stride = n_labels * n_labels if chain.pairs_per_edge else 0
+    # Rows are padded to whole vectors. The extra lanes hold rubbish, and are never read back.
+    scratch = resize(work.floats, (n_labels + n_tokens) * width)
+    pairs = span(scratch, 0, n_labels * width)
+    forward = span(scratch, n_labels * width, n_tokens * width)
+
+    for to in range(0, n_labels, LANES):
+        store(forward, to, load(scores, to) + load(scores, ends + to) + load(moves.first, to))
+    for token in range(1, n_tokens):
+        if token == 1 or stride:
+            _mask_pairs(scores, pairs_at + (token - 1) * stride, moves, pairs)
+        before = span(forward, (token - 1) * width, n_labels)
+        _advance(before, pairs, scores, token * n_labels, span(forward, token * width, width))
+
+    # No back-pointers: one argmax a token on the way back is cheaper than one a label going out.
+    final = span(forward, (n_tokens - 1) * width, n_labels)
+    for label in range(n_labels):
+        final[label] += moves.last[label]
+    label = _best_source(final, span(scores, ends + n_labels, n_labels), 1)
+    labels[n_tokens - 1] = label
+    for token in range(n_tokens - 2, -1, -1):
+        if stride:
+            _mask_pairs(scores, pairs_at + token * stride, moves, pairs)
+        column = span(pairs, label, len(pairs) - label)
+        label = _best_source(span(forward, token * width, n_labels), column, width)
+        labels[token] = label
+
+
+@inline
+def _mask_pairs(scores: Float64s, at: int, moves: Moves, pairs: Float64s) -> None:
+    n_labels, penalties = moves.n_labels, moves.pairs
+    for source in range(n_labels):
+        for to in range(0, n_labels, LANES):
+            pair = source * n_labels + to
+            masked = load(scores, at + pair) + load(penalties, pair)
+            store(pairs, source * padded(n_labels) + to, masked)
+
+
+@inline
+def _advance(before: Float64s, pairs: Float64s, scores: Float64s, at: int, after: Float64s) -> None:
+    """Extend the best paths by one token, four vectors of target labels at a time."""
+    width = len(after)
+    for to in range(0, width, 4 * LANES):
+        left = width - to
+        a = b = c = d = splat(-np.inf)
+        for source in range(len(before)):
+            path, row = splat(before[source]), source * width + to
+            a = maximum(path + load(pairs, row), a)
+            if left > LANES:
+                b = maximum(path + load(pairs, row + LANES), b)
+            if left > 2 * LANES:
+                c = maximum(path + load(pairs, row + 2 * LANES), c)
+            if left > 3 * LANES:
+                d = maximum(path + load(pairs, row + 3 * LANES), d)
+        store(after, to, a + load(scores, at + to))
+        if left > LANES:
+            store(after, to + LANES, b + load(scores, at + to + LANES))
+        if left > 2 * LANES:
+            store(after, to + 2 * LANES, c + load(scores, at + to + 2 * LANES))
+        if left > 3 * LANES:
+            store(after, to + 3 * LANES, d + load(scores, at + to + 3 * LANES))
+
+
+@inline
+def _best_source(paths: Float64s, column: Float64s, stride: int) -> int:
+    best, best_score = 0, -np.inf
+    for source in range(len(paths)):
+        score = paths[source] + column[np.uint64(source * stride)]
+        if score > best_score:
+            best, best_score = source, score
+    return best
