@@ -1,0 +1,77 @@
+"""The list of commands, and the one place where exceptions become messages."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from margrave.cli import demo, model_commands, output, train
+from margrave.cli.options import flatten_groups
+from margrave.cli.tasks import TASKS
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run the command line on `args`, by default the program's own, and exit."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: output.note(f"warning: {message}")
+        try:
+            build_app()(args, prog_name="margrave")
+        except (ValueError, TypeError, OSError, MemoryError) as error:
+            if os.environ.get("MARGRAVE_TRACEBACK"):
+                raise
+            output.note(f"error: {_explain(error)}")
+            sys.exit(1)
+
+
+def build_app() -> typer.Typer:
+    """Return the tree of commands."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    for command in (
+        demo.demo,
+        model_commands.predict,
+        model_commands.evaluate,
+        model_commands.inspect,
+    ):
+        app.command()(flatten_groups(command))
+    trainers = typer.Typer(no_args_is_help=True, help="Train a model on a labelled file.")
+    for task in TASKS:
+        trainers.command(task.name, help=task.__doc__)(flatten_groups(train.command_for(task)))
+    app.add_typer(trainers, name="train")
+    return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        output.write(f"margrave {version('margrave')}\n")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
+    """Max-margin structured prediction. Start with `margrave demo`."""
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}".strip()
+    return str(error)

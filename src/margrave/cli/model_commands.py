@@ -1,0 +1,117 @@
+"""The commands that use a saved model: ``predict``, ``evaluate`` and ``inspect``."""
+
+import json
+import os
+from typing import Annotated, Any
+
+import typer
+
+import margrave as mg
+from margrave.cli import output
+from margrave.cli.options import Reading, option
+from margrave.cli.output import Grid, Number
+from margrave.cli.tasks import task_of
+
+ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
+DataPath = Annotated[str, typer.Argument(metavar="FILE", help="The data; - for standard input.")]
+AsJson = Annotated[bool, option("--json", help="Print one JSON object in place of tables.")]
+Jobs = Annotated[int | None, option("--jobs", metavar="N", help="Threads; -1 for one a core.")]
+
+
+def predict(
+    *,
+    model_path: ModelPath,
+    file: DataPath,
+    output_path: Annotated[
+        str, option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
+    ] = "-",
+    reading: Reading,
+    jobs: Jobs = None,
+) -> None:
+    """Write a file back with a model's predictions.
+
+    The file may have its labels or not.
+    """
+    output.check_output(output_path, [model_path, file])
+    model = _load(model_path, jobs)
+    output.write(task_of(model).predict(model, file, reading), output_path)
+
+
+def evaluate(
+    *,
+    model_path: ModelPath,
+    file: DataPath,
+    as_json: AsJson = False,
+    reading: Reading,
+    jobs: Jobs = None,
+) -> None:
+    """Score a model on a labelled file."""
+    model = _load(model_path, jobs)
+    task = task_of(model)
+    scores = task.evaluate(model, file, reading)
+    if as_json:
+        output.write_json(scores)
+    else:
+        output.write_grids(task.tabulate(scores))
+
+
+def inspect(
+    model_path: ModelPath,
+    top: Annotated[
+        int, typer.Option(metavar="N", min=0, help="How many of the strongest weights to show.")
+    ] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """Show a model's settings, sizes and strongest weights."""
+    model = mg.load(model_path)
+    task = task_of(model)
+    facts = {
+        "task": task.name,
+        "file_bytes": os.path.getsize(model_path),
+        "n_features": model.n_features_,
+        "n_labels": len(model.classes_),
+        "labels": list(model.classes_),
+        **task.describe(model),
+        "n_iter": model.n_iter_,
+        "objective": model.objective_,
+        "duality_gap": model.duality_gap_,
+        "file_layout": getattr(model, "file_layout_", None),
+    }
+    facts, settings, weights = _plain(
+        [facts, model.get_params(deep=False), model.strongest_weights(top)]
+    )
+    if as_json:
+        keys = ("feature", "label", "weight")
+        strongest = [dict(zip(keys, row, strict=True)) for row in weights]
+        output.write_json(facts | {"settings": settings, "strongest_weights": strongest})
+        return
+    rows = [[feature, label, Number(f"{weight:+.4f}")] for feature, label, weight in weights]
+    output.write_grids(
+        [
+            Grid(["Model", ""], [[name, _show(value)] for name, value in facts.items()]),
+            Grid(["Setting", ""], [[name, _show(value)] for name, value in settings.items()]),
+            Grid(["Feature", "Label", "Weight"], rows),
+        ]
+    )
+
+
+def _load(path: str, jobs: int | None) -> Any:
+    model = mg.load(path)
+    return model if jobs is None else model.set_params(n_jobs=jobs)
+
+
+def _plain(value: Any) -> Any:
+    """Return `value` in JSON's types: arrays as lists, and other objects as their repr."""
+
+    def convert(item: Any) -> Any:
+        return item.tolist() if hasattr(item, "tolist") else repr(item)
+
+    return json.loads(json.dumps(value, default=convert), parse_constant=str)
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{name}: {item!r}" for name, item in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

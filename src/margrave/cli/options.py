@@ -1,0 +1,123 @@
+"""Groups of options that several commands share, each declared once as a dataclass."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields, is_dataclass
+from functools import wraps
+from typing import Annotated, Any
+
+from typer import Option
+
+import margrave as mg
+from margrave.formats.table import Column
+
+
+def option(*flags: str, metavar: str | None = None, help: str) -> Any:
+    """Return a Typer option whose default, if it has one, is told in its help."""
+    return Option(*flags, metavar=metavar, help=help, show_default=False)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a data file. None leaves the choice to the file or the model."""
+
+    label_column: Annotated[
+        str | None,
+        option(metavar="N_OR_NAME", help="The column of the labels, counted from 0."),
+    ] = None
+    columns: Annotated[
+        str | None, option(metavar="LIST", help="The input columns, such as 0,1 or FORM,LEMMA.")
+    ] = None
+    format: Annotated[
+        str | None, option(metavar="NAME", help="The file's format, if not the one detected.")
+    ] = None
+    encoding: Annotated[
+        str | None, option(metavar="NAME", help="The file's encoding, if not the one detected.")
+    ] = None
+
+    @property
+    def label(self) -> Column | None:
+        """The label's column, as a number or a name."""
+        return None if self.label_column is None else _column(self.label_column)
+
+    @property
+    def inputs(self) -> list[Column] | None:
+        """The input columns, as numbers or names."""
+        return None if self.columns is None else list(map(_column, self.columns.split(",")))
+
+
+@dataclass(frozen=True)
+class Solving:
+    """How to train, under the estimators' names. None leaves the estimator's default."""
+
+    solver: Annotated[
+        str | None, option(metavar="NAME", help="dcd, perceptron or margin-perceptron.")
+    ] = None
+    C: Annotated[
+        float | None, option("-C", metavar="X", help="The cost of slack; less regularises more.")
+    ] = None
+    slack: Annotated[str | None, option(metavar="NAME", help="squared or linear.")] = None
+    tol: Annotated[float | None, option(metavar="X", help="Stop at this relative duality gap.")] = (
+        None
+    )
+    max_iter: Annotated[
+        int | None, option(metavar="N", help="Stop after this many passes over the data.")
+    ] = None
+    max_time: Annotated[
+        float | None, option(metavar="SECONDS", help="Stop after this much training.")
+    ] = None
+    patience: Annotated[
+        int | None, option(metavar="N", help="Stop after this many passes with no gain on --dev.")
+    ] = None
+    n_jobs: Annotated[
+        int | None, option("--jobs", metavar="N", help="Threads; -1 for one a core.")
+    ] = None
+    random_state: Annotated[
+        int | None, option("--seed", metavar="N", help="Seed for the order of the examples.")
+    ] = None
+    rate: Annotated[float | None, option(metavar="X", help="A perceptron's step size.")] = None
+    average: Annotated[
+        bool | None, option("--average/--no-average", help="Average a perceptron's weights.")
+    ] = None
+
+    def parameters(self) -> dict[str, Any]:
+        """Return the estimator's parameters that the user gave."""
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        if own := {name: given.pop(name) for name in ("rate", "average") if name in given}:
+            perceptrons = {
+                "perceptron": mg.solvers.Perceptron,
+                "margin-perceptron": mg.solvers.MarginPerceptron,
+            }
+            if self.solver not in perceptrons:
+                raise ValueError(f"--rate and --average need --solver {' or '.join(perceptrons)}")
+            given["solver"] = perceptrons[self.solver](**own)
+        return given
+
+
+def flatten_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of `command`'s dataclass parameters as options of their own."""
+    groups: dict[str, Any] = {}
+    flat: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            flat += inspect.signature(groups[name]).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values)
+
+    flat = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run
+
+
+def _column(text: str) -> Column:
+    text = text.strip()
+    return int(text) if re.fullmatch(r"-?[0-9]+", text) else text

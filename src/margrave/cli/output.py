@@ -1,0 +1,102 @@
+"""Everything the commands print or write: results to standard output, the rest to standard error.
+
+Text from users' files reaches a terminal only through `printable`.
+"""
+
+import gzip
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from margrave._core.files import atomic_write, check_writable
+
+# Control characters, line separators, marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Grid(NamedTuple):
+    """A table to show. Columns of numbers, or of `Number`, are aligned on the right."""
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+class Number(str):
+    """A number that is already formatted."""
+
+
+def percent(fraction: float) -> Number:
+    """Return a fraction as a percentage, without the sign."""
+    return Number(f"{100 * fraction:.2f}")
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Return `text` with escapes for what a terminal would act on, except those in `keep`."""
+    return _UNSAFE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
+def note(message: str) -> None:
+    """Tell the user something that is not a result, in one line."""
+    print(printable(re.sub(r"\n\s*", " ", message)), file=sys.stderr, flush=True)
+
+
+def check_output(path: str, sources: Iterable[str | None]) -> None:
+    """Raise now, before any work, if `path` cannot be written or would replace a source."""
+    if path == "-":
+        return
+    for source in filter(None, sources):
+        if os.path.isfile(path) and os.path.isfile(source) and os.path.samefile(path, source):
+            raise ValueError(f"the output would replace {source}; choose another name")
+    try:
+        check_writable(path)
+    except OSError as error:
+        raise ValueError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write(text: str, path: str = "-") -> None:
+    """Write a result as UTF-8, whatever the locale; ``"-"`` is standard output."""
+    if path != "-":
+        with atomic_write(path) as file:
+            data = text.encode()
+            file.write(gzip.compress(data, mtime=0) if path.endswith(".gz") else data)
+        return
+    if sys.stdout.isatty():
+        text = printable(text, keep="\t\n")
+    sys.stdout.flush()
+    # Unbuffered output may take only a part at a time.
+    remaining = memoryview(text.encode())
+    while remaining:
+        remaining = remaining[sys.stdout.buffer.write(remaining) :]
+    sys.stdout.buffer.flush()
+
+
+def write_json(result: dict[str, Any]) -> None:
+    """Write one JSON object to standard output."""
+    write(json.dumps(result, indent=2) + "\n")
+
+
+def write_grids(grids: Iterable[Grid]) -> None:
+    """Write tables to standard output, a blank line between them."""
+    write("\n".join(map(_render, grids)))
+
+
+def _render(grid: Grid) -> str:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, heading in enumerate(grid.headings):
+        numeric = all(isinstance(row[position], int | Number) for row in grid.rows)
+        table.add_column(Text(heading), justify="right" if numeric else "left", overflow="fold")
+    for row in grid.rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    # In a file or a pipe, a row stays on one line.
+    console = Console(color_system=None, width=None if sys.stdout.isatty() else 10_000)
+    with console.capture() as capture:
+        console.print(table)
+    return "".join(line.rstrip(" ") + "\n" for line in capture.get().split("\n")[:-1])

@@ -1,0 +1,17 @@
+"""The kinds of model that the commands handle. To add one, subclass `Task` and list it here."""
+
+from typing import Any
+
+from margrave.cli.tasks.base import Task
+from margrave.cli.tasks.tagger import Tagger
+
+TASKS: tuple[type[Task], ...] = (Tagger,)
+
+
+def task_of(model: Any) -> Task:
+    """Return the task that handles a loaded model."""
+    kind = type(model).__name__
+    for task in TASKS:
+        if task.estimator == kind:
+            return task()
+    raise ValueError(f"a {kind} can be used only from Python")

@@ -1,0 +1,80 @@
+"""The ``train`` command, which is the same for every task."""
+
+import time
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import margrave as mg
+from margrave.cli import output
+from margrave.cli.options import Reading, Solving, option
+from margrave.cli.tasks.base import Task
+from margrave.formats.text import display_name
+
+_INTERRUPTED = 130  # what shells report after Ctrl-C
+
+
+def command_for(task_type: type[Task]) -> Callable[..., None]:
+    """Return ``margrave train NAME`` for one task."""
+
+    def train(
+        *,
+        file: Annotated[
+            str, typer.Argument(metavar="FILE", help="The labelled data; - for standard input.")
+        ],
+        model_path: Annotated[
+            str, option("-o", "--output", metavar="MODEL", help="Where to save the model.")
+        ],
+        dev: Annotated[
+            str | None, option(metavar="FILE", help="Held-out data, scored after each pass.")
+        ] = None,
+        task: Task,
+        reading: Reading,
+        solving: Solving,
+        quiet: Annotated[bool, option("-q", "--quiet", help="Show no progress.")] = False,
+    ) -> None:
+        if model_path == "-":
+            raise ValueError("a model cannot go to standard output; give -o a file name")
+        output.check_output(model_path, [file, dev, *task.sources()])
+        report: Callable[[str], None] = (lambda _: None) if quiet else output.note
+
+        training, *held_out = task.read_training(file, reading, dev)
+        parameters = solving.parameters() | task.parameters()
+        model = getattr(mg, task.estimator)(**parameters, verbose=int(not quiet))
+        report(f"Read {display_name(file)}: {training.summary}")
+        dev_data = {"X_dev": held_out[0].X, "y_dev": held_out[0].y} if held_out else {}
+
+        start = time.perf_counter()
+        try:
+            model.fit(training.X, training.y, **dev_data)
+            _save(model, training.layout, model_path)
+        except KeyboardInterrupt:
+            _rescue(model, training.layout, model_path)
+            raise typer.Exit(_INTERRUPTED) from None
+        gap = "" if model.duality_gap_ is None else f", duality gap {model.duality_gap_:.2%}"
+        seconds = time.perf_counter() - start
+        report(f"Saved {model_path}: {model.n_iter_} passes in {seconds:.1f} s{gap}")
+
+    train.__annotations__["task"] = task_type  # its fields become this command's own options
+    return train
+
+
+def _save(model: Any, layout: dict[str, Any], path: str) -> None:
+    model.file_layout_ = layout
+    model.save(path)
+
+
+def _rescue(model: Any, layout: dict[str, Any], model_path: str) -> None:
+    """Keep an interrupted model under a new name, so that no finished one is lost to it."""
+    if not hasattr(model, "classes_"):
+        output.note("Interrupted before training began; nothing was saved")
+        return
+    wanted = Path(model_path)
+    marks = (f"interrupted-{n}" if n > 1 else "interrupted" for n in count(1))
+    paths = (wanted.with_name(f"{wanted.stem}.{mark}{wanted.suffix}") for mark in marks)
+    path = str(next(path for path in paths if not path.exists()))
+    _save(model, layout, path)
+    output.note(f"Interrupted; the best model so far is saved as {path}")

@@ -1,0 +1,99 @@
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import margrave as mg
+
+COMMAND = [sys.executable, "-m", "margrave"]
+COMPILING = "(.*compiling.*\n)?"  # the notice of a first run
+
+
+@pytest.mark.parametrize("args", ["--help", "--version", "train tagger --help"])
+def test_help_imports_nothing_heavy(args):
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], *args.split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = set(re.findall(r"\| +(\w+)", done.stderr))
+    assert "typer" in imported
+    assert imported.isdisjoint({"numba", "numpy", "scipy", "sklearn"})
+    assert "margrave" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("command", "stdin", "message"),
+    [
+        ("train tagger missing.txt -o m", "", "missing.txt: No such file"),
+        ("train tagger missing.txt -o nowhere/m", "", "cannot write nowhere/m"),
+        ("train tagger ner-train.txt -o .", "", "cannot write"),
+        ("train tagger ner-train.txt -o ./ner-train.txt", "", "would replace ner-train.txt"),
+        ("train tagger ner-train.txt -o -", "", "standard output"),
+        ("train tagger - -o m", "", "standard input holds no tokens"),
+        ("train tagger - -o m", "a O\nb\nc O\n", "standard input, line 2"),
+        ("train tagger - -o m", "B-PER Ada\nO left\nO early\n", "--label-column 0"),
+        ("train tagger ner-train.txt -o m --dev -", "a b O\n", "has 3 columns"),
+        ("train tagger ner-train.txt -o m --solver guess", "", "perceptron"),
+        ("train tagger ner-train.txt -o m -C -1", "", "C"),
+        ("train tagger ner-train.txt -o m --rate 2", "", "need --solver perceptron"),
+        ("train tagger ner-train.txt -o m --template -", "U0:%x[0\n", "line 1"),
+        ("predict ner-train.txt ner.margrave", "", "ner-train.txt"),
+        ("predict ner.margrave ner.margrave", "", "ner.margrave"),
+        ("predict ner.margrave ner-test.txt -o ner.margrave", "", "would replace"),
+        ("evaluate ner.margrave -", "Ada\nleft\n", "labels are needed"),
+    ],
+)
+def test_a_mistake_gives_one_line(run, ner, command, stdin, message):
+    result = run(command + (" -q" if command.startswith("train") else ""), stdin, status=1)
+    assert result.out == ""
+    assert re.fullmatch(f"{COMPILING}error: .*{re.escape(message)}.*\n", result.err)
+    assert not Path("m").exists()
+
+
+def test_a_warning_is_one_line(run, ner):
+    Path("latin.txt").write_bytes("Málaga\n".encode("latin-1"))
+    result = run("predict ner.margrave latin.txt")
+    assert re.fullmatch(f"{COMPILING}warning: latin.txt is not UTF-8.*\n{COMPILING}", result.err)
+    assert result.out.startswith("Málaga\t")
+
+
+def test_a_closed_pipe_is_quiet(run, ner):
+    Path("long.txt").write_text("word\n\n" * 50_000)
+    command = [*COMMAND, "predict", "ner.margrave", "long.txt"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"word\t")
+        process.stdout.close()
+        assert all(b"compiling" in line for line in process.stderr)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_keeps_both_models(run, ner):
+    earlier = Path("ner.margrave").read_bytes()
+    Path("ner.interrupted.margrave").write_text("from another day")
+    # Contradictory labels, so that the perceptron never finishes.
+    Path("endless.txt").write_text("a X\n\na Y\n\nb Z\n\n" * 200)
+    args = "train tagger endless.txt -o ner.margrave --solver perceptron --max-iter 100000000"
+    with subprocess.Popen(
+        [*COMMAND, *args.split(), "--max-time", "120"],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        next(line for line in process.stderr if "pass" in line.lower())
+        process.send_signal(signal.SIGINT)
+        told = process.stderr.read()
+    assert process.returncode == 130
+    assert "saved as ner.interrupted-2.margrave" in told
+    assert mg.load("ner.interrupted-2.margrave").predict([["b"]]) == [["Z"]]
+    assert Path("ner.margrave").read_bytes() == earlier
+    assert Path("ner.interrupted.margrave").read_text() == "from another day"
+
+
+def test_the_demo_shows_the_chain_winning(run):
+    shown = run("demo").out
+    alone, chain = (
+        float(re.search(rf"^{reader} +[\d.]+ +([\d.]+)$", shown, re.MULTILINE)[1])
+        for reader in ("Digit by digit", "Chain")
+    )
+    assert chain > alone + 5 > 50
