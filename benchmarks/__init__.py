@@ -1,0 +1,1 @@
+"""Measurements that fill the manual's tables; docs/benchmarks.md says how to run and add them."""

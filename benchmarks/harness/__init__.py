@@ -1,0 +1,1 @@
+"""What every benchmark shares: finding sections, measuring, and writing tables into pages."""
