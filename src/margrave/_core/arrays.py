@@ -1,7 +1,7 @@
 """The one-dimensional arrays that kernels work on."""
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,11 @@ DTYPES: dict[Any, np.dtype[Any]] = {
     Float32s: np.dtype(np.float32),
     Float64s: np.dtype(np.float64),
 }
+
+# Casts for compiled code. An unsigned index skips the test for negative ones, and only unsigned
+# arithmetic may overflow: LLVM assumes that signed arithmetic never does.
+signed: Callable[[Any], int] = cast(Any, np.int64)
+unsigned: Callable[[Any], int] = cast(Any, np.uint64)
 
 _CACHE_LINE = 64
 

@@ -6,6 +6,7 @@ of its parts' scores. Solvers see an `Oracle` and nothing else.
 
 from margrave._core.arrays import Int64s
 from margrave._core.buffers import Floats, Ids, Ints, Parts
+from margrave._core.jit import compiled, inline
 from margrave._core.records import Record, fresh
 from margrave._core.weights import Vectors, Weights
 
@@ -24,10 +25,18 @@ class Workspace(Record):
     loss: float = 0.0  # of that output
     margin: float = 0.0  # by which the truth outscores it
     quality: int = EXACT  # the worst of the answers since it was last reset
+    upcoming: int = -1  # a hint: the example that will be scored next, if known
     vectors: Vectors = fresh(Vectors)
     tally: Floats = fresh(Floats)  # all zero between calls
     floats: Floats = fresh(Floats)  # free for any call to use
     ints: Ints = fresh(Ints)
+
+
+@inline
+def visit(examples: Int64s, position: int, work: Workspace) -> int:
+    """Return the example at this position, and hint at the one after it."""
+    work.upcoming = examples[position + 1] if position + 1 < len(examples) else -1
+    return examples[position]  # type: ignore[no-any-return]
 
 
 class Features(Record):
@@ -43,6 +52,10 @@ class Features(Record):
     def expand(self, example: int, parts: Ints, vectors: Vectors) -> None:
         """Write the feature vector of each of these parts."""
         raise NotImplementedError
+
+    @compiled
+    def prefetch(self, example: int) -> None:
+        """Start bringing an example's input into the cache, if that helps."""
 
 
 class Structure(Record):

@@ -70,7 +70,7 @@ def compiled(method: Function) -> Function:
     @functools.wraps(method)
     def run(record: Any, *arguments: Any) -> Any:
         # A kernel's first call also lands here; its later ones find the address and skip Python.
-        return _link(type(record), run)(record, *arguments)
+        return _link(record.__class__, run)(record, *arguments)
 
     return cast(Function, run)
 

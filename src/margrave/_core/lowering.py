@@ -47,7 +47,6 @@ class RecordTupleType(types.Type):  # type: ignore[misc]
         super().__init__(f"tuple[{item}]")
 
 
-@functools.cache
 def numba_type(annotation: Any) -> Any:
     """Translate the annotation of a field or of a kernel's argument."""
     if annotation in _SCALARS:
@@ -76,9 +75,12 @@ def _slot(builder: Any, record: Any, index: int, content: Any = _SLOT) -> Any:
     return builder.bitcast(builder.gep(record, [_SLOT(index)]), content.as_pointer())
 
 
+_type_of_class: Any = functools.cache(RecordType)
+
+
 @typeof_impl.register(Record)
 def _typeof(record: Record, context: Any) -> Any:
-    return numba_type(type(record))
+    return _type_of_class(type(record))
 
 
 @unbox(RecordType)

@@ -1,8 +1,6 @@
 """The oracle that features, a structure and a loss make together."""
 
-import numpy as np
-
-from margrave._core.arrays import Int32s
+from margrave._core.arrays import Int32s, unsigned
 from margrave._core.buffers import resize, resize_parts
 from margrave._core.contract import Features, Loss, Oracle, Structure, Workspace
 from margrave._core.jit import compiled, helper
@@ -59,7 +57,7 @@ def _tally(work: Workspace, sign: float) -> None:
     n_noted = work.difference.ids.size
     noted, _ = resize_parts(work.difference, n_noted + ids.size)
     for k, part in enumerate(span(ids.data, 0, ids.size)):
-        tally[np.uint64(part)] += sign * amounts[k]
+        tally[unsigned(part)] += sign * amounts[k]
         noted[n_noted + k] = part
 
 
@@ -70,7 +68,7 @@ def _collect_difference(work: Workspace) -> float:
     ids, amounts = work.difference.ids.data, work.difference.amounts.data
     n_costs, size, loss, score = work.costs.size, 0, 0.0, 0.0
     for part in span(ids, 0, work.difference.ids.size):
-        amount = tally[np.uint64(part)]
+        amount = tally[unsigned(part)]
         if amount != 0:
             tally[part] = 0.0
             ids[size], amounts[size] = part, amount

@@ -6,12 +6,11 @@ These are plain LLVM vector types, which it lowers to AVX-512, AVX2 or NEON as t
 import operator
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from margrave._core.arrays import Float64s
+from margrave._core.arrays import Float64s, unsigned
 from margrave._core.jit import inline, intrinsic
 from margrave._core.lowering import view
 
@@ -118,10 +117,8 @@ def span(typing: Any, array: Any, at: Any, length: Any) -> Any:
     """Return ``array[at : at + length]`` without the cost of clipping a slice."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        whole, first, count = (
-            context.make_array(array)(context, builder, arguments[0]),
-            *arguments[1:],
-        )
+        whole = context.make_array(array)(context, builder, arguments[0])
+        first, count = arguments[1:]
         if context.enable_boundscheck:
             for index in first, count, builder.add(first, count):
                 cgutils.do_boundscheck(context, builder, index, builder.add(whole.nitems, _I64(1)))
@@ -158,7 +155,7 @@ def dot(left: Float64s, right: Float64s) -> Any:
         lanes += load(left, at) * load(right, at)
     result = total(lanes)
     for at in range(whole, len(left)):
-        result += left[np.uint64(at)] * right[np.uint64(at)]
+        result += left[unsigned(at)] * right[unsigned(at)]
     return result
 
 

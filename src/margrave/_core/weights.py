@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.arrays import Float32s, Float64s, aligned_zeros
+from margrave._core.arrays import Float32s, Float64s, aligned_zeros, unsigned
 from margrave._core.buffers import Floats, Ints
 from margrave._core.jit import helper, inline
 from margrave._core.records import EMPTY, Record, fresh
@@ -63,7 +63,7 @@ def _dot_each(vectors: Vectors, weights: NDArray[Any], products: Float64s) -> No
         indices, values = vector_at(vectors, row)
         total = 0.0
         for k in range(len(indices)):
-            total += values[k] * weights[np.uint64(indices[k])]
+            total += values[k] * weights[unsigned(indices[k])]
         products[row] = total
 
 
@@ -83,7 +83,7 @@ def _add_each(vectors: Vectors, amounts: Float64s, step: float, weights: NDArray
         if amount != 0:
             indices, values = vector_at(vectors, row)
             for k in range(len(indices)):
-                weights[np.uint64(indices[k])] += amount * values[k]
+                weights[unsigned(indices[k])] += amount * values[k]
 
 
 @helper

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -36,7 +36,7 @@ class LinearModel(Model):
     random_state: Any
     verbose: int
 
-    _plain_state = ("objective_", "duality_gap_", "n_iter_", "history_")
+    _plain_state: ClassVar[tuple[str, ...]] = ("objective_", "duality_gap_", "n_iter_", "history_")
     _weights: Weights
 
     @contextmanager
@@ -51,8 +51,7 @@ class LinearModel(Model):
             yield
         finally:
             if not hasattr(self, "history_"):
-                vars(self).clear()
-                vars(self).update(earlier)
+                self.__dict__ = earlier
 
     def _train(
         self,

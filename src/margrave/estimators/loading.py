@@ -1,13 +1,13 @@
 """Open a saved model of any kind."""
 
+import importlib
 import os
 from typing import Any
 
-import margrave
 from margrave._core.files import StrPath
 from margrave.formats.model_file import read_model
 
-_KINDS = ("SequenceTagger",)
+_MODULES = {"SequenceTagger": "tagger"}  # imported on demand, to keep start-up short
 
 
 def load(path: StrPath) -> Any:
@@ -29,9 +29,10 @@ def load(path: StrPath) -> Any:
     """
     content = read_model(path)
     try:
-        if content["kind"] not in _KINDS:
+        if content["kind"] not in _MODULES:
             raise ValueError(f"its kind, {content['kind']!r:.40}, needs a newer Margrave")
-        return getattr(margrave, content["kind"])._from_file(content)
+        module = importlib.import_module(f"margrave.estimators.{_MODULES[content['kind']]}")
+        return getattr(module, content["kind"])._from_file(content)
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         reason = error if isinstance(error, ValueError) else repr(error)
         raise ValueError(f"{os.fspath(path)}: this model cannot be used: {reason}") from None

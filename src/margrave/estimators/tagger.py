@@ -259,7 +259,8 @@ class SequenceTagger(LinearModel):
             For a ``B`` template, the label is a pair (from, to).
         """
         self._check_fitted()
-        labels, found = self.classes_.tolist(), []
+        labels = self.classes_.tolist()
+        found: list[tuple[str, Any, float]] = []
         tables = [(TOKENS, _LABELS, labels), (EDGES, _PAIRS, [*itertools.product(labels, labels)])]
         for kind, table, columns in tables[: len(self._encoder.n_attributes())]:
             attributes, places, weights = self._layout.strongest(self._weights, table, n)

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from margrave._core.arrays import Bytes, Float64s, Int32s, Int64s
+from margrave._core.arrays import Bytes, Float64s, Int32s, Int64s, signed
 from margrave._core.buffers import Floats, Ids, Text, append, resize
 from margrave._core.jit import helper, kernel_with_gil
 from margrave._core.records import Record, fresh
@@ -117,7 +117,7 @@ class _Reader(Record):
         elif isinstance(value, Mapping):
             for inner_key, inner_value in value.items():
                 self._read(f"{key}:{inner_key}", inner_value)
-        elif isinstance(value, Iterable) and getattr(value, "ndim", 1):
+        elif isinstance(value, Iterable) and getattr(value, "shape", None) != ():
             items = sorted(value, key=str) if isinstance(value, Set) else value
             items = items if hasattr(items, "__len__") else list(items)
             if all(isinstance(word, str) for word in items):
@@ -154,10 +154,11 @@ class _Reader(Record):
 def _read_sequences(
     reader: _Reader, sequences: int, starts: Int64s, first: int, last: int, indptr: Int64s
 ) -> None:
-    for reader.sequence in range(first, last):
-        sequence, start = item(sequences, LIST, reader.sequence), starts[reader.sequence]
-        for reader.token in range(starts[reader.sequence + 1] - start):
-            token = item(sequence, LIST, reader.token)
+    for index in range(first, last):
+        sequence, start = item(sequences, LIST, index), starts[index]
+        for position in range(starts[index + 1] - start):
+            reader.sequence, reader.token = index, position
+            token = item(sequence, LIST, position)
             kind = kind_of(token)
             if kind == DICT:
                 reader.cursor[0] = 0
@@ -168,7 +169,7 @@ def _read_sequences(
                     _read_name(reader, item(token, kind, k), 1.0)
             else:
                 reader.read_other_token(token)
-            indptr[start + reader.token + 1] = reader.indices.size
+            indptr[start + position + 1] = reader.indices.size
 
 
 @helper
@@ -226,4 +227,4 @@ def _add_name(reader: _Reader, name: int, value: float) -> None:
 @kernel_with_gil
 def _add_numbered(reader: _Reader, attributes: Int32s, values: Float64s) -> None:
     for k in range(len(attributes)):
-        _store(reader, np.int64(attributes[k]), values[k])
+        _store(reader, signed(attributes[k]), values[k])

@@ -29,7 +29,7 @@ _NO_VALUES = np.empty(0, np.int32)
 
 
 class ColumnEncoder(Encoder):
-    """Numbers each distinct cell once, takes its views once, and expands templates on the numbers."""
+    """Numbers each distinct cell and its views once, and expands templates on the numbers."""
 
     n_columns: int
 
@@ -51,6 +51,7 @@ class ColumnEncoder(Encoder):
     def _plan(self, values: Int32s) -> Plan:
         """Plan the expansion for the present vocabularies, with no attributes yet."""
         sources = list(dict.fromkeys((macro.column, macro.view) for macro in self.macros))
+        streams: dict[tuple[Macro, ...], int]
         streams = {(Macro(0, *source),): k for k, source in enumerate(sources)}
         joins: list[Join] = []
 

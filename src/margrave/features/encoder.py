@@ -45,7 +45,7 @@ class Encoder(ABC):
 
     @abstractmethod
     def drop_rare(self, encoded: list[Rows], min_count: int) -> None:
-        """Remove from the vocabularies, and from these rows, the attributes that are rare in them."""
+        """Remove the attributes that are rare in these rows, from them and from the vocabulary."""
 
     @abstractmethod
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:

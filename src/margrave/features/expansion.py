@@ -5,15 +5,14 @@ joined to the gram of those before. Templates that differ only by a shift share 
 grams, so most of them cost one array look-up a token.
 """
 
-import numpy as np
-
-from margrave._core.arrays import Int32s, Int64s
+from margrave._core.arrays import Int32s, Int64s, signed, unsigned
 from margrave._core.buffers import Ids, Ints, append, resize
+from margrave._core.hashing import mix
 from margrave._core.jit import helper, inline, kernel
 from margrave._core.records import EMPTY, Record, fresh
 from margrave._core.simd import span
 from margrave.features.rows import Rows
-from margrave.features.vocabulary import KeyTable, mix, number_key
+from margrave.features.vocabulary import KeyTable, number_key
 
 GRAM_BITS = 31
 GRAM_MASK = (1 << GRAM_BITS) - 1
@@ -108,9 +107,9 @@ def _read_sources(
             stream[t], stream[stride - reach + t] = paddings[t], paddings[reach + t]
         tokens = span(stream, reach, stride - 2 * reach)
         for t in range(len(tokens)):
-            cell = cells[np.uint64(t * n_columns + column)]
+            cell = cells[unsigned(t * n_columns + column)]
             if cell >= 0:
-                tokens[t] = values[np.uint64(cell * n_views + view)]
+                tokens[t] = values[unsigned(cell * n_views + view)]
             else:
                 tokens[t] = new_values[~cell * n_views + view]
 
@@ -126,14 +125,14 @@ def _join_streams(plan: Plan, learn: bool, streams: Int32s, stride: int) -> None
         for t in range(stride):
             joined[t] = -1
             if 0 <= t + shift < stride and left[t] >= 0 and right[t + shift] >= 0:
-                key = np.int64(left[t]) << GRAM_BITS | right[t + shift]
+                key = signed(left[t]) << GRAM_BITS | right[t + shift]
                 joined[t] = mix(key) & GRAM_MASK if is_hashed else number_key(grams, key, learn)
 
 
 @inline
 def _place_of(gram: int, n_skeletons: int, skeleton: int, bucket_mask: int) -> int:
     place = gram * n_skeletons + skeleton
-    return mix(place) & bucket_mask if bucket_mask else place  # type: ignore[no-any-return]
+    return mix(place) & bucket_mask if bucket_mask else place
 
 
 @helper
@@ -161,17 +160,17 @@ def _fill_rows(
         for t in range(n_rows):
             attribute = -1
             if grams[t] >= 0:
-                place = np.uint64(_place_of(grams[t], n_skeletons, skeleton, bucket_mask))
-                attribute = known[place] - 1 if place < np.uint64(len(known)) else -1
+                place = unsigned(_place_of(grams[t], n_skeletons, skeleton, bucket_mask))
+                attribute = known[place] - 1 if place < unsigned(len(known)) else -1
                 if learn and attribute < 0:
                     attribute = _add_attribute(expansion, k << GRAM_BITS | grams[t], bucket_mask)
                     known = pattern.attributes.data
-            found[np.uint64(t * n_patterns + k)] = attribute
+            found[unsigned(t * n_patterns + k)] = attribute
 
     n_kept = 0
     for t in range(n_rows):
         for attribute in span(found, t * n_patterns, n_patterns):
-            found[np.uint64(n_kept)] = attribute
+            found[unsigned(n_kept)] = attribute
             n_kept += attribute >= 0
         rows.indptr[first_row + t + 1] = size + n_kept
 

@@ -70,7 +70,7 @@ class MatrixEncoder(Encoder):
         # Columns keep their places, so that coef_ still matches the input.
         (rows,) = encoded
         kept = rows.keep_frequent(self.n_features, min_count)
-        rows.indices = kept[rows.indices]
+        rows.indices = kept.astype(np.int32)[rows.indices]
 
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
         return [f"x{attribute}" for attribute in attributes]

@@ -11,7 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from margrave._core.arrays import Bytes, Int64s
+from margrave._core.arrays import Int64s
 from margrave._core.jit import inline, intrinsic
 from margrave._core.lowering import view
 
@@ -98,7 +98,7 @@ def utf8(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def word_at(typing: Any, text: Bytes, at: Any) -> Any:
+def word_at(typing: Any, text: Any, at: Any) -> Any:
     """Read eight bytes as one integer."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

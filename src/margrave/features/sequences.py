@@ -22,12 +22,12 @@ ENCODERS: dict[str, type[Encoder]] = {
 }
 
 
-def as_sequences(sequences: Any, name: str) -> list[Any]:
+def as_sequences(given: Any, name: str) -> list[Any]:
     """Return each sequence as a list, or as a matrix if it is one; the input is not changed."""
     nesting = f"{name} must be a list of sequences, each a list with an item for each token"
-    if _is_single(sequences) or scipy.sparse.issparse(sequences) or hasattr(sequences, "columns"):
-        raise TypeError(f"{nesting}, not a {type(sequences).__name__}")
-    sequences = list(sequences)
+    if _is_single(given) or scipy.sparse.issparse(given) or hasattr(given, "columns"):
+        raise TypeError(f"{nesting}, not a {type(given).__name__}")
+    sequences = list(given)
     for k, sequence in enumerate(sequences):
         if type(sequence) is list or scipy.sparse.issparse(sequence):
             continue
@@ -73,7 +73,7 @@ def choose_encoder(features: Any, batch: Batch, hash_bits: int | None) -> Encode
     bucket_mask = (1 << hash_bits) - 1 if hash_bits else 0
     k = int(np.searchsorted(batch.starts, 0, side="right")) - 1
     sequence = batch.sequences[k]
-    token = sequence[0] if type(sequence) is list else None
+    token: Any = sequence[0] if type(sequence) is list else None
     is_row = isinstance(token, tuple | list | np.ndarray)
     if features == "auto":
         if type(sequence) is not list:

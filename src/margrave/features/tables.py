@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.arrays import Float64s, Int64s
+from margrave._core.arrays import Float64s, Int64s, signed, unsigned
 from margrave._core.buffers import Ints, resize
 from margrave._core.contract import Features, Workspace
 from margrave._core.jit import compiled, helper, inline
@@ -18,6 +18,8 @@ from margrave._core.records import EMPTY, Record
 from margrave._core.simd import LANES, load, prefetch, span, splat, store
 from margrave._core.weights import Vectors, Weights
 from margrave.features.rows import Rows
+
+_LOOK_AHEAD = 64  # attributes
 
 
 class Shape(NamedTuple):
@@ -108,6 +110,15 @@ class TableFeatures(Features):
             else:
                 _score_rows(table, first, n_rows, weights.double, scores, at)
             at = work.scores.size
+        if work.upcoming >= 0:
+            self.prefetch(work.upcoming)
+
+    @compiled
+    def prefetch(self, example: int) -> None:
+        for k in range(len(self.tables)):
+            rows, (first, n_rows) = self.tables[k].rows, _rows_of(self.tables[k], example)
+            for at in range(rows.indptr[first], rows.indptr[first + n_rows], 16):
+                prefetch(rows.indices, at)
 
     @compiled
     def expand(self, example: int, parts: Ints, vectors: Vectors) -> None:
@@ -119,7 +130,7 @@ class TableFeatures(Features):
                 table = self.tables[k]
                 first, n_rows = _rows_of(table, example)
                 if part < n_rows * table.width:
-                    row = np.int64(np.uint64(part) // np.uint64(table.width))
+                    row = signed(unsigned(part) // unsigned(table.width))
                     _append_vector(table, first + row, part - row * table.width, vectors)
                     break
                 part -= n_rows * table.width
@@ -164,27 +175,28 @@ def _score_rows(
     """
     indptr, indices, values = table.rows.indptr, table.rows.indices, table.rows.values
     width, offset, intercept = table.width, table.offset, table.intercept
-    for attribute in span(indices, indptr[first], indptr[first + n_rows] - indptr[first]):
-        prefetch(weights, offset + attribute * width)
-        prefetch(weights, offset + attribute * width + width - 1)
+    # Rare attributes miss the cache, so fetching runs a few rows ahead of summing.
+    fetched, end = indptr[first], indptr[first + n_rows]
     for row in range(first, first + n_rows):
         begin = indptr[row]
         attributes = span(indices, begin, indptr[row + 1] - begin)
+        ahead = span(indices, fetched, min(indptr[row + 1] + _LOOK_AHEAD, end) - fetched)
+        for attribute in ahead:
+            prefetch(weights, offset + attribute * width)
+            prefetch(weights, offset + attribute * width + width - 1)
+        fetched += len(ahead)
         for column in range(0, width, 4 * LANES):
-            left = width - column
+            left, base = width - column, offset + column
             sums = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
             if intercept >= 0:
                 sums = _add_run(sums, weights, intercept + column, left, 1.0)
             if len(values):
                 given = span(values, begin, len(attributes))
                 for k in range(len(attributes)):
-                    run = offset + column + attributes[k] * width
-                    sums = _add_run(sums, weights, run, left, given[k])
+                    sums = _add_run(sums, weights, base + attributes[k] * width, left, given[k])
             else:
                 for k in range(len(attributes)):
-                    sums = _add_run(
-                        sums, weights, offset + column + attributes[k] * width, left, 1.0
-                    )
+                    sums = _add_run(sums, weights, base + attributes[k] * width, left, 1.0)
             store(scores, at + column, sums[0])
             if left > LANES:
                 store(scores, at + column + LANES, sums[1])

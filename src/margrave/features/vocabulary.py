@@ -5,23 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.arrays import Bytes, Int32s, Int64s, aligned_zeros
+from margrave._core.arrays import Bytes, Int32s, Int64s, aligned_zeros, signed, unsigned
 from margrave._core.buffers import Ints, Text, append, resize
+from margrave._core.hashing import mix
 from margrave._core.jit import helper, inline, kernel, kernel_with_gil
 from margrave._core.records import Record, fresh
 from margrave._core.simd import span
 from margrave.features.objects import LIST, item, utf8, word_at
 
-_ODD = -0x61C8864680B583EB  # 2⁶⁴ over the golden ratio
 _LONG = -(1 << 63)  # marks the key of a string too long to be its own key
-
-
-@inline
-def mix(key: int) -> Any:
-    """Scramble an integer. Saved models that hash their features depend on this function."""
-    key = np.uint64(key * _ODD)  # type: ignore[assignment]
-    key = np.uint64(np.int64(key ^ (key >> np.uint64(32))) * _ODD)  # type: ignore[assignment]
-    return np.int64(key ^ (key >> np.uint64(29)))
 
 
 class KeyTable(Record):
@@ -45,10 +37,10 @@ class KeyTable(Record):
 @inline
 def _slot_of(slots: Int64s, key: int) -> Any:
     mask = len(slots) - 2
-    slot = np.uint64(mix(key) & mask)
-    while (slots[slot] != key) & (slots[slot + np.uint64(1)] != 0):
-        slot = np.uint64((np.int64(slot) + 2) & mask)
-    return np.int64(slot)
+    slot = unsigned(mix(key) & mask)
+    while (slots[slot] != key) & (slots[slot + unsigned(1)] != 0):
+        slot = unsigned((signed(slot) + 2) & mask)
+    return signed(slot)
 
 
 @kernel
@@ -136,7 +128,7 @@ def number_text(vocabulary: Vocabulary, text: Bytes, learn: bool) -> Any:
             return number
         if is_exact or number < 0 or _spells(vocabulary, number, text):
             return number
-        key = (key + 1) | _LONG  # another string has this hash
+        key = mix(key) | _LONG  # another string has this hash
 
 
 @inline
@@ -145,7 +137,7 @@ def _key_of(text: Bytes) -> Any:
     key = len(text) << 56
     if len(text) < 8:
         for k in range(len(text)):
-            key |= np.int64(text[k]) << (8 * k)  # type: ignore[assignment]
+            key |= signed(text[k]) << (8 * k)
         return key
     for k in range(0, len(text) - 8, 8):
         key = mix(key ^ word_at(text, k))

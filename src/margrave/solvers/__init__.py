@@ -1,4 +1,4 @@
-"""Training methods. Pass one as ``solver=`` to set options that its name alone leaves at default."""
+"""Training methods. Pass one as ``solver=`` to set options beside its name."""
 
 from margrave.solvers.dcd import DCD
 from margrave.solvers.perceptron import MarginPerceptron, Perceptron

@@ -22,16 +22,16 @@ class DCD(Solver):
 
     Parameters
     ----------
-    sweeps : int, default=2
+    sweeps : int, default=4
         Passes over the cached outputs after each pass of inference. More pay off when inference
         is slow.
-    cache_mb : float, default=256
+    cache_mb : float, default=456
         The size of the cached outputs past which they are merged.
     """
 
     name = "dcd"
 
-    def __init__(self, sweeps: int = 2, cache_mb: float = 256) -> None:
+    def __init__(self, sweeps: int = 4, cache_mb: float = 256) -> None:
         self.sweeps = sweeps
         self.cache_mb = cache_mb
 
@@ -42,11 +42,12 @@ class DCD(Solver):
 
 class _DCDRun(DualRun):
     def __init__(self, problem: Problem, sweeps: int, cache_mb: float) -> None:
-        super().__init__(problem, cache_mb, patience=sweeps + 1)
+        super().__init__(problem, cache_mb, patience=3)
         self.sweeps = sweeps
 
     def run_pass(self) -> Iterator[None]:
         yield from self.select(self.problem.shuffled())
-        active = np.flatnonzero(self.state.sets.n_outputs)
         for _ in range(self.sweeps):
+            gaps = self.state.gaps
+            active = np.flatnonzero(gaps > gaps.mean() / 2)  # the others have little to gain
             yield from self.sweep(self.problem.rng.permutation(active))

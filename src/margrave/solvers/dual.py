@@ -14,7 +14,7 @@ import numpy as np
 
 from margrave._core.arrays import Float64s, Int64s
 from margrave._core.buffers import Floats, resize
-from margrave._core.contract import Features, Oracle, Workspace
+from margrave._core.contract import Features, Oracle, Workspace, visit
 from margrave._core.jit import helper, inline, kernel
 from margrave._core.records import Record, fresh
 from margrave._core.simd import add_scaled, dot
@@ -149,7 +149,8 @@ def step_pair(dual: Dual, block: Block, penalty: float) -> float:
 def select(oracle: Oracle, dual: Dual, examples: Int64s, work: Workspace) -> float:
     """Cache each example's most violated output and optimise its block; return the summed loss."""
     loss = 0.0
-    for example in examples:
+    for position in range(len(examples)):
+        example = visit(examples, position, work)
         oracle.find(example, dual.weights, 1.0, work)
         loss += work.loss
         admit(dual.sets, dual.features, example, work)
@@ -160,7 +161,8 @@ def select(oracle: Oracle, dual: Dual, examples: Int64s, work: Workspace) -> flo
 @kernel
 def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
     """Optimise blocks over the outputs that they already hold."""
-    for example in examples:
+    for position in range(len(examples)):
+        example = visit(examples, position, work)
         expand_block(dual.sets, dual.features, example, work)
         _improve(dual, example, work)
 

@@ -70,13 +70,14 @@ class _Loop:
         self.measured: Result | None = None  # of the latest pass
         self.best: Weights | None = None  # on the development data
         self.best_score, self.best_pass = -math.inf, 0
-        self.threshold = run.problem.tol  # the estimated gap that is worth a full pass
+        # The estimated gap that is worth a full pass. Estimates lag behind, so run a little high.
+        self.threshold = 1.3 * run.problem.tol
 
     def make_pass(self) -> Stop | None:
         run, settings, self.measured = self.run, self.settings, None
         is_late = any(self.clock.seconds() >= settings.max_time for _ in run.run_pass())
         is_solved = not is_late and self._is_certified()
-        entry = {
+        entry: Entry = {
             "pass": len(self.history) + 1,
             "seconds": self.clock.seconds(),
             "training_loss": run.training_loss,

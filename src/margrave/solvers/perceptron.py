@@ -9,7 +9,7 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.arrays import Float64s, Int64s
-from margrave._core.contract import Oracle, Workspace
+from margrave._core.contract import Oracle, Workspace, visit
 from margrave._core.jit import kernel
 from margrave._core.records import Record
 from margrave._core.threads import stretches
@@ -103,7 +103,8 @@ class _PerceptronRun(Run):
 @kernel
 def _train(oracle: Oracle, state: _State, examples: Int64s, work: Workspace) -> float:
     loss = 0.0
-    for example in examples:
+    for position in range(len(examples)):
+        example = visit(examples, position, work)
         oracle.find(example, state.weights, state.loss_scale, work)
         if work.difference.ids.size:
             oracle.features.expand(example, work.difference.ids, work.vectors)

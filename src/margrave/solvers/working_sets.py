@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margrave._core.arrays import Float64s, Int32s, Int64s
+from margrave._core.arrays import Float64s, Int32s, Int64s, signed, unsigned
 from margrave._core.buffers import Floats, Ints, resize
 from margrave._core.contract import Features, Workspace
+from margrave._core.hashing import mix, scatter
 from margrave._core.jit import helper, inline, kernel
 from margrave._core.records import Record, fresh
-from margrave._core.simd import dot, span
+from margrave._core.simd import dot, prefetch, span
 from margrave._core.weights import Vectors, vector_at
 
 _MOST_OUTPUTS = 40
@@ -90,7 +91,7 @@ def _block_at(arena: Float64s, at: int, n_outputs: int, n_parts: int) -> Block:
 
 @inline
 def block_of(sets: WorkingSets, example: int) -> Block:
-    n_outputs, n_parts = np.int64(sets.n_outputs[example]), np.int64(sets.n_parts[example])
+    n_outputs, n_parts = signed(sets.n_outputs[example]), signed(sets.n_parts[example])
     return _block_at(sets.arena.data, sets.starts[example], n_outputs, n_parts)
 
 
@@ -123,6 +124,12 @@ def expand_block(sets: WorkingSets, features: Features, example: int, work: Work
     for k in range(len(parts)):
         ids[k] = parts[k]
     features.expand(example, work.ints, work.vectors)
+    if work.upcoming >= 0:
+        first = sets.starts[work.upcoming]
+        size = _size_of(sets.n_outputs[work.upcoming], sets.n_parts[work.upcoming])
+        for at in range(first, first + min(size, 512), 8):
+            prefetch(sets.arena.data, at)
+        features.prefetch(work.upcoming)
 
 
 @helper
@@ -134,7 +141,7 @@ def admit(sets: WorkingSets, features: Features, example: int, work: Workspace) 
     ids, amounts = work.difference.ids, work.difference.amounts.data
     signature = work.loss
     for k in range(ids.size):
-        signature += amounts[k] * _scatter(_scatter(ids.data[k] + 1, 2**31 - 1) ** 2, 2**31 - 1)
+        signature += amounts[k] * (mix(ids.data[k] + 1) >> 24)
     known, place = block_of(sets, example).signatures, -1
     for output in range(len(known)):
         if known[output] == signature:
@@ -147,11 +154,6 @@ def admit(sets: WorkingSets, features: Features, example: int, work: Workspace) 
         place = sets.n_outputs[example] - 1
         _extend_gram(sets, block_of(sets, example), work.vectors, work.floats)
     return place
-
-
-@inline
-def _scatter(key: int, mask: int) -> int:
-    return (key * -0x61C8864680B583EB) >> 32 & mask
 
 
 @inline
@@ -168,8 +170,8 @@ def _clear_table(sets: WorkingSets, n_keys: int) -> tuple[Int64s, Float64s]:
 @inline
 def _slot_of(keys: Int64s, key: int) -> int:
     mask = len(keys) - 1
-    slot = _scatter(key, mask)
-    while min(np.uint64(keys[np.uint64(slot)] ^ key), np.uint64(~keys[np.uint64(slot)])):
+    slot = scatter(key) & mask
+    while min(unsigned(keys[unsigned(slot)] ^ key), unsigned(~keys[unsigned(slot)])):
         slot = (slot + 1) & mask  # one branch, rarely taken, for "neither this key nor empty"
     return slot
 
@@ -233,7 +235,7 @@ def _rewrite(sets: WorkingSets, example: int, work: Workspace, signature: float)
         for output in range(len(old.duals)):
             is_used |= (old.idle[output] >= 0) & (row_of(old, output)[0][column] != 0)
         if is_used:
-            slot = _slot_of(keys, np.int64(old.parts[column]))
+            slot = _slot_of(keys, signed(old.parts[column]))
             keys[slot], columns[slot], sources[n_parts] = old.parts[column], n_parts + 1, column
             n_parts += 1
     n_old_parts = n_parts
@@ -251,7 +253,7 @@ def _rewrite(sets: WorkingSets, example: int, work: Workspace, signature: float)
     new.duals[n_kept], new.idle[n_kept] = 0.0, 0.0
     new.losses[n_kept], new.signatures[n_kept] = work.loss, signature
     for k in range(ids.size):
-        column = np.int64(columns[_slot_of(keys, ids.data[k])]) - 1
+        column = signed(columns[_slot_of(keys, ids.data[k])]) - 1
         new.parts[column] = ids.data[k]
         row_of(new, n_kept)[0][column] = work.difference.amounts.data[k]
 
@@ -270,7 +272,7 @@ def _copy_kept(old: Block, new: Block, sources: Int64s) -> None:
         new.idle[kept], new.signatures[kept] = old.idle[output], old.signatures[output]
         (old_amounts, old_gram), (amounts, gram) = row_of(old, output), row_of(new, kept)
         for column in range(len(sources)):
-            amounts[column] = old_amounts[np.uint64(sources[column])]
+            amounts[column] = old_amounts[unsigned(sources[column])]
         n_copied = 0
         for other in range(len(old.duals)):
             gram[n_copied] = old_gram[other]
@@ -291,7 +293,7 @@ def _extend_gram(sets: WorkingSets, block: Block, vectors: Vectors, scratch: Flo
         if amounts[part] != 0:
             indices, values = vector_at(vectors, part)
             for k in range(len(indices)):
-                slot = np.uint64(_slot_of(keys, indices[k]))
+                slot = unsigned(_slot_of(keys, indices[k]))
                 keys[slot] = indices[k]
                 totals[slot] += amounts[part] * values[k]
     overlaps = resize(scratch, n_parts)
@@ -299,7 +301,7 @@ def _extend_gram(sets: WorkingSets, block: Block, vectors: Vectors, scratch: Flo
         indices, values = vector_at(vectors, part)
         overlap = 0.0
         for k in range(len(indices)):
-            overlap += values[k] * totals[np.uint64(_slot_of(keys, indices[k]))]
+            overlap += values[k] * totals[unsigned(_slot_of(keys, indices[k]))]
         overlaps[part] = overlap
     for output in range(last + 1):
         other_amounts, other_gram = row_of(block, output)

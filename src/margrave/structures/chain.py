@@ -6,7 +6,7 @@ labels, and L × L label pairs (from × to), either once for all edges or once f
 
 import numpy as np
 
-from margrave._core.arrays import Float64s, Int32s
+from margrave._core.arrays import Float64s, Int32s, signed, unsigned
 from margrave._core.buffers import resize, resize_parts
 from margrave._core.contract import Structure, Workspace
 from margrave._core.jit import compiled, helper, inline
@@ -92,18 +92,25 @@ def _viterbi(chain: Chain, n_tokens: int, work: Workspace, labels: Int32s) -> No
         before = span(forward, (token - 1) * width, n_labels)
         _advance(before, pairs, scores, token * n_labels, span(forward, token * width, width))
 
-    # No back-pointers: one argmax a token on the way back is cheaper than one a label going out.
-    final = span(forward, (n_tokens - 1) * width, n_labels)
-    for label in range(n_labels):
-        final[label] += moves.last[label]
-    label = _best_source(final, span(scores, ends + n_labels, n_labels), 1)
+    final, label, best = span(forward, (n_tokens - 1) * width, n_labels), 0, -np.inf
+    for last in range(n_labels):
+        score = final[last] + scores[ends + n_labels + last] + moves.last[last]
+        if score > best:
+            label, best = last, score
     labels[n_tokens - 1] = label
-    for token in range(n_tokens - 2, -1, -1):
+
+    # No back-pointers: finding one source a token on the way back is cheaper than noting one for
+    # every label on the way out. It is the source whose sum repeats the forward score exactly.
+    for token in range(n_tokens - 1, 0, -1):
         if stride:
-            _mask_pairs(scores, pairs_at + token * stride, moves, pairs)
+            _mask_pairs(scores, pairs_at + (token - 1) * stride, moves, pairs)
+        before, source = span(forward, (token - 1) * width, n_labels), unsigned(0)
         column = span(pairs, label, len(pairs) - label)
-        label = _best_source(span(forward, token * width, n_labels), column, width)
-        labels[token] = label
+        own, reached = scores[token * n_labels + label], forward[token * width + label]
+        for source in range(unsigned(n_labels)):
+            if before[source] + column[source * unsigned(width)] + own == reached:
+                break
+        label = labels[token - 1] = signed(source)
 
 
 @inline
@@ -139,13 +146,3 @@ def _advance(before: Float64s, pairs: Float64s, scores: Float64s, at: int, after
             store(after, to + 2 * LANES, c + load(scores, at + to + 2 * LANES))
         if left > 3 * LANES:
             store(after, to + 3 * LANES, d + load(scores, at + to + 3 * LANES))
-
-
-@inline
-def _best_source(paths: Float64s, column: Float64s, stride: int) -> int:
-    best, best_score = 0, -np.inf
-    for source in range(len(paths)):
-        score = paths[source] + column[np.uint64(source * stride)]
-        if score > best_score:
-            best, best_score = source, score
-    return best
