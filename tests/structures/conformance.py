@@ -1,0 +1,126 @@
+"""What every structure must do, judged by listing all of its legal outputs.
+
+A structure's tests subclass `Conformance` and give it a ``sample`` fixture.
+"""
+
+import numpy as np
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+
+from margrave._core.contract import EXACT, Features, Loss, Workspace
+from margrave._core.parts_oracle import PartsOracle
+from margrave._core.weights import Weights
+
+N_TRIALS = 6
+
+
+class Listing:
+    """An example's legal outputs, as pairs of labels and parts, found without the structure."""
+
+    def __init__(self, n_parts, outputs):
+        self.n_parts = n_parts
+        self.labels, parts = zip(*outputs, strict=True)
+        self.row_of = {tuple(labels): row for row, labels in enumerate(self.labels)}
+        ids = np.array([part for listed in parts for part in listed], np.int64)
+        starts = np.cumsum([0, *map(len, parts)])
+        self.matrix = scipy.sparse.csr_array(
+            (np.ones(len(ids)), ids, starts), (len(parts), n_parts)
+        )
+
+    def amounts(self, labels):
+        labels = tuple(map(int, labels))
+        assert labels in self.row_of, f"{labels} is not a legal output"
+        return self.matrix[[self.row_of[labels]]].toarray()[0]
+
+    def draw(self, rng):
+        return self.labels[rng.integers(len(self.labels))]
+
+
+class GivenScores(Features):
+    def score(self, example, weights, work):
+        work.scores.fill(self.scores)
+
+
+class GivenCosts(Loss):
+    def price(self, example, work):
+        work.costs.fill(self.costs)
+
+
+def as_amounts(parts, n_parts):
+    return np.bincount(parts.ids.used(), parts.amounts.used(), n_parts)
+
+
+def trials(listings):
+    """Yield every example several times, with one workspace, so that leftovers would show."""
+    rng, work = np.random.default_rng(0), Workspace()
+    for _ in range(N_TRIALS):
+        for example in rng.permutation(len(listings)):
+            yield int(example), listings[example], rng, work
+
+
+def check_decoding(sample, draw_scores):
+    structure, listings = sample
+    for example, listing, rng, work in trials(listings):
+        scores = draw_scores(rng, listing.n_parts)
+        work.scores.fill(scores)
+        work.scores.data[len(scores) :] = rng.choice([np.nan, np.inf])  # must not be used
+        structure.decode(example, work)
+        amounts = listing.amounts(work.labels.used())
+        assert_allclose(amounts @ scores, (listing.matrix @ scores).max(), rtol=1e-12)
+        assert_array_equal(as_amounts(work.output, listing.n_parts), amounts)
+        assert_array_equal(work.scores.used(), scores, "decode changed the scores")
+        assert work.quality == EXACT
+
+
+def check_search(sample, loss_scale):
+    structure, listings = sample
+    features, loss = GivenScores(n_weights=1, largest_value=1.0), GivenCosts()
+    for example, listing, rng, work in trials(listings):
+        truths = [other.draw(rng) for other in listings]
+        truth = listing.amounts(truths[example])
+        features.scores = rng.normal(size=listing.n_parts)
+        loss.costs = rng.uniform(0, 3, listing.n_parts) * (truth == 0)
+        oracle = PartsOracle.of(features, structure, loss, np.concatenate(truths))
+        oracle.find(example, Weights.zeros(1), loss_scale, work)
+
+        found = listing.amounts(work.labels.used())
+        augmented = features.scores + loss_scale * loss.costs
+        assert_allclose(found @ augmented, (listing.matrix @ augmented).max(), atol=1e-9)
+        assert_array_equal(as_amounts(work.difference, listing.n_parts), truth - found)
+        assert work.difference.ids.size == np.count_nonzero(truth - found)
+        assert_allclose(work.loss, found @ loss.costs, atol=1e-9)
+        assert_allclose(work.margin, (truth - found) @ features.scores, atol=1e-9)
+        assert not work.tally.data.any()
+
+
+class Conformance:
+    """The fixture ``sample`` returns a structure, and a `Listing` for each of its examples."""
+
+    def test_decode_finds_the_best_output(self, sample):
+        check_decoding(sample, lambda rng, size: rng.normal(size=size))
+
+    def test_decode_breaks_ties_consistently(self, sample):
+        check_decoding(sample, lambda rng, size: rng.integers(-1, 2, size).astype(float))
+
+    def test_decode_gives_a_legal_output_when_all_tie(self, sample):
+        check_decoding(sample, lambda rng, size: np.zeros(size))
+
+    def test_no_finite_score_outweighs_a_rule(self, sample):
+        check_decoding(sample, lambda rng, size: rng.normal(size=size) * 1e200)
+
+    def test_encode_lists_the_parts(self, sample):
+        structure, listings = sample
+        for example, listing, rng, work in trials(listings):
+            labels = listing.draw(rng)
+            work.labels.fill(labels)
+            structure.encode(example, work)
+            assert_array_equal(as_amounts(work.output, listing.n_parts), listing.amounts(labels))
+
+    def test_plain_search(self, sample):
+        check_search(sample, loss_scale=0.0)
+
+    def test_loss_augmented_search(self, sample):
+        check_search(sample, loss_scale=1.0)
+
+    def test_search_with_a_scaled_loss(self, sample):
+        check_search(sample, loss_scale=0.3)

@@ -1,0 +1,83 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from margrave._core.contract import Workspace
+from margrave.structures.chain import Chain, Moves
+from tests.structures.conformance import Conformance, Listing
+
+LABEL_COUNTS = [1, 2, 7, 8, 9, 16, 17, 25, 32, 33, 41]
+
+
+def random_masks(n_labels, share_allowed):
+    rng = np.random.default_rng(n_labels)
+    first, last = rng.random((2, n_labels)) < share_allowed
+    pairs = rng.random((n_labels, n_labels)) < share_allowed
+    safe = rng.integers(n_labels)  # so that every length has a legal output
+    first[safe] = pairs[safe, safe] = last[safe] = True
+    return first, pairs, last
+
+
+def list_paths(n_tokens, masks, per_edge):
+    first, pairs, last = (mask.tolist() for mask in masks)
+    n_labels, numbers = len(first), itertools.count()
+
+    def table(n_rows):
+        return [[next(numbers) for _ in range(n_labels)] for _ in range(n_rows)]
+
+    on_token, (on_first, on_last) = table(n_tokens), table(2)
+    n_edges = n_tokens - 1
+    on_edge = [table(n_labels) for _ in range(n_edges)] if per_edge else [table(n_labels)] * n_edges
+    outputs = [] if n_tokens else [((), [])]
+    for path in itertools.product(range(n_labels), repeat=n_tokens):
+        moves = list(itertools.pairwise(path))
+        if path and first[path[0]] and last[path[-1]] and all(pairs[a][b] for a, b in moves):
+            parts = [on_first[path[0]], on_last[path[-1]]]
+            parts += [on_token[t][label] for t, label in enumerate(path)]
+            parts += [on_edge[t][a][b] for t, (a, b) in enumerate(moves)]
+            outputs.append((path, parts))
+    return Listing(next(numbers), outputs)
+
+
+@pytest.fixture(
+    scope="module",
+    params=itertools.product(LABEL_COUNTS, ["free", "masked"], ["shared", "per-edge"]),
+    ids=lambda case: "-".join(map(str, case)),
+)
+def sample(request):
+    n_labels, moves, pairs = request.param
+    masks = random_masks(n_labels, 1 if moves == "free" else 0.5)
+    lengths = [1, 0, 2, *{1: [9], 2: [3, 9], 7: [3, 4]}.get(n_labels, [3] * (n_labels < 20))]
+    chain = Chain(
+        starts=np.cumsum([0, *lengths]),
+        moves=Moves.free(n_labels) if moves == "free" else Moves.allowing(*masks),
+        pairs_per_edge=pairs == "per-edge",
+    )
+    return chain, [list_paths(length, masks, chain.pairs_per_edge) for length in lengths]
+
+
+class TestChain(Conformance):
+    pass
+
+
+@pytest.mark.parametrize("per_edge", [False, True])
+@pytest.mark.parametrize("n_labels", [*LABEL_COUNTS, 64, 65, 130])
+def test_chains_too_long_to_list_match_plain_viterbi(n_labels, per_edge):
+    rng, n_tokens = np.random.default_rng(0), 30
+    masks = random_masks(n_labels, 0.7)
+    shapes = [(n_tokens, n_labels), n_labels, n_labels]
+    tokens, first, last = (rng.normal(size=shape) for shape in shapes)
+    pairs = rng.normal(size=(n_tokens - 1 if per_edge else 1, n_labels, n_labels))
+    work = Workspace()
+    work.scores.fill(np.concatenate([tokens, first, last, pairs], axis=None))
+    chain = Chain(starts=[0, n_tokens], moves=Moves.allowing(*masks), pairs_per_edge=per_edge)
+    chain.decode(0, work)
+
+    first, pairs, last = map(np.where, masks, (first, pairs, last), [-np.inf] * 3)
+    best, paths = first + tokens[0], [[label] for label in range(n_labels)]
+    for t in range(1, n_tokens):
+        extended = best[:, None] + pairs[t - 1 if per_edge else 0] + tokens[t]
+        best = extended.max(axis=0)
+        paths = [[*paths[source], label] for label, source in enumerate(extended.argmax(axis=0))]
+    assert work.labels.used().tolist() == paths[(best + last).argmax()]
