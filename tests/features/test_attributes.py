@@ -1,0 +1,59 @@
+"""The user's own features, against python-crfsuite's reading of them."""
+
+from collections import Counter
+from types import MappingProxyType
+
+import numpy as np
+import pycrfsuite
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from margrave.features.attributes import AttributeEncoder
+from margrave.features.vocabulary import Vocabulary
+from tests.features.reading import only, read
+
+# No colon: where two entries spell one name we add their values, and the peer shows the last.
+names = st.text("ab é\n", min_size=1, max_size=9)
+numbers = st.booleans() | st.integers(-3, 3) | st.floats(-1e6, 1e6)
+values = st.recursive(
+    numbers | names | st.lists(names, unique=True, max_size=3) | st.sets(names, max_size=3),
+    lambda inner: st.dictionaries(names, inner, max_size=3),
+    max_leaves=4,
+)
+tokens = st.dictionaries(names, values, max_size=4) | st.lists(names, unique=True, max_size=4)
+corpora = st.lists(st.lists(tokens, max_size=4), max_size=3)
+
+
+def peer_rows(X):
+    items = [item for sequence in X for item in pycrfsuite.ItemSequence(sequence).items()]
+    return [Counter({name: value for name, value in item.items() if value}) for item in items]
+
+
+@given(corpora, corpora, st.integers(1, 2))
+def test_reads_tokens_as_crfsuite_does(X, X_new, min_count):
+    encoder, expected = AttributeEncoder(Vocabulary()), peer_rows(X)
+    counts = Counter(name for row in expected for name in row)
+    kept = {name for name in counts if counts[name] >= min_count}
+    assert read(encoder, X, True, min_count) == [only(expected, kept)]
+    assert read(encoder, X_new + X, False) == [only(peer_rows(X_new + X), kept)]
+    assert encoder.n_attributes() == [len(kept)]
+
+
+@pytest.mark.parametrize(
+    ("token", "expected"),
+    [
+        ({"w": "a", "v": np.array([0.5, -2], np.float32)}, {"w:a": 1, "v:0": 0.5, "v:1": -2}),
+        ({"v": [3, 0, True], "u": (1.5,)}, {"v:0": 3, "v:2": 1, "u:0": 1.5}),
+        ({"v": np.arange(6.0)[1::2]}, {"v:0": 1, "v:1": 3, "v:2": 5}),
+        ({"a": np.float32(2), "b": np.True_, "c": np.array(-1)}, {"a": 2, "b": 1, "c": -1}),
+        ({np.str_("w"): np.str_("a"), 7: 2}, {"w:a": 1, "7": 2}),
+        (MappingProxyType({"w": "a", "n": -1}), {"w:a": 1, "n": -1}),
+        (Counter("aab"), {"a": 2, "b": 1}),
+        (["a", "b", "a"], {"a": 2, "b": 1}),
+        (frozenset("ab"), {"a": 1, "b": 1}),
+    ],
+)
+def test_forms_that_the_peer_lacks(token, expected):
+    rows = read(AttributeEncoder(Vocabulary()), [[["first"], token, ["last"]]], learn=True)
+    assert rows == [[Counter(["first"]), Counter(expected), Counter(["last"])]]
