@@ -1,0 +1,73 @@
+import itertools
+import threading
+import types
+
+import joblib
+import pytest
+
+from margrave._core import threads
+from margrave._core.threads import count_threads, run_threads, share_range, stretches
+
+PATIENCE = 30  # seconds, after which a test that would hang fails
+
+
+@pytest.mark.parametrize(
+    ("n_jobs", "count"), [(None, 1), (1, 1), (9, 9), (-1, 4), (-2, 3), (-9, 1)]
+)
+def test_n_jobs_means_what_it_does_in_scikit_learn(n_jobs, count, monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 4)
+    assert count_threads(n_jobs) == count
+
+
+@pytest.mark.parametrize("n_jobs", [0, 1.5, "2"])
+def test_bad_n_jobs(n_jobs):
+    with pytest.raises(ValueError, match="n_jobs"):
+        count_threads(n_jobs)
+
+
+@pytest.mark.parametrize(("seconds_each", "settled"), [(1e-4, 1000), (0.01, 10), (5, 1)])
+def test_stretches_settle_at_a_tenth_of_a_second(seconds_each, settled, monkeypatch):
+    done = []
+    clock = types.SimpleNamespace(perf_counter=lambda: len(done) * seconds_each)
+    monkeypatch.setattr(threads, "time", clock)
+    for first, last in itertools.islice(stretches(3, 10**6), 6):
+        done.extend(range(first, last))
+    assert done == list(range(3, last))
+    assert last - first == pytest.approx(settled, rel=0.11)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 5])
+@pytest.mark.parametrize("size", [0, 1, 3, 1000])
+def test_a_shared_range_is_covered_once(size, n_threads):
+    shards = [[] for _ in range(n_threads)]
+    share_range(lambda thread, a, b: shards[thread].extend(range(a, b)), size, n_threads)
+    assert list(itertools.chain(*shards)) == list(range(size))
+    assert sum(map(bool, shards)) == min(size, n_threads)
+
+
+def test_tasks_run_together_and_the_first_on_the_callers_thread():
+    barrier, identities = threading.Barrier(3, timeout=PATIENCE), {}
+
+    def task(thread, stop):
+        barrier.wait()
+        identities[thread] = threading.get_ident()
+
+    run_threads(task, 3)
+    assert identities[0] == threading.get_ident()
+    assert len(set(identities.values())) == 3
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+@pytest.mark.parametrize("failing", [0, 2])
+def test_an_error_stops_every_thread_and_reaches_the_caller(failing, error):
+    stopped, before = [], set(threading.enumerate())
+
+    def task(thread, stop):
+        if thread == failing:
+            raise error
+        stopped.append(stop.wait(PATIENCE))
+
+    with pytest.raises(error):
+        run_threads(task, 3)
+    assert stopped == [True, True]
+    assert set(threading.enumerate()) <= before
