@@ -30,3 +30,12 @@ def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
 
 def flag(name: str, value: Any) -> bool:
     return bool(one_of(name, value, (True, False)))
+
+
+def indices(name: str, values: Any, size: Any, least: int = 0) -> Any:
+    """Return a one-dimensional array of integers from ``least`` up to, and without, ``size``."""
+    if values.ndim != 1 or values.dtype.kind not in "iu":
+        raise ValueError(f"{name} must be a list of integers")
+    if ((values < least) | (values >= size)).any():
+        raise ValueError(f"{name} hold a number that is out of range")
+    return values

@@ -16,7 +16,7 @@ import platformdirs
 from numba.core import caching, config
 
 _SOURCE_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(rb"^from (margrave[\w.]*) import", re.MULTILINE)
+_IMPORT = re.compile(rb"^from (margrave[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 @functools.cache
@@ -26,12 +26,23 @@ def _source(module: str) -> bytes:
 
 
 @functools.cache
+def _imports(module: str) -> list[str]:
+    found = []
+    for parent, names in _IMPORT.findall(_source(module)):
+        found.append(parent.decode())
+        folder = _SOURCE_ROOT.joinpath(*found[-1].split("."))
+        if folder.is_dir():
+            words = re.findall(r"\w+", names.decode())
+            found += [f"{parent.decode()}.{w}" for w in words if (folder / f"{w}.py").exists()]
+    return list(dict.fromkeys(found))
+
+
+@functools.cache
 def fingerprint(module: str) -> str:
     """Hash a module with all that it imports from this package, directly or not."""
     modules = [module]
     for name in modules:
-        imported = dict.fromkeys(map(bytes.decode, _IMPORT.findall(_source(name))))
-        modules.extend([other for other in imported if other not in modules])
+        modules.extend([other for other in _imports(name) if other not in modules])
     digest = hashlib.sha256(b"checked" if config.BOUNDSCHECK else b"")
     for name in modules:
         digest.update(_source(name))

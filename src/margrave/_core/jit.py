@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 
-from margrave._core.compile_cache import KernelCache
+from margrave._core.compile_cache import KernelCache, fingerprint
 from margrave._core.lowering import signature_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,6 +31,8 @@ def _compile(function: Callable[..., Any], nogil: bool, *receiver: Any) -> Any:
 
 
 def _entry_point(function: Function, nogil: bool) -> Function:
+    fingerprint(function.__module__)  # now, while the files still hold the code that was imported
+
     @functools.wraps(function)
     def run(*arguments: Any) -> Any:
         return _compile(function, nogil)(*arguments)
@@ -66,6 +68,8 @@ def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 def compiled(method: Function) -> Function:
     """Compile a record's method, for both Python and compiled code to call."""
+
+    fingerprint(method.__module__)
 
     @functools.wraps(method)
     def run(record: Any, *arguments: Any) -> Any:

@@ -208,11 +208,16 @@ def _call_python(context: Any, builder: Any, name: str, signature: Any, argument
     result = python.call_method(boxed[0], name, boxed[1:])
     for argument in boxed:
         python.decref(argument)
-    with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
-        # The exception waits in this thread's state until the outermost kernel returns.
-        python.gil_release(gil)
-        context.call_conv.return_exc(builder)
-    value = python.to_native_value(signature.return_type, result).value
+
+    def raise_if(failed: Any) -> None:
+        with cgutils.if_unlikely(builder, failed):
+            # The exception waits in this thread's state until the outermost kernel returns.
+            python.gil_release(gil)
+            context.call_conv.return_exc(builder)
+
+    raise_if(cgutils.is_null(builder, result))
+    native = python.to_native_value(signature.return_type, result)
     python.decref(result)
+    raise_if(native.is_error)
     python.gil_release(gil)
-    return value
+    return native.value

@@ -27,8 +27,16 @@ def sorted_labels(labels: Sequence[Any], place: Callable[[int], str]) -> list[An
 
 
 def as_classes(labels: list[Any]) -> NDArray[Any]:
-    """Return labels as an array; of objects if any is a string, so that none is cut or padded."""
-    return np.array(labels, object if any(isinstance(label, str) for label in labels) else None)
+    """Return labels as an array; of objects wherever NumPy's own types would change one."""
+    classes = np.array(labels)
+    return classes if classes.dtype.kind in "biu" else np.array(labels, object)
+
+
+def checked_classes(labels: Any) -> NDArray[Any]:
+    """Return the classes that a model file lists."""
+    if not labels or sorted_labels(labels, "label {}".format) != labels:
+        raise ValueError("its labels are not a sorted list")
+    return as_classes(labels)
 
 
 def number_labels(labels: Iterable[Any], classes: NDArray[Any]) -> Int32s:

@@ -16,7 +16,7 @@ from margrave._core.parts_oracle import PartsOracle
 from margrave._core.spans import SCHEMES, allowed_moves, detect_scheme
 from margrave._core.threads import count_threads, share_range
 from margrave._core.weights import Weights
-from margrave.estimators.labels import as_classes, number_labels, sorted_labels
+from margrave.estimators.labels import as_classes, checked_classes, number_labels, sorted_labels
 from margrave.estimators.linear import Callback, LinearModel
 from margrave.estimators.saving import checked_weights
 from margrave.features.encoder import EDGES, TOKENS, Batch
@@ -55,7 +55,7 @@ class SequenceTagger(LinearModel):
         The cost of each [true, predicted] pair of labels, in the order of ``classes_``.
     fit_intercept : bool, default=True
         Learn a bias for each label, and weights for starting and ending with it.
-    tol : float, default=0.01
+    tol : float, default=0.05
         Stop at this certified relative gap, (primal − dual) / primal.
     max_iter : int, optional
         The most passes over the data; by default 10 for perceptrons and 1,000 with a certificate.
@@ -114,7 +114,7 @@ class SequenceTagger(LinearModel):
         slack: str = "auto",
         loss: Any = "hamming",
         fit_intercept: bool = True,
-        tol: float = 0.01,
+        tol: float = 0.05,
         max_iter: int | None = None,
         max_time: float | None = None,
         patience: int | None = 5,
@@ -334,9 +334,7 @@ class SequenceTagger(LinearModel):
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        if not state["labels"]:
-            raise ValueError("it has no labels")
-        self.classes_ = as_classes(sorted_labels(state["labels"], "label {}".format))
+        self.classes_ = checked_classes(state["labels"])
         kind, encoder = state["encoder"]
         self._encoder = ENCODERS[kind].from_state(encoder)
         self._lay_out(bool(state["intercept"]))

@@ -4,6 +4,7 @@ Compiled code reads strings and numbers. Whatever else it meets, it hands to Pyt
 it or says what is wrong with it.
 """
 
+import contextlib
 import ctypes
 import numbers
 from collections.abc import Iterable, Mapping, Set
@@ -131,8 +132,9 @@ class _Reader(Record):
     def _numbers(self, key: str, value: Any) -> Any:
         array = np.asarray(value, dtype=getattr(value, "dtype", object))
         is_real = array.dtype.kind in "biuf" or all(isinstance(x, _REAL) for x in array.flat)
-        if is_real and array.ndim <= 1 and is_usable(array.astype(np.float64)).all():
-            return array
+        with contextlib.suppress(OverflowError):
+            if is_real and array.ndim <= 1 and is_usable(array.astype(np.float64)).all():
+                return array
         raise ValueError(f"{self._place()}, key {key!r} is {value!r:.60}: {VALUE_RULE}")
 
     def _add(self, name: Any, value: float) -> None:

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from margrave._core import checks
 from margrave._core.arrays import Int32s, Int64s
 from margrave._core.buffers import Ids
 from margrave.features.cells import number_cells
@@ -25,6 +26,7 @@ from margrave.features.templates import FARTHEST_ROW, Macro, Template
 from margrave.features.views import VIEWS
 from margrave.features.vocabulary import KeyTable, Vocabulary
 
+MOST_COLUMNS = 1000
 _NO_VALUES = np.empty(0, np.int32)
 
 
@@ -34,7 +36,8 @@ class ColumnEncoder(Encoder):
     n_columns: int
 
     def __init__(self, templates: list[Template], n_columns: int, bucket_mask: int) -> None:
-        self.templates, self.n_columns, self.bucket_mask = templates, n_columns, bucket_mask
+        self.templates, self.bucket_mask = templates, bucket_mask
+        self.n_columns = checks.integer("a token's number of columns", n_columns, most=MOST_COLUMNS)
         for template in templates:
             _check(template, n_columns)
         self.scores_label_pairs = any(t.table == EDGES and not t.macros for t in templates)
@@ -168,28 +171,30 @@ class ColumnEncoder(Encoder):
             Template(table, tuple(pieces), tuple(Macro(*macro) for macro in macros))
             for table, pieces, macros in state["templates"]
         ]
-        self = cls(templates, int(state["n_columns"]), int(state["bucket_mask"]))
+        bucket_mask = checks.integer("bucket_mask", state["bucket_mask"], 0, GRAM_MASK)
+        self = cls(templates, state["n_columns"], bucket_mask)
         self.cells = Vocabulary.from_state(state["cells"])
         self.values = Vocabulary.from_state(state["values"])
-        self.grams = [KeyTable.of(keys) for keys in state["grams"]]
-        values = state["cell_values"].astype(np.int32)
+        n_grams = [len(self.values)]  # of each length
+        for length, keys in zip(range(len(self.grams)), state["grams"], strict=True):
+            checks.indices("grams", keys >> GRAM_BITS, n_grams[-1])
+            checks.indices("grams", keys & GRAM_MASK, n_grams[0])
+            self.grams[length] = KeyTable.of(keys)
+            n_grams.append(GRAM_MASK + 1 if self.bucket_mask else len(keys))
+        for origins, table in zip(state["attributes"], self.tables, strict=True):
+            limits = np.array([n_grams[len(template.macros) - 1] for template in table])
+            checks.indices("attributes", origins >> GRAM_BITS, len(table))
+            checks.indices("attributes", origins & GRAM_MASK, limits[origins >> GRAM_BITS])
+        if state["cell_values"].shape != (len(self.cells) * len(self.views),):
+            raise ValueError("its views do not fit its vocabulary")
         origins = [kept.astype(np.int64) for kept in state["attributes"]]
-        if (
-            len(values) != len(self.cells) * len(self.views)
-            or not 0 <= self.bucket_mask <= GRAM_MASK
-        ):
-            raise ValueError("the views do not fit the vocabulary")
-        n_grams = np.array([len(self.values), *(grams.keys.size for grams in self.grams)])
-        for kept, table in zip(origins, self.tables, strict=True):
-            limits = n_grams[[len(template.macros) - 1 for template in table]]
-            is_known = (kept & GRAM_MASK) < limits[kept >> GRAM_BITS]
-            if (kept < 0).any() or not (self.bucket_mask or is_known.all()):
-                raise ValueError("an attribute does not fit the templates")
-        self._replan(values, origins)
+        self._replan(checks.indices("views", state["cell_values"], n_grams[0], least=-1), origins)
         return self
 
 
 def _check(template: Template, n_columns: int) -> None:
+    if [type(piece) for piece in template.pieces] != [str] * (len(template.macros) + 1):
+        raise ValueError("a template's text does not fit its macros")
     for row, column, view in template.macros:
         if not 0 <= column < n_columns:
             line = template.spell([f"%x[{macro.row},{macro.column}]" for macro in template.macros])

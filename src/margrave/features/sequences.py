@@ -66,7 +66,8 @@ def encode(encoder: Encoder, batch: Batch, learn: bool) -> Any:
 
 def choose_encoder(features: Any, batch: Batch, hash_bits: int | None) -> Encoder:
     """Return a new encoder for the ``features`` parameter and the first token of the data."""
-    if not isinstance(features, Templates) and features not in ("auto", "words"):
+    is_own = isinstance(features, Templates)
+    if not (is_own or (isinstance(features, str) and features in ("auto", "words"))):
         raise ValueError(
             f"features must be 'auto', 'words' or mg.Templates(text), not {features!r}"
         )
@@ -88,6 +89,5 @@ def choose_encoder(features: Any, batch: Batch, hash_bits: int | None) -> Encode
                 "a single matrix in a list, or pass features='words' if integers are the words"
             )
     n_columns = len(token) if is_row else 1
-    is_own = isinstance(features, Templates)
     templates = parse_templates(features.text) if is_own else word_templates(n_columns)
     return ColumnEncoder(templates, n_columns, bucket_mask)

@@ -25,7 +25,7 @@ class DCD(Solver):
     sweeps : int, default=4
         Passes over the cached outputs after each pass of inference. More pay off when inference
         is slow.
-    cache_mb : float, default=456
+    cache_mb : float, default=256
         The size of the cached outputs past which they are merged.
     """
 
@@ -46,7 +46,8 @@ class _DCDRun(DualRun):
         self.sweeps = sweeps
 
     def run_pass(self) -> Iterator[None]:
-        yield from self.select(self.problem.shuffled())
+        order = self.problem.shuffled()
+        yield from self.select(order, large_gap=2 * self.gap / len(order))
         for _ in range(self.sweeps):
             gaps = self.state.gaps
             active = np.flatnonzero(gaps > gaps.mean() / 2)  # the others have little to gain

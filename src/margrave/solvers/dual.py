@@ -23,6 +23,8 @@ from margrave._core.weights import Weights, add_each, dot_each
 from margrave.solvers.base import Problem, Run
 from margrave.solvers.working_sets import Block, WorkingSets, admit, block_of, expand_block, row_of
 
+_MOST_TURNS = 5
+
 
 class Dual(Record):
     features: Features
@@ -146,15 +148,26 @@ def step_pair(dual: Dual, block: Block, penalty: float) -> float:
 
 
 @kernel
-def select(oracle: Oracle, dual: Dual, examples: Int64s, work: Workspace) -> float:
-    """Cache each example's most violated output and optimise its block; return the summed loss."""
+def select(
+    oracle: Oracle, dual: Dual, examples: Int64s, large_gap: float, work: Workspace
+) -> float:
+    """Cache each example's most violated output and optimise its block; return the summed loss.
+
+    A few long examples can hold most of the gap, so those above ``large_gap`` get several turns,
+    which are cheap while their weights are in the cache.
+    """
     loss = 0.0
     for position in range(len(examples)):
-        example = visit(examples, position, work)
-        oracle.find(example, dual.weights, 1.0, work)
-        loss += work.loss
-        admit(dual.sets, dual.features, example, work)
-        _improve(dual, example, work)
+        example, first_gap = visit(examples, position, work), 0.0
+        for turn in range(_MOST_TURNS):
+            oracle.find(example, dual.weights, 1.0, work)
+            admit(dual.sets, dual.features, example, work)
+            _improve(dual, example, work)
+            if turn == 0:
+                loss, first_gap = loss + work.loss, dual.gaps[example]
+            if dual.gaps[example] <= large_gap:
+                break
+        dual.gaps[example] = first_gap  # the others' steps will undo much of the later turns
     return loss
 
 
@@ -201,11 +214,11 @@ class DualRun(Run):
         )
         self.gap = np.inf  # the sum of the blocks' gaps as the oracle last saw them
 
-    def select(self, examples: Int64s) -> Iterator[None]:
-        self.training_loss = 0.0
+    def select(self, examples: Int64s, large_gap: float = np.inf) -> Iterator[None]:
+        self.training_loss, oracle = 0.0, self.problem.oracle
         for first, last in stretches(0, len(examples)):
             some = examples[first:last]
-            self.training_loss += select(self.problem.oracle, self.state, some, self.work)
+            self.training_loss += select(oracle, self.state, some, large_gap, self.work)
             yield
         self.gap = float(self.state.gaps.sum())
         self.state.sets.enforce_budget()
