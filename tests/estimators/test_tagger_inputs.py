@@ -130,7 +130,7 @@ def test_empty_sequences_change_nothing(form):
     (X, y), tagger = data(form), fitted(form)
     empty = FORMS[form][1](np.arange(0))
     padded = clone(tagger).fit([empty, *X, []], [[], *y, []])
-    assert padded.objective_ == pytest.approx(tagger.objective_, rel=0.011)
+    assert padded.objective_ == pytest.approx(tagger.objective_, rel=tagger.tol)
     assert padded.predict([[], X[0], empty]) == [[], y[0], []]
     assert padded.predict([empty]) == [[]]
     assert padded.predict([]) == []

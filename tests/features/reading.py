@@ -20,7 +20,7 @@ def named_rows(encoder, encoded):
 def read(encoder, X, learn, min_count=1):
     encoded = encode(encoder, as_batch(X), learn)
     if min_count > 1:
-        encoder.drop_rare(encoded, min_count)
+        encoder.rank(encoded, min_count, [0] * len(encoded))
     return named_rows(encoder, encoded)
 
 

@@ -32,7 +32,7 @@ def peer_rows(X):
 
 @given(corpora, corpora, st.integers(1, 2))
 def test_reads_tokens_as_crfsuite_does(X, X_new, min_count):
-    encoder, expected = AttributeEncoder(Vocabulary()), peer_rows(X)
+    encoder, expected = AttributeEncoder(Vocabulary(), {}), peer_rows(X)
     counts = Counter(name for row in expected for name in row)
     kept = {name for name in counts if counts[name] >= min_count}
     assert read(encoder, X, True, min_count) == [only(expected, kept)]
@@ -55,5 +55,5 @@ def test_reads_tokens_as_crfsuite_does(X, X_new, min_count):
     ],
 )
 def test_forms_that_the_peer_lacks(token, expected):
-    rows = read(AttributeEncoder(Vocabulary()), [[["first"], token, ["last"]]], learn=True)
+    rows = read(AttributeEncoder(Vocabulary(), {}), [[["first"], token, ["last"]]], learn=True)
     assert rows == [[Counter(["first"]), Counter(expected), Counter(["last"])]]

@@ -183,7 +183,7 @@ def test_progress_is_a_line_a_pass_on_standard_error(plain_terminal, capsys):
     lines = err.splitlines()
     assert (out, len(lines)) == ("", tagger.n_iter_)
     assert lines[0].startswith("pass 1,")
-    assert f"gap {tagger.duality_gap_:.2%}" in lines[-1]
+    assert f"gap {tagger.history_[-1]['duality_gap']:.2%}" in lines[-1]
     assert f"dev score {tagger.history_[-1]['dev_score']:.4f}" in lines[-1]
     assert "\x1b" not in err
 

@@ -67,6 +67,7 @@ class Structure(Record):
         """Find the best output for ``work.scores``, which it must not change.
 
         Fill ``work.labels`` and ``work.output``, and raise ``work.quality`` if not exact.
+        A variable that a relaxation leaves undecided has the label -1.
         """
         raise NotImplementedError
 

@@ -18,6 +18,8 @@ def predict_labels(
     features: Features, structure: Structure, weights: Weights, n_threads: int = 1
 ) -> Int32s:
     """Return the best labels of all examples' variables."""
+    if len(weights.values) != features.n_weights:
+        raise RuntimeError("the model was refitted while it was predicting")
     labels = np.empty(structure.starts[-1], np.int32)
 
     def predict(thread: int, first: int, last: int) -> None:
@@ -42,6 +44,7 @@ def _predict(
     labels: Int32s,
 ) -> None:
     for example in range(first, last):
+        work.upcoming = min(example + 1, last - 1)
         features.score(example, weights, work)
         structure.decode(example, work)
         start = structure.starts[example]

@@ -5,6 +5,7 @@ buffer to grow when it needs room. It checks no bounds, so nothing unchecked may
 """
 
 import functools
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -18,16 +19,25 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: it assumes that there are no infinities, and masks use them.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_compiling_seconds = 0.0
 
 
 @functools.cache
 def _compile(function: Callable[..., Any], nogil: bool, *receiver: Any) -> Any:
+    global _compiling_seconds
     with global_compiler_lock:
+        began = time.perf_counter()
         dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
         dispatcher._cache = KernelCache(function)
         dispatcher.compile(signature_of(function, *receiver).args)
         dispatcher.disable_compile()
+        _compiling_seconds += time.perf_counter() - began
         return dispatcher
+
+
+def working_time() -> float:
+    """Read a clock that stands still while kernels are compiled or loaded."""
+    return time.perf_counter() - _compiling_seconds
 
 
 def _entry_point(function: Function, nogil: bool) -> Function:

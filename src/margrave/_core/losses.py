@@ -1,5 +1,6 @@
 """Losses that split into a cost for each variable."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,11 @@ from margrave._core.jit import compiled
 from margrave._core.simd import LANES, load, store
 
 
-def cost_matrix(loss: Any, n_labels: int) -> Float64s:
+def cost_matrix(loss: Any, labels: Sequence[Any]) -> Float64s:
     """Check a user's ``loss``, and return it as a matrix [true, predicted]."""
+    n_labels = len(labels)
+    if hasattr(loss, "columns") and set(loss.columns) == set(loss.index) == set(labels):
+        loss = loss.loc[labels, labels]  # a data frame that names its labels, in any order
     if loss is None or (isinstance(loss, str) and loss == "hamming"):
         return 1 - np.eye(n_labels)
     try:

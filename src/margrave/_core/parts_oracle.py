@@ -3,8 +3,8 @@
 from margrave._core.arrays import Int32s, unsigned
 from margrave._core.buffers import resize, resize_parts
 from margrave._core.contract import Features, Loss, Oracle, Structure, Workspace
-from margrave._core.jit import compiled, helper
-from margrave._core.simd import span
+from margrave._core.jit import compiled, helper, inline
+from margrave._core.simd import add_scaled, span
 from margrave._core.weights import Weights
 
 
@@ -24,29 +24,50 @@ class PartsOracle(Oracle):
 
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
-        first = self.structure.starts[example]
-        truth = span(self.truth, first, self.structure.starts[example + 1] - first)
-        labels = resize(work.labels, len(truth))
-        for variable in range(len(truth)):
-            labels[variable] = truth[variable]
         self.features.score(example, weights, work)
-        self.loss.price(example, work)
-        self.structure.encode(example, work)
-        work.difference.ids.size = 0
-        _tally(work, 1.0)
-
-        scores, costs = work.scores.data, span(work.costs.data, 0, work.costs.size)
         if loss_scale != 0:
-            for part in range(len(costs)):
-                scores[part] += loss_scale * costs[part]
+            load_truth(self, example, work)
+            self.loss.price(example, work)
+            add_scaled(work.scores.data, loss_scale, span(work.costs.data, 0, work.costs.size))
         self.structure.decode(example, work)
-        _tally(work, -1.0)
-        lead = _collect_difference(work)
-
+        lead = compare_with_truth(self, example, loss_scale != 0, work)
         work.margin = lead + loss_scale * work.loss
         if lead > 0:  # the truth is illegal, and beats every legal output
-            resize_parts(work.difference, 0)
-            work.loss = work.margin = 0.0
+            answer_with_truth(work)
+
+
+@inline
+def load_truth(oracle: PartsOracle, example: int, work: Workspace) -> bool:
+    """Put the truth in ``work.labels``, and say whether it was there already."""
+    first = oracle.structure.starts[example]
+    truth = span(oracle.truth, first, oracle.structure.starts[example + 1] - first)
+    labels, is_same = resize(work.labels, len(truth)), True
+    for variable in range(len(truth)):
+        is_same &= labels[variable] == truth[variable]
+        labels[variable] = truth[variable]
+    return is_same
+
+
+@inline
+def answer_with_truth(work: Workspace) -> None:
+    work.difference.ids.size = work.difference.amounts.size = 0
+    work.loss = work.margin = 0.0
+
+
+@helper
+def compare_with_truth(
+    oracle: PartsOracle, example: int, is_priced: bool, work: Workspace
+) -> float:
+    """Set the difference and the loss of the decoded output; return the truth's lead in score."""
+    answer_with_truth(work)
+    if load_truth(oracle, example, work):
+        return 0.0
+    if not is_priced:
+        oracle.loss.price(example, work)
+    _tally(work, -1.0)
+    oracle.structure.encode(example, work)
+    _tally(work, 1.0)
+    return _collect_difference(work)
 
 
 @helper

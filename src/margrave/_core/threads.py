@@ -2,12 +2,13 @@
 
 import numbers
 import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import joblib
+
+from margrave._core.jit import working_time
 
 _STRETCH_SECONDS = 0.1
 
@@ -25,9 +26,9 @@ def stretches(first: int, last: int) -> Iterator[tuple[int, int]]:
     """Cut a range into pieces that each take the caller's loop about a tenth of a second."""
     size = 16
     while first < last:
-        began, end = time.perf_counter(), min(first + size, last)
+        began, end = working_time(), min(first + size, last)
         yield first, end
-        seconds = max(time.perf_counter() - began, 1e-9)
+        seconds = max(working_time() - began, 1e-9)
         first, size = end, max(1, min(16 * size, int(size * _STRETCH_SECONDS / seconds)))
 
 

@@ -1,6 +1,7 @@
 """The sequence tagger."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -8,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int64s, offsets
+from margrave._core.arrays import Float64s, Int32s, Int64s, offsets
 from margrave._core.contract import Features
 from margrave._core.inference import predict_labels
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.parts_oracle import PartsOracle
-from margrave._core.spans import SCHEMES, allowed_moves, detect_scheme
+from margrave._core.spans import SCHEMES, allowed_moves, detect_scheme, extract_spans
 from margrave._core.threads import count_threads, share_range
 from margrave._core.weights import Weights
 from margrave.estimators.labels import as_classes, checked_classes, number_labels, sorted_labels
@@ -236,8 +237,13 @@ class SequenceTagger(LinearModel):
     def transitions_(self) -> Float64s:
         return self._layout.intercept(self._weights, _PAIRS).reshape(len(self.classes_), -1)
 
-    def get_feature_names_out(self) -> NDArray[np.object_]:
+    def get_feature_names_out(self, input_features: None = None) -> NDArray[np.object_]:
         """Return the name of each column of ``coef_``.
+
+        Parameters
+        ----------
+        input_features : None
+            Not used.
 
         Returns
         -------
@@ -273,18 +279,20 @@ class SequenceTagger(LinearModel):
         labels = _flat_labels(batch, y, "y")
         self.classes_ = as_classes(sorted_labels(labels, batch.place_of_row))
         truth = number_labels(labels, self.classes_)
-        loss = LabelLoss.of(cost_matrix(self.loss, len(self.classes_)))
+        loss = LabelLoss.of(cost_matrix(self.loss, self.classes_.tolist()))
         self.tag_scheme_ = checks.one_of("tag_scheme", self.tag_scheme, ("auto", *SCHEMES, None))
         if self.tag_scheme == "auto":
             self.tag_scheme_ = detect_scheme(self.classes_.tolist(), truth, batch.starts)
 
         if self.hash_bits is not None:
-            checks.integer("hash_bits", self.hash_bits, most=28)
+            checks.integer("hash_bits", self.hash_bits, most=26)
         self._encoder = choose_encoder(self.features, batch, self.hash_bits)
+        n_known = self._encoder.n_attributes()
         encoded = encode(self._encoder, batch, learn=True)
-        if checks.integer("min_count", self.min_count) > 1:
-            self._encoder.drop_rare(encoded, self.min_count)
+        self._encoder.rank(encoded, checks.integer("min_count", self.min_count), n_known)
         self._lay_out(checks.flag("fit_intercept", self.fit_intercept))
+        if self.tag_scheme_ and self.tag_scheme != "auto":
+            _warn_of_other_scheme(self.tag_scheme_, self.classes_.tolist(), truth, batch.starts)
         return PartsOracle.of(*self._join(encoded, batch.starts), loss, truth)
 
     def _lay_out(self, intercept: bool) -> None:
@@ -355,3 +363,14 @@ def _flat_labels(batch: Batch, y: Any, name: str) -> list[Any]:
     if not n_tokens.any():
         raise ValueError(f"{inputs} holds no tokens")
     return list(itertools.chain.from_iterable(y))
+
+
+def _warn_of_other_scheme(scheme: str, labels: list[Any], truth: Int32s, starts: Int64s) -> None:
+    n_spans = len(extract_spans(labels, truth, starts)[0])
+    n_broken = n_spans - len(extract_spans(labels, truth, starts, scheme)[0])
+    if n_broken > n_spans / 10:
+        warnings.warn(
+            f"{n_broken} of {n_spans} training spans are not well formed in {scheme}, so the model "
+            "cannot give them; tag_scheme='auto' follows the data",
+            stacklevel=4,
+        )

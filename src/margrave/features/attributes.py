@@ -23,7 +23,6 @@ from margrave.features.objects import (
     DICT,
     LIST,
     STRING,
-    TUPLE,
     as_number,
     item,
     kind_of,
@@ -39,11 +38,11 @@ _REAL = numbers.Real | np.bool_
 
 
 class AttributeEncoder(Encoder):
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
+    def __init__(self, vocabulary: Vocabulary, vector_lengths: dict[str, int]) -> None:
+        self.vocabulary, self.vector_lengths = vocabulary, vector_lengths
 
     def encode(self, batch: Batch, learn: bool) -> list[Rows]:
-        reader = _Reader(self.vocabulary, batch, learn)
+        reader = _Reader(self, batch, learn)
         indptr = np.zeros(batch.starts[-1] + 1, np.int64)
         for first, last in stretches(0, len(batch.sequences)):
             _read_sequences(reader, id(batch.sequences), batch.starts, first, last, indptr)
@@ -52,19 +51,19 @@ class AttributeEncoder(Encoder):
     def n_attributes(self) -> list[int]:
         return [len(self.vocabulary)]
 
-    def drop_rare(self, encoded: list[Rows], min_count: int) -> None:
-        kept = encoded[0].keep_frequent(len(self.vocabulary), min_count)
+    def rank(self, encoded: list[Rows], min_count: int, n_fixed: list[int]) -> None:
+        kept = encoded[0].rank(len(self.vocabulary), min_count, *n_fixed)
         self.vocabulary = self.vocabulary.subset(kept)
 
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
         return self.vocabulary.strings(attributes)
 
     def state(self) -> dict[str, Any]:
-        return self.vocabulary.state()
+        return self.vocabulary.state() | {"vector_lengths": self.vector_lengths}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(Vocabulary.from_state(state))
+        return cls(Vocabulary.from_state(state), dict(state["vector_lengths"].items()))
 
 
 def _object_at(address: int) -> Any:
@@ -81,10 +80,10 @@ class _Reader(Record):
     sequence: int = 0
     token: int = 0
 
-    def __init__(self, vocabulary: Vocabulary, batch: Batch, learn: bool) -> None:
-        super().__init__(vocabulary=vocabulary, learn=learn)
-        self.batch = batch
-        self.vectors: dict[tuple[str, int], Int32s] = {}  # the attributes of each embedding
+    def __init__(self, encoder: AttributeEncoder, batch: Batch, learn: bool) -> None:
+        super().__init__(vocabulary=encoder.vocabulary, learn=learn)
+        self.batch, self.vector_lengths = batch, encoder.vector_lengths
+        self.vectors: dict[str, Int32s] = {}  # the attributes of each embedding
 
     def read_other_token(self, address: int) -> None:
         token = _object_at(address)
@@ -97,7 +96,7 @@ class _Reader(Record):
         else:
             raise TypeError(
                 f"{self._place()} is {token!r:.40}, but this model takes a dict or a list of "
-                "attribute strings for each token"
+                "attribute strings for each token (a tuple would be columns of text)"
             )
 
     def read_other_entry(self, key: int, value: int) -> None:
@@ -141,12 +140,20 @@ class _Reader(Record):
         _add_name(self, id(name), value)
 
     def _add_vector(self, key: str, vector: Any) -> None:
-        shape = key, len(vector)
-        if shape not in self.vectors:
-            names = [f"{key}:{k}" for k in range(len(vector))]
+        if self.learn:
+            self.vector_lengths.setdefault(key, len(vector))
+        if key not in self.vector_lengths:
+            return
+        if len(vector) != self.vector_lengths[key]:
+            raise ValueError(
+                f"{self._place()}, key {key!r} has {len(vector)} numbers, but the first such "
+                f"vector in training had {self.vector_lengths[key]}"
+            )
+        if key not in self.vectors:
             self._add(key, 0.0)  # checks the name
-            self.vectors[shape] = self.vocabulary.number(names, self.learn)
-        _add_numbered(self, self.vectors[shape], np.array(vector, np.float64))
+            names = [f"{key}:{k}" for k in range(len(vector))]
+            self.vectors[key] = self.vocabulary.number(names, self.learn)
+        _add_numbered(self, self.vectors[key], np.array(vector, np.float64))
 
     def _place(self) -> str:
         return self.batch.place(self.sequence, self.token)
@@ -166,7 +173,7 @@ def _read_sequences(
                 reader.cursor[0] = 0
                 while next_entry(token, reader.cursor):
                     _read_entry(reader, reader.cursor[1], reader.cursor[2])
-            elif kind in (LIST, TUPLE):
+            elif kind == LIST:
                 for k in range(length(token, kind)):
                     _read_name(reader, item(token, kind, k), 1.0)
             else:

@@ -131,10 +131,10 @@ class ColumnEncoder(Encoder):
     def n_attributes(self) -> list[int]:
         return [expansion.origins.size for expansion in self.plan.expansions]
 
-    def drop_rare(self, encoded: list[Rows], min_count: int) -> None:
+    def rank(self, encoded: list[Rows], min_count: int, n_fixed: list[int]) -> None:
         origins = [
-            expansion.origins.used()[rows.keep_frequent(expansion.origins.size, min_count)]
-            for rows, expansion in zip(encoded, self.plan.expansions, strict=True)
+            expansion.origins.used()[rows.rank(expansion.origins.size, min_count, fixed)]
+            for rows, expansion, fixed in zip(encoded, self.plan.expansions, n_fixed, strict=True)
         ]
         self._replan(self.plan.values, origins)
 

@@ -44,8 +44,8 @@ class Encoder(ABC):
         """Return the size of each vocabulary, in the order of `encode`."""
 
     @abstractmethod
-    def drop_rare(self, encoded: list[Rows], min_count: int) -> None:
-        """Remove the attributes that are rare in these rows, from them and from the vocabulary."""
+    def rank(self, encoded: list[Rows], min_count: int, n_fixed: list[int]) -> None:
+        """Apply `Rows.rank` to these rows and to the vocabularies."""
 
     @abstractmethod
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:

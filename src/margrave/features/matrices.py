@@ -66,10 +66,10 @@ class MatrixEncoder(Encoder):
     def n_attributes(self) -> list[int]:
         return [self.n_features]
 
-    def drop_rare(self, encoded: list[Rows], min_count: int) -> None:
+    def rank(self, encoded: list[Rows], min_count: int, n_fixed: list[int]) -> None:
         # Columns keep their places, so that coef_ still matches the input.
         (rows,) = encoded
-        kept = rows.keep_frequent(self.n_features, min_count)
+        kept = rows.rank(self.n_features, min_count)
         rows.indices = kept.astype(np.int32)[rows.indices]
 
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:

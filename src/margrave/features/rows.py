@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from margrave._core.arrays import Float64s, Int32s, Int64s
+from margrave._core.arrays import Float64s, Int32s, Int64s, unsigned
 from margrave._core.jit import kernel
 from margrave._core.records import EMPTY, Record
 
@@ -47,9 +47,17 @@ class Rows(Record):
             (values, self.indices, self.indptr), (len(self), n_attributes)
         )
 
-    def keep_frequent(self, n_attributes: int, min_count: int) -> Int64s:
-        """Drop the rarer attributes and renumber the rest, in place; return their old numbers."""
-        kept = np.flatnonzero(np.bincount(self.indices, minlength=n_attributes) >= min_count)
+    def rank(self, n_attributes: int, min_count: int, n_fixed: int = 0) -> Int64s:
+        """Renumber attributes from the most frequent down, in place; return their old numbers.
+
+        That puts the weights that are read most on few pages of memory. Attributes rarer than
+        ``min_count`` are dropped, and the first ``n_fixed`` stay as they are.
+        """
+        counts = np.zeros(n_attributes, np.int32)
+        _count(self, counts)
+        order = np.argsort(-np.minimum(counts[n_fixed:], 2**15 - 1).astype(np.int16), kind="stable")
+        order += n_fixed
+        kept = np.append(np.arange(n_fixed), order[counts[order] >= min_count])
         numbers = np.full(n_attributes, -1, np.int32)
         numbers[kept] = np.arange(len(kept))
         _renumber(self, numbers)
@@ -58,14 +66,19 @@ class Rows(Record):
 
 
 @kernel
+def _count(rows: Rows, counts: Int32s) -> None:
+    for attribute in rows.indices:
+        counts[unsigned(attribute)] += 1
+
+
+@kernel
 def _renumber(rows: Rows, numbers: Int32s) -> None:
     indptr, indices, values = rows.indptr, rows.indices, rows.values
     size = first = 0
     for row in range(1, len(indptr)):
         for k in range(first, indptr[row]):
-            if numbers[indices[k]] >= 0:
-                indices[size] = numbers[indices[k]]
-                if len(values):
-                    values[size] = values[k]
-                size += 1
+            number = indices[unsigned(size)] = numbers[unsigned(indices[unsigned(k)])]
+            if len(values):
+                values[size] = values[k]
+            size += number >= 0
         first, indptr[row] = indptr[row], size

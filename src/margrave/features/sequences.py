@@ -79,14 +79,15 @@ def choose_encoder(features: Any, batch: Batch, hash_bits: int | None) -> Encode
     if features == "auto":
         if type(sequence) is not list:
             return MatrixEncoder(sequence.shape[-1])
-        if is_row and len(token) and all(isinstance(cell, numbers.Real) for cell in token):
+        is_ids = type(token) is tuple and all(isinstance(cell, numbers.Integral) for cell in token)
+        if is_row and not is_ids and len(token) and all(isinstance(x, numbers.Real) for x in token):
             return MatrixEncoder(len(token))
         if isinstance(token, list | Mapping | Set):
-            return AttributeEncoder(Vocabulary(bucket_mask=bucket_mask))
-        if isinstance(token, numbers.Number):
+            return AttributeEncoder(Vocabulary(bucket_mask=bucket_mask), {})
+        if is_ids or isinstance(token, numbers.Number):
             raise TypeError(
-                f"{batch.place(k, 0)} is the number {token!r}. X must be a list of sequences: put "
-                "a single matrix in a list, or pass features='words' if integers are the words"
+                f"{batch.place(k, 0)} is {token!r:.40}. X must be a list of sequences: pass a list "
+                "of arrays if numbers are magnitudes, or features='words' if they stand for words"
             )
     n_columns = len(token) if is_row else 1
     templates = parse_templates(features.text) if is_own else word_templates(n_columns)

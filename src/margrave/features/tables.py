@@ -100,18 +100,19 @@ class TableFeatures(Features):
 
     @compiled
     def score(self, example: int, weights: Weights, work: Workspace) -> None:
-        at = 0
+        upcoming, at = example, 0
+        if work.upcoming >= 0:
+            upcoming = work.upcoming
+            self.prefetch(upcoming)
         for k in range(len(self.tables)):
             table = self.tables[k]
-            first, n_rows = _rows_of(table, example)
-            scores = resize(work.scores, at + n_rows * table.width)
+            size = _rows_of(table, example)[1] * table.width
+            scores = span(resize(work.scores, at + size), at, size + LANES)
             if len(weights.single):
-                _score_rows(table, first, n_rows, weights.single, scores, at)
+                _score_rows(table, example, upcoming, weights.single, scores)
             else:
-                _score_rows(table, first, n_rows, weights.double, scores, at)
-            at = work.scores.size
-        if work.upcoming >= 0:
-            self.prefetch(work.upcoming)
+                _score_rows(table, example, upcoming, weights.double, scores)
+            at += size
 
     @compiled
     def prefetch(self, example: int) -> None:
@@ -167,36 +168,37 @@ def _append_vector(table: Table, row: int, column: int, vectors: Vectors) -> Non
 
 @helper
 def _score_rows(
-    table: Table, first: int, n_rows: int, weights: NDArray[Any], scores: Float64s, at: int
+    table: Table, example: int, upcoming: int, weights: NDArray[Any], scores: Float64s
 ) -> None:
     """Sum each row's weights in registers, four vectors of columns at a time.
 
     Rows are not padded: the last vector runs over into the next row, which then overwrites it.
     """
     indptr, indices, values = table.rows.indptr, table.rows.indices, table.rows.values
-    width, offset, intercept = table.width, table.offset, table.intercept
-    # Rare attributes miss the cache, so fetching runs a few rows ahead of summing.
-    fetched, end = indptr[first], indptr[first + n_rows]
+    width, intercept, (first, n_rows) = table.width, table.intercept, _rows_of(table, example)
+    end, upcoming_begin, at = indptr[first + n_rows], indptr[_rows_of(table, upcoming)[0]], 0
     for row in range(first, first + n_rows):
-        begin = indptr[row]
-        attributes = span(indices, begin, indptr[row + 1] - begin)
-        ahead = span(indices, fetched, min(indptr[row + 1] + _LOOK_AHEAD, end) - fetched)
-        for attribute in ahead:
-            prefetch(weights, offset + attribute * width)
-            prefetch(weights, offset + attribute * width + width - 1)
-        fetched += len(ahead)
+        begin, count = indptr[row], indptr[row + 1] - indptr[row]
+        attributes = span(indices, begin, count)
+        # Rare attributes miss the cache, so fetching runs a few rows ahead, into the next example.
+        lead = begin + _LOOK_AHEAD
+        lead = lead if lead < end else upcoming_begin + lead - end
+        ahead = span(indices, min(lead, len(indices) - count), count)
         for column in range(0, width, 4 * LANES):
-            left, base = width - column, offset + column
+            left, base = min(width - column, 4 * LANES), table.offset + column
             sums = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
             if intercept >= 0:
                 sums = _add_run(sums, weights, intercept + column, left, 1.0)
-            if len(values):
-                given = span(values, begin, len(attributes))
-                for k in range(len(attributes)):
-                    sums = _add_run(sums, weights, base + attributes[k] * width, left, given[k])
-            else:
-                for k in range(len(attributes)):
-                    sums = _add_run(sums, weights, base + attributes[k] * width, left, 1.0)
+            for k in range(count):
+                later = base + ahead[k] * width
+                prefetch(weights, later)
+                prefetch(weights, later + (left >> 1))
+                prefetch(weights, later + left - 1)
+                run = base + attributes[k] * width
+                if len(values):
+                    sums = _add_run(sums, weights, run, left, values[unsigned(begin + k)])
+                else:
+                    sums = _add_run(sums, weights, run, left, 1.0)
             store(scores, at + column, sums[0])
             if left > LANES:
                 store(scores, at + column + LANES, sums[1])

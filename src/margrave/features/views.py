@@ -6,6 +6,7 @@ Saved models name their views, so a view must never change: add another instead.
 import functools
 import re
 import unicodedata
+import zlib
 from collections.abc import Callable
 
 View = Callable[[list[str]], list[str | None]]
@@ -13,13 +14,14 @@ View = Callable[[list[str]], list[str | None]]
 
 
 class _CharacterClasses(dict[int, str]):
-    """Maps a character to X, x, d or, in a script without case, that script's first letters."""
+    """Maps a character to X, x or d; a letter without case, to a private code for its script."""
 
     def __missing__(self, code: int) -> str:
         character = chr(code)
         category = unicodedata.category(character)
         if category in ("Lo", "Lm"):
-            kind = unicodedata.name(character, "?")[0].lower()  # h(iragana), k(atakana), c(jk)
+            script = unicodedata.name(character, "?").split()[0]
+            kind = chr(0xF0000 + zlib.crc32(script.encode()) % 0xFFFE)
         else:
             cased = {"Lu": "X", "Lt": "X", "Ll": "x", "Nd": "d", "Mn": "", "Mc": ""}
             kind = cased.get(category, character)

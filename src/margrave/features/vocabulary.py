@@ -30,7 +30,7 @@ class KeyTable(Record):
         return table
 
     def rebuild(self) -> None:
-        self.slots = aligned_zeros(8 << self.keys.size.bit_length(), np.int64)
+        self.slots = aligned_zeros(max(16, 4 << self.keys.size.bit_length()), np.int64)
         _place_keys(self)
 
 

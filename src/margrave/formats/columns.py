@@ -55,7 +55,7 @@ class ColumnFile(Table):
 
 def read_columns(
     path: FilePath,
-    label_column: Column = -1,
+    label_column: Column | None = None,
     columns: Sequence[Column] | None = None,
     encoding: str | None = None,
 ) -> LabelledSequences:
@@ -68,7 +68,7 @@ def read_columns(
     ----------
     path : str or path-like
         The file, plain or compressed with gzip; ``"-"`` is standard input.
-    label_column : int or str, default=-1
+    label_column : int or str, optional
         The column that holds the labels, counted from 0 or named by the file's header. With
         the default, a last column that does not look like labels is an error.
     columns : sequence of int or str, optional
@@ -84,7 +84,7 @@ def read_columns(
         Their labels.
     """
     table = parse_columns(read_text(path, encoding), display_name(path))
-    return table.labelled(None if label_column == -1 else label_column, columns)
+    return table.labelled(label_column, columns)
 
 
 def parse_columns(text: str, name: str, *, spaces_in_tokens: bool = False) -> ColumnFile:

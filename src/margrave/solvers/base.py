@@ -63,6 +63,7 @@ def _measure_slacks(
     oracle: Oracle, weights: Weights, first: int, last: int, work: Workspace, slacks: Float64s
 ) -> None:
     for example in range(first, last):
+        work.upcoming = min(example + 1, last - 1)
         oracle.find(example, weights, 1.0, work)
         slacks[example] = max(work.loss - work.margin, 0.0)
 
@@ -105,6 +106,7 @@ class Solver(BaseEstimator, ABC):  # type: ignore[misc]
         """Check the options, and begin."""
 
 
-def storage_for(problem: Problem) -> Any:
+def storage_for(problem: Problem, rate: float) -> Any:
     """Choose the precision for a method with no certificate: float32, unless it could overflow."""
-    return np.float32 if problem.oracle.features.largest_value < 1e6 else np.float64
+    largest_step = rate * problem.importance.max() * problem.oracle.features.largest_value
+    return np.float32 if 1e-12 < largest_step < 1e12 else np.float64

@@ -31,7 +31,7 @@ class DCD(Solver):
 
     name = "dcd"
 
-    def __init__(self, sweeps: int = 4, cache_mb: float = 256) -> None:
+    def __init__(self, *, sweeps: int = 4, cache_mb: float = 256) -> None:
         self.sweeps = sweeps
         self.cache_mb = cache_mb
 

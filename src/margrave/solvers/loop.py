@@ -1,13 +1,13 @@
 """The outer loop that every solver shares: stopping, certificates, history and callbacks."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from margrave._core.contract import EXACT, HEURISTIC
+from margrave._core.jit import working_time
 from margrave._core.weights import Weights
 from margrave.solvers.base import Run
 
@@ -36,17 +36,19 @@ class Result:
 
 
 class _Clock:
+    """Counts the time spent on training, which leaves out compiling."""
+
     def __init__(self) -> None:
-        self.began = time.perf_counter()
+        self.began = working_time()
 
     def seconds(self) -> float:
-        return time.perf_counter() - self.began
+        return working_time() - self.began
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         seconds = self.seconds()
         yield
-        self.began = time.perf_counter() - seconds
+        self.began = working_time() - seconds
 
 
 def train(run: Run, settings: Settings) -> Result:
@@ -58,6 +60,8 @@ def train(run: Run, settings: Settings) -> Result:
             stop = loop.make_pass()
         result = loop.final_result()
     except KeyboardInterrupt:
+        if not loop.has_begun:
+            raise
         stop, result = "interrupt", Result(loop.best or run.weights())
     result.stop, result.history = stop, loop.history
     return result
@@ -67,6 +71,7 @@ class _Loop:
     def __init__(self, run: Run, settings: Settings) -> None:
         self.run, self.settings, self.clock = run, settings, _Clock()
         self.history: list[Entry] = []
+        self.has_begun = False
         self.measured: Result | None = None  # of the latest pass
         self.best: Weights | None = None  # on the development data
         self.best_score, self.best_pass = -math.inf, 0
@@ -75,7 +80,11 @@ class _Loop:
 
     def make_pass(self) -> Stop | None:
         run, settings, self.measured = self.run, self.settings, None
-        is_late = any(self.clock.seconds() >= settings.max_time for _ in run.run_pass())
+        is_late = False
+        for _ in run.run_pass():
+            self.has_begun, is_late = True, self.clock.seconds() >= settings.max_time
+            if is_late:
+                break
         is_solved = not is_late and self._is_certified()
         entry: Entry = {
             "pass": len(self.history) + 1,
@@ -111,6 +120,10 @@ class _Loop:
 
     def _measure(self, weights: Weights) -> Result:
         (objective, quality), dual = self.run.problem.primal(weights), self.run.dual()
+        if math.isnan(objective) or (dual is not None and math.isnan(dual)):
+            raise ValueError("training overflowed: scale the features down, or lower C or the rate")
+        if dual is not None and dual > objective + 1e-6 * abs(objective) + 1e-12:
+            quality = HEURISTIC  # the oracle must have missed an output that it found before
         if dual is None or quality == HEURISTIC:
             return Result(weights, objective, None, quality)
         gap = max(1 - dual / objective, 0.0) if objective > 0 else 0.0

@@ -32,7 +32,7 @@ class Perceptron(Solver):
     default_max_iter = 10
     _loss_scale = 0.0
 
-    def __init__(self, average: bool = True, rate: float = 1.0) -> None:
+    def __init__(self, *, average: bool = True, rate: float = 1.0) -> None:
         self.average = average
         self.rate = rate
 
@@ -57,8 +57,8 @@ class MarginPerceptron(Perceptron):
     name = "margin-perceptron"
     _loss_scale = 1.0
 
-    def __init__(self, average: bool = True, rate: float = 0.1) -> None:
-        super().__init__(average, rate)
+    def __init__(self, *, average: bool = True, rate: float = 0.1) -> None:
+        super().__init__(average=average, rate=rate)
 
 
 class _State(Record):
@@ -75,8 +75,8 @@ class _PerceptronRun(Run):
     def __init__(self, problem: Problem, average: bool, rate: float, loss_scale: float) -> None:
         super().__init__(problem)
         self.state = _State(
-            weights=Weights.zeros(problem.n_weights, storage_for(problem)),
-            lateness=Weights.zeros(problem.n_weights * average, storage_for(problem)),
+            weights=Weights.zeros(problem.n_weights, storage_for(problem, rate)),
+            lateness=Weights.zeros(problem.n_weights * average, storage_for(problem, rate)),
             rates=rate * problem.importance,
             average=average,
             loss_scale=loss_scale,
