@@ -82,3 +82,9 @@ def test_dash_is_standard_input(monkeypatch):
 def test_unreadable_files_are_refused_with_the_cause(read, data, encoding, message):
     with pytest.raises(ValueError, match=message):
         read(data, encoding)
+
+
+@pytest.mark.parametrize("padding", ["", "x"])
+def test_a_stray_nul_beside_a_separator_is_not_utf16(read, padding):
+    with pytest.raises(ValueError, match="holds NUL bytes"):
+        read((padding + "Paris\0\tB-LOC\n" + "word\tO\n" * 101).encode())

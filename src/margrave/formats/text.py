@@ -31,6 +31,7 @@ _ARCHIVES = {
     "compressed with Zstandard": re.compile(rb"\x28\xb5\x2f\xfd"),
 }
 _SAMPLE_BYTES = 1 << 16
+_MAX_BYTES_PER_SEPARATOR = 200
 
 
 def display_name(path: FilePath) -> str:
@@ -129,7 +130,8 @@ def _guess_utf16(sample: bytes, name: str) -> str:
         return 0 if re.search("[\0-\x08]", text) else sum(map(text.count, " \t\r\n,;"))
 
     best = max("utf-16-le", "utf-16-be", key=evidence)
-    if not evidence(best):
+    # A stray NUL beside a tab or a line end also makes one separator, but text has many.
+    if evidence(best) * _MAX_BYTES_PER_SEPARATOR < len(sample):
         raise ValueError(f"{name} is not a text file: it holds NUL bytes")
     return best
 

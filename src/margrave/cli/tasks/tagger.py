@@ -73,6 +73,9 @@ class Tagger(Task):
                 "the model has a label with a tab or a line end, which no file can hold"
             )
         _warn_if_labels_are_inputs(model, table, inputs)
+        # One value throughout is a placeholder for the labels.
+        if label is not None and len(set(table.columns[label])) > 1:
+            _warn_if_labels_are_unknown(model, table, label)
         predicted = model.predict(table.tokens(inputs))
         return table.with_predictions(list(map(str, chain.from_iterable(predicted))), label)
 
@@ -84,12 +87,7 @@ class Tagger(Task):
         label, inputs = _locate(model, table, reading, labelled=True)
         assert label is not None
         truth = table.labels(label)
-        if set(table.columns[label]).isdisjoint(map(str, model.classes_)):
-            warnings.warn(
-                f"the model knows none of the labels in column {label} of {table.name}; "
-                "if they are in another, pass --label-column",
-                stacklevel=2,
-            )
+        _warn_if_labels_are_unknown(model, table, label)
         # A model trained in Python may have integer labels, which a file spells as text.
         predicted = [list(map(str, labels)) for labels in model.predict(table.tokens(inputs))]
         sizes = {"n_sequences": len(truth), "n_tokens": len(table.token_lines)}
@@ -157,6 +155,16 @@ def _locate(
             "name them with --columns"
         )
     return label, inputs
+
+
+def _warn_if_labels_are_unknown(model: Any, table: Table, label: int) -> None:
+    """Catch a file that has the expected width but other things in its columns."""
+    if set(table.columns[label]).isdisjoint(map(str, model.classes_)):
+        warnings.warn(
+            f"the model knows none of the labels in column {label} of {table.name}; "
+            "if the file is laid out otherwise, pass --columns and --label-column",
+            stacklevel=2,
+        )
 
 
 def _warn_if_labels_are_inputs(model: Any, table: Table, inputs: list[int]) -> None:
