@@ -1,6 +1,5 @@
 import itertools
 import threading
-import types
 
 import joblib
 import pytest
@@ -28,8 +27,7 @@ def test_bad_n_jobs(n_jobs):
 @pytest.mark.parametrize(("seconds_each", "settled"), [(1e-4, 1000), (0.01, 10), (5, 1)])
 def test_stretches_settle_at_a_tenth_of_a_second(seconds_each, settled, monkeypatch):
     done = []
-    clock = types.SimpleNamespace(perf_counter=lambda: len(done) * seconds_each)
-    monkeypatch.setattr(threads, "time", clock)
+    monkeypatch.setattr(threads, "working_time", lambda: len(done) * seconds_each)
     for first, last in itertools.islice(stretches(3, 10**6), 6):
         done.extend(range(first, last))
     assert done == list(range(3, last))

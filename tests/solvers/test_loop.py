@@ -1,6 +1,5 @@
 """Stopping, history and callbacks, mostly as a user of the tagger meets them."""
 
-import types
 import warnings
 
 import numpy as np
@@ -91,7 +90,7 @@ def test_monitoring_reports_what_stopping_there_would_give(solver):
 
 def test_time_spent_watching_is_not_counted(monkeypatch):
     waits = []
-    monkeypatch.setattr(loop, "time", types.SimpleNamespace(perf_counter=lambda: sum(waits)))
+    monkeypatch.setattr(loop, "working_time", lambda: sum(waits))
     tagger = mg.SequenceTagger(solver="perceptron", max_time=50)
     tagger.fit(*TRAIN, callbacks=lambda model, entry: waits.append(100))
     assert column(tagger.history_, "seconds") == [0] * 10

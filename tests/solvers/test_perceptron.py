@@ -36,7 +36,9 @@ def plain_perceptron(case, rate, average, margin):
 @pytest.mark.parametrize(("method", "margin"), [(Perceptron, 0), (MarginPerceptron, 1)])
 def test_matches_a_plain_perceptron(method, margin, average, rate, importance, name):
     case = case_named(name)._replace(importance=importance)
-    result = train(method(average, rate)._start(case.problem()), Settings(max_iter=N_PASSES))
+    result = train(
+        method(average=average, rate=rate)._start(case.problem()), Settings(max_iter=N_PASSES)
+    )
     expected, losses = plain_perceptron(case, rate, average, margin)
     weights = case.read(result.weights)
     assert_allclose(weights, expected, atol=1e-5)

@@ -32,6 +32,10 @@ class Listing:
         assert labels in self.row_of, f"{labels} is not a legal output"
         return self.matrix[[self.row_of[labels]]].toarray()[0]
 
+    def holds(self, amounts):
+        squares = self.matrix.multiply(self.matrix).sum(axis=1)
+        return (squares - 2 * self.matrix @ amounts + amounts @ amounts == 0).any()
+
     def draw(self, rng):
         return self.labels[rng.integers(len(self.labels))]
 
@@ -83,10 +87,10 @@ def check_search(sample, loss_scale):
         oracle = PartsOracle.of(features, structure, loss, np.concatenate(truths))
         oracle.find(example, Weights.zeros(1), loss_scale, work)
 
-        found = listing.amounts(work.labels.used())
+        found = truth - as_amounts(work.difference, listing.n_parts)
+        assert listing.holds(found), "the answer is not a legal output"
         augmented = features.scores + loss_scale * loss.costs
         assert_allclose(found @ augmented, (listing.matrix @ augmented).max(), atol=1e-9)
-        assert_array_equal(as_amounts(work.difference, listing.n_parts), truth - found)
         assert work.difference.ids.size == np.count_nonzero(truth - found)
         assert_allclose(work.loss, found @ loss.costs, atol=1e-9)
         assert_allclose(work.margin, (truth - found) @ features.scores, atol=1e-9)

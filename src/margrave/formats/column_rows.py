@@ -113,7 +113,7 @@ class RowReader:
             spaced = _BLANKS.split(row)
             if self.separator == "\t" and len(spaced) == self.width and self._has_tag(spaced):
                 return False
-            return (at_start or row != "#") if marked else at_start and len(spaced) > self.width
+            return (at_start or row != "#") if marked else at_start and len(spaced) > 1
         if self.width == 1:
             return marked and row.strip("#") != ""
         # Prose has no tabs, so only in a space-separated file can a comment fit the columns.
