@@ -6,6 +6,7 @@ buffer to grow when it needs room. It checks no bounds, so nothing unchecked may
 
 import functools
 import time
+from array import array
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -14,6 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from margrave._core.compile_cache import KernelCache, fingerprint
 from margrave._core.lowering import signature_of
+from margrave._core.records import METHODS_SLOT, Record
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -96,10 +98,31 @@ def _link(cls: Any, method: Any) -> Any:
     dispatcher = _compile(method.__wrapped__, True, owner)
     _KEPT.append(dispatcher)
     if getattr(cls, name) is method:  # and not reached through an override's super()
-        (code,) = dispatcher.overloads.values()
-        address = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
-        cls._method_addresses[cls._methods[name]] = address
+        cls._method_addresses[cls._methods[name]] = _address_of(dispatcher)
     return dispatcher
 
 
+def override(record: Record, name: str, function: Callable[..., Any]) -> None:
+    """Compile a method for one record, whose others are in Python; a copy does not inherit it.
+
+    The function may allocate and call users' compiled code, so it is never kept on disk.
+    """
+    global _compiling_seconds
+    with global_compiler_lock:
+        if function not in _OVERRIDES:
+            began = time.perf_counter()
+            dispatcher = numba.njit(signature_of(function))(function)
+            table = array("q", [0] * len(record._methods))
+            table[record._methods[name]] = _address_of(dispatcher)
+            _OVERRIDES[function] = dispatcher, table
+            _compiling_seconds += time.perf_counter() - began
+    record._slots[METHODS_SLOT] = _OVERRIDES[function][1].buffer_info()[0]
+
+
+def _address_of(dispatcher: Any) -> Any:
+    (code,) = dispatcher.overloads.values()
+    return code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+
+
+_OVERRIDES: dict[Any, tuple[Any, "array[int]"]] = {}  # the code, and a method table that holds it
 _KEPT: list[Any] = []  # threads that race to compile may each link a copy, and all must stay alive

@@ -7,15 +7,23 @@ from typing import Any
 from margrave._core.files import StrPath
 from margrave.formats.model_file import read_model
 
-_MODULES = {"SequenceTagger": "tagger"}  # imported on demand, to keep start-up short
+# Imported on demand, to keep start-up short.
+_MODULES = {
+    "Classifier": "classifier",
+    "SequenceTagger": "tagger",
+    "StructuredPredictor": "structured",
+}
 
 
-def load(path: StrPath) -> Any:
+def load(path: StrPath, *, structure: Any = None) -> Any:
     """Read a model that an estimator's ``save`` wrote. No code in the file is ever run.
 
     Parameters
     ----------
     path : str or path-like
+    structure : object, optional
+        For a `StructuredPredictor`, and only for that: the structure that it was trained with,
+        already initialised if it has ``initialize``.
 
     Returns
     -------
@@ -31,6 +39,10 @@ def load(path: StrPath) -> Any:
     try:
         if content["kind"] not in _MODULES:
             raise ValueError(f"its kind, {content['kind']!r:.40}, needs a newer Margrave")
+        if structure is not None:
+            if "structure" not in content["parameters"]:
+                raise ValueError(f"a {content['kind']} takes no structure")
+            content["parameters"]["structure"] = structure
         module = importlib.import_module(f"margrave.estimators.{_MODULES[content['kind']]}")
         return getattr(module, content["kind"])._from_file(content)
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:

@@ -1,0 +1,134 @@
+"""Try a user's structure on their examples, and name the contract that it breaks."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+import scipy.sparse
+
+from margrave._core import checks
+from margrave._core.arrays import Float64s
+from margrave.structures.user.base import ROUNDING, Case, Vector, as_labelled, broken, call
+from margrave.structures.user.ways import adapt
+
+
+def check_structure(
+    structure: Any, X: Any, y: Any, *, n_trials: int = 12, random_state: Any = 0
+) -> None:
+    """Test a structure for `StructuredPredictor`, with random weights.
+
+    It checks shapes and values; that losses are not negative and loss(y, y) is 0; that
+    ``to_parts`` and ``from_parts`` undo each other; that no method changes its arguments; that
+    loss-augmented inference uses the loss; and, unless the structure says ``exact = False``, that
+    no search returns something worse than the truth or than any other output that was seen.
+    Passing is evidence, not proof. Neither the structure nor the data is changed.
+
+    Parameters
+    ----------
+    structure : object
+    X, y : iterables of examples and their outputs
+        All are tried, so a few dozen are enough.
+    n_trials : int, default=12
+        The number of weight vectors.
+    random_state : int, Generator or None, default=0
+
+    Raises
+    ------
+    ValueError
+        Naming the method, the example and the broken contract. An error in the structure's own
+        code keeps its type, and gets a note of the method and the example.
+    """
+    n_trials, rng = checks.integer("n_trials", n_trials), np.random.default_rng(random_state)
+    adapter = adapt(structure)
+    adapter.call = _watched_call
+    X, y = copy.deepcopy(as_labelled(X, y))
+    adapter.initialize(X, y)
+    cases = adapter.cases(X, y)
+    for case in cases:
+        case.check_truth()
+    # From weights that the loss outweighs to weights that outweigh the loss.
+    trials = [rng.normal(0, scale, adapter.n_weights) for scale in np.logspace(-4, 2, n_trials)]
+    for case in cases:
+        _check_searches(case, trials)
+
+
+class _Output(NamedTuple):
+    vector: Vector
+    loss: float
+
+    def value(self, w: Float64s, loss_scale: int) -> float:
+        return self.vector.dot(w) + loss_scale * self.loss
+
+
+def _check_searches(case: Case, trials: list[Float64s]) -> None:
+    def measure(output: Any) -> _Output:
+        case.check_output(output)
+        return _Output(case.vector(output), case.loss(output))
+
+    adapter, truth = case.adapter, measure(case.truth)
+    loss_scales = (0, 1) if adapter.can_augment else (0,)
+    answers = [[measure(case.infer(w, scale)) for w in trials] for scale in loss_scales]
+    seen = [truth, *(output for outputs in answers for output in outputs)]
+    for scale in loss_scales:
+        method, problem = adapter.searches[scale], _find_miss(answers[scale], seen, trials, scale)
+        if problem and method != adapter.searches[0] and all(map(_is_same, *answers)):
+            ignored = "it ignores the loss: it answers as inference does where the loss matters"
+            raise broken(method, case.where, ignored)
+        if problem and adapter.exact:
+            raise broken(method, case.where, problem)
+
+
+def _find_miss(
+    answers: list[_Output], seen: list[_Output], trials: list[Float64s], loss_scale: int
+) -> str | None:
+    """Describe an answer that one of the outputs seen, of which the first is the truth, beats."""
+    for answer, w in zip(answers, trials, strict=True):
+        values = [output.value(w, loss_scale) for output in seen]
+        best, own = int(np.argmax(values)), answer.value(w, loss_scale)
+        scale = answer.vector.reach(w) + seen[best].vector.reach(w) + loss_scale * seen[best].loss
+        if values[best] - own > ROUNDING * scale:
+            rival = "an output that was returned for other weights" if best else "the truth"
+            return (
+                f"it does not maximise the score{' plus the loss' * loss_scale}: its output has "
+                f"{own:.7g}, but {rival} has {values[best]:.7g}. The search must agree with the "
+                "features and be able to return the truth; a heuristic must declare exact = False"
+            )
+    return None
+
+
+def _is_same(first: _Output, second: _Output) -> bool:
+    return first.loss == second.loss and not first.vector.minus(second.vector).values.any()
+
+
+def _watched_call(function: Callable[..., Any], method: str, where: str, *arguments: Any) -> Any:
+    before = _snapshot(arguments)
+    result = call(function, method, where, *arguments)
+    for position, (old, new) in enumerate(zip(before, _snapshot(arguments), strict=True), 1):
+        if old != new:
+            raise broken(method, where, f"it changed its argument {position}; work on a copy")
+    return result
+
+
+def _snapshot(value: Any) -> Any:
+    """Reduce a value to what compares by content, without the caches that reading it may fill."""
+    if isinstance(value, str | int | float | np.generic | None):
+        return value
+    if isinstance(value, list | tuple):
+        return [_snapshot(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _snapshot(item) for key, item in value.items()}
+    if scipy.sparse.issparse(value):
+        entries = value.tocoo(copy=True)
+        entries.sum_duplicates()
+        return _snapshot([entries.shape, entries.row, entries.col, entries.data])
+    if isinstance(value, np.ndarray) and not value.flags.writeable:
+        return None  # such as the weights, which may be large
+    if hasattr(value, "__array__"):
+        array = np.asarray(value)
+        return array.shape, _snapshot(array.tolist()) if array.dtype == object else array.tobytes()
+    try:
+        return joblib.hash(value)
+    except Exception:  # what cannot be pickled is not watched
+        return None

@@ -1,0 +1,1 @@
+"""Structures that users write: by joint features, or by parts and a decoder."""

@@ -1,0 +1,179 @@
+"""A structure given by ``joint_feature``, ``inference`` and ``loss``, all in plain Python."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from margrave._core import checks
+from margrave._core.arrays import Float64s
+from margrave._core.buffers import Ints, resize
+from margrave._core.contract import HEURISTIC, Features, Oracle, Workspace
+from margrave._core.jit import compiled
+from margrave._core.weights import Vectors, Weights
+from margrave.features.rows import VALUE_RULE, is_usable
+from margrave.structures.user.base import (
+    ROUNDING,
+    Adapter,
+    Case,
+    Vector,
+    as_numbers,
+    broken,
+    describe,
+)
+
+
+class JointCase(Case):
+    def __init__(self, adapter: Any, x: Any, y: Any, where: str) -> None:
+        super().__init__(adapter, x, y, where)
+        self.truth = y
+
+    def check_truth(self) -> None:
+        self._check_labels("y", self.y)
+        self.vector(self.y)
+        loss = self.loss(self.y)
+        self.require(loss == 0, "loss", f"loss(y, y) must be 0, but it is {loss:g}")
+
+    def infer(self, w: Float64s, loss_scale: float) -> Any:
+        # Dividing the weights by the scale has the same maximiser as multiplying the loss by it.
+        w = w.view() if loss_scale in (0, 1) else w / loss_scale
+        w.flags.writeable = False
+        method = self.adapter.searches[loss_scale != 0]
+        output = self.ask(method, self.x, self.y, w) if loss_scale else self.ask(method, self.x, w)
+        self._check_labels(method, output)
+        return output
+
+    def vector(self, output: Any) -> Vector:
+        given = self.ask("joint_feature", self.x, output)
+        is_sparse = scipy.sparse.issparse(given)
+        array = given.tocoo() if is_sparse else as_numbers(given, "biuf")
+        if array is None or array.dtype.kind == "c" or math.prod(array.shape) not in array.shape:
+            problem = f"it must return a vector of real numbers, not {describe(given)}"
+            raise broken("joint_feature", self.where, problem)
+        self.check_size("joint_feature", size := math.prod(array.shape))
+        indices = array.row + array.col if is_sparse else np.flatnonzero(array)  # one of them is 0
+        values = array.data if is_sparse else array.ravel()[indices]
+        checks.indices(f"joint_feature, on {self.where}: its indices", indices, size)
+        vector = Vector(indices.astype(np.int64), values.astype(np.float64))
+        if not (usable := is_usable(vector.values)).all():
+            problem = f"feature {indices[usable.argmin()]} is {values[usable.argmin()]}"
+            raise broken("joint_feature", self.where, f"{problem}: {VALUE_RULE}")
+        return vector
+
+    def loss(self, output: Any) -> float:
+        return self._amount("loss", self.y, output)
+
+    def max_loss(self) -> float:
+        return self._amount("max_loss", self.y)
+
+    def _amount(self, method: str, *arguments: Any) -> float:
+        given = self.ask(method, *arguments)
+        amount = as_numbers(given, "biuf")
+        if amount is None or amount.size != 1 or not 0 <= amount.item() < math.inf:
+            problem = (
+                f"it must return one finite number that is not negative, not {describe(given)}"
+            )
+            raise broken(method, self.where, problem)
+        return float(amount.item())
+
+    def _check_labels(self, method: str, output: Any) -> None:
+        n_states = getattr(self.adapter.structure, "n_states", None)
+        if n_states is None:
+            return
+        rule = f"with n_states = {n_states}, labels are integers from 0 to {n_states - 1}"
+        labels = as_numbers(output, "biuf")
+        if labels is None:
+            raise broken(method, self.where, f"it gave {describe(output)}, but {rule}")
+        if self.y is not None and labels.shape != np.shape(self.y):
+            problem = f"its output has shape {labels.shape}, but the truth has {np.shape(self.y)}"
+            raise broken(method, self.where, problem)
+        if (illegal := labels[(labels < 0) | (labels >= n_states) | (labels % 1 != 0)]).size:
+            raise broken(method, self.where, f"it gave the label {illegal[0]}, but {rule}")
+
+
+class JointAdapter(Adapter[JointCase]):
+    case = JointCase
+    way = "joint features"
+    required = ("joint_feature", "inference", "loss")
+    searches = ("inference", "loss_augmented_inference")
+
+    def initialize(self, X: list[Any], y: list[Any]) -> None:
+        super().initialize(X, y)
+        self.n_weights = self._declared_size()
+
+    def restore(self, n_weights: int) -> None:
+        super().restore(n_weights)
+        if self.has("initialize") and getattr(self.structure, "size_joint_feature", 0) is None:
+            raise ValueError("the structure is not initialised: call its initialize(X, y) first")
+        if (size := self._declared_size()) not in (0, n_weights):
+            raise ValueError(f"it has {n_weights} weights, but size_joint_feature is {size}")
+
+    def _declared_size(self) -> int:
+        size = getattr(self.structure, "size_joint_feature", None)
+        return 0 if size is None else checks.integer("size_joint_feature", size)
+
+    def oracle(self, X: list[Any], y: list[Any]) -> Oracle:
+        cases = self.cases(X, y)
+        for case in cases:
+            case.check_truth()
+        oracle = _JointOracle(
+            n_examples=len(cases),
+            features=_Identity(n_weights=self.n_weights, largest_value=math.inf),
+            can_augment=self.can_augment,
+            truth_is_legal=self.exact,
+        )
+        vars(oracle).update(adapter=self, cases=cases)
+        return oracle
+
+    def predict(self, X: list[Any], weights: Weights, n_threads: int) -> list[Any]:
+        return [case.infer(weights.values, 0) for case in self.cases(X, None)]
+
+    def scorer(
+        self, X: list[Any], y: list[Any], suffix: str, n_threads: int
+    ) -> Callable[[Weights], float]:
+        cases = self.cases(X, y, suffix)
+        worst = sum(case.max_loss() for case in cases) if self.has("max_loss") else 0
+
+        def score(weights: Weights) -> float:
+            losses = np.array([case.loss(case.infer(weights.values, 0)) for case in cases])
+            return float(1 - losses.sum() / worst if worst else np.mean(losses == 0))
+
+        return score
+
+
+class _Identity(Features):
+    """Each weight is a part, whose amount is the value of its feature."""
+
+    @compiled
+    def expand(self, example: int, parts: Ints, vectors: Vectors) -> None:
+        indptr = resize(vectors.indptr, parts.size + 1)
+        indices, values = resize(vectors.indices, parts.size), resize(vectors.values, parts.size)
+        indptr[0] = 0
+        for k in range(parts.size):
+            indptr[k + 1], indices[k], values[k] = k + 1, parts.data[k], 1.0
+
+
+class _JointOracle(Oracle):
+    def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
+        case: JointCase = vars(self)["cases"][example]
+        w = np.asarray(weights.values, np.float64)
+        output = case.infer(w, loss_scale)
+        truth = case.vector(case.truth)  # anew each time, as it may be dense
+        difference, loss = truth.minus(case.vector(output)), case.loss(output)
+        margin = difference.dot(w)
+        if (lead := margin - loss_scale * loss) > 0:
+            scale = truth.reach(w) + difference.reach(w) + loss_scale * loss
+            if self.truth_is_legal and lead > ROUNDING * scale:
+                work.faulty_example = example
+            difference, loss, margin = truth.minus(truth), 0.0, 0.0
+        work.difference.ids.fill(difference.indices)
+        work.difference.amounts.fill(difference.values)
+        work.loss, work.margin = loss, margin
+        if not case.adapter.exact:
+            work.quality = HEURISTIC
+
+    def fingerprint(self) -> str:
+        data = [(case.x, case.y) for case in vars(self)["cases"]]
+        return str(vars(self)["adapter"].identify(data))

@@ -1,0 +1,162 @@
+"""A structure given by the features of its parts, and a decoder that chooses among them."""
+
+import itertools
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numba.extending import is_jitted
+
+from margrave._core.arrays import Float64s, Int32s, Int64s, offsets
+from margrave._core.contract import Features, Oracle, Workspace
+from margrave._core.inference import predict_labels
+from margrave._core.parts_oracle import PartsOracle
+from margrave._core.weights import Weights
+from margrave.features.matrices import as_matrix, pack_matrix
+from margrave.features.rows import Rows
+from margrave.features.tables import Layout, Shape
+from margrave.structures.user.base import Adapter, Case, Vector, as_numbers, broken, describe
+from margrave.structures.user.decoder import (
+    Decoder,
+    PartPrices,
+    PartSets,
+    as_parts,
+    decode_checked,
+)
+
+
+class PartsCase(Case):
+    def __init__(self, adapter: Any, x: Any, y: Any, where: str) -> None:
+        super().__init__(adapter, x, y, where)
+        what = f"part_features, on {where}:"
+        matrix = as_matrix(self.ask("part_features", x), f"{what} its result")
+        self.n_parts, n_features = matrix.shape
+        self.check_size("part_features", n_features)
+        self.features = scipy.sparse.csr_array(matrix)
+        pack_matrix(self.features, lambda part: f"{what} part {part}")  # for its checks
+        self.context = self._context()
+
+    def _context(self) -> Int64s:
+        given = self.ask("context", self.x) if self.adapter.has("context") else []
+        context = as_numbers(given, "biu")
+        if context is None or context.ndim != 1:
+            problem = f"it must return a list or 1-D array of integers, not {describe(given)}"
+            raise broken("context", self.where, problem)
+        return np.array(context, np.int64)
+
+    @cached_property
+    def truth(self) -> Int64s:
+        return self._parts_of(self.y)
+
+    @cached_property
+    def prices(self) -> Float64s:
+        """What each part adds to an output's loss."""
+        prices = np.ones(self.n_parts)
+        if self.adapter.has("part_costs"):
+            given = self.ask("part_costs", self.x, self.y)
+            costs = as_numbers(given, "biuf")
+            if costs is None or costs.shape != prices.shape:
+                problem = f"it must return {self.n_parts} costs, one a part, not {describe(given)}"
+                raise broken("part_costs", self.where, problem)
+            if (wrong := np.flatnonzero(~np.isfinite(costs) | (costs < 0))).size:
+                problem = f"part {wrong[0]} costs {costs[wrong[0]]}"
+                raise broken("part_costs", self.where, f"{problem}: costs are finite, 0 or more")
+            prices[:] = costs
+        prices[self.truth] *= -1
+        return prices
+
+    def _parts_of(self, y: Any) -> Int64s:
+        return as_parts(self.ask("to_parts", self.x, y), self.n_parts, "to_parts", self.where)
+
+    def labels(self) -> Int32s:
+        return np.bincount(self.truth, minlength=self.n_parts).astype(np.int32)
+
+    def check_truth(self) -> None:
+        self.check_output(self.truth)
+
+    def check_output(self, output: Int64s) -> None:
+        parts = np.sort(output)
+        again = np.sort(self._parts_of(self.ask("from_parts", self.x, parts.copy())))
+        if not np.array_equal(again, parts):
+            problem = f"the parts {parts} came back as {again}; each must undo the other"
+            raise broken("from_parts and to_parts", self.where, problem)
+
+    def infer(self, w: Float64s, loss_scale: float) -> Int64s:
+        scores = self.features @ w + loss_scale * self.prices
+        return decode_checked(self.adapter.decode, scores, self.context, self.where)
+
+    def vector(self, output: Int64s) -> Vector:
+        rows = self.features[output]
+        return Vector(rows.indices, rows.data)
+
+    def loss(self, output: Int64s) -> float:
+        return float(self.prices[output].sum() - self.prices[self.truth].sum())
+
+
+class PartsAdapter(Adapter[PartsCase]):
+    case = PartsCase
+    way = "parts"
+    required = ("part_features", "to_parts", "from_parts", "decode")
+    searches = ("decode", "decode")
+
+    @property
+    def decode(self) -> Any:
+        # A compiled function cannot take self, so it is static even if not marked as such.
+        unbound = getattr(self.structure.decode, "__func__", None)
+        return unbound if is_jitted(unbound) else self.structure.decode
+
+    def oracle(self, X: list[Any], y: list[Any]) -> Oracle:
+        cases = self.cases(X, y)
+        features, structure = self._pack(cases, "")
+        prices = np.concatenate([case.prices for case in cases])
+        loss = PartPrices(starts=structure.starts, prices=prices)
+        oracle = _UserPartsOracle.of(features, structure, loss, _truth_of(cases))
+        oracle.truth_is_legal = self.exact
+        vars(oracle).update(adapter=self)
+
+        work = Workspace()  # the first call compiles the decoder, which is not training time
+        work.scores.fill(np.zeros(cases[0].n_parts))
+        structure.decoder.choose(0, work)
+        return oracle
+
+    def predict(self, X: list[Any], weights: Weights, n_threads: int) -> list[Any]:
+        if not (cases := self.cases(X, None)):
+            return []
+        features, structure = self._pack(cases, "")
+        labels = predict_labels(features, structure, weights, n_threads)
+        return [
+            case.ask("from_parts", case.x, np.flatnonzero(labels[first:end]))
+            for case, (first, end) in zip(cases, itertools.pairwise(structure.starts), strict=True)
+        ]
+
+    def scorer(
+        self, X: list[Any], y: list[Any], suffix: str, n_threads: int
+    ) -> Callable[[Weights], float]:
+        cases = self.cases(X, y, suffix)
+        packed, truth = self._pack(cases, suffix), _truth_of(cases)
+
+        def score(weights: Weights) -> float:
+            labels = predict_labels(*packed, weights, n_threads)
+            return float(1 - np.sum(labels != truth) / max(labels.sum() + truth.sum(), 1))
+
+        return score
+
+    def _pack(self, cases: list[PartsCase], suffix: str) -> tuple[Features, PartSets]:
+        rows = Rows.of(scipy.sparse.vstack([case.features for case in cases]))
+        starts = offsets([case.n_parts for case in cases])
+        contexts = [case.context for case in cases]
+        context_starts = offsets([len(context) for context in contexts])
+        decoder = Decoder.of(self.decode, np.concatenate(contexts), context_starts, suffix)
+        features = Layout(Shape(self.n_weights, 1, False)).features([(rows, starts)])
+        return features, PartSets(starts=starts, decoder=decoder, exact=self.exact)
+
+
+class _UserPartsOracle(PartsOracle):
+    def fingerprint(self) -> str:
+        return str(vars(self)["adapter"].identify(super().fingerprint()))
+
+
+def _truth_of(cases: list[PartsCase]) -> Int32s:
+    return np.concatenate([case.labels() for case in cases])
