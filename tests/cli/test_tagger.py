@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 from pathlib import Path
 
 import conllu
@@ -37,6 +38,15 @@ def test_options_reach_the_estimator(run):
     assert (model.solver.average, model.solver.rate, model.tag_scheme_) == (False, 0.5, None)
     report = json.loads(run("inspect m --json --top 3").out)
     assert [row["feature"][0] for row in report["strongest_weights"]] == ["U"] * 3
+
+
+def test_training_reports_what_it_read_and_kept(run):
+    assert "1 sequence, 1 token, 1 label\n" in run("train tagger - -o m", "a O\n").err
+    told = run("train tagger ner-train.txt -o m --dev ner-test.txt --solver perceptron").err
+    model = mg.load("m")
+    number, accuracy = re.search(r"Kept pass (\d+), .* accuracy: (.*)", told).groups()
+    score = model.score(*read_columns("ner-test.txt"))
+    assert (model.history_[int(number) - 1]["dev_score"], accuracy) == (score, f"{score:.2%}")
 
 
 def test_a_file_to_predict_needs_no_labels(run, ner):

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_svmlight_file
 
 from margrave import datasets
 from margrave.datasets import fetch
@@ -116,6 +117,7 @@ def test_a_plain_local_file_needs_no_download(tmp_path):
         (datasets.load_conll2002, ["test"], "train, testa, testb,"),
         (datasets.load_ud, ["la_perseus", "dev"], "train, test,"),
         (datasets.load_ud, ["en", "dev"], "en_ewt, la_perseus,"),
+        (datasets.load_dna, ["dev"], "'train', 'test'"),
         (datasets.load_ocr, [10], "0 to 9"),
         (datasets.load_ocr, ["train"], "0 to 9"),
     ],
@@ -148,6 +150,15 @@ def test_real_sets_have_their_known_sizes(load, arguments, n_sequences, n_tokens
 def test_checksums_are_those_of_the_real_files(name):
     content = gzip.decompress(fetch.fetch(name).read_bytes())
     assert hashlib.sha256(content).hexdigest() == SOURCES[name].sha256
+
+
+@pytest.mark.usefixtures("real_data")
+def test_dna_is_what_scikit_learn_reads():
+    X, y = datasets.load_dna("test")
+    expected, labels = load_svmlight_file(fetch.fetch("multiclass/dna.scale.t"))
+    assert X.shape == (1186, 180)
+    np.testing.assert_array_equal(X.toarray(), expected.toarray())
+    assert y == labels.tolist()
 
 
 def test_the_template_has_the_features_of_the_crfpp_example(data_dir):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from margrave.cli import demo, model_commands, output, train
+from margrave.cli import compare, demo, model_commands, output, train
 from margrave.cli.options import flatten_groups
 from margrave.cli.tasks import TASKS
 
@@ -19,7 +19,7 @@ def main(args: Sequence[str] | None = None) -> None:
         warnings.showwarning = lambda message, *_, **__: output.note(f"warning: {message}")
         try:
             build_app()(args, prog_name="margrave")
-        except (ValueError, TypeError, OSError, MemoryError) as error:
+        except (ValueError, TypeError, OSError, MemoryError, ModuleNotFoundError) as error:
             if os.environ.get("MARGRAVE_TRACEBACK"):
                 raise
             output.note(f"error: {_explain(error)}")
@@ -44,9 +44,13 @@ def build_app() -> typer.Typer:
     ):
         app.command()(flatten_groups(command))
     trainers = typer.Typer(no_args_is_help=True, help="Train a model on a labelled file.")
+    comparers = typer.Typer(no_args_is_help=True, help="Plot how fast several solvers train.")
     for task in TASKS:
         trainers.command(task.name, help=task.__doc__)(flatten_groups(train.command_for(task)))
+        summary = f"Train a {task.name} with each solver, and plot their progress."
+        comparers.command(task.name, help=summary)(flatten_groups(compare.command_for(task)))
     app.add_typer(trainers, name="train")
+    app.add_typer(comparers, name="compare")
     return app
 
 

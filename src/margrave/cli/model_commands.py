@@ -68,17 +68,15 @@ def inspect(
     facts = {
         "task": task.name,
         "file_bytes": os.path.getsize(model_path),
-        "n_features": model.n_features_,
         "n_labels": len(model.classes_),
         "labels": list(model.classes_),
-        **task.describe(model),
         "n_iter": model.n_iter_,
         "objective": model.objective_,
         "duality_gap": model.duality_gap_,
         "file_layout": getattr(model, "file_layout_", None),
-    }
+    } | task.describe(model)
     facts, settings, weights = _plain(
-        [facts, model.get_params(deep=False), model.strongest_weights(top)]
+        [facts, model.get_params(deep=False), task.strongest_weights(model, top)]
     )
     if as_json:
         keys = ("feature", "label", "weight")

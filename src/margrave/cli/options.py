@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, fields, is_dataclass
 from functools import wraps
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 import margrave as mg
 from margrave.formats.table import Column
@@ -16,6 +16,15 @@ from margrave.formats.table import Column
 def option(*flags: str, metavar: str | None = None, help: str) -> Any:
     """Return a Typer option whose default, if it has one, is told in its help."""
     return Option(*flags, metavar=metavar, help=help, show_default=False)
+
+
+TrainingPath = Annotated[
+    str, Argument(metavar="FILE", help="The labelled data; - for standard input.")
+]
+Quiet = Annotated[bool, option("-q", "--quiet", help="Show no progress.")]
+
+# Listed here because help must not wait for the solvers to be imported.
+SOLVER_NAMES = "dcd, bcfw, cutting-plane, one-slack, sgd, perceptron or margin-perceptron"
 
 
 @dataclass(frozen=True)
@@ -44,20 +53,20 @@ class Reading:
     @property
     def inputs(self) -> list[Column] | None:
         """The input columns, as numbers or names."""
-        return None if self.columns is None else list(map(_column, self.columns.split(",")))
+        return parse_columns(self.columns)
 
 
 @dataclass(frozen=True)
-class Solving:
-    """How to train, under the estimators' names. None leaves the estimator's default."""
+class Fitting:
+    """What to minimise and for how long, by the estimators' names. None leaves their default."""
 
-    solver: Annotated[
-        str | None, option(metavar="NAME", help="dcd, perceptron or margin-perceptron.")
-    ] = None
     C: Annotated[
         float | None, option("-C", metavar="X", help="The cost of slack; less regularises more.")
     ] = None
     slack: Annotated[str | None, option(metavar="NAME", help="squared or linear.")] = None
+    rescale: Annotated[
+        str | None, option(metavar="NAME", help="What the loss rescales: margin or slack.")
+    ] = None
     tol: Annotated[float | None, option(metavar="X", help="Stop at this relative duality gap.")] = (
         None
     )
@@ -67,14 +76,25 @@ class Solving:
     max_time: Annotated[
         float | None, option(metavar="SECONDS", help="Stop after this much training.")
     ] = None
-    patience: Annotated[
-        int | None, option(metavar="N", help="Stop after this many passes with no gain on --dev.")
-    ] = None
     n_jobs: Annotated[
         int | None, option("--jobs", metavar="N", help="Threads; -1 for one a core.")
     ] = None
     random_state: Annotated[
         int | None, option("--seed", metavar="N", help="Seed for the order of the examples.")
+    ] = None
+
+    def parameters(self) -> dict[str, Any]:
+        """Return the estimator's parameters that the user gave."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Solving(Fitting):
+    """The options for training with one solver."""
+
+    solver: Annotated[str | None, option(metavar="NAME", help=f"{SOLVER_NAMES}.")] = None
+    patience: Annotated[
+        int | None, option(metavar="N", help="Stop after this many passes with no gain on --dev.")
     ] = None
     rate: Annotated[float | None, option(metavar="X", help="A perceptron's step size.")] = None
     average: Annotated[
@@ -82,8 +102,7 @@ class Solving:
     ] = None
 
     def parameters(self) -> dict[str, Any]:
-        """Return the estimator's parameters that the user gave."""
-        given = {name: value for name, value in asdict(self).items() if value is not None}
+        given = super().parameters()
         if own := {name: given.pop(name) for name in ("rate", "average") if name in given}:
             perceptrons = {
                 "perceptron": mg.solvers.Perceptron,
@@ -116,6 +135,11 @@ def flatten_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return run
+
+
+def parse_columns(text: str | None) -> list[Column] | None:
+    """Return the numbers or names in an option such as ``0,1`` or ``FORM,LEMMA``."""
+    return None if text is None else list(map(_column, text.split(",")))
 
 
 def _column(text: str) -> Column:

@@ -8,13 +8,11 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from margrave._core.files import atomic_write, check_writable
-
-# Control characters, line separators, marks that reorder text, and lone surrogates.
-_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from margrave.formats.wording import printable
 
 
 class Grid(NamedTuple):
@@ -33,14 +31,23 @@ def percent(fraction: float) -> Number:
     return Number(f"{100 * fraction:.2f}")
 
 
-def printable(text: str, keep: str = "") -> str:
-    """Return `text` with escapes for what a terminal would act on, except those in `keep`."""
-    return _UNSAFE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+def score_grid(heading: str, named: Iterable[tuple[str, dict[str, Any]]]) -> Grid:
+    """Return a table with a row of precision, recall, F1 and support for each name."""
+    rows = [
+        [name, *(percent(row[key]) for key in ("precision", "recall", "f1")), row["support"]]
+        for name, row in named
+    ]
+    return Grid([heading, "Precision %", "Recall %", "F1 %", "Support"], rows)
 
 
 def note(message: str) -> None:
     """Tell the user something that is not a result, in one line."""
     print(printable(re.sub(r"\n\s*", " ", message)), file=sys.stderr, flush=True)
+
+
+def reporter(quiet: bool) -> Callable[[str], None]:
+    """Return `note`, or a function that says nothing."""
+    return (lambda _: None) if quiet else note
 
 
 def check_output(path: str, sources: Iterable[str | None]) -> None:

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
-import margrave as mg
 from margrave.cli import output
-from margrave.cli.options import Reading, Solving, option
+from margrave.cli.options import Quiet, Reading, Solving, TrainingPath, option
 from margrave.cli.tasks.base import Task
 from margrave.formats.text import display_name
+from margrave.formats.wording import count_of
 
 _INTERRUPTED = 130  # what shells report after Ctrl-C
 
@@ -22,9 +22,7 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
 
     def train(
         *,
-        file: Annotated[
-            str, typer.Argument(metavar="FILE", help="The labelled data; - for standard input.")
-        ],
+        file: TrainingPath,
         model_path: Annotated[
             str, option("-o", "--output", metavar="MODEL", help="Where to save the model.")
         ],
@@ -34,16 +32,17 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
         task: Task,
         reading: Reading,
         solving: Solving,
-        quiet: Annotated[bool, option("-q", "--quiet", help="Show no progress.")] = False,
+        quiet: Quiet = False,
     ) -> None:
         if model_path == "-":
             raise ValueError("a model cannot go to standard output; give -o a file name")
+        if solving.patience is not None and dev is None:
+            raise ValueError("--patience counts passes with no gain on held-out data; give --dev")
         output.check_output(model_path, [file, dev, *task.sources()])
-        report: Callable[[str], None] = (lambda _: None) if quiet else output.note
+        report = output.reporter(quiet)
 
         training, *held_out = task.read_training(file, reading, dev)
-        parameters = solving.parameters() | task.parameters()
-        model = getattr(mg, task.estimator)(**parameters, verbose=int(not quiet))
+        model = task.build(solving, quiet)
         report(f"Read {display_name(file)}: {training.summary}")
         dev_data = {"X_dev": held_out[0].X, "y_dev": held_out[0].y} if held_out else {}
 
@@ -56,7 +55,10 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
             raise typer.Exit(_INTERRUPTED) from None
         gap = "" if model.duality_gap_ is None else f", duality gap {model.duality_gap_:.2%}"
         seconds = time.perf_counter() - start
-        report(f"Saved {model_path}: {model.n_iter_} passes in {seconds:.1f} s{gap}")
+        if scored := [entry for entry in model.history_ if entry["dev_score"] is not None]:
+            best = max(reversed(scored), key=lambda entry: entry["dev_score"])  # the last of equals
+            report(f"Kept pass {best['pass']}, with the best dev accuracy: {best['dev_score']:.2%}")
+        report(f"Saved {model_path}: {count_of(model.n_iter_, 'pass')} in {seconds:.1f} s{gap}")
 
     train.__annotations__["task"] = task_type  # its fields become this command's own options
     return train

@@ -2,5 +2,7 @@
 
 from margrave.formats.columns import read_columns
 from margrave.formats.conllu import read_conllu
+from margrave.formats.libsvm import read_libsvm
+from margrave.formats.rows import read_csv
 
-__all__ = ["read_columns", "read_conllu"]
+__all__ = ["read_columns", "read_conllu", "read_csv", "read_libsvm"]

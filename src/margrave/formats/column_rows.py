@@ -10,7 +10,8 @@ from collections import Counter
 from functools import cached_property
 from itertools import pairwise, repeat
 
-from margrave.formats.table import count_of_columns, split_columns
+from margrave.formats.table import commonest, split_columns
+from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
 _PADDED_TAB = re.compile(r"(?<! ) *\t[ \t]*")
 _BLANKS = re.compile(r"[ \t]+")
@@ -30,9 +31,8 @@ def _sample(rows: list[str]) -> list[str]:
 
 def _usual_width(rows: list[str]) -> tuple[int, float]:
     """Return the commonest number of cells (the larger on a tie) and its share of the rows."""
-    counts = Counter(map(str.count, rows, repeat("\t")))
-    n_tabs = max(counts, key=lambda n: (counts[n], n), default=0)
-    return n_tabs + 1, counts[n_tabs] / max(len(rows), 1)
+    n_tabs, share = commonest(map(str.count, rows, repeat("\t")))
+    return n_tabs + 1, share
 
 
 def choose_separator(rows: list[str], name: str, spaces_in_tokens: bool) -> str:
@@ -41,7 +41,9 @@ def choose_separator(rows: list[str], name: str, spaces_in_tokens: bool) -> str:
     by_tabs, _ = _usual_width(separate_by_tabs(sample, "\t"))
     by_blanks, share = _usual_width(separate_by_tabs(sample, " "))
     if by_tabs == 1:
-        one_word_a_line = by_blanks == 1 or share < 0.9
+        # Tokens such as "New York" are short; longer lines are raw sentences, and an error.
+        are_short = sum(len(_BLANKS.split(row)) for row in sample) < 3 * len(sample)
+        one_word_a_line = are_short and (by_blanks == 1 or share < 0.9)
         return "\t" if spaces_in_tokens and one_word_a_line else " "
     if by_blanks > by_tabs and share >= 0.9 and len(sample) > 2:
         warnings.warn(
@@ -134,11 +136,10 @@ class RowReader:
         if len(spaced) == self.width and self._mixes_separators:
             return "\t".join(spaced)
         found = self.rows[index].count("\t") + 1
-        advice = "; a file has one token a line, and tabs between columns if tokens hold spaces"
         raise ValueError(
-            f"{self.name}, line {index + 1}: found {count_of_columns(found)} in "
-            f"{self.lines[index][:60]!r}, but other lines have {self.width}"
-            + (advice if found > self.width else "")
+            f"{self.name}, line {index + 1}: found {count_of(found, 'column')} in "
+            f"{self.lines[index][:60]!r}, but other lines have {self.width}; {ONE_TOKEN_A_LINE}"
+            + (", with tabs between columns if tokens hold spaces" if found > self.width else "")
         )
 
     def _fits(self, row: str) -> bool:

@@ -7,10 +7,10 @@ from margrave.formats.table import (
     Column,
     LabelledSequences,
     Table,
-    count_of_columns,
     split_columns,
 )
 from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.wording import count_of
 
 FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 
@@ -124,7 +124,7 @@ def _tidy_row(row: str, where: str) -> str:
     cells = _split_fields(row)
     if len(cells) != len(FIELDS):
         raise ValueError(
-            f"{where}: found {count_of_columns(len(cells))}, but CoNLL-U has {len(FIELDS)}, "
+            f"{where}: found {count_of(len(cells), 'column')}, but CoNLL-U has {len(FIELDS)}, "
             "separated by tabs"
         )
     return "\t".join(cells)

@@ -3,13 +3,14 @@
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 from margrave.formats.columns import parse_columns
 from margrave.formats.conllu import looks_like_conllu, parse_conllu
-from margrave.formats.table import Column, Table, count_of_columns
+from margrave.formats.table import Column, Table, restore
 from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,7 @@ class Layout:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         """Return the layout that `dataclasses.asdict` turned into `saved`."""
-        if set(saved) != {field.name for field in fields(cls)}:
-            raise ValueError("the model's record of how its training file was read is not valid")
-        return cls(**saved)
+        return restore(cls, saved)
 
     def matches(self, table: Table) -> bool:
         """Tell whether a later file has the format and the width of the training file."""
@@ -57,10 +56,11 @@ class Layout:
         if not labelled and table.width == len(self.columns):
             return None, list(map(sorted(self.columns).index, self.columns))
         raise ValueError(
-            f"{table.name} has {count_of_columns(table.width)}, but the model was trained on a "
+            f"{table.name} has {count_of(table.width, 'column')}, but the model was trained on a "
             f"file with {self.n_columns}, with the label in column {self.label_column}"
             f"{'; labels are needed here' if labelled else ', which may be left out'}. "
             "For a file laid out otherwise, pass --columns and --label-column"
+            + (f". If its lines are sentences: {ONE_TOKEN_A_LINE}" * (table.width > self.n_columns))
         )
 
 
@@ -72,13 +72,13 @@ def locate_inputs(table: Table, n_inputs: int, *, labelled: bool) -> tuple[int |
     inputs = table.default_inputs(label)
     if len(inputs) < n_inputs:
         raise ValueError(
-            f"the model reads {count_of_columns(n_inputs)} of input, but {table.name} gives "
+            f"the model reads {count_of(n_inputs, 'column')} of input, but {table.name} gives "
             f"{len(inputs)} beside its labels; pass --columns to name them"
         )
     if len(inputs) > n_inputs:
         warnings.warn(
-            f"the model reads only the first {count_of_columns(n_inputs)} of {table.name}; "
-            "pass --columns to choose others",
+            f"the model reads only the first {count_of(n_inputs, 'column')} of {table.name}; "
+            f"pass --columns to choose others. If its lines are sentences: {ONE_TOKEN_A_LINE}",
             stacklevel=2,
         )
     return label, inputs[:n_inputs]

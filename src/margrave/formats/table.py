@@ -1,10 +1,12 @@
-"""Sequences of tokens in columns: what the readers of one-token-a-line formats return."""
+"""Files in columns: choosing among them, and what readers of one token a line return."""
 
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 Column: TypeAlias = int | str
 Token: TypeAlias = str | tuple[str, ...]
@@ -52,17 +54,7 @@ class Table(ABC):
 
     def index(self, column: Column) -> int:
         """Return the position of a column given by name or by number, from either end."""
-        names = [name.casefold() for name in self.column_names]
-        if isinstance(column, str):
-            if column.casefold() in names:
-                return names.index(column.casefold())
-        elif -self.width <= column < self.width:
-            return column % self.width
-        named = f" or named {', '.join(self.column_names)}" if names else ""
-        raise ValueError(
-            f"{self.name} has no column {column!r}: "
-            f"its columns are numbered 0 to {self.width - 1}{named}"
-        )
+        return find_column(self.name, column, self.width, self.column_names)
 
     def choose(
         self, label_column: Column | None, columns: Sequence[Column] | None
@@ -74,15 +66,10 @@ class Table(ABC):
                 f"{self.name} has only one column; a labelled file has one token a line and "
                 "its label beside it, separated by a tab or a space"
             )
-        if isinstance(columns, str):
-            columns = [columns]
         label = self.default_label() if label_column is None else self.index(label_column)
-        inputs = self.default_inputs(label) if columns is None else list(map(self.index, columns))
-        if not inputs:
-            raise ValueError("at least one input column is needed")
-        if label in inputs:
-            raise ValueError(f"{self.name}: column {label} cannot be both the label and an input")
-        return label, inputs
+        return label, choose_inputs(
+            self.name, self.index, label, columns, self.default_inputs(label)
+        )
 
     def require_tokens(self) -> None:
         """Raise ValueError if the file is empty, comments aside."""
@@ -127,6 +114,56 @@ def split_columns(rows: list[str], width: int) -> list[list[str]]:
     return columns
 
 
-def count_of_columns(count: int) -> str:
-    """Return "1 column" or "3 columns", for a message."""
-    return f"{count} column{'' if count == 1 else 's'}"
+def find_column(file: str, column: Column, width: int, names: Sequence[str]) -> int:
+    """Return the position of a column given by name, in any case, or by number from either end."""
+    if isinstance(column, str):
+        found = [i for i, name in enumerate(names) if name == column]
+        found = found or [i for i, name in enumerate(names) if name.casefold() == column.casefold()]
+        if len(found) > 1:
+            raise ValueError(f"{file} has {len(found)} columns named {column!r}")
+        if found:
+            return found[0]
+    elif -width <= column < width:
+        return column % width
+    named = f" or named {', '.join(names)}" if names else ""
+    raise ValueError(
+        f"{file} has no column {column!r}: its columns are numbered 0 to {width - 1}{named}"
+    )
+
+
+def choose_inputs(
+    file: str,
+    index: Callable[[Column], int],
+    label: int,
+    columns: Sequence[Column] | None,
+    default: list[int],
+) -> list[int]:
+    """Return the positions of the input columns, given the user's choice or None."""
+    if isinstance(columns, str):
+        columns = [columns]
+    inputs = default if columns is None else list(map(index, columns))
+    if not inputs:
+        raise ValueError("at least one input column is needed")
+    if label in inputs:
+        raise ValueError(f"{file}: column {label} cannot be both the label and an input")
+    return inputs
+
+
+def commonest(widths: Iterable[int]) -> tuple[int, float]:
+    """Return the commonest of the rows' widths (the larger on a tie) and its share of them."""
+    counts = Counter(widths)
+    width = max(counts, key=lambda n: (counts[n], n), default=0)
+    return width, counts[width] / max(counts.total(), 1)
+
+
+def require_rows(file: str, rows: Sized) -> None:
+    """Raise ValueError if a file has no examples."""
+    if not len(rows):
+        raise ValueError(f"{file} holds no rows")
+
+
+def restore(kind: type[_Value], saved: dict[str, Any]) -> _Value:
+    """Return the layout that `dataclasses.asdict` turned into `saved`."""
+    if set(saved) != set(inspect.signature(kind).parameters):
+        raise ValueError("the model's record of how its training file was read is not valid")
+    return kind(**saved)

@@ -3,9 +3,10 @@
 from typing import Any
 
 from margrave.cli.tasks.base import Task
+from margrave.cli.tasks.classifier import Classifier
 from margrave.cli.tasks.tagger import Tagger
 
-TASKS: tuple[type[Task], ...] = (Tagger,)
+TASKS: tuple[type[Task], ...] = (Tagger, Classifier)
 
 
 def task_of(model: Any) -> Task:

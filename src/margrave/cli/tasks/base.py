@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
-from margrave.cli.options import Reading
+import margrave as mg
+from margrave.cli.options import Fitting, Reading
 from margrave.cli.output import Grid
 
 
@@ -48,7 +49,16 @@ class Task(ABC):
 
     @abstractmethod
     def describe(self, model: Any) -> dict[str, Any]:
-        """Return the facts that ``inspect`` shows only for this kind of model, as JSON."""
+        """Return "n_features", and what else ``inspect`` shows for this kind of model, as JSON."""
+
+    def build(self, fitting: Fitting, quiet: bool) -> Any:
+        """Return the estimator that the options ask for, not yet fitted."""
+        parameters = fitting.parameters() | self.parameters()
+        return getattr(mg, self.estimator)(**parameters, verbose=int(not quiet))
+
+    def strongest_weights(self, model: Any, n: int) -> list[tuple[str, Any, float]]:
+        """Return the model's largest weights, with features named as its training file has them."""
+        return list(model.strongest_weights(n))
 
     def sources(self) -> list[str | None]:
         """Return the files that this task's options name, so that no output replaces them."""

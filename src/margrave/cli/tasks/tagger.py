@@ -8,11 +8,12 @@ from typing import Annotated, Any
 
 import margrave as mg
 from margrave.cli.options import Reading, option
-from margrave.cli.output import Grid, percent
+from margrave.cli.output import Grid, percent, score_grid
 from margrave.cli.tasks.base import Examples, Task
 from margrave.formats.layout import Layout, locate_chosen, locate_inputs, read_table
 from margrave.formats.table import Table
 from margrave.formats.text import display_name, read_text
+from margrave.formats.wording import count_of
 
 
 @dataclass(frozen=True)
@@ -98,19 +99,11 @@ class Tagger(Task):
         grids = [Grid(["Sequences", "Tokens", "Accuracy %"], [totals])]
         if "f1" in scores:
             named = [*scores["types"].items(), ("(all)", scores), ("(strict)", scores["strict"])]
-            rows = [
-                [
-                    name,
-                    *(percent(row[key]) for key in ("precision", "recall", "f1")),
-                    row["support"],
-                ]
-                for name, row in named
-            ]
-            grids.append(Grid(["Spans", "Precision %", "Recall %", "F1 %", "Support"], rows))
+            grids.append(score_grid("Spans", named))
         return grids
 
     def describe(self, model: Any) -> dict[str, Any]:
-        return {"tag_scheme": model.tag_scheme_}
+        return {"n_features": model.n_features_, "tag_scheme": model.tag_scheme_}
 
 
 def _examples(table: Table, layout: Layout) -> Examples:
@@ -118,10 +111,12 @@ def _examples(table: Table, layout: Layout) -> Examples:
     label, inputs = layout.locate(table, labelled=True)
     assert label is not None
     y = table.labels(label)
-    summary = (
-        f"{len(y):,} sequences, {len(table.token_lines):,} tokens, "
-        f"{len(set(table.columns[label])):,} labels"
-    )
+    sizes = {
+        "sequence": len(y),
+        "token": len(table.token_lines),
+        "label": len(set(table.columns[label])),
+    }
+    summary = ", ".join(count_of(size, noun) for noun, size in sizes.items())
     return Examples(table.tokens(inputs), y, asdict(layout), summary)
 
 

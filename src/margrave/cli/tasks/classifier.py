@@ -1,0 +1,136 @@
+"""The multiclass classifier, on tables and LIBSVM files."""
+
+import warnings
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+from margrave.cli.options import Reading, option, parse_columns
+from margrave.cli.output import Grid, percent, score_grid
+from margrave.cli.tasks.base import Examples, Task
+from margrave.formats.rows import RowFile, RowLayout, layout_of, read_rows, read_training_rows
+from margrave.formats.schema import Schema
+from margrave.formats.text import display_name
+from margrave.formats.values import as_labels, label_text
+from margrave.formats.wording import count_of
+
+
+@dataclass(frozen=True)
+class Classifier(Task):
+    """Train a classifier on a table (CSV, TSV or spaces) or a LIBSVM file.
+
+    A table has one example a row, with its label in the last column. Columns of text become
+    0/1 features.
+    """
+
+    name = "classifier"
+    estimator = "Classifier"
+
+    learning: Annotated[
+        str | None, option(metavar="NAME", help="global, or local for one-versus-all.")
+    ] = None
+    class_weight: Annotated[
+        str | None, option(metavar="NAME", help="balanced makes rare classes count for more.")
+    ] = None
+    header: Annotated[
+        bool | None, option("--header/--no-header", help="Whether a table names its columns.")
+    ] = None
+    categorical: Annotated[
+        str | None, option(metavar="LIST", help="Columns of numbers to read as categories.")
+    ] = None
+    scale: Annotated[
+        bool | None,
+        option("--scale/--no-scale", help="Standardise a table; by default if it exceeds ±10."),
+    ] = None
+
+    def parameters(self) -> dict[str, Any]:
+        given = {"learning": self.learning, "class_weight": self.class_weight}
+        return {name: value for name, value in given.items() if value is not None}
+
+    def read_training(self, path: str, reading: Reading, dev: str | None) -> list[Examples]:
+        training = read_training_rows(
+            path,
+            reading.label,
+            reading.inputs,
+            reading.format,
+            reading.encoding,
+            header=self.header,
+            categorical=parse_columns(self.categorical) or (),
+            scale=self.scale,
+        )
+        y = as_labels(training.labels())
+        examples = [_examples(training, y)]
+        if dev is not None:
+            held_out = read_rows(dev, training.layout, None, None, reading.format, reading.encoding)
+            # Its labels must have the training labels' type; an unseen one is wrong as any type.
+            known: dict[str, Any] = {str(label): label for label in set(y)}
+            unseen = min(y) - 1 if isinstance(y[0], int) else ""
+            labels = [known.get(label_text(cell), unseen) for cell in held_out.labels()]
+            examples.append(_examples(held_out, labels))
+        return examples
+
+    def predict(self, model: Any, path: str, reading: Reading) -> str:
+        file = _read(path, layout_of(model), reading)
+        return file.with_predictions(_predict(model, file))
+
+    def evaluate(self, model: Any, path: str, reading: Reading) -> dict[str, Any]:
+        from sklearn.metrics import accuracy_score, precision_recall_fscore_support
+
+        file = _read(path, layout_of(model), reading)
+        truth = list(map(label_text, file.labels()))
+        predicted = list(map(label_text, _predict(model, file)))
+        if set(truth).isdisjoint(label_text(str(label)) for label in model.classes_):
+            warnings.warn(
+                f"the model knows none of the labels in {display_name(path)}", stacklevel=2
+            )
+        labels = list(map(str, sorted(as_labels(list({*truth, *predicted})))))
+        figures = precision_recall_fscore_support(truth, predicted, labels=labels, zero_division=0)
+        classes = {
+            label: {"precision": precision, "recall": recall, "f1": f1, "support": int(support)}
+            for label, precision, recall, f1, support in zip(labels, *figures, strict=True)
+        }
+        return {
+            "accuracy": accuracy_score(truth, predicted),
+            "macro_f1": figures[2].mean(),
+            "n_rows": len(truth),
+            "classes": classes,
+        }
+
+    def tabulate(self, scores: dict[str, Any]) -> list[Grid]:
+        totals = [scores["n_rows"], percent(scores["accuracy"]), percent(scores["macro_f1"])]
+        return [
+            Grid(["Rows", "Accuracy %", "Macro F1 %"], [totals]),
+            score_grid("Class", scores["classes"].items()),
+        ]
+
+    def describe(self, model: Any) -> dict[str, Any]:
+        facts = {"n_features": model.n_features_in_}
+        if hasattr(model, "file_layout_") and isinstance(layout := layout_of(model), Schema):
+            return facts | {"file_layout": layout.summary()}
+        return facts
+
+    def strongest_weights(self, model: Any, n: int) -> list[tuple[str, Any, float]]:
+        weights = super().strongest_weights(model, n)
+        if not hasattr(model, "file_layout_"):
+            return weights
+        names = layout_of(model).feature_names([int(name[1:]) for name, _, _ in weights])  # "x3"
+        return [
+            (name, label, weight) for name, (_, label, weight) in zip(names, weights, strict=True)
+        ]
+
+
+def _read(path: str, layout: RowLayout, reading: Reading) -> RowFile:
+    return read_rows(path, layout, reading.label, reading.inputs, reading.format, reading.encoding)
+
+
+def _predict(model: Any, file: RowFile) -> list[str]:
+    with warnings.catch_warnings():  # the reader has matched the columns by name
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        return list(map(str, model.predict(file.X)))
+
+
+def _examples(file: RowFile, y: list[Any]) -> Examples:
+    n_rows, n_features = file.X.shape
+    sizes = count_of(n_rows, "row"), count_of(n_features, "feature"), count_of(len(set(y)), "class")
+    is_scaled = isinstance(file.layout, Schema) and file.layout.is_scaled
+    summary = ", ".join(sizes) + ("; numbers standardised" if is_scaled else "")
+    return Examples(file.X, y, asdict(file.layout), summary)

@@ -1,0 +1,58 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import dump_svmlight_file, load_iris
+
+import margrave as mg
+from margrave.formats import read_csv
+
+
+def test_the_command_trains_the_model_that_python_does(run):
+    assert "standardised" in run("train classifier fruit-train.csv -o m").err
+    X, y = read_csv("fruit-test.csv", like="fruit-train.csv", scale=True)
+    expected = mg.Classifier().fit(*read_csv("fruit-train.csv", scale=True))
+    run("predict m fruit-test.csv -o out.csv")
+    assert pd.read_csv("out.csv")["predicted"].tolist() == expected.predict(X).tolist()
+    scores = json.loads(run("evaluate m fruit-test.csv --json").out)
+    assert scores["accuracy"] == expected.score(X, y) > 0.8
+    assert mg.load("m").score(*read_csv("fruit-test.csv", like=mg.load("m"))) == scores["accuracy"]
+    assert "lemon" in run("evaluate m fruit-test.csv").out
+    assert "colour=yellow" in run("inspect m").out
+
+
+def test_columns_are_matched_by_name(run):
+    run("train classifier fruit-train.csv -o m --learning local --class-weight balanced")
+    assert (mg.load("m").learning, mg.load("m").class_weight) == ("local", "balanced")
+    assert "weight_g" in run("inspect m").out
+    shuffled = pd.read_csv("fruit-test.csv").iloc[:, -2::-1].to_csv(sep=";", decimal=",")
+    plain, other = run("predict m fruit-test.csv").out, run("predict m -", shuffled).out
+    assert [n.split(",")[-1] for n in plain.split()] == [n.split(";")[-1] for n in other.split()]
+    assert "labels are needed" in run("evaluate m -", shuffled, status=1).err
+
+
+def test_libsvm(run):
+    X, y = load_iris(return_X_y=True)
+    dump_svmlight_file(X, y, "iris", zero_based=False)
+    trained = run("train classifier iris -o m --dev -", "0.0 1:5 2:3.5 3:1.4 9:1\nnew 1:1\n")
+    assert "150 rows, 4 features, 3 classes" in trained.err
+    assert "best dev accuracy: 50.00%" in trained.err
+    predicted = [int(line.split()[0]) for line in run("predict m iris").out.splitlines()]
+    assert predicted == mg.load("m").predict(X).tolist()
+    assert "feature 4" in run("inspect m").out
+    assert "do not apply" in run("train classifier iris -o m --columns 1", status=1).err
+
+
+def test_models_trained_in_python(run):
+    frame = pd.DataFrame(np.eye(2), columns=["a", "b"])
+    mg.Classifier().fit(frame, ["A", "B"]).save("named")
+    predicted = run("predict named -", "b,a\n1,0\n")
+    assert predicted.out == "b,a,predicted\n1,0,B\n"
+    assert "warning" not in predicted.err
+    assert "line 2" in run("predict named -", "b,a\n?,0\n", status=1).err
+    mg.Classifier().fit(np.eye(2), [5, 7]).save("plain")
+    assert run("predict plain -", "2:1\n").out == "7 2:1\n"
+    assert json.loads(run("evaluate plain - --json", "1,0,5\n0,1,9\n").out)[
+        "accuracy"
+    ] == pytest.approx(0.5)
