@@ -4,16 +4,34 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from margrave import datasets, formats, metrics, solvers
+    from margrave import datasets, formats, metrics, plots, solvers
+    from margrave.estimators.check_structure import check_structure
+    from margrave.estimators.classifier import Classifier
     from margrave.estimators.loading import load
+    from margrave.estimators.structured import StructuredPredictor
     from margrave.estimators.tagger import SequenceTagger
     from margrave.features.templates import Templates
 
 __version__ = "0.1.0"
-__all__ = ["SequenceTagger", "Templates", "datasets", "formats", "load", "metrics", "solvers"]
+__all__ = [
+    "Classifier",
+    "SequenceTagger",
+    "StructuredPredictor",
+    "Templates",
+    "check_structure",
+    "datasets",
+    "formats",
+    "load",
+    "metrics",
+    "plots",
+    "solvers",
+]
 
 # Names are imported on first use, so that the command starts without Numba or scikit-learn.
 _HOMES = {
+    "Classifier": "estimators.classifier",
+    "StructuredPredictor": "estimators.structured",
+    "check_structure": "estimators.check_structure",
     "SequenceTagger": "estimators.tagger",
     "Templates": "features.templates",
     "load": "estimators.loading",

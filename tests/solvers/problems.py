@@ -6,11 +6,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 import margrave as mg
 from margrave._core.contract import Features, Oracle
-from margrave.features.sequences import as_batch
 from margrave.solvers.base import Problem
+from margrave.structures.user.ways import adapt
+from tests.estimators import own_structures
 from tests.solvers.judge import Outputs
 
 
@@ -26,6 +28,20 @@ class Case(NamedTuple):
         return Problem(self.oracle, importance, C, slack == "squared", tol, rng)
 
 
+def listed(vectors, losses, rescale="margin"):
+    """Take the truth's feature vector, followed by every output's."""
+    differences, losses = vectors[0] - np.array(vectors[1:]), np.array(losses)
+    return Outputs(differences * losses[:, None] if rescale == "slack" else differences, losses)
+
+
+def reader(model, weights_of):
+    def read(weights):
+        model._weights = weights
+        return weights_of(model)
+
+    return read
+
+
 def chain_features(rows, path, n_labels, intercept):
     chosen = np.eye(n_labels)[list(path)]
     biases = np.array([chosen.sum(axis=0), chosen[:1].sum(axis=0), chosen[-1:].sum(axis=0)])
@@ -38,7 +54,7 @@ def chain_weights(tagger):
     return np.concatenate(tables, axis=None)
 
 
-def chains(y, costs=None, intercept=True, scheme=None, is_legal=None, binary=False):
+def chains(y, costs=None, intercept=True, scheme=None, is_legal=None, binary=False, rescale="margin"):
     rng, labels = np.random.default_rng(0), sorted(set("".join(y)))
     X = [rng.normal(size=(len(tags), 3)) for tags in y]
     X = [(rows > 0) * 1.0 for rows in X] if binary else X
@@ -51,16 +67,55 @@ def chains(y, costs=None, intercept=True, scheme=None, is_legal=None, binary=Fal
             paths = [path for path in paths if is_legal("".join(labels[k] for k in path))]
         vectors = [chain_features(rows, path, len(labels), intercept) for path in [truth, *paths]]
         losses = [sum(matrix[pair] for pair in zip(truth, path, strict=True)) for path in paths]
-        examples.append(Outputs(vectors[0] - np.array(vectors[1:]), np.array(losses)))
+        examples.append(listed(vectors, losses, rescale))
 
-    tagger = mg.SequenceTagger(loss=costs, fit_intercept=intercept, tag_scheme=scheme)
-    oracle = tagger._prepare(as_batch(X), list(map(list, y)))
+    tagger = mg.SequenceTagger(loss=costs, fit_intercept=intercept, tag_scheme=scheme, rescale=rescale)
+    oracle, _ = tagger._prepare(X, list(map(list, y)), None, None)
+    return Case(oracle, examples, reader(tagger, chain_weights))
 
-    def read(weights):
-        tagger._weights = weights
-        return chain_weights(tagger)
 
-    return Case(oracle, examples, read)
+def blobs(n_rows=40):
+    """Return rows of three classes that overlap."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=n_rows)
+    return 1.5 * np.eye(3, 4)[y] + rng.normal(size=(n_rows, 4)), y
+
+
+def class_weights(classifier):
+    return np.column_stack([classifier.coef_, classifier.intercept_]).ravel()
+
+
+def listed_classes(X, y, costs=None, learning="global", rescale="margin"):
+    """List the outputs of rows whose classes are 0, 1, 2 and so on, with an intercept."""
+    units = np.eye(max(y) + 1)
+    costs, examples = 1 - units if costs is None else np.array(costs), []
+    for row, truth in zip(X, y, strict=True):
+        vectors = np.kron(units, np.append(row, 1))
+        if learning == "global":
+            examples.append(listed([vectors[truth], *vectors], costs[truth], rescale))
+        else:
+            signed = vectors * (2 * units[truth, :, None] - 1)
+            examples += [Outputs(vector[None], np.ones(1)) for vector in signed]
+    return examples
+
+
+def classes(costs="hamming", sample_weight=None, **options):
+    rng, y = np.random.default_rng(0), np.arange(9) % 3
+    X = (np.eye(3, 4)[y] + rng.normal(size=(9, 4))) * (rng.random((9, 4)) < 0.7)
+    # With an online solver, the rows stay in their order.
+    classifier = mg.Classifier(loss=costs, solver="sgd", **options)
+    oracle, importance = classifier._prepare(scipy.sparse.csr_array(X), y, sample_weight, None)
+    examples = listed_classes(X, y, None if costs == "hamming" else costs, **options)
+    return Case(oracle, examples, reader(classifier, class_weights), importance)
+
+
+def matchings(way):
+    X, y = own_structures.matchings(6)
+    return Case(adapt(way()).oracle(X, y), own_structures.listed(X, y), as_floats)
+
+
+def as_floats(weights):
+    return weights.values.astype(float)
 
 
 class _Identity(Features):
@@ -94,22 +149,33 @@ def candidates(quality=0):
         examples.append(Outputs(vectors[-1] - vectors, np.append(rng.uniform(0.5, 2, 6), 0)))
     oracle = ListOracle(n_examples=6, features=_Identity(n_weights=5, largest_value=1.0))
     oracle.examples, oracle.quality = examples, quality
-    return Case(oracle, examples, lambda weights: weights.values.astype(float))
+    return Case(oracle, examples, as_floats)
 
 
 TAGS = ["abca", "c", "", "bba", "cb", "acb", "ccab"]
+COSTS = [[0, 3, 0.5], [1, 0, 0], [0.2, 2, 0]]
+IOB2 = {
+    "y": ["BIO", "OIIB", "I", "OBI", "BBO"],
+    "scheme": "IOB2",
+    "is_legal": lambda tags: "OI" not in f"O{tags}",
+}
+ROW_WEIGHTS = [2, 1, 1, 0, 0.5, 1, 3, 1, 1]
 _BUILDERS = {
     "chain": lambda: chains(TAGS),
     "chain-two-labels": lambda: chains(["abba", "b", "", "bba", "ab", "babab"]),
     "chain-binary-features": lambda: chains(TAGS, binary=True),
-    "chain-costs": lambda: chains(TAGS, costs=[[0, 3, 0.5], [1, 0, 0], [0.2, 2, 0]]),
+    "chain-costs": lambda: chains(TAGS, costs=COSTS),
     "chain-no-intercept": lambda: chains(TAGS, intercept=False),
     "chain-weighted": lambda: chains(TAGS)._replace(importance=np.array([2, 1, 1, 0, 0.5, 1, 3])),
-    "chain-illegal-truth": lambda: chains(
-        ["BIO", "OIIB", "I", "OBI", "BBO"],
-        scheme="IOB2",
-        is_legal=lambda tags: "OI" not in f"O{tags}",
-    ),
+    "chain-illegal-truth": lambda: chains(**IOB2),
+    "chain-slack-rescaled": lambda: chains(TAGS, costs=COSTS, rescale="slack"),
+    "chain-slack-rescaled-illegal-truth": lambda: chains(**IOB2, rescale="slack"),
+    "classes": classes,
+    "classes-costs-weighted": lambda: classes(COSTS, ROW_WEIGHTS),
+    "classes-slack-rescaled": lambda: classes(COSTS, rescale="slack"),
+    "one-versus-all": lambda: classes(sample_weight=ROW_WEIGHTS, learning="local"),
+    "own-joint-features": lambda: matchings(own_structures.Joint),
+    "own-parts": lambda: matchings(own_structures.Parts),
     "candidates-in-python": candidates,
 }
 CASES = list(_BUILDERS)

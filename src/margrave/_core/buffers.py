@@ -5,7 +5,7 @@ from typing import Any
 from numba.core import types
 
 from margrave._core.arrays import Bytes, Float64s, Int32s, Int64s, aligned_zeros
-from margrave._core.jit import inline, intrinsic
+from margrave._core.jit import helper, inline, intrinsic
 from margrave._core.lowering import numba_type
 from margrave._core.records import EMPTY, Record, fresh
 from margrave._core.simd import LANES
@@ -25,10 +25,16 @@ class Buffer(Record):
 
     def fill(self, values: Any) -> None:
         """Replace the content, from Python."""
-        if len(values) + LANES > len(vars(self)["data"]):
-            self.grow(len(values))
-        self.size = len(values)
-        self.used()[:] = values
+        self.size = 0
+        self.extend(values)
+
+    def extend(self, values: Any) -> None:
+        """Add to the content, from Python."""
+        at = self.size
+        if at + len(values) + LANES > len(vars(self)["data"]):
+            self.grow(at + len(values))
+        self.size += len(values)
+        self.used()[at:] = values
 
     def used(self) -> Any:
         """Return a view of the content, from Python."""
@@ -84,3 +90,11 @@ class Parts(Record):
 @inline
 def resize_parts(parts: Parts, size: int) -> tuple[Int64s, Float64s]:
     return resize(parts.ids, size), resize(parts.amounts, size)
+
+
+@helper
+def copy_parts(source: Parts, first: int, count: int, target: Parts, at: int) -> None:
+    """Write some of the source's parts at a place in the target, which then ends with them."""
+    ids, amounts = resize_parts(target, at + count)
+    for k in range(count):
+        ids[at + k], amounts[at + k] = source.ids.data[first + k], source.amounts.data[first + k]

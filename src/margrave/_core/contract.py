@@ -4,6 +4,11 @@ An example has *parts*, numbered from 0, and an output is an amount of each. Its
 of its parts' scores. Solvers see an `Oracle` and nothing else.
 """
 
+import hashlib
+from typing import Any
+
+import numpy as np
+
 from margrave._core.arrays import Int64s
 from margrave._core.buffers import Floats, Ids, Ints, Parts
 from margrave._core.jit import compiled, inline
@@ -25,11 +30,34 @@ class Workspace(Record):
     loss: float = 0.0  # of that output
     margin: float = 0.0  # by which the truth outscores it
     quality: int = EXACT  # the worst of the answers since it was last reset
+    faulty_example: int = -1  # one whose answer claimed to be exact, and was not
     upcoming: int = -1  # a hint: the example that will be scored next, if known
     vectors: Vectors = fresh(Vectors)
     tally: Floats = fresh(Floats)  # all zero between calls
     floats: Floats = fresh(Floats)  # free for any call to use
     ints: Ints = fresh(Ints)
+
+    def absorb(self, other: "Workspace") -> None:
+        """Take on what another thread found out about the answers' quality."""
+        self.quality = max(self.quality, other.quality)
+        self.faulty_example = max(self.faulty_example, other.faulty_example)
+
+
+@inline
+def report_fault(example: int, work: Workspace) -> None:
+    work.faulty_example = example
+
+
+@inline
+def is_above(value: float, other: float) -> bool:
+    """Compare two sums of scores, allowing for rounding."""
+    return value - other > 1e-7 * (1 + abs(value) + abs(other))
+
+
+@inline
+def answer_with_truth(work: Workspace) -> None:
+    work.difference.ids.size = work.difference.amounts.size = 0
+    work.loss = work.margin = 0.0
 
 
 @inline
@@ -71,6 +99,10 @@ class Structure(Record):
         """
         raise NotImplementedError
 
+    def decode_rescaled(self, example: int, threshold: float, work: Workspace) -> None:
+        """Like `decode`, but maximise (the output's ``work.costs``) × (its score − threshold)."""
+        raise NotImplementedError
+
     def encode(self, example: int, work: Workspace) -> None:
         """List the parts of ``work.labels``, legal or not, in ``work.output``."""
         raise NotImplementedError
@@ -89,6 +121,8 @@ class Oracle(Record):
 
     n_examples: int
     features: Features
+    can_augment: bool = True  # or only plain inference is possible
+    truth_is_legal: bool = False  # so an answer below it is a fault; users' oracles are audited
 
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
         """Find the output, or the truth, that maximises ``loss_scale * loss - margin``.
@@ -97,3 +131,18 @@ class Oracle(Record):
         not exact. A ``loss_scale`` of 0 is plain inference, and 1 is loss-augmented inference.
         """
         raise NotImplementedError
+
+    def fingerprint(self) -> str:
+        """Return a hash that is equal for equal training sets."""
+        digest = hashlib.sha256()
+        pending: list[Any] = [self]
+        for value in pending:
+            if isinstance(value, Record):
+                digest.update(type(value).__name__.encode())
+                pending += value.fields().values()
+            elif isinstance(value, tuple):
+                pending += value
+            else:
+                digest.update(repr(np.shape(value)).encode())
+                digest.update(np.ascontiguousarray(value).data)
+        return digest.hexdigest()

@@ -2,7 +2,16 @@
 
 from margrave._core.arrays import Int32s, unsigned
 from margrave._core.buffers import resize, resize_parts
-from margrave._core.contract import Features, Loss, Oracle, Structure, Workspace
+from margrave._core.contract import (
+    Features,
+    Loss,
+    Oracle,
+    Structure,
+    Workspace,
+    answer_with_truth,
+    is_above,
+    report_fault,
+)
 from margrave._core.jit import compiled, helper, inline
 from margrave._core.simd import add_scaled, span
 from margrave._core.weights import Weights
@@ -32,8 +41,39 @@ class PartsOracle(Oracle):
         self.structure.decode(example, work)
         lead = compare_with_truth(self, example, loss_scale != 0, work)
         work.margin = lead + loss_scale * work.loss
-        if lead > 0:  # the truth is illegal, and beats every legal output
+        if lead > 0:  # the truth may be illegal, and beat every legal output
+            if self.truth_is_legal and is_above(work.margin, loss_scale * work.loss):
+                report_fault(example, work)
             answer_with_truth(work)
+
+
+class SlackRescaledOracle(PartsOracle):
+    """Its slack is the largest Δ (1 − w·δφ), so its differences are Δ δφ."""
+
+    @compiled
+    def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
+        self.features.score(example, weights, work)
+        load_truth(self, example, work)
+        self.loss.price(example, work)
+        if loss_scale == 0:
+            self.structure.decode(example, work)
+        else:
+            self.structure.encode(example, work)
+            true_score = 0.0
+            for k in range(work.output.ids.size):
+                true_score += (
+                    work.output.amounts.data[k] * work.scores.data[work.output.ids.data[k]]
+                )
+            self.structure.decode_rescaled(example, true_score - loss_scale, work)
+        lead = compare_with_truth(self, example, True, work)
+        for k in range(work.difference.ids.size):
+            work.difference.amounts.data[k] *= work.loss
+        work.margin = work.loss * lead
+        if lead > loss_scale or work.loss == 0:
+            answer_with_truth(work)
+
+
+ORACLES = {"margin": PartsOracle, "slack": SlackRescaledOracle}  # by what the loss rescales
 
 
 @inline
@@ -46,12 +86,6 @@ def load_truth(oracle: PartsOracle, example: int, work: Workspace) -> bool:
         is_same &= labels[variable] == truth[variable]
         labels[variable] = truth[variable]
     return is_same
-
-
-@inline
-def answer_with_truth(work: Workspace) -> None:
-    work.difference.ids.size = work.difference.amounts.size = 0
-    work.loss = work.margin = 0.0
 
 
 @helper

@@ -118,9 +118,12 @@ class Record:
         if values:
             raise TypeError(f"{type(self).__name__} has no field {', '.join(values)}")
 
+    def fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._fields}
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing in a copy, so a record is rebuilt from its values.
-        fields = {name: getattr(self, name) for name in self._fields}
+        fields = self.fields()
         others = {k: v for k, v in vars(self).items() if k not in fields and k[0] != "_"}
         return _rebuild, (type(self), fields), others
 

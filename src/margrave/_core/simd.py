@@ -98,16 +98,20 @@ for _operation in operator.add, operator.iadd:
 _define_arithmetic(operator.mul, "fmul")
 
 
+def prefetch_line(builder: Any, pointer: Any) -> None:
+    line = builder.bitcast(pointer, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [line.type, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [line, _I32(0), _I32(3), _I32(1)])  # read, keep, data
+
+
 @intrinsic
 def prefetch(typing: Any, array: Any, at: Any) -> Any:
     """Start fetching the cache line of ``array[at]``; any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        line = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [line.type, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [line, _I32(0), _I32(3), _I32(1)])  # read, keep, data
+        prefetch_line(builder, builder.gep(data, [arguments[1]]))
 
     return types.none(array, types.int64), generate
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from margrave._core.arrays import Float32s, Float64s, aligned_zeros, unsigned
 from margrave._core.buffers import Floats, Ints
-from margrave._core.jit import helper, inline
+from margrave._core.jit import helper, inline, kernel
 from margrave._core.records import EMPTY, Record, fresh
 from margrave._core.simd import LANES, span
 
@@ -36,6 +36,13 @@ class Weights(Record):
     @property
     def values(self) -> NDArray[Any]:
         return (self.single if len(self.single) else self.double)[:-LANES]
+
+    @property
+    def dtype(self) -> Any:
+        return self.values.dtype
+
+    def astype(self, dtype: Any) -> "Weights":
+        return self if dtype == self.dtype else Weights.of(self.values.astype(dtype))
 
     def squared_norm(self) -> float:
         return float(np.einsum("i,i", self.values, self.values, dtype=np.float64))
@@ -93,3 +100,15 @@ def add_each(vectors: Vectors, amounts: Float64s, step: float, weights: Weights)
         _add_each(vectors, amounts, step, weights.single)
     else:
         _add_each(vectors, amounts, step, weights.double)
+
+
+@kernel
+def dot_all(vectors: Vectors, weights: Weights, products: Float64s) -> None:
+    """Call `dot_each` from Python."""
+    dot_each(vectors, weights, products)
+
+
+@kernel
+def add_all(vectors: Vectors, amounts: Float64s, weights: Weights) -> None:
+    """Call `add_each` from Python."""
+    add_each(vectors, amounts, 1.0, weights)

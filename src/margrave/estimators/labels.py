@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from margrave._core.arrays import Int32s
 
 
-def sorted_labels(labels: Sequence[Any], place: Callable[[int], str]) -> list[Any]:
+def _sorted_labels(labels: Sequence[Any], place: Callable[[int], str]) -> list[Any]:
     """Return the distinct labels, integers before strings; ``place`` names a bad one's position."""
     try:
         distinct = set(labels)
-        is_valid = all(isinstance(label, str | numbers.Integral) for label in distinct)
+        is_valid = all(map(_is_label, distinct))
     except TypeError:
         is_valid = False
     if not is_valid:
-        at = next(k for k, x in enumerate(labels) if not isinstance(x, str | numbers.Integral))
+        at = next(k for k, label in enumerate(labels) if not _is_label(label))
         raise TypeError(
             f"{place(at)}: a label must be a string or an integer, not {labels[at]!r:.40}"
         )
@@ -26,17 +26,32 @@ def sorted_labels(labels: Sequence[Any], place: Callable[[int], str]) -> list[An
     return sorted(plain, key=lambda label: (isinstance(label, str), label))
 
 
-def as_classes(labels: list[Any]) -> NDArray[Any]:
+def _is_label(label: Any) -> bool:
+    is_whole = isinstance(label, float | np.floating) and float(label).is_integer()
+    return is_whole or isinstance(label, str | numbers.Integral | np.bool_)
+
+
+def learn_classes(
+    labels: Sequence[Any], place: Callable[[int], str], known: Sequence[Any] = ()
+) -> NDArray[Any]:
+    """Return the classes of these labels and of those that are known already."""
+    return _as_classes(
+        _sorted_labels([*_sorted_labels(labels, place), *known], lambda _: "classes")
+    )
+
+
+def _as_classes(labels: list[Any]) -> NDArray[Any]:
     """Return labels as an array; of objects wherever NumPy's own types would change one."""
     classes = np.array(labels)
-    return classes if classes.dtype.kind in "biu" else np.array(labels, object)
+    is_kept = classes.dtype.kind in "biu" or all(type(label) is float for label in labels)
+    return classes if is_kept else np.array(labels, object)
 
 
 def checked_classes(labels: Any) -> NDArray[Any]:
     """Return the classes that a model file lists."""
-    if not labels or sorted_labels(labels, "label {}".format) != labels:
+    if not labels or _sorted_labels(labels, "label {}".format) != labels:
         raise ValueError("its labels are not a sorted list")
-    return as_classes(labels)
+    return _as_classes(labels)
 
 
 def number_labels(labels: Iterable[Any], classes: NDArray[Any]) -> Int32s:

@@ -1,29 +1,59 @@
 """What the estimators with one weight vector share: from parameters to a solver's result."""
 
+import copy
+import functools
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from margrave._core import checks
+from margrave._core.arrays import Float64s
 from margrave._core.contract import Oracle
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
+from margrave.estimators.docstrings import complete_docstring
 from margrave.estimators.saving import Model
-from margrave.solvers.base import Problem
+from margrave.solvers.base import Problem, Run
 from margrave.solvers.loop import Entry, Result, Settings, train
-from margrave.solvers.registry import resolve
+from margrave.solvers.registry import SOLVERS, resolve
 
 Callback = Callable[[Any, Entry], Any]
 
 
+class FitOptions(NamedTuple):
+    """What a call of ``fit`` or ``partial_fit`` asks for, beside the training data."""
+
+    earlier: Any = None  # the model to go on from
+    is_partial: bool = False
+    dev: tuple[Any, Any] | None = None
+    callbacks: Sequence[Callback] = ()
+    monitor: bool = False
+
+
+class _NotOnlineError(ValueError, AttributeError):
+    """An AttributeError too, as scikit-learn asks ``hasattr`` whether a model learns in batches."""
+
+
+class _OnlineOnly:
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.method = method
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        if model is not None:
+            names = [name for name, solver in SOLVERS.items() if solver.is_online]
+            if getattr(model.solver, "name", model.solver) not in names:
+                raise _NotOnlineError(f"partial_fit needs an online solver: {', '.join(names)}")
+        return self.method.__get__(model, owner)
+
+
 class LinearModel(Model):
-    """Subclasses take these parameters, prepare an oracle, and call `_train` inside `_fitting`."""
+    """A subclass packs its data into an oracle (`_prepare`), and this class trains on it."""
 
     solver: Any
     C: float
@@ -32,82 +62,231 @@ class LinearModel(Model):
     max_iter: int | None
     max_time: float | None
     patience: int | None
+    warm_start: bool
     n_jobs: int | None
     random_state: Any
     verbose: int
+    objective_: float | None
+    duality_gap_: float | None
 
-    _plain_state: ClassVar[tuple[str, ...]] = ("objective_", "duality_gap_", "n_iter_", "history_")
+    _plain_state: ClassVar[tuple[str, ...]] = (
+        "objective_",
+        "duality_gap_",
+        "n_iter_",
+        "history_",
+        "_n_seen",
+    )
+    _shaping: ClassVar[tuple[str, ...]] = ()  # the parameters that decide what each weight means
     _weights: Weights
+    _memory: Any = None  # what the solver needs to go on
+    _shaped_by: Any = None
+    _n_seen = 0  # examples, in all the batches so far
+    _declared_labels: Sequence[Any] = ()
 
-    @contextmanager
-    def _fitting(self) -> Iterator[None]:
-        """Start afresh, but put the earlier model back unless training ends with a new one."""
-        earlier = dict(vars(self))
-        parameters = self.get_params(deep=False)
-        for name in earlier:
-            if name not in parameters and name.endswith("_"):
-                delattr(self, name)
-        try:
-            yield
-        finally:
-            if not hasattr(self, "history_"):
-                self.__dict__ = earlier
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        complete_docstring(cls)
 
-    def _train(
+    def fit(
         self,
-        oracle: Oracle,
-        dev_score: Callable[[Weights], float] | None,
-        callbacks: Callback | Sequence[Callback],
-        monitor: bool,
-    ) -> None:
+        X: Any,
+        y: Any,
+        X_dev: Any = None,
+        y_dev: Any = None,
+        *,
+        sample_weight: Any = None,
+        callbacks: Callback | Sequence[Callback] = (),
+        monitor: bool = False,
+    ) -> Self:
+        """Learn from labelled examples. After Ctrl-C the model holds the best weights so far.
+
+        Parameters
+        ----------
+        X, y : iterables
+            Each example's input, and its output.
+        X_dev, y_dev : iterables, optional
+            Development data. The weights of the pass with the best `score` on it are kept.
+        sample_weight : array of shape (n_examples,), optional
+            Multiplies C for each example, or a perceptron's rate.
+        callbacks : callable or list of them
+            Each is called as ``callback(model, entry)`` after every pass, with that pass's entry
+            of ``history_``. The model can predict. A true result stops training.
+        monitor : bool, default=False
+            Measure the objective after every pass. The time this takes is not counted.
+
+        Returns
+        -------
+        self
+        """
+        if (X_dev is None) != (y_dev is None):
+            raise ValueError("X_dev and y_dev must be given together")
+        dev = None if X_dev is None else (X_dev, y_dev)
+        earlier = self._earlier() if checks.flag("warm_start", self.warm_start) else None
+        callbacks = [callbacks] if callable(callbacks) else tuple(callbacks)
+        with self._refitting():
+            self._declared_labels = ()
+            self._learn(X, y, sample_weight, FitOptions(earlier, False, dev, callbacks, monitor))
+        return self
+
+    @_OnlineOnly
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None
+    ) -> Self:
+        """Make one pass over a batch, which may bring new features and labels.
+
+        Only the online solvers have this method.
+
+        Parameters
+        ----------
+        X, y : iterables
+        classes : list, optional
+            Labels to include even if this batch lacks them, as a ``loss`` matrix requires.
+        sample_weight : array of shape (n_examples,), optional
+
+        Returns
+        -------
+        self
+        """
+        earlier = self._earlier()
+        if earlier is None and self.__sklearn_is_fitted__():
+            raise ValueError(f"{' and '.join(self._shaping)} cannot change between batches")
+        with self._refitting():
+            self._declared_labels = () if classes is None else list(classes)
+            self._learn(X, y, sample_weight, FitOptions(earlier, is_partial=True))
+        return self
+
+    def score(self, X: Any, y: Any) -> float:
+        """Return the share of parts, such as tokens or nodes, that get the right label.
+
+        Parameters
+        ----------
+        X, y : iterables
+
+        Returns
+        -------
+        float
+        """
+        self._check_fitted()
+        return self._scorer(X, y, "")(self._weights)
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> tuple[Oracle, Float64s]:
+        """Learn labels and features, after those of any earlier model, and pack the examples."""
+        raise NotImplementedError
+
+    def _carry(self, earlier: Any, weights: Weights) -> Weights:
+        """Copy weights from an earlier model's layout into this one's."""
+        raise NotImplementedError
+
+    def _scorer(self, X: Any, y: Any, suffix: str) -> Callable[[Weights], float]:
+        """Pack labelled data, named X and y with this suffix, for scoring many weights."""
+        raise NotImplementedError
+
+    @classmethod
+    def _from_file(cls, content: dict[str, Any]) -> Self:
+        model = super()._from_file(content)
+        model._shaped_by = model._shape_parameters()
+        checks.integer("its count of examples", model._n_seen, least=0, most=2**53)
+        return model
+
+    def _earlier(self) -> Self | None:
+        """Return the fitted model, if training can go on from it."""
+        is_alike = self._shaped_by == self._shape_parameters()
+        return copy.copy(self) if self.__sklearn_is_fitted__() and is_alike else None
+
+    def _shape_parameters(self) -> list[Any]:
+        return [getattr(self, name) for name in self._shaping]
+
+    def _known_labels(self, earlier: Any) -> list[Any]:
+        return [*self._declared_labels, *([] if earlier is None else earlier.classes_.tolist())]
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, options: FitOptions) -> None:
+        earlier, is_partial, dev, callbacks, monitor = options
         solver, slack = resolve(self.solver, self.slack)
-        problem = Problem(
-            oracle,
-            importance=np.ones(oracle.n_examples),
-            C=checks.positive("C", self.C),
-            squared=slack == "squared",
-            tol=checks.positive("tol", self.tol, or_zero=True),
-            rng=_generator(self.random_state),
-            n_threads=count_threads(self.n_jobs),
-        )
+        C, tol = checks.positive("C", self.C), checks.positive("tol", self.tol, or_zero=True)
+        max_iter = _optional(checks.integer, "max_iter", self.max_iter, solver.default_max_iter)
         settings = Settings(
-            max_iter=_optional(checks.integer, "max_iter", self.max_iter, solver.default_max_iter),
+            max_iter=1 if is_partial else max_iter,
             max_time=_optional(checks.positive, "max_time", self.max_time, math.inf),
             patience=_optional(checks.integer, "patience", self.patience, math.inf),
             monitor=monitor,
-            dev_score=dev_score,
+        )
+        # Only weights need the earlier labels and features. Duals carry over on equal data alone.
+        basis = earlier if solver.is_online else None
+        oracle, importance = self._prepare(X, y, sample_weight, basis)
+        if solver.needs_loss and not oracle.can_augment:
+            raise ValueError(
+                f"solver {solver.name!r} needs loss_augmented_inference, which the structure "
+                "lacks; only 'perceptron' trains without it"
+            )
+        rng, n_threads = _generator(self.random_state), count_threads(self.n_jobs)
+        n_seen = earlier._n_seen if earlier and is_partial else 0
+        problem = Problem(
+            oracle, importance, C, slack == "squared", tol, rng, n_threads, is_partial, n_seen
         )
         run = solver._start(problem)
-        users = [callbacks] if callable(callbacks) else list(callbacks)
+        if earlier is not None:
+            run.resume(earlier._weights, earlier._memory, functools.partial(self._carry, earlier))
+        settings.dev_score = self._scorer(*dev, "_dev") if dev else None
+        result = self._train(run, settings, callbacks)
+        self._n_seen = problem.n_examples
+        self._memory = run.memory() if is_partial or self.warm_start else None
+        self._adopt(result)
 
+    def _train(self, run: Run, settings: Settings, users: Sequence[Callback]) -> Result:
         def tell_users(entry: Entry) -> bool:
             self._weights, self.n_iter_ = run.weights(), entry["pass"]
-            return any([callback(self, entry) for callback in users])  # noqa: C419 (all are called)
+            answers = [callback(self, entry) for callback in users]
+            return any(answers)
 
         settings.callbacks = [tell_users] if users else []
         with ExitStack() as stack:
             if self.verbose:
                 from margrave.solvers.progress import progress
 
-                settings.callbacks.append(
-                    stack.enter_context(progress(settings.max_iter, self.tol))
-                )
-            result = train(run, settings)
-        self._adopt(result)
+                show = stack.enter_context(progress(settings.max_iter, self.tol))
+                settings.callbacks.append(show)
+            return train(run, settings)
 
     def _adopt(self, result: Result) -> None:
-        self._weights = result.weights
+        self._weights, self._shaped_by = result.weights, self._shape_parameters()
         self.objective_, self.duality_gap_ = result.objective, result.gap
         self.n_iter_, self.history_ = len(result.history), result.history
         if result.stop == "interrupt":
             raise KeyboardInterrupt
-        if result.stop in ("max_iter", "max_time") and (result.gap or 0) > self.tol:
+        if result.faulty_example is not None:
             warnings.warn(
-                f"training stopped at {result.stop} with a duality gap of {result.gap:.3g}, above "
-                f"tol={self.tol:g}. Raise {result.stop} or tol, lower C, or scale the features",
+                f"on example {result.faulty_example}, inference returned an output that scores "
+                "below the truth or one that it returned before. It is not exact, so the duality "
+                "gap is not certified; mg.check_structure can help to find out why",
+                stacklevel=4,
+            )
+        if result.is_short:
+            gap = "an uncertified gap" if result.gap is None else f"a gap of {result.gap:.3g}"
+            warnings.warn(
+                f"training stopped at {result.stop} with {gap}, above tol={self.tol:g}. Raise "
+                f"{result.stop} or tol, lower C, or scale the features",
                 ConvergenceWarning,
                 stacklevel=4,
             )
+
+
+def as_importance(sample_weight: Any, n_examples: int) -> Float64s:
+    """Check a user's ``sample_weight``."""
+    if sample_weight is None:
+        return np.ones(n_examples)
+    importance = np.array(sample_weight, np.float64)
+    if importance.shape != (n_examples,):
+        raise ValueError(
+            f"sample_weight has shape {importance.shape}, but there are {n_examples} examples"
+        )
+    if (wrong := ~np.isfinite(importance) | (importance < 0)).any():
+        at = wrong.argmax()
+        raise ValueError(
+            f"sample_weight[{at}] is {importance[at]}: it must be finite, and 0 or more"
+        )
+    if not importance.any():
+        raise ValueError("every sample weight is zero")
+    return importance
 
 
 def _optional(check: Callable[[str, Any], Any], name: str, value: Any, default: float) -> Any:

@@ -1,5 +1,7 @@
 """What all estimators put in a model file: their kind, their parameters and their state."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from margrave._core.files import StrPath
+from margrave._core.losses import cost_matrix
 from margrave._core.weights import Weights
 from margrave.features.templates import Templates
 from margrave.formats.model_file import write_model
@@ -28,7 +31,10 @@ class Model(BaseEstimator):  # type: ignore[misc]
             An existing file is replaced only once the new one is whole.
         """
         self._check_fitted()
+        state = self._state()
         parameters = {name: _describe(value) for name, value in self.get_params(False).items()}
+        if np.ndim(parameters.get("loss")) == 2:  # a data frame may list the labels in any order
+            parameters["loss"] = cost_matrix(self.loss, self.classes_.tolist())
         names = [name for name in (*self._plain_state, "file_layout_") if hasattr(self, name)]
         write_model(
             path,
@@ -36,7 +42,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
                 "kind": next(cls for cls in type(self).__mro__ if _is_ours(cls)).__name__,
                 "parameters": parameters,
                 "plain": {name: getattr(self, name) for name in names},
-                "state": self._state(),
+                "state": state,
             },
         )
 
@@ -47,6 +53,25 @@ class Model(BaseEstimator):  # type: ignore[misc]
             setattr(model, name, content["plain"][name])
         model._restore(content["state"])
         return model
+
+    def _keep(self, parameters: dict[str, Any]) -> None:
+        """Store a constructor's ``locals()`` unchanged, as scikit-learn asks."""
+        for name, value in parameters.items():
+            if name not in ("self", "__class__"):
+                setattr(self, name, value)
+
+    @contextmanager
+    def _refitting(self) -> Iterator[None]:
+        """Start afresh, but put the earlier model back unless training ends with a new one."""
+        earlier = dict(vars(self))
+        for name in earlier:
+            if name.endswith("_"):
+                delattr(self, name)
+        try:
+            yield
+        finally:
+            if not hasattr(self, "history_"):
+                self.__dict__ = earlier
 
     def _state(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -72,9 +97,11 @@ def _describe(value: Any) -> Any:
         return {"solver": value.name, "options": value.get_params()}
     if isinstance(value, Templates):
         return {"templates": value.text}
+    if isinstance(value, dict):
+        return {"items": list(value.items())}
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None
-    return np.asarray(value, np.float64) if np.ndim(value) == 2 else value
+    return value
 
 
 def _rebuild(value: Any) -> Any:
@@ -83,6 +110,8 @@ def _rebuild(value: Any) -> Any:
             return SOLVERS[name](**options)
         case {"templates": text}:
             return Templates(text)
+        case {"items": items}:
+            return dict(items)
     return value
 
 

@@ -1,8 +1,9 @@
 """The sequence tagger."""
 
+import copy
 import itertools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -10,22 +11,23 @@ from numpy.typing import NDArray
 
 from margrave._core import checks
 from margrave._core.arrays import Float64s, Int32s, Int64s, offsets
-from margrave._core.contract import Features
+from margrave._core.contract import Features, Oracle
 from margrave._core.inference import predict_labels
 from margrave._core.losses import LabelLoss, cost_matrix
-from margrave._core.parts_oracle import PartsOracle
+from margrave._core.parts_oracle import ORACLES
 from margrave._core.spans import SCHEMES, allowed_moves, detect_scheme, extract_spans
 from margrave._core.threads import count_threads, share_range
 from margrave._core.weights import Weights
-from margrave.estimators.labels import as_classes, checked_classes, number_labels, sorted_labels
-from margrave.estimators.linear import Callback, LinearModel
+from margrave.estimators.labels import checked_classes, learn_classes, number_labels
+from margrave.estimators.linear import LinearModel, as_importance
 from margrave.estimators.saving import checked_weights
 from margrave.features.encoder import EDGES, TOKENS, Batch
 from margrave.features.rows import Rows
-from margrave.features.sequences import ENCODERS, as_batch, as_sequences, choose_encoder, encode
+from margrave.features.sequences import ENCODERS, as_batch, choose_encoder, encode, flat_labels
 from margrave.features.tables import Layout, Shape
 from margrave.features.templates import Templates
 from margrave.structures.chain import Chain, Moves
+from margrave.structures.chain_by_loss import ChainByLoss
 
 _LABELS, _FIRST, _LAST, _PAIRS = range(4)  # the tables of weights, in the order of a chain's parts
 _SEQUENCES_AT_ONCE = 512  # in predict: few enough for their rows to stay in the cache
@@ -47,29 +49,13 @@ class SequenceTagger(LinearModel):
     tag_scheme : "auto", "IOB1", "IOB2", "BIOES", "BILOU" or None, default="auto"
         Only give tags that are well formed in this scheme. "auto" takes the one that most of the
         training data follows, if any; None allows every sequence of labels.
-    solver : str or object from `margrave.solvers`, default="dcd"
-    C : float, default=0.1
-        The objective is ½‖w‖² + C Σ ξ, or ½‖w‖² + C Σ ξ², summed over sequences.
-    slack : "auto", "linear" or "squared", default="auto"
-        "auto" is squared for the solvers that can train it.
     loss : "hamming" or array of shape (n_labels, n_labels), default="hamming"
         The cost of each [true, predicted] pair of labels, in the order of ``classes_``.
+    rescale : "margin" or "slack", default="margin"
+        Whether an output's loss sets the margin that it must lose by, or multiplies its slack.
     fit_intercept : bool, default=True
         Learn a bias for each label, and weights for starting and ending with it.
-    tol : float, default=0.05
-        Stop at this certified relative gap, (primal − dual) / primal.
-    max_iter : int, optional
-        The most passes over the data; by default 10 for perceptrons and 1,000 with a certificate.
-    max_time : float, optional
-        The most seconds to spend in the solver.
-    patience : int or None, default=5
-        With development data, stop after this many passes without a better score.
-    n_jobs : int, optional
-        Threads for prediction and for measuring the objective. None is 1, and -1 is every core.
-    random_state : int, RandomState, Generator or None, default=0
-        Seeds the order in which examples are visited.
-    verbose : int, default=0
-        Show progress on standard error.
+    {training parameters}
 
     Attributes
     ----------
@@ -85,14 +71,7 @@ class SequenceTagger(LinearModel):
     n_features_ : int
     n_columns_ : int or None
         The columns in a token, if tokens are text.
-    objective_ : float
-        The primal value of the weights.
-    duality_gap_ : float or None
-        A certified bound on how far ``objective_`` is above the optimum, relative to it.
-    n_iter_ : int
-    history_ : list of dict
-        For each pass: "pass", "seconds", "training_loss", "estimated_gap", "objective",
-        "duality_gap" and "dev_score", with None for what was not measured.
+    {training attributes}
 
     Examples
     --------
@@ -102,6 +81,7 @@ class SequenceTagger(LinearModel):
     """
 
     _plain_state = (*LinearModel._plain_state, "tag_scheme_")
+    _shaping = ("features", "hash_bits", "fit_intercept")
 
     def __init__(
         self,
@@ -110,69 +90,22 @@ class SequenceTagger(LinearModel):
         min_count: int = 1,
         hash_bits: int | None = None,
         tag_scheme: str | None = "auto",
+        loss: Any = "hamming",
+        rescale: str = "margin",
+        fit_intercept: bool = True,
         solver: Any = "dcd",
         C: float = 0.1,
         slack: str = "auto",
-        loss: Any = "hamming",
-        fit_intercept: bool = True,
         tol: float = 0.05,
         max_iter: int | None = None,
         max_time: float | None = None,
         patience: int | None = 5,
+        warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: int = 0,
     ) -> None:
-        self.features = features
-        self.min_count = min_count
-        self.hash_bits = hash_bits
-        self.tag_scheme = tag_scheme
-        self.solver = solver
-        self.C = C
-        self.slack = slack
-        self.loss = loss
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.patience = patience
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        X_dev: Any = None,
-        y_dev: Any = None,
-        *,
-        callbacks: Callback | Sequence[Callback] = (),
-        monitor: bool = False,
-    ) -> Self:
-        """Learn from labelled sequences. After Ctrl-C the model holds the best weights so far.
-
-        Parameters
-        ----------
-        X : iterable of sequences
-            Each a list of tokens, or a matrix with a row for each token.
-        y : iterable of sequences of str or int
-        X_dev, y_dev : optional
-            Development data. The weights of the pass with the best `score` on it are kept.
-        callbacks : callable or list of them
-            Each is called as ``callback(model, entry)`` after every pass, with that pass's entry
-            of ``history_``. The model can predict. A true result stops training.
-        monitor : bool, default=False
-            Measure the objective after every pass. The time this takes is not counted.
-
-        Returns
-        -------
-        self
-        """
-        with self._fitting():
-            oracle = self._prepare(as_batch(X), y)
-            self._train(oracle, self._scorer(X_dev, y_dev), callbacks, monitor)
-        return self
+        self._keep(locals())
 
     def predict(self, X: Any) -> list[list[Any]]:
         """Return the best labels for each sequence.
@@ -202,20 +135,6 @@ class SequenceTagger(LinearModel):
 
         share_range(tag, len(sequences), count_threads(self.n_jobs))
         return predicted
-
-    def score(self, X: Any, y: Any) -> float:
-        """Return the share of tokens that get the right label.
-
-        Parameters
-        ----------
-        X, y : iterables of sequences
-
-        Returns
-        -------
-        float
-        """
-        self._check_fitted()
-        return self._accuracy_on(as_batch(X), y, "y")(self._weights)
 
     @property
     def coef_(self) -> NDArray[Any]:
@@ -274,26 +193,45 @@ class SequenceTagger(LinearModel):
             found += zip(names, [columns[k] for k in places], weights, strict=True)
         return sorted(found, key=lambda item: -abs(item[2]))[:n]
 
-    def _prepare(self, batch: Batch, y: Any) -> PartsOracle:
-        """Learn the labels and the vocabulary, and pack the training data."""
-        labels = _flat_labels(batch, y, "y")
-        self.classes_ = as_classes(sorted_labels(labels, batch.place_of_row))
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> tuple[Oracle, Float64s]:
+        batch = as_batch(X)
+        importance = as_importance(sample_weight, len(batch.sequences))
+        labels = flat_labels(batch, y, "")
+        self.classes_ = learn_classes(labels, batch.place_of_row, self._known_labels(earlier))
         truth = number_labels(labels, self.classes_)
-        loss = LabelLoss.of(cost_matrix(self.loss, self.classes_.tolist()))
-        self.tag_scheme_ = checks.one_of("tag_scheme", self.tag_scheme, ("auto", *SCHEMES, None))
-        if self.tag_scheme == "auto":
-            self.tag_scheme_ = detect_scheme(self.classes_.tolist(), truth, batch.starts)
+        costs = cost_matrix(self.loss, self.classes_.tolist())
+        self.tag_scheme_ = self._choose_scheme(truth, batch.starts, earlier)
 
         if self.hash_bits is not None:
             checks.integer("hash_bits", self.hash_bits, most=26)
-        self._encoder = choose_encoder(self.features, batch, self.hash_bits)
+        if earlier is None:
+            self._encoder = choose_encoder(self.features, batch, self.hash_bits)
+        else:
+            self._encoder = copy.deepcopy(earlier._encoder)
         n_known = self._encoder.n_attributes()
         encoded = encode(self._encoder, batch, learn=True)
         self._encoder.rank(encoded, checks.integer("min_count", self.min_count), n_known)
         self._lay_out(checks.flag("fit_intercept", self.fit_intercept))
-        if self.tag_scheme_ and self.tag_scheme != "auto":
-            _warn_of_other_scheme(self.tag_scheme_, self.classes_.tolist(), truth, batch.starts)
-        return PartsOracle.of(*self._join(encoded, batch.starts), loss, truth)
+
+        features, chain = self._join(encoded, batch.starts)
+        if checks.one_of("rescale", self.rescale, ORACLES) == "slack":
+            chain = ChainByLoss.of(chain, costs)
+        return ORACLES[self.rescale].of(features, chain, LabelLoss.of(costs), truth), importance
+
+    def _choose_scheme(self, truth: Int32s, starts: Int64s, earlier: Any) -> Any:
+        scheme = checks.one_of("tag_scheme", self.tag_scheme, ("auto", *SCHEMES, None))
+        labels = self.classes_.tolist()
+        if scheme == "auto":
+            is_settled = earlier and earlier.tag_scheme_ and len(earlier.classes_) == len(labels)
+            return earlier.tag_scheme_ if is_settled else detect_scheme(labels, truth, starts)
+        if scheme:
+            _warn_of_other_scheme(scheme, labels, truth, starts)
+        return scheme
+
+    def _carry(self, earlier: Self, weights: Weights) -> Weights:
+        labels = number_labels(earlier.classes_.tolist(), self.classes_)
+        pairs = np.add.outer(labels * len(self.classes_), labels).ravel()
+        return self._layout.carry(weights, earlier._layout, [labels, labels, labels, pairs])
 
     def _lay_out(self, intercept: bool) -> None:
         n_labels, encoder = len(self.classes_), self._encoder
@@ -320,15 +258,9 @@ class SequenceTagger(LinearModel):
         features = self._layout.features([(encoded[TOKENS], starts), None, None, edges])
         return features, Chain(starts=starts, moves=self._moves, pairs_per_edge=edges is not None)
 
-    def _scorer(self, X_dev: Any, y_dev: Any) -> Callable[[Weights], float] | None:
-        if (X_dev is None) != (y_dev is None):
-            raise ValueError("X_dev and y_dev must be given together")
-        return (
-            None if X_dev is None else self._accuracy_on(as_batch(X_dev, "X_dev"), y_dev, "y_dev")
-        )
-
-    def _accuracy_on(self, batch: Batch, y: Any, name: str) -> Callable[[Weights], float]:
-        truth = number_labels(_flat_labels(batch, y, name), self.classes_)
+    def _scorer(self, X: Any, y: Any, suffix: str) -> Callable[[Weights], float]:
+        batch = as_batch(X, f"X{suffix}")
+        truth = number_labels(flat_labels(batch, y, suffix), self.classes_)
         packed, n_threads = self._pack(batch), count_threads(self.n_jobs)
         return lambda weights: float(np.mean(predict_labels(*packed, weights, n_threads) == truth))
 
@@ -349,22 +281,6 @@ class SequenceTagger(LinearModel):
         self._weights = checked_weights(state["weights"], self._layout.size)
 
 
-def _flat_labels(batch: Batch, y: Any, name: str) -> list[Any]:
-    """Return all tokens' labels, after checking that there is one for each."""
-    y, inputs = as_sequences(y, name), name.replace("y", "X")
-    if len(y) != len(batch.sequences):
-        raise ValueError(f"{inputs} has {len(batch.sequences)} sequences, but {name} has {len(y)}")
-    n_tokens, n_labels = np.diff(batch.starts), np.array([len(labels) for labels in y], np.int64)
-    if (n_tokens != n_labels).any():
-        k = int((n_tokens != n_labels).argmax())
-        raise ValueError(
-            f"sequence {k} has {n_tokens[k]} tokens in {inputs}, but {n_labels[k]} labels in {name}"
-        )
-    if not n_tokens.any():
-        raise ValueError(f"{inputs} holds no tokens")
-    return list(itertools.chain.from_iterable(y))
-
-
 def _warn_of_other_scheme(scheme: str, labels: list[Any], truth: Int32s, starts: Int64s) -> None:
     n_spans = len(extract_spans(labels, truth, starts)[0])
     n_broken = n_spans - len(extract_spans(labels, truth, starts, scheme)[0])
@@ -372,5 +288,5 @@ def _warn_of_other_scheme(scheme: str, labels: list[Any], truth: Int32s, starts:
         warnings.warn(
             f"{n_broken} of {n_spans} training spans are not well formed in {scheme}, so the model "
             "cannot give them; tag_scheme='auto' follows the data",
-            stacklevel=4,
+            stacklevel=6,
         )

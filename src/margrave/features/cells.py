@@ -8,7 +8,17 @@ import numpy as np
 from margrave._core.arrays import Int32s, Int64s
 from margrave._core.jit import kernel_with_gil
 from margrave.features.encoder import Batch
-from margrave.features.objects import LIST, STRING, TUPLE, item, kind_of, length, push, utf8
+from margrave.features.objects import (
+    LIST,
+    STRING,
+    TUPLE,
+    item,
+    kind_of,
+    length,
+    prefetch_object,
+    push,
+    utf8,
+)
 from margrave.features.vocabulary import Vocabulary, number_text
 
 
@@ -65,6 +75,8 @@ def _number(
     n_columns = len(cells) // max(starts[-1], 1)
     for k in range(first, len(starts) - 1):
         sequence = item(sequences, LIST, k)
+        for t in range(starts[k + 1] - starts[k]):
+            prefetch_object(item(sequence, LIST, t))
         for t in range(starts[k + 1] - starts[k]):
             token = item(sequence, LIST, t)
             kind = kind_of(token)

@@ -70,7 +70,7 @@ class ColumnEncoder(Encoder):
         def expansion(table: int, templates: list[Template]) -> Expansion:
             # Grams of one length are numbered together; hash buckets serve all lengths.
             groups = [0 if self.bucket_mask else len(template.macros) for template in templates]
-            attributes = {group: Ids() for group in groups}
+            attributes = {group: Ids(data=np.zeros(1, np.int32)) for group in groups}
             skeletons: dict[int, dict[tuple[str, ...], int]] = {group: {} for group in groups}
             for group, template in zip(groups, templates, strict=True):
                 skeletons[group].setdefault(template.pieces, len(skeletons[group]))

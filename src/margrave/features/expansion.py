@@ -12,7 +12,7 @@ from margrave._core.jit import helper, inline, kernel
 from margrave._core.records import EMPTY, Record, fresh
 from margrave._core.simd import span
 from margrave.features.rows import Rows
-from margrave.features.vocabulary import KeyTable, number_key
+from margrave.features.vocabulary import KeyTable, number_key, prefetch_key
 
 GRAM_BITS = 31
 GRAM_MASK = (1 << GRAM_BITS) - 1
@@ -122,10 +122,15 @@ def _join_streams(plan: Plan, learn: bool, streams: Int32s, stride: int) -> None
         right = span(streams, join.right * stride, stride)
         joined = span(streams, (len(plan.sources) + k) * stride, stride)
         grams, shift, is_hashed = join.grams, join.shift, plan.bucket_mask != 0
+        first, last = max(0, -shift), min(stride, stride - shift)
+        if not is_hashed:
+            for t in range(first, last):
+                prefetch_key(grams, signed(left[t]) << GRAM_BITS | right[t + shift])
         for t in range(stride):
             joined[t] = -1
-            if 0 <= t + shift < stride and left[t] >= 0 and right[t + shift] >= 0:
-                key = signed(left[t]) << GRAM_BITS | right[t + shift]
+        for t in range(first, last):
+            key = signed(left[t]) << GRAM_BITS | right[t + shift]  # negative if either is unknown
+            if key >= 0:
                 joined[t] = mix(key) & GRAM_MASK if is_hashed else number_key(grams, key, learn)
 
 
@@ -152,20 +157,16 @@ def _fill_rows(
     for k in range(n_patterns):
         pattern = expansion.patterns[k]
         grams = span(streams, pattern.stream * stride + first + pattern.shift, n_rows)
-        known, n_skeletons, skeleton = (
-            pattern.attributes.data,
-            pattern.n_skeletons,
-            pattern.skeleton,
-        )
-        for t in range(n_rows):
-            attribute = -1
-            if grams[t] >= 0:
-                place = unsigned(_place_of(grams[t], n_skeletons, skeleton, bucket_mask))
-                attribute = known[place] - 1 if place < unsigned(len(known)) else -1
-                if learn and attribute < 0:
-                    attribute = _add_attribute(expansion, k << GRAM_BITS | grams[t], bucket_mask)
-                    known = pattern.attributes.data
-            found[unsigned(t * n_patterns + k)] = attribute
+        known = pattern.attributes.data  # it ends in spare zeros
+        n_skeletons, skeleton, spare = pattern.n_skeletons, pattern.skeleton, len(known) - 1
+        for t in range(n_rows):  # free of branches, so that its cache misses overlap
+            place = _place_of(grams[t], n_skeletons, skeleton, bucket_mask) | grams[t] >> GRAM_BITS
+            found[unsigned(t * n_patterns + k)] = known[min(unsigned(place), unsigned(spare))] - 1
+        if learn:
+            for t in range(n_rows):
+                if found[t * n_patterns + k] < 0 <= grams[t]:
+                    origin = k << GRAM_BITS | grams[t]
+                    found[t * n_patterns + k] = _learn_attribute(expansion, origin, bucket_mask)
 
     n_kept = 0
     for t in range(n_rows):
@@ -176,17 +177,17 @@ def _fill_rows(
 
 
 @helper
-def _add_attribute(expansion: Expansion, origin: int, bucket_mask: int) -> int:
+def _learn_attribute(expansion: Expansion, origin: int, bucket_mask: int) -> int:
     pattern = expansion.patterns[origin >> GRAM_BITS]
     place = _place_of(origin & GRAM_MASK, pattern.n_skeletons, pattern.skeleton, bucket_mask)
-    append(expansion.origins, origin)
-    resize(pattern.attributes, max(place + 1, pattern.attributes.size))[place] = (
-        expansion.origins.size
-    )
-    return expansion.origins.size - 1
+    known = resize(pattern.attributes, max(place + 1, pattern.attributes.size))
+    if known[place] == 0:
+        append(expansion.origins, origin)
+        known[place] = expansion.origins.size
+    return signed(known[place] - 1)
 
 
 @kernel
 def add_attributes(expansion: Expansion, origins: Int64s, bucket_mask: int) -> None:
     for origin in origins:
-        _add_attribute(expansion, origin, bucket_mask)
+        _learn_attribute(expansion, origin, bucket_mask)

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from margrave._core import checks
+from margrave._core.arrays import Float64s, Int32s
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.rows import VALUE_RULE, Rows, is_usable
 
@@ -41,6 +42,21 @@ def pack_matrix(matrix: Any, place: Callable[[int], str]) -> Rows:
     return rows
 
 
+def merge_equal_rows(matrix: Any, truth: Int32s, importance: Float64s) -> tuple[Any, Int32s, Any]:
+    """Replace equal examples by one with their summed weight, in an order that is their own.
+
+    The objective stays the same, and the fit no longer depends on how the data was arranged.
+    """
+    keys = matrix @ np.random.default_rng(0).uniform(1, 2, matrix.shape[1])
+    order = np.lexsort((keys, truth))
+    order = order[importance[order] > 0]
+    is_repeat = np.append(False, (np.diff(keys[order]) == 0) & (np.diff(truth[order]) == 0))
+    repeats = np.flatnonzero(is_repeat)
+    is_repeat[repeats] = np.diff((matrix[order[repeats]] != matrix[order[repeats - 1]]).indptr) == 0
+    firsts = np.flatnonzero(~is_repeat)
+    return matrix[order[firsts]], truth[order[firsts]], np.add.reduceat(importance[order], firsts)
+
+
 class MatrixEncoder(Encoder):
     """Each sequence is a matrix with a row for each token. Its columns are the attributes."""
 
@@ -51,6 +67,9 @@ class MatrixEncoder(Encoder):
         matrices = [np.empty((0, self.n_features))]
         for k in np.flatnonzero(np.diff(batch.starts)):
             matrices.append(as_matrix(batch.sequences[k], f"sequence {batch.first + k}"))
+            if learn and len(matrices) == 2 and matrices[1].shape[1] > self.n_features:
+                self.n_features = matrices[1].shape[1]  # a later batch brings new columns
+                matrices[0] = np.empty((0, self.n_features))
             if matrices[-1].shape[1] != self.n_features:
                 raise ValueError(
                     f"sequence {batch.first + k} has {matrices[-1].shape[1]} features a token, "

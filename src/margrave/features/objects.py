@@ -14,6 +14,7 @@ from numba.core import cgutils, types
 from margrave._core.arrays import Int64s
 from margrave._core.jit import inline, intrinsic
 from margrave._core.lowering import view
+from margrave._core.simd import prefetch_line
 
 _OBJECT, _INT, _SIZE = cgutils.voidptr_t, ir.IntType(32), ir.IntType(64)
 _TYPE_OFFSET = object.__basicsize__ - 8
@@ -107,6 +108,19 @@ def word_at(typing: Any, text: Any, at: Any) -> Any:
         return builder.load(word, align=1)
 
     return types.int64(text, types.int64), generate
+
+
+@intrinsic
+def prefetch_object(typing: Any, value: Any) -> Any:
+    """Start fetching an object's header and, if it is a short string, its text."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for offset in 0, 56:
+            prefetch_line(
+                builder, builder.inttoptr(builder.add(arguments[0], _SIZE(offset)), _OBJECT)
+            )
+
+    return types.none(types.int64), generate
 
 
 @inline

@@ -1,5 +1,6 @@
 """Take sequences in every form that users bring, and pick the encoder for them."""
 
+import itertools
 import numbers
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
@@ -54,6 +55,23 @@ def _is_single(value: Any) -> bool:
 def as_batch(X: Any, name: str = "X") -> Batch:
     sequences = as_sequences(X, name)
     return Batch(sequences, offsets([len(s) if type(s) is list else s.shape[0] for s in sequences]))
+
+
+def flat_labels(batch: Batch, y: Any, suffix: str) -> list[Any]:
+    """Return all tokens' labels, after checking that there is one for each."""
+    inputs, name = f"X{suffix}", f"y{suffix}"
+    y = as_sequences(y, name)
+    if len(y) != len(batch.sequences):
+        raise ValueError(f"{inputs} has {len(batch.sequences)} sequences, but {name} has {len(y)}")
+    n_tokens, n_labels = np.diff(batch.starts), np.array([len(labels) for labels in y], np.int64)
+    if (n_tokens != n_labels).any():
+        k = int((n_tokens != n_labels).argmax())
+        raise ValueError(
+            f"sequence {k} has {n_tokens[k]} tokens in {inputs}, but {n_labels[k]} labels in {name}"
+        )
+    if not n_tokens.any():
+        raise ValueError(f"{inputs} holds no tokens")
+    return list(itertools.chain.from_iterable(y))
 
 
 def encode(encoder: Encoder, batch: Batch, learn: bool) -> Any:

@@ -45,15 +45,12 @@ class Layout:
 
     def coefficients(self, weights: Weights, table: int) -> NDArray[Any]:
         """Return a view of a table's weights, attributes × columns."""
-        n_attributes, width, _ = self.shapes[table]
-        first = self.offsets[table]
-        return weights.values[first : first + n_attributes * width].reshape(n_attributes, width)
+        return self._matrix(weights, table)[: self.shapes[table].n_attributes]
 
     def intercept(self, weights: Weights, table: int) -> Float64s:
         """Return a copy of a table's intercept; zeros if it has none."""
         shape = self.shapes[table]
-        end = self.offsets[table] + shape.size
-        values = weights.values[end - shape.width : end] if shape.intercept else [0] * shape.width
+        values = self._matrix(weights, table)[-1] if shape.intercept else [0] * shape.width
         return np.array(values, np.float64)
 
     def strongest(self, weights: Weights, table: int, n: int) -> tuple[Any, Any, list[float]]:
@@ -64,6 +61,24 @@ class Layout:
             places = places[np.argpartition(-np.abs(values[places]), n)]
         attributes, columns = np.divmod(places[:n], self.shapes[table].width)
         return attributes, columns, values[places[:n]].tolist()
+
+    def carry(self, weights: Weights, old: "Layout", columns: Sequence[Any]) -> Weights:
+        """Copy weights from an older layout, given where each table's columns now lie."""
+        carried = Weights.zeros(self.size, weights.dtype)
+        for table, places in enumerate(columns):
+            before, now = old._matrix(weights, table), self._matrix(carried, table)
+            n_attributes, width, intercept = old.shapes[table]
+            if n_attributes > self.shapes[table].n_attributes:
+                raise ValueError("a model cannot go on learning with fewer features than it has")
+            places = slice(None) if width == self.shapes[table].width else places
+            now[:n_attributes, places] = before[:n_attributes]
+            if intercept:
+                now[-1, places] = before[-1]
+        return carried
+
+    def _matrix(self, weights: Weights, table: int) -> NDArray[Any]:
+        shape, first = self.shapes[table], self.offsets[table]
+        return weights.values[first : first + shape.size].reshape(-1, shape.width)
 
     def features(self, inputs: Sequence[tuple[Rows, Int64s] | None]) -> "TableFeatures":
         """Join each table to its rows and to where each example's rows start.

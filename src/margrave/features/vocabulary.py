@@ -10,7 +10,7 @@ from margrave._core.buffers import Ints, Text, append, resize
 from margrave._core.hashing import mix
 from margrave._core.jit import helper, inline, kernel, kernel_with_gil
 from margrave._core.records import Record, fresh
-from margrave._core.simd import span
+from margrave._core.simd import prefetch, span
 from margrave.features.objects import LIST, item, utf8, word_at
 
 _LONG = -(1 << 63)  # marks the key of a string too long to be its own key
@@ -41,6 +41,11 @@ def _slot_of(slots: Int64s, key: int) -> Any:
     while (slots[slot] != key) & (slots[slot + unsigned(1)] != 0):
         slot = unsigned((signed(slot) + 2) & mask)
     return signed(slot)
+
+
+@inline
+def prefetch_key(table: KeyTable, key: int) -> None:
+    prefetch(table.slots, mix(key) & (len(table.slots) - 2))
 
 
 @kernel

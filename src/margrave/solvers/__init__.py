@@ -1,6 +1,10 @@
 """Training methods. Pass one as ``solver=`` to set options beside its name."""
 
+from margrave.solvers.bcfw import BCFW
+from margrave.solvers.cutting_plane import CuttingPlane
 from margrave.solvers.dcd import DCD
+from margrave.solvers.one_slack import OneSlack
 from margrave.solvers.perceptron import MarginPerceptron, Perceptron
+from margrave.solvers.sgd import SGD
 
-__all__ = ["DCD", "MarginPerceptron", "Perceptron"]
+__all__ = ["BCFW", "DCD", "SGD", "CuttingPlane", "MarginPerceptron", "OneSlack", "Perceptron"]

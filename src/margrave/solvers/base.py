@@ -1,7 +1,7 @@
 """What a solver is given, and what the shared loop asks of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,9 +10,8 @@ from sklearn.base import BaseEstimator
 
 from margrave._core.arrays import Float64s, Int64s
 from margrave._core.contract import Oracle, Workspace
-from margrave._core.jit import kernel
-from margrave._core.threads import share_range
 from margrave._core.weights import Weights
+from margrave.solvers.answers import Answers
 
 SLACKS = ("linear", "squared")
 
@@ -28,6 +27,13 @@ class Problem:
     tol: float
     rng: np.random.Generator
     n_threads: int = 1
+    is_partial: bool = False  # one batch of a stream
+    n_seen: int = 0  # examples in the stream's earlier batches
+
+    @property
+    def n_examples(self) -> int:
+        """Count the examples that have any weight, those of earlier batches too."""
+        return self.n_seen + int(np.count_nonzero(self.importance))
 
     @property
     def n_weights(self) -> int:
@@ -41,31 +47,11 @@ class Problem:
         """Return the examples that count, in a new order."""
         return self.rng.permutation(np.flatnonzero(self.importance))
 
-    def primal(self, weights: Weights) -> tuple[float, int]:
-        """Return the objective, from a full pass of the oracle, and the worst answer's quality."""
-        slacks = np.empty(self.oracle.n_examples)
-        spaces = [Workspace() for _ in range(self.n_threads)]
-
-        def measure(thread: int, first: int, last: int) -> None:
-            _measure_slacks(self.oracle, weights, first, last, spaces[thread], slacks)
-
-        share_range(measure, len(slacks), self.n_threads)
-        return self.objective(weights, slacks), max(work.quality for work in spaces)
-
     def objective(self, weights: Weights, slacks: Float64s) -> float:
+        slacks = np.maximum(slacks, 0)
         with np.errstate(over="ignore"):
             risk = np.sum(self.penalties * (slacks**2 if self.squared else slacks))
         return weights.squared_norm() / 2 + float(risk)
-
-
-@kernel
-def _measure_slacks(
-    oracle: Oracle, weights: Weights, first: int, last: int, work: Workspace, slacks: Float64s
-) -> None:
-    for example in range(first, last):
-        work.upcoming = min(example + 1, last - 1)
-        oracle.find(example, weights, 1.0, work)
-        slacks[example] = max(work.loss - work.margin, 0.0)
 
 
 class Run(ABC):
@@ -85,6 +71,21 @@ class Run(ABC):
     def weights(self) -> Weights:
         """Return the weights to use if training ended now. The next pass may overwrite them."""
 
+    def primal(self, weights: Weights, answers: Answers | None = None) -> float:
+        """Return the objective, from a full pass of the oracle, whose quality ``work`` notes."""
+        problem = self.problem
+        answers = answers or Answers.room_for(problem.oracle, problem.n_threads, False)
+        answers.ask(problem.oracle, weights, np.flatnonzero(problem.importance), self.work)
+        if problem.oracle.truth_is_legal:
+            self.audit(weights, answers.slacks)
+        return problem.objective(weights, answers.slacks)
+
+    def audit(self, weights: Weights, slacks: Float64s) -> None:  # noqa: B027
+        """Report a fault if a cached output is more violated than the oracle's answer."""
+
+    def conclude(self) -> None:  # noqa: B027
+        """Free what only further passes need."""
+
     def dual(self) -> float | None:
         """Return a lower bound on the optimum, if the method has one."""
         return None
@@ -93,6 +94,14 @@ class Run(ABC):
         """Guess the relative gap at no cost, so that the loop knows when to certify it."""
         return None
 
+    @abstractmethod
+    def memory(self) -> Any:
+        """Return what a later run needs to go on from this one, without the training data."""
+
+    @abstractmethod
+    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:
+        """Start from an earlier fit as far as is sound; ``carry`` lays its weights out anew."""
+
 
 class Solver(BaseEstimator, ABC):  # type: ignore[misc]
     """A training method with its own options."""
@@ -100,6 +109,8 @@ class Solver(BaseEstimator, ABC):  # type: ignore[misc]
     name: ClassVar[str]
     slacks: ClassVar[tuple[str, ...]] = SLACKS
     default_max_iter: ClassVar[int] = 1000
+    is_online: ClassVar[bool] = False  # it can learn from a stream of batches
+    needs_loss: ClassVar[bool] = True
 
     @abstractmethod
     def _start(self, problem: Problem) -> Run:

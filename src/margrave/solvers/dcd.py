@@ -37,7 +37,7 @@ class DCD(Solver):
 
     def _start(self, problem: Problem) -> Run:
         sweeps = checks.integer("sweeps", self.sweeps, least=0)
-        return _DCDRun(problem, sweeps, checks.positive("cache_mb", self.cache_mb))
+        return _DCDRun(problem, sweeps, self.cache_mb)
 
 
 class _DCDRun(DualRun):
@@ -47,8 +47,8 @@ class _DCDRun(DualRun):
 
     def run_pass(self) -> Iterator[None]:
         order = self.problem.shuffled()
-        yield from self.select(order, large_gap=2 * self.gap / len(order))
+        yield from self.select(self.problem.oracle, order, large_gap=2 * self.gap / len(order))
         for _ in range(self.sweeps):
             gaps = self.state.gaps
-            active = np.flatnonzero(gaps > gaps.mean() / 2)  # the others have little to gain
+            active = np.flatnonzero(gaps > abs(gaps.mean()) / 2)  # the others have little to gain
             yield from self.sweep(self.problem.rng.permutation(active))

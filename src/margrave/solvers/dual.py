@@ -8,19 +8,23 @@ A visit to a block reads the weights once (`open_block`), takes steps on the blo
 and changes the weights once (`close_block`).
 """
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
+from margrave._core import checks
 from margrave._core.arrays import Float64s, Int64s
 from margrave._core.buffers import Floats, resize
-from margrave._core.contract import Features, Oracle, Workspace, visit
-from margrave._core.jit import helper, inline, kernel
+from margrave._core.contract import Features, Oracle, Workspace, is_above, report_fault, visit
+from margrave._core.jit import helper, kernel
 from margrave._core.records import Record, fresh
 from margrave._core.simd import add_scaled, dot
 from margrave._core.threads import stretches
 from margrave._core.weights import Weights, add_each, dot_each
 from margrave.solvers.base import Problem, Run
+from margrave.solvers.steps import gap_of, mass_of, step_one, step_pair
 from margrave.solvers.working_sets import Block, WorkingSets, admit, block_of, expand_block, row_of
 
 _MOST_TURNS = 5
@@ -46,16 +50,10 @@ def open_block(dual: Dual, example: int, work: Workspace) -> Block:
     dot_each(work.vectors, dual.weights, scores)
     violations = resize(dual.violations, len(block.duals))
     opening_duals = resize(dual.opening_duals, len(block.duals))
-    slack = mass = paid = 0.0
     for output in range(len(block.duals)):
         violations[output] = block.losses[output] - dot(row_of(block, output)[0], scores)
         opening_duals[output] = block.duals[output]
-        slack = max(slack, violations[output])
-        mass += block.duals[output]
-        paid += block.duals[output] * violations[output]
-    penalty = dual.penalties[example]
-    owed = penalty * slack**2 + mass**2 / (4 * penalty) if dual.squared else penalty * slack
-    dual.gaps[example] = owed - paid
+    dual.gaps[example] = gap_of(block.duals, violations, dual.penalties[example], dual.squared)
     return block
 
 
@@ -73,78 +71,28 @@ def close_block(dual: Dual, block: Block, work: Workspace) -> None:
     add_each(work.vectors, changes, 1.0, dual.weights)
 
 
-@inline
-def mass_of(block: Block) -> float:
-    mass = 0.0
-    for value in block.duals:
-        mass += value
-    return mass
+@helper
+def check_answer(dual: Dual, example: int, work: Workspace) -> None:
+    """Report a fault if the open block holds an output more violated than the oracle's answer."""
+    for output in range(dual.violations.size):
+        if is_above(dual.violations.data[output] + work.margin, work.loss):
+            report_fault(example, work)
 
 
 @helper
-def optimise_block(dual: Dual, block: Block, penalty: float) -> None:
-    """Take the most promising steps in an open block, until they gain little."""
-    first_gain = 0.0
+def _optimise(dual: Dual, block: Block, penalty: float, work: Workspace) -> None:
+    """Take the most promising steps in an open block until they gain little, and close it."""
+    first_gain, violations = 0.0, dual.violations.data
     for _ in range(2 * len(block.duals)):
-        gain = _step_one(dual, block, penalty) if dual.squared else step_pair(dual, block, penalty)
+        if dual.squared:
+            gain = step_one(block.duals, block.gram, violations, penalty)
+        else:
+            gain = step_pair(block.duals, block.gram, violations, penalty)
+        dual.value += gain
         first_gain = max(first_gain, gain)
         if gain <= 0.01 * first_gain:
             break
-
-
-@inline
-def _step_one(dual: Dual, block: Block, penalty: float) -> float:
-    """Maximise over the one dual that gains most (squared slack), and return the gain."""
-    violations, n_outputs, softness = dual.violations.data, len(block.duals), 0.5 / penalty
-    level = mass_of(block) * softness
-    best, best_step, best_gain = 0, 0.0, 0.0
-    for output in range(n_outputs):
-        slope = violations[output] - level
-        curvature = max(block.gram[output * (n_outputs + 1)], 0.0) + softness
-        step = max(-block.duals[output], slope / curvature)
-        gain = step * (slope - step * curvature / 2)
-        if gain > best_gain:
-            best, best_step, best_gain = output, step, gain
-    block.duals[best] += best_step
-    add_scaled(violations, -best_step, row_of(block, best)[1])
-    dual.value += best_gain
-    return best_gain
-
-
-@helper
-def step_pair(dual: Dual, block: Block, penalty: float) -> float:
-    """Move mass to the most violated output from the one that gains most (linear slack).
-
-    The truth, numbered -1, has no violation and holds what the others leave of the penalty.
-    """
-    violations, n_outputs = dual.violations.data, len(block.duals)
-    target, highest, own = -1, 0.0, 0.0
-    for output in range(n_outputs):
-        if violations[output] > highest:
-            target, highest = output, violations[output]
-    if target >= 0:
-        own = block.gram[target * (n_outputs + 1)]
-
-    source, best_step, best_gain = -1, 0.0, 0.0
-    for output in range(-1, n_outputs):
-        if output < 0:
-            held, slope, curvature = penalty - mass_of(block), highest, own
-        else:
-            held, slope = block.duals[output], highest - violations[output]
-            shared = block.gram[target * n_outputs + output] if target >= 0 else 0.0
-            curvature = own - 2 * shared + block.gram[output * (n_outputs + 1)]
-        if held > 0 and slope > 0:
-            step = held if slope >= held * curvature else slope / curvature
-            gain = step * (slope - step * curvature / 2)
-            if gain > best_gain:
-                source, best_step, best_gain = output, step, gain
-
-    for output, step in ((target, best_step), (source, -best_step)):
-        if output >= 0:
-            block.duals[output] += step
-            add_scaled(violations, -step, row_of(block, output)[1])
-    dual.value += best_gain
-    return best_gain
+    close_block(dual, block, work)
 
 
 @kernel
@@ -162,7 +110,10 @@ def select(
         for turn in range(_MOST_TURNS):
             oracle.find(example, dual.weights, 1.0, work)
             admit(dual.sets, dual.features, example, work)
-            _improve(dual, example, work)
+            block = open_block(dual, example, work)
+            if oracle.truth_is_legal:
+                check_answer(dual, example, work)
+            _optimise(dual, block, dual.penalties[example], work)
             if turn == 0:
                 loss, first_gap = loss + work.loss, dual.gaps[example]
             if dual.gaps[example] <= large_gap:
@@ -177,14 +128,31 @@ def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
     for position in range(len(examples)):
         example = visit(examples, position, work)
         expand_block(dual.sets, dual.features, example, work)
-        _improve(dual, example, work)
+        _optimise(dual, open_block(dual, example, work), dual.penalties[example], work)
 
 
-@helper
-def _improve(dual: Dual, example: int, work: Workspace) -> None:
-    block = open_block(dual, example, work)
-    optimise_block(dual, block, dual.penalties[example])
-    close_block(dual, block, work)
+@kernel
+def _audit(dual: Dual, slacks: Float64s, work: Workspace) -> None:
+    for example in range(len(slacks)):
+        if dual.penalties[example] > 0:
+            expand_block(dual.sets, dual.features, example, work)
+            open_block(dual, example, work)
+            work.loss, work.margin = slacks[example], 0.0
+            check_answer(dual, example, work)
+
+
+@kernel
+def _rebuild(dual: Dual, work: Workspace) -> None:
+    """Add to zero weights what the duals give, after shrinking any that the penalty forbids."""
+    for example in range(len(dual.penalties)):
+        block, penalty = block_of(dual.sets, example), dual.penalties[example]
+        mass, opening_duals = mass_of(block.duals), resize(dual.opening_duals, len(block.duals))
+        for output in range(len(block.duals)):
+            opening_duals[output] = 0.0
+            if mass > penalty and (penalty == 0 or not dual.squared):
+                block.duals[output] *= penalty / mass
+        expand_block(dual.sets, dual.features, example, work)
+        close_block(dual, block, work)
 
 
 @kernel
@@ -193,8 +161,8 @@ def _value_without_norm(dual: Dual) -> float:
     for example in range(len(dual.penalties)):
         block = block_of(dual.sets, example)
         value += dot(block.duals, block.losses)
-        if dual.squared and len(block.duals):
-            value -= mass_of(block) ** 2 / (4 * dual.penalties[example])
+        if dual.squared and dual.penalties[example] > 0:
+            value -= mass_of(block.duals) ** 2 / (4 * dual.penalties[example])
     return value
 
 
@@ -206,7 +174,9 @@ class DualRun(Run):
         n_examples = problem.oracle.n_examples
         self.state = Dual(
             features=problem.oracle.features,
-            sets=WorkingSets.empty(n_examples, cache_mb * 2**20, patience),
+            sets=WorkingSets.empty(
+                n_examples, checks.positive("cache_mb", cache_mb) * 2**20, patience
+            ),
             weights=Weights.zeros(problem.n_weights),
             penalties=problem.penalties,
             squared=problem.squared,
@@ -214,12 +184,15 @@ class DualRun(Run):
         )
         self.gap = np.inf  # the sum of the blocks' gaps as the oracle last saw them
 
-    def select(self, examples: Int64s, large_gap: float = np.inf) -> Iterator[None]:
-        self.training_loss, oracle = 0.0, self.problem.oracle
+    def select(self, oracle: Oracle, examples: Int64s, large_gap: float = np.inf) -> Iterator[None]:
+        self.training_loss = 0.0
         for first, last in stretches(0, len(examples)):
             some = examples[first:last]
             self.training_loss += select(oracle, self.state, some, large_gap, self.work)
             yield
+        self.end_selection()
+
+    def end_selection(self) -> None:
         self.gap = float(self.state.gaps.sum())
         self.state.sets.enforce_budget()
 
@@ -228,6 +201,30 @@ class DualRun(Run):
             sweep(self.state, examples[first:last], self.work)
             yield
 
+    def audit(self, weights: Weights, slacks: Float64s) -> None:
+        probe = copy.copy(self.state)
+        probe.weights, probe.gaps = weights, probe.gaps.copy()
+        _audit(probe, slacks, self.work)
+
+    def memory(self) -> Any:
+        return self._kind(), self.state.sets
+
+    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:
+        if memory and memory[0] == self._kind():
+            self._adopt(memory[1])
+
+    def _kind(self) -> Any:
+        """Return what must be equal for duals to carry over."""
+        return self.problem.oracle.fingerprint()
+
+    def _adopt(self, kept: Any) -> None:
+        sets, fresh_sets = copy.deepcopy(kept), self.state.sets
+        sets.budget, sets.patience = fresh_sets.budget, fresh_sets.patience
+        sets.most_outputs = fresh_sets.most_outputs
+        self.state.sets = sets
+        _rebuild(self.state, self.work)
+        self.state.value = self.dual()
+
     def weights(self) -> Weights:
         return self.state.weights
 
@@ -235,4 +232,4 @@ class DualRun(Run):
         return _value_without_norm(self.state) - self.state.weights.squared_norm() / 2
 
     def estimated_gap(self) -> float:
-        return self.gap / (self.state.value + self.gap) if self.gap > 0 else 0.0
+        return 0.0 if self.gap <= 0 else self.gap / (max(self.state.value, 0) + self.gap)

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from margrave._core.contract import EXACT, HEURISTIC
 from margrave._core.jit import working_time
 from margrave._core.weights import Weights
@@ -31,7 +33,9 @@ class Result:
     objective: float | None = None
     gap: float | None = None
     quality: int = EXACT
+    faulty_example: int | None = None
     stop: Stop = "max_iter"
+    is_short: bool = False  # a limit stopped a dual solver above its tolerance
     history: list[Entry] = field(default_factory=list)
 
 
@@ -59,6 +63,8 @@ def train(run: Run, settings: Settings) -> Result:
         while stop is None:
             stop = loop.make_pass()
         result = loop.final_result()
+        gap = run.estimated_gap() if result.gap is None else result.gap
+        result.is_short = stop in ("max_iter", "max_time") and not (gap or 0) <= run.problem.tol
     except KeyboardInterrupt:
         if not loop.has_begun:
             raise
@@ -110,7 +116,7 @@ class _Loop:
 
     def _is_certified(self) -> bool:
         estimate, tol = self.run.estimated_gap(), self.run.problem.tol
-        if estimate is None or estimate > self.threshold:
+        if estimate is None or not estimate <= self.threshold:
             return False
         self.measured = self._measure(self.run.weights())
         gap = self.measured.gap
@@ -119,15 +125,23 @@ class _Loop:
         return gap is None or gap <= tol
 
     def _measure(self, weights: Weights) -> Result:
-        (objective, quality), dual = self.run.problem.primal(weights), self.run.dual()
-        if math.isnan(objective) or (dual is not None and math.isnan(dual)):
+        run = self.run
+        if run.problem.is_partial or not run.problem.oracle.can_augment:
+            objective = dual = None
+            is_finite = bool(np.isfinite(weights.values).all())
+        else:
+            objective, dual = run.primal(weights), run.dual()
+            is_finite = not math.isnan(objective) and math.isfinite(dual or 0)
+        if not is_finite:
             raise ValueError("training overflowed: scale the features down, or lower C or the rate")
-        if dual is not None and dual > objective + 1e-6 * abs(objective) + 1e-12:
-            quality = HEURISTIC  # the oracle must have missed an output that it found before
-        if dual is None or quality == HEURISTIC:
-            return Result(weights, objective, None, quality)
-        gap = max(1 - dual / objective, 0.0) if objective > 0 else 0.0
-        return Result(weights, objective, gap, quality)
+        result = Result(weights, objective, quality=run.work.quality)
+        if result.quality == HEURISTIC:
+            return result
+        if run.work.faulty_example >= 0:
+            result.quality, result.faulty_example = HEURISTIC, run.work.faulty_example
+        elif objective is not None and dual is not None and dual <= objective * (1 + 1e-6) + 1e-12:
+            result.gap = max(1 - dual / objective, 0.0) if objective > 0 else 0.0
+        return result
 
     def _score(self, n_passes: int) -> float | None:
         if self.settings.dev_score is None:
@@ -143,6 +157,7 @@ class _Loop:
     def final_result(self) -> Result:
         if self.best and self.history[-1]["dev_score"] < self.best_score:
             return self._measure(self.best)
+        self.run.conclude()
         result = self.measured or self._measure(self.run.weights())
         self.history[-1].update(_figures(result))
         return result

@@ -5,16 +5,14 @@ Predict ŷ, and add rate × (φ(x, y*) − φ(x, ŷ)). It minimises no objective
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from margrave._core import checks
 from margrave._core.arrays import Float64s, Int64s
 from margrave._core.contract import Oracle, Workspace, visit
 from margrave._core.jit import kernel
-from margrave._core.records import Record
-from margrave._core.threads import stretches
-from margrave._core.weights import Weights, add_each
+from margrave._core.weights import add_each
+from margrave.solvers.averaging import note_iterate, note_update
 from margrave.solvers.base import Problem, Run, Solver, storage_for
+from margrave.solvers.online import Iterate, OnlineRun
 
 
 class Perceptron(Solver):
@@ -30,7 +28,8 @@ class Perceptron(Solver):
 
     name = "perceptron"
     default_max_iter = 10
-    _loss_scale = 0.0
+    is_online = True
+    needs_loss = False
 
     def __init__(self, *, average: bool = True, rate: float = 1.0) -> None:
         self.average = average
@@ -38,7 +37,7 @@ class Perceptron(Solver):
 
     def _start(self, problem: Problem) -> Run:
         average, rate = checks.flag("average", self.average), checks.positive("rate", self.rate)
-        return _PerceptronRun(problem, average, rate, self._loss_scale)
+        return _PerceptronRun(problem, average, rate, float(self.needs_loss))
 
 
 class MarginPerceptron(Perceptron):
@@ -55,64 +54,45 @@ class MarginPerceptron(Perceptron):
     """
 
     name = "margin-perceptron"
-    _loss_scale = 1.0
+    needs_loss = True
 
     def __init__(self, *, average: bool = True, rate: float = 0.1) -> None:
         super().__init__(average=average, rate=rate)
 
 
-class _State(Record):
-    weights: Weights
-    lateness: Weights  # Σ (steps before an update) × update: what the mean has missed
-    rates: Float64s
-    average: bool
-    loss_scale: float
-    n_steps: int = 0
-    n_updates: int = 0
-
-
-class _PerceptronRun(Run):
+class _PerceptronRun(OnlineRun):
     def __init__(self, problem: Problem, average: bool, rate: float, loss_scale: float) -> None:
-        super().__init__(problem)
-        self.state = _State(
-            weights=Weights.zeros(problem.n_weights, storage_for(problem, rate)),
-            lateness=Weights.zeros(problem.n_weights * average, storage_for(problem, rate)),
-            rates=rate * problem.importance,
-            average=average,
-            loss_scale=loss_scale,
-        )
+        super().__init__(problem, storage_for(problem, rate), average)
+        self.rates, self.loss_scale = rate * problem.importance, loss_scale
 
     def run_pass(self) -> Iterator[None]:
-        order, state = self.problem.shuffled(), self.state
-        self.training_loss, state.n_updates = 0.0, 0
-        for first, last in stretches(0, len(order)):
-            self.training_loss += _train(self.problem.oracle, state, order[first:last], self.work)
-            yield
-        self.finished = state.n_updates == 0 and not state.average
+        n_updates = self.state.n_updates
+        yield from super().run_pass()
+        self.finished = self.state.n_updates == n_updates and not self.state.average.is_on
 
-    def weights(self) -> Weights:
-        state = self.state
-        if not state.average or state.n_steps == 0:
-            return state.weights
-        mean = Weights.zeros(self.problem.n_weights, state.weights.values.dtype)
-        np.divide(state.lateness.values, state.n_steps, out=mean.values)
-        np.subtract(state.weights.values, mean.values, out=mean.values)
-        return mean
+    def train(self, examples: Int64s) -> float:
+        oracle = self.problem.oracle
+        return _train(oracle, self.state, self.rates, self.loss_scale, examples, self.work)
 
 
 @kernel
-def _train(oracle: Oracle, state: _State, examples: Int64s, work: Workspace) -> float:
+def _train(
+    oracle: Oracle,
+    state: Iterate,
+    rates: Float64s,
+    loss_scale: float,
+    examples: Int64s,
+    work: Workspace,
+) -> float:
     loss = 0.0
     for position in range(len(examples)):
         example = visit(examples, position, work)
-        oracle.find(example, state.weights, state.loss_scale, work)
+        oracle.find(example, state.vector, loss_scale, work)
         if work.difference.ids.size:
             oracle.features.expand(example, work.difference.ids, work.vectors)
-            amounts, rate = work.difference.amounts.data, state.rates[example]
-            add_each(work.vectors, amounts, rate, state.weights)
-            if state.average:
-                add_each(work.vectors, amounts, rate * state.n_steps, state.lateness)
+            add_each(work.vectors, work.difference.amounts.data, rates[example], state.vector)
+            note_update(state.average, work.vectors, work.difference.amounts.data, rates[example])
             loss += work.loss
             state.n_updates += 1
-        state.n_steps += 1
+        note_iterate(state.average, 1.0, 1.0)
     return loss

@@ -4,10 +4,16 @@ from typing import Any
 
 from margrave._core import checks
 from margrave.solvers.base import SLACKS, Solver
+from margrave.solvers.bcfw import BCFW
+from margrave.solvers.cutting_plane import CuttingPlane
 from margrave.solvers.dcd import DCD
+from margrave.solvers.one_slack import OneSlack
 from margrave.solvers.perceptron import MarginPerceptron, Perceptron
+from margrave.solvers.sgd import SGD
 
-SOLVERS: dict[str, type[Solver]] = {cls.name: cls for cls in (Perceptron, MarginPerceptron, DCD)}
+SOLVERS: dict[str, type[Solver]] = {
+    cls.name: cls for cls in (Perceptron, MarginPerceptron, SGD, CuttingPlane, OneSlack, BCFW, DCD)
+}
 
 
 def resolve(solver: Any, slack: Any) -> tuple[Solver, str]:

@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from margrave._core.arrays import Float64s, Int32s, Int64s, signed, unsigned
-from margrave._core.buffers import Floats, Ints, resize
+from margrave._core.buffers import Floats, resize
 from margrave._core.contract import Features, Workspace
-from margrave._core.hashing import mix, scatter
+from margrave._core.hashing import mix
 from margrave._core.jit import helper, inline, kernel
 from margrave._core.records import Record, fresh
 from margrave._core.simd import dot, prefetch, span
 from margrave._core.weights import Vectors, vector_at
+from margrave.solvers.sparse_sum import SparseSum, clear, slot_of, sum_vectors
 
 _MOST_OUTPUTS = 40
 _N_COLUMNS = 4  # of one number an output, in a block
@@ -41,8 +42,7 @@ class WorkingSets(Record):
     patience: int  # idle visits after which an output is dropped
     most_outputs: int = _MOST_OUTPUTS  # in a block; lowered to meet the budget
     arena: Floats = fresh(Floats)
-    keys: Ints = fresh(Ints)  # a small hash table, for one block's parts or weight indices
-    values: Floats = fresh(Floats)
+    table: SparseSum = fresh(SparseSum)
 
     @classmethod
     def empty(cls, n_examples: int, budget_bytes: float, patience: int) -> "WorkingSets":
@@ -156,26 +156,6 @@ def admit(sets: WorkingSets, features: Features, example: int, work: Workspace) 
     return place
 
 
-@inline
-def _clear_table(sets: WorkingSets, n_keys: int) -> tuple[Int64s, Float64s]:
-    size = 64
-    while size < 4 * n_keys:
-        size *= 2
-    keys, values = span(resize(sets.keys, size), 0, size), span(resize(sets.values, size), 0, size)
-    for slot in range(size):
-        keys[slot], values[slot] = -1, 0.0
-    return keys, values
-
-
-@inline
-def _slot_of(keys: Int64s, key: int) -> int:
-    mask = len(keys) - 1
-    slot = scatter(key) & mask
-    while min(unsigned(keys[unsigned(slot)] ^ key), unsigned(~keys[unsigned(slot)])):
-        slot = (slot + 1) & mask  # one branch, rarely taken, for "neither this key nor empty"
-    return slot
-
-
 @helper
 def _thin(sets: WorkingSets, block: Block) -> int:
     """Make room for an output: mark those to drop with a negative idle count; count the rest."""
@@ -195,12 +175,12 @@ def _thin(sets: WorkingSets, block: Block) -> int:
 
 @helper
 def _lightest(block: Block) -> int:
-    lightest = -1
+    """Return the kept output with the smallest dual and, of those, the longest idle."""
+    lightest, least = -1, np.inf
     for output in range(len(block.duals)):
-        if block.idle[output] >= 0 and (
-            lightest < 0 or block.duals[output] < block.duals[lightest]
-        ):
-            lightest = output
+        weight = block.duals[output] if block.duals[output] > 0 else -block.idle[output]
+        if block.idle[output] >= 0 and (lightest < 0 or weight < least):
+            lightest, least = output, weight
     return lightest
 
 
@@ -228,19 +208,19 @@ def _rewrite(sets: WorkingSets, example: int, work: Workspace, signature: float)
     old = block_of(sets, example)
 
     # Number the parts that stay, then the new ones. The table holds each one's column + 1.
-    keys, columns = _clear_table(sets, most_parts)
+    keys, columns = clear(sets.table, most_parts)
     sources, n_parts = resize(work.ints, most_parts), 0
     for column in range(len(old.parts)):
         is_used = False
         for output in range(len(old.duals)):
             is_used |= (old.idle[output] >= 0) & (row_of(old, output)[0][column] != 0)
         if is_used:
-            slot = _slot_of(keys, signed(old.parts[column]))
+            slot = slot_of(keys, signed(old.parts[column]))
             keys[slot], columns[slot], sources[n_parts] = old.parts[column], n_parts + 1, column
             n_parts += 1
     n_old_parts = n_parts
     for part in span(ids.data, 0, ids.size):
-        slot = _slot_of(keys, part)
+        slot = slot_of(keys, part)
         if keys[slot] < 0:
             n_parts += 1
             keys[slot], columns[slot] = part, n_parts
@@ -253,7 +233,7 @@ def _rewrite(sets: WorkingSets, example: int, work: Workspace, signature: float)
     new.duals[n_kept], new.idle[n_kept] = 0.0, 0.0
     new.losses[n_kept], new.signatures[n_kept] = work.loss, signature
     for k in range(ids.size):
-        column = signed(columns[_slot_of(keys, ids.data[k])]) - 1
+        column = signed(columns[slot_of(keys, ids.data[k])]) - 1
         new.parts[column] = ids.data[k]
         row_of(new, n_kept)[0][column] = work.difference.amounts.data[k]
 
@@ -285,23 +265,13 @@ def _extend_gram(sets: WorkingSets, block: Block, vectors: Vectors, scratch: Flo
     """Multiply the last output's difference with every output's, by way of the parts' vectors."""
     last, n_parts = len(block.duals) - 1, len(block.parts)
     amounts, gram = row_of(block, last)
-    n_keys = 0
-    for part in range(n_parts):
-        n_keys += len(vector_at(vectors, part)[0]) if amounts[part] != 0 else 0
-    keys, totals = _clear_table(sets, n_keys)
-    for part in range(n_parts):
-        if amounts[part] != 0:
-            indices, values = vector_at(vectors, part)
-            for k in range(len(indices)):
-                slot = unsigned(_slot_of(keys, indices[k]))
-                keys[slot] = indices[k]
-                totals[slot] += amounts[part] * values[k]
+    keys, totals = sum_vectors(sets.table, vectors, amounts)
     overlaps = resize(scratch, n_parts)
     for part in range(n_parts):
         indices, values = vector_at(vectors, part)
         overlap = 0.0
         for k in range(len(indices)):
-            overlap += values[k] * totals[unsigned(_slot_of(keys, indices[k]))]
+            overlap += values[k] * totals[unsigned(slot_of(keys, indices[k]))]
         overlaps[part] = overlap
     for output in range(last + 1):
         other_amounts, other_gram = row_of(block, output)

@@ -88,9 +88,9 @@ def _viterbi(chain: Chain, n_tokens: int, work: Workspace, labels: Int32s) -> No
         store(forward, to, load(scores, to) + load(scores, ends + to) + load(moves.first, to))
     for token in range(1, n_tokens):
         if token == 1 or stride:
-            _mask_pairs(scores, pairs_at + (token - 1) * stride, moves, pairs)
+            mask_pairs(scores, pairs_at + (token - 1) * stride, moves, pairs)
         before = span(forward, (token - 1) * width, n_labels)
-        _advance(before, pairs, scores, token * n_labels, span(forward, token * width, width))
+        advance(before, pairs, scores, token * n_labels, span(forward, token * width, width))
 
     final, label, best = span(forward, (n_tokens - 1) * width, n_labels), 0, -np.inf
     for last in range(n_labels):
@@ -103,7 +103,7 @@ def _viterbi(chain: Chain, n_tokens: int, work: Workspace, labels: Int32s) -> No
     # every label on the way out. It is the source whose sum repeats the forward score exactly.
     for token in range(n_tokens - 1, 0, -1):
         if stride:
-            _mask_pairs(scores, pairs_at + (token - 1) * stride, moves, pairs)
+            mask_pairs(scores, pairs_at + (token - 1) * stride, moves, pairs)
         before, source = span(forward, (token - 1) * width, n_labels), unsigned(0)
         column = span(pairs, label, len(pairs) - label)
         own, reached = scores[token * n_labels + label], forward[token * width + label]
@@ -114,7 +114,7 @@ def _viterbi(chain: Chain, n_tokens: int, work: Workspace, labels: Int32s) -> No
 
 
 @inline
-def _mask_pairs(scores: Float64s, at: int, moves: Moves, pairs: Float64s) -> None:
+def mask_pairs(scores: Float64s, at: int, moves: Moves, pairs: Float64s) -> None:
     n_labels, penalties = moves.n_labels, moves.pairs
     for source in range(n_labels):
         for to in range(0, n_labels, LANES):
@@ -124,7 +124,7 @@ def _mask_pairs(scores: Float64s, at: int, moves: Moves, pairs: Float64s) -> Non
 
 
 @inline
-def _advance(before: Float64s, pairs: Float64s, scores: Float64s, at: int, after: Float64s) -> None:
+def advance(before: Float64s, pairs: Float64s, scores: Float64s, at: int, after: Float64s) -> None:
     """Extend the best paths by one token, four vectors of target labels at a time."""
     width = len(after)
     for to in range(0, width, 4 * LANES):
