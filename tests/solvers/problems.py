@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -54,7 +55,9 @@ def chain_weights(tagger):
     return np.concatenate(tables, axis=None)
 
 
-def chains(y, costs=None, intercept=True, scheme=None, is_legal=None, binary=False, rescale="margin"):
+def chains(
+    y, costs=None, intercept=True, scheme=None, is_legal=None, binary=False, rescale="margin"
+):
     rng, labels = np.random.default_rng(0), sorted(set("".join(y)))
     X = [rng.normal(size=(len(tags), 3)) for tags in y]
     X = [(rows > 0) * 1.0 for rows in X] if binary else X
@@ -69,7 +72,9 @@ def chains(y, costs=None, intercept=True, scheme=None, is_legal=None, binary=Fal
         losses = [sum(matrix[pair] for pair in zip(truth, path, strict=True)) for path in paths]
         examples.append(listed(vectors, losses, rescale))
 
-    tagger = mg.SequenceTagger(loss=costs, fit_intercept=intercept, tag_scheme=scheme, rescale=rescale)
+    tagger = mg.SequenceTagger(
+        loss=costs, fit_intercept=intercept, tag_scheme=scheme, rescale=rescale
+    )
     oracle, _ = tagger._prepare(X, list(map(list, y)), None, None)
     return Case(oracle, examples, reader(tagger, chain_weights))
 
@@ -168,7 +173,7 @@ _BUILDERS = {
     "chain-no-intercept": lambda: chains(TAGS, intercept=False),
     "chain-weighted": lambda: chains(TAGS)._replace(importance=np.array([2, 1, 1, 0, 0.5, 1, 3])),
     "chain-illegal-truth": lambda: chains(**IOB2),
-    "chain-slack-rescaled": lambda: chains(TAGS, costs=COSTS, rescale="slack"),
+    "chain-slack-rescaled": lambda: chains(TAGS, costs=np.divide(COSTS, 5), rescale="slack"),
     "chain-slack-rescaled-illegal-truth": lambda: chains(**IOB2, rescale="slack"),
     "classes": classes,
     "classes-costs-weighted": lambda: classes(COSTS, ROW_WEIGHTS),
@@ -183,4 +188,5 @@ CASES = list(_BUILDERS)
 
 @functools.cache
 def case_named(name):
-    return _BUILDERS[name]()
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of illegal truths
+        return _BUILDERS[name]()

@@ -23,7 +23,8 @@ def noisy(seed):
 
 
 TRAIN, DEV = noisy(0), noisy(1)
-SOLVERS = ["dcd", "perceptron", "margin-perceptron"]
+CERTIFIED = ["dcd", "bcfw", "cutting-plane", "one-slack"]
+SOLVERS = [*CERTIFIED, "sgd", "perceptron", "margin-perceptron"]
 
 
 def column(history, key):
@@ -39,13 +40,26 @@ def test_stops_quietly_at_the_gap():
 
 
 @pytest.mark.parametrize(("limit", "value", "n_iter"), [("max_iter", 2, 2), ("max_time", 1e-9, 1)])
-def test_a_limit_stops_with_a_warning_and_a_true_gap(limit, value, n_iter):
+@pytest.mark.parametrize("solver", CERTIFIED)
+def test_a_limit_stops_with_a_warning_and_a_true_gap(solver, limit, value, n_iter):
     with pytest.warns(ConvergenceWarning, match=limit) as caught:
-        tagger = mg.SequenceTagger(**{limit: value}).fit(*TRAIN)
+        tagger = mg.SequenceTagger(solver=solver, slack="linear", **{limit: value}).fit(*TRAIN)
     assert caught[0].filename == __file__
     assert tagger.n_iter_ == n_iter
-    optimum = mg.SequenceTagger(tol=1e-4).fit(*TRAIN).objective_
+    optimum = mg.SequenceTagger(slack="linear", tol=1e-4).fit(*TRAIN).objective_
     assert 0 < tagger.objective_ * (1 - tagger.duality_gap_) <= optimum < tagger.objective_
+
+
+@pytest.mark.parametrize("solver", ["bcfw", "one-slack"])
+def test_a_slack_that_a_solver_cannot_train_is_refused(solver):
+    with pytest.raises(ValueError, match=rf"'{solver}' cannot .* can: .*sgd, cutting-plane, dcd$"):
+        mg.SequenceTagger(solver=solver, slack="squared").fit(*TRAIN)
+
+
+@pytest.mark.parametrize("solver", ["bcfw", "cutting-plane", "one-slack"])
+def test_threads_change_nothing(solver):
+    one, three = (mg.SequenceTagger(solver=solver, n_jobs=n).fit(*TRAIN) for n in (1, 3))
+    assert_array_equal(chain_weights(one), chain_weights(three))
 
 
 def test_a_perceptron_makes_ten_passes_with_no_certificate_or_warning():

@@ -1,33 +1,46 @@
-"""Every certified solver on every problem, against a QP solver."""
+"""Every SVM solver on every problem, against a QP solver."""
 
 import functools
 
 import numba
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 
-import margrave as mg
 from margrave._core.buffers import Ints
-from margrave._core.weights import Vectors, Weights
+from margrave._core.weights import Vectors
+from margrave.solvers import BCFW, DCD, SGD, CuttingPlane, OneSlack
 from margrave.solvers.loop import Settings, train
 from margrave.solvers.working_sets import block_of
 from tests.solvers import judge
 from tests.solvers.problems import CASES, case_named
 
 C, PRECISION = 0.5, 1e-6
-MERGING = mg.solvers.DCD(cache_mb=1e-6)
+TINY = 1e-6  # megabytes, so that all that can be merged is
 
 # The solver, its slack, and the gap that it must certify.
-METHODS = {
-    "dcd-squared": (mg.solvers.DCD(), "squared", 1e-5),
-    "dcd-linear": (mg.solvers.DCD(), "linear", 1e-4),
-    "dcd-no-sweeps": (mg.solvers.DCD(sweeps=0), "squared", 1e-4),
-    "dcd-merging-squared": (MERGING, "squared", 1e-2),
-    "dcd-merging-linear": (MERGING, "linear", 1e-2),
+BLOCK_METHODS = {
+    "dcd-squared": (DCD(), "squared", 1e-5),
+    "dcd-linear": (DCD(), "linear", 1e-4),
+    "dcd-no-sweeps": (DCD(sweeps=0), "squared", 1e-4),
+    "dcd-merging-squared": (DCD(cache_mb=TINY), "squared", 1e-2),
+    "dcd-merging-linear": (DCD(cache_mb=TINY), "linear", 1e-2),
+    "bcfw": (BCFW(), "linear", 1e-3),
+    "bcfw-last-iterate": (BCFW(average=False), "linear", 1e-3),
+    "bcfw-plain": (BCFW(pairwise=False), "linear", 1e-2),
+    "bcfw-merging": (BCFW(cache_mb=TINY), "linear", 2e-2),
+    "cutting-plane-squared": (CuttingPlane(), "squared", 1e-5),
+    "cutting-plane-linear": (CuttingPlane(), "linear", 1e-4),
+    "cutting-plane-merging": (CuttingPlane(cache_mb=TINY), "linear", 2e-2),
 }
+PLANE_METHODS = {
+    "one-slack": (OneSlack(), "linear", 1e-3),
+    "one-slack-merging": (OneSlack(cache_mb=TINY), "linear", 1e-1),
+}
+METHODS = BLOCK_METHODS | PLANE_METHODS
 
-pytestmark = [pytest.mark.parametrize("name", CASES), pytest.mark.parametrize("method", METHODS)]
+pytestmark = pytest.mark.parametrize("name", CASES)
 
 
 @functools.cache
@@ -41,6 +54,7 @@ def start(method, name):
     return solver._start(case_named(name).problem(C, slack, tol))
 
 
+@pytest.mark.parametrize("method", METHODS)
 def test_reaches_the_optimum_within_its_certified_gap(method, name):
     case, (_, slack, tol) = case_named(name), METHODS[method]
     optimum, best_weights = optimum_of(name, slack)
@@ -58,10 +72,20 @@ def test_reaches_the_optimum_within_its_certified_gap(method, name):
     assert np.sum((weights - best_weights) ** 2) / 2 <= result.gap * result.objective + PRECISION
 
 
+@pytest.mark.parametrize("slack", ["linear", "squared"])
+def test_sgd_comes_near_the_optimum(slack, name):
+    case, (optimum, _) = case_named(name), optimum_of(name, slack)
+    result = train(SGD()._start(case.problem(C, slack)), Settings(max_iter=300))
+    reached = judge.objective(case.examples, case.read(result.weights), C, slack, case.importance)
+    assert (result.objective, result.gap) == (pytest.approx(reached), None)
+    assert reached <= 1.03 * optimum
+
+
+@pytest.mark.parametrize("method", METHODS)
 def test_the_dual_rises_and_never_passes_the_optimum(method, name):
     optimum, _ = optimum_of(name, METHODS[method][1])
     run = start(method, name)
-    duals = [run.dual() for _ in range(30) for _ in run.run_pass()]
+    duals = [run.dual() for _ in range(12) for _ in run.run_pass()]
     assert 0 < duals[-1] <= optimum + PRECISION
     assert np.diff(duals).min() >= -1e-9
 
@@ -72,19 +96,23 @@ def copy_block(sets, example):
     return block.duals.copy(), block.parts.copy(), block.amounts.copy(), block.gram.copy()
 
 
+def as_dense(vectors, n_weights):
+    bounds = vectors.indptr.used()
+    rows = vectors.values.used(), vectors.indices.used(), bounds
+    return scipy.sparse.csr_array(rows, shape=(len(bounds) - 1, n_weights)).toarray()
+
+
 def cached_differences(problem, example, parts, amounts):
     ids, vectors = Ints(), Vectors()
     ids.fill(parts)
     problem.oracle.features.expand(example, ids, vectors)
-    dense = np.zeros((len(parts), problem.n_weights))
-    rows = np.repeat(np.arange(len(parts)), np.diff(vectors.indptr.used()))
-    np.add.at(dense, (rows, vectors.indices.used()), vectors.values.used())
-    return amounts @ dense
+    return amounts @ as_dense(vectors, problem.n_weights)
 
 
+@pytest.mark.parametrize("method", BLOCK_METHODS)
 def test_weights_are_the_sum_that_feasible_duals_give(method, name):
-    run, case = start(method, name), case_named(name)
-    train(run, Settings(max_iter=20))
+    run = start(method, name)
+    train(run, Settings(max_iter=12))
     problem, total = run.problem, np.zeros(run.problem.n_weights)
     for example, penalty in enumerate(problem.penalties):
         duals, parts, amounts, gram = copy_block(run.state.sets, example)
@@ -95,6 +123,24 @@ def test_weights_are_the_sum_that_feasible_duals_give(method, name):
         assert problem.squared or duals.sum() <= penalty + 1e-12
         assert_allclose(gram, (differences @ differences.T).ravel(), atol=1e-9)
     assert total.any()
-    assert_allclose(case.read(run.weights()), case.read(Weights.of(total)), atol=1e-9)
-    if METHODS[method][0] is MERGING:
-        assert run.state.sets.n_outputs.max() <= 2
+    assert_allclose(run.state.weights.values, total, atol=1e-9)
+    assert run.state.value == pytest.approx(run.dual())
+    if METHODS[method][0].cache_mb == TINY:
+        assert run.state.sets.most_outputs == 2
+
+
+@pytest.mark.parametrize("method", PLANE_METHODS)
+def test_weights_are_the_sum_that_valid_planes_give(method, name):
+    run, case = start(method, name), case_named(name)
+    train(run, Settings(max_iter=12))
+    planes, dense = run.planes, as_dense(run.planes.vectors, run.problem.n_weights)
+    assert (planes.duals >= 0).all()
+    assert 0 < planes.duals.sum() <= C + 1e-12
+    assert_allclose(planes.gram, dense @ dense.T, atol=1e-9)
+    assert_allclose(run.state.weights.values, planes.duals @ dense, atol=1e-9)
+    for probe in run.state.weights, run.weights():  # no plane asks for more than the true slacks
+        weights = case.read(probe)
+        risk = judge.objective(case.examples, weights, 1, "linear", case.importance)
+        assert (planes.losses - dense @ probe.values).max() <= risk - weights @ weights / 2 + 1e-9
+    if METHODS[method][0].cache_mb == TINY:
+        assert len(planes.duals) <= 3

@@ -97,6 +97,24 @@ def check_search(sample, loss_scale):
         assert not work.tally.data.any()
 
 
+def check_rescaled_decoding(sample, draw_costs):
+    """``draw_costs(rng, example)`` gives the costs of an example's leading parts."""
+    structure, listings = sample
+    for example, listing, rng, work in trials(listings):
+        scores, costs = rng.normal(size=listing.n_parts), draw_costs(rng, example)
+        threshold = rng.normal(scale=3)
+        work.scores.fill(scores)
+        work.scores.data[len(scores) :] = rng.choice([np.nan, np.inf])  # must not be used
+        work.costs.fill(costs)
+        structure.decode_rescaled(example, threshold, work)
+        amounts = listing.amounts(work.labels.used())
+        values = (listing.matrix[:, : len(costs)] @ costs) * (listing.matrix @ scores - threshold)
+        found = (amounts[: len(costs)] @ costs) * (amounts @ scores - threshold)
+        assert_allclose(found, values.max(), atol=1e-9)
+        assert_array_equal(as_amounts(work.output, listing.n_parts), amounts)
+        assert_array_equal(work.scores.used(), scores, "decode_rescaled changed the scores")
+
+
 class Conformance:
     """The fixture ``sample`` returns a structure, and a `Listing` for each of its examples."""
 

@@ -5,7 +5,8 @@ import pytest
 
 from margrave._core.contract import Workspace
 from margrave.structures.chain import Chain, Moves
-from tests.structures.conformance import Conformance, Listing
+from margrave.structures.chain_by_loss import ChainByLoss
+from tests.structures.conformance import Conformance, Listing, check_rescaled_decoding
 
 LABEL_COUNTS = [1, 2, 7, 8, 9, 16, 17, 25, 32, 33, 41]
 
@@ -58,7 +59,21 @@ def sample(request):
 
 
 class TestChain(Conformance):
-    pass
+    def test_decoding_under_slack_rescaling(self, sample):
+        chain, listings = sample
+        costs, sizes = np.array([0, 0.1, 0.3, 0.7]), np.diff(chain.starts) * chain.moves.n_labels
+        check_rescaled_decoding(
+            (ChainByLoss.of(chain, costs), listings), lambda rng, k: rng.choice(costs, sizes[k])
+        )
+
+
+@pytest.mark.parametrize(
+    ("n_tokens", "cost", "message"), [(3, np.pi, "whole multiples"), (9000, 1, "1 has 9000 tokens")]
+)
+def test_slack_rescaling_says_what_it_cannot_do(n_tokens, cost, message):
+    chain = Chain(starts=[0, 1, 1 + n_tokens], moves=Moves.free(2))
+    with pytest.raises(ValueError, match=message):
+        ChainByLoss.of(chain, np.array([[0, 1], [cost, 0]]))
 
 
 @pytest.mark.parametrize("per_edge", [False, True])

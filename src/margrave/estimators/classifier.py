@@ -142,7 +142,7 @@ class Classifier(ClassifierMixin, RowModel):  # type: ignore[misc]
         self._check_fitted()
         return self._scorer(X, y, "", sample_weight)(self._weights)
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any, options: FitOptions) -> None:
+    def _learn(self, X: Any, y: Any, sample_weight: Any, options: FitOptions) -> Result:
         if self.estimator is None:
             return super()._learn(X, y, sample_weight, options)
         if self.learning != "local":
@@ -154,9 +154,8 @@ class Classifier(ClassifierMixin, RowModel):  # type: ignore[misc]
         weighted = {} if (importance == 1).all() else {"sample_weight": importance}
         labels = range(len(self.classes_)) if len(self.classes_) > 1 else ()
         self.estimators_ = [clone(self.estimator).fit(X, truth == k, **weighted) for k in labels]
-        vars(self).pop("_layout", None)  # so that there is no coef_
-        self._adopt(Result(Weights.zeros(0)))
-        self.n_iter_ = 1
+        self.__dict__.pop("_layout", None)  # so that there is no coef_
+        return Result(Weights.zeros(0))
 
     def _outside_scores(self, X: Any) -> Any:
         X = rereadable(X)

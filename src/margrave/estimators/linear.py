@@ -123,9 +123,10 @@ class LinearModel(Model):
         dev = None if X_dev is None else (X_dev, y_dev)
         earlier = self._earlier() if checks.flag("warm_start", self.warm_start) else None
         callbacks = [callbacks] if callable(callbacks) else tuple(callbacks)
+        options = FitOptions(earlier, dev=dev, callbacks=callbacks, monitor=monitor)
         with self._refitting():
             self._declared_labels = ()
-            self._learn(X, y, sample_weight, FitOptions(earlier, False, dev, callbacks, monitor))
+            self._adopt(self._learn(X, y, sample_weight, options))
         return self
 
     @_OnlineOnly
@@ -152,7 +153,7 @@ class LinearModel(Model):
             raise ValueError(f"{' and '.join(self._shaping)} cannot change between batches")
         with self._refitting():
             self._declared_labels = () if classes is None else list(classes)
-            self._learn(X, y, sample_weight, FitOptions(earlier, is_partial=True))
+            self._adopt(self._learn(X, y, sample_weight, FitOptions(earlier, is_partial=True)))
         return self
 
     def score(self, X: Any, y: Any) -> float:
@@ -199,7 +200,7 @@ class LinearModel(Model):
     def _known_labels(self, earlier: Any) -> list[Any]:
         return [*self._declared_labels, *([] if earlier is None else earlier.classes_.tolist())]
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any, options: FitOptions) -> None:
+    def _learn(self, X: Any, y: Any, sample_weight: Any, options: FitOptions) -> Result:
         earlier, is_partial, dev, callbacks, monitor = options
         solver, slack = resolve(self.solver, self.slack)
         C, tol = checks.positive("C", self.C), checks.positive("tol", self.tol, or_zero=True)
@@ -218,8 +219,8 @@ class LinearModel(Model):
                 f"solver {solver.name!r} needs loss_augmented_inference, which the structure "
                 "lacks; only 'perceptron' trains without it"
             )
-        rng, n_threads = _generator(self.random_state), count_threads(self.n_jobs)
         n_seen = earlier._n_seen if earlier and is_partial else 0
+        rng, n_threads = _generator(self.random_state, n_seen), count_threads(self.n_jobs)
         problem = Problem(
             oracle, importance, C, slack == "squared", tol, rng, n_threads, is_partial, n_seen
         )
@@ -230,7 +231,7 @@ class LinearModel(Model):
         result = self._train(run, settings, callbacks)
         self._n_seen = problem.n_examples
         self._memory = run.memory() if is_partial or self.warm_start else None
-        self._adopt(result)
+        return result
 
     def _train(self, run: Run, settings: Settings, users: Sequence[Callback]) -> Result:
         def tell_users(entry: Entry) -> bool:
@@ -250,7 +251,7 @@ class LinearModel(Model):
     def _adopt(self, result: Result) -> None:
         self._weights, self._shaped_by = result.weights, self._shape_parameters()
         self.objective_, self.duality_gap_ = result.objective, result.gap
-        self.n_iter_, self.history_ = len(result.history), result.history
+        self.n_iter_, self.history_ = max(len(result.history), 1), result.history
         if result.stop == "interrupt":
             raise KeyboardInterrupt
         if result.faulty_example is not None:
@@ -258,7 +259,7 @@ class LinearModel(Model):
                 f"on example {result.faulty_example}, inference returned an output that scores "
                 "below the truth or one that it returned before. It is not exact, so the duality "
                 "gap is not certified; mg.check_structure can help to find out why",
-                stacklevel=4,
+                stacklevel=3,
             )
         if result.is_short:
             gap = "an uncertified gap" if result.gap is None else f"a gap of {result.gap:.3g}"
@@ -266,7 +267,7 @@ class LinearModel(Model):
                 f"training stopped at {result.stop} with {gap}, above tol={self.tol:g}. Raise "
                 f"{result.stop} or tol, lower C, or scale the features",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=3,
             )
 
 
@@ -293,7 +294,9 @@ def _optional(check: Callable[[str, Any], Any], name: str, value: Any, default: 
     return default if value is None else check(name, value)
 
 
-def _generator(random_state: Any) -> np.random.Generator:
+def _generator(random_state: Any, n_seen: int) -> np.random.Generator:
+    """Seed a run. Each batch of a stream gets its own order, as a repeated one biases SGD."""
     if isinstance(random_state, np.random.Generator):
         return random_state
-    return np.random.default_rng(check_random_state(random_state).randint(2**31, dtype=np.int64))
+    seed = check_random_state(random_state).randint(2**31, dtype=np.int64)
+    return np.random.default_rng(seed + n_seen)

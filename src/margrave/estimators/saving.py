@@ -33,7 +33,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
         self._check_fitted()
         state = self._state()
         parameters = {name: _describe(value) for name, value in self.get_params(False).items()}
-        if np.ndim(parameters.get("loss")) == 2:  # a data frame may list the labels in any order
+        if np.ndim(parameters.get("loss", 0)) == 2:  # a data frame may list the labels in any order
             parameters["loss"] = cost_matrix(self.loss, self.classes_.tolist())
         names = [name for name in (*self._plain_state, "file_layout_") if hasattr(self, name)]
         write_model(

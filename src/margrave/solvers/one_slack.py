@@ -57,20 +57,32 @@ class _OneSlackRun(DualRun):
         self.answers = Answers.room_for(problem.oracle, problem.n_threads, keeps_outputs=True)
         self.plane = Weights.zeros(problem.n_weights)
         # The iterates swing, so the best so far is kept.
-        self.best, self.lowest = Weights.zeros(problem.n_weights), np.inf
+        self.best, self.lowest = self.state.weights, np.inf
+        self.latest: float | None = None  # the objective when the oracle was last asked
 
     def run_pass(self) -> Iterator[None]:
-        problem, state, planes = self.problem, self.state, self.planes
-        examples = np.flatnonzero(problem.importance)
+        examples = np.flatnonzero(self.problem.importance)
+        primal = self._ask(examples) if self.latest is None else self.latest
+        yield from self._iterate(examples, primal - self.state.value)
+        self.latest = self._ask(examples)
+
+    def _ask(self, examples: Int64s) -> float:
+        """Cache the oracle's answers at the current weights, and return their objective."""
+        state = self.state
         primal = self.primal(state.weights, self.answers)
         self.training_loss = float(self.answers.losses.sum())
-        if primal < self.lowest:
-            self.best.values[:], self.lowest = state.weights.values, primal
+        # Zero weights can be within tol of the optimum when C is small, but they predict nothing.
+        if len(self.planes.duals) and primal < self.lowest:
+            self.best, self.lowest = Weights.of(state.weights.values), primal
+        self.gap = self.lowest - state.value
         for first, last in stretches(0, len(examples)):
             _remember(self.answers, state, examples[first:last], self.work)
         state.sets.enforce_budget()
+        return primal
 
-        pass_gap = primal - state.value
+    def _iterate(self, examples: Int64s, pass_gap: float) -> Iterator[None]:
+        """Add planes from the cache until they have closed half of this gap."""
+        problem, state, planes = self.problem, self.state, self.planes
         for _ in range(_MOST_ITERATIONS):
             totals = np.zeros(2)  # the plane's loss and violation
             for first, last in stretches(0, len(examples)):
@@ -82,7 +94,6 @@ class _OneSlackRun(DualRun):
             planes.thin(self.plane)
             planes.combine(state.weights)
             state.value = planes.value()
-            self.gap = self.lowest - state.value
             yield
             if gap <= pass_gap / 2:
                 break
