@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.chunking import Job, fresh, warm_up
 from benchmarks.crfsuite import PEER
-from benchmarks.harness.measuring import Figures, Meter, _resident, medians
+from benchmarks.harness.measuring import Figures, Meter, resident, medians
 from benchmarks.harness.sections import section
 from benchmarks.harness.tables import MEGABYTES, PERCENT, SECONDS, Table, comparison, cost, value
 from margrave.solvers.registry import SOLVERS
@@ -53,4 +53,4 @@ def chunking_memory() -> Table:
 def _fit(job: Job, solver: str) -> Figures:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         tagger = job.fit_ours(meter := Meter(), solver=solver, max_time=MAX_TIME, **LINEAR)
-    return meter.figures | {"passes": tagger.n_iter_, "peak": _resident("VmHWM")}
+    return meter.figures | {"passes": tagger.n_iter_, "peak": resident("VmHWM")}

@@ -37,13 +37,13 @@ class _MemoryMeter(Meter):
         gc.collect()
         ctypes.CDLL(None).malloc_trim(0)  # or the work would reuse freed pages unseen
         Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
-        self._before = _resident("VmRSS")
+        self._before = resident("VmRSS")
 
     def __exit__(self, *error: object) -> None:
-        self.figures["megabytes"] = _resident("VmHWM") - self._before
+        self.figures["megabytes"] = resident("VmHWM") - self._before
 
 
-def _resident(field: str) -> float:
+def resident(field: str) -> float:
     (kibibytes,) = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
     return int(kibibytes) * 1024 / 1e6
 

@@ -31,7 +31,7 @@ class OneSlack(Solver):
 
     Parameters
     ----------
-    cache_mb : float, default=256
+    cache_mb : float, default=128
         The size of the summed constraints past which they are merged. Cached outputs may take half
         as much again.
     """
@@ -39,7 +39,7 @@ class OneSlack(Solver):
     name = "one-slack"
     slacks = ("linear",)
 
-    def __init__(self, *, cache_mb: float = 256) -> None:
+    def __init__(self, *, cache_mb: float = 128) -> None:
         self.cache_mb = cache_mb
 
     def _start(self, problem: Problem) -> Run:
@@ -53,7 +53,7 @@ class _OneSlackRun(DualRun):
         super().__init__(problem, cache_mb, patience=np.iinfo(np.int64).max)
         self.state.sets.most_outputs = _CACHED_OUTPUTS
         self.state.sets.budget //= 2
-        self.planes = Planes(cache_mb * 2**20)
+        self.planes = Planes(cache_mb * 2**20, problem.n_weights)
         self.answers = Answers.room_for(problem.oracle, problem.n_threads, keeps_outputs=True)
         self.plane = Weights.zeros(problem.n_weights)
         # The iterates swing, so the best so far is kept.

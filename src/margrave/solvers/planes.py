@@ -14,10 +14,12 @@ _MOST_PLANES = 400
 class Planes:
     """Sparse constraints w · plane ≥ loss − ξ. Their duals sum to at most C."""
 
-    def __init__(self, budget_bytes: float) -> None:
+    def __init__(self, budget_bytes: float, n_weights: int) -> None:
         self.budget = budget_bytes / 16  # entries, of an index and a value each
         self.vectors = Vectors()
         self.vectors.indptr.fill([0])
+        for buffer in self.vectors.indices, self.vectors.values:  # growing would hold two copies
+            buffer.grow(int(min(self.budget, _MOST_PLANES * n_weights)) + n_weights)
         self.losses, self.duals, self.idle = np.zeros(0), np.zeros(0), np.zeros(0)
         self.gram = np.zeros((0, 0))
 
