@@ -58,7 +58,7 @@ def compare_solvers(
     resolved = [resolve(solver, estimator.slack) for solver in given]
     slack = "linear" if any(slack == "linear" for _, slack in resolved) else "squared"
     X, y, X_dev, y_dev = map(_reusable, (X, y, X_dev, y_dev))
-    histories = {}
+    histories: dict[str, Any] = {}
     for name, (solver, _) in zip(names, resolved, strict=True):
         model = clone(estimator).set_params(solver=solver, slack=slack, patience=None)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

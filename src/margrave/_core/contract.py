@@ -17,6 +17,27 @@ from margrave._core.weights import Vectors, Weights
 
 # What an answer is worth, from best to worst. A relaxation bounds the best score from above.
 EXACT, RELAXED, HEURISTIC = 0, 1, 2
+QUALITIES = ("exact", "relaxed", "heuristic")
+
+
+class Factors(Record):
+    """An example as variables, and factors on one or two of them, listed group by group.
+
+    Factor k is on variable k alone for as long as there are variables. A factor has a *column* for
+    each label or label pair, and its columns are consecutive parts, which others may share.
+    """
+
+    sizes: Ints = fresh(Ints)  # each variable's number of labels
+    groups: Ints = fresh(Ints)  # where each group's factors start, and where the last end
+    lefts: Ints = fresh(Ints)
+    rights: Ints = fresh(Ints)  # -1 for a factor on one variable
+    parts: Ints = fresh(Ints)  # of each factor's column 0
+    is_symmetric: bool = False  # a pair of labels has one column in either order
+
+
+class Scratch(Record):
+    floats: Floats = fresh(Floats)
+    ints: Ints = fresh(Ints)
 
 
 class Workspace(Record):
@@ -26,6 +47,8 @@ class Workspace(Record):
     costs: Floats = fresh(Floats)  # of the leading parts; the others cost nothing
     labels: Ids = fresh(Ids)  # an output as a value for each variable
     output: Parts = fresh(Parts)  # the same output as parts
+    bonus: float = 0.0  # the part of its score that is fixed rather than learned
+    bonus_scale: float = 1.0  # what bonuses are multiplied by, to match scaled weights
     difference: Parts = fresh(Parts)  # the truth minus an output, each part listed once
     loss: float = 0.0  # of that output
     margin: float = 0.0  # by which the truth outscores it
@@ -36,6 +59,9 @@ class Workspace(Record):
     tally: Floats = fresh(Floats)  # all zero between calls
     floats: Floats = fresh(Floats)  # free for any call to use
     ints: Ints = fresh(Ints)
+    factors: Factors = fresh(Factors)
+    stack: Scratch = fresh(Scratch)  # for a decoder's search
+    outer: Scratch = fresh(Scratch)  # for a structure that wraps another
 
     def absorb(self, other: "Workspace") -> None:
         """Take on what another thread found out about the answers' quality."""

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from margrave._core.arrays import Int32s
-from margrave._core.contract import Features, Structure, Workspace
+from margrave._core.contract import EXACT, Features, Structure, Workspace
 from margrave._core.jit import kernel
 from margrave._core.threads import share_range
 from margrave._core.weights import Weights
@@ -15,17 +15,23 @@ _idle = threading.local()
 
 
 def predict_labels(
-    features: Features, structure: Structure, weights: Weights, n_threads: int = 1
+    features: Features,
+    structure: Structure,
+    weights: Weights,
+    n_threads: int = 1,
+    qualities: Int32s | None = None,
 ) -> Int32s:
-    """Return the best labels of all examples' variables."""
+    """Return the best labels of all examples' variables, and fill in each answer's quality."""
     if len(weights.values) != features.n_weights:
         raise RuntimeError("the model was refitted while it was predicting")
     labels = np.empty(structure.starts[-1], np.int32)
 
+    qualities = np.empty(len(structure.starts) - 1, np.int32) if qualities is None else qualities
+
     def predict(thread: int, first: int, last: int) -> None:
         # Building a workspace takes longer than tagging a sentence, so each thread keeps one.
         work = vars(_idle).pop("work", None) or Workspace()
-        _predict(features, structure, weights, first, last, work, labels)
+        _predict(features, structure, weights, first, last, work, labels, qualities)
         if len(work.scores.data) <= _LARGEST_KEPT_WORKSPACE:
             _idle.work = work
 
@@ -42,11 +48,14 @@ def _predict(
     last: int,
     work: Workspace,
     labels: Int32s,
+    qualities: Int32s,
 ) -> None:
     for example in range(first, last):
         work.upcoming = min(example + 1, last - 1)
         features.score(example, weights, work)
+        work.quality = EXACT
         structure.decode(example, work)
+        qualities[example] = work.quality
         start = structure.starts[example]
         for variable in range(work.labels.size):
             labels[start + variable] = work.labels.data[variable]

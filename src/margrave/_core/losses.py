@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.arrays import Float64s
+from margrave._core.arrays import Float64s, Int64s, offsets
 from margrave._core.buffers import resize
 from margrave._core.contract import Loss, Workspace
 from margrave._core.jit import compiled
@@ -56,3 +56,29 @@ class LabelLoss(Loss):
             source, target = truth[variable] * n_labels, variable * n_labels
             for label in range(0, n_labels, LANES):
                 store(costs, target + label, load(matrix, source + label))
+
+
+class VariableLoss(Loss):
+    """Like `LabelLoss`, for variables of several kinds, each with a cost matrix of its own."""
+
+    starts: Int64s  # of each example's variables
+    sizes: Int64s
+    matrices: Int64s  # where in ``costs`` each variable's matrix starts
+    costs: Float64s
+
+    @classmethod
+    def of(
+        cls, starts: Int64s, sizes: Int64s, kinds: Int64s, costs: Sequence[Float64s]
+    ) -> "VariableLoss":
+        matrices = offsets([matrix.size for matrix in costs])[kinds]
+        return cls(starts=starts, sizes=sizes, matrices=matrices, costs=np.concatenate(costs, None))
+
+    @compiled
+    def price(self, example: int, work: Workspace) -> None:
+        first, work.costs.size = self.starts[example], 0
+        for variable in range(work.labels.size):
+            at, size = work.costs.size, self.sizes[first + variable]
+            row = self.matrices[first + variable] + work.labels.data[variable] * size
+            costs = resize(work.costs, at + size)
+            for label in range(size):
+                costs[at + label] = self.costs[row + label]

@@ -34,6 +34,7 @@ class PartsOracle(Oracle):
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
         self.features.score(example, weights, work)
+        work.bonus_scale = loss_scale if loss_scale != 0 else 1.0
         if loss_scale != 0:
             load_truth(self, example, work)
             self.loss.price(example, work)
@@ -99,9 +100,12 @@ def compare_with_truth(
     if not is_priced:
         oracle.loss.price(example, work)
     _tally(work, -1.0)
+    bonus = work.bonus
     oracle.structure.encode(example, work)
     _tally(work, 1.0)
-    return _collect_difference(work)
+    lead, bonus = _collect_difference(work), bonus - work.bonus
+    work.loss += bonus  # to a solver, a fixed advantage over the truth is one more loss
+    return lead - work.bonus_scale * bonus
 
 
 @helper

@@ -29,6 +29,23 @@ random_state : int, RandomState, Generator or None, default=0
     Seeds the order in which examples are visited.
 verbose : int, default=0
     Show progress on standard error.""",
+    "joint parameters": """\
+constraints : rule, list of rules or str, optional
+    From `margrave.constraints`. They hold in global training and in every prediction.
+learning : "global" or "local", default="global"
+    "global" runs inference, under the constraints, inside the solver. "local" trains a classifier
+    for the variables one by one, calibrates it, and leaves the constraints to prediction.
+inference : "auto", "fast", "exact", "ilp" or "lp", default="auto"
+    "fast" is a compiled search, which settles for a legal answer if it cannot soon prove the best.
+    "exact" then goes on with HiGHS, and "ilp" uses HiGHS alone. "auto" trains with "fast" and
+    predicts with "exact". "lp" trains on the linear relaxation and predicts with "exact".
+time_limit : float or None, default=10
+    The most seconds that HiGHS may spend on one example.""",
+    "joint attributes": """\
+penalties_ : dict
+    The learned penalty of each soft rule that was given none.
+temperatures_ : list of float
+    After local learning, what each kind of variable's scores are divided by.""",
     "training attributes": """\
 objective_ : float or None
     The primal value of the weights; None after ``partial_fit``.

@@ -19,7 +19,7 @@ from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
 from margrave.estimators.docstrings import complete_docstring
 from margrave.estimators.saving import Model
-from margrave.solvers.base import Problem, Run
+from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.loop import Entry, Result, Settings, train
 from margrave.solvers.registry import SOLVERS, resolve
 
@@ -182,6 +182,9 @@ class LinearModel(Model):
         """Pack labelled data, named X and y with this suffix, for scoring many weights."""
         raise NotImplementedError
 
+    def _calibrate(self, solver: Solver, problem: Problem) -> None:
+        """Fit, on held-out examples, whatever makes the model's scores comparable."""
+
     @classmethod
     def _from_file(cls, content: dict[str, Any]) -> Self:
         model = super()._from_file(content)
@@ -224,6 +227,8 @@ class LinearModel(Model):
         problem = Problem(
             oracle, importance, C, slack == "squared", tol, rng, n_threads, is_partial, n_seen
         )
+        if not is_partial:
+            self._calibrate(solver, problem)
         run = solver._start(problem)
         if earlier is not None:
             run.resume(earlier._weights, earlier._memory, functools.partial(self._carry, earlier))

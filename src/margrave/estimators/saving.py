@@ -15,6 +15,8 @@ from margrave.features.templates import Templates
 from margrave.formats.model_file import write_model
 from margrave.solvers.base import Solver
 from margrave.solvers.registry import SOLVERS
+from margrave.structures.rules.language import Rule
+from margrave.structures.rules.parsing import as_rules, parse
 
 
 class Model(BaseEstimator):  # type: ignore[misc]
@@ -92,11 +94,19 @@ def _is_ours(cls: type) -> bool:
     return cls.__module__.startswith("margrave.")
 
 
+def _has_rule(items: Any) -> bool:
+    return any(isinstance(x, Rule) or (isinstance(x, list | tuple) and _has_rule(x)) for x in items)
+
+
 def _describe(value: Any) -> Any:
     if isinstance(value, Solver):
         return {"solver": value.name, "options": value.get_params()}
     if isinstance(value, Templates):
         return {"templates": value.text}
+    if isinstance(value, Rule) or (isinstance(value, list | tuple) and _has_rule(value)):
+        text = "\n".join(map(str, as_rules(value)))
+        parse(text)  # never write what cannot be read back
+        return {"rules": text}
     if isinstance(value, dict):
         return {"items": list(value.items())}
     if isinstance(value, np.random.RandomState | np.random.Generator):
@@ -108,6 +118,8 @@ def _rebuild(value: Any) -> Any:
     match value:
         case {"solver": name, "options": options}:
             return SOLVERS[name](**options)
+        case {"rules": text}:
+            return parse(text)
         case {"templates": text}:
             return Templates(text)
         case {"items": items}:

@@ -11,29 +11,32 @@ from numpy.typing import NDArray
 
 from margrave._core import checks
 from margrave._core.arrays import Float64s, Int32s, Int64s, offsets
-from margrave._core.contract import Features, Oracle
+from margrave._core.contract import Features, Oracle, Structure
 from margrave._core.inference import predict_labels
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.parts_oracle import ORACLES
 from margrave._core.spans import SCHEMES, allowed_moves, detect_scheme, extract_spans
 from margrave._core.threads import count_threads, share_range
 from margrave._core.weights import Weights
+from margrave.estimators.joint import JointModel, name_qualities, with_quality
 from margrave.estimators.labels import checked_classes, learn_classes, number_labels
-from margrave.estimators.linear import LinearModel, as_importance
+from margrave.estimators.linear import as_importance
 from margrave.estimators.saving import checked_weights
 from margrave.features.encoder import EDGES, TOKENS, Batch
 from margrave.features.rows import Rows
 from margrave.features.sequences import ENCODERS, as_batch, choose_encoder, encode, flat_labels
-from margrave.features.tables import Layout, Shape
+from margrave.features.tables import Shape
 from margrave.features.templates import Templates
 from margrave.structures.chain import Chain, Moves
 from margrave.structures.chain_by_loss import ChainByLoss
+from margrave.structures.rules.names import ChainNames
+from margrave.structures.rules.rulebook import Rulebook
 
 _LABELS, _FIRST, _LAST, _PAIRS = range(4)  # the tables of weights, in the order of a chain's parts
 _SEQUENCES_AT_ONCE = 512  # in predict: few enough for their rows to stay in the cache
 
 
-class SequenceTagger(LinearModel):
+class SequenceTagger(JointModel):
     """Label each token of a sequence, scoring labels on tokens and pairs of adjacent labels.
 
     Parameters
@@ -55,6 +58,7 @@ class SequenceTagger(LinearModel):
         Whether an output's loss sets the margin that it must lose by, or multiplies its slack.
     fit_intercept : bool, default=True
         Learn a bias for each label, and weights for starting and ending with it.
+    {joint parameters}
     {training parameters}
 
     Attributes
@@ -71,6 +75,7 @@ class SequenceTagger(LinearModel):
     n_features_ : int
     n_columns_ : int or None
         The columns in a token, if tokens are text.
+    {joint attributes}
     {training attributes}
 
     Examples
@@ -80,7 +85,7 @@ class SequenceTagger(LinearModel):
     [['B-PER', 'O']]
     """
 
-    _plain_state = (*LinearModel._plain_state, "tag_scheme_")
+    _plain_state = (*JointModel._plain_state, "tag_scheme_")
     _shaping = ("features", "hash_bits", "fit_intercept")
 
     def __init__(
@@ -93,6 +98,10 @@ class SequenceTagger(LinearModel):
         loss: Any = "hamming",
         rescale: str = "margin",
         fit_intercept: bool = True,
+        constraints: Any = None,
+        learning: str = "global",
+        inference: str = "auto",
+        time_limit: float | None = 10,
         solver: Any = "dcd",
         C: float = 0.1,
         slack: str = "auto",
@@ -107,34 +116,41 @@ class SequenceTagger(LinearModel):
     ) -> None:
         self._keep(locals())
 
-    def predict(self, X: Any) -> list[list[Any]]:
+    def predict(self, X: Any, constraints: Any = None, *, return_quality: bool = False) -> Any:
         """Return the best labels for each sequence.
 
         Parameters
         ----------
         X : iterable of sequences
             In the form given to `fit`. Features that it never saw are ignored.
+        constraints : rule, list of rules or str, optional
+            Rules to obey besides the model's own.
+        return_quality : bool, default=False
 
         Returns
         -------
-        list of lists of labels
+        labels : list of lists of labels
+        qualities : list of "exact" or "heuristic"
+            Only with ``return_quality``.
         """
         self._check_fitted()
-        sequences, starts, _ = as_batch(X)
-        predicted: list[list[Any]] = [[]] * len(sequences)
+        whole = as_batch(X)
+        book = self._rulebook(constraints, len(whole.sequences))
+        predicted: list[list[Any]] = [[]] * len(whole.sequences)
+        qualities = np.empty(len(predicted), np.int32)
 
         def tag(thread: int, first: int, end: int) -> None:
             for begin in range(first, end, _SEQUENCES_AT_ONCE):
                 last = min(begin + _SEQUENCES_AT_ONCE, end)
-                batch = Batch(
-                    sequences[begin:last], starts[begin : last + 1] - starts[begin], begin
+                batch = whole.slice(begin, last)
+                chosen = predict_labels(
+                    *self._pack(batch, book), self._weights, 1, qualities[begin:last]
                 )
-                labels = self.classes_[predict_labels(*self._pack(batch), self._weights)].tolist()
-                bounds = itertools.pairwise(batch.starts.tolist())
-                predicted[begin:last] = [labels[a:b] for a, b in bounds]
+                labels, bounds = self.classes_[chosen].tolist(), batch.starts.tolist()
+                predicted[begin:last] = [labels[a:b] for a, b in itertools.pairwise(bounds)]
 
-        share_range(tag, len(sequences), count_threads(self.n_jobs))
-        return predicted
+        share_range(tag, len(predicted), count_threads(self.n_jobs))
+        return with_quality(predicted, name_qualities(qualities), return_quality)
 
     @property
     def coef_(self) -> NDArray[Any]:
@@ -214,7 +230,12 @@ class SequenceTagger(LinearModel):
         self._lay_out(checks.flag("fit_intercept", self.fit_intercept))
 
         features, chain = self._join(encoded, batch.starts)
-        if checks.one_of("rescale", self.rescale, ORACLES) == "slack":
+        is_rescaled = checks.one_of("rescale", self.rescale, ORACLES) == "slack"
+        if self._own_rules() or self.learning != "global" or self.inference != "auto":
+            if is_rescaled:
+                raise ValueError("rescale='slack' takes no constraints, learning or inference")
+            return self._joint_oracle(features, chain, truth, [costs], importance)
+        if is_rescaled:
             chain = ChainByLoss.of(chain, costs)
         return ORACLES[self.rescale].of(features, chain, LabelLoss.of(costs), truth), importance
 
@@ -231,37 +252,43 @@ class SequenceTagger(LinearModel):
     def _carry(self, earlier: Self, weights: Weights) -> Weights:
         labels = number_labels(earlier.classes_.tolist(), self.classes_)
         pairs = np.add.outer(labels * len(self.classes_), labels).ravel()
-        return self._layout.carry(weights, earlier._layout, [labels, labels, labels, pairs])
+        return self._carried(earlier, weights, [labels, labels, labels, pairs])
 
-    def _lay_out(self, intercept: bool) -> None:
+    def _lay_out(self, intercept: bool, is_new: bool = True) -> None:
         n_labels, encoder = len(self.classes_), self._encoder
         self.n_features_, *on_edges = encoder.n_attributes()
         self.n_columns_ = encoder.n_columns
-        self._layout = Layout(
+        self._set_layout(
             Shape(self.n_features_, n_labels, intercept),
             Shape(0, n_labels, intercept),
             Shape(0, n_labels, intercept),
             Shape(sum(on_edges), n_labels**2, encoder.scores_label_pairs),
+            is_new=is_new,
         )
         if self.tag_scheme_ is None:
             self._moves = Moves.free(n_labels)
         else:
             self._moves = Moves.allowing(*allowed_moves(self.classes_.tolist(), self.tag_scheme_))
 
-    def _pack(self, batch: Batch) -> tuple[Features, Chain]:
-        return self._join(encode(self._encoder, batch, learn=False), batch.starts)
+    def _names(self) -> ChainNames:
+        return ChainNames(self.classes_.tolist())
+
+    def _pack(self, batch: Batch, book: Rulebook) -> tuple[Features, Structure]:
+        features, chain = self._join(encode(self._encoder, batch, learn=False), batch.starts)
+        is_plain = not book.rules and self.inference != "ilp"
+        return features, chain if is_plain else self._under_rules(chain, book, batch.first)
 
     def _join(self, encoded: list[Rows], starts: Int64s) -> tuple[Features, Chain]:
         edges = None
         if len(encoded) > EDGES:
             edges = encoded[EDGES], offsets(np.maximum(np.diff(starts) - 1, 0))
-        features = self._layout.features([(encoded[TOKENS], starts), None, None, edges])
+        features = self._features([(encoded[TOKENS], starts), None, None, edges])
         return features, Chain(starts=starts, moves=self._moves, pairs_per_edge=edges is not None)
 
     def _scorer(self, X: Any, y: Any, suffix: str) -> Callable[[Weights], float]:
         batch = as_batch(X, f"X{suffix}")
         truth = number_labels(flat_labels(batch, y, suffix), self.classes_)
-        packed, n_threads = self._pack(batch), count_threads(self.n_jobs)
+        packed, n_threads = self._pack(batch, self._rulebook()), count_threads(self.n_jobs)
         return lambda weights: float(np.mean(predict_labels(*packed, weights, n_threads) == truth))
 
     def _state(self) -> dict[str, Any]:
@@ -277,7 +304,7 @@ class SequenceTagger(LinearModel):
         self.classes_ = checked_classes(state["labels"])
         kind, encoder = state["encoder"]
         self._encoder = ENCODERS[kind].from_state(encoder)
-        self._lay_out(bool(state["intercept"]))
+        self._lay_out(bool(state["intercept"]), is_new=False)
         self._weights = checked_weights(state["weights"], self._layout.size)
 
 

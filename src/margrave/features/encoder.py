@@ -17,6 +17,10 @@ class Batch(NamedTuple):
     starts: Int64s  # of each sequence's tokens
     first: int = 0  # the first sequence's index in the user's input
 
+    def slice(self, first: int, last: int) -> "Batch":
+        starts = self.starts[first : last + 1] - self.starts[first]
+        return Batch(self.sequences[first:last], starts, self.first + first)
+
     def place(self, sequence: int, token: int) -> str:
         return f"sequence {self.first + sequence}, token {token}"
 

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from margrave._core.arrays import Float64s, Int64s
-from margrave._core.contract import Oracle, Workspace
+from margrave._core.contract import EXACT, HEURISTIC, Oracle, Workspace
 from margrave._core.weights import Weights
 from margrave.solvers.answers import Answers
 
@@ -75,6 +75,8 @@ class Run(ABC):
         """Return the objective, from a full pass of the oracle, whose quality ``work`` notes."""
         problem = self.problem
         answers = answers or Answers.room_for(problem.oracle, problem.n_threads, False)
+        if self.work.quality == HEURISTIC:  # earlier answers were legal, which is all a dual needs
+            self.work.quality = EXACT
         answers.ask(problem.oracle, weights, np.flatnonzero(problem.importance), self.work)
         if problem.oracle.truth_is_legal:
             self.audit(weights, answers.slacks)

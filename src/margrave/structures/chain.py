@@ -4,14 +4,17 @@ With T tokens and L labels, the parts are, in order: T × L labels on tokens, L 
 labels, and L × L label pairs (from × to), either once for all edges or once for each of the T − 1.
 """
 
+from typing import Any
+
 import numpy as np
 
 from margrave._core.arrays import Float64s, Int32s, signed, unsigned
 from margrave._core.buffers import resize, resize_parts
-from margrave._core.contract import Structure, Workspace
+from margrave._core.contract import Factors, Workspace
 from margrave._core.jit import compiled, helper, inline
 from margrave._core.records import Record
 from margrave._core.simd import LANES, load, maximum, padded, span, splat, store
+from margrave.structures.factors import FactorStructure, resize_factors
 
 
 class Moves(Record):
@@ -43,7 +46,7 @@ class Moves(Record):
         return cls.allowing(anywhere, np.ones((n_labels, n_labels), bool), anywhere)
 
 
-class Chain(Structure):
+class Chain(FactorStructure):
     moves: Moves
     pairs_per_edge: bool = False
 
@@ -71,6 +74,37 @@ class Chain(Structure):
             edges[edge] = pairs + edge * stride + labels[edge] * n_labels + labels[edge + 1]
         for k in range(work.output.ids.size):
             amounts[k] = 1.0
+
+    @compiled
+    def describe(self, example: int, factors: Factors) -> None:
+        n_tokens, n_labels = self.starts[example + 1] - self.starts[example], self.moves.n_labels
+        has_ends, factors.is_symmetric = min(n_tokens, 1), False
+        groups, sizes = resize(factors.groups, 5), resize(factors.sizes, n_tokens)
+        groups[0], groups[1], groups[2] = 0, n_tokens, n_tokens + has_ends
+        groups[3], groups[4] = n_tokens + 2 * has_ends, 2 * n_tokens + has_ends
+        lefts, rights, parts = resize_factors(factors, groups[4])
+        for factor in range(groups[3]):
+            lefts[factor], rights[factor], parts[factor] = factor, -1, factor * n_labels
+        if has_ends:
+            lefts[n_tokens], lefts[n_tokens + 1] = 0, n_tokens - 1
+        for token in range(n_tokens):
+            sizes[token] = n_labels
+        stride = n_labels * n_labels if self.pairs_per_edge else 0
+        for edge in range(n_tokens - 1):
+            lefts[groups[3] + edge], rights[groups[3] + edge] = edge, edge + 1
+            parts[groups[3] + edge] = groups[3] * n_labels + edge * stride
+
+    @compiled
+    def allows(self, work: Workspace) -> bool:
+        moves, labels, n_tokens = self.moves, work.labels.data, work.labels.size
+        total = moves.first[labels[0]] + moves.last[labels[n_tokens - 1]] if n_tokens else 0.0
+        for edge in range(n_tokens - 1):
+            total += moves.pairs[labels[edge] * moves.n_labels + labels[edge + 1]]
+        return bool(total == 0)
+
+    def forbidden(self) -> dict[int, Any]:
+        moves = self.moves
+        return {1: moves.first < 0, 2: moves.last < 0, 3: moves.pairs < 0}
 
 
 @helper

@@ -1,0 +1,1 @@
+"""Declared constraints: their language, and inference under them."""

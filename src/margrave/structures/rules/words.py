@@ -1,0 +1,237 @@
+"""The functions that users build rules from."""
+
+from dataclasses import replace
+from typing import Any
+
+from margrave._core import checks
+from margrave.structures.rules.language import Quantity, Rule, plain, spell
+
+
+def _counting(function: str, kind: str, *arguments: Any) -> Quantity:
+    return Quantity(spell(function, *arguments), (((kind, *arguments), 1.0),))
+
+
+def _named(rule: Rule, function: str, *arguments: Any) -> Rule:
+    return replace(rule, _text=spell(function, *arguments), _symbol="")
+
+
+def _position(position: Any) -> int:
+    return checks.integer("position", position, -(2**31), 2**31)
+
+
+def _subject(what: Any) -> Any:
+    return what if isinstance(what, Quantity | Rule) else plain(what)
+
+
+def _amount(what: Any) -> Quantity:
+    return what if isinstance(what, Quantity) else count(what)
+
+
+def _condition(what: Any) -> Rule:
+    return what if isinstance(what, Rule) else has(what)
+
+
+def count(label: Any) -> Quantity:
+    """Count the tokens, nodes, entities or relations with a label; in a multilabel row, 0 or 1.
+
+    Parameters
+    ----------
+    label : label or list of labels
+
+    Returns
+    -------
+    Quantity
+    """
+    return _counting("count", "label", plain(label))
+
+
+def spans(kind: Any) -> Quantity:
+    """Count a sequence's spans of a type, such as "PER", or its unbroken runs of a plain label.
+
+    Parameters
+    ----------
+    kind : span type, label, or a list of them
+
+    Returns
+    -------
+    Quantity
+    """
+    return _counting("spans", "span", plain(kind))
+
+
+def transitions(source: Any, target: Any, position: int | None = None) -> Quantity:
+    """Count the edges from one label to another: in a sequence, from a token to the next.
+
+    Parameters
+    ----------
+    source, target : label or list of labels
+    position : int, optional
+        Count this edge alone.
+
+    Returns
+    -------
+    Quantity
+    """
+    where = () if position is None else (_position(position),)
+    return _counting("transitions", "pair", plain(source), plain(target), *where)
+
+
+def at(position: int, label: Any) -> Quantity:
+    """Be 1 if the token, node or mention at a position has a label, and otherwise 0.
+
+    Parameters
+    ----------
+    position : int
+        From 0, or from the end if negative.
+    label : label or list of labels
+
+    Returns
+    -------
+    Quantity
+    """
+    return _counting("at", "label", _position(position), plain(label))
+
+
+def at_most(k: int, what: Any) -> Rule:
+    """Allow no more than k.
+
+    Parameters
+    ----------
+    k : int
+    what : label, list of labels or Quantity
+
+    Returns
+    -------
+    Rule
+    """
+    return _named(_amount(what) <= k, "at_most", checks.integer("k", k, 0), _subject(what))
+
+
+def at_least(k: int, what: Any) -> Rule:
+    """Require k or more.
+
+    Parameters
+    ----------
+    k : int
+    what : label, list of labels or Quantity
+
+    Returns
+    -------
+    Rule
+    """
+    return _named(_amount(what) >= k, "at_least", checks.integer("k", k, 0), _subject(what))
+
+
+def exactly(k: int, what: Any) -> Rule:
+    """Require k, and no more.
+
+    Parameters
+    ----------
+    k : int
+    what : label, list of labels or Quantity
+
+    Returns
+    -------
+    Rule
+    """
+    return _named(_amount(what) == k, "exactly", checks.integer("k", k, 0), _subject(what))
+
+
+def has(what: Any) -> Rule:
+    """Require at least one.
+
+    Parameters
+    ----------
+    what : label, list of labels or Quantity
+
+    Returns
+    -------
+    Rule
+    """
+    return _named(at_least(1, what), "has", _subject(what))
+
+
+def implies(condition: Any, consequence: Any) -> Rule:
+    """Require the consequence wherever the condition holds.
+
+    Parameters
+    ----------
+    condition, consequence : Rule, or anything that `has` takes
+
+    Returns
+    -------
+    Rule
+    """
+    rule = ~_condition(condition) | _condition(consequence)
+    return _named(rule, "implies", _subject(condition), _subject(consequence))
+
+
+def excludes(first: Any, second: Any) -> Rule:
+    """Allow either, but not both in one output.
+
+    Parameters
+    ----------
+    first, second : Rule, or anything that `has` takes
+
+    Returns
+    -------
+    Rule
+    """
+    rule = ~(_condition(first) & _condition(second))
+    return _named(rule, "excludes", _subject(first), _subject(second))
+
+
+def forbid(source: Any, target: Any) -> Rule:
+    """Forbid a transition from one label to another.
+
+    Parameters
+    ----------
+    source, target : label or list of labels
+
+    Returns
+    -------
+    Rule
+    """
+    return _named(transitions(source, target) <= 0, "forbid", plain(source), plain(target))
+
+
+def fix(position: int, label: Any) -> Rule:
+    """Fix the label at a position, or limit it to a list. Shorter examples are not affected.
+
+    Parameters
+    ----------
+    position : int
+        From 0, or from the end if negative.
+    label : label or list of labels
+
+    Returns
+    -------
+    Rule
+    """
+    given = _position(position), plain(label)
+    return _named(_counting("fix", "other", *given) <= 0, "fix", *given)
+
+
+def arguments(relation: Any, head: Any, tail: Any) -> Rule:
+    """Allow a relation only from an entity of one type to an entity of another.
+
+    Parameters
+    ----------
+    relation : label
+    head, tail : entity type or list of them
+
+    Returns
+    -------
+    Rule
+    """
+    given = plain(relation), plain(head), plain(tail)
+    return _named(_counting("arguments", "misfit", *given) <= 0, "arguments", *given)
+
+
+WORDS = {
+    function.__name__: function
+    for function in (
+        *(count, spans, transitions, at),
+        *(at_most, at_least, exactly, has, implies, excludes, forbid, fix, arguments),
+    )
+}
