@@ -36,7 +36,7 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
         kind = Path(picture).suffix[1:].lower()
         if kind not in _PICTURES:
             raise ValueError(f"the plot's name must end in .{', .'.join(_PICTURES)}: {picture}")
-        output.check_output(picture, [file, dev, *task.sources()])
+        output.check_output(picture, [file, dev, fitting.constraints, *task.sources()])
         mg.plots.new_figure()  # without Matplotlib, fail before training
         report = output.reporter(quiet)
 

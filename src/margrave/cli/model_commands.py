@@ -8,14 +8,13 @@ import typer
 
 import margrave as mg
 from margrave.cli import output
-from margrave.cli.options import Reading, option
+from margrave.cli.options import Inferring, Reading, option
 from margrave.cli.output import Grid, Number
 from margrave.cli.tasks import task_of
 
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
 DataPath = Annotated[str, typer.Argument(metavar="FILE", help="The data; - for standard input.")]
 AsJson = Annotated[bool, option("--json", help="Print one JSON object in place of tables.")]
-Jobs = Annotated[int | None, option("--jobs", metavar="N", help="Threads; -1 for one a core.")]
 
 
 def predict(
@@ -26,14 +25,14 @@ def predict(
         str, option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
     ] = "-",
     reading: Reading,
-    jobs: Jobs = None,
+    inferring: Inferring,
 ) -> None:
     """Write a file back with a model's predictions.
 
     The file may have its labels or not.
     """
-    output.check_output(output_path, [model_path, file])
-    model = _load(model_path, jobs)
+    output.check_output(output_path, [model_path, file, inferring.constraints])
+    model = _load(model_path, inferring)
     output.write(task_of(model).predict(model, file, reading), output_path)
 
 
@@ -43,10 +42,10 @@ def evaluate(
     file: DataPath,
     as_json: AsJson = False,
     reading: Reading,
-    jobs: Jobs = None,
+    inferring: Inferring,
 ) -> None:
     """Score a model on a labelled file."""
-    model = _load(model_path, jobs)
+    model = _load(model_path, inferring)
     task = task_of(model)
     scores = task.evaluate(model, file, reading)
     if as_json:
@@ -62,7 +61,7 @@ def inspect(
     ] = 20,
     as_json: AsJson = False,
 ) -> None:
-    """Show a model's settings, sizes and strongest weights."""
+    """Show a model's settings, sizes, rules and strongest weights."""
     model = mg.load(model_path)
     task = task_of(model)
     facts = {
@@ -78,24 +77,39 @@ def inspect(
     facts, settings, weights = _plain(
         [facts, model.get_params(deep=False), task.strongest_weights(model, top)]
     )
+    settings.pop("constraints", None)
+    rules = model._describe_rules() if hasattr(model, "constraints") else []
     if as_json:
         keys = ("feature", "label", "weight")
         strongest = [dict(zip(keys, row, strict=True)) for row in weights]
-        output.write_json(facts | {"settings": settings, "strongest_weights": strongest})
+        details = {"settings": settings, "rules": rules, "strongest_weights": strongest}
+        output.write_json(facts | details)
         return
     rows = [[feature, label, Number(f"{weight:+.4f}")] for feature, label, weight in weights]
     output.write_grids(
         [
             Grid(["Model", ""], [[name, _show(value)] for name, value in facts.items()]),
             Grid(["Setting", ""], [[name, _show(value)] for name, value in settings.items()]),
+            *([_rule_grid(rules)] if rules else []),
             Grid(["Feature", "Label", "Weight"], rows),
         ]
     )
 
 
-def _load(path: str, jobs: int | None) -> Any:
+def _load(path: str, inferring: Inferring) -> Any:
     model = mg.load(path)
-    return model if jobs is None else model.set_params(n_jobs=jobs)
+    given = task_of(model).shared_parameters(inferring)
+    if "constraints" in given:
+        model._added_rules = given.pop("constraints")
+    return model.set_params(**given)
+
+
+def _rule_grid(rules: list[dict[str, Any]]) -> Grid:
+    rows = [
+        [row["rule"], row["kind"], Number("" if row["kind"] == "hard" else f"{row['penalty']:.4f}")]
+        for row in rules
+    ]
+    return Grid(["Rule", "Kind", "Penalty"], rows)
 
 
 def _plain(value: Any) -> Any:

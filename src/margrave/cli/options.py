@@ -57,9 +57,39 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Fitting:
-    """What to minimise and for how long, by the estimators' names. None leaves their default."""
+class Inferring:
+    """How to find an output, by the estimators' names. None leaves their default."""
 
+    constraints: Annotated[
+        str | None, option(metavar="FILE", help="Rules for outputs of several labels, one a line.")
+    ] = None
+    inference: Annotated[
+        str | None, option(metavar="NAME", help="How to meet them: auto, fast, exact, ilp or lp.")
+    ] = None
+    time_limit: Annotated[
+        float | None, option(metavar="SECONDS", help="The most that HiGHS spends on one example.")
+    ] = None
+    n_jobs: Annotated[
+        int | None, option("--jobs", metavar="N", help="Threads; -1 for one a core.")
+    ] = None
+
+    def parameters(self) -> dict[str, Any]:
+        """Return the estimator's parameters that the user gave."""
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        if self.constraints == "-":
+            raise ValueError("--constraints takes a file, not standard input")
+        if self.constraints is not None:
+            given["constraints"] = mg.constraints.read(self.constraints)
+        return given
+
+
+@dataclass(frozen=True)
+class Fitting(Inferring):
+    """What to minimise, and for how long."""
+
+    learning: Annotated[
+        str | None, option(metavar="NAME", help="global, or local to train the parts one by one.")
+    ] = None
     C: Annotated[
         float | None, option("-C", metavar="X", help="The cost of slack; less regularises more.")
     ] = None
@@ -76,16 +106,9 @@ class Fitting:
     max_time: Annotated[
         float | None, option(metavar="SECONDS", help="Stop after this much training.")
     ] = None
-    n_jobs: Annotated[
-        int | None, option("--jobs", metavar="N", help="Threads; -1 for one a core.")
-    ] = None
     random_state: Annotated[
         int | None, option("--seed", metavar="N", help="Seed for the order of the examples.")
     ] = None
-
-    def parameters(self) -> dict[str, Any]:
-        """Return the estimator's parameters that the user gave."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
             raise ValueError("a model cannot go to standard output; give -o a file name")
         if solving.patience is not None and dev is None:
             raise ValueError("--patience counts passes with no gain on held-out data; give --dev")
-        output.check_output(model_path, [file, dev, *task.sources()])
+        output.check_output(model_path, [file, dev, solving.constraints, *task.sources()])
         report = output.reporter(quiet)
 
         training, *held_out = task.read_training(file, reading, dev)

@@ -1,5 +1,6 @@
 """What the estimators share that label several variables at once, under constraints."""
 
+import math
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -43,6 +44,7 @@ class JointModel(LinearModel):
     _learned_rules: list[str]
     temperatures_: list[float]
     _book: tuple[Any, Rulebook] | None = None  # the last one used to predict, and its rules
+    _added_rules: Sequence[Rule] = ()  # by the command line, as if passed to every `predict`
 
     @property
     def penalties_(self) -> dict[str, float]:
@@ -58,6 +60,15 @@ class JointModel(LinearModel):
     def _own_rules(self) -> list[Rule]:
         """Return the rules that the model always obeys."""
         return as_rules(self.constraints)
+
+    def _describe_rules(self) -> list[dict[str, Any]]:
+        """Return each of the model's rules with its kind and its penalty, as JSON."""
+        described = []
+        for rule in self._own_rules():
+            kind = {None: "learned", math.inf: "hard"}.get(rule._penalty, "soft")
+            penalty = None if kind == "hard" else self.penalties_.get(str(rule), rule._penalty)
+            described.append({"rule": str(rule), "kind": kind, "penalty": penalty})
+        return described
 
     def _shape_parameters(self) -> list[Any]:
         return [*super()._shape_parameters(), _learned(as_rules(self.constraints))]
@@ -111,7 +122,7 @@ class JointModel(LinearModel):
     def _rulebook(self, constraints: Any = None, n_examples: int = 0) -> Rulebook:
         """Return the model's rules for prediction, with any that a caller adds."""
         own = [rule for rule in self._own_rules() if rule._example is None]
-        rules = own + as_rules(constraints)
+        rules = [*own, *self._added_rules, *as_rules(constraints)]
         cached = self._book
         if cached is None or cached[0] != rules:
             if _learned(rules) != self._learned_rules:

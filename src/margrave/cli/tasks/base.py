@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 import margrave as mg
-from margrave.cli.options import Fitting, Reading
+from margrave.cli.options import Fitting, Inferring, Reading
 from margrave.cli.output import Grid
 
 
@@ -53,8 +53,16 @@ class Task(ABC):
 
     def build(self, fitting: Fitting, quiet: bool) -> Any:
         """Return the estimator that the options ask for, not yet fitted."""
-        parameters = fitting.parameters() | self.parameters()
+        parameters = self.shared_parameters(fitting) | self.parameters()
         return getattr(mg, self.estimator)(**parameters, verbose=int(not quiet))
+
+    def shared_parameters(self, options: Inferring) -> dict[str, Any]:
+        """Return what the options of all tasks set, refusing any that this estimator lacks."""
+        given, known = options.parameters(), getattr(mg, self.estimator)().get_params(deep=False)
+        for name in given:
+            if name not in known:
+                raise ValueError(f"a {self.name} model takes no --{name.replace('_', '-')}")
+        return given
 
     def strongest_weights(self, model: Any, n: int) -> list[tuple[str, Any, float]]:
         """Return the model's largest weights, with features named as its training file has them."""

@@ -25,9 +25,6 @@ class Classifier(Task):
     name = "classifier"
     estimator = "Classifier"
 
-    learning: Annotated[
-        str | None, option(metavar="NAME", help="global, or local for one-versus-all.")
-    ] = None
     class_weight: Annotated[
         str | None, option(metavar="NAME", help="balanced makes rare classes count for more.")
     ] = None
@@ -43,8 +40,7 @@ class Classifier(Task):
     ] = None
 
     def parameters(self) -> dict[str, Any]:
-        given = {"learning": self.learning, "class_weight": self.class_weight}
-        return {name: value for name, value in given.items() if value is not None}
+        return {} if self.class_weight is None else {"class_weight": self.class_weight}
 
     def read_training(self, path: str, reading: Reading, dev: str | None) -> list[Examples]:
         training = read_training_rows(
