@@ -153,6 +153,18 @@ def test_checksums_are_those_of_the_real_files(name):
 
 
 @pytest.mark.usefixtures("real_data")
+@pytest.mark.parametrize(
+    ("split", "sizes"), [("train", (1513, 10722)), ("test", (146, 1094)), ("us50", (687, 4627))]
+)
+def test_addresses_pair_each_token_with_its_element(split, sizes):
+    X, y = datasets.load_addresses(split)
+    assert (len(X), sum(map(len, X))) == sizes
+    name = next(name for name in SOURCES if name.startswith(f"addresses/{split}"))
+    fields = re.findall(r"<(\w+)>[^<]*</", read_text(fetch.fetch(name)))
+    assert [field for fields in y for field in fields] == fields
+
+
+@pytest.mark.usefixtures("real_data")
 def test_dna_is_what_scikit_learn_reads():
     X, y = datasets.load_dna("test")
     expected, labels = load_svmlight_file(fetch.fetch("multiclass/dna.scale.t"))
