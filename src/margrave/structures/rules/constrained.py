@@ -13,7 +13,7 @@ from margrave._core.jit import compiled, helper, kernel
 from margrave._core.records import EMPTY
 from margrave._core.simd import span
 from margrave.structures.factors import FactorStructure
-from margrave.structures.rules.program import Program
+from margrave.structures.rules.program import Program, Sum
 from margrave.structures.rules.rulebook import Rulebook, breach_of, tally_columns
 from margrave.structures.rules.search import (
     BEST,
@@ -96,7 +96,7 @@ class Constrained(Structure):
                 parts = np.append(parts, np.full(len(breach[0]), part))
             elif book.penalties[rule] < math.inf:
                 np.add.at(bonuses, breach.variables, -book.penalties[rule] * breach.coefficients)
-        scores = self._scaled(program, work.scores.used())
+        scores = self._scaled(program, np.nan_to_num(work.scores.used(), neginf=0))
         gains = np.bincount(variables, amounts * scores[parts], program.n_variables)
         values, is_finished = program.maximise(
             gains + work.bonus_scale * bonuses, self.relaxes, self.seconds
@@ -139,9 +139,12 @@ class Constrained(Structure):
     def _program(self, example: int, work: Workspace) -> Program:
         self.setting.inner.describe(example, work.factors)
         try:
-            return Program(work.factors, self.setting.inner.forbidden())
+            program = Program(work.factors, self.setting.inner.forbidden())
         except ValueError as error:
             raise ValueError(f"example {self._number(example)}: {error}") from None
+        variables, parts = program.parts()
+        program.require(Sum(variables, work.scores.used()[parts] == -np.inf), 0, 0)
+        return program
 
     def _scaled(self, program: Program, scores: Float64s) -> Float64s:
         factors = np.ones(len(scores))
@@ -163,6 +166,8 @@ class Constrained(Structure):
             values, is_finished = program.maximise(np.zeros(1), False, self.seconds)
             if values is None and is_finished:
                 guilty.remove(suspect)
+        if not guilty:
+            return ValueError(f"{place}: no output is possible without a score of -inf")
         names = " together with ".join(str(book.rules[rule]) for rule in guilty)
         return ValueError(f"{place}: no output can meet the rule {names}")
 
