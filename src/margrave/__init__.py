@@ -7,14 +7,21 @@ if TYPE_CHECKING:
     from margrave import constraints, datasets, formats, metrics, plots, solvers
     from margrave.estimators.check_structure import check_structure
     from margrave.estimators.classifier import Classifier
+    from margrave.estimators.graph_labeler import GraphLabeler
     from margrave.estimators.loading import load
+    from margrave.estimators.multilabel import MultilabelClassifier
+    from margrave.estimators.relations import EntityRelationExtractor
     from margrave.estimators.structured import StructuredPredictor
     from margrave.estimators.tagger import SequenceTagger
+    from margrave.features.graphs import grid_edges
     from margrave.features.templates import Templates
 
 __version__ = "0.1.0"
 __all__ = [
     "Classifier",
+    "EntityRelationExtractor",
+    "GraphLabeler",
+    "MultilabelClassifier",
     "SequenceTagger",
     "StructuredPredictor",
     "Templates",
@@ -22,6 +29,7 @@ __all__ = [
     "constraints",
     "datasets",
     "formats",
+    "grid_edges",
     "load",
     "metrics",
     "plots",
@@ -31,6 +39,10 @@ __all__ = [
 # Names are imported on first use, so that the command starts without Numba or scikit-learn.
 _HOMES = {
     "Classifier": "estimators.classifier",
+    "EntityRelationExtractor": "estimators.relations",
+    "GraphLabeler": "estimators.graph_labeler",
+    "MultilabelClassifier": "estimators.multilabel",
+    "grid_edges": "features.graphs",
     "StructuredPredictor": "estimators.structured",
     "check_structure": "estimators.check_structure",
     "SequenceTagger": "estimators.tagger",

@@ -11,10 +11,14 @@ from margrave.cli import output
 from margrave.cli.options import Inferring, Reading, option
 from margrave.cli.output import Grid, Number
 from margrave.cli.tasks import task_of
+from margrave.cli.tasks.base import Task
 
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
 DataPath = Annotated[str, typer.Argument(metavar="FILE", help="The data; - for standard input.")]
 AsJson = Annotated[bool, option("--json", help="Print one JSON object in place of tables.")]
+EndToEnd = Annotated[
+    bool, option("--end-to-end", help="For relations: propose mentions, ignoring the file's.")
+]
 
 
 def predict(
@@ -24,6 +28,7 @@ def predict(
     output_path: Annotated[
         str, option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
     ] = "-",
+    end_to_end: EndToEnd = False,
     reading: Reading,
     inferring: Inferring,
 ) -> None:
@@ -33,7 +38,7 @@ def predict(
     """
     output.check_output(output_path, [model_path, file, inferring.constraints])
     model = _load(model_path, inferring)
-    output.write(task_of(model).predict(model, file, reading), output_path)
+    output.write(_task(model, end_to_end).predict(model, file, reading), output_path)
 
 
 def evaluate(
@@ -41,12 +46,13 @@ def evaluate(
     model_path: ModelPath,
     file: DataPath,
     as_json: AsJson = False,
+    end_to_end: EndToEnd = False,
     reading: Reading,
     inferring: Inferring,
 ) -> None:
     """Score a model on a labelled file."""
     model = _load(model_path, inferring)
-    task = task_of(model)
+    task = _task(model, end_to_end)
     scores = task.evaluate(model, file, reading)
     if as_json:
         output.write_json(scores)
@@ -94,6 +100,10 @@ def inspect(
             Grid(["Feature", "Label", "Weight"], rows),
         ]
     )
+
+
+def _task(model: Any, end_to_end: bool) -> Task:
+    return task_of(model).end_to_end() if end_to_end else task_of(model)
 
 
 def _load(path: str, inferring: Inferring) -> Any:

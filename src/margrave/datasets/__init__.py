@@ -1,18 +1,25 @@
 """Public data sets, from the folder ``MARGRAVE_DATA`` or else downloaded and checked."""
 
 from margrave.datasets.addresses import load_addresses
+from margrave.datasets.conll04 import load_conll04, load_conll04_corpus
 from margrave.datasets.digits import make_digit_dates
 from margrave.datasets.dna import load_dna
 from margrave.datasets.ocr import load_ocr
+from margrave.datasets.scene import load_scene
+from margrave.datasets.snakes import load_snakes
 from margrave.datasets.text import load_chunking_template, load_conll2000, load_conll2002, load_ud
 
 __all__ = [
     "load_addresses",
     "load_chunking_template",
+    "load_conll04",
+    "load_conll04_corpus",
     "load_conll2000",
     "load_conll2002",
     "load_dna",
     "load_ocr",
+    "load_scene",
+    "load_snakes",
     "load_ud",
     "make_digit_dates",
 ]

@@ -1,10 +1,15 @@
 """Finding a data file: in the user's folder, else in the cache, else at its source."""
 
 import io
+import json
 import os
+import pickle
+import warnings
 import zipfile
 from pathlib import Path, PurePosixPath
+from typing import Any
 
+import numpy as np
 import platformdirs
 
 from margrave.datasets.sources import SOURCES, Source
@@ -42,6 +47,17 @@ def fetch_split(pattern: str, split: str) -> Path:
     return fetch(names[split])
 
 
+def fetch_arrays(name: str) -> dict[str, Any]:
+    """Return what a NumPy archive holds, or the pickle that it is published as."""
+    path = fetch(name)
+    if path.suffix != ".pickle":
+        with np.load(path, allow_pickle=False) as data:
+            return dict(data)
+    # Only a download has this form, and `fetch` has just verified its checksum.
+    with warnings.catch_warnings(action="ignore"):  # NumPy's, about arrays from Python 2
+        return dict(pickle.loads(path.read_bytes(), encoding="latin-1"))
+
+
 def _cache_folder() -> Path:
     return platformdirs.user_cache_path("margrave") / "data"
 
@@ -53,8 +69,11 @@ def _download(url: str, source: Source, folder: Path) -> Path:
         # Unpacking here, not in a Pooch processor, makes the member what is checked and kept.
         received = io.BytesIO()
         pooch.HTTPDownloader(chunk_size=2**16)(url, received, None)
-        member = source.member
-        content = zipfile.ZipFile(received).read(member) if member else received.getvalue()
+        content = received.getvalue()
+        if source.member and source.path.endswith(".json"):
+            content = json.dumps(json.loads(content)[source.member]).encode()
+        elif source.member:
+            content = zipfile.ZipFile(received).read(source.member)
         Path(destination).write_bytes(content)
 
     name = PurePosixPath(source.member or source.path).name

@@ -10,6 +10,9 @@ from margrave.formats.model_file import read_model
 # Imported on demand, to keep start-up short.
 _MODULES = {
     "Classifier": "classifier",
+    "EntityRelationExtractor": "relations",
+    "GraphLabeler": "graph_labeler",
+    "MultilabelClassifier": "multilabel",
     "SequenceTagger": "tagger",
     "StructuredPredictor": "structured",
 }

@@ -32,21 +32,21 @@ class Model(BaseEstimator):  # type: ignore[misc]
         path : str or path-like
             An existing file is replaced only once the new one is whole.
         """
+        write_model(path, self._to_file())
+
+    def _to_file(self) -> dict[str, Any]:
         self._check_fitted()
         state = self._state()
         parameters = {name: _describe(value) for name, value in self.get_params(False).items()}
         if np.ndim(parameters.get("loss", 0)) == 2:  # a data frame may list the labels in any order
-            parameters["loss"] = cost_matrix(self.loss, self.classes_.tolist())
+            parameters["loss"] = cost_matrix(self.loss, self._loss_labels())
         names = [name for name in (*self._plain_state, "file_layout_") if hasattr(self, name)]
-        write_model(
-            path,
-            {
-                "kind": next(cls for cls in type(self).__mro__ if _is_ours(cls)).__name__,
-                "parameters": parameters,
-                "plain": {name: getattr(self, name) for name in names},
-                "state": state,
-            },
-        )
+        return {
+            "kind": next(cls for cls in type(self).__mro__ if _is_ours(cls)).__name__,
+            "parameters": parameters,
+            "plain": {name: getattr(self, name) for name in names},
+            "state": state,
+        }
 
     @classmethod
     def _from_file(cls, content: dict[str, Any]) -> Self:
@@ -74,6 +74,10 @@ class Model(BaseEstimator):  # type: ignore[misc]
         finally:
             if not hasattr(self, "history_"):
                 self.__dict__ = earlier
+
+    def _loss_labels(self) -> list[Any]:
+        """Return what the rows and columns of a ``loss`` matrix stand for."""
+        return list(self.classes_.tolist())
 
     def _state(self) -> dict[str, Any]:
         raise NotImplementedError

@@ -4,9 +4,10 @@ from typing import Any
 
 from margrave.cli.tasks.base import Task
 from margrave.cli.tasks.classifier import Classifier
+from margrave.cli.tasks.relations import Relations
 from margrave.cli.tasks.tagger import Tagger
 
-TASKS: tuple[type[Task], ...] = (Tagger, Classifier)
+TASKS: tuple[type[Task], ...] = (Tagger, Classifier, Relations)
 
 
 def task_of(model: Any) -> Task:

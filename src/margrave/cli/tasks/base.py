@@ -68,6 +68,10 @@ class Task(ABC):
         """Return the model's largest weights, with features named as its training file has them."""
         return list(model.strongest_weights(n))
 
+    def end_to_end(self) -> "Task":
+        """Return this task as one that ignores the mentions in files, and proposes its own."""
+        raise ValueError(f"a {self.name} model takes no --end-to-end")
+
     def sources(self) -> list[str | None]:
         """Return the files that this task's options name, so that no output replaces them."""
         return []

@@ -1,0 +1,85 @@
+"""A sentence's entities and relations, checked in one place for files, models and metrics."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+Span = tuple[int, int]
+
+
+class Annotation(NamedTuple):
+    """The entities of a sentence, and the relations between them."""
+
+    entities: list[tuple[int, int, Any]]  # start, exclusive end, type
+    relations: list[tuple[int, int, Any]]  # head and tail, which index the entities; type
+
+    @property
+    def mentions(self) -> list[Span]:
+        return [(start, end) for start, end, _ in self.entities]
+
+
+def is_list(value: Any) -> bool:
+    """Say whether a value can stand for a list of items."""
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+
+
+def as_spans(given: Any, n_tokens: int | None, place: str) -> list[Span]:
+    """Return mentions as (start, end), each of one or more of a sentence's tokens."""
+    spans = _rows(given, "mention", ("start", "end"), place)
+    for k, (start, end) in enumerate(spans):
+        if not 0 <= start < end <= (end if n_tokens is None else n_tokens):
+            most = "" if n_tokens is None else f" ≤ {n_tokens}"
+            raise ValueError(
+                f"{place}: mention {k} runs from {start} to {end}, but needs 0 ≤ start < end"
+                f"{most}: offsets count tokens from 0, and the end is exclusive"
+            )
+    return spans
+
+
+def as_annotations(given: Any, name: str) -> list[Annotation]:
+    if not is_list(given):
+        raise TypeError(f"{name} must be a list with (entities, relations) for each sentence")
+    return [as_annotation(item, f"{name}[{k}]") for k, item in enumerate(given)]
+
+
+def as_annotation(given: Any, place: str) -> Annotation:
+    parts = list(given) if is_list(given) else []
+    if len(parts) != 2:
+        raise TypeError(f"{place} must be (entities, relations), not {given!r:.60}")
+    annotation = Annotation(
+        _rows(parts[0], "entity", ("start", "end", "type"), place),
+        _rows(parts[1], "relation", ("head", "tail", "type"), place),
+    )
+    n = len(as_spans(annotation.mentions, None, place))
+    for k, (head, tail, _) in enumerate(annotation.relations):
+        if head == tail or not (0 <= head < n and 0 <= tail < n):
+            raise ValueError(
+                f"{place}: relation {k} links {head} to {tail}, but needs two different ones of "
+                f"the {n} entities, counted from 0"
+            )
+    return annotation
+
+
+def _rows(given: Any, noun: str, fields: tuple[str, ...], place: str) -> list[Any]:
+    """Return tuples of two integers, and a type if there are three fields."""
+    form = f"({', '.join(fields)})"
+    if not is_list(given):
+        raise TypeError(f"{place}: expected a list with {form} for each {noun}, not {given!r:.60}")
+    rows = []
+    for k, item in enumerate(given):
+        row = tuple(item) if is_list(item) else ()
+        if len(row) != len(fields):
+            raise TypeError(f"{place}: {noun} {k} must be {form}, not {item!r:.60}")
+        for field, value in zip(fields, row, strict=True):
+            if not (_is_whole(value) or (field == "type" and isinstance(value, str))):
+                wanted = "a string or an integer" if field == "type" else "an integer"
+                raise TypeError(
+                    f"{place}: the {field} of {noun} {k} must be {wanted}, not {value!r:.40}"
+                )
+        rows.append(tuple(str(value) if isinstance(value, str) else int(value) for value in row))
+    return rows
+
+
+def _is_whole(value: Any) -> bool:
+    is_float = isinstance(value, float) and value.is_integer()
+    return is_float or (isinstance(value, int | numbers.Integral) and not isinstance(value, bool))
