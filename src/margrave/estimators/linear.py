@@ -22,6 +22,7 @@ from margrave.estimators.saving import Model
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.loop import Entry, Result, Settings, train
 from margrave.solvers.registry import SOLVERS, resolve
+from margrave.solvers.regularizers import Regularizer
 
 Callback = Callable[[Any, Entry], Any]
 
@@ -150,7 +151,7 @@ class LinearModel(Model):
         """
         earlier = self._earlier()
         if earlier is None and self.__sklearn_is_fitted__():
-            raise ValueError(f"{' and '.join(self._shaping)} cannot change between batches")
+            raise ValueError(f"{', '.join(self._shaping_names())} cannot change between batches")
         with self._refitting():
             self._declared_labels = () if classes is None else list(classes)
             self._adopt(self._learn(X, y, sample_weight, FitOptions(earlier, is_partial=True)))
@@ -182,6 +183,10 @@ class LinearModel(Model):
         """Pack labelled data, named X and y with this suffix, for scoring many weights."""
         raise NotImplementedError
 
+    def _regularizer(self) -> Regularizer:
+        """Return the objective's first term, for the weights that `_prepare` laid out."""
+        return Regularizer()
+
     def _calibrate(self, solver: Solver, problem: Problem) -> None:
         """Fit, on held-out examples, whatever makes the model's scores comparable."""
 
@@ -199,6 +204,9 @@ class LinearModel(Model):
 
     def _shape_parameters(self) -> list[Any]:
         return [getattr(self, name) for name in self._shaping]
+
+    def _shaping_names(self) -> list[str]:
+        return list(self._shaping)
 
     def _known_labels(self, earlier: Any) -> list[Any]:
         return [*self._declared_labels, *([] if earlier is None else earlier.classes_.tolist())]
@@ -227,6 +235,7 @@ class LinearModel(Model):
         problem = Problem(
             oracle, importance, C, slack == "squared", tol, rng, n_threads, is_partial, n_seen
         )
+        problem.regularizer = self._regularizer()
         if not is_partial:
             self._calibrate(solver, problem)
         run = solver._start(problem)

@@ -5,6 +5,16 @@ from margrave.solvers.cutting_plane import CuttingPlane
 from margrave.solvers.dcd import DCD
 from margrave.solvers.one_slack import OneSlack
 from margrave.solvers.perceptron import MarginPerceptron, Perceptron
+from margrave.solvers.rsd.solver import RSD
 from margrave.solvers.sgd import SGD
 
-__all__ = ["BCFW", "DCD", "SGD", "CuttingPlane", "MarginPerceptron", "OneSlack", "Perceptron"]
+__all__ = [
+    "BCFW",
+    "DCD",
+    "RSD",
+    "SGD",
+    "CuttingPlane",
+    "MarginPerceptron",
+    "OneSlack",
+    "Perceptron",
+]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,13 +12,14 @@ from margrave._core.arrays import Float64s, Int64s
 from margrave._core.contract import EXACT, HEURISTIC, Oracle, Workspace
 from margrave._core.weights import Weights
 from margrave.solvers.answers import Answers
+from margrave.solvers.regularizers import Regularizer
 
 SLACKS = ("linear", "squared")
 
 
 @dataclass
 class Problem:
-    """Minimise ½‖w‖² + C Σ importance × ξ, or ξ² if ``squared``, over the oracle's examples."""
+    """Minimise the regulariser + C Σ importance × ξ, or ξ² if ``squared``."""
 
     oracle: Oracle
     importance: Float64s
@@ -29,6 +30,7 @@ class Problem:
     n_threads: int = 1
     is_partial: bool = False  # one batch of a stream
     n_seen: int = 0  # examples in the stream's earlier batches
+    regularizer: Regularizer = field(default_factory=Regularizer)
 
     @property
     def n_examples(self) -> int:
@@ -51,7 +53,7 @@ class Problem:
         slacks = np.maximum(slacks, 0)
         with np.errstate(over="ignore"):
             risk = np.sum(self.penalties * (slacks**2 if self.squared else slacks))
-        return weights.squared_norm() / 2 + float(risk)
+        return self.regularizer.value(weights.values) + float(risk)
 
 
 class Run(ABC):

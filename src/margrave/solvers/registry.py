@@ -9,10 +9,12 @@ from margrave.solvers.cutting_plane import CuttingPlane
 from margrave.solvers.dcd import DCD
 from margrave.solvers.one_slack import OneSlack
 from margrave.solvers.perceptron import MarginPerceptron, Perceptron
+from margrave.solvers.rsd.solver import RSD
 from margrave.solvers.sgd import SGD
 
 SOLVERS: dict[str, type[Solver]] = {
-    cls.name: cls for cls in (Perceptron, MarginPerceptron, SGD, CuttingPlane, OneSlack, BCFW, DCD)
+    cls.name: cls
+    for cls in (Perceptron, MarginPerceptron, SGD, CuttingPlane, OneSlack, BCFW, DCD, RSD)
 }
 
 

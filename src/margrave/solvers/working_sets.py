@@ -16,7 +16,7 @@ from margrave._core.contract import Features, Workspace
 from margrave._core.hashing import mix
 from margrave._core.jit import helper, inline, kernel
 from margrave._core.records import Record, fresh
-from margrave._core.simd import dot, prefetch, span
+from margrave._core.simd import LANES, dot, prefetch, span
 from margrave._core.weights import Vectors, vector_at
 from margrave.solvers.sparse_sum import SparseSum, clear, slot_of, sum_vectors
 
@@ -55,10 +55,12 @@ class WorkingSets(Record):
         )
 
     def make_room(self, size: int) -> None:
-        """Close the gaps that rewritten blocks left, and leave the arena at most half full."""
+        """Close the gaps that rewritten blocks left, and keep a third of the arena free."""
         _compact(self, np.argsort(self.starts))
-        if 2 * (self.arena.size + size) > len(self.arena.data):
-            self.arena.grow(2 * (self.arena.size + size))
+        needed, used = self.arena.size + size + LANES, self.arena.used()
+        if 3 * needed > 2 * len(self.arena.data):
+            self.arena.data = np.zeros(2 * needed)
+            self.arena.data[: len(used)] = used
 
     def enforce_budget(self) -> None:
         """Allow fewer outputs a block if the blocks are too large; they merge as they next grow."""

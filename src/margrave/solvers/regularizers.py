@@ -1,0 +1,169 @@
+"""What an objective adds to the slacks: a convex function of the weights, with their constraints.
+
+`rsd` trains any `Regularizer`; the other solvers know only the base class, ½‖w‖².
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+import scipy.special
+
+from margrave._core.arrays import Float64s, Int64s, offsets
+from margrave._core.jit import inline, kernel
+
+
+class Proximal(NamedTuple):
+    """The minimiser θ of Ω(θ) + ½γ‖θ − v‖², where Ω leaves out the regulariser's ½κ‖θ‖²."""
+
+    weights: Float64s
+    value: float  # Ω(θ)
+    curvature: Callable[[Any], Float64s] | None  # from A to A (∂θ/∂v) Aᵀ; None if ∂θ/∂v = I
+
+
+class Regularizer:
+    """½κ‖w‖², with free weights."""
+
+    kappa = 1.0  # if it is 0, the solver adds a proximal term of its own, and needs `lower_bound`
+
+    def start(self, n_weights: int) -> Float64s:
+        return np.zeros(n_weights)
+
+    def value(self, weights: Any) -> float:
+        return self.kappa / 2 * float(np.einsum("i,i", weights, weights, dtype=np.float64))
+
+    def proximal(self, point: Float64s, gamma: float) -> Proximal:
+        return Proximal(point, 0.0, None)
+
+    def first_gamma(self, pull: Float64s) -> float:
+        """Suggest a proximal weight, given the slacks' descent direction at the start."""
+        return self.kappa
+
+    def lower_bound(self, pull: Float64s, offset: float) -> float:
+        """Bound the optimum, given that the slacks' term is at least offset − pull·θ everywhere."""
+        raise NotImplementedError
+
+
+class Distributions:
+    """Weights that are log-probabilities: in each row, their exponentials sum to at most 1."""
+
+    def __init__(self, rows: Int64s) -> None:
+        """Take the row, numbered from 0, of each weight."""
+        self.rows, self.order = rows, np.argsort(rows, kind="stable")
+        self.sizes = np.bincount(rows)
+        self.starts = offsets(self.sizes)
+
+    def sums(self, values: Float64s) -> Float64s:
+        return np.bincount(self.rows, values, len(self.sizes)).astype(np.float64)
+
+    def normalised(self, values: Float64s) -> Float64s:
+        return values / self.sums(values)[self.rows]
+
+    def project(self, point: Float64s) -> tuple[Float64s, Callable[[Any], Float64s]]:
+        """Return the nearest weights that obey the rows, and their `Proximal.curvature`."""
+        weights, multipliers = np.empty(len(point)), np.zeros(len(self.sizes))
+        _project(point, self.order, self.starts, weights, multipliers)
+
+        def curvature(matrix: Any) -> Float64s:
+            # The Jacobian of a tight row is E − (Ep)(Ep)ᵀ / pᵀEp, with E = diag(1 / (1 + ρp)).
+            p, rho = np.exp(weights), multipliers[self.rows]
+            slopes = 1 / (1 + rho * p)
+            normals = (
+                (rho > 0) * slopes * p / np.sqrt(self.sums(slopes * p * p) + 1e-300)[self.rows]
+            )
+            by_row = scipy.sparse.csr_array((normals, self.rows, np.arange(len(p) + 1)))
+            scaled, across = matrix * np.sqrt(slopes), matrix @ by_row
+            return dense(scaled @ scaled.T) - dense(across @ across.T)
+
+        return weights, curvature
+
+
+def dense(matrix: Any) -> Float64s:
+    return np.asarray(matrix.toarray() if scipy.sparse.issparse(matrix) else matrix)
+
+
+class SquaredLogs(Regularizer):
+    """½‖θ‖² on log-probabilities."""
+
+    def __init__(self, distributions: Distributions, start: Float64s) -> None:
+        self.distributions, self._start = distributions, start
+
+    def start(self, n_weights: int) -> Float64s:
+        return self._start
+
+    def proximal(self, point: Float64s, gamma: float) -> Proximal:
+        weights, curvature = self.distributions.project(point)
+        return Proximal(weights, 0.0, curvature)
+
+
+class Divergence(SquaredLogs):
+    """−c·θ: up to a constant, each row's KL divergence from its normalised c, times Σ c.
+
+    Every c must be positive, or the optimum may not be attained and the bound is weak.
+    """
+
+    kappa = 0.0
+
+    def __init__(self, distributions: Distributions, start: Float64s, counts: Float64s) -> None:
+        super().__init__(distributions, start)
+        self.counts = counts
+
+    def value(self, weights: Any) -> float:
+        return -float(self.counts @ weights)
+
+    def proximal(self, point: Float64s, gamma: float) -> Proximal:
+        weights, curvature = self.distributions.project(point + self.counts / gamma)
+        return Proximal(weights, self.value(weights), curvature)
+
+    def first_gamma(self, pull: Float64s) -> float:
+        return float(max(np.abs(pull + self.counts).max(), self.counts.mean()))
+
+    def lower_bound(self, pull: Float64s, offset: float) -> float:
+        # The bound is finite only while no count goes negative. Slacks are never below 0, so any
+        # share of the given plane is a valid one too.
+        is_negative = pull < -self.counts
+        share = (self.counts[is_negative] / -pull[is_negative]).min(initial=1.0)
+        counts = np.maximum(self.counts + share * pull, 0)
+        totals = self.distributions.sums(counts)
+        entropy = scipy.special.entr(counts).sum() - scipy.special.entr(totals).sum()
+        return float(share * offset + entropy)
+
+
+@inline
+def _wright_omega(x: float) -> float:
+    """Solve w + ln w = x."""
+    if x < -36:
+        return math.exp(x)
+    w = x - math.log(x) if x > 1 else 1 / (1 + math.exp(-x))
+    for _ in range(8):
+        earlier, w = w, w * (1 + x - math.log(w)) / (1 + w)
+        if abs(w - earlier) <= 1e-9 * w:  # the next error is this one squared
+            break
+    return w
+
+
+@kernel
+def _project(
+    point: Float64s, order: Int64s, starts: Int64s, weights: Float64s, multipliers: Float64s
+) -> None:
+    """Project each row, by Newton's method on the reciprocal of its sum, which rises steadily."""
+    for row in range(len(multipliers)):
+        members, rho = order[starts[row] : starts[row + 1]], 0.0
+        for j in members:
+            rho += max(point[j], 0.0)
+        for _ in range(50):
+            total, slope, log_rho = 0.0, 0.0, math.log(rho) if rho > 0 else -math.inf
+            for j in members:
+                w = _wright_omega(point[j] + log_rho)
+                weights[j] = math.log(w) - log_rho if w > 1 else point[j] - w  # or it would cancel
+                p = math.exp(weights[j])
+                total, slope = total + p, slope + p * p / (1 + rho * p)
+            if total - 1 < 1e-14:
+                break
+            rho += total * (total - 1) / slope
+        if rho > 0:
+            for j in members:
+                weights[j] -= math.log(total)
+        multipliers[row] = rho

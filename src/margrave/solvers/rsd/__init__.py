@@ -1,0 +1,1 @@
+"""Restricted simplicial decomposition (Yu, Bertsekas and Rousu 2008)."""

@@ -1,0 +1,73 @@
+"""The master problem: maximise the proximal dual over the retained points, by projected Newton.
+
+    Q(pull, offset) = offset + min over θ of [Ω(θ) − pull·θ + ½γ‖θ − centre‖²]
+
+Its slope towards a point is offset − pull·θ at the minimiser θ.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from margrave._core.arrays import Float64s
+from margrave.solvers.regularizers import Proximal, Regularizer
+from margrave.solvers.rsd.points import Points
+from margrave.solvers.rsd.simplex_qp import maximise
+
+_MOST_STEPS = 20
+_SUFFICIENT_RISE = 1e-4  # Armijo's constant
+
+
+class Iterate(NamedTuple):
+    pull: Float64s
+    offset: float
+    proximal: Proximal
+    value: float  # Q
+
+    @property
+    def plane(self) -> float:
+        """Return what the points claim that the slacks' term is, at the minimiser."""
+        return self.offset - float(self.pull @ self.proximal.weights)
+
+
+class Master:
+    def __init__(self, regularizer: Regularizer, centre: Float64s, gamma: float) -> None:
+        self.regularizer, self.centre, self.gamma = regularizer, centre, gamma
+
+    def evaluate(self, pull: Float64s, offset: float) -> Iterate:
+        proximal = self.regularizer.proximal(self.centre + pull / self.gamma, self.gamma)
+        shift = proximal.weights - self.centre
+        rest = self.gamma / 2 * (shift @ shift) - pull @ proximal.weights
+        return Iterate(pull, offset, proximal, offset + proximal.value + float(rest))
+
+    def solve(self, points: Points, precision: float, iterate: Iterate) -> Iterate:
+        """Change these points' shares, and no others', until little more could be gained."""
+        pulls, offsets, blocks = points.pulls, points.offsets, points.blocks
+        for _ in range(_MOST_STEPS):
+            slopes = offsets - pulls @ iterate.proximal.weights
+            slopes -= np.bincount(blocks, points.shares * slopes)[blocks]
+            leads = np.zeros(blocks.max() + 1)
+            np.maximum.at(leads, blocks, slopes)
+            if leads.sum() <= precision:
+                break
+            curvature = iterate.proximal.curvature
+            hessian = (points.gram() if curvature is None else curvature(pulls)) / self.gamma
+            ridge = 1e-13 * np.abs(hessian.diagonal()) + 1e-11 * (np.abs(slopes) + leads.sum())
+            hessian[np.diag_indices(len(slopes))] += ridge
+            target = maximise(hessian, slopes, points.shares, blocks, precision / len(leads) / 4)
+
+            move = target - points.shares
+            direction, rise, length = pulls.T @ move, slopes @ move, 1.0
+            while True:
+                trial = self.evaluate(
+                    iterate.pull + length * direction,
+                    iterate.offset + length * float(offsets @ move),
+                )
+                due = _SUFFICIENT_RISE * length * rise - 1e-14 * abs(iterate.value)
+                if rise > 0 and trial.value - iterate.value >= due:
+                    break
+                length /= 2
+                if length < 1e-10 or not rise > 0:
+                    return iterate
+            points.shares, iterate = (1 - length) * points.shares + length * target, trial
+        return iterate

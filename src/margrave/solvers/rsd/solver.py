@@ -1,0 +1,217 @@
+"""Restricted simplicial decomposition of the reparametrised dual (Yu, Bertsekas and Rousu 2008).
+
+Multipliers matter only through the plane that they sum to. A pass of loss-augmented inference gives
+each block of examples a new plane, and the master problem mixes the retained ones. A regulariser
+that is not strongly convex is wrapped in a proximal point method, whose centre follows the iterate.
+"""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from margrave._core import checks
+from margrave._core.arrays import Float64s, Int64s, offsets
+from margrave._core.contract import Workspace
+from margrave._core.jit import kernel
+from margrave._core.weights import Weights, add_each
+from margrave.solvers.answers import Answers
+from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.rsd.master import Iterate, Master
+from margrave.solvers.rsd.points import Points
+
+_MOST_JOINT_POINTS = 2000  # the master's Hessian has their number squared
+_FEWEST_POINTS = 8  # in a block
+
+
+class RSD(Solver):
+    """Restricted simplicial decomposition, with a certified gap: ``solver="rsd"``.
+
+    Parameters
+    ----------
+    n_blocks : int, default=10
+        Working sets, each a share of the examples; at most one for each example.
+    schedule : "joint", "coordinate" or "varying", default="joint"
+        "joint" solves for all blocks together (250 at a time, if there are more). "coordinate"
+        ascends one block after another, with fresh inference for each. "varying" draws new
+        subsets in every pass, whose points share one simplex.
+    max_points : int, default=200
+        Retained in a block; past this the lightest are merged.
+    cache_mb : float, default=128
+        The size of the retained points past which they are merged.
+    """
+
+    name = "rsd"
+
+    def __init__(
+        self,
+        *,
+        n_blocks: int = 10,
+        schedule: str = "joint",
+        max_points: int = 200,
+        cache_mb: float = 128,
+    ) -> None:
+        self.n_blocks = n_blocks
+        self.schedule = schedule
+        self.max_points = max_points
+        self.cache_mb = cache_mb
+
+    def _start(self, problem: Problem) -> Run:
+        checks.integer("n_blocks", self.n_blocks)
+        checks.one_of("schedule", self.schedule, ("joint", "coordinate", "varying"))
+        checks.integer("max_points", self.max_points, least=2)
+        checks.positive("cache_mb", self.cache_mb)
+        return _RSDRun(problem, self)
+
+
+class _RSDRun(Run):
+    def __init__(self, problem: Problem, options: RSD) -> None:
+        super().__init__(problem)
+        self.options, self.examples = copy.copy(options), np.flatnonzero(problem.importance)
+        self.blocks = np.array_split(self.examples, min(options.n_blocks, len(self.examples)))
+        self.is_varying = options.schedule == "varying"
+        n_simplices = 1 if self.is_varying else len(self.blocks)
+        together = 1 if options.schedule == "coordinate" else _MOST_JOINT_POINTS // _FEWEST_POINTS
+        self.groups = np.array_split(np.arange(n_simplices), -(-n_simplices // together))
+        self.points = [
+            Points(
+                len(group),
+                problem.n_weights,
+                min(options.max_points, _MOST_JOINT_POINTS // len(group)),
+                options.cache_mb * 2**20 / len(self.groups),
+            )
+            for group in self.groups
+        ]
+        self.answers = Answers.room_for(problem.oracle, problem.n_threads, keeps_outputs=True)
+        self.penalties, self.sum = problem.penalties, Weights.zeros(problem.n_weights)
+        self.best = Weights.of(problem.regularizer.start(problem.n_weights))
+        self.upper, self.lower = np.inf, 0.0
+        self.master: Master | None = None
+        self.centre_objective = self.inner_gap = self.least_gamma = 0.0
+        self.n_stays = 0  # passes since the centre moved
+
+    def run_pass(self) -> Iterator[None]:
+        master = self.master = self.master or self._begin()
+        iterate = self._iterate(master)
+        outer_gap = self.upper - self.lower
+        precision = min(self.inner_gap, outer_gap) / 100 if self.inner_gap > 0 else outer_gap / 1000
+        for group, points in zip(self.groups, self.points, strict=True):
+            subsets = self._subsets() if self.is_varying else [self.blocks[k] for k in group]
+            if points is not self.points[0]:
+                weights, examples = Weights.of(iterate.proximal.weights), np.concatenate(subsets)
+                self.answers.ask(self.problem.oracle, weights, examples, self.work)
+            points.add(*self._planes(subsets), np.arange(len(subsets)) * (not self.is_varying))
+            iterate = master.solve(points, precision / len(self.groups), iterate)
+            points.thin()
+            yield
+
+        objective, regularizer = self._measure(iterate.proximal.weights), self.problem.regularizer
+        self.inner_gap = objective - regularizer.value(iterate.proximal.weights) - iterate.plane
+        if regularizer.kappa:
+            self.lower = max(self.lower, iterate.value)
+        else:  # Q is no bound on the optimum, because of the proximal term
+            self.lower = max(self.lower, regularizer.lower_bound(iterate.pull, iterate.offset))
+            self._steer(master, iterate, objective)
+
+    def _begin(self) -> Master:
+        regularizer, start = self.problem.regularizer, self.best.values.copy()
+        self.centre_objective = self._measure(start)
+        if regularizer.kappa:
+            master = Master(regularizer, np.zeros(len(start)), regularizer.kappa)
+        else:
+            pull = self._planes([self.examples])[0].toarray()[0]
+            master = Master(regularizer, start, regularizer.first_gamma(pull))
+            self.lower = regularizer.lower_bound(np.zeros(len(start)), 0.0)
+        self.inner_gap, self.least_gamma = self.upper - self.lower, 1e-6 * master.gamma
+        return master
+
+    def _iterate(self, master: Master) -> Iterate:
+        pull = sum(points.pulls.T @ points.shares for points in self.points)
+        return master.evaluate(
+            np.asarray(pull), float(sum(p.offsets @ p.shares for p in self.points))
+        )
+
+    def _measure(self, values: Float64s) -> float:
+        """Make a pass of inference, and keep the weights if they are the best so far."""
+        weights = Weights.of(values)
+        objective = self.primal(weights, self.answers)
+        self.training_loss = float(self.answers.losses.sum())
+        if objective < self.upper:
+            self.upper, self.best = objective, weights
+        return objective
+
+    def _steer(self, master: Master, iterate: Iterate, objective: float) -> None:
+        """Move the centre if the step kept enough of its promise, and adapt the proximal weight."""
+        promise, wanted = self.centre_objective - iterate.value, self.problem.tol * self.upper
+        if self.inner_gap <= 0.9 * promise or promise <= 1e-13 * self.centre_objective:
+            master.centre, self.centre_objective = iterate.proximal.weights, objective
+            factor, self.n_stays = 0.5 if self.n_stays <= 2 else 1.0, 0
+        else:
+            self.n_stays += 1
+            is_stuck = self.n_stays % 20 == 0 and promise > wanted
+            factor = 0.5 if promise < 0.1 * wanted else 2.0 if is_stuck else 1.0
+        master.gamma = max(factor * master.gamma, self.least_gamma)
+
+    def _subsets(self) -> list[Int64s]:
+        """Draw subsets of growing size. The last is the whole, without which it could stall."""
+        order = self.problem.rng.permutation(self.examples)
+        return [order[:end] for end in np.cumsum(list(map(len, self.blocks)))]
+
+    def _planes(self, subsets: list[Int64s]) -> tuple[Any, Float64s]:
+        """Sum each subset's latest answers into the plane that touches its slacks' term."""
+        indices, values, heights, total = [], [], [], self.sum.values
+        for examples in subsets:
+            pieces = self.answers, self.penalties, self.problem.squared
+            heights.append(_sum_answers(*pieces, examples, self.sum, self.work))
+            indices.append(np.flatnonzero(total != 0).astype(np.int32))
+            values.append(total[indices[-1]])
+            total[indices[-1]] = 0
+        starts = offsets(list(map(len, indices))).astype(np.int32)
+        rows = np.concatenate(values), np.concatenate(indices), starts
+        return scipy.sparse.csr_array(rows, (len(subsets), len(total))), np.array(heights)
+
+    def weights(self) -> Weights:
+        return self.best
+
+    def dual(self) -> float:
+        return self.lower
+
+    def estimated_gap(self) -> float:
+        return 1 - self.lower / self.upper if self.upper > 0 else 0.0
+
+    def memory(self) -> Any:
+        return self._kind(), self.problem.C, self.points
+
+    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:
+        if memory and memory[0] == self._kind():
+            self.points = copy.deepcopy(memory[2])
+            for points in self.points:
+                points.scale(self.problem.C / memory[1])
+
+    def _kind(self) -> Any:
+        problem = self.problem
+        data = problem.oracle.fingerprint(), problem.importance.tobytes(), problem.squared
+        return data, self.options.get_params()
+
+
+@kernel
+def _sum_answers(
+    answers: Answers,
+    penalties: Float64s,
+    squared: bool,
+    examples: Int64s,
+    pull: Weights,
+    work: Workspace,
+) -> float:
+    offset = 0.0
+    for example in examples:
+        slack, penalty = answers.slacks[example], penalties[example]
+        if slack > 0:
+            answers.find(example, pull, 1.0, work)
+            answers.features.expand(example, work.difference.ids, work.vectors)
+            slope = 2 * penalty * slack if squared else penalty
+            add_each(work.vectors, work.difference.amounts.data, slope, pull)
+            offset += slope * work.loss - squared * penalty * slack**2
+    return offset
