@@ -1,5 +1,12 @@
-"""Rules that outputs must obey, stated on label names."""
+"""Rules that outputs must obey, stated on label names, and inference under them."""
 
+from margrave.structures.outside.answer import Answer
+from margrave.structures.outside.decoders import (
+    decode_chain,
+    decode_graph,
+    decode_multilabel,
+    decode_relations,
+)
 from margrave.structures.rules.language import Quantity, Rule
 from margrave.structures.rules.parsing import parse, read
 from margrave.structures.rules.words import (
@@ -19,6 +26,7 @@ from margrave.structures.rules.words import (
 )
 
 __all__ = [
+    "Answer",
     "Quantity",
     "Rule",
     "arguments",
@@ -26,6 +34,10 @@ __all__ = [
     "at_least",
     "at_most",
     "count",
+    "decode_chain",
+    "decode_graph",
+    "decode_multilabel",
+    "decode_relations",
     "exactly",
     "excludes",
     "fix",

@@ -15,7 +15,9 @@ _FOLDS = 5
 _FEWEST_HELD_OUT = 10  # variables, below which a temperature stays 1
 
 
-def fit_temperatures(oracle: EachVariable, solver: Solver, problem: Problem) -> list[float]:
+def fit_temperatures(
+    oracle: EachVariable, solver: Solver, problem: Problem, max_time: float | None
+) -> list[float]:
     """Train without a fifth of the examples, and fit each group's temperature on that fifth."""
     groups, n_groups = oracle.groups, oracle.groups.max() + 1
     is_held_out = (oracle.owners % _FOLDS == _FOLDS - 1) & (problem.importance > 0)
@@ -23,7 +25,9 @@ def fit_temperatures(oracle: EachVariable, solver: Solver, problem: Problem) -> 
     if is_held_out.sum() < _FEWEST_HELD_OUT or not rest.any():
         return [1.0] * n_groups
     run = solver._start(dataclasses.replace(problem, importance=rest, tol=max(problem.tol, 0.05)))
-    result = train(run, Settings(max_iter=min(solver.default_max_iter, 100)))
+    result = train(
+        run, Settings(max_iter=min(solver.default_max_iter, 100), max_time=max_time or np.inf)
+    )
     if result.stop == "interrupt":
         raise KeyboardInterrupt
     chosen = (np.flatnonzero(is_held_out & (groups == group)) for group in range(n_groups))

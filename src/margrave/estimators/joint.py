@@ -42,6 +42,7 @@ class JointModel(LinearModel):
     _plain_state = (*LinearModel._plain_state, "temperatures_", "_learned_rules")
     _layout: Layout
     _learned_rules: list[str]
+    _fitted_rules: frozenset[Rule]
     temperatures_: list[float]
     _book: tuple[Any, Rulebook] | None = None  # the last one used to predict, and its rules
     _added_rules: Sequence[Rule] = ()  # by the command line, as if passed to every `predict`
@@ -71,14 +72,20 @@ class JointModel(LinearModel):
         return described
 
     def _shape_parameters(self) -> list[Any]:
-        return [*super()._shape_parameters(), _learned(as_rules(self.constraints))]
+        return [*super()._shape_parameters(), self.learning, _learned(as_rules(self.constraints))]
+
+    def _shaping_names(self) -> list[str]:
+        return [*super()._shaping_names(), "learning", "the rules with learned penalties"]
 
     def _set_layout(self, *shapes: Shape, is_new: bool = True) -> None:
         """Lay out these tables and the learned penalties, for a fit or else for a loaded model."""
         if is_new:
+            if self.time_limit is not None:
+                checks.positive("time_limit", self.time_limit)
             self._learned_rules, self.temperatures_ = _learned(as_rules(self.constraints)), []
         for temperature in self.temperatures_:
             checks.positive("a temperature", temperature)
+        self._fitted_rules = frozenset(as_rules(self.constraints))
         n_learned, self._book = len(self._learned_rules), None
         self._layout = Layout(*shapes, *[Shape(0, n_learned, True)] * bool(n_learned))
 
@@ -117,11 +124,18 @@ class JointModel(LinearModel):
 
     def _calibrate(self, solver: Solver, problem: Problem) -> None:
         if isinstance(problem.oracle, EachVariable):
-            self.temperatures_ = fit_temperatures(problem.oracle, solver, problem)
+            self.temperatures_ = fit_temperatures(problem.oracle, solver, problem, self.max_time)
 
     def _rulebook(self, constraints: Any = None, n_examples: int = 0) -> Rulebook:
         """Return the model's rules for prediction, with any that a caller adds."""
-        own = [rule for rule in self._own_rules() if rule._example is None]
+        own = []
+        for rule in self._own_rules():
+            if rule._example is None:
+                own.append(rule)
+            elif rule not in self._fitted_rules:
+                raise ValueError(
+                    f"rule {rule} is on a training example: fit, or pass it to predict"
+                )
         rules = [*own, *self._added_rules, *as_rules(constraints)]
         cached = self._book
         if cached is None or cached[0] != rules:

@@ -275,7 +275,7 @@ class SequenceTagger(JointModel):
 
     def _pack(self, batch: Batch, book: Rulebook) -> tuple[Features, Structure]:
         features, chain = self._join(encode(self._encoder, batch, learn=False), batch.starts)
-        is_plain = not book.rules and self.inference != "ilp"
+        is_plain = not book.rules and self.inference == "auto"
         return features, chain if is_plain else self._under_rules(chain, book, batch.first)
 
     def _join(self, encoded: list[Rows], starts: Int64s) -> tuple[Features, Chain]:

@@ -1,0 +1,1 @@
+"""Inference under rules alone, on scores from an outside model."""
