@@ -23,7 +23,8 @@ class Points:
         self.is_dense = n_weights <= _LONGEST_DENSE
         shape = n_blocks, n_weights
         self.pulls: Any = np.zeros(shape) if self.is_dense else scipy.sparse.csr_array(shape)
-        self.offsets, self.shares = np.zeros(n_blocks), np.ones(n_blocks)
+        self.offsets: Float64s = np.zeros(n_blocks)
+        self.shares: Any = np.ones(n_blocks)
         self.blocks: Int64s = np.arange(n_blocks)
         self.idle: Float64s = np.zeros(n_blocks)
         self._gram = np.zeros((0, 0))  # of the leading points
