@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import io
+import json
 import pickle
 import re
 import threading
@@ -104,6 +105,39 @@ def test_only_a_verified_pickle_is_loaded(publish, tmp_path):
     assert y == [["a", "z"]]
 
 
+def test_a_member_of_a_json_object_is_loaded(publish):
+    part = [{"tokens": ["Ada"], "entities": [], "relations": []}]
+    whole = json.dumps({"train": [], "dev": part}, indent=1)
+    publish("conll04/conll04_dev.json", whole.encode(), expected=json.dumps(part).encode())
+    assert datasets.load_conll04("dev") == ([{"tokens": ["Ada"], "mentions": []}], [([], [])])
+
+
+@pytest.mark.usefixtures("real_data")
+def test_both_forms_of_conll04_agree():
+    def facts(X, y, word):
+        return [
+            tuple(" ".join(map(word, x["tokens"][slice(*e[k][:2])])) for k in (head, tail))
+            for x, (e, relations) in zip(X, y, strict=True)
+            for head, tail, _ in relations
+        ]
+
+    X, y = datasets.load_conll04_corpus()
+    whole = facts(X, y, lambda token: token[0])
+    assert (len(X), sum(len(entities) for entities, _ in y), len(whole)) == (5516, 14_177, 2048)
+    part = facts(*datasets.load_conll04("train"), str)
+    assert len(part) == 1283
+    assert len(set(part) - set(whole)) < 0.02 * len(part)  # a few are tokenised otherwise
+
+
+def test_the_published_snakes_list_their_grids(publish):
+    image, labels = np.eye(2, 3)[None], np.array([[0, 1]])
+    publish("snakes/snakes.npz", pickle.dumps({"X_test": [image], "Y_test": [labels]}))
+    np.testing.assert_equal(datasets.load_snakes("test", as_graphs=False), ([image], [labels]))
+    [(nodes, edges, on_edges)], y = datasets.load_snakes("test")
+    assert nodes.shape == (2, 18)
+    np.testing.assert_equal((edges, on_edges, y), ([[0, 1]], [[0, 1, 1, 0, 0, 0, 0, 0]], labels))
+
+
 def test_a_plain_local_file_needs_no_download(tmp_path):
     (tmp_path / "conll2000").mkdir()
     (tmp_path / "conll2000/train.txt").write_bytes(TEXT)
@@ -162,6 +196,11 @@ def test_addresses_pair_each_token_with_its_element(split, sizes):
     name = next(name for name in SOURCES if name.startswith(f"addresses/{split}"))
     fields = re.findall(r"<(\w+)>[^<]*</", read_text(fetch.fetch(name)))
     assert [field for fields in y for field in fields] == fields
+
+
+@pytest.mark.usefixtures("real_data")
+def test_scene_has_its_known_size():
+    assert [part.shape for part in datasets.load_scene("test")] == [(1196, 294), (1196, 6)]
 
 
 @pytest.mark.usefixtures("real_data")

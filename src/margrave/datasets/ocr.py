@@ -1,16 +1,13 @@
 """Handwritten words, cut into letters. Credits and terms are in docs/datasets.md."""
 
-import pickle
-import warnings
 from collections.abc import Iterable
-from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave.datasets.fetch import fetch
+from margrave.datasets.fetch import fetch_arrays
 
 _FOLDS = range(10)
 
@@ -35,21 +32,14 @@ def load_ocr(
     wanted = list(folds) if isinstance(folds, Iterable) else [folds]
     if not wanted or any(fold not in _FOLDS for fold in wanted):
         raise ValueError(f"folds must be one or more integers from 0 to 9, not {folds!r}")
-    path = fetch("ocr/letters.npz")
-    words = _read_download(path) if path.suffix == ".pickle" else _read_arrays(path)
+    words = _words(fetch_arrays("ocr/letters.npz"))
     chosen = [(pixels, letters) for pixels, letters, fold in words if fold in wanted]
     X = [pixels.astype(np.float32) for pixels, _ in chosen]
     return X, [[ascii_lowercase[i] for i in letters] for _, letters in chosen]
 
 
-def _read_arrays(path: Path) -> Iterable[tuple[Any, Any, Any]]:
-    with np.load(path, allow_pickle=False) as data:
-        cuts = np.cumsum(data["lengths"])[:-1]
-        return zip(np.split(data["X"], cuts), np.split(data["y"], cuts), data["folds"], strict=True)
-
-
-def _read_download(path: Path) -> Iterable[tuple[Any, Any, Any]]:
-    # Only a download has this form, and `fetch` has just verified its checksum.
-    with warnings.catch_warnings(action="ignore"):  # NumPy's, about arrays from Python 2
-        data = pickle.loads(path.read_bytes(), encoding="latin-1")
-    return zip(data["data"], data["labels"], data["folds"], strict=True)
+def _words(data: dict[str, Any]) -> Iterable[tuple[Any, Any, Any]]:
+    if "lengths" not in data:  # a download, which lists the words
+        return zip(data["data"], data["labels"], data["folds"], strict=True)
+    cuts = np.cumsum(data["lengths"])[:-1]
+    return zip(np.split(data["X"], cuts), np.split(data["y"], cuts), data["folds"], strict=True)

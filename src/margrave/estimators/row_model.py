@@ -48,7 +48,7 @@ class RowModel(LinearModel):
         list of (feature, label, weight)
         """
         self._check_fitted()
-        columns, labels, weights = self._layout.strongest(self._weights, 0, n)
+        columns, labels, weights = self._strongest(n)
         known = getattr(self, "feature_names_in_", None)
         names = [f"x{k}" if known is None else known[k] for k in columns]
         found = zip(names, self.classes_[labels].tolist(), weights, strict=True)
@@ -58,6 +58,9 @@ class RowModel(LinearModel):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def _strongest(self, n: int) -> tuple[Any, Any, list[float]]:
+        return self._layout.strongest(self._weights, 0, n)
 
     def _learn_rows(self, X: Any, earlier: "RowModel | None") -> Any:
         """Check training rows. A model that goes on learning may gain columns, but lose none."""

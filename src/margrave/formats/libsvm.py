@@ -52,9 +52,9 @@ class LibsvmFile:
                 raise ValueError(f"{self.name}, line {index + 1}: {fault}")
         return self.label_cells
 
-    def with_predictions(self, predictions: Sequence[str]) -> str:
+    def with_predictions(self, predictions: Sequence[str], may_be_empty: bool = False) -> str:
         """Return the file's text with predictions in the place of its labels."""
-        if any(not label or re.search(r"[\s:#]", label) for label in set(predictions)):
+        if re.search(r"[\s:#]", "".join(predictions)) or not (may_be_empty or all(predictions)):
             raise ValueError("the model has a label that a LIBSVM file cannot hold")
         lines = self.lines.copy()
         for index, old, new in zip(self.row_lines, self.label_cells, predictions, strict=True):

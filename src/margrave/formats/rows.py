@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from margrave.formats.libsvm import looks_like_libsvm, parse_libsvm
+from margrave.formats.libsvm import LibsvmFile, looks_like_libsvm, parse_libsvm
 from margrave.formats.schema import Schema
 from margrave.formats.sheet import parse_sheet
 from margrave.formats.table import Column, require_rows, restore
@@ -113,8 +113,8 @@ def read_training_rows(
 ) -> RowFile:
     """Read a training file, and learn its layout."""
     name, text = display_name(path), read_text(path, encoding)
-    if _is_libsvm(path, text, format):
-        _refuse_table_options(
+    if is_libsvm(path, text, format):
+        refuse_table_options(
             name, label_column, columns, header, categorical or None, scale or None
         )
         file = parse_libsvm(text, name)
@@ -139,13 +139,10 @@ def read_rows(
 ) -> RowFile:
     """Read a later file, with or without labels, into the features of a training file."""
     name, text = display_name(path), read_text(path, encoding, fallback=layout.encoding)
-    if _is_libsvm(path, text, format):
-        _refuse_table_options(name, label_column, columns)
-        if isinstance(layout, Schema):
-            raise ValueError(f"{name} is a LIBSVM file, but the model was trained on a table")
+    if is_libsvm(path, text, format):
+        refuse_table_options(name, label_column, columns)
         file = parse_libsvm(text, name)
-        X = file.matrix(layout.n_features, layout.first_index)
-        return RowFile(X, layout, file.labels, file.with_predictions)
+        return RowFile(later_matrix(file, layout), layout, file.labels, file.with_predictions)
     schema = layout if isinstance(layout, Schema) else Schema.of_numbers(layout.n_features)
     sheet = schema.parse(text, name)
     require_rows(name, sheet.row_lines)
@@ -159,11 +156,26 @@ def read_rows(
     return RowFile(schema.matrix(sheet, inputs), layout, labels, sheet.with_predictions)
 
 
+def later_matrix(file: LibsvmFile, layout: RowLayout) -> Any:
+    """Return a LIBSVM file's rows with the features of a training file."""
+    if isinstance(layout, Schema):
+        raise ValueError(f"{file.name} is a LIBSVM file, but the model was trained on a table")
+    return file.matrix(layout.n_features, layout.first_index)
+
+
 def layout_of(model: Any) -> RowLayout:
     """Return how a fitted model reads files, even if it was trained on none."""
-    if saved := getattr(model, "file_layout_", None):
-        is_table = saved.get("format") == "csv"
-        return Schema.from_dict(saved) if is_table else restore(Indexing, saved)
+    saved = getattr(model, "file_layout_", None)
+    return restore_layout(saved) if saved else untrained_layout(model)
+
+
+def restore_layout(saved: dict[str, Any]) -> RowLayout:
+    """Return the layout that `dataclasses.asdict` turned into `saved`."""
+    return Schema.from_dict(saved) if saved.get("format") == "csv" else restore(Indexing, saved)
+
+
+def untrained_layout(model: Any) -> RowLayout:
+    """Return how a model reads files if it was trained on none."""
     if not hasattr(model, "n_features_in_"):
         raise TypeError(f"like must be a path or a fitted classifier, not {model!r:.60}")
     if hasattr(model, "feature_names_in_"):
@@ -171,13 +183,15 @@ def layout_of(model: Any) -> RowLayout:
     return Indexing(model.n_features_in_, None)
 
 
-def _is_libsvm(path: FilePath, text: str, format: str | None) -> bool:
+def is_libsvm(path: FilePath, text: str, format: str | None) -> bool:
+    """Tell LIBSVM from a table: by the format given, the file's name, or its text."""
     if format not in (None, "csv", "libsvm"):
         raise ValueError(f"unknown format {format!r}; choose csv (any table) or libsvm")
     named_table = os.fspath(path).lower().removesuffix(".gz").endswith((".csv", ".tsv"))
     return format == "libsvm" if format else not named_table and looks_like_libsvm(text)
 
 
-def _refuse_table_options(name: str, *options: object) -> None:
+def refuse_table_options(name: str, *options: object) -> None:
+    """Raise ValueError if any of these options was given for a LIBSVM file."""
     if any(option is not None for option in options):
         raise ValueError(f"{name} is a LIBSVM file, so the options for tables do not apply")

@@ -67,7 +67,7 @@ class Schema:
         texts |= {i for i in inputs if i not in texts and _holds_text(sheet, i)}
         for column in (label, *sorted(texts)):
             _warn_of_lookalikes(sheet, column)
-        fields = _number_fields(sheet, [i for i in inputs if i not in texts], scale)
+        fields = number_fields(sheet, [i for i in inputs if i not in texts], scale)
         fields |= {i: Field(i, sorted(set(filter(None, sheet.categories(i))))) for i in texts}
         return cls(width, names, label, [fields[i] for i in inputs], sheet.separator, encoding)
 
@@ -142,7 +142,7 @@ class Schema:
             raise ValueError(f"{sheet.name}: column {label} cannot be both the label and an input")
         if label is not None:
             return label, inputs
-        spare = [i for i in range(len(sheet.columns)) if i not in inputs]
+        spare = sorted(set(range(len(sheet.columns))) - set(inputs))
         if by_name and (wanted := self.names[self.label_column].casefold()):
             spare = [i for i in spare if sheet.column_names[i].casefold() == wanted]
         elif not by_name and len(sheet.columns) == self.n_columns:
@@ -246,7 +246,8 @@ def _warn_of_lookalikes(sheet: Sheet, column: int) -> None:
         )
 
 
-def _number_fields(sheet: Sheet, positions: list[int], scale: bool | None) -> dict[int, Field]:
+def number_fields(sheet: Sheet, positions: list[int], scale: bool | None) -> dict[int, Field]:
+    """Learn columns of numbers. With `scale` None, they are standardised if any is large."""
     import numpy as np
 
     known = {}

@@ -19,7 +19,7 @@ _SEPARATORS = "\t;,| "  # of those that fit equally well, the first is taken
 _SAMPLE_ROWS = 200
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     lines: range  # several, if a quoted cell holds a line end
     cells: list[str]
 
@@ -31,7 +31,7 @@ class Sheet:
     name: str
     lines: list[str]
     separator: str
-    header: _Row | None
+    header: Row | None
     row_lines: list[range]
     columns: list[Sequence[str]]
 
@@ -84,10 +84,14 @@ class Sheet:
 
     def with_predictions(self, predictions: Sequence[str]) -> str:
         """Return the file's text with a new last column."""
-        cells = zip(*self.columns, predictions, strict=True)
-        rows = [_Row(at, list(row)) for at, row in zip(self.row_lines, cells, strict=True)]
+        return self.with_columns(["predicted"], [predictions])
+
+    def with_columns(self, names: Sequence[str], columns: Sequence[Sequence[str]]) -> str:
+        """Return the file's text with these columns after its own."""
+        cells = zip(*self.columns, *columns, strict=True)
+        rows = [Row(at, list(row)) for at, row in zip(self.row_lines, cells, strict=True)]
         if self.header:
-            rows.insert(0, _Row(self.header.lines, [*self.header.cells, "predicted"]))
+            rows.insert(0, Row(self.header.lines, [*self.header.cells, *names]))
         text, done = io.StringIO(), 0
         writer = csv.writer(text, delimiter=self.separator, lineterminator="\n")
         for row in rows:
@@ -156,7 +160,7 @@ def parse_sheet(
     return Sheet(name, lines, separator, first, [row.lines for row in rows], columns)
 
 
-def _split(lines: list[str], separator: str, name: str | None = None) -> Iterator[_Row]:
+def _split(lines: list[str], separator: str, name: str | None = None) -> Iterator[Row]:
     """Yield the rows that are not empty. Broken quotes are an error only if `name` is given."""
     source = (line.replace("\t", " ").strip(" ") for line in lines) if separator == " " else lines
     reader = csv.reader(
@@ -170,7 +174,7 @@ def _split(lines: list[str], separator: str, name: str | None = None) -> Iterato
         for cells in reader:
             cells = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
             if any(cells):
-                yield _Row(range(start, reader.line_num), cells)
+                yield Row(range(start, reader.line_num), cells)
             start = reader.line_num
     except csv.Error as error:
         if name is not None:
@@ -191,7 +195,7 @@ def _choose_separator(lines: list[str]) -> str:
     return max(_SEPARATORS, key=merit)
 
 
-def _is_comment(row: _Row, width: int) -> bool:
+def _is_comment(row: Row, width: int) -> bool:
     return (
         row.cells[0].startswith("#")
         and (len(row.cells) != width or not any(row.cells[1:]))
@@ -199,7 +203,7 @@ def _is_comment(row: _Row, width: int) -> bool:
     )
 
 
-def _count_titles(rows: list[_Row], width: int) -> int:
+def _count_titles(rows: list[Row], width: int) -> int:
     """Count the rows above the table. A spreadsheet pads them to its width with empty cells."""
     fullest = max(sum(map(bool, row.cells)) for row in rows[:_SAMPLE_ROWS])
     for position, row in enumerate(rows):
@@ -209,16 +213,16 @@ def _count_titles(rows: list[_Row], width: int) -> int:
     return 0
 
 
-def _may_be_data(row: _Row, separator: str) -> bool:
+def _may_be_data(row: Row, separator: str) -> bool:
     is_cut = separator != " " and sum(map(bool, row.cells)) > 1
     return is_cut or 2 * sum(map(is_number, row.cells)) >= sum(map(bool, row.cells))
 
 
-def _fits(row: _Row, width: int) -> bool:
+def _fits(row: Row, width: int) -> bool:
     return len(row.cells) >= width and not any(row.cells[width:])
 
 
-def _fit(rows: list[_Row], width: int, name: str) -> list[_Row]:
+def _fit(rows: list[Row], width: int, name: str) -> list[Row]:
     """Return the rows without surplus empty cells, or raise if one has another width."""
     for row in rows:
         if not _fits(row, width):
@@ -230,7 +234,7 @@ def _fit(rows: list[_Row], width: int, name: str) -> list[_Row]:
     return rows
 
 
-def _is_header(rows: list[_Row], name: str) -> bool:
+def _is_header(rows: list[Row], name: str) -> bool:
     """Tell whether the first row differs in kind from those below it."""
     first, *rest = (row.cells for row in rows[: 10 * _SAMPLE_ROWS])
     if len(first) > 2 and first[:-1] == list(map(str, range(len(first) - 1))):

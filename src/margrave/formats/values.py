@@ -7,6 +7,7 @@ from collections.abc import Iterable
 _MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
 _GROUP_MARKS = " \u00a0\u202f\u2009'’"
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]00?)?")
+_FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 
 
 def _number_pattern(decimal: str, other: str) -> re.Pattern[str]:
@@ -62,6 +63,11 @@ def label_text(cell: str) -> str:
     """Return a label with one spelling for each whole number: "+1" and "1.0" are "1"."""
     whole = _WHOLE.fullmatch(cell)
     return str(int(whole[1])) if whole else cell
+
+
+def as_flag(cell: str) -> int | None:
+    """Return the 0 or 1 that a cell spells, if it does."""
+    return _FLAGS.get(label_text(cell).lower())
 
 
 def as_labels(cells: list[str]) -> list[int] | list[str]:

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from margrave.cli.options import Reading, option, parse_columns
 from margrave.cli.output import Grid, percent, score_grid
-from margrave.cli.tasks.base import Examples, Task
+from margrave.cli.tasks.base import Examples
+from margrave.cli.tasks.rows import RowTask, label_scores, predict_rows, summarise
 from margrave.formats.rows import RowFile, RowLayout, layout_of, read_rows, read_training_rows
 from margrave.formats.schema import Schema
 from margrave.formats.text import display_name
@@ -15,7 +16,7 @@ from margrave.formats.wording import count_of
 
 
 @dataclass(frozen=True)
-class Classifier(Task):
+class Classifier(RowTask):
     """Train a classifier on a table (CSV, TSV or spaces) or a LIBSVM file.
 
     A table has one example a row, with its label in the last column. Columns of text become
@@ -27,16 +28,6 @@ class Classifier(Task):
 
     class_weight: Annotated[
         str | None, option(metavar="NAME", help="balanced makes rare classes count for more.")
-    ] = None
-    header: Annotated[
-        bool | None, option("--header/--no-header", help="Whether a table names its columns.")
-    ] = None
-    categorical: Annotated[
-        str | None, option(metavar="LIST", help="Columns of numbers to read as categories.")
-    ] = None
-    scale: Annotated[
-        bool | None,
-        option("--scale/--no-scale", help="Standardise a table; by default if it exceeds ±10."),
     ] = None
 
     def parameters(self) -> dict[str, Any]:
@@ -80,15 +71,11 @@ class Classifier(Task):
             )
         labels = list(map(str, sorted(as_labels(list({*truth, *predicted})))))
         figures = precision_recall_fscore_support(truth, predicted, labels=labels, zero_division=0)
-        classes = {
-            label: {"precision": precision, "recall": recall, "f1": f1, "support": int(support)}
-            for label, precision, recall, f1, support in zip(labels, *figures, strict=True)
-        }
         return {
             "accuracy": accuracy_score(truth, predicted),
             "macro_f1": figures[2].mean(),
             "n_rows": len(truth),
-            "classes": classes,
+            "classes": label_scores(labels, figures),
         }
 
     def tabulate(self, scores: dict[str, Any]) -> list[Grid]:
@@ -104,14 +91,8 @@ class Classifier(Task):
             return facts | {"file_layout": layout.summary()}
         return facts
 
-    def strongest_weights(self, model: Any, n: int) -> list[tuple[str, Any, float]]:
-        weights = super().strongest_weights(model, n)
-        if not hasattr(model, "file_layout_"):
-            return weights
-        names = layout_of(model).feature_names([int(name[1:]) for name, _, _ in weights])  # "x3"
-        return [
-            (name, label, weight) for name, (_, label, weight) in zip(names, weights, strict=True)
-        ]
+    def inputs_of(self, model: Any) -> RowLayout:
+        return layout_of(model)
 
 
 def _read(path: str, layout: RowLayout, reading: Reading) -> RowFile:
@@ -119,14 +100,9 @@ def _read(path: str, layout: RowLayout, reading: Reading) -> RowFile:
 
 
 def _predict(model: Any, file: RowFile) -> list[str]:
-    with warnings.catch_warnings():  # the reader has matched the columns by name
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        return list(map(str, model.predict(file.X)))
+    return list(map(str, predict_rows(model, file.X)))
 
 
 def _examples(file: RowFile, y: list[Any]) -> Examples:
-    n_rows, n_features = file.X.shape
-    sizes = count_of(n_rows, "row"), count_of(n_features, "feature"), count_of(len(set(y)), "class")
-    is_scaled = isinstance(file.layout, Schema) and file.layout.is_scaled
-    summary = ", ".join(sizes) + ("; numbers standardised" if is_scaled else "")
+    summary = summarise(file.X, count_of(len(set(y)), "class"), file.layout)
     return Examples(file.X, y, asdict(file.layout), summary)

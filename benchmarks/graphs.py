@@ -1,0 +1,65 @@
+"""Graph labelling on Snakes, and multilabel classification on Scene."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import LinearSVC
+
+from benchmarks.harness.measuring import Meter, medians
+from benchmarks.harness.sections import section
+from benchmarks.harness.tables import PERCENT, SECONDS, Table
+from margrave import GraphLabeler, MultilabelClassifier, grid_edges
+from margrave.datasets import load_scene, load_snakes
+
+Data = tuple[Any, Any]
+
+
+@section
+def graphs_snakes() -> Table:
+    def fit(train: Data, test: Data, meter: Meter) -> None:
+        with meter:
+            model = GraphLabeler().fit(*train)
+        meter.figures |= {"accuracy": model.score(*test)}
+
+    train, test = load_snakes("train"), load_snakes("test")
+    GraphLabeler().fit(train[0][:2], train[1][:2])
+    (colours,) = medians(partial(fit, train, test))
+    (directions,) = medians(partial(fit, *map(_with_directions, ("train", "test"))), runs=1)
+    is_met = colours["accuracy"] >= 0.99 and colours["seconds"] < 60
+    rows = [
+        (name, PERCENT.format(figures["accuracy"]), SECONDS.format(figures["seconds"]), *target)
+        for name, figures, target in [
+            ("Direction", directions, ("", "")),
+            ("Colours by direction", colours, ("≥ 99% in < 60 s", "yes" if is_met else "**no**")),
+        ]
+    ]
+    return Table(("Edge features", "Test accuracy", "Fit", "Target", "Met"), rows)
+
+
+@section
+def multilabel_scene() -> Table:
+    train, (X, y) = load_scene("train"), load_scene("test")
+
+    def fit(model: Any, meter: Meter) -> None:
+        with meter:
+            model.fit(*train)
+        is_right = model.predict(X) == y
+        meter.figures |= {"loss": np.mean(~is_right), "exact": is_right.all(axis=1).mean()}
+
+    graphs = "independent", "tree", "full"
+    models = {f'`graph="{graph}"`': MultilabelClassifier(graph) for graph in graphs}
+    models["scikit-learn, a `LinearSVC(C=0.1)` a label"] = OneVsRestClassifier(LinearSVC(C=0.1))
+    MultilabelClassifier().fit(X[:9], y[:9])
+    results = medians(*(partial(fit, model) for model in models.values()))
+    rows = [
+        (name, PERCENT.format(r["loss"]), PERCENT.format(r["exact"]), SECONDS.format(r["seconds"]))
+        for name, r in zip(models, results, strict=True)
+    ]
+    return Table(("Model", "Hamming loss", "Exact match", "Fit"), rows, ["scikit-learn"])
+
+
+def _with_directions(split: str) -> Data:
+    (graphs, y), (_, grids) = load_snakes(split), load_snakes(split, as_graphs=False)
+    return [(g[0], *grid_edges(grid.shape)) for g, grid in zip(graphs, grids, strict=True)], y

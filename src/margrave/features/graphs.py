@@ -1,0 +1,179 @@
+"""Take graphs as users bring them, check every edge, and pack their features."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from margrave._core import checks
+from margrave._core.arrays import Int64s, offsets
+from margrave.features.matrices import as_matrix, pack_matrix
+from margrave.features.rows import Rows
+
+_FORM = "(node_features, edges) or (node_features, edges, edge_features)"
+_STEPS = ((0, 1), (1, 0), (1, 1), (1, -1))  # right, down, down and right, down and left
+
+
+class Items(NamedTuple):
+    """The nodes, or the edges, of all the graphs."""
+
+    rows: Rows
+    starts: Int64s  # of each graph's rows
+    n_features: int
+
+
+class Graphs(NamedTuple):
+    nodes: Items
+    edges: Items
+    ends: Int64s  # edges × 2, numbered within each graph
+
+
+def grid_edges(
+    shape: tuple[int, int], neighbours: int = 4
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Join each cell of a grid to its neighbours. Cells are numbered row by row.
+
+    Parameters
+    ----------
+    shape : (height, width)
+    neighbours : 4 or 8, default=4
+        With 8, diagonal neighbours are joined too.
+
+    Returns
+    -------
+    edges : ndarray of shape (n_edges, 2)
+        Each pair of neighbours once, the earlier cell first.
+    directions : ndarray of shape (n_edges, neighbours / 2)
+        One-hot edge features: right, down, and with 8 neighbours down-right and down-left.
+
+    Examples
+    --------
+    >>> grid_edges((2, 2))[0].tolist()
+    [[0, 1], [2, 3], [0, 2], [1, 3]]
+    """
+    if np.shape(shape) != (2,):
+        raise ValueError(f"shape must be (height, width), not {shape!r:.40}")
+    height, width = (checks.integer("a grid's side", side, least=0) for side in shape)
+    steps = _STEPS[: checks.one_of("neighbours", neighbours, (4, 8)) // 2]
+    rows, columns = np.indices((height, width), np.int64).reshape(2, -1)
+    groups = []
+    for down, right in steps:
+        is_inside = (rows + down < height) & (columns + right >= 0) & (columns + right < width)
+        groups.append(np.add.outer(np.flatnonzero(is_inside), [0, down * width + right]))
+    return np.concatenate(groups), np.eye(len(steps)).repeat(list(map(len, groups)), axis=0)
+
+
+def checked_edges(given: Any, n_nodes: int, place: str) -> Int64s:
+    """Return edges as an array of pairs, each of two different nodes."""
+    form = f"{place}: edges must be pairs of node numbers"
+    if scipy.sparse.issparse(given):
+        raise TypeError(f"{form}; for an adjacency matrix A, pass np.transpose(A.nonzero())")
+    try:
+        edges = np.asarray(given if hasattr(given, "__array__") else list(given))
+        edges = np.array(edges.tolist()) if edges.dtype == object else edges
+    except (TypeError, ValueError):
+        raise ValueError(f"{form}, not {given!r:.60}") from None
+    if edges.shape in ((0,), (0, 2), (2, 0)):
+        return np.empty((0, 2), np.int64)
+    if edges.shape[1:] != (2,):
+        hint = "; transpose them" if edges.ndim == 2 and len(edges) == 2 else ""
+        raise ValueError(f"{form}, of shape (n_edges, 2), not {edges.shape}{hint}")
+    if edges.dtype.kind not in "iuf":
+        raise ValueError(f"{form}, but edge 0 is {edges[0].tolist()!r:.60}")
+    faults = {
+        "a node's number must be whole": edges != edges.round(),
+        f"there are {n_nodes} nodes, numbered from 0": (edges < 0) | (edges >= n_nodes),
+        "an edge cannot join a node to itself": edges[:, :1] == edges[:, 1:],
+    }
+    for fault, is_at in faults.items():
+        if is_at.any():
+            edge = is_at.any(axis=1).argmax()
+            raise ValueError(f"{place}: edge {edge} is {edges[edge].tolist()}, but {fault}")
+    return edges.astype(np.int64)
+
+
+def read_graphs(X: Any, name: str, widths: tuple[int, int] | None = None) -> Graphs:
+    """Check and pack graphs. ``widths`` are a model's numbers of node and edge features."""
+    nodes, edges, ends = [], [], [np.empty((0, 2), np.int64)]
+    for k, graph in enumerate(_listed(X, f"{name} must be a list of graphs, each {_FORM}")):
+        place = f"{name}[{k}]"
+        if not isinstance(graph, tuple | list | np.ndarray) or not _has_two_or_three(graph):
+            raise TypeError(f"{place} must be {_FORM}. To pass one graph, put it in a list")
+        nodes.append(_features(graph[0], f"{place}: node_features"))
+        ends.append(checked_edges(graph[1], nodes[-1].shape[0], place))
+        has_features = len(graph) == 3 and graph[2] is not None
+        given = graph[2] if has_features else np.empty((len(ends[-1]), 0))
+        edges.append(_features(given, f"{place}: edge_features"))
+        if edges[-1].shape[0] != len(ends[-1]):
+            raise ValueError(
+                f"{place} has {len(ends[-1])} edges, but {edges[-1].shape[0]} rows of edge features"
+            )
+    on_nodes, on_edges = widths or (None, None)
+    return Graphs(
+        _stack(nodes, on_nodes, name, "node"),
+        _stack(edges, on_edges, name, "edge"),
+        np.concatenate(ends),
+    )
+
+
+def node_labels(y: Any, starts: Int64s, suffix: str) -> list[Any]:
+    """Return all nodes' labels, after checking that there is one for each."""
+    form = f"y{suffix} must hold a list of labels for each graph"
+    graphs = [_listed(labels, form) for labels in _listed(y, form)]
+    if len(graphs) != len(starts) - 1:
+        raise ValueError(f"X{suffix} has {len(starts) - 1} graphs, but y{suffix} has {len(graphs)}")
+    for k, (labels, n_nodes) in enumerate(zip(graphs, np.diff(starts), strict=True)):
+        if len(labels) != n_nodes:
+            raise ValueError(
+                f"X{suffix}[{k}] has {n_nodes} nodes, but y{suffix}[{k}] has {len(labels)} labels"
+            )
+    if not starts[-1]:
+        raise ValueError(f"X{suffix} holds no nodes")
+    return list(itertools.chain.from_iterable(graphs))
+
+
+def place_of(name: str, kind: str, starts: Int64s, row: int) -> str:
+    """Say where a node or an edge is, given its number among those of all graphs."""
+    graph = int(starts.searchsorted(row, side="right")) - 1
+    return f"{name}[{graph}], {kind} {row - starts[graph]}"
+
+
+def _has_two_or_three(graph: Any) -> bool:
+    is_numbers = isinstance(graph, np.ndarray) and graph.dtype != object
+    return not is_numbers and len(graph) in (2, 3)
+
+
+def _listed(given: Any, form: str) -> list[Any]:
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+        raise TypeError(f"{form}, but {given!r:.40} is not a list")
+    return list(given)
+
+
+def _features(given: Any, what: str) -> Any:
+    is_empty = isinstance(given, list | tuple) and not given
+    return as_matrix(
+        np.empty((0, 0)) if is_empty or getattr(given, "shape", None) == (0,) else given, what
+    )
+
+
+def _stack(matrices: list[Any], width: int | None, name: str, kind: str) -> Items:
+    """Join the graphs' features. One without rows has no say in how many there are."""
+    filled = {k: matrix for k, matrix in enumerate(matrices) if matrix.shape[0]}
+    authority = "the model"
+    if width is None:
+        first = min(filled, default=0)
+        width, authority = matrices[first].shape[1] if matrices else 0, f"{name}[{first}]"
+    for k, matrix in filled.items():
+        if matrix.shape[1] != width:
+            raise ValueError(
+                f"{name}[{k}] has {matrix.shape[1]} {kind} features, but {authority} has {width}"
+            )
+    blocks = map(scipy.sparse.csr_array, [(0, width), *filled.values()])
+    starts = offsets([matrix.shape[0] for matrix in matrices])
+    rows = pack_matrix(
+        scipy.sparse.vstack(list(blocks)), lambda row: place_of(name, kind, starts, row)
+    )
+    return Items(rows, starts, width)
