@@ -1,9 +1,12 @@
 """US addresses, with and without the rule that a field forms at most one span."""
 
+import copy
 from collections import Counter
 from functools import partial
 from itertools import groupby
 from typing import Any
+
+from sklearn.model_selection import train_test_split
 
 from benchmarks.harness.measuring import Meter, medians
 from benchmarks.harness.sections import section
@@ -13,43 +16,43 @@ from margrave.constraints import at_most, spans
 from margrave.datasets import load_addresses
 
 HEADER = "Set", "Rules", "Addresses with a repeat", "Wholly right", "Time", "Slowdown", "Met"
+MOST_EXCEPTIONS = 0.01  # of the training addresses that have a field
 MOST_SLOWDOWN = 3
 
 
 @section
 def addresses() -> Table:
     X, y = load_addresses("train")
-    single = {field for fields in y for field in fields} - set().union(*map(_repeated, y))
+    X_few, X_rest, y_few, y_rest = train_test_split(X, y, train_size=300, random_state=0)
+    rows = _rows("test", X, y, *load_addresses("test"))
+    rows += _rows("us50", X, y, *load_addresses("us50"))
+    rows += _rows("rest of train", X_few, y_few, X_rest, y_rest)
+    return Table(HEADER, rows)
+
+
+def _rows(name: str, X: Any, y: Any, X_test: Any, y_test: Any) -> list[Row]:
+    uses = Counter(field for fields in y for field in set(fields))
+    repeats = Counter(field for fields in y for field in _repeated(fields))
+    single = {field for field in uses if repeats[field] <= MOST_EXCEPTIONS * uses[field]}
     rules = [at_most(1, spans(field)) for field in sorted(single)]
-    plain = SequenceTagger().fit(X, y)
-    ways = {
-        "none": plain.predict,
-        f"{len(rules)}, at prediction": partial(plain.predict, constraints=rules),
-        f"{len(rules)}, in training too": SequenceTagger(constraints=rules).fit(X, y).predict,
-    }
-    return Table(HEADER, [row for split in ("test", "us50") for row in _rows(split, ways, single)])
+    free = SequenceTagger().fit(X, y)
+    taggers = {"0": free, str(len(rules)): copy.copy(free).set_params(constraints=rules)}
 
-
-def _rows(split: str, ways: dict[str, Any], single: set[str]) -> list[Row]:
-    def trial(predict: Any, meter: Meter) -> None:
-        X, y = load_addresses(split)
+    def trial(tagger: SequenceTagger, meter: Meter) -> None:
         with meter:
-            predicted = predict(X)
+            predicted = tagger.predict(X_test)
         meter.figures["repeats"] = sum(bool(_repeated(fields) & single) for fields in predicted)
-        meter.figures["right"] = sum(a == b for a, b in zip(predicted, y, strict=True)) / len(y)
+        meter.figures["right"] = sum(a == b for a, b in zip(predicted, y_test, strict=True))
 
-    results = medians(*(partial(trial, predict) for predict in ways.values()), runs=15)
+    results = medians(*(partial(trial, tagger) for tagger in taggers.values()), runs=9)
     plain, rows = results[0], list[Row]()
-    for way, result in zip(ways, results, strict=True):
-        repeats, right, slowdown = (
-            result["repeats"],
-            result["right"],
-            result["seconds"] / plain["seconds"],
-        )
-        row = split, way, f"{repeats:g}", PERCENT.format(right), f"{1e3 * result['seconds']:.2f} ms"
-        is_met = not repeats and right >= plain["right"] and slowdown <= MOST_SLOWDOWN
+    for way, result in zip(taggers, results, strict=True):
+        broken, right, seconds = result["repeats"], result["right"], result["seconds"]
+        slowdown = seconds / plain["seconds"]
+        is_met = not broken and right >= plain["right"] and slowdown <= MOST_SLOWDOWN
+        figures = f"{broken:g}", PERCENT.format(right / len(y_test)), f"{1e3 * seconds:.1f} ms"
         verdict = TIMES.format(slowdown), "yes" if is_met else "**no**"
-        rows.append((*row, *(("", "") if result is plain else verdict)))
+        rows.append((name, way, *figures, *(("", "") if result is plain else verdict)))
     return rows
 
 
