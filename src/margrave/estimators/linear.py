@@ -151,7 +151,8 @@ class LinearModel(Model):
         """
         earlier = self._earlier()
         if earlier is None and self.__sklearn_is_fitted__():
-            raise ValueError(f"{', '.join(self._shaping_names())} cannot change between batches")
+            names = " and ".join(self._shaping_names())
+            raise ValueError(f"{names} cannot change between batches")
         with self._refitting():
             self._declared_labels = () if classes is None else list(classes)
             self._adopt(self._learn(X, y, sample_weight, FitOptions(earlier, is_partial=True)))
