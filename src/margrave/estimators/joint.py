@@ -151,7 +151,7 @@ class JointModel(LinearModel):
     def _under_rules(self, structure: FactorStructure, book: Rulebook, first: int = 0) -> Structure:
         """Wrap a structure for prediction; its example 0 is the caller's example ``first``."""
         inference = "exact" if self.inference in ("auto", "lp") else self.inference
-        scales = 1 / np.array(self.temperatures_[: len(book.tally_starts) - 1], np.float64)
+        scales = 1 / np.array(self.temperatures_[: len(book.column_starts) - 1], np.float64)
         return Constrained.of(structure, book, inference, self.time_limit, scales, first)
 
     def _infer(

@@ -8,42 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.arrays import Float64s, Int32s, signed, unsigned
+from margrave._core.arrays import Int32s, signed, unsigned
 from margrave._core.buffers import resize, resize_parts
 from margrave._core.contract import Factors, Workspace
-from margrave._core.jit import compiled, helper, inline
-from margrave._core.records import Record
-from margrave._core.simd import LANES, load, maximum, padded, span, splat, store
+from margrave._core.jit import compiled, helper
+from margrave._core.simd import LANES, load, padded, span, store
+from margrave.structures.chain_counting import states_that_fit, viterbi_with_counters
 from margrave.structures.factors import FactorStructure, resize_factors
+from margrave.structures.moves import Moves, advance, mask_pairs
 
-
-class Moves(Record):
-    """What is added to a path for its first label, each label pair and its last label.
-
-    Minus infinity forbids a move. Each array has a spare vector at its end.
-    """
-
-    n_labels: int
-    first: Float64s
-    pairs: Float64s
-    last: Float64s
-
-    @classmethod
-    def allowing(cls, first: np.ndarray, pairs: np.ndarray, last: np.ndarray) -> "Moves":
-        def penalties(allowed: np.ndarray) -> Float64s:
-            return np.append(np.where(allowed, 0.0, -np.inf), np.zeros(LANES))
-
-        return cls(
-            n_labels=len(first),
-            first=penalties(first),
-            pairs=penalties(pairs),
-            last=penalties(last),
-        )
-
-    @classmethod
-    def free(cls, n_labels: int) -> "Moves":
-        anywhere = np.ones(n_labels, bool)
-        return cls.allowing(anywhere, np.ones((n_labels, n_labels), bool), anywhere)
+__all__ = ["Chain", "Moves"]
 
 
 class Chain(FactorStructure):
@@ -102,6 +76,18 @@ class Chain(FactorStructure):
             total += moves.pairs[labels[edge] * moves.n_labels + labels[edge + 1]]
         return bool(total == 0)
 
+    @compiled
+    def most_states(self, example: int) -> int:
+        return states_that_fit(self.starts[example + 1] - self.starts[example], self.moves.n_labels)
+
+    @compiled
+    def decode_counting(self, example: int, work: Workspace) -> None:
+        self.describe(example, work.factors)
+        resize(work.labels, work.factors.sizes.size)
+        if work.labels.size:
+            viterbi_with_counters(self.moves, work)
+        self.encode(example, work)
+
     def forbidden(self) -> dict[int, Any]:
         moves = self.moves
         return {1: moves.first < 0, 2: moves.last < 0, 3: moves.pairs < 0}
@@ -145,38 +131,3 @@ def _viterbi(chain: Chain, n_tokens: int, work: Workspace, labels: Int32s) -> No
             if before[source] + column[source * unsigned(width)] + own == reached:
                 break
         label = labels[token - 1] = signed(source)
-
-
-@inline
-def mask_pairs(scores: Float64s, at: int, moves: Moves, pairs: Float64s) -> None:
-    n_labels, penalties = moves.n_labels, moves.pairs
-    for source in range(n_labels):
-        for to in range(0, n_labels, LANES):
-            pair = source * n_labels + to
-            masked = load(scores, at + pair) + load(penalties, pair)
-            store(pairs, source * padded(n_labels) + to, masked)
-
-
-@inline
-def advance(before: Float64s, pairs: Float64s, scores: Float64s, at: int, after: Float64s) -> None:
-    """Extend the best paths by one token, four vectors of target labels at a time."""
-    width = len(after)
-    for to in range(0, width, 4 * LANES):
-        left = width - to
-        a = b = c = d = splat(-np.inf)
-        for source in range(len(before)):
-            path, row = splat(before[source]), source * width + to
-            a = maximum(path + load(pairs, row), a)
-            if left > LANES:
-                b = maximum(path + load(pairs, row + LANES), b)
-            if left > 2 * LANES:
-                c = maximum(path + load(pairs, row + 2 * LANES), c)
-            if left > 3 * LANES:
-                d = maximum(path + load(pairs, row + 3 * LANES), d)
-        store(after, to, a + load(scores, at + to))
-        if left > LANES:
-            store(after, to + LANES, b + load(scores, at + to + LANES))
-        if left > 2 * LANES:
-            store(after, to + 2 * LANES, c + load(scores, at + to + 2 * LANES))
-        if left > 3 * LANES:
-            store(after, to + 3 * LANES, d + load(scores, at + to + 3 * LANES))

@@ -7,7 +7,8 @@ from margrave._core.buffers import resize
 from margrave._core.contract import Workspace
 from margrave._core.jit import compiled, helper, inline
 from margrave._core.simd import LANES, padded, span
-from margrave.structures.chain import Chain, advance, mask_pairs
+from margrave.structures.chain import Chain
+from margrave.structures.moves import advance, mask_pairs
 
 _MOST_STATES = 2**27  # tokens × losses × labels: 1 GB
 _MOST_UNITS = 100  # in the largest cost

@@ -27,6 +27,15 @@ class FactorStructure(Structure):
         """Return, for a group of factors, the columns that the decoder avoids by itself."""
         return {}
 
+    @compiled
+    def most_states(self, example: int) -> int:
+        """Return how many states of counters `decode_counting` can track; by default, none."""
+        return 0
+
+    def decode_counting(self, example: int, work: Workspace) -> None:
+        """Like `decode`, with what the `Counters` in ``work.stack`` add; it must leave them be."""
+        raise NotImplementedError
+
 
 @inline
 def resize_factors(factors: Factors, size: int) -> tuple[Int64s, Int64s, Int64s]:

@@ -6,25 +6,17 @@ from typing import Any
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int32s
+from margrave._core.arrays import Float64s, Int32s, Int64s
 from margrave._core.buffers import append, resize
 from margrave._core.contract import HEURISTIC, RELAXED, Structure, Workspace
 from margrave._core.jit import compiled, helper, kernel
 from margrave._core.records import EMPTY
 from margrave._core.simd import span
 from margrave.structures.factors import FactorStructure
+from margrave.structures.rules.breaches import add_up, breach_of, learned_part, list_rules
 from margrave.structures.rules.program import Program, Sum
-from margrave.structures.rules.rulebook import Rulebook, breach_of, tally_columns
-from margrave.structures.rules.search import (
-    BEST,
-    LEGAL,
-    NOTHING,
-    Setting,
-    count_rules,
-    nth_rule,
-    rules_of,
-    search,
-)
+from margrave.structures.rules.rulebook import Rulebook
+from margrave.structures.rules.search import BEST, LEGAL, NOTHING, Setting, search
 
 INFERENCES = ("auto", "fast", "exact", "ilp", "lp")
 
@@ -69,18 +61,27 @@ class Constrained(Structure):
 
     @compiled
     def encode(self, example: int, work: Workspace) -> None:
-        book, rules, work.bonus = self.setting.book, rules_of(self.setting, example), 0.0
+        book, work.bonus = self.setting.book, 0.0
         self.setting.inner.encode(example, work)
-        is_tallied = False
-        for k in range(count_rules(rules)):
-            rule = nth_rule(rules, k)
-            if book.penalties[rule] < np.inf:
-                breach = _breach(self.setting, example, rule, is_tallied, work)
+        if not book.has_soft_rules:
+            return
+        rules, sums = _measure(self.setting, example, work)
+        for rule in rules:
+            breach = breach_of(book, rule, sums) if book.penalties[rule] < np.inf else 0.0
+            if breach > 0 and book.learned[rule] >= 0:
+                append(work.output.ids, learned_part(book, rule, work))
+                append(work.output.amounts, breach)
+            elif breach > 0:
                 work.bonus -= breach * book.penalties[rule]
-                is_tallied = True
-                if breach > 0 and book.learned[rule] >= 0:
-                    append(work.output.ids, work.scores.size - book.n_learned + book.learned[rule])
-                    append(work.output.amounts, breach)
+
+    @compiled
+    def broken_rule(self, example: int, work: Workspace) -> int:
+        """Return a hard rule that ``work.labels`` break, by its index, or -1."""
+        book, (rules, sums) = self.setting.book, _measure(self.setting, example, work)
+        for rule in rules:
+            if book.penalties[rule] == np.inf and breach_of(book, rule, sums) > 0:
+                return rule  # type: ignore[no-any-return]
+        return -1
 
     def solve(self, example: int, found: int, work: Workspace) -> None:
         """Decode with HiGHS. If ``found``, ``work`` holds a legal answer to fall back on."""
@@ -118,7 +119,14 @@ class Constrained(Structure):
             earlier = (worth(), work.labels.used().copy()) if found else None
             work.labels.fill([values[labels].argmax() for labels in program.labels])
             self.encode(example, work)
-            if earlier and earlier[0] > worth():
+            if (rule := self.broken_rule(example, work)) >= 0:  # by less than HiGHS's tolerance
+                is_finished = False
+                if not earlier:
+                    raise ValueError(
+                        f"example {self._number(example)}: the numbers in {book.rules[rule]} "
+                        "have too many digits for the integer solver: round them"
+                    )
+            if earlier and (rule >= 0 or earlier[0] > worth()):
                 work.labels.fill(earlier[1])
                 self.encode(example, work)
         if not is_finished:
@@ -127,7 +135,7 @@ class Constrained(Structure):
     def first_breaches(self, labels: Int32s) -> Any:
         """Return for each example a hard rule that its labels break, by its index, or -1."""
         rules = np.full(len(self.starts) - 1, -1, np.int32)
-        _find_breaches(self.setting, labels, rules, Workspace())
+        _find_breaches(self, labels, rules, Workspace())
         return rules
 
     def _rules(self, example: int) -> Any:
@@ -168,30 +176,28 @@ class Constrained(Structure):
                 guilty.remove(suspect)
         if not guilty:
             return ValueError(f"{place}: no output is possible without a score of -inf")
+        if not guilty:
+            return ValueError(f"{place}: no output is possible without a score of -inf")
         names = " together with ".join(str(book.rules[rule]) for rule in guilty)
         return ValueError(f"{place}: no output can meet the rule {names}")
 
 
 @helper
-def _breach(setting: Setting, example: int, rule: int, is_tallied: bool, work: Workspace) -> float:
-    book = setting.book
-    tally = span(resize(work.outer.floats, book.tally_starts[-1]), 0, book.tally_starts[-1])
-    if not is_tallied:
-        setting.inner.describe(example, work.factors)
-        tally_columns(book, work.factors, work.labels.data, tally)
-    return breach_of(book, rule, work.factors, work.labels.data, tally)
+def _measure(setting: Setting, example: int, work: Workspace) -> tuple[Int64s, Float64s]:
+    """Return an example's rules, and the sums of their ranges for ``work.labels``."""
+    book, number = setting.book, setting.first_example + example
+    sums = span(resize(work.outer.floats, len(book.lows)), 0, len(book.lows))
+    setting.inner.describe(example, work.factors)
+    add_up(book, number, work, sums)
+    rules = resize(work.outer.ints, len(book.examples))
+    return rules[: list_rules(book, number, rules)], sums
 
 
 @kernel
-def _find_breaches(setting: Setting, labels: Int32s, broken: Int32s, work: Workspace) -> None:
-    starts = setting.inner.starts
+def _find_breaches(structure: Constrained, labels: Int32s, broken: Int32s, work: Workspace) -> None:
+    starts = structure.starts
     for example in range(len(broken)):
         own = resize(work.labels, starts[example + 1] - starts[example])
         for variable in range(work.labels.size):
             own[variable] = labels[starts[example] + variable]
-        rules = rules_of(setting, example)
-        for k in range(count_rules(rules)):
-            breach = _breach(setting, example, nth_rule(rules, k), k > 0, work)
-            if breach > 0 and setting.book.penalties[nth_rule(rules, k)] == np.inf:
-                broken[example] = nth_rule(rules, k)
-                break
+        broken[example] = structure.broken_rule(example, work)

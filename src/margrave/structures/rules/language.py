@@ -3,7 +3,7 @@
 import math
 import numbers
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -128,7 +128,8 @@ class Quantity:
         return Quantity(_chain(self, "+", other), terms, constant, "+")
 
     def __sub__(self, other: Any) -> "Quantity":
-        return self + _as_quantity(other) * -1
+        taken = _as_quantity(other)
+        return replace(self + taken * -1, _text=_chain(self, "-", taken), _symbol="-")
 
     def __rsub__(self, other: Any) -> "Quantity":
         return _as_quantity(other) - self
@@ -171,7 +172,7 @@ class Quantity:
 
 
 def _as_number(value: Any) -> Any:
-    if not isinstance(value, numbers.Real) or not abs(float(value)) < 1e9:
+    if not isinstance(value, numbers.Real) or not -1e9 < cast(float, value) < 1e9:
         raise TypeError(f"a rule takes counts and numbers within ±1e9, not {value!r:.40}")
     return int(value) if isinstance(value, numbers.Integral) else float(value)
 

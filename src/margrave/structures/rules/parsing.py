@@ -50,9 +50,17 @@ def parse(text: str) -> list[Rule]:
         if line and not line.startswith("#"):
             try:
                 rules.append(_parse_line(line))
-            except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError) as error:
+            except (
+                SyntaxError,
+                TypeError,
+                ValueError,
+                OverflowError,
+                RecursionError,
+                MemoryError,
+            ) as error:
                 reason = error.msg if isinstance(error, SyntaxError) else error
-                reason = "it nests too deeply" if isinstance(error, RecursionError) else reason
+                if isinstance(error, RecursionError | MemoryError):  # Python's parser gives either
+                    reason = "it nests too deeply"
                 raise ValueError(f"line {number}, {line!r:.80}: {reason}") from None
     return rules
 
@@ -110,7 +118,16 @@ def _value(node: ast.expr) -> Any:
             return -value
         case ast.UnaryOp(symbol, operand):
             return _apply(symbol, _value(operand))
-        case ast.BinOp(left, symbol, right) | ast.Compare(left, [symbol], [right]):
+        case ast.BinOp():
+            steps = []
+            while isinstance(node, ast.BinOp):  # a long sum is too deep for recursion
+                steps.append(node)
+                node = node.left
+            result = _value(node)
+            for step in reversed(steps):
+                result = _apply(step.op, result, _value(step.right))
+            return result
+        case ast.Compare(left, [symbol], [right]):
             return _apply(symbol, _value(left), _value(right))
         case ast.BoolOp(symbol, [first, *others]):
             result = _value(first)
@@ -136,6 +153,8 @@ def _function(node: ast.expr) -> Any:
 
 
 def _apply(symbol: ast.AST, *operands: Any) -> Any:
-    if type(symbol) not in _OPERATORS or not any(isinstance(x, Rule | Quantity) for x in operands):
+    is_logic = isinstance(symbol, ast.BitAnd | ast.And | ast.BitOr | ast.Or | ast.Invert | ast.Not)
+    kind = Rule if is_logic else Quantity
+    if type(symbol) not in _OPERATORS or not any(isinstance(x, kind) for x in operands):
         raise ValueError("rules take & | ~, and counts take + - * and comparisons")
     return _OPERATORS[type(symbol)](*operands)

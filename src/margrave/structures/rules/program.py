@@ -103,7 +103,7 @@ class Program:
             for factor in (
                 factors if position == EVERY else factors[position : position + 1 or None]
             ):
-                row = weights.setdefault(factor, np.zeros(np.diff(book.tally_starts)[group]))
+                row = weights.setdefault(factor, np.zeros(np.diff(book.column_starts)[group]))
                 row[book.columns[term]] += book.coefficients[term]
         variables = [np.zeros(0, int), *(self.cells[factor][0] for factor in weights)]
         values = [np.zeros(0), *(row[self.cells[factor][1]] for factor, row in weights.items())]

@@ -104,7 +104,8 @@ def at_most(k: int, what: Any) -> Rule:
     -------
     Rule
     """
-    return _named(_amount(what) <= k, "at_most", checks.integer("k", k, 0), _subject(what))
+    k = checks.integer("k", k, 0)
+    return _named(_amount(what) <= k, "at_most", k, _subject(what))
 
 
 def at_least(k: int, what: Any) -> Rule:
@@ -119,7 +120,8 @@ def at_least(k: int, what: Any) -> Rule:
     -------
     Rule
     """
-    return _named(_amount(what) >= k, "at_least", checks.integer("k", k, 0), _subject(what))
+    k = checks.integer("k", k, 0)
+    return _named(_amount(what) >= k, "at_least", k, _subject(what))
 
 
 def exactly(k: int, what: Any) -> Rule:
@@ -134,7 +136,8 @@ def exactly(k: int, what: Any) -> Rule:
     -------
     Rule
     """
-    return _named(_amount(what) == k, "exactly", checks.integer("k", k, 0), _subject(what))
+    k = checks.integer("k", k, 0)
+    return _named(_amount(what) == k, "exactly", k, _subject(what))
 
 
 def has(what: Any) -> Rule:

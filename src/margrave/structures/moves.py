@@ -1,0 +1,72 @@
+"""The moves that a chain allows, and the step of Viterbi's algorithm that its decoders share."""
+
+import numpy as np
+
+from margrave._core.arrays import Float64s
+from margrave._core.jit import inline
+from margrave._core.records import Record
+from margrave._core.simd import LANES, load, maximum, padded, splat, store
+
+
+class Moves(Record):
+    """What is added to a path for its first label, each label pair and its last label.
+
+    Minus infinity forbids a move. Each array has a spare vector at its end.
+    """
+
+    n_labels: int
+    first: Float64s
+    pairs: Float64s
+    last: Float64s
+
+    @classmethod
+    def allowing(cls, first: np.ndarray, pairs: np.ndarray, last: np.ndarray) -> "Moves":
+        def penalties(allowed: np.ndarray) -> Float64s:
+            return np.append(np.where(allowed, 0.0, -np.inf), np.zeros(LANES))
+
+        return cls(
+            n_labels=len(first),
+            first=penalties(first),
+            pairs=penalties(pairs),
+            last=penalties(last),
+        )
+
+    @classmethod
+    def free(cls, n_labels: int) -> "Moves":
+        anywhere = np.ones(n_labels, bool)
+        return cls.allowing(anywhere, np.ones((n_labels, n_labels), bool), anywhere)
+
+
+@inline
+def mask_pairs(scores: Float64s, at: int, moves: Moves, pairs: Float64s) -> None:
+    n_labels, penalties = moves.n_labels, moves.pairs
+    for source in range(n_labels):
+        for to in range(0, n_labels, LANES):
+            pair = source * n_labels + to
+            masked = load(scores, at + pair) + load(penalties, pair)
+            store(pairs, source * padded(n_labels) + to, masked)
+
+
+@inline
+def advance(before: Float64s, pairs: Float64s, scores: Float64s, at: int, after: Float64s) -> None:
+    """Extend the best paths by one token, four vectors of target labels at a time."""
+    width = len(after)
+    for to in range(0, width, 4 * LANES):
+        left = width - to
+        a = b = c = d = splat(-np.inf)
+        for source in range(len(before)):
+            path, row = splat(before[source]), source * width + to
+            a = maximum(path + load(pairs, row), a)
+            if left > LANES:
+                b = maximum(path + load(pairs, row + LANES), b)
+            if left > 2 * LANES:
+                c = maximum(path + load(pairs, row + 2 * LANES), c)
+            if left > 3 * LANES:
+                d = maximum(path + load(pairs, row + 3 * LANES), d)
+        store(after, to, a + load(scores, at + to))
+        if left > LANES:
+            store(after, to + LANES, b + load(scores, at + to + LANES))
+        if left > 2 * LANES:
+            store(after, to + 2 * LANES, c + load(scores, at + to + 2 * LANES))
+        if left > 3 * LANES:
+            store(after, to + 3 * LANES, d + load(scores, at + to + 3 * LANES))
