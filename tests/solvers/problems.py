@@ -11,6 +11,7 @@ import scipy.sparse
 
 import margrave as mg
 from margrave._core.contract import Features, Oracle
+from margrave.constraints import at_most, count, exactly, excludes, fix, forbid, implies
 from margrave.solvers.base import Problem
 from margrave.structures.user.ways import adapt
 from tests.estimators import own_structures
@@ -77,6 +78,36 @@ def chains(
     )
     oracle, _ = tagger._prepare(X, list(map(list, y)), None, None)
     return Case(oracle, examples, reader(tagger, chain_weights))
+
+
+def ruled_chains(*rules):
+    """Take pairs of a rule and its meaning: how far a string of tags breaks it."""
+    rng, examples = np.random.default_rng(0), []
+    X = [rng.normal(size=(len(tags), 3)) for tags in TAGS]
+    learned = [meaning for rule, meaning in rules if rule._penalty is None]
+    given = [(rule._penalty, meaning) for rule, meaning in rules if rule._penalty is not None]
+
+    def vector(rows, tags):
+        own = chain_features(rows, map("abc".index, tags), 3, True)
+        return np.append(own, [meaning(tags) for meaning in learned])
+
+    def fine(tags):
+        return sum(penalty * meaning(tags) for penalty, meaning in given if meaning(tags))
+
+    for rows, truth in zip(X, TAGS, strict=True):
+        paths = [
+            y for y in map("".join, itertools.product("abc", repeat=len(truth))) if fine(y) < np.inf
+        ]
+        own_fine = fine(truth) if truth in paths else 0  # a hard rule does not bind the truth
+        losses = [sum(map(str.__ne__, y, truth)) - fine(y) + own_fine for y in paths]
+        examples.append(listed([vector(rows, y) for y in [truth, *paths]], losses))
+
+    def weights_of(tagger):
+        return np.append(chain_weights(tagger), np.negative([*tagger.penalties_.values()]))
+
+    tagger = mg.SequenceTagger(constraints=[rule for rule, _ in rules])
+    oracle, _ = tagger._prepare(X, list(map(list, TAGS)), None, None)
+    return Case(oracle, examples, reader(tagger, weights_of))
 
 
 def blobs(n_rows=40):
@@ -175,6 +206,22 @@ _BUILDERS = {
     "chain-illegal-truth": lambda: chains(**IOB2),
     "chain-slack-rescaled": lambda: chains(TAGS, costs=np.divide(COSTS, 5), rescale="slack"),
     "chain-slack-rescaled-illegal-truth": lambda: chains(**IOB2, rescale="slack"),
+    "rules-hard": lambda: ruled_chains(
+        (at_most(1, "b"), lambda y: y.count("b") > 1),  # which one truth breaks
+        (forbid("b", "b") & forbid("a", "a"), lambda y: "bb" in y or "aa" in y),
+        (count("a") <= count("b") + 1, lambda y: y.count("a") > y.count("b") + 1),
+    ),
+    "rules-given-penalties": lambda: ruled_chains(
+        (exactly(1, "a").soft(0.6), lambda y: abs(y.count("a") - 1)),
+        (forbid("c", "b").soft(0.3), lambda y: y.count("cb")),
+        (implies("a", "c").soft(1.5), lambda y: "a" in y and "c" not in y),
+    ),
+    "rules-learned-penalties": lambda: ruled_chains(
+        (exactly(1, "b").soft(), lambda y: abs(y.count("b") - 1)),
+        (excludes("a", "b").soft(), lambda y: "a" in y and "b" in y),  # its breach earns a reward
+        (fix(-1, ["a", "b"]).soft(), lambda y: y.endswith("c")),
+        (at_most(2, "c"), lambda y: y.count("c") > 2),
+    ),
     "classes": classes,
     "classes-costs-weighted": lambda: classes(COSTS, ROW_WEIGHTS),
     "classes-slack-rescaled": lambda: classes(COSTS, rescale="slack"),
