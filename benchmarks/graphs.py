@@ -26,7 +26,8 @@ def graphs_snakes() -> Table:
     train, test = load_snakes("train"), load_snakes("test")
     GraphLabeler().fit(train[0][:2], train[1][:2])
     (colours,) = medians(partial(fit, train, test))
-    (directions,) = medians(partial(fit, *map(_with_directions, ("train", "test"))), runs=1)
+    train, test = _with_directions("train"), _with_directions("test")
+    (directions,) = medians(partial(fit, train, test), runs=1)
     is_met = colours["accuracy"] >= 0.99 and colours["seconds"] < 60
     rows = [
         (name, PERCENT.format(figures["accuracy"]), SECONDS.format(figures["seconds"]), *target)

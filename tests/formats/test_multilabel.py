@@ -60,6 +60,11 @@ def test_a_guess_is_announced(read):
         assert read(TABLE) == (X, Y, NAMES)
 
 
+def test_labels_that_look_alike_are_reported(read):
+    with pytest.warns(UserWarning, match="'Sea' and 'sea'"):
+        read("Sea 1:1\nsea,sky 2:1\n")
+
+
 def test_sparse_rows_omit_the_first_nominal_value_and_fill_the_missing(read):
     head = "@relation r\n@attribute c {'x, %y',a}\n@attribute n real\n@attribute s string\n"
     rows = "@attribute t {1,0}\n@data\n{1 4,2 'it\\'s, 5%'}\n{0 a,1 ?,3 0}\n{}\n{0 'x, %y',1 2}\n"
@@ -85,6 +90,7 @@ def test_later_files_get_the_training_columns(read, text):
         (TABLE, {"labels": ["land"]}, "no column 'land'"),
         (TABLE, {"labels": 2, "columns": [0, 3]}, "both a label and an input"),
         ("a,b\n0,1\n1,0\n", {}, "does not show which columns"),
+        ("sea;a\n0;1,5\n1;2,5\n", {}, "does not show which columns"),
         ("1:1\n2:1\n", {}, "no row of data has any"),
         (HEAD, {}, "no rows"),
         (HEAD + "1,2,0\n", {}, "line 8: found 3 values"),

@@ -15,7 +15,14 @@ from margrave.formats.arff import Arff
 from margrave.formats.sheet import Sheet
 from margrave.formats.table import Column
 from margrave.formats.text import FilePath, read_text
-from margrave.formats.values import as_flag, as_labels, is_missing, label_text
+from margrave.formats.values import (
+    as_flag,
+    as_labels,
+    is_missing,
+    is_number,
+    label_text,
+    lookalikes,
+)
 
 LabelChoice: TypeAlias = int | Sequence[Column] | FilePath | None
 
@@ -47,7 +54,7 @@ class LabelSets:
                         f"{sheet.where(cells.index(cell))}: {cell[:40]!r} in {sheet.title(column)} "
                         "is not 0 or 1, as a label's column must be"
                     )
-            flags[:, label] = [values[cell] for cell in cells]
+            flags[:, label] = [bool(values[cell]) for cell in cells]
         return cls(flags, list(names))
 
     @classmethod
@@ -56,7 +63,13 @@ class LabelSets:
         import numpy as np
 
         rows = [_listed(cell, separator) for cell in cells]
-        names = sorted(set(as_labels(list({label for row in rows for label in row}))))
+        texts = sorted({label for row in rows for label in row})
+        if pair := lookalikes(texts):
+            warnings.warn(
+                f"{file}: {pair[0][:40]!r} and {pair[1][:40]!r} were read as different labels",
+                stacklevel=2,
+            )
+        names = sorted(as_labels(texts))
         if not names:
             raise ValueError(f"labels are needed here, but no row of {file} has any")
         places = {str(name): place for place, name in enumerate(names)}
@@ -136,8 +149,14 @@ def _guess_columns(sheet: Sheet) -> list[int]:
 
     columns = sorted(takewhile(holds_flags, reversed(range(len(sheet.columns)))))
     advice = "pass --labels with their columns or Mulan's XML file, or --n-labels"
-    if len(columns) == len(sheet.columns) or (not columns and isinstance(sheet, Arff)):
-        raise ValueError(f"{sheet.name} does not show which columns are labels; {advice}")
+    has_lists = any(
+        set(cell) & set(_SEPARATORS) and not is_number(cell) for cell in sheet.columns[-1]
+    )
+    if len(columns) == len(sheet.columns) or not (columns or has_lists):
+        raise ValueError(
+            f"{sheet.name} does not show which columns are labels; {advice}; or --label-column "
+            "if one column lists them"
+        )
     if columns:
         warnings.warn(
             f"the 0/1 columns at the end of {sheet.name}, from {sheet.title(columns[0])} on, were "

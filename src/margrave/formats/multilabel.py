@@ -183,10 +183,6 @@ def _format_of(path: FilePath, text: str, format: str | None) -> str:
 def _schema(sheet: Sheet, flags: list[int], choices: Choices) -> Schema:
     categorical = choices.categorical or ()
     label = flags[0] if flags else choices.label_column
-    if not flags and not isinstance(sheet, Arff):
-        return Schema.of(
-            sheet, label, choices.columns, categorical=categorical, scale=choices.scale
-        )
     label = sheet.index(-1 if label is None else label)
     skipped = {label, *flags, *range(sheet.column_names[:1] == [""])}  # with any row numbers
     if isinstance(sheet, Arff) and choices.columns is None:
