@@ -1,6 +1,7 @@
 """US addresses, with and without the rule that a field forms at most one span."""
 
 import copy
+import warnings
 from collections import Counter
 from functools import partial
 from itertools import groupby
@@ -36,7 +37,13 @@ def _rows(name: str, X: Any, y: Any, X_test: Any, y_test: Any) -> list[Row]:
     single = {field for field in uses if repeats[field] <= MOST_EXCEPTIONS * uses[field]}
     rules = [at_most(1, spans(field)) for field in sorted(single)]
     free = SequenceTagger().fit(X, y)
-    taggers = {"0": free, str(len(rules)): copy.copy(free).set_params(constraints=rules)}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*break a hard rule")
+        taggers = {
+            "none": free,
+            f"{len(rules)}, at prediction": copy.copy(free).set_params(constraints=rules),
+            f"{len(rules)}, in training too": SequenceTagger(constraints=rules).fit(X, y),
+        }
 
     def trial(tagger: SequenceTagger, meter: Meter) -> None:
         with meter:
