@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from margrave._core import checks
 from margrave._core.arrays import Float64s, Int32s
 from margrave.estimators.labels import checked_classes, learn_classes
 from margrave.features.mentions import Sentence, ordered_pairs
@@ -64,11 +65,13 @@ class RelationLabels(NamedTuple):
             for sentence in sentences
         ]
 
-    def costs(self, miss_cost: float) -> list[Float64s]:
+    def costs(self, entity_cost: float, miss_cost: float) -> list[Float64s]:
         """Return the [true, predicted] costs of mentions and of pairs."""
+        checks.positive("entity_cost", entity_cost)
+        checks.positive("miss_cost", miss_cost)
         sets = list(map(set, self.relations))
         on_pairs = [[miss_cost * len(a - b) + len(b - a) for b in sets] for a in sets]
-        return [1 - np.eye(len(self.entities)), np.array(on_pairs, np.float64)]
+        return [entity_cost * (1 - np.eye(len(self.entities))), np.array(on_pairs, np.float64)]
 
     def columns_in(self, later: "RelationLabels") -> list[Any]:
         """Return where the columns of mentions, pairs, heads and tails lie among more labels."""

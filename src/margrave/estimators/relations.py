@@ -37,6 +37,7 @@ class EntityRelationExtractor(JointModel):
     of tokens alone; or a dict of "tokens" and any of "mentions", "mention_features" and
     "pair_features". Its output is ``(entities, relations)``: (start, end, type) for each mention,
     and (head, tail, type) for each relation, where head and tail index the entities.
+    Unlike other estimators, it has ``C=0.01`` by default.
 
     Parameters
     ----------
@@ -47,8 +48,8 @@ class EntityRelationExtractor(JointModel):
     learn_arguments : bool, default=True
         Allow a relation only the types of head and tail that it has in the training data, unless
         ``constraints`` has an ``arguments`` rule for it.
-    miss_cost : float, default=3
-        The loss for a missed relation, where a false one or a wrong entity type costs 1.
+    entity_cost, miss_cost : float, default=4 and 3
+        The loss for a wrong entity type, and for a missed relation. A false relation costs 1.
     propose_mentions : bool, default=True
         Also train a tagger, which finds the mentions of sentences that come without.
     max_mentions : int, default=100
@@ -92,6 +93,7 @@ class EntityRelationExtractor(JointModel):
         *,
         min_count: int = 1,
         learn_arguments: bool = True,
+        entity_cost: float = 4,
         miss_cost: float = 3,
         propose_mentions: bool = True,
         max_mentions: int = 100,
@@ -101,7 +103,7 @@ class EntityRelationExtractor(JointModel):
         inference: str = "auto",
         time_limit: float | None = 10,
         solver: Any = "dcd",
-        C: float = 0.1,
+        C: float = 0.01,
         slack: str = "auto",
         tol: float = 0.05,
         max_iter: int | None = None,
@@ -194,7 +196,7 @@ class EntityRelationExtractor(JointModel):
         else:
             known, self._encoders = earlier._labels, copy.deepcopy(earlier._encoders)
         self._labels = RelationLabels.learn(y, known)
-        costs = self._labels.costs(checks.positive("miss_cost", self.miss_cost))
+        costs = self._labels.costs(self.entity_cost, self.miss_cost)
         n_known = [encoder.n_attributes() for encoder in self._encoders]
         encoded = self._encode(X, learn=True)
         for encoder, rows, n_fixed in zip(self._encoders, encoded, n_known, strict=True):

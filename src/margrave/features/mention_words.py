@@ -47,6 +47,16 @@ class Words:
             *(f"near left={word}" for word in (l1, l2, l3)),
             *(f"near right={word}" for word in (r1, r2, r3)),
         ]
+        found += [f"last suffix={words[-1][-n:]}" for n in (1, 2, 3, 4)]
+        found += [f"first suffix={words[0][-2:]}", f"first stem={words[0][:4]}"]
+        found.append(f"last stem={words[-1][:4]}")
+        cases, kind = self._cases_around(start, end), " ".join(dict.fromkeys(case))
+        found += [f"left case={cases[1]}", f"left cases={cases[0]} {cases[1]}"]
+        found += [f"right case={cases[2]}", f"right cases={cases[2]} {cases[3]}"]
+        size = min(end - start, 3)
+        found += [f"left, kind={l1} {kind} {size}", f"right, kind={r1} {kind} {size}"]
+        letters = f"<{' '.join(self.text[start:end])}>"
+        found += [f"letters={letters[k : k + 4]}" for k in range(len(letters) - 3)]
         for word in words:
             found += [f"prefix={word[:n]}" for n in (2, 3, 4)]
             found += [f"suffix={word[-n:]}" for n in (1, 2, 3, 4)]
@@ -59,7 +69,8 @@ class Words:
         (begin, start), (stop, end) = sorted(spans)
         between = [word for word in self.masked[start:stop] if word is not None]
         distance, n_mentions = _size(len(between)), min(between.count("@"), 4)
-        (l1, l2), (r1, r2) = self._before(begin, 2), self._after(max(start, end), 2)
+        last = max(start, end)
+        before, after = self._before(begin, 4), self._after(last, 4)
         near = between if len(between) <= 2 * _REACH else between[:_REACH] + between[-_REACH:]
         edged = ["<", *near, ">"]
         skeleton = " ".join(word for word in near if not word.isalnum())
@@ -75,7 +86,11 @@ class Words:
             *(f"word={word}" for word in near),
             *(f"stem={word[:4]}" for word in near if len(word) > 3),
             *(f"bigram={a} {b}" for a, b in pairwise(edged)),
-            *(f"left={l1}", f"left2={l2} {l1}", f"right={r1}", f"right2={r1} {r2}"),
+            *(f"left={before[0]}", f"left2={before[1]} {before[0]}"),
+            *(f"right={after[0]}", f"right2={after[0]} {after[1]}"),
+            *(f"near left={word[:5]}" for word in before),
+            *(f"near right={word[:5]}" for word in after),
+            f"outermost={'@' not in self.masked[:begin]} {'@' not in self.masked[last:]}",
         ]
         if stop < start:
             found.append(f"overlap={begin == stop} {(end > start) - (end < start)}")
@@ -83,10 +98,24 @@ class Words:
             found.append(f"tags{k}={' '.join(tags[start : min(stop, start + _REACH)])}")
         order = ">" if spans[0] <= spans[1] else "<"
         found = [f"{order} {name}" for name in found]
-        for role, (first, last) in zip(("head", "tail"), spans, strict=True):
-            found += [f"{role} word={word}" for word in self.lower[first:last]]
-            found.append(f"{role} case={' '.join(self.case[first:last])}")
+        found.append(f"all mentions={_size(len(self.mentions))}")
+        found.append(f"same last word={self.lower[start - 1] == self.lower[end - 1]}")
+        for role, span in zip(("head", "tail"), spans, strict=True):
+            found += [f"{role} {name}" for name in self._of_argument(*span)]
         return list(dict.fromkeys(found))
+
+    def _of_argument(self, start: int, end: int) -> list[str]:
+        return [
+            *(f"word={word}" for word in self.lower[start:end]),
+            f"case={' '.join(self.case[start:end])}",
+            f"suffix={self.lower[end - 1][-3:]}",
+            f"left={self._before(start, 1)[0]}",
+            f"right={self._after(end, 1)[0]}",
+        ]
+
+    def _cases_around(self, start: int, end: int) -> list[str]:
+        places = start - 2, start - 1, end, end + 1
+        return [self.case[k] if 0 <= k < len(self.case) else "" for k in places]
 
     def _before(self, position: int, n: int) -> list[str]:
         words = [word for word in self.masked[max(position - 8 * n, 0) : position] if word]

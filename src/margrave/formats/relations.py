@@ -50,7 +50,8 @@ class RelationFile(NamedTuple):
     ) -> "RelationFile":
         if format not in (None, *_FORMATS):
             raise ValueError(f"the format must be {' or '.join(_FORMATS)}, not {format!r}")
-        name, records, places, is_array = display_name(path), [], [], False
+        name, places, is_array = display_name(path), [], False
+        records: list[Any] = []
         for line, value in _values(read_text(path, encoding), name):
             is_array |= isinstance(value, list)
             where = name if isinstance(value, list) else f"{name}, line {line}"

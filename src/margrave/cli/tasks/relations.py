@@ -22,6 +22,9 @@ class Relations(Task):
     estimator = "EntityRelationExtractor"
     uses_mentions = True  # those in the file
 
+    entity_cost: Annotated[
+        float | None, option(metavar="X", help="A wrong entity type's loss; by default 4.")
+    ] = None
     miss_cost: Annotated[
         float | None, option(metavar="X", help="A missed relation's loss; a false one's is 1.")
     ] = None

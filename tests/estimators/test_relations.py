@@ -1,0 +1,190 @@
+import itertools
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+import margrave as mg
+from margrave.constraints import arguments, at_most, fix
+from margrave.features import mentions
+from margrave.formats.model_file import read_model, write_model
+
+Extractor = mg.EntityRelationExtractor
+EXAMPLES = Path(__file__).parents[2] / "examples"
+X, Y = mg.formats.read_relations(EXAMPLES / "relations-train.jsonl")
+X_TEST, Y_TEST = mg.formats.read_relations(EXAMPLES / "relations-test.jsonl")
+WORDS = ["Ada", "left", "London"]
+ONE = [(0, 1, "per"), (2, 3, "loc")], [(0, 1, "left")]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Extractor(C=1).fit(X, Y)
+
+
+def in_order(y):
+    return [(entities, sorted(relations)) for entities, relations in y]
+
+
+@pytest.mark.parametrize("learning", ["global", "local"])
+@pytest.mark.parametrize("solver", ["dcd", "bcfw", "perceptron"])
+def test_it_learns_the_sample(learning, solver):
+    fitted = Extractor(C=1, learning=learning, solver=solver, propose_mentions=False).fit(X, Y)
+    assert mg.metrics.relation_f1(Y, fitted.predict(X)) > 0.9
+    assert fitted.score(X_TEST, Y_TEST) > 0.9
+
+
+def test_a_pair_carries_several_relations_and_a_sentence_none(model):
+    assert ("founded", "works_for") in model.relation_labels_
+    assert in_order(model.predict(X)) == in_order(Y)
+    assert model.predict([([], []), (WORDS, []), []]) == [([], [])] * 3
+    assert model.predict([]) == []
+
+
+def test_the_tagger_proposes_only_where_no_mentions_are_given(model):
+    bare = [x["tokens"] for x in X]
+    assert in_order(model.predict(bare)) == in_order(Y)
+    given, proposed = model.predict([(bare[0], [(1, 2)]), bare[0]])
+    assert (given.mentions, proposed.mentions) == ([(1, 2)], X[0]["mentions"])
+    with pytest.raises(ValueError, match=r"X\[0\] has no mentions"):
+        Extractor(propose_mentions=False).fit(bare, Y).predict(bare)
+
+
+def random_sentences(rng, n):
+    """Sentences of three mentions, with two numbers on each mention and pair."""
+    return [
+        {
+            "tokens": WORDS,
+            "mentions": [(0, 1), (1, 2), (0, 3)],
+            "mention_features": rng.normal(size=(3, 2)),
+            "pair_features": {p: rng.normal(size=2) for p in itertools.permutations(range(3), 2)},
+        }
+        for _ in range(n)
+    ]
+
+
+@pytest.mark.parametrize("inference", ["auto", "ilp"])
+def test_predictions_are_the_best_legal_outputs_by_enumeration(inference):
+    rng = np.random.default_rng(0)
+    y = [([(0, 1, "a"), (1, 2, "b"), (0, 3, "a")], [(0, 1, "r")])] * 5
+    fitted = Extractor(None, propose_mentions=False).fit(random_sentences(rng, 5), y)
+    fitted._weights.values[:] = rng.normal(size=fitted._layout.size)
+    on_mention, on_pair, head, tail = np.split(fitted._weights.values, [6, 12, 16])
+    sentences = random_sentences(rng, 20)
+    predicted = fitted.set_params(inference=inference).predict(sentences, at_most(1, "r"))
+    assert {len(relations) for _, relations in predicted} == {0, 1}
+    for x, (entities, relations) in zip(sentences, predicted, strict=True):
+        scores = {}
+        for types in itertools.product((0, 1), repeat=3):
+            legal = [(h, t) for h, t in x["pair_features"] if (types[h], types[t]) == (0, 1)]
+            for linked in [None, *legal]:
+                rows = zip(x["mention_features"], types, strict=True)
+                score = sum([*row, 1] @ on_mention[kind::2] for row, kind in rows)
+                for (h, t), row in x["pair_features"].items():
+                    r = int((h, t) == linked)
+                    score += [*row, 1] @ on_pair[r::2]
+                    score += head[2 * r + types[h]] + tail[2 * r + types[t]]
+                scores[types, linked] = score
+        types, linked = max(scores, key=scores.get)
+        assert [kind for *_, kind in entities] == ["ab"[kind] for kind in types]
+        assert relations == ([(*linked, "r")] if linked else [])
+
+
+def test_argument_types_are_read_declared_or_left_out():
+    def linked(**options):
+        fitted = Extractor(C=1, learning="local", propose_mentions=False, **options).fit(X, Y)
+        assert fitted.arguments_["lives_in"] == (["person"], ["place"])
+        return fitted.predict(X[1:2], fix(0, "organisation"))[0].relations == Y[1].relations
+
+    assert not linked()
+    assert linked(learn_arguments=False)
+    assert linked(constraints=arguments("lives_in", ["person", "organisation"], "place"))
+
+
+def test_overlapping_mentions_integer_types_and_columns():
+    tokens = [("Bank", "N"), ("of", "P"), ("Spain", "N")]
+    y = [([(2, 3, 7), (0, 3, 1)], [(1, 0, 5)])]
+    fitted = Extractor(C=1).fit([tokens], y)
+    assert fitted.predict([(tokens, [(2, 3), (0, 3)])]) == y
+    assert fitted.predict([tokens])[0].mentions == [(0, 3)]
+    with pytest.raises(ValueError, match="1 columns in a token, but the model takes 2"):
+        fitted.predict([WORDS])
+
+
+@pytest.mark.parametrize("own", [lambda kind: [kind], lambda kind: {kind: 2.5}])
+def test_own_features_join_the_built_in_ones(own):
+    x = [{"tokens": ["x"], "mentions": [(0, 1)], "mention_features": [own(k)]} for k in "ab"]
+    y = [([(0, 1, kind)], []) for kind in "ab"]
+    fitted = Extractor().fit(x, y)
+    assert fitted.predict(x) == y
+    assert {name for name, *_ in fitted.strongest_weights(4)} == {"a", "b"}
+
+
+def test_packing_in_chunks_changes_nothing(model, monkeypatch):
+    x = [*X[:-1], X[-1] | {"pair_features": {(0, 1): {"near": 0.5}}}]
+    whole = clone(model).fit(x, Y)
+    monkeypatch.setattr(mentions, "_ROWS_AT_ONCE", 10)
+    assert clone(model).fit(x, Y).objective_ == whole.objective_
+
+
+def test_batches_bring_new_types():
+    fitted = Extractor(solver="perceptron")
+    for _ in range(10):
+        fitted.partial_fit(X[1:2], Y[1:2]).partial_fit(X[4:5], Y[4:5]).partial_fit(X, Y)
+    assert mg.metrics.relation_f1(Y, fitted.predict([x["tokens"] for x in X])) > 0.9
+
+
+def test_one_file_holds_the_model_its_rules_and_its_tagger(tmp_path):
+    rule = at_most(1, "works_for").soft()
+    fitted = Extractor(constraints=rule).fit(X, Y, X_TEST, Y_TEST)
+    fitted.save(path := tmp_path / "model")
+    inputs = X_TEST + [x["tokens"] for x in X_TEST]
+    for copy in mg.load(path), pickle.loads(pickle.dumps(fitted)):
+        assert copy.predict(inputs) == fitted.predict(inputs)
+        assert (copy.arguments_, copy.penalties_) == (fitted.arguments_, fitted.penalties_)
+    content = read_model(path)
+    content["state"]["labels"][1].pop()
+    write_model(path, content)
+    with pytest.raises(ValueError, match="cannot be used"):
+        mg.load(path)
+
+
+def with_own(**features):
+    return [{"tokens": WORDS, "mentions": [(0, 1), (2, 3)], **features}]
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "message"),
+    [
+        (WORDS, [ONE] * 3, "To pass one sentence"),
+        ([WORDS], [ONE] * 2, "1 sentences, but y has 2"),
+        ([], [], "no tokens"),
+        ([WORDS], [([], [])], "no entities"),
+        ([["Ada", None, "x"]], [ONE], "token 1"),
+        ([WORDS[:2]], [ONE], r"y\[0\]: mention 1 runs from 2 to 3"),
+        ([(WORDS, [(0, 1)])], [ONE], "has the mentions"),
+        ([WORDS], [(["per", "loc"], [])], r"entity 0 must be \(start, end, type\)"),
+        ([WORDS], [(ONE[0], [(0, 0, "r")])], "links 0 to 0"),
+        ([WORDS], [(ONE[0], [(0, -1, "r")])], "links 0 to -1"),
+        (with_own(mention=[]), [ONE], "the key 'mention'"),
+        (with_own(mention_features=[[]]), [ONE], "mention_features for 1"),
+        (with_own(pair_features={(0, 2): []}), [ONE], "pair_features must"),
+        (with_own(pair_features={(1, 0): {"v": np.nan}}), [ONE], r"pair \(1, 0\), key 'v'"),
+        ([WORDS], [([(0, 1, "a")] * 101, [])], "101 mentions, and the limit is 100"),
+    ],
+)
+def test_bad_input_is_explained(x, y, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        Extractor().fit(x, y)
+
+
+def test_metrics_by_a_worked_case():
+    true = [([(0, 1, "a"), (2, 3, "b"), (4, 5, "b")], [(0, 1, "r"), (0, 2, "r")])]
+    # Another order; a wrong type, which no relation minds; a wrong end; a wrong direction.
+    found = [([(2, 3, "a"), (0, 1, "a"), (4, 6, "b")], [(1, 0, "r"), (0, 1, "r"), (1, 2, "r")])]
+    assert mg.metrics.entity_f1(true, found) == pytest.approx(1 / 3)
+    assert mg.metrics.relation_f1(true, found) == pytest.approx(2 / 5)
+    scores = mg.metrics.relation_report(true, found)["entities"]["types"]["a"]
+    assert (scores["precision"], scores["recall"], scores["support"]) == (0.5, 1, 1)

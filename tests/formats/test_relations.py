@@ -1,0 +1,45 @@
+import json
+
+import pytest
+
+from margrave.formats import read_relations
+
+SENTENCE = {
+    "tokens": ["Zoë", "left", "Köln\u2028"],
+    "entities": [{"type": "per", "start": 0, "end": 1}, {"type": "loc", "start": 2, "end": 3}],
+    "relations": [{"type": "left", "head": 0, "tail": 1}],
+}
+LINE = json.dumps(SENTENCE, ensure_ascii=False)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text", [f"{LINE}\r\n\r\n{LINE}", json.dumps([SENTENCE] * 2, indent=2), f"[{LINE}]\n[{LINE}]"]
+)
+def test_every_form_reads_alike(tmp_path, text, encoding):
+    (tmp_path / "f").write_bytes(text.encode(encoding))
+    X, y = read_relations(tmp_path / "f")
+    assert X == [{"tokens": SENTENCE["tokens"], "mentions": [(0, 1), (2, 3)]}] * 2
+    assert y == [([(0, 1, "per"), (2, 3, "loc")], [(0, 1, "left")])] * 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("}]}", "}]", "not JSON"),
+        ('"tokens"', '"words"', "has the keys"),
+        ('"Zoë"', "1", "list of strings"),
+        ('"relations"', '"relation"', '"relations" must be a list'),
+        ('"end": 3', '"end": 4', "mention 1 runs from 2 to 4"),
+        ('"end": 1', '"end": 0', "the end is exclusive"),
+        ('"end": 1', '"end": 1, "end": 2', "'end' twice"),
+        ('"head": 0', '"head": "0"', "must be an integer"),
+        ('"head": 0', '"from": 0', r"relations\[0\] needs"),
+        ('"tail": 1', '"tail": 2', "links 0 to 2"),
+        ('"per"', "null", "a string or an integer"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(tmp_path, old, new, message):
+    (tmp_path / "f").write_text(f"{LINE}\n\n{LINE.replace(old, new)}", "utf-8")
+    with pytest.raises((TypeError, ValueError), match=f"line 3.*{message}"):
+        read_relations(tmp_path / "f")
