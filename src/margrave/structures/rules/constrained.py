@@ -176,8 +176,6 @@ class Constrained(Structure):
                 guilty.remove(suspect)
         if not guilty:
             return ValueError(f"{place}: no output is possible without a score of -inf")
-        if not guilty:
-            return ValueError(f"{place}: no output is possible without a score of -inf")
         names = " together with ".join(str(book.rules[rule]) for rule in guilty)
         return ValueError(f"{place}: no output can meet the rule {names}")
 
