@@ -19,7 +19,7 @@ LINE = json.dumps(SENTENCE, ensure_ascii=False)
 def test_every_form_reads_alike(tmp_path, text, encoding):
     (tmp_path / "f").write_bytes(text.encode(encoding))
     X, y = read_relations(tmp_path / "f")
-    assert X == [{"tokens": SENTENCE["tokens"], "mentions": [(0, 1), (2, 3)]}] * 2
+    assert [{"tokens": SENTENCE["tokens"], "mentions": [(0, 1), (2, 3)]}] * 2 == X
     assert y == [([(0, 1, "per"), (2, 3, "loc")], [(0, 1, "left")])] * 2
 
 
@@ -37,6 +37,7 @@ def test_every_form_reads_alike(tmp_path, text, encoding):
         ('"head": 0', '"from": 0', r"relations\[0\] needs"),
         ('"tail": 1', '"tail": 2', "links 0 to 2"),
         ('"per"', "null", "a string or an integer"),
+        ('"per"', '""', "entity 0 is empty"),
     ],
 )
 def test_a_fault_is_named_with_its_line(tmp_path, old, new, message):

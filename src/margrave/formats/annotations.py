@@ -76,6 +76,8 @@ def _rows(given: Any, noun: str, fields: tuple[str, ...], place: str) -> list[An
                 raise TypeError(
                     f"{place}: the {field} of {noun} {k} must be {wanted}, not {value!r:.40}"
                 )
+        if isinstance(row[-1], str) and not row[-1].strip():
+            raise ValueError(f"{place}: the type of {noun} {k} is empty")
         rows.append(tuple(str(value) if isinstance(value, str) else int(value) for value in row))
     return rows
 
