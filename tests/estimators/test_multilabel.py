@@ -52,7 +52,8 @@ def test_the_tree_has_the_most_mutual_information():
     complete = nx.complete_graph(7)
     for a, b in complete.edges:
         complete[a][b]["weight"] = mutual_info_score(y[:, a], y[:, b])
-    tree = complete.edge_subgraph(map(tuple, mg.MultilabelClassifier().fit(X, y).edges_))
+    edges = mg.MultilabelClassifier(graph="tree").fit(X, y).edges_
+    tree = complete.edge_subgraph(map(tuple, edges))
     assert nx.is_tree(tree)
     assert len(tree) == 7
     assert tree.size("weight") == pytest.approx(nx.maximum_spanning_tree(complete).size("weight"))
@@ -95,7 +96,7 @@ def test_local_learning_leaves_the_edges_without_weights():
 
 
 def test_later_batches_keep_the_first_tree():
-    model = mg.MultilabelClassifier(solver="perceptron")
+    model = mg.MultilabelClassifier(graph="tree", solver="perceptron")
     edges = model.partial_fit(X, Y).edges_
     np.testing.assert_array_equal(model.partial_fit(X, Y[:, [0, 0, 0, 0]]).edges_, edges)
 

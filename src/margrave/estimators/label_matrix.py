@@ -15,6 +15,7 @@ from margrave.estimators.row_model import rereadable
 from margrave.features.graphs import checked_edges
 from margrave.features.matrices import as_matrix
 
+_MOST_FULLY_JOINED = 10  # labels, past which the search for the best row gets slow
 _GRAPHS = ("independent", "tree", "full")
 
 
@@ -54,7 +55,9 @@ def label_edges(graph: Any, flags: Int32s, importance: Float64s) -> Int64s:
     n_labels = flags.shape[1]
     if not isinstance(graph, str):
         return checked_edges(graph, n_labels, "graph")
-    if checks.one_of("graph", graph, _GRAPHS) == "tree":
+    if checks.one_of("graph", graph, ("auto", *_GRAPHS)) == "auto":
+        graph = "full" if n_labels <= _MOST_FULLY_JOINED else "tree"
+    if graph == "tree":
         return _chow_liu_tree(flags, importance)
     return np.transpose(np.triu_indices(n_labels if graph == "full" else 0, 1))
 

@@ -31,9 +31,9 @@ class MultilabelClassifier(JointModel, RowModel):
 
     Parameters
     ----------
-    graph : "independent", "tree", "full" or list of pairs of columns, default="tree"
+    graph : "auto", "independent", "tree", "full" or list of pairs of columns, default="auto"
         Which pairs of labels get weights: none, those on the Chow-Liu tree of the training labels,
-        all, or those listed.
+        all, or those listed. "auto" is "full" for up to 10 labels, and "tree" for more.
     label_names : list, optional
         What rules call the labels: by default the columns of ``y`` if it is a data frame, and
         otherwise their numbers.
@@ -73,7 +73,7 @@ class MultilabelClassifier(JointModel, RowModel):
 
     def __init__(
         self,
-        graph: Any = "tree",
+        graph: Any = "auto",
         *,
         label_names: Any = None,
         loss: Any = "hamming",
