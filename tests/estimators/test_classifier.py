@@ -37,7 +37,7 @@ EQUIVALENCE = {f"check_sample_weight_equivalence_on_{form}_data" for form in ("d
         ({"solver": "sgd"}, EQUIVALENCE),  # an online solver takes a step for each repeat
         ({"solver": "perceptron"}, EQUIVALENCE),
     ],
-    ids=str,
+    ids=lambda value: str(value) if isinstance(value, dict) else "",
 )
 def test_scikit_learn_checks(options, failing):
     results = check_estimator(mg.Classifier(**options), on_fail=None)
