@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from margrave.estimators.check_structure import check_structure
     from margrave.estimators.classifier import Classifier
     from margrave.estimators.graph_labeler import GraphLabeler
+    from margrave.estimators.hmm import HMM
     from margrave.estimators.loading import load
     from margrave.estimators.multilabel import MultilabelClassifier
     from margrave.estimators.relations import EntityRelationExtractor
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "HMM",
     "Classifier",
     "EntityRelationExtractor",
     "GraphLabeler",
@@ -42,6 +44,7 @@ _HOMES = {
     "EntityRelationExtractor": "estimators.relations",
     "GraphLabeler": "estimators.graph_labeler",
     "MultilabelClassifier": "estimators.multilabel",
+    "HMM": "estimators.hmm",
     "grid_edges": "features.graphs",
     "StructuredPredictor": "estimators.structured",
     "check_structure": "estimators.check_structure",

@@ -183,6 +183,8 @@ def test_real_sets_have_their_known_sizes(load, arguments, n_sequences, n_tokens
 @pytest.mark.parametrize("name", [name for name in SOURCES if not name.endswith(".npz")])
 def test_checksums_are_those_of_the_real_files(name):
     content = gzip.decompress(fetch.fetch(name).read_bytes())
+    if name == "protein/protein-secondary-structure.train":  # its source has no header
+        content = content[content.index(b"<>") :]
     assert hashlib.sha256(content).hexdigest() == SOURCES[name].sha256
 
 

@@ -5,6 +5,8 @@ from margrave.datasets.conll04 import load_conll04, load_conll04_corpus
 from margrave.datasets.digits import make_digit_dates
 from margrave.datasets.dna import load_dna
 from margrave.datasets.ocr import load_ocr
+from margrave.datasets.protein import load_protein
+from margrave.datasets.ring import make_ring_hmm
 from margrave.datasets.scene import load_scene
 from margrave.datasets.snakes import load_snakes
 from margrave.datasets.text import load_chunking_template, load_conll2000, load_conll2002, load_ud
@@ -18,8 +20,10 @@ __all__ = [
     "load_conll2002",
     "load_dna",
     "load_ocr",
+    "load_protein",
     "load_scene",
     "load_snakes",
     "load_ud",
     "make_digit_dates",
+    "make_ring_hmm",
 ]

@@ -24,7 +24,7 @@ class GenerativeModel(LinearModel):
     smoothing: float = 1.0
 
     _distributions: Distributions  # the row of each weight
-    _counts: Float64s  # how often the training data uses each weight, by importance; see `_smooth`
+    _counts: Float64s  # each weight's uses in the training data, by importance; empty without any
 
     def distance_from_ml(self) -> dict[str, float]:
         """Measure how far training took the tables from the smoothed maximum-likelihood ones.
@@ -35,6 +35,8 @@ class GenerativeModel(LinearModel):
             The Euclidean distance over all cells, between "logs" and between "probabilities".
         """
         self._check_fitted()
+        if not len(self._counts):
+            raise ValueError("this model's tables were given, so it has no counts to compare with")
         ours, counted = self._weights.values, self._ml_weights()
         return {
             "logs": float(np.linalg.norm(ours - counted)),
@@ -93,8 +95,10 @@ class GenerativeModel(LinearModel):
     def _restore_tables(self, state: dict[str, Any]) -> None:
         """Undo `_table_state`, once ``_distributions`` is set."""
         size = len(self._distributions.rows)
-        self._weights = checked_weights(state["weights"].astype(np.float64), size)
-        self._counts = checked_weights(state["counts"].astype(np.float64), size).values
+        logs, counts = state["weights"].astype(np.float64), state["counts"].astype(np.float64)
+        self._weights = checked_weights(np.where(np.isneginf(logs), 0, logs), size)
+        self._weights.values[:] = logs  # given tables may hold zeros
+        self._counts = checked_weights(counts, size if counts.size else 0).values
         sums = self._distributions.sums(np.exp(np.minimum(self._weights.values, 1)))
         if (sums > 1 + ROUNDING).any() or (self._counts <= 0).any():
             raise ValueError("its tables are not probabilities")

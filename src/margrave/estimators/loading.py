@@ -12,6 +12,7 @@ _MODULES = {
     "Classifier": "classifier",
     "EntityRelationExtractor": "relations",
     "GraphLabeler": "graph_labeler",
+    "HMM": "hmm",
     "MultilabelClassifier": "multilabel",
     "SequenceTagger": "tagger",
     "StructuredPredictor": "structured",

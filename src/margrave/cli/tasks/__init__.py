@@ -4,11 +4,12 @@ from typing import Any
 
 from margrave.cli.tasks.base import Task
 from margrave.cli.tasks.classifier import Classifier
+from margrave.cli.tasks.hmm import HMM
 from margrave.cli.tasks.multilabel import Multilabel
 from margrave.cli.tasks.relations import Relations
 from margrave.cli.tasks.tagger import Tagger
 
-TASKS: tuple[type[Task], ...] = (Tagger, Classifier, Multilabel, Relations)
+TASKS: tuple[type[Task], ...] = (Tagger, Classifier, Multilabel, Relations, HMM)
 
 
 def task_of(model: Any) -> Task:

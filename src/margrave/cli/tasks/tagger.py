@@ -16,8 +16,61 @@ from margrave.formats.text import display_name, read_text
 from margrave.formats.wording import count_of
 
 
+class SequenceTask(Task):
+    """A model that labels each token of a column file."""
+
+    def read_training(self, path: str, reading: Reading, dev: str | None) -> list[Examples]:
+        tables = [read_table(path, reading.format, reading.encoding)]
+        layout = Layout.of(tables[0], reading.label, reading.inputs, reading.encoding)
+        if dev is not None:
+            tables.append(read_table(dev, reading.format, reading.encoding, layout))
+        return [_examples(table, layout) for table in tables]
+
+    def predict(self, model: Any, path: str, reading: Reading) -> str:
+        table = read_table(path, reading.format, reading.encoding, _saved_layout(model))
+        if not table.token_lines:
+            return table.with_predictions([], None)
+        label, inputs = _locate(model, table, reading, labelled=False)
+        if any(re.search("[\t\r\n]", str(name)) for name in model.classes_):
+            raise ValueError(
+                "the model has a label with a tab or a line end, which no file can hold"
+            )
+        _warn_if_labels_are_inputs(model, table, inputs)
+        # One value throughout is a placeholder for the labels.
+        if label is not None and len(set(table.columns[label])) > 1:
+            _warn_if_labels_are_unknown(model, table, label)
+        predicted = self.tag(model, table.tokens(inputs))
+        return table.with_predictions(list(map(str, chain.from_iterable(predicted))), label)
+
+    def evaluate(self, model: Any, path: str, reading: Reading) -> dict[str, Any]:
+        from margrave.metrics import tagging_report
+
+        table = read_table(path, reading.format, reading.encoding, _saved_layout(model))
+        table.require_tokens()
+        label, inputs = _locate(model, table, reading, labelled=True)
+        assert label is not None
+        truth = table.labels(label)
+        _warn_if_labels_are_unknown(model, table, label)
+        # A model trained in Python may have integer labels, which a file spells as text.
+        predicted = [list(map(str, labels)) for labels in self.tag(model, table.tokens(inputs))]
+        sizes = {"n_sequences": len(truth), "n_tokens": len(table.token_lines)}
+        return tagging_report(truth, predicted) | sizes
+
+    def tabulate(self, scores: dict[str, Any]) -> list[Grid]:
+        totals = [scores["n_sequences"], scores["n_tokens"], percent(scores["accuracy"])]
+        grids = [Grid(["Sequences", "Tokens", "Accuracy %"], [totals])]
+        if "f1" in scores:
+            named = [*scores["types"].items(), ("(all)", scores), ("(strict)", scores["strict"])]
+            grids.append(score_grid("Spans", named))
+        return grids
+
+    def tag(self, model: Any, X: list[list[Any]]) -> Any:
+        """Return the labels of sequences that were read as text."""
+        return model.predict(X)
+
+
 @dataclass(frozen=True)
-class Tagger(Task):
+class Tagger(SequenceTask):
     """Train a sequence tagger on a column file or CoNLL-U.
 
     A column file has one token a line, its label in the last column, and a blank line between
@@ -56,51 +109,6 @@ class Tagger(Task):
 
     def sources(self) -> list[str | None]:
         return [self.template]
-
-    def read_training(self, path: str, reading: Reading, dev: str | None) -> list[Examples]:
-        tables = [read_table(path, reading.format, reading.encoding)]
-        layout = Layout.of(tables[0], reading.label, reading.inputs, reading.encoding)
-        if dev is not None:
-            tables.append(read_table(dev, reading.format, reading.encoding, layout))
-        return [_examples(table, layout) for table in tables]
-
-    def predict(self, model: Any, path: str, reading: Reading) -> str:
-        table = read_table(path, reading.format, reading.encoding, _saved_layout(model))
-        if not table.token_lines:
-            return table.with_predictions([], None)
-        label, inputs = _locate(model, table, reading, labelled=False)
-        if any(re.search("[\t\r\n]", str(name)) for name in model.classes_):
-            raise ValueError(
-                "the model has a label with a tab or a line end, which no file can hold"
-            )
-        _warn_if_labels_are_inputs(model, table, inputs)
-        # One value throughout is a placeholder for the labels.
-        if label is not None and len(set(table.columns[label])) > 1:
-            _warn_if_labels_are_unknown(model, table, label)
-        predicted = model.predict(table.tokens(inputs))
-        return table.with_predictions(list(map(str, chain.from_iterable(predicted))), label)
-
-    def evaluate(self, model: Any, path: str, reading: Reading) -> dict[str, Any]:
-        from margrave.metrics import tagging_report
-
-        table = read_table(path, reading.format, reading.encoding, _saved_layout(model))
-        table.require_tokens()
-        label, inputs = _locate(model, table, reading, labelled=True)
-        assert label is not None
-        truth = table.labels(label)
-        _warn_if_labels_are_unknown(model, table, label)
-        # A model trained in Python may have integer labels, which a file spells as text.
-        predicted = [list(map(str, labels)) for labels in model.predict(table.tokens(inputs))]
-        sizes = {"n_sequences": len(truth), "n_tokens": len(table.token_lines)}
-        return tagging_report(truth, predicted) | sizes
-
-    def tabulate(self, scores: dict[str, Any]) -> list[Grid]:
-        totals = [scores["n_sequences"], scores["n_tokens"], percent(scores["accuracy"])]
-        grids = [Grid(["Sequences", "Tokens", "Accuracy %"], [totals])]
-        if "f1" in scores:
-            named = [*scores["types"].items(), ("(all)", scores), ("(strict)", scores["strict"])]
-            grids.append(score_grid("Spans", named))
-        return grids
 
     def describe(self, model: Any) -> dict[str, Any]:
         return {"n_features": model.n_features_, "tag_scheme": model.tag_scheme_}
