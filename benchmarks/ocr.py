@@ -18,7 +18,7 @@ from margrave.datasets import load_ocr
 from margrave.metrics import token_accuracy
 from margrave.plots import compare_solvers, plot_convergence
 
-SOLVERS = "dcd", "bcfw", "cutting-plane", "one-slack", "sgd"
+SOLVERS = "dcd", "bcfw", "cutting-plane", "one-slack", "rsd", "sgd"
 CONTENDERS = SOLVERS[:2]  # for the fastest
 LOWER_BOUND = 246.09  # on fold 1's optimum, from PyStruct's dual
 OBJECTIVE = "{:.2f}"

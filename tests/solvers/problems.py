@@ -183,7 +183,12 @@ def candidates(quality=0):
     for _ in range(6):
         vectors = rng.normal(size=(7, 5))
         examples.append(Outputs(vectors[-1] - vectors, np.append(rng.uniform(0.5, 2, 6), 0)))
-    oracle = ListOracle(n_examples=6, features=_Identity(n_weights=5, largest_value=1.0))
+    return from_lists(examples, quality)
+
+
+def from_lists(examples, quality=0):
+    features = _Identity(n_weights=examples[0].differences.shape[1], largest_value=1.0)
+    oracle = ListOracle(n_examples=len(examples), features=features)
     oracle.examples, oracle.quality = examples, quality
     return Case(oracle, examples, as_floats)
 

@@ -10,7 +10,7 @@ X, Y = matchings()
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
-    pytest.mark.parametrize("solver", ["dcd", "bcfw", "cutting-plane", "one-slack"]),
+    pytest.mark.parametrize("solver", ["dcd", "bcfw", "cutting-plane", "one-slack", "rsd"]),
 ]
 
 

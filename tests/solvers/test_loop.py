@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import margrave as mg
 from margrave._core.contract import HEURISTIC, RELAXED
-from margrave.solvers import DCD, Perceptron, loop
+from margrave.solvers import DCD, RSD, Perceptron, loop
 from margrave.solvers.loop import Settings, train
 from tests.solvers.problems import candidates, case_named, chain_weights
 
@@ -23,7 +23,7 @@ def noisy(seed):
 
 
 TRAIN, DEV = noisy(0), noisy(1)
-CERTIFIED = ["dcd", "bcfw", "cutting-plane", "one-slack"]
+CERTIFIED = ["dcd", "bcfw", "cutting-plane", "one-slack", "rsd"]
 SOLVERS = [*CERTIFIED, "sgd", "perceptron", "margin-perceptron"]
 
 
@@ -52,11 +52,13 @@ def test_a_limit_stops_with_a_warning_and_a_true_gap(solver, limit, value, n_ite
 
 @pytest.mark.parametrize("solver", ["bcfw", "one-slack"])
 def test_a_slack_that_a_solver_cannot_train_is_refused(solver):
-    with pytest.raises(ValueError, match=rf"'{solver}' cannot .* can: .*sgd, cutting-plane, dcd$"):
+    with pytest.raises(
+        ValueError, match=rf"'{solver}' cannot .* can: .*sgd, cutting-plane, dcd, rsd$"
+    ):
         mg.SequenceTagger(solver=solver, slack="squared").fit(*TRAIN)
 
 
-@pytest.mark.parametrize("solver", ["bcfw", "cutting-plane", "one-slack"])
+@pytest.mark.parametrize("solver", ["bcfw", "cutting-plane", "one-slack", "rsd"])
 def test_threads_change_nothing(solver):
     one, three = (mg.SequenceTagger(solver=solver, n_jobs=n).fit(*TRAIN) for n in (1, 3))
     assert_array_equal(chain_weights(one), chain_weights(three))
@@ -75,8 +77,9 @@ def test_an_unaveraged_perceptron_stops_after_a_clean_pass():
 
 
 @pytest.mark.parametrize(("quality", "certified"), [(RELAXED, True), (HEURISTIC, False)])
-def test_only_a_bound_from_the_oracle_gives_a_certificate(quality, certified):
-    result = train(DCD()._start(candidates(quality).problem(tol=0.01)), Settings(max_iter=500))
+@pytest.mark.parametrize("solver", [DCD(), RSD()], ids=["dcd", "rsd"])
+def test_only_a_bound_from_the_oracle_gives_a_certificate(solver, quality, certified):
+    result = train(solver._start(candidates(quality).problem(tol=0.01)), Settings(max_iter=500))
     assert (result.stop, result.quality) == ("tol", quality)
     assert (result.gap is not None) == certified
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from margrave._core.buffers import Ints
 from margrave._core.weights import Vectors
-from margrave.solvers import BCFW, DCD, SGD, CuttingPlane, OneSlack
+from margrave.solvers import BCFW, DCD, RSD, SGD, CuttingPlane, OneSlack
 from margrave.solvers.loop import Settings, train
 from margrave.solvers.working_sets import block_of
 from tests.solvers import judge
@@ -38,7 +38,16 @@ PLANE_METHODS = {
     "one-slack": (OneSlack(), "linear", 1e-3),
     "one-slack-merging": (OneSlack(cache_mb=TINY), "linear", 1e-1),
 }
-METHODS = BLOCK_METHODS | PLANE_METHODS
+POINT_METHODS = {
+    "rsd-linear": (RSD(), "linear", 1e-6),
+    "rsd-squared": (RSD(), "squared", 1e-5),
+    "rsd-one-block": (RSD(n_blocks=1), "linear", 1e-3),
+    "rsd-coordinate": (RSD(n_blocks=2, schedule="coordinate"), "squared", 1e-2),
+    "rsd-varying": (RSD(n_blocks=3, schedule="varying"), "linear", 1e-3),
+    "rsd-few-points": (RSD(max_points=3), "linear", 2e-2),
+    "rsd-merging": (RSD(cache_mb=TINY), "squared", 5e-2),
+}
+METHODS = BLOCK_METHODS | PLANE_METHODS | POINT_METHODS
 
 pytestmark = pytest.mark.parametrize("name", CASES)
 

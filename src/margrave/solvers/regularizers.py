@@ -24,7 +24,11 @@ class Proximal(NamedTuple):
 
 
 class Regularizer:
-    """½κ‖w‖², with free weights."""
+    """½κ‖w‖², with free weights.
+
+    A subclass adds a convex Ω, never negative, in `value` and `proximal`. Its `start` must obey
+    any constraints.
+    """
 
     kappa = 1.0  # if it is 0, the solver adds a proximal term of its own, and needs `lower_bound`
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from margrave._core.arrays import Float64s
+from margrave._core.jit import kernel
 from margrave.solvers.regularizers import Proximal, Regularizer
 from margrave.solvers.rsd.points import Points
 from margrave.solvers.rsd.simplex_qp import maximise
@@ -36,8 +37,8 @@ class Master:
 
     def evaluate(self, pull: Float64s, offset: float) -> Iterate:
         proximal = self.regularizer.proximal(self.centre + pull / self.gamma, self.gamma)
-        shift = proximal.weights - self.centre
-        rest = self.gamma / 2 * (shift @ shift) - pull @ proximal.weights
+        distance = _squared_distance(proximal.weights, self.centre)
+        rest = self.gamma / 2 * distance - pull @ proximal.weights
         return Iterate(pull, offset, proximal, offset + proximal.value + float(rest))
 
     def solve(self, points: Points, precision: float, iterate: Iterate) -> Iterate:
@@ -57,10 +58,10 @@ class Master:
             target = maximise(hessian, slopes, points.shares, blocks, precision / len(leads) / 4)
 
             move = target - points.shares
-            direction, rise, length = pulls.T @ move, slopes @ move, 1.0
+            rise, length = slopes @ move, 1.0
             while True:
                 trial = self.evaluate(
-                    iterate.pull + length * direction,
+                    pulls.T @ (length * move) + iterate.pull,
                     iterate.offset + length * float(offsets @ move),
                 )
                 due = _SUFFICIENT_RISE * length * rise - 1e-14 * abs(iterate.value)
@@ -71,3 +72,12 @@ class Master:
                     return iterate
             points.shares, iterate = (1 - length) * points.shares + length * target, trial
         return iterate
+
+
+@kernel
+def _squared_distance(one: Float64s, other: Float64s) -> float:
+    """Do without the difference, which would be one more copy of the weights."""
+    total = 0.0
+    for k in range(len(one)):
+        total += (one[k] - other[k]) ** 2
+    return total

@@ -68,9 +68,9 @@ class Points:
             return
         totals = np.bincount(homes, self.shares, len(homes))
         mix = np.divide(self.shares, totals[homes], out=1.0 - is_moved, where=totals[homes] > 0)
-        merge = scipy.sparse.csr_array((mix, (homes, np.arange(len(homes)))), (len(homes),) * 2)[
-            kept
-        ]
+        # With wider indices here, the product would widen those of every point.
+        cells = np.array([homes, np.arange(len(homes))], np.int32)
+        merge = scipy.sparse.csr_array((mix, tuple(cells)), (len(homes),) * 2)[kept]
         is_gram_whole = len(self._gram) == len(homes)
         self._gram = merge @ (merge @ self._gram).T if is_gram_whole else np.zeros((0, 0))
         self.pulls, self.offsets = merge @ self.pulls, merge @ self.offsets

@@ -14,9 +14,10 @@ import scipy.sparse
 
 from margrave._core import checks
 from margrave._core.arrays import Float64s, Int64s, offsets
-from margrave._core.contract import Workspace
+from margrave._core.buffers import resize
+from margrave._core.contract import Workspace, is_above, report_fault
 from margrave._core.jit import kernel
-from margrave._core.weights import Weights, add_each
+from margrave._core.weights import Weights, add_each, dot_each
 from margrave.solvers.answers import Answers
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.rsd.master import Iterate, Master
@@ -39,7 +40,7 @@ class RSD(Solver):
         subsets in every pass, whose points share one simplex.
     max_points : int, default=200
         Retained in a block; past this the lightest are merged.
-    cache_mb : float, default=128
+    cache_mb : float, default=64
         The size of the retained points past which they are merged.
     """
 
@@ -51,7 +52,7 @@ class RSD(Solver):
         n_blocks: int = 10,
         schedule: str = "joint",
         max_points: int = 200,
-        cache_mb: float = 128,
+        cache_mb: float = 64,
     ) -> None:
         self.n_blocks = n_blocks
         self.schedule = schedule
@@ -84,7 +85,10 @@ class _RSDRun(Run):
             )
             for group in self.groups
         ]
-        self.answers = Answers.room_for(problem.oracle, problem.n_threads, keeps_outputs=True)
+        # The latest full pass stays whole, for `audit`, while newer answers go to the spare.
+        self.answers, self.spare = (
+            Answers.room_for(problem.oracle, problem.n_threads, True) for _ in range(2)
+        )
         self.penalties, self.sum = problem.penalties, Weights.zeros(problem.n_weights)
         self.best = Weights.of(problem.regularizer.start(problem.n_weights))
         self.upper, self.lower = np.inf, 0.0
@@ -94,25 +98,29 @@ class _RSDRun(Run):
 
     def run_pass(self) -> Iterator[None]:
         master = self.master = self.master or self._begin()
-        iterate = self._iterate(master)
-        outer_gap = self.upper - self.lower
+        iterate, regularizer = self._iterate(master), self.problem.regularizer
+        outer_gap = max(self.upper - self.lower, 0.0)  # rounding or a poor oracle can cross them
         precision = min(self.inner_gap, outer_gap) / 100 if self.inner_gap > 0 else outer_gap / 1000
         for group, points in zip(self.groups, self.points, strict=True):
             subsets = self._subsets() if self.is_varying else [self.blocks[k] for k in group]
-            if points is not self.points[0]:
+            answers = self.answers if points is self.points[0] else self.spare
+            if answers is self.spare:
                 weights, examples = Weights.of(iterate.proximal.weights), np.concatenate(subsets)
-                self.answers.ask(self.problem.oracle, weights, examples, self.work)
-            points.add(*self._planes(subsets), np.arange(len(subsets)) * (not self.is_varying))
+                answers.ask(self.problem.oracle, weights, examples, self.work)
+            simplices = np.arange(len(subsets)) * (not self.is_varying)
+            points.add(*self._planes(answers, subsets), simplices)
             iterate = master.solve(points, precision / len(self.groups), iterate)
             points.thin()
+            if regularizer.kappa:
+                bound = iterate.value
+            else:  # Q is no bound on the optimum, because of the proximal term
+                bound = regularizer.lower_bound(iterate.pull, iterate.offset)
+            self.lower = max(self.lower, bound)
             yield
 
-        objective, regularizer = self._measure(iterate.proximal.weights), self.problem.regularizer
+        objective = self._measure(iterate.proximal.weights)
         self.inner_gap = objective - regularizer.value(iterate.proximal.weights) - iterate.plane
-        if regularizer.kappa:
-            self.lower = max(self.lower, iterate.value)
-        else:  # Q is no bound on the optimum, because of the proximal term
-            self.lower = max(self.lower, regularizer.lower_bound(iterate.pull, iterate.offset))
+        if not regularizer.kappa:
             self._steer(master, iterate, objective)
 
     def _begin(self) -> Master:
@@ -121,7 +129,7 @@ class _RSDRun(Run):
         if regularizer.kappa:
             master = Master(regularizer, np.zeros(len(start)), regularizer.kappa)
         else:
-            pull = self._planes([self.examples])[0].toarray()[0]
+            pull = self._planes(self.answers, [self.examples])[0].toarray()[0]
             master = Master(regularizer, start, regularizer.first_gamma(pull))
             self.lower = regularizer.lower_bound(np.zeros(len(start)), 0.0)
         self.inner_gap, self.least_gamma = self.upper - self.lower, 1e-6 * master.gamma
@@ -136,7 +144,8 @@ class _RSDRun(Run):
     def _measure(self, values: Float64s) -> float:
         """Make a pass of inference, and keep the weights if they are the best so far."""
         weights = Weights.of(values)
-        objective = self.primal(weights, self.answers)
+        objective = self.primal(weights, self.spare)
+        self.answers, self.spare = self.spare, self.answers
         self.training_loss = float(self.answers.losses.sum())
         if objective < self.upper:
             self.upper, self.best = objective, weights
@@ -159,11 +168,11 @@ class _RSDRun(Run):
         order = self.problem.rng.permutation(self.examples)
         return [order[:end] for end in np.cumsum(list(map(len, self.blocks)))]
 
-    def _planes(self, subsets: list[Int64s]) -> tuple[Any, Float64s]:
-        """Sum each subset's latest answers into the plane that touches its slacks' term."""
+    def _planes(self, answers: Answers, subsets: list[Int64s]) -> tuple[Any, Float64s]:
+        """Sum each subset's answers into the plane that touches its slacks' term."""
         indices, values, heights, total = [], [], [], self.sum.values
         for examples in subsets:
-            pieces = self.answers, self.penalties, self.problem.squared
+            pieces = answers, self.penalties, self.problem.squared
             heights.append(_sum_answers(*pieces, examples, self.sum, self.work))
             indices.append(np.flatnonzero(total != 0).astype(np.int32))
             values.append(total[indices[-1]])
@@ -171,6 +180,9 @@ class _RSDRun(Run):
         starts = offsets(list(map(len, indices))).astype(np.int32)
         rows = np.concatenate(values), np.concatenate(indices), starts
         return scipy.sparse.csr_array(rows, (len(subsets), len(total))), np.array(heights)
+
+    def audit(self, weights: Weights, slacks: Float64s) -> None:
+        _audit(self.answers, weights, slacks, self.examples, self.work)
 
     def weights(self) -> Weights:
         return self.best
@@ -194,6 +206,21 @@ class _RSDRun(Run):
         problem = self.problem
         data = problem.oracle.fingerprint(), problem.importance.tobytes(), problem.squared
         return data, self.options.get_params()
+
+
+@kernel
+def _audit(
+    earlier: Answers, weights: Weights, slacks: Float64s, examples: Int64s, work: Workspace
+) -> None:
+    for example in examples:
+        earlier.find(example, weights, 1.0, work)
+        earlier.features.expand(example, work.difference.ids, work.vectors)
+        scores, margin = resize(work.floats, work.difference.ids.size), 0.0
+        dot_each(work.vectors, weights, scores)
+        for part in range(work.difference.ids.size):
+            margin += work.difference.amounts.data[part] * scores[part]
+        if is_above(work.loss, margin + max(slacks[example], 0.0)):
+            report_fault(example, work)
 
 
 @kernel
