@@ -126,6 +126,7 @@ class HMMModel(GenerativeModel):
 
     @property
     def symbols_(self) -> Any:
+        self._check_fitted()
         return _alone_or_all([list(symbols) for symbols in self._alphabets.symbols])
 
     def missing_mass(self) -> dict[str, Any]:

@@ -20,7 +20,8 @@ class Tables(NamedTuple):
     @classmethod
     def of(cls, start: Any, transitions: Any, emissions: Any) -> "Tables":
         """Check a user's tables; ``emissions`` is one matrix, or a list of them."""
-        streams = emissions if np.ndim(next(iter(emissions), 0)) == 2 else [emissions]
+        is_several = np.iterable(emissions) and np.ndim(next(iter(emissions), 0)) == 2
+        streams = emissions if is_several else [emissions]
         arrays = [np.array(table, np.float64) for table in (start, transitions, *streams)]
         shapes, n = [array.shape for array in arrays], arrays[0].size
         if shapes[:2] != [(n,), (n, n)] or any(len(s) != 2 or s[0] != n for s in shapes[2:]):

@@ -1,0 +1,28 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import margrave as mg
+
+
+@pytest.mark.parametrize("options", ["--solver ml --smoothing 0.1", "--decoder min-risk -C 3"])
+def test_the_commands_agree_with_python(run, options):
+    run(f"train hmm ner-train.txt -o m --dev ner-test.txt {options}")
+    model, (X, y) = mg.load("m"), mg.formats.read_columns("ner-test.txt")
+    assert json.loads(run("evaluate m ner-test.txt --json").out)["accuracy"] == model.score(X, y)
+    written = [line.split()[-1] for line in run("predict m ner-test.txt").out.split("\n") if line]
+    assert written == [state for states in model.predict(X) for state in states]
+    assert json.loads(run("inspect m --json").out)["distance_from_ml"] == model.distance_from_ml()
+    assert "most_missing_mass" in run("inspect m").out
+
+
+def test_a_file_can_spell_integer_symbols(run):
+    mg.HMM.from_tables([0.5, 0.5], [[0.5, 0.5]] * 2, [[0, 1], [1, 0]]).save("m")
+    Path("in.txt").write_text("0\n1\n0\n")
+    assert run("predict m in.txt").out.split() == ["0", "1", "1", "0", "0", "1"]
+    assert json.loads(run("inspect m --json").out)["distance_from_ml"] is None
+
+
+def test_other_solvers_are_refused(run):
+    assert "'rsd', 'ml'" in run("train hmm ner-train.txt -o m --solver dcd", status=1).err
