@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from margrave.estimators.hmm import HMM
     from margrave.estimators.loading import load
     from margrave.estimators.multilabel import MultilabelClassifier
+    from margrave.estimators.network.model import BayesianNetwork
     from margrave.estimators.relations import EntityRelationExtractor
     from margrave.estimators.structured import StructuredPredictor
     from margrave.estimators.tagger import SequenceTagger
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "HMM",
+    "BayesianNetwork",
     "Classifier",
     "EntityRelationExtractor",
     "GraphLabeler",
@@ -40,6 +42,7 @@ __all__ = [
 
 # Names are imported on first use, so that the command starts without Numba or scikit-learn.
 _HOMES = {
+    "BayesianNetwork": "estimators.network.model",
     "Classifier": "estimators.classifier",
     "EntityRelationExtractor": "estimators.relations",
     "GraphLabeler": "estimators.graph_labeler",

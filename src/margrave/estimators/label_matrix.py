@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import entr
 
 from margrave._core import checks
 from margrave._core.arrays import Float64s, Int32s, Int64s
+from margrave.estimators.chow_liu import chow_liu_tree
 from margrave.estimators.labels import learn_classes, number_labels
 from margrave.estimators.row_model import rereadable
 from margrave.features.graphs import checked_edges
@@ -58,18 +58,14 @@ def label_edges(graph: Any, flags: Int32s, importance: Float64s) -> Int64s:
     if checks.one_of("graph", graph, ("auto", *_GRAPHS)) == "auto":
         graph = "full" if n_labels <= _MOST_FULLY_JOINED else "tree"
     if graph == "tree":
-        return _chow_liu_tree(flags, importance)
+        return chow_liu_tree(_mutual_information(flags, importance))
     return np.transpose(np.triu_indices(n_labels if graph == "full" else 0, 1))
 
 
-def _chow_liu_tree(flags: Int32s, importance: Float64s) -> Int64s:
-    """Return the spanning tree whose edges have the most mutual information in all."""
+def _mutual_information(flags: Int32s, importance: Float64s) -> Float64s:
     present = scipy.sparse.csr_array(flags)
     both = (present.T @ present.multiply(importance[:, None] / importance.sum())).toarray()
     each = both.diagonal()
     cells = both, each - both, each[:, None] - both, 1 - each - each[:, None] + both
     entropies = sum(entr(np.maximum(cell, 0)) for cell in cells)  # of each pair
-    information = np.add.outer(*[np.diagonal(entropies)] * 2) - entropies
-    # Information stays below 1, so no cost is 0, which would mean no edge.
-    tree = minimum_spanning_tree(np.triu(1 - information, 1))
-    return np.unique(np.sort(np.transpose(tree.nonzero())), axis=0).astype(np.int64)
+    return np.asarray(np.add.outer(*[np.diagonal(entropies)] * 2) - entropies)

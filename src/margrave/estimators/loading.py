@@ -9,6 +9,7 @@ from margrave.formats.model_file import read_model
 
 # Imported on demand, to keep start-up short.
 _MODULES = {
+    "BayesianNetwork": "network.model",
     "Classifier": "classifier",
     "EntityRelationExtractor": "relations",
     "GraphLabeler": "graph_labeler",

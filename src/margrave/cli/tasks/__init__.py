@@ -6,10 +6,11 @@ from margrave.cli.tasks.base import Task
 from margrave.cli.tasks.classifier import Classifier
 from margrave.cli.tasks.hmm import HMM
 from margrave.cli.tasks.multilabel import Multilabel
+from margrave.cli.tasks.network import Network
 from margrave.cli.tasks.relations import Relations
 from margrave.cli.tasks.tagger import Tagger
 
-TASKS: tuple[type[Task], ...] = (Tagger, Classifier, Multilabel, Relations, HMM)
+TASKS: tuple[type[Task], ...] = (Tagger, Classifier, Multilabel, Relations, HMM, Network)
 
 
 def task_of(model: Any) -> Task:

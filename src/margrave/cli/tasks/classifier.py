@@ -60,30 +60,10 @@ class Classifier(RowTask):
         return file.with_predictions(_predict(model, file))
 
     def evaluate(self, model: Any, path: str, reading: Reading) -> dict[str, Any]:
-        from sklearn.metrics import accuracy_score, precision_recall_fscore_support
-
-        file = _read(path, layout_of(model), reading)
-        truth = list(map(label_text, file.labels()))
-        predicted = list(map(label_text, _predict(model, file)))
-        if set(truth).isdisjoint(label_text(str(label)) for label in model.classes_):
-            warnings.warn(
-                f"the model knows none of the labels in {display_name(path)}", stacklevel=2
-            )
-        labels = list(map(str, sorted(as_labels(list({*truth, *predicted})))))
-        figures = precision_recall_fscore_support(truth, predicted, labels=labels, zero_division=0)
-        return {
-            "accuracy": accuracy_score(truth, predicted),
-            "macro_f1": figures[2].mean(),
-            "n_rows": len(truth),
-            "classes": label_scores(labels, figures),
-        }
+        return score_classes(model, _read(path, layout_of(model), reading), path)
 
     def tabulate(self, scores: dict[str, Any]) -> list[Grid]:
-        totals = [scores["n_rows"], percent(scores["accuracy"]), percent(scores["macro_f1"])]
-        return [
-            Grid(["Rows", "Accuracy %", "Macro F1 %"], [totals]),
-            score_grid("Class", scores["classes"].items()),
-        ]
+        return class_grids(scores)
 
     def describe(self, model: Any) -> dict[str, Any]:
         facts = {"n_features": model.n_features_in_}
@@ -93,6 +73,31 @@ class Classifier(RowTask):
 
     def inputs_of(self, model: Any) -> RowLayout:
         return layout_of(model)
+
+
+def score_classes(model: Any, file: RowFile, path: str) -> dict[str, Any]:
+    from sklearn.metrics import accuracy_score, precision_recall_fscore_support
+
+    truth = list(map(label_text, file.labels()))
+    predicted = list(map(label_text, _predict(model, file)))
+    if set(truth).isdisjoint(label_text(str(label)) for label in model.classes_):
+        warnings.warn(f"the model knows none of the labels in {display_name(path)}", stacklevel=2)
+    labels = list(map(str, sorted(as_labels(list({*truth, *predicted})))))
+    figures = precision_recall_fscore_support(truth, predicted, labels=labels, zero_division=0)
+    return {
+        "accuracy": accuracy_score(truth, predicted),
+        "macro_f1": figures[2].mean(),
+        "n_rows": len(truth),
+        "classes": label_scores(labels, figures),
+    }
+
+
+def class_grids(scores: dict[str, Any]) -> list[Grid]:
+    totals = [scores["n_rows"], percent(scores["accuracy"]), percent(scores["macro_f1"])]
+    return [
+        Grid(["Rows", "Accuracy %", "Macro F1 %"], [totals]),
+        score_grid("Class", scores["classes"].items()),
+    ]
 
 
 def _read(path: str, layout: RowLayout, reading: Reading) -> RowFile:

@@ -1,0 +1,193 @@
+"""Discrete Bayesian networks in the Bayesian Interchange Format (BIF)."""
+
+import math
+import re
+import warnings
+from collections.abc import Iterable
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave._core.files import StrPath, atomic_write
+from margrave.formats.text import FilePath, display_name, read_text
+
+_MARKS = frozenset("{}()[],;|")
+_TOKEN = re.compile(
+    r'//[^\n]*|/\*.*?\*/|"[^"\n]*"|[{}()\[\],;|]|(?:(?!/[/*])[^\s{}()\[\],;|])+|\S', re.S
+)
+_UNSAFE = re.compile(r'[\s\x00-\x1f\x7f{}()\[\],;|"]|/(?=[/*])')
+_ROUNDING = 0.011  # by which a row's sum may miss 1
+
+
+class Bif(NamedTuple):
+    """By variable: its states, its parents, and a table with an axis for each parent and itself."""
+
+    states: dict[Any, list[Any]]
+    parents: dict[Any, list[Any]]
+    tables: dict[Any, Any]
+
+    @property
+    def edges(self) -> list[tuple[Any, Any]]:
+        return [(parent, child) for child in self.states for parent in self.parents[child]]
+
+
+def read_bif(path: FilePath) -> Bif:
+    """Read a network. Rows whose sum misses 1 by rounding are normalised."""
+    return _Parser(read_text(path), display_name(path)).network()
+
+
+class _Parser:
+    def __init__(self, text: str, name: str) -> None:
+        self.text, self.name, self.at = text, name, 0
+        self.tokens = [m for m in _TOKEN.finditer(text) if not m[0].startswith(("//", "/*"))]
+        self.bif = Bif({}, {}, {})
+
+    def network(self) -> Bif:
+        tables = []
+        while self.at < len(self.tokens):
+            block = self.expect("network", "variable", "probability")
+            if block == "variable":
+                self.variable()
+                continue
+            if block == "probability":
+                tables.append(self.at)
+            while self.take() != "}":
+                pass
+        for self.at in tables:
+            self.probability()
+        if not self.bif.states:
+            raise ValueError(f"{self.name} declares no variable; is it a BIF file?")
+        for name in self.bif.states.keys() - self.bif.tables.keys():
+            raise ValueError(f"{self.name}: {name!r} has no probability table")
+        return self.bif
+
+    def variable(self) -> None:
+        names = self.words("{")
+        if len(names) != 1 or names[0] in self.bif.states:
+            raise self.error(f"a variable needs one name, used once, not {' '.join(names)!r:.40}")
+        while self.expect("property", "type") == "property":
+            self.skip_property()
+        self.expect("discrete")
+        self.expect("[")
+        count = "".join(self.words("]"))
+        self.expect("{")
+        states = self.bif.states[names[0]] = self.words("}")
+        if not states or count != str(len(states)) or len(set(states)) < len(states):
+            raise self.error(f"{names[0]!r} needs {count!r:.20} distinct states, not {states}")
+        while (token := self.expect(";", "property", "}")) != "}":
+            if token == "property":
+                self.skip_property()
+
+    def probability(self) -> None:
+        self.expect("(")
+        family = self.words(")", "|")
+        for name in family:
+            if name not in self.bif.states:
+                raise self.error(f"{name!r:.40} is not a declared variable")
+        if not family or family[0] in self.bif.tables or len(set(family)) < len(family):
+            raise self.error("a table needs a variable that has no other, and distinct parents")
+        child, *parents = family
+        *shape, size = (len(self.bif.states[name]) for name in (*parents, child))
+        if (n_cells := size * math.prod(shape)) > 2**25:
+            raise self.error(f"the table of {child!r} would have {n_cells:,} cells")
+        table, default = np.full((*shape, size), np.nan), None
+        self.expect("{")
+        while (entry := self.expect("(", "table", "default", "property", "}")) != "}":
+            if entry == "property":
+                self.skip_property()
+            elif entry == "default":
+                default = self.rows([], size)
+            else:
+                place = self.place(parents) if entry == "(" else ()
+                if not np.isnan(table[place]).all():
+                    raise self.error(f"a row of {child!r} is given twice")
+                table[place] = self.rows(shape[len(place) :], size)
+        if (absent := np.isnan(table[..., 0])).any():
+            if default is None:
+                pairs = zip(parents, np.argwhere(absent)[0], strict=True)
+                row = [self.bif.states[name][k] for name, k in pairs]
+                raise self.error(f"the table of {child!r} lacks the row {row}")
+            table[absent] = default
+        self.bif.parents[child], self.bif.tables[child] = parents, table
+
+    def place(self, parents: list[str]) -> tuple[int, ...]:
+        given, known = self.words(")"), [self.bif.states[name] for name in parents]
+        if len(given) != len(known) or not all(map(list.__contains__, known, given)):
+            raise self.error(f"{given} are not states of {parents}")
+        return tuple(map(list.index, known, given))
+
+    def rows(self, shape: list[int], size: int) -> Any:
+        """Read distributions. In a whole table, the variable's own state varies slowest."""
+        words, count = self.words(";"), size * math.prod(shape)
+        try:
+            values = np.array(words, np.float64)
+        except ValueError as error:
+            raise self.error(f"expected probabilities: {error!s:.80}") from None
+        if len(values) != count:
+            raise self.error(f"expected {count} probabilities, but found {len(values)}")
+        values = np.moveaxis(values.reshape(size, *shape), 0, -1)
+        sums = values.sum(axis=-1, keepdims=True)
+        if not ((values >= 0).all() and (abs(sums - 1) <= _ROUNDING).all()):
+            raise self.error("probabilities must be 0 or more, and sum to 1 in each row")
+        return values / sums
+
+    def skip_property(self) -> None:
+        while self.take() != ";":
+            pass
+
+    def words(self, end: str, separator: str = ",") -> list[str]:
+        words = []
+        while (token := self.take()) != end:
+            if token not in _MARKS:
+                words.append(token.strip('"'))
+            elif token not in (",", separator):
+                raise self.error(f"expected {end!r}, but found {token!r}")
+        return words
+
+    def expect(self, *choices: str) -> str:
+        if (token := self.take()).lower() not in choices:
+            raise self.error(f"expected {' or '.join(map(repr, choices))}, but found {token!r:.40}")
+        return token.lower()
+
+    def take(self) -> str:
+        if self.at == len(self.tokens):
+            raise self.error("the file ends inside a block")
+        self.at += 1
+        return self.tokens[self.at - 1][0]
+
+    def error(self, message: str) -> ValueError:
+        line = self.text.count("\n", 0, self.tokens[self.at - 1].start()) + 1
+        return ValueError(f"{self.name}, line {line}: {message}")
+
+
+def write_bif(path: StrPath, bif: Bif) -> None:
+    """Write a network, with every digit of its probabilities."""
+    names = _spelled(bif.states)
+    states = {name: list(_spelled(values).values()) for name, values in bif.states.items()}
+    lines = ["network unknown {", "}"]
+    for name, values in states.items():
+        kind = f"  type discrete [ {len(values)} ] {{ {', '.join(values)} }};"
+        lines += [f"variable {names[name]} {{", kind, "}"]
+    for name, values in states.items():
+        parents, rows = bif.parents[name], bif.tables[name].reshape(-1, len(values)).tolist()
+        given = " | " + ", ".join(names[parent] for parent in parents) if parents else ""
+        lines.append(f"probability ( {names[name]}{given} ) {{")
+        for place, row in zip(product(*(states[parent] for parent in parents)), rows, strict=True):
+            head = f"({', '.join(place)})" if parents else "table"
+            lines.append(f"  {head} {', '.join(map(repr, row))};")
+        lines.append("}")
+    with atomic_write(path) as file:
+        file.write("\n".join([*lines, ""]).encode())
+
+
+def _spelled(names: Iterable[Any]) -> dict[Any, str]:
+    """Return names as words that other tools can read."""
+    owners: dict[str, Any] = {}
+    for name in names:
+        word = _UNSAFE.sub("_", str(name)) or "_"
+        if owners.setdefault(word, name) != name:
+            raise ValueError(f"{owners[word]!r} and {name!r} would both be {word!r} in a BIF file")
+        if word != str(name):
+            warnings.warn(f"BIF cannot hold {name!r}, which is written as {word!r}", stacklevel=4)
+    return {name: word for word, name in owners.items()}

@@ -1,0 +1,1 @@
+"""Bayesian networks, whose parts are the cells of their probability tables."""

@@ -1,0 +1,162 @@
+"""Run a plan of variable elimination: sums over missing variables, then maxima over targets."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave._core.arrays import Float64s, Int64s, offsets
+from margrave._core.buffers import resize, resize_parts
+from margrave._core.contract import HEURISTIC, Features, Structure, Workspace
+from margrave._core.jit import compiled, helper, inline, kernel
+from margrave._core.weights import Weights
+from margrave.structures.network.dag import Dag
+from margrave.structures.network.plan import Limit, Plan, plan_for
+
+
+class Network(Structure):
+    """An example's variables are its targets. Only without summed variables has an output parts."""
+
+    plans: tuple[Plan, ...]
+    patterns: Int64s  # each example's plan
+
+    @classmethod
+    def of(cls, dag: Dag, roles: NDArray[np.uint8], limit: Limit) -> Self:
+        """Take the role of each variable in each row."""
+        numbers: dict[bytes, int] = {}
+        keys = np.ascontiguousarray(roles).view(f"V{roles.shape[1]}").ravel().tolist()
+        patterns = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+        plans = tuple(plan_for(dag, key, limit) for key in numbers)
+        counts = np.array([plan.n_targets for plan in plans], np.int64)
+        return cls(starts=offsets(counts[patterns]), plans=plans, patterns=patterns)
+
+    @compiled
+    def decode(self, example: int, work: Workspace) -> None:
+        plan = self.plans[self.patterns[example]]
+        _eliminate(plan, work)
+        states, last = work.stack.ints.data, len(plan.eliminated)
+        while last > 0 and plan.eliminated[last - 1] < plan.n_targets:
+            variable, first = plan.eliminated[last - 1], last - 1
+            while first > 0 and plan.eliminated[first - 1] == variable:  # its mini-buckets
+                first -= 1
+            states[variable], last = _add_inputs(plan, first, last, work), first
+        if not plan.is_exact:
+            work.quality = HEURISTIC
+        _keep_states(plan, work)
+        self.encode(example, work)
+
+    @compiled
+    def decode_rescaled(self, example: int, threshold: float, work: Workspace) -> None:
+        """Try every output, as a product does not split into tables."""
+        plan, highest = self.plans[self.patterns[example]], -np.inf
+        states = resize(work.stack.ints, plan.n_targets)
+        for variable in range(plan.n_targets):
+            states[variable] = 0
+        _keep_states(plan, work)
+        while True:
+            cost, score = 0.0, 0.0
+            for table in range(plan.n_given):
+                part = _cell(plan, table, states)
+                score += work.scores.data[part]
+                cost += work.costs.data[part] if part < work.costs.size else 0.0
+            if cost * (score - threshold) > highest:
+                highest = cost * (score - threshold)
+                _keep_states(plan, work)
+            if not _advance(plan, 0, plan.n_targets, states):
+                break
+        self.encode(example, work)
+
+    @compiled
+    def encode(self, example: int, work: Workspace) -> None:
+        plan = self.plans[self.patterns[example]]
+        size = plan.n_given if plan.n_targets == len(plan.sizes) else 0
+        ids, amounts = resize_parts(work.output, size)
+        for table in range(size):
+            ids[table], amounts[table] = _cell(plan, table, work.labels.data), 1.0
+
+
+@kernel
+def score_labels(
+    features: Features,
+    network: Network,
+    weights: Weights,
+    first: int,
+    last: int,
+    work: Workspace,
+    scores: Float64s,
+) -> None:
+    """Write the log-probabilities, up to a constant, of the labels of each example's one target."""
+    for example in range(first, last):
+        plan = network.plans[network.patterns[example]]
+        features.score(example, weights, work)
+        _eliminate(plan, work)  # whose last step is the target's, and leaves its totals
+        for label in range(plan.sizes[0]):
+            scores[example * plan.sizes[0] + label] = work.floats.data[label]
+
+
+@inline
+def _cell(plan: Plan, table: int, states: NDArray[Any]) -> int:
+    cell = plan.starts[table]
+    for k in range(plan.scopes[table], plan.scopes[table + 1]):
+        cell += plan.strides[k] * states[plan.members[k]]
+    return cell  # type: ignore[no-any-return]
+
+
+@inline
+def _advance(plan: Plan, first: int, last: int, states: Int64s) -> bool:
+    """Step the variables of these tables to their next joint state; after the last, to zeros."""
+    for k in range(plan.scopes[last] - 1, plan.scopes[first] - 1, -1):
+        variable = plan.members[k]
+        states[variable] += 1
+        if states[variable] < plan.sizes[variable]:
+            return True
+        states[variable] = 0
+    return False
+
+
+@helper
+def _keep_states(plan: Plan, work: Workspace) -> None:
+    labels = resize(work.labels, plan.n_targets)
+    for variable in range(plan.n_targets):
+        labels[variable] = work.stack.ints.data[variable]
+
+
+@helper
+def _add_inputs(plan: Plan, first: int, last: int, work: Workspace) -> int:
+    """Total these steps' inputs for each state of their variable, and return the best state."""
+    size, best = plan.sizes[plan.eliminated[first]], 0
+    totals = resize(work.floats, size)
+    for state in range(size):
+        totals[state] = 0.0
+    for k in range(plan.steps[first], plan.steps[last]):
+        table, stride = plan.inputs[k], plan.input_strides[k]
+        cell = _cell(plan, table, work.stack.ints.data)
+        values = work.scores.data if table < plan.n_given else work.stack.floats.data
+        for state in range(size):
+            totals[state] += values[cell + state * stride]
+    for state in range(size):
+        if totals[state] > totals[best]:
+            best = state
+    return best
+
+
+@helper
+def _eliminate(plan: Plan, work: Workspace) -> None:
+    """Fill every step's table, and leave all states at 0."""
+    messages = resize(work.stack.floats, plan.starts[len(plan.starts) - 1])
+    states = resize(work.stack.ints, len(plan.sizes))
+    for variable in range(len(plan.sizes)):
+        states[variable] = 0
+    for step in range(len(plan.eliminated)):
+        table, variable = plan.n_given + step, plan.eliminated[step]
+        for cell in range(plan.starts[table], plan.starts[table + 1]):
+            best = _add_inputs(plan, step, step + 1, work)
+            value = work.floats.data[best]
+            if variable >= plan.n_targets:
+                total = 0.0
+                for state in range(plan.sizes[variable]):
+                    total += math.exp(work.floats.data[state] - value)
+                value += math.log(total)
+            messages[cell] = value
+            _advance(plan, table, table + 1, states)
