@@ -133,6 +133,8 @@ class _RSDRun(Run):
             master = Master(regularizer, start, regularizer.first_gamma(pull))
             self.lower = regularizer.lower_bound(np.zeros(len(start)), 0.0)
         self.inner_gap, self.least_gamma = self.upper - self.lower, 1e-6 * master.gamma
+        if not start.any():  # zeros can be within tol when C is small, but they predict nothing
+            self.upper = np.inf
         return master
 
     def _iterate(self, master: Master) -> Iterate:
