@@ -82,12 +82,10 @@ def hmm_convergence() -> Table:
 
 def _fit_copies(n_copies: int, meter: Meter) -> None:
     X, y = _ring_data(0.5, 1000 * n_copies)
-    model = _ring_learner(C=0.01 / n_copies, warm_start=True)  # which keeps the solver's points
+    model = _ring_learner(C=0.01 / n_copies)
     with meter:
         model.fit(X, y, callbacks=lambda _, entry: entry["pass"] == 30)
-    planes = [points.pulls for points in model._memory[2]]
     meter.figures["pass"] = model.history_[-1]["seconds"] / model.n_iter_
-    meter.figures["planes"] = sum(p.shape[0] for p in planes)
 
 
 @section
@@ -101,7 +99,6 @@ def hmm_more_data() -> Table:
     rows = []
     for name, key, unit, most in [
         ("One pass", "pass", SECONDS, 10),
-        ("Points that the solver retains", "planes", "{:.0f}", 1.1),
         ("Memory that the whole fit adds", "memory", MEGABYTES, None),
     ]:
         growth, sizes = large[key] / small[key], (unit.format(small[key]), unit.format(large[key]))

@@ -56,19 +56,20 @@ def read_streams(X: Any, name: str = "X", n_streams: int | None = None) -> Strea
 
 def _read_integers(X: Any, n_streams: int | None) -> Streams | None:
     """Join arrays of integers without a look at each symbol; leave all else to the slow way."""
-    if not isinstance(X, list | tuple | np.ndarray) or getattr(X, "ndim", 1) == 0:
+    if type(X) is np.ndarray and X.ndim > 1 and X.size:
+        symbols, lengths = X.reshape(-1, *X.shape[2:]), [X.shape[1]] * len(X)
+    elif isinstance(X, list | tuple) and set(map(type, X)) == {np.ndarray}:
+        if len({(s.dtype, s.ndim, s.shape[1:]) for s in X}) > 1 or X[0].ndim == 0:
+            return None
+        symbols, lengths = np.concatenate(X), list(map(len, X))
+    else:
         return None
-    sequences = list(X)
-    if set(map(type, sequences)) != {np.ndarray}:
+    if symbols.dtype.kind not in "iu" or symbols.ndim > 2 or not symbols.size:
         return None
-    (dtype, ndim, width), *others = {(s.dtype, s.ndim, s.shape[1:]) for s in sequences}
-    if others or dtype.kind not in "iu" or ndim not in (1, 2) or width == (0,):
-        return None
-    symbols = np.concatenate(sequences)
-    columns = [symbols] if ndim == 1 else list(symbols.T)
+    columns = list(np.atleast_2d(symbols.T))
     if n_streams not in (None, len(columns)):
         return None
-    return Streams(Batch(sequences, offsets(list(map(len, sequences)))), columns)
+    return Streams(Batch(list(X), offsets(lengths)), columns)
 
 
 def _check_hashable(column: Iterable[Any], batch: Batch, name: str) -> None:
