@@ -177,7 +177,7 @@ class BayesianNetwork(ClassifierMixin, NetworkTables):  # type: ignore[misc]
         ----------
         X : table
         target : name, optional
-            Needed unless the network has one target. The other ``targets_`` are summed out.
+            Needed unless the network has one target. Its own values in X are ignored.
 
         Returns
         -------
@@ -186,8 +186,6 @@ class BayesianNetwork(ClassifierMixin, NetworkTables):  # type: ignore[misc]
         codes, places = self._query(X, None if target is None else [target])
         if len(places) != 1:
             raise ValueError(f"predict_proba needs one target; choose from {self.targets_}")
-        if places[0] in (own := self._places(self.targets_)):
-            codes[:, own] = MISSING
         slices = self._slices(codes, _in_every_row(places, codes))
         scores = np.empty((len(codes), self._dag.sizes[places[0]]))
 

@@ -1,5 +1,6 @@
 """Read users' tables as columns, and number each column's values."""
 
+import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -40,7 +41,11 @@ def columns_of(table: Any, names: Sequence[Any] | None, what: str) -> Columns:
             raise ValueError(f"{what} needs columns of one length, but has {sorted(shapes)}")
         return columns
     array = as_array(table)
-    if array.ndim != 2 or not array.shape[1]:
+    if array.ndim == 2 and not array.shape[1]:
+        raise ValueError(
+            f"{what} has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
+        )
+    if array.ndim != 2:
         raise ValueError(
             f"{what} must be a table, with rows of one length, but has shape {array.shape}. "
             "Reshape your data: a single row goes in a list of its own"
@@ -120,7 +125,7 @@ class Variable:
         if self.cuts is not None and len(others := np.flatnonzero(codes == UNKNOWN)):
             values = _numbers(self.name, [distinct[k] for k in others])
             codes[others] = np.searchsorted(self.cuts, values)
-        return codes[places]
+        return np.asarray(codes[places])
 
     def encode_known(self, column: NDArray[Any]) -> Int32s:
         codes = self.encode(column)
@@ -159,6 +164,8 @@ def _distinct(name: Any, column: NDArray[Any]) -> tuple[list[Any], Any]:
 
 def _numbers(name: Any, values: list[Any]) -> Float64s:
     for value in values:
-        if not _is_missing(value) and not (isinstance(value, numbers.Real) and abs(value) < 1e308):
+        if not _is_missing(value) and not (
+            isinstance(value, numbers.Real) and math.isfinite(value)
+        ):
             raise ValueError(f"column {name!r} needs finite numbers, not {value!r:.40}")
     return np.array([np.nan if _is_missing(value) else value for value in values], np.float64)

@@ -1,0 +1,245 @@
+import gzip
+import pickle
+from itertools import combinations, product
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import mutual_info_score
+from sklearn.model_selection import cross_val_score
+from sklearn.naive_bayes import CategoricalNB
+
+import margrave as mg
+from margrave import BayesianNetwork
+
+NAMES, SIZES = list("abcd"), [2, 3, 2, 3]
+EDGES = [("a", "c"), ("b", "c"), ("c", "d"), ("a", "d")]  # a and b are not joined
+RNG = np.random.default_rng(0)
+CODES = RNG.integers(SIZES, size=(40, 4))
+CODES[:25, 3] = CODES[:25, 0] + CODES[:25, 2]
+CODES[10:, 2] = CODES[10:, 1] > 0
+DATA = pd.DataFrame(CODES, columns=NAMES)
+
+
+def joint(model):
+    """Return the product of a model's tables, with an axis for each of a, b, c and d."""
+    families = ["".join(p for p, c in model.edges_ if c == name) + name for name in NAMES]
+    return np.einsum(",".join(families) + "->abcd", *map(model.tables_.get, NAMES))
+
+
+def peer_of(path):
+    from pgmpy.inference import VariableElimination
+    from pgmpy.readwrite import BIFReader
+
+    return VariableElimination(BIFReader(str(path)).get_model())
+
+
+def optimum(model, rows, targets, scales):
+    """Solve the training problem with every output listed."""
+    shapes = [table.shape for table in model.tables_.values()]
+    starts = np.cumsum([0, *map(np.prod, shapes)])
+    families = [[NAMES.index(p) for p, c in EDGES if c == n] + [NAMES.index(n)] for n in NAMES]
+
+    def counts(row):
+        found = np.zeros(starts[-1])
+        for start, family, shape in zip(starts, families, shapes, strict=False):
+            if (row[family] >= 0).all():
+                found[start + np.ravel_multi_index(row[family], shape)] = 1
+        return found
+
+    theta, slack = cp.Variable(starts[-1]), cp.Variable(len(rows), nonneg=True)
+    rules, even = [], []
+    for start, end, size in zip(starts, starts[1:], SIZES, strict=False):
+        rules += [cp.log_sum_exp(theta[k : k + size]) <= 0 for k in range(start, end, size)]
+        even += [1 / size] * (end - start)
+    for k, (row, names) in enumerate(zip(rows, targets, strict=True)):
+        ranges = [
+            range(SIZES[v]) if NAMES[v] in names and s >= 0 else [s] for v, s in enumerate(row)
+        ]
+        outputs = np.array(list(product(*ranges)))
+        gains = (np.array(list(map(counts, outputs))) - counts(row)) @ theta
+        losses = scales[k] * (outputs != row).sum(axis=1)
+        is_rescaled = model.rescale == "slack"
+        rules.append(
+            slack[k] >= (cp.multiply(losses, 1 + gains) if is_rescaled else gains + losses)
+        )
+    first = {
+        "uniform": -np.array(even) @ theta,
+        "ml": -(sum(map(counts, rows)) + 1) @ theta,
+        "l2": cp.sum_squares(theta) / 2,
+    }[model.regularizer]
+    risk = cp.sum_squares(slack) if model.slack == "squared" else cp.sum(slack)
+    return cp.Problem(cp.Minimize(first + model.C * risk), rules).solve(cp.CLARABEL)
+
+
+@pytest.mark.parametrize("regularizer", ["uniform", "ml", "l2"])
+@pytest.mark.parametrize("variant", [{}, {"slack": "squared"}, {"rescale": "slack"}], ids=str)
+def test_the_optimum_is_clarabels(regularizer, variant):
+    rows, scales = CODES[:16].copy(), np.linspace(0.5, 2, 16)
+    rows[[1, 2, 7], [3, 1, 0]] = -1
+    targets = [["a"], ["b", "c"], ["a", "b", "d"], ["d"]] * 4
+    model = BayesianNetwork(EDGES, regularizer=regularizer, C=0.7, tol=1e-7, **variant)
+    table = pd.DataFrame(np.where(rows < 0, np.nan, rows), columns=NAMES)
+    model.fit(table, targets=targets, loss_scale=scales)
+    best = optimum(model, rows, targets, scales)
+    assert model.objective_ == pytest.approx(best, rel=1e-6)
+    assert model.objective_ * (1 - model.duality_gap_) <= best * (1 + 1e-7)
+
+
+def shortened(model):
+    """Take a different share of its mass from every row."""
+    rows = model._distributions.rows
+    model._weights.values[:] -= np.random.default_rng(1).random(len(rows))[rows]
+    return model
+
+
+@pytest.fixture(scope="module")
+def short():
+    return shortened(BayesianNetwork(EDGES, targets=["a", "b"]).fit(DATA))
+
+
+def test_a_large_C_leaves_mass_missing():
+    model = BayesianNetwork("naive", targets="a", regularizer="uniform", C=30).fit(DATA)
+    assert max(mass.max() for mass in model.missing_mass_.values()) > 0.01
+    for name, table in model.tables_.items():
+        assert_allclose(table.sum(axis=-1) + model.missing_mass_[name], 1)
+
+
+def test_inference_is_enumeration(short):
+    table = joint(short)
+    for row in product(*([None, *range(size)] for size in SIZES[2:])):
+        X = {"c": [row[0]], "d": [row[1]]}
+        kept = table[:, :, *(slice(None) if s is None else slice(s, s + 1) for s in row)]
+        marginal = kept.sum(axis=(2, 3))
+        assert marginal[*short.predict(X)[0]] == pytest.approx(marginal.max())
+        assert_allclose(short.predict_proba(X, "b")[0], marginal.sum(0) / marginal.sum())
+        filled = [column[0] for column in short.impute(X).values()]
+        assert table[*filled] == pytest.approx(kept.max())
+
+
+def test_counting_is_scikit_learns_naive_bayes():
+    X, y = CODES[:, :3], CODES[:, 3]
+    peer = CategoricalNB(class_prior=(np.bincount(y) + 1) / (len(y) + 3)).fit(X, y)
+    model = BayesianNetwork("naive", solver="ml").fit(X, y)
+    assert_allclose(model.predict_proba(X), peer.predict_proba(X))
+    assert_allclose(model.predict_proba([[1, 99, 0]]), model.predict_proba([[1, None, 0]]))
+    assert model.distance_from_ml()["logs"] == 0
+
+
+def test_the_tree_has_the_most_conditional_information():
+    def information(pair):
+        groups = [rows for _, rows in DATA.groupby("d")]
+        return sum(len(g) * mutual_info_score(g[pair[0]], g[pair[1]]) for g in groups)
+
+    edges = BayesianNetwork(targets="d", solver="ml").fit(DATA).edges_
+    tree = {tuple(sorted(edge)) for edge in edges if "d" not in edge}
+    assert tree == set(sorted(combinations("abc", 2), key=information)[1:])
+
+
+def test_selection_keeps_the_rows_that_counting_nearly_gets():
+    logs = np.log(BayesianNetwork(targets="a", solver="ml").fit(DATA).predict_proba(DATA))
+    trails = logs.max(axis=1) - logs[np.arange(40), CODES[:, 0]]
+    for level in (0, 0.5):
+        model = BayesianNetwork(targets="a", selection=level).fit(DATA)
+        assert model.n_selected_ == (trails <= level + 1e-9).sum() < 40
+
+
+@pytest.mark.parametrize("graph", ["naive", "tan"])
+def test_repair_keeps_the_joint_distribution(graph, tmp_path):
+    model = shortened(BayesianNetwork(graph, targets="a").fit(DATA))
+    model.to_bif(tmp_path / "x.bif")
+    wanted = joint(model) / joint(model).sum()
+    assert_allclose(joint(BayesianNetwork.from_bif(tmp_path / "x.bif")), wanted)
+    drawn = np.zeros(SIZES)
+    np.add.at(drawn, tuple(model.sample(100_000, 0).values()), 1e-5)
+    assert_allclose(drawn, wanted, atol=0.005)
+
+
+def test_no_export_changes_answers_silently(short, tmp_path):
+    with pytest.raises(ValueError, match="rows of 'c' lack"):
+        short.to_bif(tmp_path / "x.bif")
+    short.to_bif(tmp_path / "x.bif", repair="evidence")
+    answer = peer_of(tmp_path / "x.bif").query(["a"], {"d": "1", "c_kept": "yes"})
+    assert_allclose(short.predict_proba({"d": [1]}, "a")[0], answer.values)
+
+
+def test_alarm_gives_pgmpys_answers(data_dir, tmp_path):
+    model = BayesianNetwork.from_bif(data_dir / "bn/alarm.bif.gz")
+    (tmp_path / "in.bif").write_bytes(gzip.decompress((data_dir / "bn/alarm.bif.gz").read_bytes()))
+    model.to_bif(tmp_path / "out.bif")
+    X = pd.DataFrame(model.sample(4, 0))[["BP", "HRBP", "SAO2", "PRESS"]]
+    for peer in peer_of(tmp_path / "in.bif"), peer_of(tmp_path / "out.bif"):
+        answers = [peer.query(["INTUBATION"], row).values for row in X.to_dict("records")]
+        assert_allclose(model.predict_proba(X, "INTUBATION"), answers, atol=1e-6)
+
+
+def test_a_large_table_is_refused_and_the_approximation_certifies_nothing():
+    diamond = [("a", "b"), ("a", "c"), ("b", "d"), ("c", "d")]
+    model = BayesianNetwork(diamond, targets=NAMES, max_cells=6, max_iter=5)
+    with pytest.raises(ValueError, match=r"table of 12 cells.*'approximate'"):
+        model.fit(DATA)
+    with pytest.warns(UserWarning, match="uncertified"):
+        assert model.set_params(inference="approximate", tol=0).fit(DATA).duality_gap_ is None
+    assert joint(model)[*model.predict(DATA[:1])[0]] > np.median(joint(model))
+
+
+def test_drawn_targets_cover_the_graph():
+    model = BayesianNetwork(EDGES, targets=2).fit(DATA)
+    mask = model._target_mask(None, 40)
+    assert (mask.sum(axis=1) == 2).all()
+    assert mask.sum(axis=0).min() >= 16
+    assert model.score(DATA) > 0.5
+
+
+def test_numbers_are_binned_and_the_model_survives_saving(tmp_path):
+    y = np.array(["low", "high"] * 50)
+    X = pd.DataFrame({"x": RNG.normal(size=100) + 5 * (y == "high"), "z": ["u", None] * 50})
+    model = BayesianNetwork(loss=[[0, 2], [1, 0]]).fit(X, y, X, y)
+    assert np.bincount(np.searchsorted(model.bins_["x"], X.x)).tolist() == [25] * 4
+    assert cross_val_score(model, X, y, cv=2).min() > 0.85
+    model.save(tmp_path / "m")
+    for copy in mg.load(tmp_path / "m"), pickle.loads(pickle.dumps(model)):
+        assert_array_equal(copy.predict_proba(X[["z", "x"]]), model.predict_proba(X))
+    assert model.predict(X[:0]).shape == (0,)
+
+
+def test_a_declared_state_that_is_never_seen_keeps_some_probability():
+    model = BayesianNetwork(targets="a", states={"a": [0, 1, 7]}).fit(DATA)
+    assert 0 < model.predict_proba(DATA)[:, 2].min() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"graph": [*EDGES, ("d", "b")]}, "cycle: .*'d' -> 'b'"),
+        ({"graph": [("a", "e")]}, "'e', which is not among"),
+        ({"graph": "tree"}, "graph must be"),
+        ({"targets": "e"}, "'e', which is not among"),
+        ({"targets": None}, "requires y"),
+        ({"loss": np.ones((3, 3))}, r"shape \(3, 3\)"),
+        ({"loss": {"a": [[0, -1], [1, 0]]}}, "not negative"),
+        ({"states": {"b": [0, 1]}}, r"row \d+: 2 is not a state of 'b'"),
+        ({"regularizer": dict.fromkeys(NAMES, (1, 1))}, "table of 'b' has shape"),
+        ({"solver": "dcd"}, "solver must be"),
+    ],
+)
+def test_bad_parameters_are_named(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        BayesianNetwork(**{"targets": "a"} | parameters).fit(DATA)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        ([[0], [1]], [0], "2 rows, but y has 1"),
+        ([0, 1], [0, 1], "must be a table"),
+        (np.zeros((0, 2)), [], "no rows"),
+        ([[0.5], [np.inf]], [0, 1], "finite"),
+        ([[0], [1]], [0.5, 1.5], "continuous"),
+    ],
+)
+def test_bad_tables_are_named(X, y, message):
+    with pytest.raises(ValueError, match=message):
+        BayesianNetwork().fit(X, y)
