@@ -100,7 +100,7 @@ def network_prediction() -> Table:
         name = f"{len(targets)} of 37 variables"
         rows.append(cost(name, SECONDS, ours["seconds"], theirs["seconds"], floor=50))
         rows.append(
-            fact("Same answers", (answers["ours"].reshape(found.shape) == found).all(), True)
+            fact("Same answers", np.array_equal(answers["ours"].ravel(), found.ravel()), True)
         )
     return comparison("pgmpy", rows)
 

@@ -175,6 +175,14 @@ def test_alarm_gives_pgmpys_answers(data_dir, tmp_path):
         assert_allclose(model.predict_proba(X, "INTUBATION"), answers, atol=1e-6)
 
 
+def test_pgmpy_reads_bins_and_numbered_columns(tmp_path):
+    X = np.random.default_rng(2).normal(size=(40, 2)) + CODES[:, :1]
+    model = BayesianNetwork(regularizer="uniform", C=30).fit(X, CODES[:, 0])
+    model.to_bif(tmp_path / "x.bif")
+    answer = peer_of(tmp_path / "x.bif").query(["class"], {"1": model.states_[1][1]})
+    assert_allclose(model.predict_proba([[None, model.bins_[1][1]]])[0], answer.values)
+
+
 def test_a_large_table_is_refused_and_the_approximation_certifies_nothing():
     diamond = [("a", "b"), ("a", "c"), ("b", "d"), ("c", "d")]
     model = BayesianNetwork(diamond, targets=NAMES, max_cells=6, max_iter=5)
