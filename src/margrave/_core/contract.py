@@ -63,6 +63,8 @@ class Workspace(Record):
     stack: Scratch = fresh(Scratch)  # for a decoder's search
     outer: Scratch = fresh(Scratch)  # for a structure that wraps another
 
+    lasting = ("quality", "faulty_example")
+
     def absorb(self, other: "Workspace") -> None:
         """Take on what another thread found out about the answers' quality."""
         self.quality = max(self.quality, other.quality)

@@ -8,7 +8,7 @@ every subclass. That is how one compiled solver serves all structures.
 import functools
 import inspect
 from array import array
-from typing import Any, ClassVar, dataclass_transform, get_origin
+from typing import Any, ClassVar, Self, dataclass_transform, get_origin
 
 import numpy as np
 
@@ -120,6 +120,10 @@ class Record:
 
     def fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._fields}
+
+    def but(self, **changes: Any) -> Self:
+        """Return a new record that shares all fields but these."""
+        return _rebuild(type(self), self.fields() | changes)  # type: ignore[return-value]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing in a copy, so a record is rebuilt from its values.

@@ -117,6 +117,17 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
+def add_atomically(typing: Any, array: Any, at: Any, value: Any) -> Any:
+    """Add to ``array[at]`` so that no other thread's addition is lost."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        builder.atomic_rmw("fadd", builder.gep(data, [arguments[1]]), arguments[2], "monotonic")
+
+    return types.none(types.float64[::1], types.int64, types.float64), generate
+
+
+@intrinsic
 def span(typing: Any, array: Any, at: Any, length: Any) -> Any:
     """Return ``array[at : at + length]`` without the cost of clipping a slice."""
 

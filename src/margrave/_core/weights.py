@@ -9,7 +9,7 @@ from margrave._core.arrays import Float32s, Float64s, aligned_zeros, unsigned
 from margrave._core.buffers import Floats, Ints
 from margrave._core.jit import helper, inline, kernel
 from margrave._core.records import EMPTY, Record, fresh
-from margrave._core.simd import LANES, span
+from margrave._core.simd import LANES, add_atomically, span
 
 
 class Weights(Record):
@@ -20,6 +20,7 @@ class Weights(Record):
 
     single: Float32s = EMPTY
     double: Float64s = EMPTY
+    is_shared: bool = False  # several threads add to it; only in float64
 
     @classmethod
     def zeros(cls, size: int, dtype: Any = np.float64) -> "Weights":
@@ -54,6 +55,8 @@ class Vectors(Record):
     indptr: Ints = fresh(Ints)
     indices: Ints = fresh(Ints)
     values: Floats = fresh(Floats)
+
+    lasting = ("indptr", "indices", "values")
 
 
 @inline
@@ -96,7 +99,12 @@ def _add_each(vectors: Vectors, amounts: Float64s, step: float, weights: NDArray
 @helper
 def add_each(vectors: Vectors, amounts: Float64s, step: float, weights: Weights) -> None:
     """Add ``step`` times its amount of each vector to the weights."""
-    if len(weights.single):
+    if weights.is_shared:
+        for row in range(vectors.indptr.size - 1):
+            indices, values = vector_at(vectors, row)
+            for k in range(len(indices) if amounts[row] != 0 else 0):
+                add_atomically(weights.double, indices[k], step * amounts[row] * values[k])
+    elif len(weights.single):
         _add_each(vectors, amounts, step, weights.single)
     else:
         _add_each(vectors, amounts, step, weights.double)

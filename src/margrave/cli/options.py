@@ -24,7 +24,10 @@ TrainingPath = Annotated[
 Quiet = Annotated[bool, option("-q", "--quiet", help="Show no progress.")]
 
 # Listed here because help must not wait for the solvers to be imported.
-SOLVER_NAMES = "dcd, bcfw, cutting-plane, one-slack, rsd, sgd, perceptron or margin-perceptron"
+SOLVER_NAMES = (
+    "dcd, ms-dcd, demi-dcd, bcfw, cutting-plane, one-slack, rsd, sgd, perceptron, "
+    "margin-perceptron or parallel-perceptron"
+)
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,16 @@ from sklearn.utils import check_random_state
 from margrave._core import checks
 from margrave._core.arrays import Float64s
 from margrave._core.contract import Oracle
+from margrave._core.files import StrPath
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
 from margrave.estimators.docstrings import complete_docstring
+from margrave.estimators.identity import identify
 from margrave.estimators.saving import Model
+from margrave.estimators.shards import as_loaders, piece_of, share_features
 from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.checkpoint import Checkpoint
+from margrave.solvers.cluster.runs import check_solver, start_on_cluster
 from margrave.solvers.loop import Entry, Result, Settings, train
 from margrave.solvers.registry import SOLVERS, resolve
 from margrave.solvers.regularizers import Regularizer
@@ -35,6 +40,8 @@ class FitOptions(NamedTuple):
     dev: tuple[Any, Any] | None = None
     callbacks: Sequence[Callback] = ()
     monitor: bool = False
+    checkpoint: StrPath | None = None
+    client: Any = None
 
 
 class _NotOnlineError(ValueError, AttributeError):
@@ -91,13 +98,15 @@ class LinearModel(Model):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         X_dev: Any = None,
         y_dev: Any = None,
         *,
         sample_weight: Any = None,
         callbacks: Callback | Sequence[Callback] = (),
         monitor: bool = False,
+        checkpoint: StrPath | None = None,
+        client: Any = None,
     ) -> Self:
         """Learn from labelled examples. After Ctrl-C the model holds the best weights so far.
 
@@ -114,6 +123,11 @@ class LinearModel(Model):
             of ``history_``. The model can predict. A true result stops training.
         monitor : bool, default=False
             Measure the objective after every pass. The time this takes is not counted.
+        checkpoint : str or path-like, optional
+            A file for the solver's state between passes. If it exists, training goes on from it.
+        client : distributed.Client, optional
+            Train on this Dask cluster. Without ``y``, ``X`` then lists functions that each return
+            a shard's ``(X, y)``, and only workers call them.
 
         Returns
         -------
@@ -121,10 +135,18 @@ class LinearModel(Model):
         """
         if (X_dev is None) != (y_dev is None):
             raise ValueError("X_dev and y_dev must be given together")
+        if y is None and client is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        if client is not None and (checkpoint is not None or self.warm_start):
+            raise ValueError(
+                "a cluster's workers keep the duals, so no checkpoint or warm start can"
+            )
         dev = None if X_dev is None else (X_dev, y_dev)
         earlier = self._earlier() if checks.flag("warm_start", self.warm_start) else None
         callbacks = [callbacks] if callable(callbacks) else tuple(callbacks)
-        options = FitOptions(earlier, dev=dev, callbacks=callbacks, monitor=monitor)
+        options = FitOptions(earlier, False, dev, callbacks, monitor, checkpoint, client)
         with self._refitting():
             self._declared_labels = ()
             self._adopt(self._learn(X, y, sample_weight, options))
@@ -213,7 +235,7 @@ class LinearModel(Model):
         return [*self._declared_labels, *([] if earlier is None else earlier.classes_.tolist())]
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, options: FitOptions) -> Result:
-        earlier, is_partial, dev, callbacks, monitor = options
+        earlier, is_partial, dev, callbacks, monitor, checkpoint, client = options
         solver, slack = resolve(self.solver, self.slack)
         C, tol = checks.positive("C", self.C), checks.positive("tol", self.tol, or_zero=True)
         max_iter = _optional(checks.integer, "max_iter", self.max_iter, solver.default_max_iter)
@@ -223,9 +245,16 @@ class LinearModel(Model):
             patience=_optional(checks.integer, "patience", self.patience, math.inf),
             monitor=monitor,
         )
-        # Only weights need the earlier labels and features. Duals carry over on equal data alone.
-        basis = earlier if solver.is_online else None
-        oracle, importance = self._prepare(X, y, sample_weight, basis)
+        if client is None:
+            # Only weights need the earlier labels and features. Duals carry over on equal data.
+            basis = earlier if solver.is_online else None
+            oracle, importance = self._prepare(X, y, sample_weight, basis)
+        else:
+            check_solver(solver)
+            loaders = as_loaders(X, y, sample_weight, client)
+            outline, oracle = share_features(self, loaders, client)
+            self.__dict__.update(vars(outline) | self.get_params(deep=False))
+            importance = np.zeros(0)
         if solver.needs_loss and not oracle.can_augment:
             raise ValueError(
                 f"solver {solver.name!r} needs loss_augmented_inference, which the structure "
@@ -239,10 +268,17 @@ class LinearModel(Model):
         problem.regularizer = self._regularizer()
         if not is_partial:
             self._calibrate(solver, problem)
-        run = solver._start(problem)
+        if client is None:
+            run = solver._start(problem)
+        else:
+            pieces = [functools.partial(piece_of, problem, outline, *x) for x in enumerate(loaders)]
+            run = start_on_cluster(client, solver, problem, pieces)
         if earlier is not None:
             run.resume(earlier._weights, earlier._memory, functools.partial(self._carry, earlier))
         settings.dev_score = self._scorer(*dev, "_dev") if dev else None
+        if checkpoint is not None:
+            identity = identify(self.get_params(deep=False), solver, problem, settings.dev_score)
+            settings.checkpoint = Checkpoint(checkpoint, identity)
         result = self._train(run, settings, callbacks)
         self._n_seen = problem.n_examples
         self._memory = run.memory() if is_partial or self.warm_start else None

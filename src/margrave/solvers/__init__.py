@@ -3,7 +3,10 @@
 from margrave.solvers.bcfw import BCFW
 from margrave.solvers.cutting_plane import CuttingPlane
 from margrave.solvers.dcd import DCD
+from margrave.solvers.demi_dcd import DEMIDCD
+from margrave.solvers.ms_dcd import MSDCD
 from margrave.solvers.one_slack import OneSlack
+from margrave.solvers.parallel_perceptron import ParallelPerceptron
 from margrave.solvers.perceptron import MarginPerceptron, Perceptron
 from margrave.solvers.rsd.solver import RSD
 from margrave.solvers.sgd import SGD
@@ -11,10 +14,13 @@ from margrave.solvers.sgd import SGD
 __all__ = [
     "BCFW",
     "DCD",
+    "DEMIDCD",
+    "MSDCD",
     "RSD",
     "SGD",
     "CuttingPlane",
     "MarginPerceptron",
     "OneSlack",
+    "ParallelPerceptron",
     "Perceptron",
 ]

@@ -19,6 +19,8 @@ class Average(Record):
     reach: float = 0.0  # Σ share × scale
     mass: float = 0.0  # Σ share
 
+    lasting = ("lateness", "reach", "mass")
+
     @classmethod
     def beside(cls, vector: Weights, is_on: bool) -> "Average":
         return cls(lateness=Weights.zeros(len(vector.values) * is_on, vector.dtype), is_on=is_on)

@@ -32,6 +32,8 @@ class Problem:
     n_seen: int = 0  # examples in the stream's earlier batches
     regularizer: Regularizer = field(default_factory=Regularizer)
 
+    lasting = ("rng",)
+
     @property
     def n_examples(self) -> int:
         """Count the examples that have any weight, those of earlier batches too."""
@@ -58,6 +60,8 @@ class Problem:
 
 class Run(ABC):
     """The state of one solver on one problem."""
+
+    lasting: ClassVar[tuple[str, ...]] = ("problem", "work", "finished")  # in a checkpoint
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -98,12 +102,18 @@ class Run(ABC):
         """Guess the relative gap at no cost, so that the loop knows when to certify it."""
         return None
 
-    @abstractmethod
+    def details(self) -> dict[str, Any]:
+        """Return what else the latest pass's entry in the history should hold."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027
+        """Release what lies outside this process."""
+
     def memory(self) -> Any:
         """Return what a later run needs to go on from this one, without the training data."""
+        return None
 
-    @abstractmethod
-    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:
+    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:  # noqa: B027
         """Start from an earlier fit as far as is sound; ``carry`` lays its weights out anew."""
 
 
@@ -114,6 +124,7 @@ class Solver(BaseEstimator, ABC):  # type: ignore[misc]
     slacks: ClassVar[tuple[str, ...]] = SLACKS
     default_max_iter: ClassVar[int] = 1000
     is_online: ClassVar[bool] = False  # it can learn from a stream of batches
+    is_threaded: ClassVar[bool] = False  # its steps depend on the number of threads
     needs_loss: ClassVar[bool] = True
 
     @abstractmethod

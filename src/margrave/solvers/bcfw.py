@@ -48,6 +48,8 @@ class BCFW(Solver):
 
 
 class _BCFWRun(DualRun):
+    lasting = (*DualRun.lasting, "average", "n_passes")
+
     def __init__(self, problem: Problem, pairwise: bool, average: bool, cache_mb: float) -> None:
         super().__init__(problem, cache_mb, patience=1)
         self.pairwise, self.average = pairwise, Average.beside(self.state.weights, average)

@@ -36,7 +36,9 @@ class DCD(Solver):
         self.cache_mb = cache_mb
 
     def _start(self, problem: Problem) -> Run:
-        sweeps = checks.integer("sweeps", self.sweeps, least=0)
+        return self._run(problem, checks.integer("sweeps", self.sweeps, least=0))
+
+    def _run(self, problem: Problem, sweeps: int) -> Run:
         return _DCDRun(problem, sweeps, self.cache_mb)
 
 

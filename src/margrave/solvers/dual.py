@@ -41,6 +41,12 @@ class Dual(Record):
     violations: Floats = fresh(Floats)  # Δ − w·δφ for each output of the open block
     opening_duals: Floats = fresh(Floats)
 
+    lasting = ("sets", "weights", "gaps", "value")
+
+    def after_loading(self) -> None:
+        self.sets.check(self.features, len(self.penalties))
+        self.gaps = self.gaps.reshape(len(self.penalties))
+
 
 @helper
 def open_block(dual: Dual, example: int, work: Workspace) -> Block:
@@ -123,6 +129,15 @@ def select(
 
 
 @kernel
+def remember(oracle: Oracle, dual: Dual, examples: Int64s, work: Workspace) -> None:
+    """Cache each example's most violated output, and change no weights."""
+    for position in range(len(examples)):
+        example = visit(examples, position, work)
+        oracle.find(example, dual.weights, 1.0, work)
+        admit(dual.sets, dual.features, example, work)
+
+
+@kernel
 def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
     """Optimise blocks over the outputs that they already hold."""
     for position in range(len(examples)):
@@ -168,6 +183,8 @@ def _value_without_norm(dual: Dual) -> float:
 
 class DualRun(Run):
     """The base of the solvers that keep working sets."""
+
+    lasting = (*Run.lasting, "state", "gap")
 
     def __init__(self, problem: Problem, cache_mb: float, patience: int) -> None:
         super().__init__(problem)
@@ -218,18 +235,29 @@ class DualRun(Run):
         return self.problem.oracle.fingerprint()
 
     def _adopt(self, kept: Any) -> None:
-        sets, fresh_sets = copy.deepcopy(kept), self.state.sets
-        sets.budget, sets.patience = fresh_sets.budget, fresh_sets.patience
-        sets.most_outputs = fresh_sets.most_outputs
-        self.state.sets = sets
+        self.state.sets = self.fitted(kept)
+        self.state.value = self.rebuild()
+
+    def fitted(self, kept: WorkingSets) -> WorkingSets:
+        """Copy an earlier run's sets, under this run's limits."""
+        sets, own = copy.deepcopy(kept), self.state.sets
+        sets.budget, sets.patience, sets.most_outputs = own.budget, own.patience, own.most_outputs
+        return sets
+
+    def rebuild(self) -> float:
+        """Set the weights from the duals, and return the dual value."""
+        self.state.weights.values[:] = 0
         _rebuild(self.state, self.work)
-        self.state.value = self.dual()
+        return DualRun.dual(self)
 
     def weights(self) -> Weights:
         return self.state.weights
 
     def dual(self) -> float:
-        return _value_without_norm(self.state) - self.state.weights.squared_norm() / 2
+        return self.value_without_norm() - self.state.weights.squared_norm() / 2
+
+    def value_without_norm(self) -> float:
+        return _value_without_norm(self.state)
 
     def estimated_gap(self) -> float:
         return 0.0 if self.gap <= 0 else self.gap / (max(self.state.value, 0) + self.gap)

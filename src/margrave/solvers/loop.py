@@ -12,6 +12,7 @@ from margrave._core.contract import EXACT, HEURISTIC
 from margrave._core.jit import working_time
 from margrave._core.weights import Weights
 from margrave.solvers.base import Run
+from margrave.solvers.checkpoint import Checkpoint
 
 Entry = dict[str, Any]
 Stop = Literal["tol", "max_iter", "max_time", "patience", "callback", "finished", "interrupt"]
@@ -23,6 +24,7 @@ class Settings:
     max_time: float = math.inf
     patience: float = math.inf
     monitor: bool = False  # measure the objective after every pass, off the clock
+    checkpoint: Checkpoint | None = None
     dev_score: Callable[[Weights], float] | None = None
     callbacks: list[Callable[[Entry], Any]] = field(default_factory=list)  # a true result stops
 
@@ -59,7 +61,7 @@ def train(run: Run, settings: Settings) -> Result:
     """Run passes until a rule says stop. After Ctrl-C, return the best weights so far."""
     loop = _Loop(run, settings)
     try:
-        stop = None
+        stop = loop.begin()
         while stop is None:
             stop = loop.make_pass()
         result = loop.final_result()
@@ -69,20 +71,38 @@ def train(run: Run, settings: Settings) -> Result:
         if not loop.has_begun:
             raise
         stop, result = "interrupt", Result(loop.best or run.weights())
+    finally:
+        run.close()
     result.stop, result.history = stop, loop.history
     return result
 
 
 class _Loop:
+    lasting = ("run", "history", "best", "best_score", "best_pass", "threshold", "stop")
+
     def __init__(self, run: Run, settings: Settings) -> None:
         self.run, self.settings, self.clock = run, settings, _Clock()
         self.history: list[Entry] = []
         self.has_begun = False
+        self.stop: Stop | None = None
         self.measured: Result | None = None  # of the latest pass
         self.best: Weights | None = None  # on the development data
         self.best_score, self.best_pass = -math.inf, 0
         # The estimated gap that is worth a full pass. Estimates lag behind, so run a little high.
         self.threshold = 1.3 * run.problem.tol
+
+    def begin(self) -> Stop | None:
+        """Go on from the checkpoint, if there is one, and say whether it had come to its end."""
+        if self.settings.checkpoint:
+            if self.settings.dev_score:
+                self.best = Weights.of(self.run.weights().values)  # to be filled
+            self.settings.checkpoint.restore(self)
+            self.best = self.best if self.history else None
+        if not self.history:
+            return None
+        self.has_begun, self.clock.began = True, working_time() - self.history[-1]["seconds"]
+        stop = self.stop if self.stop != "max_iter" else None
+        return stop or ("max_iter" if len(self.history) >= self.settings.max_iter else None)
 
     def make_pass(self) -> Stop | None:
         run, settings, self.measured = self.run, self.settings, None
@@ -101,7 +121,9 @@ class _Loop:
         with self.clock.paused():
             if settings.monitor and not self.measured:
                 self.measured = self._measure(run.weights())
-            entry |= _figures(self.measured) | {"dev_score": self._score(entry["pass"])}
+            entry |= (
+                run.details() | _figures(self.measured) | {"dev_score": self._score(entry["pass"])}
+            )
             self.history.append(entry)
             answers = [callback(entry) for callback in settings.callbacks]
         reasons: dict[Stop, bool] = {
@@ -112,7 +134,11 @@ class _Loop:
             "max_time": is_late,
             "max_iter": entry["pass"] >= settings.max_iter,
         }
-        return next((reason for reason, holds in reasons.items() if holds), None)
+        self.stop = next((reason for reason, holds in reasons.items() if holds), None)
+        if settings.checkpoint and not is_late:  # a pass that was cut short cannot be resumed
+            with self.clock.paused():
+                settings.checkpoint.save(self, is_last=self.stop is not None)
+        return self.stop
 
     def _is_certified(self) -> bool:
         estimate, tol = self.run.estimated_gap(), self.run.problem.tol

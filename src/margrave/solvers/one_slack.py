@@ -18,9 +18,9 @@ from margrave._core.threads import stretches
 from margrave._core.weights import Weights, add_each
 from margrave.solvers.answers import Answers
 from margrave.solvers.base import Problem, Run, Solver
-from margrave.solvers.dual import Dual, DualRun, open_block
+from margrave.solvers.dual import Dual, DualRun, open_block, remember
 from margrave.solvers.planes import Planes
-from margrave.solvers.working_sets import admit, expand_block, row_of
+from margrave.solvers.working_sets import expand_block, row_of
 
 _CACHED_OUTPUTS = 10
 _MOST_ITERATIONS = 30  # in a pass
@@ -49,6 +49,8 @@ class OneSlack(Solver):
 class _OneSlackRun(DualRun):
     """Its working sets are only a cache: their duals stay 0, and the planes hold the real ones."""
 
+    lasting = (*DualRun.lasting, "planes", "best", "lowest", "latest")
+
     def __init__(self, problem: Problem, cache_mb: float) -> None:
         super().__init__(problem, cache_mb, patience=np.iinfo(np.int64).max)
         self.state.sets.most_outputs = _CACHED_OUTPUTS
@@ -57,7 +59,7 @@ class _OneSlackRun(DualRun):
         self.answers = Answers.room_for(problem.oracle, problem.n_threads, keeps_outputs=True)
         self.plane = Weights.zeros(problem.n_weights)
         # The iterates swing, so the best so far is kept.
-        self.best, self.lowest = self.state.weights, np.inf
+        self.best, self.lowest = Weights.zeros(problem.n_weights), np.inf
         self.latest: float | None = None  # the objective when the oracle was last asked
 
     def run_pass(self) -> Iterator[None]:
@@ -76,7 +78,7 @@ class _OneSlackRun(DualRun):
             self.best, self.lowest = Weights.of(state.weights.values), primal
         self.gap = self.lowest - state.value
         for first, last in stretches(0, len(examples)):
-            _remember(self.answers, state, examples[first:last], self.work)
+            remember(self.answers, state, examples[first:last], self.work)
         state.sets.enforce_budget()
         return primal
 
@@ -99,7 +101,7 @@ class _OneSlackRun(DualRun):
                 break
 
     def weights(self) -> Weights:
-        return self.best
+        return self.best if self.lowest < np.inf else self.state.weights
 
     def dual(self) -> float:
         return float(self.planes.duals @ self.planes.losses) - self.state.weights.squared_norm() / 2
@@ -118,13 +120,6 @@ class _OneSlackRun(DualRun):
         self.planes.solve(self.problem.C, 0.0)
         self.planes.combine(self.state.weights)
         self.state.value = self.planes.value()
-
-
-@kernel
-def _remember(answers: Answers, dual: Dual, examples: Int64s, work: Workspace) -> None:
-    for example in examples:
-        answers.find(example, dual.weights, 1.0, work)
-        admit(dual.sets, dual.features, example, work)
 
 
 @kernel

@@ -23,9 +23,13 @@ class Iterate(Record):
     n_steps: int = 0
     n_updates: int = 0
 
+    lasting = ("vector", "average", "scale", "n_steps", "n_updates")
+
 
 class OnlineRun(Run):
     power: ClassVar[int] = 0  # iterate t counts t to this power in the average
+
+    lasting = (*Run.lasting, "state")
 
     def __init__(self, problem: Problem, dtype: Any, average: bool) -> None:
         super().__init__(problem)

@@ -72,11 +72,11 @@ class _PerceptronRun(OnlineRun):
 
     def train(self, examples: Int64s) -> float:
         oracle = self.problem.oracle
-        return _train(oracle, self.state, self.rates, self.loss_scale, examples, self.work)
+        return train_on(oracle, self.state, self.rates, self.loss_scale, examples, self.work)
 
 
 @kernel
-def _train(
+def train_on(
     oracle: Oracle,
     state: Iterate,
     rates: Float64s,

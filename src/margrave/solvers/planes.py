@@ -1,6 +1,7 @@
 """The summed constraints of the one-slack formulation, with their small dual problem."""
 
 import numpy as np
+import scipy.sparse
 
 from margrave._core.arrays import Float64s
 from margrave._core.jit import kernel
@@ -14,14 +15,25 @@ _MOST_PLANES = 400
 class Planes:
     """Sparse constraints w · plane ≥ loss − ξ. Their duals sum to at most C."""
 
+    lasting = ("vectors", "losses", "duals", "idle", "gram")
+
     def __init__(self, budget_bytes: float, n_weights: int) -> None:
         self.budget = budget_bytes / 16  # entries, of an index and a value each
-        self.vectors = Vectors()
+        self.vectors, self.n_weights = Vectors(), n_weights
         self.vectors.indptr.fill([0])
         for buffer in self.vectors.indices, self.vectors.values:  # growing would hold two copies
             buffer.grow(int(min(self.budget, _MOST_PLANES * n_weights)) + n_weights)
         self.losses, self.duals, self.idle = np.zeros(0), np.zeros(0), np.zeros(0)
         self.gram = np.zeros((0, 0))
+
+    def after_loading(self) -> None:
+        vectors, n_planes = self.vectors, len(self.duals)
+        rows = vectors.values.used(), vectors.indices.used(), vectors.indptr.used()
+        scipy.sparse.csr_array(rows, (n_planes, self.n_weights)).check_format()
+        self.gram, self.losses = (
+            self.gram.reshape(n_planes, n_planes),
+            self.losses.reshape(n_planes),
+        )
 
     def add(self, plane: Weights, loss: float, dual: float = 0.0) -> None:
         """Store a plane that is given as a dense vector, and set that vector to zero."""

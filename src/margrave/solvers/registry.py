@@ -7,14 +7,29 @@ from margrave.solvers.base import SLACKS, Solver
 from margrave.solvers.bcfw import BCFW
 from margrave.solvers.cutting_plane import CuttingPlane
 from margrave.solvers.dcd import DCD
+from margrave.solvers.demi_dcd import DEMIDCD
+from margrave.solvers.ms_dcd import MSDCD
 from margrave.solvers.one_slack import OneSlack
+from margrave.solvers.parallel_perceptron import ParallelPerceptron
 from margrave.solvers.perceptron import MarginPerceptron, Perceptron
 from margrave.solvers.rsd.solver import RSD
 from margrave.solvers.sgd import SGD
 
 SOLVERS: dict[str, type[Solver]] = {
     cls.name: cls
-    for cls in (Perceptron, MarginPerceptron, SGD, CuttingPlane, OneSlack, BCFW, DCD, RSD)
+    for cls in (
+        Perceptron,
+        MarginPerceptron,
+        ParallelPerceptron,
+        SGD,
+        CuttingPlane,
+        OneSlack,
+        BCFW,
+        DCD,
+        MSDCD,
+        DEMIDCD,
+        RSD,
+    )
 }
 
 

@@ -6,10 +6,11 @@ that its duals can be optimised without touching the weights. Blocks lie in one 
 gains an output is written anew at the arena's end.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from margrave._core import checks
 from margrave._core.arrays import Float64s, Int32s, Int64s, signed, unsigned
 from margrave._core.buffers import Floats, resize
 from margrave._core.contract import Features, Workspace
@@ -35,6 +36,7 @@ class Block(NamedTuple):
 
 
 class WorkingSets(Record):
+    members: Int64s  # the examples whose blocks are in this arena
     starts: Int64s  # of each block in the arena
     n_outputs: Int32s
     n_parts: Int32s
@@ -44,9 +46,12 @@ class WorkingSets(Record):
     arena: Floats = fresh(Floats)
     table: SparseSum = fresh(SparseSum)
 
+    lasting = ("starts", "n_outputs", "n_parts", "most_outputs", "arena")
+
     @classmethod
     def empty(cls, n_examples: int, budget_bytes: float, patience: int) -> "WorkingSets":
         return cls(
+            members=np.arange(n_examples),
             starts=np.zeros(n_examples, np.int64),
             n_outputs=np.zeros(n_examples, np.int32),
             n_parts=np.zeros(n_examples, np.int32),
@@ -54,9 +59,40 @@ class WorkingSets(Record):
             patience=patience,
         )
 
+    def split(self, groups: list[Int64s]) -> list["WorkingSets"]:
+        """Copy each group's blocks to an arena of its own. The copies share their other arrays."""
+        whole = self.but(starts=self.starts.copy())
+        own = {"budget": self.budget // len(groups)}
+        shards = [whole._emptied(members=members, **own) for members in groups]
+        for shard in shards:
+            _copy_blocks(self, shard, shard.members)
+        return shards
+
+    @classmethod
+    def joined(cls, shards: list["WorkingSets"]) -> "WorkingSets":
+        """Copy the blocks of all shards into one arena."""
+        n_examples, budget = len(shards[0].starts), sum(shard.budget for shard in shards)
+        starts = np.zeros(n_examples, np.int64)
+        whole = shards[0]._emptied(members=np.arange(n_examples), starts=starts, budget=budget)
+        for shard in shards:
+            _copy_blocks(shard, whole, shard.members)
+        return whole
+
+    def _emptied(self, **changes: Any) -> "WorkingSets":
+        return self.but(arena=Floats(), table=SparseSum(), **changes)
+
+    def check(self, features: Features, n_examples: int) -> None:
+        """Refuse blocks from a file that would lead a kernel astray."""
+        for values in self.starts, self.n_outputs, self.n_parts:
+            checks.indices("its working sets", values.reshape(n_examples), self.arena.size + 1)
+        checks.integer("the size of a working set", self.most_outputs, least=2)
+        if not _is_sound(self, features, np.argsort(self.starts), Workspace()):
+            raise ValueError("its working sets do not fit the data")
+
     def make_room(self, size: int) -> None:
         """Close the gaps that rewritten blocks left, and keep a third of the arena free."""
-        _compact(self, np.argsort(self.starts))
+        self.arena.size = 0
+        _copy_blocks(self, self, self.members[np.argsort(self.starts[self.members])])
         needed, used = self.arena.size + size + LANES, self.arena.used()
         if 3 * needed > 2 * len(self.arena.data):
             self.arena.data = np.zeros(2 * needed)
@@ -64,7 +100,7 @@ class WorkingSets(Record):
 
     def enforce_budget(self) -> None:
         """Allow fewer outputs a block if the blocks are too large; they merge as they next grow."""
-        outputs, parts = self.n_outputs.astype(np.int64), self.n_parts
+        outputs, parts = self.n_outputs[self.members].astype(np.int64), self.n_parts[self.members]
         while self.most_outputs > 2:
             allowed = np.minimum(outputs + 1, self.most_outputs)
             if (allowed * (_N_COLUMNS + allowed + parts) + parts).sum() <= self.budget:
@@ -106,16 +142,15 @@ def row_of(block: Block, output: int) -> tuple[Float64s, Float64s]:
 
 
 @kernel
-def _compact(sets: WorkingSets, order: Int64s) -> None:
-    arena, end = sets.arena.data, 0
-    for example in order:
-        size = _size_of(sets.n_outputs[example], sets.n_parts[example])
-        source, target = span(arena, sets.starts[example], size), span(arena, end, size)
+def _copy_blocks(source: WorkingSets, target: WorkingSets, examples: Int64s) -> None:
+    """Append blocks to the target's arena. Within one arena, they must be in order."""
+    for example in examples:
+        size, at = _size_of(source.n_outputs[example], source.n_parts[example]), target.arena.size
+        new = span(resize(target.arena, at + size), at, size)
+        old = span(source.arena.data, source.starts[example], size)
         for k in range(size):
-            target[k] = source[k]
-        sets.starts[example] = end if size else 0
-        end += size
-    sets.arena.size = end
+            new[k] = old[k]
+        target.starts[example] = at if size else 0
 
 
 @helper
@@ -132,6 +167,26 @@ def expand_block(sets: WorkingSets, features: Features, example: int, work: Work
         for at in range(first, first + min(size, 512), 8):
             prefetch(sets.arena.data, at)
         features.prefetch(work.upcoming)
+
+
+@kernel
+def _is_sound(sets: WorkingSets, features: Features, order: Int64s, work: Workspace) -> bool:
+    end = 0
+    for example in order:
+        size = _size_of(sets.n_outputs[example], sets.n_parts[example])
+        if size and not end <= sets.starts[example] <= sets.arena.size - size:
+            return False
+        end = sets.starts[example] + size if size else end
+        block = block_of(sets, example)
+        for values in block.duals, block.parts:
+            for value in values:
+                if not 0 <= value < 2.0**53:
+                    return False
+        expand_block(sets, features, example, work)
+        for index in span(work.vectors.indices.data, 0, work.vectors.indices.size):
+            if not 0 <= index < features.n_weights:
+                return False
+    return True
 
 
 @helper
@@ -205,7 +260,7 @@ def _rewrite(sets: WorkingSets, example: int, work: Workspace, signature: float)
     """Copy a block to the arena's end, without idle outputs or unused parts, and with a new one."""
     ids, n_kept = work.difference.ids, _thin(sets, block_of(sets, example))
     most_parts = sets.n_parts[example] + ids.size
-    if sets.arena.size + _size_of(n_kept + 1, most_parts) > len(sets.arena.data):
+    if sets.arena.size + _size_of(n_kept + 1, most_parts) + LANES > len(sets.arena.data):
         sets.make_room(_size_of(n_kept + 1, most_parts))
     old = block_of(sets, example)
 

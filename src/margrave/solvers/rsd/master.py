@@ -32,6 +32,8 @@ class Iterate(NamedTuple):
 
 
 class Master:
+    lasting = ("centre", "gamma")
+
     def __init__(self, regularizer: Regularizer, centre: Float64s, gamma: float) -> None:
         self.regularizer, self.centre, self.gamma = regularizer, centre, gamma
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from margrave._core import checks
 from margrave._core.arrays import Float64s, Int64s
 from margrave.solvers.regularizers import dense
 
@@ -17,6 +18,8 @@ _LONGEST_DENSE = 5000
 
 
 class Points:
+    lasting = ("pulls", "offsets", "shares", "blocks", "idle", "_gram")
+
     def __init__(self, n_blocks: int, n_weights: int, most_points: int, budget: float) -> None:
         """Begin with the origin in every block; the budget is in bytes."""
         self.most_points, self.budget = most_points, budget
@@ -28,6 +31,9 @@ class Points:
         self.blocks: Int64s = np.arange(n_blocks)
         self.idle: Float64s = np.zeros(n_blocks)
         self._gram = np.zeros((0, 0))  # of the leading points
+
+    def after_loading(self) -> None:
+        checks.indices("its blocks", self.blocks.reshape(self.pulls.shape[0]), len(self.blocks))
 
     def add(self, pulls: Any, offsets: Float64s, blocks: Int64s) -> None:
         """Take new points, as sparse rows, with no share yet."""

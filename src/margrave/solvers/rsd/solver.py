@@ -68,6 +68,20 @@ class RSD(Solver):
 
 
 class _RSDRun(Run):
+    lasting = (
+        *Run.lasting,
+        "points",
+        "best",
+        "asked",
+        "upper",
+        "lower",
+        "master",
+        "centre_objective",
+        "inner_gap",
+        "least_gamma",
+        "n_stays",
+    )
+
     def __init__(self, problem: Problem, options: RSD) -> None:
         super().__init__(problem)
         self.options, self.examples = copy.copy(options), np.flatnonzero(problem.importance)
@@ -92,12 +106,13 @@ class _RSDRun(Run):
         self.penalties, self.sum = problem.penalties, Weights.zeros(problem.n_weights)
         self.best = Weights.of(problem.regularizer.start(problem.n_weights))
         self.upper, self.lower = np.inf, 0.0
-        self.master: Master | None = None
+        self.asked = Weights.zeros(problem.n_weights)  # where the latest full pass was made
+        self.master = Master(problem.regularizer, np.zeros(problem.n_weights), 0.0)
         self.centre_objective = self.inner_gap = self.least_gamma = 0.0
         self.n_stays = 0  # passes since the centre moved
 
     def run_pass(self) -> Iterator[None]:
-        master = self.master = self.master or self._begin()
+        master = self.master = self.master if self.master.gamma else self._begin()
         iterate, regularizer = self._iterate(master), self.problem.regularizer
         outer_gap = max(self.upper - self.lower, 0.0)  # rounding or a poor oracle can cross them
         precision = min(self.inner_gap, outer_gap) / 100 if self.inner_gap > 0 else outer_gap / 1000
@@ -123,6 +138,9 @@ class _RSDRun(Run):
         if not regularizer.kappa:
             self._steer(master, iterate, objective)
 
+    def after_loading(self) -> None:
+        self.answers.ask(self.problem.oracle, self.asked, self.examples, self.work)
+
     def _begin(self) -> Master:
         regularizer, start = self.problem.regularizer, self.best.values.copy()
         self.centre_objective = self._measure(start)
@@ -145,7 +163,7 @@ class _RSDRun(Run):
 
     def _measure(self, values: Float64s) -> float:
         """Make a pass of inference, and keep the weights if they are the best so far."""
-        weights = Weights.of(values)
+        weights = self.asked = Weights.of(values)
         objective = self.primal(weights, self.spare)
         self.answers, self.spare = self.spare, self.answers
         self.training_loss = float(self.answers.losses.sum())

@@ -1,0 +1,132 @@
+"""The driver's side of the two cluster methods. A pass of the shared loop is one round."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from margrave._core.weights import Weights
+from margrave.solvers.answers import Answers
+from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.cluster.shard import DualShard, MixingShard, Report, Shard
+from margrave.solvers.cluster.team import LostShardError, Team
+from margrave.solvers.dcd import DCD
+from margrave.solvers.parallel_perceptron import ParallelPerceptron, mixing_shares
+from margrave.solvers.perceptron import Perceptron
+
+
+def check_solver(solver: Solver) -> None:
+    if not isinstance(solver, DCD | Perceptron | ParallelPerceptron):
+        raise ValueError(
+            f"solver {solver.name!r} cannot train on a cluster; these can: dcd, ms-dcd, demi-dcd, "
+            "perceptron, margin-perceptron, parallel-perceptron"
+        )
+
+
+def start_on_cluster(
+    client: Any, solver: Solver, problem: Problem, pieces: Sequence[Callable[[], Problem]]
+) -> "ClusterRun":
+    """Begin a run on a problem without examples, whose pieces the workers will make."""
+    kind, mixing = DualShard if isinstance(solver, DCD) else MixingShard, "uniform"
+    if isinstance(solver, DCD):
+        solver = DCD(**solver.get_params())
+    elif isinstance(solver, ParallelPerceptron):
+        solver, mixing = Perceptron(average=solver.average, rate=solver.rate), solver.mixing
+    team = Team(client, [functools.partial(_make, kind, p, solver, len(pieces)) for p in pieces])
+    return (
+        _DualRun(problem, team)
+        if kind is DualShard
+        else _MixingRun(problem, team, mixing, solver.get_params()["average"])
+    )
+
+
+def _make(kind: type[Shard], piece: Callable[[], Problem], solver: Solver, n_shards: int) -> Shard:
+    return kind(piece(), solver, n_shards)
+
+
+class ClusterRun(Run):
+    def __init__(self, problem: Problem, team: Team) -> None:
+        super().__init__(problem)
+        self.team, self.current, self.is_whole = team, Weights.zeros(problem.n_weights), False
+
+    def ask(self, task: str, weights: Weights | None = None) -> list[Report]:
+        """Run a task on all shards, by default at the current weights, until none is lost."""
+        n_seeds = len(self.team.makers) * (task == "train")
+        seeds = self.problem.rng.integers(2**63, size=n_seeds).tolist()
+        while True:
+            try:
+                if not self.is_whole:
+                    self.team.settle()
+                    self.recover()
+                    self.is_whole = True
+                return self.team.ask(weights or self.current, task, seeds)
+            except LostShardError:
+                self.is_whole = False
+
+    def recover(self) -> None:
+        """Agree with the shards again, after some were built anew."""
+
+    def primal(self, weights: Weights, answers: Answers | None = None) -> float:
+        risks, qualities, faults = zip(
+            *(r.numbers for r in self.ask("measure", weights)), strict=True
+        )
+        self.work.quality, self.work.faulty_example = int(max(qualities)), int(max(faults))
+        return self.problem.regularizer.value(weights.values) + float(sum(risks))
+
+    def details(self) -> dict[str, Any]:
+        n_bytes, self.team.n_bytes = self.team.n_bytes, 0
+        return {"bytes": n_bytes}
+
+    def close(self) -> None:
+        self.team.close()
+
+
+class _MixingRun(ClusterRun):
+    def __init__(self, problem: Problem, team: Team, mixing: str, average: bool) -> None:
+        super().__init__(problem, team)
+        self.mixing, self.total, self.n_steps = mixing, np.zeros(problem.n_weights), 0.0
+        self.is_averaged = average
+
+    def run_pass(self) -> Iterator[None]:
+        reports = self.ask("train")
+        losses, n_mistakes, n_steps = np.transpose([report.numbers for report in reports])
+        self.total += n_steps.sum() * self.current.values
+        for report, share, n in zip(
+            reports, mixing_shares(self.mixing, n_mistakes), n_steps, strict=True
+        ):
+            report.changes[0].add_to(self.current.values, share)
+            report.changes[1].add_to(self.total, n)
+        self.training_loss, self.n_steps = float(losses.sum()), self.n_steps + n_steps.sum()
+        yield
+
+    def weights(self) -> Weights:
+        return Weights.of(self.total / self.n_steps) if self.is_averaged else self.current
+
+
+class _DualRun(ClusterRun):
+    value = gap = 0.0  # the first without the weights' norm
+
+    def run_pass(self) -> Iterator[None]:
+        self._add(self.ask("train"))
+        yield
+
+    def recover(self) -> None:
+        # A lost shard's duals are back at 0, so the weights are summed again from those that live.
+        zeros = Weights.zeros(self.problem.n_weights)
+        reports, self.current = self.team.ask(zeros, "contribution"), zeros
+        self._add(reports)
+
+    def _add(self, reports: list[Report]) -> None:
+        for report in reports:
+            report.changes[0].add_to(self.current.values)
+        self.training_loss, self.value, self.gap = np.sum([r.numbers for r in reports], 0).tolist()
+
+    def weights(self) -> Weights:
+        return self.current
+
+    def dual(self) -> float:
+        return self.value - self.current.squared_norm() / 2
+
+    def estimated_gap(self) -> float:
+        return 0.0 if self.gap <= 0 else 1 / (1 + max(self.dual(), 0) / self.gap)

@@ -1,0 +1,129 @@
+"""What a worker keeps of one shard, and the tasks that it runs on it.
+
+A shard lives in its worker's memory, outside Dask's task graph, so there is no lineage to replay.
+Every task carries a number; one that runs twice gives its first answer again.
+"""
+
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave._core.arrays import Float64s, Int32s
+from margrave._core.weights import Weights
+from margrave.solvers.base import Problem, Solver
+
+
+class Change(NamedTuple):
+    """A sparse vector: all that travels, besides a few numbers."""
+
+    indices: Int32s
+    values: Float64s
+
+    @classmethod
+    def of(cls, dense: Any) -> "Change":
+        indices = np.flatnonzero(dense != 0)
+        return cls(indices.astype(np.int32 if len(dense) < 2**31 else np.int64), dense[indices])
+
+    def add_to(self, dense: Any, factor: float = 1.0) -> None:
+        dense[self.indices] += factor * self.values
+
+
+class Report(NamedTuple):
+    changes: tuple[Change, ...] = ()
+    numbers: tuple[float, ...] = ()
+
+
+class Shard:
+    """A subclass's methods are its tasks. ``shared`` holds the driver's weights."""
+
+    def __init__(self, problem: Problem, solver: Solver, n_shards: int) -> None:
+        self.problem, self.solver, self.n_shards = problem, solver, n_shards
+        self.shared = Weights.zeros(problem.n_weights)
+        self.run: Any = solver._start(problem)
+        self.lock, self.latest = threading.Lock(), (-1, Report())
+
+    def contribution(self) -> Report:
+        """Return what a driver needs to start again after another shard was lost."""
+        return Report()
+
+    def measure(self) -> Report:
+        """Return this shard's part of the objective, and what its answers were worth."""
+        total, work = self.run.primal(self.shared), self.run.work
+        risk = total - self.problem.regularizer.value(self.shared.values)
+        return Report((), (risk / self.scale, work.quality, work.faulty_example))
+
+    scale = 1.0  # of the local penalties, over the true ones
+
+
+class MixingShard(Shard):
+    def train(self, seed: int) -> Report:
+        """Make a perceptron pass. Return the change in the weights, and in their sum over steps."""
+        self.problem.rng = np.random.default_rng(seed)
+        run = self.solver._start(self.problem)
+        state = run.state  # type: ignore[attr-defined]
+        state.vector.values[:] = self.shared.values
+        start = state.vector.values.copy()
+        for _ in run.run_pass():
+            pass
+        moves = (Change.of(end.values - start) for end in (state.vector, run.weights()))
+        return Report(tuple(moves), (run.training_loss, state.n_updates, self.problem.n_examples))
+
+
+class DualShard(Shard):
+    """CoCoA+ (Ma et al. 2015): a shard acts as if all K shards made the same change as its own.
+
+    That is ordinary dual ascent with penalties and duals K times their true size. The true changes
+    of all shards can then be added, and the dual value never falls.
+    """
+
+    def __init__(self, problem: Problem, solver: Solver, n_shards: int) -> None:
+        self.scale, problem.C = n_shards, problem.C * n_shards
+        super().__init__(problem, solver, n_shards)
+
+    def train(self, seed: int) -> Report:
+        run, self.problem.rng = self.run, np.random.default_rng(seed)
+        run.state.weights.values[:] = self.shared.values
+        for _ in run.run_pass():
+            pass
+        return self._report(run.state.weights.values - self.shared.values)
+
+    def contribution(self) -> Report:
+        self.run.rebuild()
+        return self._report(self.run.state.weights.values)
+
+    def _report(self, scaled: Any) -> Report:
+        run, change = self.run, Change.of(scaled)
+        change.values[:] /= self.scale
+        numbers = run.training_loss, run.value_without_norm() / self.scale, run.gap / self.scale
+        return Report((change,), numbers)
+
+
+_SHARDS: dict[tuple[str, int], Shard] = {}  # by job and number
+
+
+def build(key: tuple[str, int], make: Callable[[], Shard]) -> None:
+    if key not in _SHARDS:
+        _SHARDS[key] = make()
+
+
+def perform(
+    key: tuple[str, int], number: int, change: Change, is_whole: bool, task: str, *arguments: Any
+) -> Report | None:
+    """Apply the driver's change to the weights and run a task; None if the shard is not here."""
+    shard = _SHARDS.get(key)
+    if shard is None:
+        return None
+    with shard.lock:
+        if number > shard.latest[0]:
+            if is_whole:
+                shard.shared.values[:] = 0
+            change.add_to(shard.shared.values)
+            shard.latest = number, getattr(shard, task)(*arguments)
+        return shard.latest[1]
+
+
+def forget(job: str) -> None:
+    for key in [key for key in list(_SHARDS) if key[0] == job]:
+        _SHARDS.pop(key, None)
