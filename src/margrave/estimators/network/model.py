@@ -126,6 +126,8 @@ class BayesianNetwork(ClassifierMixin, NetworkTables):  # type: ignore[misc]
         sample_weight: Any = None,
         callbacks: Any = (),
         monitor: bool = False,
+        checkpoint: Any = None,
+        client: Any = None,
     ) -> Self:
         """Learn the tables. A row trains those in whose family it has no missing value.
 
@@ -134,7 +136,7 @@ class BayesianNetwork(ClassifierMixin, NetworkTables):  # type: ignore[misc]
         X : table
         y : column or table, optional
             The targets, unless X holds them. A column with no name is called "class".
-        X_dev, y_dev, sample_weight, callbacks, monitor
+        X_dev, y_dev, sample_weight, callbacks, monitor, checkpoint, client
             As in `Classifier.fit`.
         targets : list of lists, optional
             The variables to predict in each row.
@@ -148,7 +150,14 @@ class BayesianNetwork(ClassifierMixin, NetworkTables):  # type: ignore[misc]
         dev = X_dev, None if X_dev is None and y_dev is None else Goal(y_dev)
         goal = Goal(y, targets, loss_scale)
         return super().fit(
-            X, goal, *dev, sample_weight=sample_weight, callbacks=callbacks, monitor=monitor
+            X,
+            goal,
+            *dev,
+            sample_weight=sample_weight,
+            callbacks=callbacks,
+            monitor=monitor,
+            checkpoint=checkpoint,
+            client=client,
         )
 
     def predict(self, X: Any, targets: Any = None) -> NDArray[Any]:
