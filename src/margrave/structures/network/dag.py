@@ -62,7 +62,8 @@ class Dag:
 
     def rows(self) -> Int64s:
         """Return, for each cell, the number of the distribution that it belongs to."""
-        lengths = np.repeat(self.sizes, np.diff(self.starts) // self.sizes)
+        sizes = np.array(self.sizes, np.int64)
+        lengths = sizes.repeat(np.diff(self.starts).astype(np.int64) // sizes)
         return np.arange(len(lengths)).repeat(lengths)
 
     def tables(self, cells: Float64s) -> list[NDArray[np.float64]]:
@@ -94,7 +95,8 @@ class Dag:
             table /= sums[..., None]
             axes = list(range(len(self.families[host])))
             shared = list(map(self.families[host].index, parents))
-            tables[host] = np.einsum(tables[host], axes, sums / sums.max(), shared, axes)
+            operands: Any = tables[host], axes, sums / sums.max(), shared, axes
+            tables[host] = np.einsum(*operands)
         return tables
 
     def sample(self, tables: Sequence[Any], n_rows: int, rng: np.random.Generator) -> Int64s:

@@ -58,7 +58,7 @@ class Slices(Features):
 def _weight_of(slices: Slices, plan: Plan, example: int, part: int) -> int:
     owner = plan.owners[part]
     corner = slices.corners[example * slices.n_variables + owner] if owner >= 0 else -1
-    return corner + plan.shifts[part] if corner >= 0 else -1  # type: ignore[no-any-return]
+    return corner + plan.shifts[part] if corner >= 0 else -1
 
 
 class ScaledLoss(Loss):
