@@ -29,6 +29,10 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
         dev: Annotated[
             str | None, option(metavar="FILE", help="Held-out data, scored after each pass.")
         ] = None,
+        checkpoint: Annotated[
+            str | None,
+            option(metavar="FILE", help="Keep the solver's state here, and go on from it."),
+        ] = None,
         task: Task,
         reading: Reading,
         solving: Solving,
@@ -39,6 +43,10 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
         if solving.patience is not None and dev is None:
             raise ValueError("--patience counts passes with no gain on held-out data; give --dev")
         output.check_output(model_path, [file, dev, solving.constraints, *task.sources()])
+        if checkpoint is not None:
+            if checkpoint == "-" or Path(checkpoint).resolve() == Path(model_path).resolve():
+                raise ValueError("--checkpoint needs a file of its own")
+            output.check_output(checkpoint, [])
         report = output.reporter(quiet)
 
         training, *held_out = task.read_training(file, reading, dev)
@@ -48,7 +56,7 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
 
         start = time.perf_counter()
         try:
-            model.fit(training.X, training.y, **dev_data)
+            model.fit(training.X, training.y, checkpoint=checkpoint, **dev_data)
             _save(model, training.layout, model_path)
         except KeyboardInterrupt:
             _rescue(model, training.layout, model_path)

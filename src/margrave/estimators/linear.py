@@ -15,7 +15,7 @@ from sklearn.utils import check_random_state
 from margrave._core import checks
 from margrave._core.arrays import Float64s
 from margrave._core.contract import Oracle
-from margrave._core.files import StrPath
+from margrave._core.files import StrPath, check_writable
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
 from margrave.estimators.docstrings import complete_docstring
@@ -141,8 +141,10 @@ class LinearModel(Model):
             )
         if client is not None and (checkpoint is not None or self.warm_start):
             raise ValueError(
-                "a cluster's workers keep the duals, so no checkpoint or warm start can"
+                "training on a cluster takes no checkpoint or warm start: its state is on workers"
             )
+        if checkpoint is not None:
+            check_writable(checkpoint)
         dev = None if X_dev is None else (X_dev, y_dev)
         earlier = self._earlier() if checks.flag("warm_start", self.warm_start) else None
         callbacks = [callbacks] if callable(callbacks) else tuple(callbacks)
@@ -198,6 +200,22 @@ class LinearModel(Model):
         """Learn labels and features, after those of any earlier model, and pack the examples."""
         raise NotImplementedError
 
+    def _check_cluster(self) -> None:
+        """Refuse the settings with which shards would not add up to the same objective."""
+        check_solver(resolve(self.solver, self.slack)[0])
+        if getattr(self, "min_count", 1) != 1:
+            raise ValueError("min_count must be 1 on a cluster: a shard knows only its own counts")
+
+    def _survey(self, X: Any, y: Any, sample_weight: Any) -> Any:
+        """Summarise a shard for `_settle`, on a worker."""
+
+    def _settle(self, surveys: list[Any]) -> dict[str, Any]:
+        """Return the attributes that make `_prepare` treat every shard as part of the whole."""
+        return {}
+
+    def _prepare_shard(self, *data_and_earlier: Any) -> tuple[Oracle, Float64s]:
+        return self._prepare(*data_and_earlier)
+
     def _carry(self, earlier: Any, weights: Weights) -> Weights:
         """Copy weights from an earlier model's layout into this one's."""
         raise NotImplementedError
@@ -250,10 +268,9 @@ class LinearModel(Model):
             basis = earlier if solver.is_online else None
             oracle, importance = self._prepare(X, y, sample_weight, basis)
         else:
-            check_solver(solver)
+            self._check_cluster()
             loaders = as_loaders(X, y, sample_weight, client)
             outline, oracle = share_features(self, loaders, client)
-            self.__dict__.update(vars(outline) | self.get_params(deep=False))
             importance = np.zeros(0)
         if solver.needs_loss and not oracle.can_augment:
             raise ValueError(
@@ -271,7 +288,7 @@ class LinearModel(Model):
         if client is None:
             run = solver._start(problem)
         else:
-            pieces = [functools.partial(piece_of, problem, outline, *x) for x in enumerate(loaders)]
+            pieces = [functools.partial(piece_of, problem, outline, loader) for loader in loaders]
             run = start_on_cluster(client, solver, problem, pieces)
         if earlier is not None:
             run.resume(earlier._weights, earlier._memory, functools.partial(self._carry, earlier))
