@@ -252,3 +252,17 @@ def test_bad_input_is_explained_and_harmless(call, message):
 def test_an_unfitted_model_says_so(name):
     with pytest.raises(NotFittedError):
         getattr(mg.HMM(), name)
+
+
+def test_a_trained_export_differs_only_among_tied_paths():
+    X, y = map(np.array, mg.datasets.make_ring_hmm(0.5).sample(60, 10, 0))
+    model = mg.HMM(regularizer="uniform", C=10, tol=0.01).fit(X, y)
+    peer, paths = model.to_hmmlearn(), np.array(model.predict(X))
+    assert peer.n_components == 11  # so mass is missing
+    cells = [
+        model.startprob_[paths[:, 0]],
+        model.transmat_[paths[:, :-1], paths[:, 1:]],
+        model.emissionprob_[paths, X],
+    ]
+    ours = np.log(np.concatenate(cells, None)).sum()
+    assert peer.decode(*model.encode(X))[0] == pytest.approx(ours, rel=1e-12)

@@ -76,6 +76,7 @@ class HMMModel(GenerativeModel):
 
         If mass is missing it goes to one more state and one more symbol, both last, which no real
         sequence uses. Several streams become one. `encode` prepares that model's input.
+        Where several paths are equally probable, hmmlearn may choose another of them.
 
         Returns
         -------
