@@ -13,15 +13,16 @@ import numpy as np
 import scipy.sparse
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int64s, offsets
+from margrave._core.arrays import Float64s, Int64s
 from margrave._core.buffers import resize
 from margrave._core.contract import Workspace, is_above, report_fault
 from margrave._core.jit import kernel
-from margrave._core.weights import Weights, add_each, dot_each
+from margrave._core.weights import Weights, dot_each
 from margrave.solvers.answers import Answers
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.rsd.master import Iterate, Master
 from margrave.solvers.rsd.points import Points
+from margrave.solvers.rsd.sweep import Sweep
 
 _MOST_JOINT_POINTS = 2000  # the master's Hessian has their number squared
 _FEWEST_POINTS = 8  # in a block
@@ -72,7 +73,8 @@ class _RSDRun(Run):
         *Run.lasting,
         "points",
         "best",
-        "asked",
+        "new_pulls",
+        "new_offsets",
         "upper",
         "lower",
         "master",
@@ -99,14 +101,14 @@ class _RSDRun(Run):
             )
             for group in self.groups
         ]
-        # The latest full pass stays whole, for `audit`, while newer answers go to the spare.
-        self.answers, self.spare = (
-            Answers.room_for(problem.oracle, problem.n_threads, True) for _ in range(2)
-        )
-        self.penalties, self.sum = problem.penalties, Weights.zeros(problem.n_weights)
+        self.sweep = Sweep(problem, self.work, self.is_varying)
+        if problem.oracle.truth_is_legal:  # the latest full pass stays whole, for `audit`
+            self.earlier = Answers.room_for(problem.oracle, problem.n_threads, True)
+        # The first group's next points, from the latest full pass.
+        self.new_pulls: Any = scipy.sparse.csr_array((0, problem.n_weights))
+        self.new_offsets: Float64s = np.zeros(0)
         self.best = Weights.of(problem.regularizer.start(problem.n_weights))
         self.upper, self.lower = np.inf, 0.0
-        self.asked = Weights.zeros(problem.n_weights)  # where the latest full pass was made
         self.master = Master(problem.regularizer, np.zeros(problem.n_weights), 0.0)
         self.centre_objective = self.inner_gap = self.least_gamma = 0.0
         self.n_stays = 0  # passes since the centre moved
@@ -117,13 +119,12 @@ class _RSDRun(Run):
         outer_gap = max(self.upper - self.lower, 0.0)  # rounding or a poor oracle can cross them
         precision = min(self.inner_gap, outer_gap) / 100 if self.inner_gap > 0 else outer_gap / 1000
         for group, points in zip(self.groups, self.points, strict=True):
-            subsets = self._subsets() if self.is_varying else [self.blocks[k] for k in group]
-            answers = self.answers if points is self.points[0] else self.spare
-            if answers is self.spare:
-                weights, examples = Weights.of(iterate.proximal.weights), np.concatenate(subsets)
-                answers.ask(self.problem.oracle, weights, examples, self.work)
-            simplices = np.arange(len(subsets)) * (not self.is_varying)
-            points.add(*self._planes(answers, subsets), simplices)
+            pulls, offsets = self.new_pulls, self.new_offsets
+            if points is not self.points[0]:
+                weights = Weights.of(iterate.proximal.weights)
+                examples = np.concatenate([self.blocks[k] for k in group])
+                pulls, offsets = self.sweep.planes(weights, examples, self._ends(group))
+            points.add(pulls, offsets, np.arange(len(offsets)) * (not self.is_varying))
             iterate = master.solve(points, precision / len(self.groups), iterate)
             points.thin()
             if regularizer.kappa:
@@ -138,16 +139,14 @@ class _RSDRun(Run):
         if not regularizer.kappa:
             self._steer(master, iterate, objective)
 
-    def after_loading(self) -> None:
-        self.answers.ask(self.problem.oracle, self.asked, self.examples, self.work)
-
     def _begin(self) -> Master:
         regularizer, start = self.problem.regularizer, self.best.values.copy()
         self.centre_objective = self._measure(start)
         if regularizer.kappa:
             master = Master(regularizer, np.zeros(len(start)), regularizer.kappa)
         else:
-            pull = self._planes(self.answers, [self.examples])[0].toarray()[0]
+            whole = np.array([len(self.examples)])
+            pull = self.sweep.planes(Weights.of(start), self.examples, whole)[0].toarray()[0]
             master = Master(regularizer, start, regularizer.first_gamma(pull))
             self.lower = regularizer.lower_bound(np.zeros(len(start)), 0.0)
         self.inner_gap, self.least_gamma = self.upper - self.lower, 1e-6 * master.gamma
@@ -163,10 +162,20 @@ class _RSDRun(Run):
 
     def _measure(self, values: Float64s) -> float:
         """Make a pass of inference, and keep the weights if they are the best so far."""
-        weights = self.asked = Weights.of(values)
-        objective = self.primal(weights, self.spare)
-        self.answers, self.spare = self.spare, self.answers
-        self.training_loss = float(self.answers.losses.sum())
+        weights, problem, answers = Weights.of(values), self.problem, self.sweep.answers
+        if self.is_varying:  # subsets of growing size; without the whole, it could stall
+            order, ends = (
+                problem.rng.permutation(self.examples),
+                self._ends(range(len(self.blocks))),
+            )
+        else:
+            order, ends = self.examples, self._ends(self.groups[0])
+        self.new_pulls, self.new_offsets = self.sweep.planes(weights, order, ends)
+        if problem.oracle.truth_is_legal:
+            self.audit(weights, answers.slacks)
+            self.earlier, self.sweep.answers = answers, self.earlier
+        objective = problem.objective(weights, answers.slacks)
+        self.training_loss = float(answers.losses.sum())
         if objective < self.upper:
             self.upper, self.best = objective, weights
         return objective
@@ -183,26 +192,11 @@ class _RSDRun(Run):
             factor = 0.5 if promise < 0.1 * wanted else 2.0 if is_stuck else 1.0
         master.gamma = max(factor * master.gamma, self.least_gamma)
 
-    def _subsets(self) -> list[Int64s]:
-        """Draw subsets of growing size. The last is the whole, without which it could stall."""
-        order = self.problem.rng.permutation(self.examples)
-        return [order[:end] for end in np.cumsum(list(map(len, self.blocks)))]
-
-    def _planes(self, answers: Answers, subsets: list[Int64s]) -> tuple[Any, Float64s]:
-        """Sum each subset's answers into the plane that touches its slacks' term."""
-        indices, values, heights, total = [], [], [], self.sum.values
-        for examples in subsets:
-            pieces = answers, self.penalties, self.problem.squared
-            heights.append(_sum_answers(*pieces, examples, self.sum, self.work))
-            indices.append(np.flatnonzero(total != 0).astype(np.int32))
-            values.append(total[indices[-1]])
-            total[indices[-1]] = 0
-        starts = offsets(list(map(len, indices))).astype(np.int32)
-        rows = np.concatenate(values), np.concatenate(indices), starts
-        return scipy.sparse.csr_array(rows, (len(subsets), len(total))), np.array(heights)
+    def _ends(self, blocks: Any) -> Int64s:
+        return np.cumsum([len(self.blocks[k]) for k in blocks])
 
     def audit(self, weights: Weights, slacks: Float64s) -> None:
-        _audit(self.answers, weights, slacks, self.examples, self.work)
+        _audit(self.earlier, weights, slacks, self.examples, self.work)
 
     def weights(self) -> Weights:
         return self.best
@@ -241,24 +235,3 @@ def _audit(
             margin += work.difference.amounts.data[part] * scores[part]
         if is_above(work.loss, margin + max(slacks[example], 0.0)):
             report_fault(example, work)
-
-
-@kernel
-def _sum_answers(
-    answers: Answers,
-    penalties: Float64s,
-    squared: bool,
-    examples: Int64s,
-    pull: Weights,
-    work: Workspace,
-) -> float:
-    offset = 0.0
-    for example in examples:
-        slack, penalty = answers.slacks[example], penalties[example]
-        if slack > 0:
-            answers.find(example, pull, 1.0, work)
-            answers.features.expand(example, work.difference.ids, work.vectors)
-            slope = 2 * penalty * slack if squared else penalty
-            add_each(work.vectors, work.difference.amounts.data, slope, pull)
-            offset += slope * work.loss - squared * penalty * slack**2
-    return offset
