@@ -251,3 +251,29 @@ def test_bad_parameters_are_named(parameters, message):
 def test_bad_tables_are_named(X, y, message):
     with pytest.raises(ValueError, match=message):
         BayesianNetwork().fit(X, y)
+
+
+@pytest.mark.parametrize("column", ["no", 1, {0: 1, 1: 0}, {0, 1}, np.ones((2, 2))])
+def test_a_column_must_list_its_rows(column):
+    model = BayesianNetwork(solver="ml").fit(DATA[["a"]], DATA.d)
+    with pytest.raises(ValueError, match=r"X\['a'\] must be a list with a value for each row"):
+        model.predict({"a": column})
+
+
+def test_misspelt_columns_are_not_scored_as_missing():
+    X, y = DATA[["a", "b"]], DATA[["c", "d"]]
+    with pytest.raises(ValueError, match="X_dev lacks the column 'a'"):
+        BayesianNetwork(EDGES).fit(X, y, X.rename(columns={"a": "A"}), y)
+    with pytest.raises(ValueError, match="y names 'C'"):
+        BayesianNetwork(EDGES, solver="ml").fit(X, y).score(X, y.rename(columns={"c": "C"}))
+
+
+@pytest.mark.parametrize("states", [["FALSE", "TRUE"], ["false", "true"], ["0", "1"]])
+def test_booleans_match_states_that_spell_them(states):
+    model = BayesianNetwork(solver="ml").fit({"a": states}, ["off", "on"])
+    assert model.predict({"a": np.array([True, False])}).tolist() == ["on", "off"]
+
+
+def test_one_numbered_column_as_the_target_of_a_prediction():
+    model = BayesianNetwork([(0, 3), (2, 3)], solver="ml").fit(CODES)
+    assert_array_equal(model.predict(CODES, 3), model.predict(CODES, [3]))

@@ -219,6 +219,7 @@ class BayesianNetwork(ClassifierMixin, NetworkTables):  # type: ignore[misc]
         dict
             A column of states for each variable, with None for what is still missing.
         """
+        self._check_fitted()
         codes = self._codes(self._columns(X))
         mask = codes < 0 if targets is None else self._target_mask(targets, len(codes))
         found = self._decoder(codes, mask)(self._weights).clip(MISSING)
@@ -241,6 +242,7 @@ class BayesianNetwork(ClassifierMixin, NetworkTables):  # type: ignore[misc]
         -------
         float
         """
+        self._check_fitted()
         return self._scorer(X, Goal(y), "", sample_weight)(self._weights)
 
     def __sklearn_tags__(self) -> Any:
@@ -248,17 +250,16 @@ class BayesianNetwork(ClassifierMixin, NetworkTables):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
-    def _columns(self, X: Any) -> Columns:
-        self._check_fitted()
+    def _columns(self, X: Any, what: str = "X") -> Columns:
         inputs = self.variables_[: self.n_features_in_]
-        columns = columns_of(X, inputs, "X")
+        columns = columns_of(X, inputs, what)
         if lacking := [name for name in inputs if name not in columns]:
             if len(inputs) < len(self.variables_):
                 raise ValueError(
-                    f"X lacks the column {lacking[0]!r}; if unknown, fill it with None"
+                    f"{what} lacks the column {lacking[0]!r}; if unknown, fill it with None"
                 )
             for name in columns:  # an absent column is unobserved, unless it is only misspelt
-                place_of(name, self.variables_, "X")
+                place_of(name, self.variables_, what)
         return columns
 
     def _codes(self, columns: Columns) -> NDArray[np.int32]:
@@ -269,6 +270,7 @@ class BayesianNetwork(ClassifierMixin, NetworkTables):  # type: ignore[misc]
         return codes
 
     def _query(self, X: Any, targets: Any) -> tuple[NDArray[np.int32], list[int]]:
+        self._check_fitted()
         codes = self._codes(self._columns(X))
         if not (places := self._places(self.targets_ if targets is None else targets)):
             raise ValueError("this network has no fixed targets: name some, or use impute")
@@ -294,10 +296,10 @@ class BayesianNetwork(ClassifierMixin, NetworkTables):  # type: ignore[misc]
     def _scorer(
         self, X: Any, y: Any, suffix: str, sample_weight: Any = None
     ) -> Callable[[Weights], float]:
-        # Development data is read while the model is not yet marked as fitted.
-        columns = columns_of(X, self.variables_[: self.n_features_in_], f"X{suffix}")
-        columns = columns if suffix else self._columns(columns)
-        codes = self._codes(joined(columns, self._outputs(y.y, self.targets_)))
+        columns, outputs = self._columns(X, f"X{suffix}"), self._outputs(y.y, self.targets_)
+        for name in outputs:
+            place_of(name, self.variables_, f"y{suffix}")
+        codes = self._codes(joined(columns, outputs))
         is_target = self._target_mask(None, len(codes))
         shares = (is_target & (codes != MISSING)) * as_importance(sample_weight, len(codes))[
             :, None

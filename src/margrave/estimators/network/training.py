@@ -161,7 +161,7 @@ class NetworkTraining(GenerativeModel):
         self.targets_, self.classes_ = targets, labels[0] if len(labels) == 1 else labels
 
     def _places(self, names: Any) -> list[int]:
-        names = [names] if isinstance(names, str) else names
+        names = [names] if isinstance(names, str | numbers.Integral) else names
         return [place_of(name, self.variables_, "targets") for name in names]
 
     def _target_mask(self, given: Any, n_rows: int) -> NDArray[np.bool_]:

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -36,7 +36,7 @@ def columns_of(table: Any, names: Sequence[Any] | None, what: str) -> Columns:
         keys = list(getattr(table, "columns", table))
         if len(set(keys)) < len(keys):
             raise ValueError(f"{what} has two columns named {max(keys, key=keys.count)!r}")
-        columns = {key: as_array(table[key]) for key in keys}
+        columns = {key: _column(table[key], f"{what}[{key!r}]") for key in keys}
         if len(shapes := {column.shape for column in columns.values()}) != 1:
             raise ValueError(f"{what} needs columns of one length, but has {sorted(shapes)}")
         return columns
@@ -57,6 +57,14 @@ def columns_of(table: Any, names: Sequence[Any] | None, what: str) -> Columns:
             f"{len(names)} features as input"
         )
     return dict(zip(names, array.T, strict=True))
+
+
+def _column(values: Any, what: str) -> NDArray[Any]:
+    # Going through a string would give its letters, and through a dict its keys.
+    is_listed = np.iterable(values) and not isinstance(values, str | bytes | Mapping | Set)
+    if not is_listed or (column := as_array(values)).ndim != 1:
+        raise ValueError(f"{what} must be a list with a value for each row, not {values!r:.40}")
+    return column
 
 
 def length_of(columns: Columns) -> int:
@@ -141,8 +149,10 @@ class Variable:
 def _look_up(value: Any, index: dict[Any, int]) -> int:
     if _is_missing(value):
         return MISSING
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    return index.get(value, index.get(text, UNKNOWN))
+    texts = [str(int(value) if isinstance(value, float) and value.is_integer() else value)]
+    if isinstance(value, bool | np.bool_):  # pandas reads TRUE and true as True
+        texts += [texts[0].upper(), texts[0].lower(), str(int(value))]
+    return next((index[key] for key in (value, *texts) if key in index), UNKNOWN)
 
 
 def _is_missing(value: Any) -> bool:
