@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from margrave.constraints import (
@@ -188,3 +189,10 @@ NAMES = {"entity_labels": list("abc"), "relation_labels": list("xyz")}
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_a_frame_of_scores_must_be_in_the_order_of_the_labels():
+    scores = pd.DataFrame({"a": [0.0], "b": [1.0]})
+    assert decode_chain(scores, labels=["a", "b"]).labels == ["b"]
+    with pytest.raises(ValueError, match="labels has another order"):
+        decode_chain(scores, labels=["b", "a"])

@@ -209,7 +209,11 @@ def _labelled(what: str, values: Any, naming: str, labels: Any) -> tuple[Float64
             f"{what} must be one example's matrix, with a column for each label, but its shape is "
             f"{scores.shape}"
         )
-    return scores, _names(naming, labels, scores.shape[1])
+    names = _names(naming, labels, scores.shape[1])
+    columns = tuple(getattr(values, "columns", names))
+    if columns not in (names, tuple(range(len(names)))) and set(columns) == set(names):
+        raise ValueError(f"{what} has the columns {columns!r:.80}, but {naming} has another order")
+    return scores, names
 
 
 def _names(what: str, labels: Any, size: int) -> tuple[Any, ...]:
