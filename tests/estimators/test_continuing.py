@@ -14,7 +14,7 @@ from margrave.solvers import BCFW, SGD, Perceptron
 from tests.solvers.problems import COSTS, blobs, class_weights
 
 X, Y = blobs(90)
-CERTIFIED = ["dcd", "bcfw", "cutting-plane", "one-slack"]
+CERTIFIED = ["dcd", "ms-dcd", "demi-dcd", "bcfw", "cutting-plane", "one-slack"]
 ONLINE = ["perceptron", "margin-perceptron", "sgd"]
 TOL = 0.005
 

@@ -24,10 +24,10 @@ class Case(NamedTuple):
     read: Callable  # from a solver's weights to a vector in the order of the listed features
     importance: np.ndarray | float = 1.0
 
-    def problem(self, C=1.0, slack="linear", tol=0.0):
+    def problem(self, C=1.0, slack="linear", tol=0.0, n_threads=1):
         importance = np.ones(len(self.examples)) * self.importance
         rng = np.random.default_rng(0)
-        return Problem(self.oracle, importance, C, slack == "squared", tol, rng)
+        return Problem(self.oracle, importance, C, slack == "squared", tol, rng, n_threads)
 
 
 def listed(vectors, losses, rescale="margin"):

@@ -10,7 +10,9 @@ X, Y = matchings()
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
-    pytest.mark.parametrize("solver", ["dcd", "bcfw", "cutting-plane", "one-slack", "rsd"]),
+    pytest.mark.parametrize(
+        "solver", ["dcd", "ms-dcd", "demi-dcd", "bcfw", "cutting-plane", "one-slack", "rsd"]
+    ),
 ]
 
 

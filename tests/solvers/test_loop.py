@@ -23,8 +23,8 @@ def noisy(seed):
 
 
 TRAIN, DEV = noisy(0), noisy(1)
-CERTIFIED = ["dcd", "bcfw", "cutting-plane", "one-slack", "rsd"]
-SOLVERS = [*CERTIFIED, "sgd", "perceptron", "margin-perceptron"]
+CERTIFIED = ["dcd", "ms-dcd", "bcfw", "cutting-plane", "one-slack", "rsd"]
+SOLVERS = [*CERTIFIED, "sgd", "perceptron", "margin-perceptron", "parallel-perceptron"]
 
 
 def column(history, key):
@@ -40,7 +40,7 @@ def test_stops_quietly_at_the_gap():
 
 
 @pytest.mark.parametrize(("limit", "value", "n_iter"), [("max_iter", 2, 2), ("max_time", 1e-9, 1)])
-@pytest.mark.parametrize("solver", CERTIFIED)
+@pytest.mark.parametrize("solver", [*CERTIFIED, "demi-dcd"])
 def test_a_limit_stops_with_a_warning_and_a_true_gap(solver, limit, value, n_iter):
     with pytest.warns(ConvergenceWarning, match=limit) as caught:
         tagger = mg.SequenceTagger(solver=solver, slack="linear", **{limit: value}).fit(*TRAIN)
@@ -53,7 +53,7 @@ def test_a_limit_stops_with_a_warning_and_a_true_gap(solver, limit, value, n_ite
 @pytest.mark.parametrize("solver", ["bcfw", "one-slack"])
 def test_a_slack_that_a_solver_cannot_train_is_refused(solver):
     with pytest.raises(
-        ValueError, match=rf"'{solver}' cannot .* can: .*sgd, cutting-plane, dcd, rsd$"
+        ValueError, match=rf"'{solver}' cannot .* can: .*sgd, cutting-plane, dcd, .*, rsd$"
     ):
         mg.SequenceTagger(solver=solver, slack="squared").fit(*TRAIN)
 

@@ -2,18 +2,14 @@
 
 import functools
 
-import numba
 import numpy as np
 import pytest
-import scipy.sparse
 from numpy.testing import assert_allclose
 
-from margrave._core.buffers import Ints
-from margrave._core.weights import Vectors
-from margrave.solvers import BCFW, DCD, RSD, SGD, CuttingPlane, OneSlack
+from margrave.solvers import BCFW, DCD, DEMIDCD, MSDCD, RSD, SGD, CuttingPlane, OneSlack
 from margrave.solvers.loop import Settings, train
-from margrave.solvers.working_sets import block_of
 from tests.solvers import judge
+from tests.solvers.duals import as_dense, assert_weights_match_duals
 from tests.solvers.problems import CASES, case_named
 
 C, PRECISION = 0.5, 1e-6
@@ -26,6 +22,10 @@ BLOCK_METHODS = {
     "dcd-no-sweeps": (DCD(sweeps=0), "squared", 1e-4),
     "dcd-merging-squared": (DCD(cache_mb=TINY), "squared", 1e-2),
     "dcd-merging-linear": (DCD(cache_mb=TINY), "linear", 1e-2),
+    "ms-dcd-squared": (MSDCD(), "squared", 1e-5),
+    "ms-dcd-merging-linear": (MSDCD(cache_mb=TINY), "linear", 2e-2),
+    "demi-dcd-squared": (DEMIDCD(), "squared", 1e-4),
+    "demi-dcd-linear": (DEMIDCD(), "linear", 1e-3),
     "bcfw": (BCFW(), "linear", 1e-3),
     "bcfw-last-iterate": (BCFW(average=False), "linear", 1e-3),
     "bcfw-plain": (BCFW(pairwise=False), "linear", 1e-2),
@@ -60,7 +60,8 @@ def optimum_of(name, slack):
 
 def start(method, name):
     solver, slack, tol = METHODS[method]
-    return solver._start(case_named(name).problem(C, slack, tol))
+    n_threads = 2 if isinstance(solver, MSDCD | DEMIDCD) else 1
+    return solver._start(case_named(name).problem(C, slack, tol, n_threads))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -90,7 +91,8 @@ def test_sgd_comes_near_the_optimum(slack, name):
     assert reached <= 1.03 * optimum
 
 
-@pytest.mark.parametrize("method", METHODS)
+# Threads that step at once may overshoot together.
+@pytest.mark.parametrize("method", [method for method in METHODS if "demi" not in method])
 def test_the_dual_rises_and_never_passes_the_optimum(method, name):
     optimum, _ = optimum_of(name, METHODS[method][1])
     run = start(method, name)
@@ -99,41 +101,13 @@ def test_the_dual_rises_and_never_passes_the_optimum(method, name):
     assert np.diff(duals).min() >= -1e-9
 
 
-@numba.njit
-def copy_block(sets, example):
-    block = block_of(sets, example)
-    return block.duals.copy(), block.parts.copy(), block.amounts.copy(), block.gram.copy()
-
-
-def as_dense(vectors, n_weights):
-    bounds = vectors.indptr.used()
-    rows = vectors.values.used(), vectors.indices.used(), bounds
-    return scipy.sparse.csr_array(rows, shape=(len(bounds) - 1, n_weights)).toarray()
-
-
-def cached_differences(problem, example, parts, amounts):
-    ids, vectors = Ints(), Vectors()
-    ids.fill(parts)
-    problem.oracle.features.expand(example, ids, vectors)
-    return amounts @ as_dense(vectors, problem.n_weights)
-
-
 @pytest.mark.parametrize("method", BLOCK_METHODS)
 def test_weights_are_the_sum_that_feasible_duals_give(method, name):
     run = start(method, name)
     train(run, Settings(max_iter=12))
-    problem, total = run.problem, np.zeros(run.problem.n_weights)
-    for example, penalty in enumerate(problem.penalties):
-        duals, parts, amounts, gram = copy_block(run.state.sets, example)
-        amounts = amounts.reshape(len(duals), len(parts))
-        differences = cached_differences(problem, example, parts, amounts)
-        total += duals @ differences
-        assert (duals >= 0).all()
-        assert problem.squared or duals.sum() <= penalty + 1e-12
-        assert_allclose(gram, (differences @ differences.T).ravel(), atol=1e-9)
-    assert total.any()
-    assert_allclose(run.state.weights.values, total, atol=1e-9)
-    assert run.state.value == pytest.approx(run.dual())
+    estimate = run.state.value
+    assert_weights_match_duals(run)
+    assert estimate == pytest.approx(run.dual())
     if METHODS[method][0].cache_mb == TINY:
         assert run.state.sets.most_outputs == 2
 

@@ -1,4 +1,7 @@
-"""A pass of loss-augmented inference at fixed weights, on several threads."""
+"""A pass of loss-augmented inference at fixed weights, on several threads or processes."""
+
+import weakref
+from typing import Any
 
 import numpy as np
 
@@ -6,8 +9,10 @@ from margrave._core.arrays import Float64s, Int32s, Int64s
 from margrave._core.buffers import Parts, copy_parts
 from margrave._core.contract import Oracle, Workspace, visit
 from margrave._core.jit import compiled, kernel
-from margrave._core.threads import share_range
+from margrave._core.processes import Workers
 from margrave._core.weights import Weights
+
+_WORKERS: weakref.WeakKeyDictionary[Oracle, Workers] = weakref.WeakKeyDictionary()
 
 
 class Answers(Oracle):
@@ -42,18 +47,41 @@ class Answers(Oracle):
         for store in self.stores:
             store.ids.size = 0
 
-        def ask_some(thread: int, first: int, last: int) -> None:
-            _ask(oracle, weights, examples[first:last], self, thread, spaces[thread])
+        def ask_some(thread: int, some: Int64s) -> None:
+            _ask(oracle, weights, some, self, thread, spaces[thread])
 
-        share_range(ask_some, len(examples), len(spaces))
+        workers = _WORKERS.setdefault(oracle, Workers(_ask_apart))
+        for some, found in workers.share(ask_some, oracle, weights, examples, len(spaces)):
+            self._take(some, found, verdict)
         for work in spaces:
             verdict.absorb(work)
+
+    def _take(self, examples: Int64s, found: Any, verdict: Workspace) -> None:
+        """Add what `_ask_apart` found."""
+        self.slacks[examples], outputs, work = found
+        verdict.absorb(work)
+        if self.keeps_outputs:
+            self.losses[examples], self.sizes[examples], starts, ids, amounts = outputs
+            store = self.stores[0]
+            self.owners[examples], self.starts[examples] = 0, store.ids.size + starts
+            store.amounts.size = store.ids.size
+            store.ids.extend(ids)
+            store.amounts.extend(amounts)
 
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
         store = self.stores[self.owners[example]]
         copy_parts(store, self.starts[example], self.sizes[example], work.difference, 0)
         work.loss, work.margin = self.losses[example], np.nan  # the weights may have moved since
+
+
+def _ask_apart(oracle: Oracle, weights: Weights, examples: Int64s) -> Any:
+    """Answer in a worker process, with no more than must travel back."""
+    answers, verdict = Answers.room_for(oracle, 1, keeps_outputs=True), Workspace()
+    answers.ask(oracle, weights, examples, verdict)
+    (store,) = answers.stores
+    columns = (values[examples] for values in (answers.losses, answers.sizes, answers.starts))
+    return answers.slacks[examples], (*columns, store.ids.used(), store.amounts.used()), verdict
 
 
 @kernel

@@ -8,10 +8,11 @@ import numpy as np
 import scipy.sparse
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s
+from margrave._core.arrays import Float64s, Int64s
 from margrave._core.buffers import Ints, resize
 from margrave._core.contract import HEURISTIC, Features, Oracle, Workspace
 from margrave._core.jit import compiled
+from margrave._core.processes import Workers
 from margrave._core.weights import Vectors, Weights
 from margrave.features.rows import VALUE_RULE, is_usable
 from margrave.structures.user.base import (
@@ -128,19 +129,40 @@ class JointAdapter(Adapter[JointCase]):
         return oracle
 
     def predict(self, X: list[Any], weights: Weights, n_threads: int) -> list[Any]:
-        return [case.infer(weights.values, 0) for case in self.cases(X, None)]
+        return _predictor(self.cases(X, None), n_threads)(weights)
 
     def scorer(
         self, X: list[Any], y: list[Any], suffix: str, n_threads: int
     ) -> Callable[[Weights], float]:
         cases = self.cases(X, y, suffix)
         worst = sum(case.max_loss() for case in cases) if self.has("max_loss") else 0
+        predict = _predictor(cases, n_threads)
 
         def score(weights: Weights) -> float:
-            losses = np.array([case.loss(case.infer(weights.values, 0)) for case in cases])
+            losses = np.array(list(map(JointCase.loss, cases, predict(weights))))
             return float(1 - losses.sum() / worst if worst else np.mean(losses == 0))
 
         return score
+
+
+def _infer(cases: list[JointCase], weights: Weights, examples: Int64s) -> list[Any]:
+    return [cases[example].infer(weights.values, 0) for example in examples]
+
+
+def _predictor(cases: list[JointCase], n_jobs: int) -> Callable[[Weights], list[Any]]:
+    workers, examples = Workers(_infer), np.arange(len(cases))
+
+    def predict(weights: Weights) -> list[Any]:
+        outputs: dict[int, Any] = {}
+
+        def infer(thread: int, some: Int64s) -> None:
+            outputs.update(zip(some.tolist(), _infer(cases, weights, some), strict=True))
+
+        for some, found in workers.share(infer, cases, weights, examples, n_jobs):
+            outputs.update(zip(some.tolist(), found, strict=True))
+        return [outputs[example] for example in range(len(cases))]
+
+    return predict
 
 
 class _Identity(Features):

@@ -11,8 +11,8 @@ from numba.extending import is_jitted
 
 from margrave._core.arrays import Float64s, Int32s, Int64s, offsets
 from margrave._core.contract import Features, Oracle, Workspace
-from margrave._core.inference import predict_labels
 from margrave._core.parts_oracle import PartsOracle
+from margrave._core.prediction import share_prediction
 from margrave._core.weights import Weights
 from margrave.features.matrices import as_matrix, pack_matrix
 from margrave.features.rows import Rows
@@ -125,7 +125,7 @@ class PartsAdapter(Adapter[PartsCase]):
         if not (cases := self.cases(X, None)):
             return []
         features, structure = self._pack(cases, "")
-        labels = predict_labels(features, structure, weights, n_threads)
+        labels = share_prediction(features, structure, weights, n_threads)
         return [
             case.ask("from_parts", case.x, np.flatnonzero(labels[first:end]))
             for case, (first, end) in zip(cases, itertools.pairwise(structure.starts), strict=True)
@@ -138,7 +138,7 @@ class PartsAdapter(Adapter[PartsCase]):
         packed, truth = self._pack(cases, suffix), _truth_of(cases)
 
         def score(weights: Weights) -> float:
-            labels = predict_labels(*packed, weights, n_threads)
+            labels = share_prediction(*packed, weights, n_threads)
             return float(1 - np.sum(labels != truth) / max(labels.sum() + truth.sum(), 1))
 
         return score
