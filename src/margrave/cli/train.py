@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from margrave.cli import output
-from margrave.cli.options import Quiet, Reading, Solving, TrainingPath, option
+from margrave.cli.corpus import connect, read_corpus
+from margrave.cli.options import Quiet, Reading, Solving, option
 from margrave.cli.tasks.base import Task
-from margrave.formats.text import display_name
 from margrave.formats.wording import count_of
 
 _INTERRUPTED = 130  # what shells report after Ctrl-C
@@ -22,7 +22,10 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
 
     def train(
         *,
-        file: TrainingPath,
+        files: Annotated[
+            list[str],
+            typer.Argument(metavar="FILE...", help="Labelled data; - for standard input."),
+        ],
         model_path: Annotated[
             str, option("-o", "--output", metavar="MODEL", help="Where to save the model.")
         ],
@@ -33,6 +36,9 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
             str | None,
             option(metavar="FILE", help="Keep the solver's state here, and go on from it."),
         ] = None,
+        scheduler: Annotated[
+            str | None, option(metavar="ADDRESS", help="Train on this Dask cluster.")
+        ] = None,
         task: Task,
         reading: Reading,
         solving: Solving,
@@ -42,25 +48,25 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
             raise ValueError("a model cannot go to standard output; give -o a file name")
         if solving.patience is not None and dev is None:
             raise ValueError("--patience counts passes with no gain on held-out data; give --dev")
-        output.check_output(model_path, [file, dev, solving.constraints, *task.sources()])
+        output.check_output(model_path, [*files, dev, solving.constraints, *task.sources()])
         if checkpoint is not None:
             if checkpoint == "-" or Path(checkpoint).resolve() == Path(model_path).resolve():
                 raise ValueError("--checkpoint needs a file of its own")
             output.check_output(checkpoint, [])
         report = output.reporter(quiet)
 
-        training, *held_out = task.read_training(file, reading, dev)
-        model = task.build(solving, quiet)
-        report(f"Read {display_name(file)}: {training.summary}")
-        dev_data = {"X_dev": held_out[0].X, "y_dev": held_out[0].y} if held_out else {}
+        with connect(scheduler) as client:
+            training, *held_out = read_corpus(task, files, reading, dev, client, report)
+            model = task.build(solving, quiet)
+            dev_data = {"X_dev": held_out[0].X, "y_dev": held_out[0].y} if held_out else {}
 
-        start = time.perf_counter()
-        try:
-            model.fit(training.X, training.y, checkpoint=checkpoint, **dev_data)
-            _save(model, training.layout, model_path)
-        except KeyboardInterrupt:
-            _rescue(model, training.layout, model_path)
-            raise typer.Exit(_INTERRUPTED) from None
+            start = time.perf_counter()
+            try:
+                model.fit(training.X, training.y, client=client, checkpoint=checkpoint, **dev_data)
+                _save(model, training.layout, model_path)
+            except KeyboardInterrupt:
+                _rescue(model, training.layout, model_path)
+                raise typer.Exit(_INTERRUPTED) from None
         gap = "" if model.duality_gap_ is None else f", duality gap {model.duality_gap_:.2%}"
         seconds = time.perf_counter() - start
         if scored := [entry for entry in model.history_ if entry["dev_score"] is not None]:

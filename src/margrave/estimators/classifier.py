@@ -148,7 +148,10 @@ class Classifier(ClassifierMixin, RowModel):  # type: ignore[misc]
         if self.learning != "local":
             raise ValueError("an estimator learns each class alone, so it needs learning='local'")
         if options._replace(earlier=None) != FitOptions():
-            raise ValueError("an outside estimator takes no development data, callbacks or batches")
+            raise ValueError(
+                "an outside estimator takes no development data, callbacks or batches, "
+                "and no checkpoint or cluster"
+            )
         X = rereadable(X)
         _, truth, importance = self._read_training(X, y, sample_weight, None)
         weighted = {} if (importance == 1).all() else {"sample_weight": importance}
@@ -206,6 +209,19 @@ class Classifier(ClassifierMixin, RowModel):  # type: ignore[misc]
             return OneVersusAll.of(features, is_true), importance.repeat(n_classes)
         oracle = ORACLES[checks.one_of("rescale", self.rescale, ORACLES)]
         return oracle.of(features, Choice.for_rows(len(truth)), loss, truth), importance
+
+    def _survey(self, X: Any, y: Any, sample_weight: Any) -> Any:
+        labels = _row_labels(y, self._read_rows(X, reset=True).shape[0], "")
+        classes = learn_classes(labels, "row {}".format)
+        importance = as_importance(sample_weight, len(labels))
+        return classes.tolist(), np.bincount(number_labels(labels, classes), importance)
+
+    def _settle(self, surveys: list[Any]) -> dict[str, Any]:
+        labels = [label for some, _ in surveys for label in some]
+        self.classes_, totals = learn_classes(labels, str), np.concatenate([t for _, t in surveys])
+        weights = self._class_weights(number_labels(labels, self.classes_), totals)
+        by_class = dict(zip(self.classes_.tolist(), weights.tolist(), strict=True))
+        return {"_declared_labels": list(by_class), "class_weight": by_class}
 
     def _lay_out(self, intercept: bool) -> None:
         self._layout = Layout(Shape(self.n_features_in_, len(self.classes_), intercept))

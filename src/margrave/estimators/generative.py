@@ -57,6 +57,8 @@ class GenerativeModel(LinearModel):
         return np.where(missing > ROUNDING, missing, 0.0)
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, options: FitOptions) -> Result:
+        if options.client is not None:
+            raise ValueError(f"{type(self).__name__} cannot train on a cluster")
         if (
             isinstance(self.solver, RSD)
             or checks.one_of("solver", self.solver, ("rsd", "ml")) != "ml"

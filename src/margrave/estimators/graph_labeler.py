@@ -146,6 +146,14 @@ class GraphLabeler(JointModel):
             as_importance(sample_weight, len(starts) - 1),
         )
 
+    def _survey(self, X: Any, y: Any, sample_weight: Any) -> Any:
+        starts = read_graphs(X, "X", None).nodes.starts
+        place = functools.partial(place_of, "y", "node", starts)
+        return learn_classes(node_labels(y, starts, ""), place).tolist()
+
+    def _settle(self, surveys: list[Any]) -> dict[str, Any]:
+        return {"_declared_labels": list(itertools.chain(*surveys))}
+
     def _widths(self) -> tuple[int, int]:
         return self.n_features_, self.n_edge_features_
 

@@ -122,6 +122,16 @@ class JointModel(LinearModel):
         oracle = EachVariable.of(features, loss, parts, groups, truth)
         return oracle, importance.repeat(np.diff(structure.starts))
 
+    def _check_cluster(self) -> None:
+        super()._check_cluster()
+        if self.learning == "local":
+            raise ValueError(
+                "learning='local' calibrates on held-out examples, which a cluster cannot do"
+            )
+        for rule in as_rules(self.constraints):
+            if rule._example is not None:
+                raise ValueError(f"rule {rule} names an example, but shards number their own")
+
     def _calibrate(self, solver: Solver, problem: Problem) -> None:
         if isinstance(problem.oracle, EachVariable):
             self.temperatures_ = fit_temperatures(problem.oracle, solver, problem, self.max_time)

@@ -1,6 +1,7 @@
 """The multilabel classifier."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -149,6 +150,20 @@ class MultilabelClassifier(JointModel, RowModel):
         self._lay_out(checks.flag("fit_intercept", self.fit_intercept), is_new=True)
         costs = cost_matrix(self.loss, self._loss_labels())
         return self._joint_oracle(*self._join(matrix), truth.ravel(), [costs], importance)
+
+    def _survey(self, X: Any, y: Any, sample_weight: Any) -> Any:
+        flags = as_flags(y, self._read_rows(X, reset=True).shape[0], "")
+        distinct, kinds = np.unique(flags, axis=0, return_inverse=True)
+        totals = np.bincount(kinds.ravel(), as_importance(sample_weight, len(flags)))
+        return list(getattr(y, "columns", range(flags.shape[1]))), distinct, totals
+
+    def _settle(self, surveys: list[Any]) -> dict[str, Any]:
+        columns, flags, totals = zip(*surveys, strict=True)
+        if others := [k for k, names in enumerate(columns) if names != columns[0]]:
+            raise ValueError(f"shard {others[0]}: y must have the columns of shard 0, in its order")
+        self.classes_ = checked_names(columns[0] if self.label_names is None else self.label_names)
+        truth = self._in_order(np.concatenate(flags), SimpleNamespace(columns=columns[0]), "")
+        return {"graph": label_edges(self.graph, truth, np.concatenate(totals))}
 
     def _in_order(self, flags: Int32s, y: Any, suffix: str) -> Int32s:
         """Match a data frame's columns to the labels by name, if both have names."""

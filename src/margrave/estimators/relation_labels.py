@@ -97,6 +97,18 @@ class RelationLabels(NamedTuple):
         return labels
 
 
+def witnesses(y: Sequence[Annotation]) -> list[Annotation]:
+    """Return a few sentences from which `RelationLabels.learn` learns as much as from all."""
+    found: dict[Any, Annotation] = {}
+    for one in y:
+        types = [kind for *_, kind in one.entities]
+        facts: list[Any] = [("entity", kind) for kind in types]
+        facts += [("pair", label) for label in _labels_of_pairs(one).values()]
+        facts += [(kind, types[head], types[tail]) for head, tail, kind in one.relations]
+        found.update(dict.fromkeys(facts, one))
+    return list(found.values())
+
+
 def _sorted(labels: Iterable[Any]) -> list[Any]:
     return list(learn_classes(list(labels), str).tolist())
 

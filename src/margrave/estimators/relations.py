@@ -1,7 +1,7 @@
 """The joint extractor of entities and relations."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +14,9 @@ from margrave.estimators.joint import JointModel, with_quality
 from margrave.estimators.labels import checked_classes
 from margrave.estimators.linear import FitOptions, as_importance
 from margrave.estimators.mention_tagger import as_tags, propose
-from margrave.estimators.relation_labels import RelationLabels
+from margrave.estimators.relation_labels import RelationLabels, witnesses
 from margrave.estimators.saving import checked_weights
+from margrave.estimators.shards import as_loaders
 from margrave.estimators.tagger import SequenceTagger
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.mentions import Sentence, as_labelled, as_sentences, encode_sentences
@@ -85,6 +86,7 @@ class EntityRelationExtractor(JointModel):
     _shaping = ("features", "fit_intercept", "propose_mentions")
     _labels: RelationLabels
     _n_columns: int
+    _witnesses: Sequence[Any] = ()  # on a cluster, outputs that show the labels of all shards
     tagger_: SequenceTagger | None
 
     def __init__(
@@ -170,22 +172,41 @@ class EntityRelationExtractor(JointModel):
         return sorted(found, key=lambda item: -abs(item[2]))[:n]
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, options: FitOptions) -> Result:
-        sentences, y = as_labelled(X, y, "")
-        self._n_columns = next(sentence.n_columns for sentence in sentences if sentence.tokens)
-        self._check_columns(sentences)
-        if options.earlier is not None:
-            options.earlier._check_columns(sentences)
+        if options.client is None:
+            X, y = as_labelled(X, y, "")
+            self._n_columns = _count_columns(X)
+            self._check_columns(X)
+            if options.earlier is not None:
+                options.earlier._check_columns(X)
+        else:
+            self._check_cluster()
+            X, y, sample_weight = as_loaders(X, y, sample_weight, options.client), None, None
         # The tagger comes first, so that a model whose training is interrupted is whole.
         self.tagger_ = None
         if checks.flag("propose_mentions", self.propose_mentions):
             tagger = copy.deepcopy(options.earlier.tagger_) if options.earlier else SequenceTagger()
             shared = ("solver", "max_iter", "max_time", "warm_start", "n_jobs", "random_state")
             tagger.set_params(tag_scheme="BIOES", **{name: getattr(self, name) for name in shared})
-            tokens = [sentence.tokens for sentence in sentences]
-            tags = list(map(as_tags, map(len, tokens), [entities for entities, _ in y]))
-            fit = tagger.partial_fit if options.is_partial else tagger.fit
-            self.tagger_ = fit(tokens, tags, sample_weight=sample_weight)
-        return super()._learn(sentences, y, sample_weight, options)
+            if options.client is None:
+                fit = tagger.partial_fit if options.is_partial else tagger.fit
+                self.tagger_ = fit(*_tagged(X, y), sample_weight=sample_weight)
+            else:
+                shards = [loader.through(_tagged_shard) for loader in X]
+                self.tagger_ = tagger.fit(shards, client=options.client)
+        return super()._learn(X, y, sample_weight, options)
+
+    def _survey(self, X: Any, y: Any, sample_weight: Any) -> Any:
+        return witnesses(as_labelled(X, y, "")[1])
+
+    def _settle(self, surveys: list[Any]) -> dict[str, Any]:
+        return {"_witnesses": [annotation for some in surveys for annotation in some]}
+
+    def _prepare_shard(self, *data_and_earlier: Any) -> tuple[Oracle, Float64s]:
+        X, y, sample_weight, earlier = data_and_earlier
+        X, y = as_labelled(X, y, "")
+        self._n_columns = _count_columns(X) if earlier is None else earlier._n_columns
+        self._check_columns(X)
+        return self._prepare(X, y, sample_weight, earlier)
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> tuple[Oracle, Float64s]:
         importance = as_importance(sample_weight, len(X))
@@ -195,7 +216,7 @@ class EntityRelationExtractor(JointModel):
             self._encoders = [AttributeEncoder(Vocabulary(), {}) for _ in range(2)]
         else:
             known, self._encoders = earlier._labels, copy.deepcopy(earlier._encoders)
-        self._labels = RelationLabels.learn(y, known)
+        self._labels = RelationLabels.learn([*self._witnesses, *y], known)
         costs = self._labels.costs(self.entity_cost, self.miss_cost)
         n_known = [encoder.n_attributes() for encoder in self._encoders]
         encoded = self._encode(X, learn=True)
@@ -282,6 +303,19 @@ class EntityRelationExtractor(JointModel):
         self._lay_out(bool(state["intercept"]), is_new=False)
         self._weights = checked_weights(state["weights"], self._layout.size)
         self.tagger_ = SequenceTagger._from_file(state["tagger"]) if state["tagger"] else None
+
+
+def _count_columns(sentences: list[Sentence]) -> int:
+    return next(sentence.n_columns for sentence in sentences if sentence.tokens)
+
+
+def _tagged(sentences: list[Sentence], y: Any) -> tuple[list[Any], list[list[str]]]:
+    tokens = [sentence.tokens for sentence in sentences]
+    return tokens, list(map(as_tags, map(len, tokens), [entities for entities, _ in y]))
+
+
+def _tagged_shard(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    return *_tagged(*as_labelled(X, y, "")), sample_weight
 
 
 def _relations_typed_by(rule: Rule) -> list[Any]:

@@ -120,6 +120,14 @@ class StructuredPredictor(LinearModel):
             self._adapter.initialize(X, y)
         return self._adapter.oracle(X, y), importance
 
+    def _check_cluster(self) -> None:
+        super()._check_cluster()
+        if adapt(self.structure).has("initialize"):
+            raise ValueError(
+                "a structure's initialize needs all the data, which no worker of a cluster has: "
+                "give its sizes to the constructor instead, and remove the method"
+            )
+
     def _carry(self, earlier: Self, weights: Weights) -> Weights:
         if earlier.n_features_ != self.n_features_:
             raise ValueError(

@@ -34,6 +34,7 @@ from margrave.structures.rules.rulebook import Rulebook
 
 _LABELS, _FIRST, _LAST, _PAIRS = range(4)  # the tables of weights, in the order of a chain's parts
 _SEQUENCES_AT_ONCE = 512  # in predict: few enough for their rows to stay in the cache
+_SURVEYED_TOKENS = 100_000  # of each shard on a cluster, to find the tag scheme
 
 
 class SequenceTagger(JointModel):
@@ -238,6 +239,20 @@ class SequenceTagger(JointModel):
         if is_rescaled:
             chain = ChainByLoss.of(chain, costs)
         return ORACLES[self.rescale].of(features, chain, LabelLoss.of(costs), truth), importance
+
+    def _survey(self, X: Any, y: Any, sample_weight: Any) -> Any:
+        batch = as_batch(X)
+        labels, bounds = flat_labels(batch, y, ""), batch.starts.tolist()
+        spans = list(itertools.pairwise(bounds))[:: 1 + len(labels) // _SURVEYED_TOKENS]
+        return learn_classes(labels, batch.place_of_row).tolist(), [labels[a:b] for a, b in spans]
+
+    def _settle(self, surveys: list[Any]) -> dict[str, Any]:
+        classes = learn_classes([label for labels, _ in surveys for label in labels], str)
+        sample, scheme = [tags for _, some in surveys for tags in some], self.tag_scheme
+        if scheme == "auto":
+            truth = number_labels(itertools.chain(*sample), classes)
+            scheme = detect_scheme(classes.tolist(), truth, offsets(list(map(len, sample))))
+        return {"_declared_labels": classes.tolist(), "tag_scheme": scheme}
 
     def _choose_scheme(self, truth: Int32s, starts: Int64s, earlier: Any) -> Any:
         scheme = checks.one_of("tag_scheme", self.tag_scheme, ("auto", *SCHEMES, None))

@@ -26,6 +26,7 @@ class Task(ABC):
 
     name: ClassVar[str]
     estimator: ClassVar[str]  # the name of the class in `margrave`
+    reads_many: ClassVar[bool] = False  # training files can be read apart, and joined
 
     @abstractmethod
     def parameters(self) -> dict[str, Any]:

@@ -20,6 +20,7 @@ class Relations(Task):
 
     name = "relations"
     estimator = "EntityRelationExtractor"
+    reads_many = True
     uses_mentions = True  # those in the file
 
     entity_cost: Annotated[

@@ -79,6 +79,7 @@ class Tagger(SequenceTask):
 
     name = "tagger"
     estimator = "SequenceTagger"
+    reads_many = True
 
     template: Annotated[
         str | None, option(metavar="FILE", help="CRF++ templates, in place of the word features.")

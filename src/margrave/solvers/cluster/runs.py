@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from margrave._core import checks
 from margrave._core.weights import Weights
 from margrave.solvers.answers import Answers
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.cluster.shard import DualShard, MixingShard, Report, Shard
 from margrave.solvers.cluster.team import LostShardError, Team
 from margrave.solvers.dcd import DCD
-from margrave.solvers.parallel_perceptron import ParallelPerceptron, mixing_shares
+from margrave.solvers.parallel_perceptron import MIXINGS, ParallelPerceptron, mixing_shares
 from margrave.solvers.perceptron import Perceptron
 
 
@@ -30,9 +31,10 @@ def start_on_cluster(
     """Begin a run on a problem without examples, whose pieces the workers will make."""
     kind, mixing = DualShard if isinstance(solver, DCD) else MixingShard, "uniform"
     if isinstance(solver, DCD):
-        solver = DCD(**solver.get_params())
+        solver = DCD(sweeps=solver.sweeps, cache_mb=solver.cache_mb)
     elif isinstance(solver, ParallelPerceptron):
-        solver, mixing = Perceptron(average=solver.average, rate=solver.rate), solver.mixing
+        mixing = checks.one_of("mixing", solver.mixing, MIXINGS)
+        solver = Perceptron(average=solver.average, rate=solver.rate)
     team = Team(client, [functools.partial(_make, kind, p, solver, len(pieces)) for p in pieces])
     return (
         _DualRun(problem, team)
@@ -75,8 +77,9 @@ class ClusterRun(Run):
         return self.problem.regularizer.value(weights.values) + float(sum(risks))
 
     def details(self) -> dict[str, Any]:
-        n_bytes, self.team.n_bytes = self.team.n_bytes, 0
-        return {"bytes": n_bytes}
+        details = {"bytes": self.team.n_bytes, "worker_seconds": self.team.seconds}
+        self.team.n_bytes, self.team.seconds = 0, 0.0
+        return details
 
     def close(self) -> None:
         self.team.close()

@@ -5,6 +5,8 @@ Every task carries a number; one that runs twice gives its first answer again.
 """
 
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -33,6 +35,7 @@ class Change(NamedTuple):
 class Report(NamedTuple):
     changes: tuple[Change, ...] = ()
     numbers: tuple[float, ...] = ()
+    seconds: float = 0.0
 
 
 class Shard:
@@ -101,11 +104,14 @@ class DualShard(Shard):
 
 
 _SHARDS: dict[tuple[str, int], Shard] = {}  # by job and number
+_ENDED: deque[str] = deque(maxlen=100)  # jobs
 
 
 def build(key: tuple[str, int], make: Callable[[], Shard]) -> None:
     if key not in _SHARDS:
-        _SHARDS[key] = make()
+        _SHARDS.setdefault(key, make())  # if it runs twice at once, the first may be in use
+    if key[0] in _ENDED:  # another shard failed while this one was being read
+        forget(key[0])
 
 
 def perform(
@@ -120,10 +126,12 @@ def perform(
             if is_whole:
                 shard.shared.values[:] = 0
             change.add_to(shard.shared.values)
-            shard.latest = number, getattr(shard, task)(*arguments)
+            began, report = time.perf_counter(), getattr(shard, task)(*arguments)
+            shard.latest = number, report._replace(seconds=time.perf_counter() - began)
         return shard.latest[1]
 
 
 def forget(job: str) -> None:
+    _ENDED.append(job)
     for key in [key for key in list(_SHARDS) if key[0] == job]:
         _SHARDS.pop(key, None)

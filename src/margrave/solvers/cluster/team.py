@@ -21,6 +21,39 @@ class LostShardError(Exception):
     pass
 
 
+def import_distributed() -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise ModuleNotFoundError(
+            "training on a cluster needs Dask: pip install 'margrave[cluster]'"
+        ) from None
+    return distributed
+
+
+def check_client(client: Any) -> None:
+    if not isinstance(client, import_distributed().Client):
+        raise TypeError(f"client must be a distributed.Client, not {client!r:.60}")
+    client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS)
+
+
+def run_anywhere(client: Any, calls: Sequence[Callable[[], Any]]) -> list[Any]:
+    """Run tasks that keep no state, so that Dask itself can repeat those of a dead worker."""
+    check_client(client)
+    futures = [_submit(client, call) for call in calls]
+    try:
+        return list(client.gather(futures))
+    finally:
+        client.cancel(futures)
+
+
+def _submit(client: Any, call: Callable[[], Any], home: str | None = None) -> Any:
+    """Take a call with its arguments bound, so that Dask does not search them for its own tasks."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # nothing here is sent in vain
+        return client.submit(call, workers=home and [home], pure=False)
+
+
 class Team:
     """It sends workers only what has changed in the weights since their last task."""
 
@@ -29,6 +62,7 @@ class Team:
         self.sent: Weights | None = None  # what the workers have; None if they may differ
         self.homes: list[str | None] = [None] * len(makers)
         self.n_tasks = self.n_losses = self.n_bytes = 0
+        self.seconds = 0.0  # that the slowest shard of each task took
 
     def settle(self) -> None:
         """Build every shard that has no living worker."""
@@ -39,9 +73,7 @@ class Team:
         for shard in homeless:
             loads = Counter(homes)
             homes[shard] = min(workers, key=loads.__getitem__)
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Sending large graph")  # data is sent only once
-                futures.append(self._submit(homes[shard], build, shard, self.makers[shard]))
+            futures.append(self._submit(homes[shard], build, shard, self.makers[shard]))
         self._collect(futures, [homes[shard] for shard in homeless])
         self.homes = homes
 
@@ -50,12 +82,10 @@ class Team:
         sent, self.sent, self.n_tasks = self.sent, None, self.n_tasks + 1
         change = Change.of(weights.values if sent is None else weights.values - sent.values)
         message = self.n_tasks, change, sent is None, task
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            futures = [
-                self._submit(home, perform, shard, *message, *seeds[shard : shard + 1])
-                for shard, home in enumerate(self.homes)
-            ]
+        futures = [
+            self._submit(home, perform, shard, *message, *seeds[shard : shard + 1])
+            for shard, home in enumerate(self.homes)
+        ]
         reports = self._collect(futures, self.homes)
         if None in reports:  # a worker came back at its old address, without its memory
             self.homes = [report and home for report, home in zip(reports, self.homes, strict=True)]
@@ -64,6 +94,7 @@ class Team:
         change.add_to(self.sent.values)
         moved = [change] * len(reports) + [one for report in reports for one in report.changes]
         self.n_bytes += sum(one.indices.nbytes + one.values.nbytes for one in moved)
+        self.seconds += max(report.seconds for report in reports)
         return reports
 
     def close(self) -> None:
@@ -71,14 +102,11 @@ class Team:
             self.client.run(forget, self.job, on_error="ignore")
 
     def _submit(self, home: Any, function: Any, shard: int, *arguments: Any) -> Any:
-        # Wrapped, so that Dask does not search the arguments for tasks of its own.
         call = functools.partial(function, (self.job, shard), *arguments)
-        return self.client.submit(call, workers=[home], pure=False)
+        return _submit(self.client, call, home)
 
     def _collect(self, futures: list[Any], homes: Sequence[str | None]) -> list[Any]:
         """Wait for tasks that are tied to their workers, and would wait for ever on a dead one."""
-        import distributed
-
         try:
             with ThreadPoolExecutor(1, "margrave") as pool:
                 # A worker may also die between ending a task and handing over its result.
@@ -88,10 +116,10 @@ class Team:
                         if not set(homes) <= set(self.client.nthreads()):
                             raise self._loss()
                 finally:
-                    if not gathering.done():
+                    if not gathering.done() or gathering.exception():
                         self.client.cancel(futures)
                 return list(gathering.result())
-        except distributed.KilledWorker:
+        except import_distributed().KilledWorker:
             raise self._loss() from None
 
     def _loss(self) -> Exception:

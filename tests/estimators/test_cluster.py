@@ -1,0 +1,251 @@
+"""Training on one local Dask cluster, judged by the same fit on one machine."""
+
+import functools
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import margrave as mg
+from margrave.cli import main
+from margrave.solvers.cluster import shard
+from margrave.solvers.cluster.team import Team
+from tests.estimators import own_structures as own
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+TOL = 0.02
+
+
+@pytest.fixture(scope="module")
+def shared_client():
+    local = {"host": "127.0.0.1", "dashboard_address": None}
+    local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(shared_client):
+    """Every test must leave no shard on a worker, and no task on the scheduler."""
+    shared_client.wait_for_workers(2, timeout=60)
+    yield shared_client
+    for _ in range(200):
+        kept = shared_client.run(lambda: len(shard._SHARDS))
+        n_tasks = shared_client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+        if not n_tasks and not any(kept.values()):
+            return
+        time.sleep(0.05)
+    pytest.fail(f"{n_tasks} tasks and these shards are left: {kept}")
+
+
+def blocks(n_shards, *columns):
+    """Cut in order, so that shards of sorted data differ in their labels."""
+    bounds = np.linspace(0, len(columns[0]), n_shards + 1).astype(int)
+    cuts = [[given[bounds[k] : bounds[k + 1]] for given in columns] for k in range(n_shards)]
+    return [functools.partial(tuple, cut) for cut in cuts]
+
+
+def sentences():
+    X, y = mg.formats.read_columns(EXAMPLES / "ner-train.txt")
+    return [X[0][:1]] * 10 + X[:30], [["O"]] * 10 + y[:30]  # one shard shows no tag scheme
+
+
+def rows():
+    y = np.repeat([0, 1, 2], [30, 8, 10])
+    return np.random.default_rng(0).normal(size=(48, 3)) + np.eye(3)[y], y
+
+
+def flags():
+    X = np.random.default_rng(0).normal(size=(40, 4))
+    y = (X > 0).astype(int)
+    y[:10, 3], y[10:, 3] = y[:10, 0], y[10:, 1]  # the first shard suggests another tree
+    return X, y
+
+
+def graphs():
+    X, y = rows()
+    return [(x, [(0, 1), (1, 2)]) for x in X.reshape(-1, 3, 3)], y.reshape(-1, 3).tolist()
+
+
+def relations():
+    kinds = [("per", "loc", "in"), ("org", "loc", "in"), ("per", "org", "for"), ("x", "x", "is")]
+    X = [([a, kind, b, "."], [(0, 1), (2, 3)]) for a, b, kind in kinds]
+    return X, [([(0, 1, a), (2, 3, b)], [(0, 1, kind)]) for a, b, kind in kinds]
+
+
+COSTS = [[0, 1, 2], [1, 0, 1], [3, 1, 0]]
+CASES = {
+    "tagger": (mg.SequenceTagger(C=0.01), sentences),
+    "balanced": (mg.Classifier(class_weight="balanced", loss=COSTS, slack="linear"), rows),
+    "one-versus-all": (mg.Classifier(learning="local", class_weight={2: 3}), rows),
+    "multilabel": (mg.MultilabelClassifier("tree", C=0.02), flags),
+    "graphs": (mg.GraphLabeler(loss=COSTS, C=0.02), graphs),
+    "relations": (mg.EntityRelationExtractor(), relations),
+    "joint": (mg.StructuredPredictor(own.Joint()), own.matchings),
+    "parts": (mg.StructuredPredictor(own.Parts()), own.matchings),
+}
+
+
+def fit(name, *data, tol=TOL, **options):
+    model, default = CASES[name]
+    model = type(model)(**model.get_params(deep=False) | {"tol": tol})
+    return model.fit(*(data or default()), **options)
+
+
+def assert_optimal(model, best):
+    assert model.duality_gap_ <= TOL
+    assert model.objective_ * (1 - model.duality_gap_) <= best.objective_ * (1 + 1e-9)
+    assert model.objective_ >= best.objective_ * (1 - best.duality_gap_ - 1e-9)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_unlike_shards_reach_the_optimum_of_one_machine(client, name):
+    X, y = CASES[name][1]()
+    model, best = fit(name, blocks(4, X, y), client=client), fit(name, tol=1e-5)
+    assert_optimal(model, best)
+    for fact in "classes_", "n_features_", "tag_scheme_", "edges_", "arguments_":
+        assert str(getattr(model, fact, None)) == str(getattr(best, fact, None))
+    assert str(model.get_params()) == str(best.set_params(tol=TOL).get_params())
+    assert model.score(X, y) == pytest.approx(best.score(X, y), abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["tagger", "balanced", "relations"])
+def test_weighted_data_in_memory_gives_a_model_that_saves(client, name, tmp_path):
+    X, y = CASES[name][1]()
+    weights = 1 + np.arange(len(y)) % 3
+    model = fit(name, sample_weight=weights, client=client)
+    assert_optimal(model, fit(name, sample_weight=weights, tol=1e-5))
+    model.save(tmp_path / "model")
+    inputs = [tokens for tokens, _ in X] if name == "relations" else X
+    assert list(mg.load(tmp_path / "model").predict(inputs)) == list(model.predict(inputs))
+
+
+@pytest.mark.parametrize("average", [False, True])
+def test_parameter_mixing_follows_the_textbook(client, average):
+    X, y = np.array([[1.0, 2], [2, -1], [-1, 1]]), [0, 1, 2]  # a row a shard, so no order matters
+    solver = mg.solvers.ParallelPerceptron(average=average)
+    model = mg.Classifier(solver=solver, max_iter=3, fit_intercept=False)
+    mixes = [np.zeros((3, 2))]
+    for _ in range(3):
+        guesses = (X @ mixes[-1].T).argmax(axis=1)
+        mixes.append(mixes[-1] + (np.eye(3)[y] - np.eye(3)[guesses]).T @ X / 3)
+    expected = np.mean(mixes[1:], axis=0) if average else mixes[-1]
+    assert model.fit(blocks(3, X, y), client=client).coef_ == pytest.approx(expected, abs=1e-6)
+
+
+def test_parameter_mixing_learns_to_tag(client):
+    solver = mg.solvers.ParallelPerceptron(mixing="mistakes")
+    assert (
+        mg.SequenceTagger(solver=solver).fit(*sentences(), client=client).score(*sentences()) > 0.95
+    )
+
+
+def test_tasks_that_run_twice_change_nothing(client, monkeypatch):
+    once, submit = fit("tagger", client=client), Team._submit
+
+    def twice(*arguments):
+        submit(*arguments).result()
+        return submit(*arguments)
+
+    monkeypatch.setattr(Team, "_submit", twice)
+    assert np.array_equal(fit("tagger", client=client).coef_, once.coef_)
+
+
+def test_a_loader_s_error_reaches_the_caller(client, tmp_path):
+    good = functools.partial(tuple, rows())
+    with pytest.raises(FileNotFoundError, match="absent"):
+        fit("balanced", [good, (tmp_path / "absent").read_text], client=client)
+    with pytest.raises(TypeError, match="shard 1: its function must return"):
+        fit("balanced", [good, dict], client=client)
+
+
+@pytest.mark.parametrize("narrow", [0, 1])
+def test_shards_of_two_widths_are_refused(client, narrow):
+    X, y = rows()
+    loaders = [functools.partial(tuple, (X[:, : 3 - (k == narrow)], y)) for k in range(2)]
+    with pytest.raises(ValueError, match=f"shard {narrow}: X has 2 features"):
+        fit("balanced", loaders, client=client)
+
+
+def test_a_worker_s_warning_reaches_the_caller(client):
+    model = mg.SequenceTagger(constraints=mg.constraints.at_most(1, "O"), solver="perceptron")
+    with pytest.warns(UserWarning, match="shard.*break a hard rule"):
+        model.set_params(max_iter=1).fit(*sentences(), client=client)
+
+
+class Initialised(own.Joint):
+    def initialize(self, X, y):
+        self.size_joint_feature = X[0].shape[2]
+
+
+REFUSED = {
+    "min_count": mg.SequenceTagger(min_count=2),
+    "calibrates": mg.EntityRelationExtractor(learning="local"),
+    "names an example": mg.SequenceTagger(constraints=mg.constraints.fix(0, "O").only_in(1)),
+    "initialize": mg.StructuredPredictor(Initialised()),
+    "'bcfw' cannot": mg.SequenceTagger(solver="bcfw"),
+    "warm start": mg.SequenceTagger(warm_start=True),
+    "HMM cannot": mg.HMM(solver="ml"),
+    "BayesianNetwork cannot": mg.BayesianNetwork(),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_what_shards_cannot_share_is_refused(client, message):
+    with pytest.raises(ValueError, match=message):
+        REFUSED[message].fit(*sentences(), client=client)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ModuleNotFoundError, match=r"margrave\[cluster\]"):
+        fit("tagger", client=object())
+
+
+def test_the_command_reads_several_files_here_or_on_workers(client, tmp_path, monkeypatch, capsys):
+    def train(words):
+        with pytest.raises(SystemExit) as stopped:
+            main(f"train tagger -o model -C 0.01 {words}".split())
+        return capsys.readouterr().err if stopped.value.code else mg.load("model")
+
+    monkeypatch.chdir(tmp_path)
+    Path("a").write_text("Ada B-PER\nleft O\n\nso O\n")
+    Path("b").write_text("in\tO\nParis\tB-LOC\n")
+    Path("c").write_text("in IN O\nParis NNP B-LOC\n")
+    scheduler = f"--scheduler {client.scheduler.address}"
+    model = train(f"a b --tol {TOL} {scheduler}")
+    assert model.classes_.tolist() == ["B-LOC", "B-PER", "O"]
+    assert_optimal(model, train("a b --tol 1e-5"))
+    assert train(f"a b --dev b {scheduler}").history_[0]["dev_score"] is not None
+    assert "c does not have the columns of a" in train(f"a c {scheduler}")
+    assert "absent: No such file" in train(f"a absent {scheduler}")
+
+
+def test_a_worker_killed_mid_round_costs_only_time(client, tmp_path):
+    fuse = tmp_path / "fuse"
+
+    class Fatal(own.Joint):
+        def loss_augmented_inference(self, x, y, w):
+            try:
+                fuse.unlink()
+            except FileNotFoundError:
+                return super().loss_augmented_inference(x, y, w)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def light(model, entry):
+        if entry["pass"] == 2:
+            fuse.touch()
+
+    before = set(client.run(os.getpid).values())
+    model = mg.StructuredPredictor(Fatal(), tol=TOL)
+    model.fit(*own.matchings(), client=client, callbacks=light)
+    assert len(before - set(client.run(os.getpid).values())) == 1
+    assert_optimal(model, fit("joint", tol=1e-5))
