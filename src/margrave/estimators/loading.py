@@ -42,6 +42,11 @@ def load(path: StrPath, *, structure: Any = None) -> Any:
     """
     content = read_model(path)
     try:
+        if content["kind"] == "checkpoint":
+            raise ValueError(
+                "it is a checkpoint of training, not a model. Run the same training again with "
+                "this checkpoint, and save the result"
+            )
         if content["kind"] not in _MODULES:
             raise ValueError(f"its kind, {content['kind']!r:.40}, needs a newer Margrave")
         if structure is not None:

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from margrave._core.buffers import Buffer
-from margrave._core.files import StrPath, check_writable
+from margrave._core.files import StrPath
 from margrave._core.weights import Weights
 from margrave.formats.model_file import read_model, write_model
 
@@ -23,7 +23,6 @@ _REST = 5  # times as long as the last write took, before the next
 class Checkpoint:
     def __init__(self, path: StrPath, identity: dict[str, str]) -> None:
         """Take what must be equal for the file to be of this run: the data and each setting."""
-        check_writable(path)
         self.path, self.identity, self.due = path, identity, 0.0
 
     def save(self, loop: Any, *, is_last: bool) -> None:
@@ -36,12 +35,20 @@ class Checkpoint:
         """Bring a new loop to where the file left off, if there is a file."""
         if not os.path.exists(self.path):
             return
-        content, name = read_model(self.path), os.fspath(self.path)
+        name = os.fspath(self.path)
+        try:
+            content = read_model(self.path)
+        except ValueError as error:
+            raise ValueError(
+                f"{error}; it cannot be resumed, and will not be overwritten"
+            ) from None
         if not isinstance(content, dict) or content.get("kind") != _KIND:
             raise ValueError(f"{name} is not a checkpoint, and will not be overwritten")
         try:
-            theirs = content["of"]
-            if changed := [key for key, value in self.identity.items() if theirs.get(key) != value]:
+            theirs = content["of"]  # which lacks any setting that a later version brought
+            if changed := [
+                key for key, own in self.identity.items() if theirs.get(key, own) != own
+            ]:
                 raise ValueError(f"it was made with other {', '.join(changed)}")
             _pour(content["state"], loop)
         except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:

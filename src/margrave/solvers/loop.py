@@ -104,6 +104,11 @@ class _Loop:
         stop = self.stop if self.stop != "max_iter" else None
         return stop or ("max_iter" if len(self.history) >= self.settings.max_iter else None)
 
+    def after_loading(self) -> None:
+        score = self.settings.dev_score
+        if score and self.best and score(self.best) != self.best_score:
+            raise ValueError("it was made with other development data")
+
     def make_pass(self) -> Stop | None:
         run, settings, self.measured = self.run, self.settings, None
         is_late = False
@@ -135,7 +140,8 @@ class _Loop:
             "max_iter": entry["pass"] >= settings.max_iter,
         }
         self.stop = next((reason for reason, holds in reasons.items() if holds), None)
-        if settings.checkpoint and not is_late:  # a pass that was cut short cannot be resumed
+        # A pass that was cut short cannot be resumed, and a callback must get to decide again.
+        if settings.checkpoint and not is_late and self.stop != "callback":
             with self.clock.paused():
                 settings.checkpoint.save(self, is_last=self.stop is not None)
         return self.stop
