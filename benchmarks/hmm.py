@@ -1,5 +1,6 @@
 """The hidden Markov model: on the ring, on proteins, and against hmmlearn."""
 
+import tracemalloc
 from functools import partial
 from typing import Any
 
@@ -80,12 +81,26 @@ def hmm_convergence() -> Table:
     return Table(("Sequences × blocks", "Passes", "Certified gap", "Whole fit"), rows, (), figure)
 
 
-def _fit_copies(n_copies: int, meter: Meter) -> None:
+def _fit_copies(n_copies: int, meter: Meter, solver: Any = "rsd") -> None:
     X, y = _ring_data(0.5, 1000 * n_copies)
-    model = _ring_learner(C=0.01 / n_copies)
+    model = _ring_learner(C=0.01 / n_copies, solver=solver)
     with meter:
         model.fit(X, y, callbacks=lambda _, entry: entry["pass"] == 30)
     meter.figures["pass"] = model.history_[-1]["seconds"] / model.n_iter_
+
+
+class _TracedRSD(RSD):
+    def _start(self, problem: Any) -> Any:
+        tracemalloc.start()  # the data is packed by now; kernels allocate only through Python
+        return super()._start(problem)
+
+
+def _solver_megabytes(n_copies: int) -> float:
+    try:
+        _fit_copies(n_copies, Meter(), _TracedRSD())
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
 
 
 @section
@@ -96,9 +111,11 @@ def hmm_more_data() -> Table:
         figures | {"memory": added_megabytes(trial, _warm_up)}
         for trial, figures in zip(trials, medians(*trials), strict=True)
     )
+    small["solver"], large["solver"] = _solver_megabytes(1), _solver_megabytes(10)
     rows = []
     for name, key, unit, most in [
         ("One pass", "pass", SECONDS, 10),
+        ("The solver's own memory, at its peak", "solver", MEGABYTES, 1.25),
         ("Memory that the whole fit adds", "memory", MEGABYTES, None),
     ]:
         growth, sizes = large[key] / small[key], (unit.format(small[key]), unit.format(large[key]))
