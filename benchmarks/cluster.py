@@ -9,6 +9,8 @@ import statistics
 from collections.abc import Iterator
 from typing import Any
 
+from sklearn.base import clone
+
 from benchmarks.harness.measuring import resident
 from benchmarks.harness.sections import section
 from benchmarks.harness.tables import MEGABYTES, PERCENT, SECONDS, TIMES, Table
@@ -54,7 +56,7 @@ def _kill_a_worker(client: Any, model: Any, entry: dict[str, Any]) -> None:
 
 @section
 def cluster_optimum() -> Table:
-    best: Any = _fit(BASE, tol=1e-4)
+    best: Any = _fit(BASE, tol=1e-3)
     runs: dict[str, Any] = {"One machine": _fit(BASE)}
     for n in 2, 4:
         with _cluster(n) as client:
@@ -87,6 +89,10 @@ def cluster_scaling() -> Table:
     return Table(header, rows, PEERS)
 
 
+def _ten_rounds(model: Any, entry: dict[str, Any]) -> bool:
+    return bool(entry["pass"] == 10)
+
+
 def _round(run: SequenceTagger) -> tuple[float, float]:
     """Return the workers' seconds and all other seconds in a round, after the set-up."""
     first, *later = run.history_
@@ -96,13 +102,16 @@ def _round(run: SequenceTagger) -> tuple[float, float]:
 
 @section
 def cluster_projection() -> Table:
-    n = 3 * BASE
+    n = 2 * BASE
     serial = _fit(n)
     with _cluster(2) as client:
-        run, bare = _fit(n, client), _fit(n, client, solver=DCD(sweeps=0), tol=0, max_iter=10)
+        run, bare = _fit(n, client), _fit(n, client, _ten_rounds, solver=DCD(sweeps=0))
+        X, y = _corpus()
+        quarters = [functools.partial(tuple, (X[k:n:4], y[k:n:4])) for k in range(4)]
+        four = clone(run).fit(quarters, client=client)
     working, talking = _round(run)
     inference = min(_round(bare)[0], working)
-    growth = math.log2(run.n_iter_ / serial.n_iter_)  # rounds ∝ workers ** growth
+    growth = math.log2(four.n_iter_ / run.n_iter_)  # rounds ∝ workers ** growth
     rows = []
     for name, workers, scale in (
         ("2 workers, measured", 2, 1),
@@ -113,7 +122,7 @@ def cluster_projection() -> Table:
     ):
         share = 2 * scale / workers
         parts = inference * share, (working - inference) * share, talking * workers / 2
-        rounds = serial.n_iter_ * workers**growth
+        rounds = run.n_iter_ * (workers / 2) ** growth
         speed = serial.history_[-1]["seconds"] * scale / (rounds * sum(parts))
         shares = (f"{part / sum(parts):.0%}" for part in parts)
         rows.append([name, f"{scale:,}×", *shares, f"{rounds:,.0f}", TIMES.format(speed)])
