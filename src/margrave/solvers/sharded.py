@@ -28,7 +28,9 @@ class ShardedRun(DualRun):
         """Deal out ``state``, which then stands still until `gather`."""
         self.shards: list[Dual] = []
         self.settled_value = self.state.value
-        for sets in self.state.sets.split(self.members):
+        # Examples with no weight are never visited, but a warm start may have left them blocks.
+        first = np.union1d(self.members[0], np.flatnonzero(self.problem.importance == 0))
+        for sets in self.state.sets.split([first, *self.members[1:]]):
             scratch = {"violations": Floats(), "opening_duals": Floats()}
             self.shards.append(self.state.but(sets=sets, value=0.0, **scratch))
 
