@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.chunking import Job, fresh, warm_up
 from benchmarks.crfsuite import PEER
-from benchmarks.harness.measuring import Figures, Meter, resident, medians
+from benchmarks.harness.measuring import Figures, Meter, medians, resident
 from benchmarks.harness.sections import section
 from benchmarks.harness.tables import MEGABYTES, PERCENT, SECONDS, Table, comparison, cost, value
 from margrave.solvers.registry import SOLVERS

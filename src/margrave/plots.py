@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from margrave.formats.wording import printable
-from margrave.solvers import MarginPerceptron, Perceptron
+from margrave.solvers import ParallelPerceptron, Perceptron
 from margrave.solvers.registry import resolve
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def compare_solvers(
             if not histories:  # or the first solver would pay for the process's start-up
                 clone(model).set_params(max_iter=1, verbose=0).fit(X, y)
             model.fit(X, y, X_dev, y_dev, monitor=True)  # the history shows how far it got
-        blank = {"objective": None} if isinstance(solver, Perceptron | MarginPerceptron) else {}
+        blank = {"objective": None} if isinstance(solver, Perceptron | ParallelPerceptron) else {}
         histories[name] = [entry | blank for entry in model.history_]
     return histories
 

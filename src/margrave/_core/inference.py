@@ -31,7 +31,7 @@ def predict_labels(
     def predict(thread: int, first: int, last: int) -> None:
         # Building a workspace takes longer than tagging a sentence, so each thread keeps one.
         work = vars(_idle).pop("work", None) or Workspace()
-        _predict(features, structure, weights, first, last, work, labels, qualities)
+        predict_range(features, structure, weights, first, last, work, labels, qualities)
         if len(work.scores.data) <= _LARGEST_KEPT_WORKSPACE:
             _idle.work = work
 
@@ -40,7 +40,7 @@ def predict_labels(
 
 
 @kernel
-def _predict(
+def predict_range(
     features: Features,
     structure: Structure,
     weights: Weights,

@@ -4,7 +4,7 @@ import numpy as np
 
 from margrave._core.arrays import Int32s, Int64s
 from margrave._core.contract import Features, Structure, Workspace
-from margrave._core.inference import _predict
+from margrave._core.inference import predict_range
 from margrave._core.processes import Workers
 from margrave._core.weights import Weights
 
@@ -42,7 +42,7 @@ def _predict_some(
 ) -> None:
     work = Workspace()
     for run in np.split(examples, np.flatnonzero(np.diff(examples) != 1) + 1):
-        _predict(*packed, weights, int(run[0]), int(run[-1]) + 1, work, labels, qualities)
+        predict_range(*packed, weights, int(run[0]), int(run[-1]) + 1, work, labels, qualities)
 
 
 def _predict_apart(

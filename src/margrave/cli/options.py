@@ -133,6 +133,7 @@ class Solving(Fitting):
             perceptrons = {
                 "perceptron": mg.solvers.Perceptron,
                 "margin-perceptron": mg.solvers.MarginPerceptron,
+                "parallel-perceptron": mg.solvers.ParallelPerceptron,
             }
             if self.solver not in perceptrons:
                 raise ValueError(f"--rate and --average need --solver {' or '.join(perceptrons)}")

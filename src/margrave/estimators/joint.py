@@ -11,9 +11,9 @@ from margrave._core import checks
 from margrave._core.arrays import Float64s, Int32s
 from margrave._core.contract import QUALITIES, Features, Oracle, Structure
 from margrave._core.each_variable import EachVariable
-from margrave._core.inference import predict_labels
 from margrave._core.losses import VariableLoss
 from margrave._core.parts_oracle import PartsOracle
+from margrave._core.prediction import share_prediction
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
 from margrave.estimators.calibration import fit_temperatures
@@ -174,7 +174,7 @@ class JointModel(LinearModel):
         """Return all variables' labels, and what each example's answer is worth."""
         qualities = np.zeros(len(structure.starts) - 1, np.int32)
         ruled = self._under_rules(structure, self._rulebook(constraints, len(qualities)))
-        labels = predict_labels(features, ruled, weights, count_threads(self.n_jobs), qualities)
+        labels = share_prediction(features, ruled, weights, count_threads(self.n_jobs), qualities)
         return labels, name_qualities(qualities)
 
 
