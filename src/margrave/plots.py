@@ -1,4 +1,4 @@
-"""Pictures of training and of models. They need Matplotlib: ``pip install 'margrave[plot]'``."""
+"""Pictures of training and of models. They need Matplotlib, the ``plot`` extra."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -189,7 +189,7 @@ def new_figure(width: float = 6, height: float = 4) -> "Figure":
         from matplotlib.figure import Figure
     except ImportError:
         raise ModuleNotFoundError(
-            "plots need Matplotlib: pip install 'margrave[plot]'", name="matplotlib"
+            "plots need the extra margrave[plot]: pip install matplotlib", name="matplotlib"
         ) from None
     return Figure((width, height), dpi=130, layout="constrained")
 

@@ -26,7 +26,7 @@ def import_distributed() -> Any:
         import distributed
     except ImportError:
         raise ModuleNotFoundError(
-            "training on a cluster needs Dask: pip install 'margrave[cluster]'"
+            "a cluster needs the extra margrave[cluster]: pip install 'dask[distributed]'"
         ) from None
     return distributed
 
