@@ -143,6 +143,10 @@ def _compare(model: Any, train: Corpus, test: Corpus) -> Table:
         (alone,) = medians(partial(_fit, model, train, **options), runs=1)
         shares = alone["gap"], watched.history_[-1]["dev_score"]
         timing = SECONDS.format(alone["solver"]), f"{alone['cpu']:.0%}"
-        rows.append([f"`{solver}`", str(n_jobs), *timing, *map(PERCENT.format, shares)])
+        rows.append([f"`{solver}`", str(n_jobs), *timing, *map(_percent, shares)])
     header = "Solver", "Threads", "Time", "CPU use", "Certified gap", "Test score"
     return Table(header, rows, figure=plot_convergence(histories))
+
+
+def _percent(share: float | None) -> str:
+    return "none" if share is None else PERCENT.format(share)
