@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from margrave.estimators.network.model import BayesianNetwork
     from margrave.estimators.relations import EntityRelationExtractor
     from margrave.estimators.structured import StructuredPredictor
-    from margrave.estimators.tagger import SequenceTagger
+    from margrave.estimators.tagger.training import SequenceTagger
     from margrave.features.graphs import grid_edges
     from margrave.features.templates import Templates
 
@@ -51,7 +51,7 @@ _HOMES = {
     "grid_edges": "features.graphs",
     "StructuredPredictor": "estimators.structured",
     "check_structure": "estimators.check_structure",
-    "SequenceTagger": "estimators.tagger",
+    "SequenceTagger": "estimators.tagger.training",
     "Templates": "features.templates",
     "load": "estimators.loading",
 }

@@ -24,7 +24,7 @@ def test_rules_at_prediction_add_to_the_models_own(run):
     Path("own").write_text("at_most(9, 'O') | has('O')\nfix(-1, 'O')")
     Path("more").write_bytes(b"\xef\xbb\xbfat_most(0, spans('PER'))\r\nfix(0, 'B-LOC').only_in(0)")
     run("train tagger ner-train.txt -o m --constraints own --learning local")
-    assert mg.load("m").temperatures_
+    assert mg.load("m").local_temperatures_
     lines = run("predict m - --constraints more", "Ada\nleft\nParis\n\nAda\nLovelace\n").out
     assert lines.split()[1:6:2] == ["B-LOC", "O", "O"]
     assert "PER" not in lines

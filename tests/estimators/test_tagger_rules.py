@@ -34,7 +34,7 @@ def score(tagger, x, labels):
     ids = ["abc".index(label) for label in labels]
     on_tokens = (x @ tagger.coef_.T + tagger.intercept_)[range(4), ids].sum()
     on_edges = tagger.transitions_[ids[:-1], ids[1:]].sum()
-    temperature = (tagger.temperatures_ or [1])[0]
+    temperature = (tagger.local_temperatures_ or [1])[0]
     return on_tokens / temperature + on_edges + tagger.start_[ids[0]] + tagger.end_[ids[-1]]
 
 
@@ -96,7 +96,7 @@ def test_local_scores_are_calibrated(solver):
     def likelihood(temperature):
         return log_softmax(scores / temperature, axis=1)[range(len(truth)), truth].mean()
 
-    (temperature,) = tagger.temperatures_
+    (temperature,) = tagger.local_temperatures_
     assert likelihood(temperature) > max(
         likelihood(1.5 * temperature), likelihood(temperature / 1.5)
     )
@@ -155,7 +155,7 @@ def test_rules_survive_saving_pickling_and_cloning(learning, penalty, tmp_path, 
         clone(tagger).fit(X, Y),
     ):
         assert copy.constraints == rules
-        assert (copy.penalties_, copy.temperatures_) == (tagger.penalties_, tagger.temperatures_)
+        assert (copy.penalties_, copy.local_temperatures_) == (tagger.penalties_, tagger.local_temperatures_)
         assert copy.predict(X_TEST) == expected
 
 

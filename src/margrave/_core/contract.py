@@ -10,14 +10,21 @@ from typing import Any
 import numpy as np
 
 from margrave._core.arrays import Int64s
-from margrave._core.buffers import Floats, Ids, Ints, Parts
+from margrave._core.buffers import Floats, Ids, Ints, Parts, append
 from margrave._core.jit import compiled, inline
 from margrave._core.records import Record, fresh
-from margrave._core.weights import Vectors, Weights
+from margrave._core.weights import Vectors, Weights, add_each
 
 # What an answer is worth, from best to worst. A relaxation bounds the best score from above.
 EXACT, RELAXED, HEURISTIC = 0, 1, 2
 QUALITIES = ("exact", "relaxed", "heuristic")
+
+_PARTS_AT_ONCE = 256
+_NEGLIGIBLE = 1e-12  # a marginal below this is lost in the rounding of the others
+
+
+class NoMarginalsError(ValueError):
+    """The outputs cannot be summed over."""
 
 
 class Factors(Record):
@@ -47,6 +54,7 @@ class Workspace(Record):
     costs: Floats = fresh(Floats)  # of the leading parts; the others cost nothing
     labels: Ids = fresh(Ids)  # an output as a value for each variable
     output: Parts = fresh(Parts)  # the same output as parts
+    marginals: Floats = fresh(Floats)  # the expected amount of every part
     bonus: float = 0.0  # the part of its score that is fixed rather than learned
     bonus_scale: float = 1.0  # what bonuses are multiplied by, to match scaled weights
     difference: Parts = fresh(Parts)  # the truth minus an output, each part listed once
@@ -113,6 +121,25 @@ class Features(Record):
     def prefetch(self, example: int) -> None:
         """Start bringing an example's input into the cache, if that helps."""
 
+    @compiled
+    def spread(self, example: int, step: float, weights: Weights, work: Workspace) -> None:
+        """Add to float64 weights each part's vector, times ``step`` and ``work.marginals``."""
+        for first in range(0, work.marginals.size, _PARTS_AT_ONCE):
+            work.ints.size = work.floats.size = 0
+            for part in range(first, min(first + _PARTS_AT_ONCE, work.marginals.size)):
+                if abs(work.marginals.data[part]) > _NEGLIGIBLE:
+                    append(work.ints, part)
+                    append(work.floats, work.marginals.data[part])
+            self.expand(example, work.ints, work.vectors)
+            add_each(work.vectors, work.floats.data, step, weights)
+
+    def support(self) -> tuple[Int64s | None, "Features"]:
+        """Return the weights that vectors may touch, or None for all.
+
+        With them come features that agree with these on those weights, and may be faster.
+        """
+        return None, self
+
 
 class Structure(Record):
     """Knows which sets of parts are legal, and finds the best."""
@@ -135,6 +162,18 @@ class Structure(Record):
         """List the parts of ``work.labels``, legal or not, in ``work.output``."""
         raise NotImplementedError
 
+    @compiled
+    def allows(self, example: int, work: Workspace) -> bool:
+        """Say whether ``work.labels`` are a legal output."""
+        return True
+
+    def marginalise(self, example: int, work: Workspace) -> float:
+        """Fill ``work.marginals`` for probabilities ∝ exp(score), and return log Σ exp(score).
+
+        It must not change ``work.scores``. With no possible output: minus infinity, and zeros.
+        """
+        raise NoMarginalsError("the structure has no marginals, which likelihood needs")
+
 
 class Loss(Record):
     """A cost for each part; the truth's parts cost nothing."""
@@ -151,6 +190,7 @@ class Oracle(Record):
     features: Features
     can_augment: bool = True  # or only plain inference is possible
     truth_is_legal: bool = False  # so an answer below it is a fault; users' oracles are audited
+    is_latent: bool = False  # some labels are unknown, and the truth moves with the weights
 
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
         """Find the output, or the truth, that maximises ``loss_scale * loss - margin``.
@@ -159,6 +199,18 @@ class Oracle(Record):
         not exact. A ``loss_scale`` of 0 is plain inference, and 1 is loss-augmented inference.
         """
         raise NotImplementedError
+
+    def add_gradient(
+        self,
+        example: int,
+        weights: Weights,
+        scale: float,
+        step: float,
+        target: Weights,
+        work: Workspace,
+    ) -> float:
+        """Return −log p(truth) at ``scale * weights``; add its gradient × ``step`` to a target."""
+        raise NoMarginalsError("likelihood needs a structure made of parts, with marginals")
 
     def fingerprint(self) -> str:
         """Return a hash that is equal for equal training sets."""

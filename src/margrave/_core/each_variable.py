@@ -7,8 +7,9 @@ from margrave._core.buffers import Ints, resize, resize_parts
 from margrave._core.contract import Features, Oracle, Workspace, answer_with_truth
 from margrave._core.jit import compiled, helper, kernel
 from margrave._core.losses import VariableLoss
+from margrave._core.marginals import softmax
 from margrave._core.simd import span
-from margrave._core.weights import Vectors, Weights, dot_each
+from margrave._core.weights import Vectors, Weights, add_each, dot_each
 
 
 class _OfOwner(Features):
@@ -69,6 +70,27 @@ class EachVariable(Oracle):
         work.loss, work.margin = costs[best], scores[truth] - scores[best]
         if best == truth:
             answer_with_truth(work)
+
+    @compiled
+    def add_gradient(
+        self,
+        example: int,
+        weights: Weights,
+        scale: float,
+        step: float,
+        target: Weights,
+        work: Workspace,
+    ) -> float:
+        size, truth = self.loss.sizes[example], self.truth[example]
+        shares = span(resize(work.scores, size), 0, size)
+        _score(self, example, weights, work, shares)
+        for label in range(size):
+            shares[label] *= scale
+        true_score = shares[truth]
+        loss = softmax(shares) - true_score
+        shares[truth] -= 1
+        add_each(work.vectors, shares, step, target)
+        return loss  # type: ignore[no-any-return]
 
     def scores_of(self, variables: Int64s, weights: Weights) -> Float64s:
         """Return the scores of variables of one size, as a matrix."""

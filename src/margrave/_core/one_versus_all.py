@@ -1,12 +1,14 @@
 """Local learning: every part is a binary problem of its own."""
 
+import math
+
 import numpy as np
 
 from margrave._core.arrays import Bytes
 from margrave._core.buffers import Ints, resize, resize_parts
 from margrave._core.contract import Features, Oracle, Workspace, answer_with_truth
-from margrave._core.jit import compiled
-from margrave._core.weights import Vectors, Weights, dot_each
+from margrave._core.jit import compiled, inline
+from margrave._core.weights import Vectors, Weights, add_each, dot_each
 
 
 class _OnePart(Features):
@@ -41,11 +43,31 @@ class OneVersusAll(Oracle):
 
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
-        ids, amounts = resize_parts(work.difference, 1)
-        ids[0], amounts[0] = example % self.width, 1.0 if self.is_true[example] else -1.0
-        self.features.expand(example, work.difference.ids, work.vectors)
-        score = resize(work.scores, 1)
-        dot_each(work.vectors, weights, score)
-        work.loss, work.margin = 1.0, amounts[0] * score[0]
+        work.loss, work.margin = 1.0, _margin(self, example, weights, work)
         if work.margin > loss_scale:
             answer_with_truth(work)
+
+    @compiled
+    def add_gradient(
+        self,
+        example: int,
+        weights: Weights,
+        scale: float,
+        step: float,
+        target: Weights,
+        work: Workspace,
+    ) -> float:
+        margin = scale * _margin(self, example, weights, work)
+        add_each(work.vectors, work.difference.amounts.data, -step / (1 + math.exp(margin)), target)
+        return max(-margin, 0.0) + math.log1p(math.exp(-abs(margin)))
+
+
+@inline
+def _margin(oracle: OneVersusAll, example: int, weights: Weights, work: Workspace) -> float:
+    """Return a part's score, signed by its truth; leave it in the difference and the vectors."""
+    ids, amounts = resize_parts(work.difference, 1)
+    ids[0], amounts[0] = example % oracle.width, 1.0 if oracle.is_true[example] else -1.0
+    oracle.features.expand(example, work.difference.ids, work.vectors)
+    score = resize(work.scores, 1)
+    dot_each(work.vectors, weights, score)
+    return amounts[0] * score[0]  # type: ignore[no-any-return]

@@ -1,5 +1,7 @@
 """The oracle that features, a structure and a loss make together."""
 
+import math
+
 from margrave._core.arrays import Int32s, unsigned
 from margrave._core.buffers import resize, resize_parts
 from margrave._core.contract import (
@@ -13,6 +15,7 @@ from margrave._core.contract import (
     report_fault,
 )
 from margrave._core.jit import compiled, helper, inline
+from margrave._core.marginals import score_scaled
 from margrave._core.simd import add_scaled, span
 from margrave._core.weights import Weights
 
@@ -34,18 +37,23 @@ class PartsOracle(Oracle):
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
         self.features.score(example, weights, work)
-        work.bonus_scale = loss_scale if loss_scale != 0 else 1.0
-        if loss_scale != 0:
-            load_truth(self, example, work)
-            self.loss.price(example, work)
-            add_scaled(work.scores.data, loss_scale, span(work.costs.data, 0, work.costs.size))
-        self.structure.decode(example, work)
-        lead = compare_with_truth(self, example, loss_scale != 0, work)
-        work.margin = lead + loss_scale * work.loss
-        if lead > 0:  # the truth may be illegal, and beat every legal output
-            if self.truth_is_legal and is_above(work.margin, loss_scale * work.loss):
-                report_fault(example, work)
-            answer_with_truth(work)
+        find_in_scores(self, example, loss_scale, work)
+
+    @compiled
+    def add_gradient(
+        self,
+        example: int,
+        weights: Weights,
+        scale: float,
+        step: float,
+        target: Weights,
+        work: Workspace,
+    ) -> float:
+        score_scaled(self.features, example, weights, scale, work)
+        work.bonus_scale = 1.0
+        loss, share = surprise_of_truth(self, example, work)
+        self.features.spread(example, step * share, target, work)
+        return loss
 
 
 class SlackRescaledOracle(PartsOracle):
@@ -60,12 +68,7 @@ class SlackRescaledOracle(PartsOracle):
             self.structure.decode(example, work)
         else:
             self.structure.encode(example, work)
-            true_score = 0.0
-            for k in range(work.output.ids.size):
-                true_score += (
-                    work.output.amounts.data[k] * work.scores.data[work.output.ids.data[k]]
-                )
-            self.structure.decode_rescaled(example, true_score - loss_scale, work)
+            self.structure.decode_rescaled(example, score_of_output(work) - loss_scale, work)
         lead = compare_with_truth(self, example, True, work)
         for k in range(work.difference.ids.size):
             work.difference.amounts.data[k] *= work.loss
@@ -75,6 +78,46 @@ class SlackRescaledOracle(PartsOracle):
 
 
 ORACLES = {"margin": PartsOracle, "slack": SlackRescaledOracle}  # by what the loss rescales
+
+
+@inline
+def find_in_scores(oracle: PartsOracle, example: int, loss_scale: float, work: Workspace) -> None:
+    """Do the rest of `Oracle.find`, once the parts are scored."""
+    work.bonus_scale = loss_scale if loss_scale != 0 else 1.0
+    if loss_scale != 0:
+        load_truth(oracle, example, work)
+        oracle.loss.price(example, work)
+        add_scaled(work.scores.data, loss_scale, span(work.costs.data, 0, work.costs.size))
+    oracle.structure.decode(example, work)
+    lead = compare_with_truth(oracle, example, loss_scale != 0, work)
+    work.margin = lead + loss_scale * work.loss
+    if lead > 0:  # the truth may be illegal, and beat every legal output
+        if oracle.truth_is_legal and is_above(work.margin, loss_scale * work.loss):
+            report_fault(example, work)
+        answer_with_truth(work)
+
+
+@helper
+def surprise_of_truth(oracle: PartsOracle, example: int, work: Workspace) -> tuple[float, float]:
+    """Return −log p(truth), and what to multiply ``work.marginals`` by to get its derivatives."""
+    log_sum = oracle.structure.marginalise(example, work)
+    load_truth(oracle, example, work)
+    oracle.structure.encode(example, work)
+    for k in range(work.output.ids.size):
+        work.marginals.data[work.output.ids.data[k]] -= work.output.amounts.data[k]
+    odds = log_sum - score_of_output(work) - work.bonus
+    if oracle.structure.allows(example, work):
+        return odds, 1.0
+    # An illegal truth joins the sum, so that its probability stays below 1.
+    return max(odds, 0.0) + math.log1p(math.exp(-abs(odds))), 1 / (1 + math.exp(-odds))
+
+
+@inline
+def score_of_output(work: Workspace) -> float:
+    score = 0.0
+    for k in range(work.output.ids.size):
+        score += work.output.amounts.data[k] * work.scores.data[work.output.ids.data[k]]
+    return score
 
 
 @inline

@@ -74,13 +74,57 @@ def splat(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def lane_numbers(typing: Any) -> Any:
+    """Return 0, 1, ... 7."""
+    return _vector(), lambda *_: _DOUBLES(list(map(float, range(LANES))))
+
+
+@intrinsic
 def maximum(typing: Any, left: Any, right: Any) -> Any:
     """Take the larger of each pair of lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+        return _larger(builder, *arguments)
 
     return _vector(_vector, _vector), generate
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+@intrinsic
+def where_above(typing: Any, left: Any, right: Any, chosen: Any, other: Any) -> Any:
+    """Take ``chosen`` in the lanes where ``left > right``, and ``other`` in the rest."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments[:2]), *arguments[2:])
+
+    return _vector(*[_vector] * 4), generate
+
+
+@intrinsic
+def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    """Return ``left * right + addend``, in one instruction where the CPU has it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_DOUBLES, [_DOUBLES] * 3)
+        name = f"llvm.fmuladd.v{LANES}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+    return _vector(*[_vector] * 3), generate
+
+
+@intrinsic
+def shift_into_exponent(typing: Any, lanes: Any) -> Any:
+    """Return the numbers whose exponent fields are the lowest bits of these."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        integers = ir.VectorType(_I64, LANES)
+        shifted = builder.shl(builder.bitcast(arguments[0], integers), integers([52] * LANES))
+        return builder.bitcast(shifted, _DOUBLES)
+
+    return _vector(_vector), generate
 
 
 def _define_arithmetic(operation: Any, instruction: str) -> None:
@@ -96,6 +140,7 @@ def _define_arithmetic(operation: Any, instruction: str) -> None:
 for _operation in operator.add, operator.iadd:
     _define_arithmetic(_operation, "fadd")
 _define_arithmetic(operator.mul, "fmul")
+_define_arithmetic(operator.truediv, "fdiv")
 
 
 def prefetch_line(builder: Any, pointer: Any) -> None:
@@ -148,18 +193,33 @@ def padded(size: int) -> int:
     return (size + LANES - 1) & -LANES
 
 
-@intrinsic
-def total(typing: Any, lanes: Any) -> Any:
-    """Add up the lanes, pairwise."""
+@inline
+def load_some(array: Float64s, at: int, count: int, filler: float) -> Any:
+    """Like `load`, with a filler in the lanes past the first ``count``."""
+    return where_above(splat(count), lane_numbers(), load(array, at), splat(filler))
 
+
+def _reduction(join: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = arguments[0]
         for distance in 4, 2, 1:
             partners = ir.VectorType(_I32, LANES)([k ^ distance for k in range(LANES)])
-            lanes = builder.fadd(lanes, builder.shuffle_vector(lanes, lanes, partners))
+            lanes = join(builder, lanes, builder.shuffle_vector(lanes, lanes, partners))
         return builder.extract_element(lanes, _I32(0))
 
     return types.float64(_vector), generate
+
+
+@intrinsic
+def total(typing: Any, lanes: Any) -> Any:
+    """Add up the lanes, pairwise."""
+    return _reduction(ir.IRBuilder.fadd)
+
+
+@intrinsic
+def largest(typing: Any, lanes: Any) -> Any:
+    """Return the largest lane."""
+    return _reduction(_larger)
 
 
 @inline

@@ -65,7 +65,8 @@ def detect_scheme(labels: Sequence[object], ids: Indices, starts: Indices) -> st
     """Return the name of the scheme that most spans follow, or None if there is none.
 
     An illegal move is a fault, and so is a token with a label that is no tag at all, such as
-    "<pad>". A prefix that a scheme lacks, such as the M of BMES, rules the scheme out.
+    "<pad>". A prefix that a scheme lacks, such as the M of BMES, rules the scheme out. A move to or
+    from an unknown label, -1, is no fault.
     """
     tags = _Tags(labels)
     in_span, foreign = tags.among(_SPAN_PREFIXES), tags.prefixes == ""
@@ -74,8 +75,10 @@ def detect_scheme(labels: Sequence[object], ids: Indices, starts: Indices) -> st
     if not candidates or foreign.sum() > in_span.sum():
         return None
 
-    firsts, pairs, lasts = _count_moves(len(labels), ids, starts)
-    tokens = firsts + pairs.sum(axis=0)
+    n = len(labels)
+    firsts, pairs, lasts = _count_moves(n + 1, ids + 1, starts)
+    tokens = (firsts + pairs.sum(axis=0))[1:]
+    firsts, pairs, lasts = firsts[1:], pairs[1:, 1:], lasts[1:]
     n_spans = tokens[in_span].sum() - pairs[tags.links(_INNER_PREFIXES)].sum()
     faults = {}
     for name, scheme in candidates.items():
@@ -102,6 +105,11 @@ def allowed_moves(labels: Sequence[object], scheme: str) -> tuple[Mask, Mask, Ma
     if not (first & last).any():  # no label can stand alone, so one token would have no output
         last |= first
     return first, links | np.outer(last, first), last
+
+
+def joins(labels: Sequence[object]) -> Mask:
+    """Return the pairs of labels (from x to) that lie in one span, by conlleval's rules."""
+    return _Tags(labels).links(_INNER_PREFIXES)
 
 
 def extract_spans(

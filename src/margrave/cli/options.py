@@ -25,7 +25,7 @@ Quiet = Annotated[bool, option("-q", "--quiet", help="Show no progress.")]
 
 # Listed here because help must not wait for the solvers to be imported.
 SOLVER_NAMES = (
-    "dcd, ms-dcd, demi-dcd, bcfw, cutting-plane, one-slack, rsd, sgd, perceptron, "
+    "dcd, ms-dcd, demi-dcd, bcfw, cutting-plane, one-slack, rsd, sgd, lbfgs, perceptron, "
     "margin-perceptron or parallel-perceptron"
 )
 

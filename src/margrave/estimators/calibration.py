@@ -1,4 +1,4 @@
-"""Turn locally trained scores into log-probabilities, so that they can be added up."""
+"""Find the temperatures that turn scores trained by margin into log-probabilities."""
 
 import dataclasses
 
@@ -6,13 +6,21 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
-from margrave._core.arrays import Float64s
+from margrave._core.arrays import Float64s, Int32s, Int64s, offsets
+from margrave._core.contract import Features, Structure, Workspace
 from margrave._core.each_variable import EachVariable
+from margrave._core.marginals import marginals
+from margrave._core.parts_oracle import PartsOracle
+from margrave._core.weights import Weights
 from margrave.solvers.base import Problem, Solver
+from margrave.solvers.dcd import DCD
 from margrave.solvers.loop import Settings, train
 
 _FOLDS = 5
 _FEWEST_HELD_OUT = 10  # variables, below which a temperature stays 1
+_MOST_HELD_OUT = 20_000  # variables; more would hardly move one number
+_PILOT_SIZES = 12_000, 6_000  # variables to train on, and to hold out
+_PILOT_PASSES = 3
 
 
 def fit_temperatures(
@@ -24,10 +32,9 @@ def fit_temperatures(
     rest = problem.importance * ~is_held_out
     if is_held_out.sum() < _FEWEST_HELD_OUT or not rest.any():
         return [1.0] * n_groups
-    run = solver._start(dataclasses.replace(problem, importance=rest, tol=max(problem.tol, 0.05)))
-    result = train(
-        run, Settings(max_iter=min(solver.default_max_iter, 100), max_time=max_time or np.inf)
-    )
+    smaller = dataclasses.replace(problem, importance=rest, tol=max(problem.tol, 0.05))
+    settings = Settings(max_iter=min(solver.default_max_iter, 100), max_time=max_time or np.inf)
+    result = train(solver._start(smaller), settings)
     if result.stop == "interrupt":
         raise KeyboardInterrupt
     chosen = (np.flatnonzero(is_held_out & (groups == group)) for group in range(n_groups))
@@ -54,3 +61,77 @@ def best_temperature(scores: Float64s, truth: np.ndarray) -> float:
         return float(np.mean(totals - targets / temperature))
 
     return spread * float(np.exp(scipy.optimize.minimize_scalar(cost, bounds=(-7, 5)).x))
+
+
+def pilot_temperature(
+    oracle: PartsOracle, problem: Problem, n_labels: int, known: Int32s
+) -> float | None:
+    """Train a small SVM on a sample, and fit a temperature on other examples.
+
+    The margin fixes the scale of an SVM's scores, so that temperature suits the whole fit too.
+    """
+    rng, sizes = np.random.default_rng(0), np.diff(oracle.structure.starts)
+    order = rng.permutation(np.flatnonzero(problem.importance))
+    reached = offsets(sizes[order])[:-1]
+    n_held_out = min(_PILOT_SIZES[1], reached[-1] // _FOLDS)
+    held_out = order[reached < n_held_out]
+    trained = order[len(held_out) :]
+    trained = trained[offsets(sizes[trained])[:-1] < _PILOT_SIZES[0]]
+    if sizes[held_out].sum() < _FEWEST_HELD_OUT or not len(trained):
+        return None
+    importance = np.zeros(len(sizes))
+    importance[trained] = problem.importance[trained]
+    run = DCD()._start(dataclasses.replace(problem, oracle=oracle, importance=importance, rng=rng))
+    run.run_passes(_PILOT_PASSES)
+    packed = oracle.features, oracle.structure, run.weights()
+    return marginal_temperature(*packed, n_labels, known, held_out)
+
+
+def marginal_temperature(
+    features: Features,
+    structure: Structure,
+    weights: Weights,
+    n_labels: int,
+    truth: Int32s,
+    examples: Int64s,
+) -> float | None:
+    """Return the T at which marginals give these examples' true labels most likelihood.
+
+    The truth lists all examples' variables, and is negative for those to leave out.
+    """
+    starts = structure.starts
+    examples = examples[:: 1 + np.diff(starts)[examples].sum() // _MOST_HELD_OUT]
+    sizes = np.diff(starts)[examples]
+    truth = truth[np.arange(sizes.sum()) + (starts[examples] - offsets(sizes)[:-1]).repeat(sizes)]
+    cells = (np.arange(len(truth)) * n_labels + truth)[truth >= 0]
+    if not len(cells):
+        return None
+    doubt = 1 / (len(cells) + 2)  # as above; it also bounds the cost of a label that is illegal
+
+    def summed(temperature: float) -> tuple[Float64s, Float64s]:
+        return marginals(
+            features, structure, weights, sizes * n_labels, temperature, examples=examples
+        )
+
+    def cost(log_temperature: float) -> float:
+        right = summed(scale * np.exp(log_temperature))[0][cells].clip(doubt**2, 1 - doubt**2)
+        return -float(np.mean((1 - doubt) * np.log(right) + doubt * np.log1p(-right)))
+
+    # Start from the score that a variable typically has, whatever the weights' units.
+    scale = _typical_score(features, examples, sizes * n_labels, n_labels, weights)
+    if scale == 0:
+        return 1.0
+    best = scipy.optimize.minimize_scalar(cost, bounds=(-4.5, 2), options={"xatol": 0.02})
+    return scale * float(np.exp(best.x))
+
+
+def _typical_score(
+    features: Features, examples: Int64s, sizes: Int64s, n_labels: int, weights: Weights
+) -> float:
+    """Return the mean range of a variable's scores, in a few examples."""
+    work, ranges = Workspace(), []
+    step = 1 + len(examples) // 50
+    for example, size in zip(examples[::step].tolist(), sizes[::step], strict=True):
+        features.score(example, weights, work)
+        ranges.append(np.ptp(work.scores.used()[:size].reshape(-1, n_labels), axis=1))
+    return float(np.concatenate(ranges).sum() / max(sum(map(len, ranges)), 1))

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, clone
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
@@ -19,8 +20,9 @@ from margrave._core.parts_oracle import ORACLES
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
 from margrave.estimators.labels import checked_classes, learn_classes, number_labels
-from margrave.estimators.linear import FitOptions, as_importance
-from margrave.estimators.row_model import RowModel, rereadable
+from margrave.estimators.linear import FitOptions, as_importance, rereadable
+from margrave.estimators.probabilities import ProbabilityModel
+from margrave.estimators.row_model import RowModel
 from margrave.features.matrices import merge_equal_rows
 from margrave.features.rows import Rows
 from margrave.features.tables import Layout, Shape
@@ -29,7 +31,7 @@ from margrave.solvers.registry import resolve
 from margrave.structures.choice import Choice
 
 
-class Classifier(ClassifierMixin, RowModel):  # type: ignore[misc]
+class Classifier(ClassifierMixin, RowModel, ProbabilityModel):  # type: ignore[misc]
     """Choose a class for each row of a dense or sparse matrix.
 
     Parameters
@@ -60,6 +62,7 @@ class Classifier(ClassifierMixin, RowModel):  # type: ignore[misc]
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         If ``X`` was a data frame.
+    {probability attributes}
     {training attributes}
 
     Examples
@@ -125,6 +128,21 @@ class Classifier(ClassifierMixin, RowModel):  # type: ignore[misc]
         else:
             scores = self._read_rows(X) @ self.coef_.T + self.intercept_
         return np.asarray(scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores)
+
+    @available_if(lambda self: self.estimator is None)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Float64s:
+        """Return the probability of each class: the softmax of its score over ``temperature_``.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+        """
+        temperature = self._temperature()
+        return self._probabilities(*self._pack(self._read_rows(X)), temperature)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows that get the right class.
@@ -202,13 +220,13 @@ class Classifier(ClassifierMixin, RowModel):  # type: ignore[misc]
         if not resolve(self.solver, self.slack)[0].is_online:
             matrix, truth, importance = merge_equal_rows(matrix, truth, importance)
         self._lay_out(checks.flag("fit_intercept", self.fit_intercept))
-        features, n_classes = self._features(matrix), len(self.classes_)
+        (features, choice), n_classes = self._pack(matrix), len(self.classes_)
         loss = LabelLoss.of(cost_matrix(self.loss, self.classes_.tolist()))
         if self.learning == "local":
             is_true = truth[:, None] == np.arange(n_classes)
             return OneVersusAll.of(features, is_true), importance.repeat(n_classes)
         oracle = ORACLES[checks.one_of("rescale", self.rescale, ORACLES)]
-        return oracle.of(features, Choice.for_rows(len(truth)), loss, truth), importance
+        return oracle.of(features, choice, loss, truth), importance
 
     def _survey(self, X: Any, y: Any, sample_weight: Any) -> Any:
         labels = _row_labels(y, self._read_rows(X, reset=True).shape[0], "")
@@ -226,8 +244,16 @@ class Classifier(ClassifierMixin, RowModel):  # type: ignore[misc]
     def _lay_out(self, intercept: bool) -> None:
         self._layout = Layout(Shape(self.n_features_in_, len(self.classes_), intercept))
 
-    def _features(self, matrix: Any) -> Features:
-        return self._layout.features([(Rows.of(matrix), np.arange(matrix.shape[0] + 1))])
+    def _pack(self, matrix: Any) -> tuple[Features, Choice]:
+        choice = Choice.for_rows(matrix.shape[0])
+        return self._layout.features([(Rows.of(matrix), choice.starts)]), choice
+
+    def _labelled(self, X: Any, y: Any, suffix: str) -> tuple[Features, Choice, Int32s]:
+        if self.estimator is not None:
+            raise ValueError("an outside estimator is calibrated by scikit-learn's own tools")
+        matrix = self._read_rows(X)
+        labels = _row_labels(y, matrix.shape[0], suffix)
+        return *self._pack(matrix), number_labels(labels, self.classes_)
 
     def _carry(self, earlier: Self, weights: Weights) -> Weights:
         places = number_labels(earlier.classes_.tolist(), self.classes_)
@@ -239,7 +265,7 @@ class Classifier(ClassifierMixin, RowModel):  # type: ignore[misc]
             chosen = self._outside_scores(X).argmax(axis=1)
             return lambda weights: chosen, len(chosen)
         matrix, n_threads = self._read_rows(X), count_threads(self.n_jobs)
-        features, choice = self._features(matrix), Choice.for_rows(matrix.shape[0])
+        features, choice = self._pack(matrix)
         return lambda weights: predict_labels(features, choice, weights, n_threads), matrix.shape[0]
 
     def _scorer(

@@ -14,7 +14,7 @@ tol : float, default=0.05
     Stop at this certified relative gap, (primal − dual) / primal.
 max_iter : int, optional
     The most passes over the data: by default 10 for perceptrons, 100 for "sgd" and 1,000 for the
-    solvers with a certificate.
+    others.
 max_time : float, optional
     The most seconds to spend in the solver.
 patience : int or None, default=5
@@ -44,8 +44,12 @@ time_limit : float or None, default=10
     "joint attributes": """\
 penalties_ : dict
     The learned penalty of each soft rule that was given none.
-temperatures_ : list of float
+local_temperatures_ : list of float
     After local learning, what each kind of variable's scores are divided by.""",
+    "probability attributes": """\
+temperature_ : float or None
+    What scores are divided by to give probabilities: 1 after training by likelihood, fitted on
+    held-out data after training by margin, and None if there was none.""",
     "training attributes": """\
 objective_ : float or None
     The primal value of the weights; None after ``partial_fit``.

@@ -2,20 +2,20 @@
 
 import functools
 import itertools
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s
-from margrave._core.contract import Features, Oracle
+from margrave._core.arrays import Float64s, Int32s
+from margrave._core.contract import Features, Oracle, Structure
 from margrave._core.losses import cost_matrix
 from margrave._core.weights import Weights
-from margrave.estimators.joint import JointModel, with_quality
+from margrave.estimators.joint import JointModel, warn_of_unsummed, with_quality
 from margrave.estimators.labels import checked_classes, learn_classes, number_labels
 from margrave.estimators.linear import as_importance
+from margrave.estimators.probabilities import ProbabilityModel
 from margrave.estimators.saving import checked_weights
 from margrave.features.graphs import Graphs, node_labels, place_of, read_graphs
 from margrave.features.tables import Shape
@@ -26,7 +26,7 @@ from margrave.structures.rules.names import Names
 _LABELS, _PAIRS = range(2)  # the tables of weights, in the order of a graph's parts
 
 
-class GraphLabeler(JointModel):
+class GraphLabeler(JointModel, ProbabilityModel):
     """Label each node of a graph, scoring labels on nodes and pairs of labels on edges.
 
     An example is ``(node_features, edges)`` or ``(node_features, edges, edge_features)``. Features
@@ -57,6 +57,7 @@ class GraphLabeler(JointModel):
         What each edge feature adds to that.
     n_features_, n_edge_features_ : int
     {joint attributes}
+    {probability attributes}
     {training attributes}
 
     Examples
@@ -114,6 +115,25 @@ class GraphLabeler(JointModel):
         labels, bounds = self.classes_[chosen].tolist(), graphs.nodes.starts.tolist()
         predicted = [labels[a:b] for a, b in itertools.pairwise(bounds)]
         return with_quality(predicted, qualities, return_quality)
+
+    def predict_proba(self, X: Any, constraints: Any = None) -> list[Float64s]:
+        """Return the probability of each label on each node. The graphs must be forests.
+
+        Parameters
+        ----------
+        X : iterable of graphs
+        constraints : rule, list of rules or str, optional
+            Rules besides the model's own. Those that tie many parts together are left out.
+
+        Returns
+        -------
+        list of ndarray of shape (n_nodes, n_labels)
+        """
+        temperature = self._temperature()
+        features, graph = self._join(read_graphs(X, "X", self._widths()))
+        warn_of_unsummed(book := self._rulebook(constraints, len(graph.starts) - 1))
+        found = self._probabilities(features, self._under_rules(graph, book), temperature)
+        return np.split(found, graph.starts[1:])[:-1]
 
     @property
     def coef_(self) -> NDArray[Any]:
@@ -185,11 +205,10 @@ class GraphLabeler(JointModel):
         pairs[earlier._pairs] = self._pairs[np.ix_(labels, labels)]
         return self._carried(earlier, weights, [labels, pairs])
 
-    def _scorer(self, X: Any, y: Any, suffix: str) -> Callable[[Weights], float]:
-        graphs = read_graphs(X, f"X{suffix}", self._widths())
-        truth = number_labels(node_labels(y, graphs.nodes.starts, suffix), self.classes_)
-        packed = self._join(graphs)
-        return lambda weights: float(np.mean(self._infer(*packed, weights)[0] == truth))
+    def _labelled(self, X: Any, y: Any, suffix: str) -> tuple[Features, Structure, Int32s]:
+        features, graph = self._join(read_graphs(X, f"X{suffix}", self._widths()))
+        truth = number_labels(node_labels(y, graph.starts, suffix), self.classes_)
+        return features, self._under_rules(graph, self._rulebook()), truth
 
     def _state(self) -> dict[str, Any]:
         return {

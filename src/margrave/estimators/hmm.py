@@ -11,6 +11,7 @@ from margrave._core.arrays import Float64s, Int32s, Int64s
 from margrave._core.contract import Features, Oracle
 from margrave._core.inference import predict_labels
 from margrave._core.losses import LabelLoss, cost_matrix
+from margrave._core.marginals import marginals
 from margrave._core.parts_oracle import ORACLES
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
@@ -23,7 +24,6 @@ from margrave.features.sequences import flat_labels
 from margrave.features.symbols import Alphabets, Streams, read_streams
 from margrave.structures.chain import Chain, Moves
 from margrave.structures.chain_by_loss import ChainByLoss
-from margrave.structures.forward_backward import marginals
 
 _DECODERS = ("viterbi", "min-risk")
 
@@ -146,7 +146,7 @@ class HMM(HMMModel):
         ndarray of shape (n_sequences,)
         """
         packed = self._pack(self._read(X))
-        return marginals(*packed, self._weights, count_threads(self.n_jobs))[1]
+        return self._marginals(*packed, self._weights)[1]
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> tuple[Oracle, Float64s]:
         checks.one_of("decoder", self.decoder, _DECODERS)
@@ -199,11 +199,17 @@ class HMM(HMMModel):
         features = self._layout.features([(rows, starts), None, None, None])
         return features, Chain(starts=starts, moves=Moves.free(len(self.classes_)))
 
-    def _posteriors(self, features: Features, chain: Chain, weights: Weights) -> Float64s:
-        posteriors, log_sums = marginals(features, chain, weights, count_threads(self.n_jobs))
+    def _marginals(
+        self, features: Features, chain: Chain, weights: Weights
+    ) -> tuple[Float64s, Float64s]:
+        sizes, n_threads = np.diff(chain.starts) * len(self.classes_), count_threads(self.n_jobs)
+        return marginals(features, chain, weights, sizes, n_threads=n_threads)
+
+    def _posteriors(self, features: Features, chain: Chain, weights: Weights) -> Any:
+        posteriors, log_sums = self._marginals(features, chain, weights)
         if np.isneginf(log_sums).any():
             raise ValueError(f"sequence {log_sums.argmin()} has probability 0 under this model")
-        return posteriors
+        return posteriors.reshape(-1, len(self.classes_))
 
     def _chooser(self, streams: Streams, decoder: str) -> Callable[[Weights], Any]:
         """Return a function from weights to each token's state."""

@@ -3,13 +3,13 @@
 import math
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from margrave._core import checks
 from margrave._core.arrays import Float64s, Int32s
-from margrave._core.contract import QUALITIES, Features, Oracle, Structure
+from margrave._core.contract import QUALITIES, Features, Oracle
 from margrave._core.each_variable import EachVariable
 from margrave._core.losses import VariableLoss
 from margrave._core.parts_oracle import PartsOracle
@@ -17,7 +17,7 @@ from margrave._core.prediction import share_prediction
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
 from margrave.estimators.calibration import fit_temperatures
-from margrave.estimators.linear import LinearModel
+from margrave.estimators.linear import FitOptions, LinearModel
 from margrave.features.tables import Layout, Shape
 from margrave.solvers.base import Problem, Solver
 from margrave.structures.factors import FactorStructure, list_variables
@@ -39,11 +39,11 @@ class JointModel(LinearModel):
     inference: str
     time_limit: float | None
 
-    _plain_state = (*LinearModel._plain_state, "temperatures_", "_learned_rules")
+    _plain_state: ClassVar[tuple[str, ...]] = ("local_temperatures_", "_learned_rules")
     _layout: Layout
     _learned_rules: list[str]
     _fitted_rules: frozenset[Rule]
-    temperatures_: list[float]
+    local_temperatures_: list[float]
     _book: tuple[Any, Rulebook] | None = None  # the last one used to predict, and its rules
     _added_rules: Sequence[Rule] = ()  # by the command line, as if passed to every `predict`
 
@@ -82,8 +82,8 @@ class JointModel(LinearModel):
         if is_new:
             if self.time_limit is not None:
                 checks.positive("time_limit", self.time_limit)
-            self._learned_rules, self.temperatures_ = _learned(as_rules(self.constraints)), []
-        for temperature in self.temperatures_:
+            self._learned_rules, self.local_temperatures_ = _learned(as_rules(self.constraints)), []
+        for temperature in self.local_temperatures_:
             checks.positive("a temperature", temperature)
         self._fitted_rules = frozenset(as_rules(self.constraints))
         n_learned, self._book = len(self._learned_rules), None
@@ -104,7 +104,10 @@ class JointModel(LinearModel):
         costs: Sequence[Float64s],
         importance: Float64s,
     ) -> tuple[Oracle, Float64s]:
-        """Take a cost matrix for each group of variables, and each example's weight."""
+        """Take a cost matrix for each group of variables, and each example's weight.
+
+        Local learning leaves out the variables whose truth is -1; in global learning it becomes 0.
+        """
         book = Rulebook(self._own_rules(), self._names())
         inference = checks.one_of("inference", self.inference, INFERENCES)
         trained = Constrained.of(
@@ -112,6 +115,7 @@ class JointModel(LinearModel):
         )
         _check_examples(book, len(importance))
         _report_breaches(trained, truth)
+        is_known, truth = truth >= 0, truth.clip(0)
         sizes, parts, groups = list_variables(structure)
         loss = VariableLoss.of(structure.starts, sizes, groups, costs)
         if checks.one_of("learning", self.learning, ("global", "local")) == "global":
@@ -120,7 +124,7 @@ class JointModel(LinearModel):
         if self._learned_rules:
             raise ValueError(f"{self._learned_rules[0]} needs a penalty, or learning='global'")
         oracle = EachVariable.of(features, loss, parts, groups, truth)
-        return oracle, importance.repeat(np.diff(structure.starts))
+        return oracle, importance.repeat(np.diff(structure.starts)) * is_known
 
     def _check_cluster(self) -> None:
         super()._check_cluster()
@@ -132,9 +136,11 @@ class JointModel(LinearModel):
             if rule._example is not None:
                 raise ValueError(f"rule {rule} names an example, but shards number their own")
 
-    def _calibrate(self, solver: Solver, problem: Problem) -> None:
-        if isinstance(problem.oracle, EachVariable):
-            self.temperatures_ = fit_temperatures(problem.oracle, solver, problem, self.max_time)
+    def _before_training(self, solver: Solver, problem: Problem, options: FitOptions) -> None:
+        super()._before_training(solver, problem, options)
+        oracle = problem.oracle
+        if isinstance(oracle, EachVariable) and not (options.is_partial or solver.is_likelihood):
+            self.local_temperatures_ = fit_temperatures(oracle, solver, problem, self.max_time)
 
     def _rulebook(self, constraints: Any = None, n_examples: int = 0) -> Rulebook:
         """Return the model's rules for prediction, with any that a caller adds."""
@@ -158,11 +164,15 @@ class JointModel(LinearModel):
         _check_examples(cached[1], n_examples)
         return cached[1]
 
-    def _under_rules(self, structure: FactorStructure, book: Rulebook, first: int = 0) -> Structure:
+    def _under_rules(
+        self, structure: FactorStructure, book: Rulebook, first: int = 0
+    ) -> Constrained:
         """Wrap a structure for prediction; its example 0 is the caller's example ``first``."""
         inference = "exact" if self.inference in ("auto", "lp") else self.inference
-        scales = 1 / np.array(self.temperatures_[: len(book.column_starts) - 1], np.float64)
-        return Constrained.of(structure, book, inference, self.time_limit, scales, first)
+        scales = 1 / np.array(self.local_temperatures_[: len(book.column_starts) - 1], np.float64)
+        ruled = Constrained.of(structure, book, inference, self.time_limit, scales, first)
+        ruled.can_sum = True  # a prediction's probabilities leave out what they must, and warn
+        return ruled
 
     def _infer(
         self,
@@ -195,6 +205,15 @@ def with_quality(outputs: Any, qualities: list[str], return_quality: bool) -> An
     return outputs
 
 
+def warn_of_unsummed(book: Rulebook) -> None:
+    if left_out := book.non_additive():
+        warnings.warn(
+            f"probabilities leave out {len(left_out)} rule(s) that tie many parts together, such "
+            f"as {left_out[0]}; predicted labels obey them",
+            stacklevel=3,
+        )
+
+
 def _learned(rules: Iterable[Rule]) -> list[str]:
     learned = [rule for rule in rules if rule._penalty is None]
     if single := [rule for rule in learned if rule._example is not None]:
@@ -211,7 +230,8 @@ def _report_breaches(structure: Constrained, truth: Int32s) -> None:
     book = structure.setting.book
     if not book.rules:
         return
-    broken = structure.first_breaches(truth)
+    broken = structure.first_breaches(truth.clip(0))
+    broken[structure.starts.searchsorted(np.flatnonzero(truth < 0), "right") - 1] = -1
     if len(examples := np.flatnonzero(broken >= 0)):
         warnings.warn(
             f"{len(examples)} of {len(broken)} training examples break a hard rule; example "

@@ -10,15 +10,18 @@ from numpy.typing import NDArray
 from margrave._core.arrays import Int32s
 
 
-def _sorted_labels(labels: Sequence[Any], place: Callable[[int], str]) -> list[Any]:
+def _sorted_labels(
+    labels: Sequence[Any], place: Callable[[int], str], skips_none: bool = False
+) -> list[Any]:
     """Return the distinct labels, integers before strings; ``place`` names a bad one's position."""
     try:
-        distinct = set(labels)
+        distinct = set(labels) - ({None} if skips_none else set())
         is_valid = all(map(_is_label, distinct))
     except TypeError:
         is_valid = False
     if not is_valid:
-        at = next(k for k, label in enumerate(labels) if not _is_label(label))
+        fine = [_is_label(label) or (skips_none and label is None) for label in labels]
+        at = fine.index(False)
         raise TypeError(
             f"{place(at)}: a label must be a string or an integer, not {labels[at]!r:.40}"
         )
@@ -32,12 +35,16 @@ def _is_label(label: Any) -> bool:
 
 
 def learn_classes(
-    labels: Sequence[Any], place: Callable[[int], str], known: Sequence[Any] = ()
+    labels: Sequence[Any],
+    place: Callable[[int], str],
+    known: Sequence[Any] = (),
+    may_be_unknown: bool = False,
 ) -> NDArray[Any]:
     """Return the classes of these labels and of those that are known already."""
-    return _as_classes(
-        _sorted_labels([*_sorted_labels(labels, place), *known], lambda _: "classes")
-    )
+    own = _sorted_labels(labels, place, may_be_unknown)
+    if may_be_unknown and not own:
+        raise ValueError("every label in y is unknown")
+    return _as_classes(_sorted_labels([*own, *known], lambda _: "classes"))
 
 
 def _as_classes(labels: list[Any]) -> NDArray[Any]:

@@ -4,7 +4,7 @@ import copy
 import functools
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -145,7 +145,7 @@ class LinearModel(Model):
             )
         if checkpoint is not None:
             check_writable(checkpoint)
-        dev = None if X_dev is None else (X_dev, y_dev)
+        dev = None if X_dev is None else (rereadable(X_dev), rereadable(y_dev))
         earlier = self._earlier() if checks.flag("warm_start", self.warm_start) else None
         callbacks = [callbacks] if callable(callbacks) else tuple(callbacks)
         options = FitOptions(earlier, False, dev, callbacks, monitor, checkpoint, client)
@@ -228,8 +228,11 @@ class LinearModel(Model):
         """Return the objective's first term, for the weights that `_prepare` laid out."""
         return Regularizer()
 
-    def _calibrate(self, solver: Solver, problem: Problem) -> None:
-        """Fit, on held-out examples, whatever makes the model's scores comparable."""
+    def _before_training(self, solver: Solver, problem: Problem, options: FitOptions) -> None:
+        """Do what takes a smaller run of its own, such as calibrating on held-out examples."""
+
+    def _after_training(self, solver: Solver, weights: Weights, options: FitOptions) -> None:
+        """Fit whatever depends on the final weights."""
 
     @classmethod
     def _from_file(cls, content: dict[str, Any]) -> Self:
@@ -283,8 +286,7 @@ class LinearModel(Model):
             oracle, importance, C, slack == "squared", tol, rng, n_threads, is_partial, n_seen
         )
         problem.regularizer = self._regularizer()
-        if not is_partial:
-            self._calibrate(solver, problem)
+        self._before_training(solver, problem, options)
         if client is None:
             run = solver._start(problem)
         else:
@@ -297,6 +299,8 @@ class LinearModel(Model):
             identity = identify(self.get_params(deep=False), solver, problem, settings.dev_score)
             settings.checkpoint = Checkpoint(checkpoint, identity)
         result = self._train(run, settings, callbacks)
+        if result.stop != "interrupt":
+            self._after_training(solver, result.weights, options)
         self._n_seen = problem.n_examples
         self._memory = run.memory() if is_partial or self.warm_start else None
         return result
@@ -337,6 +341,17 @@ class LinearModel(Model):
                 ConvergenceWarning,
                 stacklevel=3,
             )
+
+
+def rereadable(items: Any) -> Any:
+    """Return examples in a form that can be read more than once."""
+    if isinstance(items, Iterator) or (type(items) is list and any(map(_is_iterator, items))):
+        return [list(item) if _is_iterator(item) else item for item in items]
+    return items
+
+
+def _is_iterator(item: Any) -> bool:
+    return isinstance(item, Iterator)
 
 
 def as_importance(sample_weight: Any, n_examples: int) -> Float64s:

@@ -8,7 +8,7 @@ import numpy as np
 from margrave._core.arrays import offsets
 from margrave._core.spans import extract_spans
 from margrave.estimators.labels import number_labels
-from margrave.estimators.tagger import SequenceTagger
+from margrave.estimators.tagger.training import SequenceTagger
 from margrave.formats.annotations import Span
 
 

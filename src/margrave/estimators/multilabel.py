@@ -1,6 +1,5 @@
 """The multilabel classifier."""
 
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -9,12 +8,13 @@ from numpy.typing import NDArray
 
 from margrave._core import checks
 from margrave._core.arrays import Float64s, Int32s
-from margrave._core.contract import Features, Oracle
+from margrave._core.contract import Features, Oracle, Structure
 from margrave._core.losses import cost_matrix
 from margrave._core.weights import Weights
-from margrave.estimators.joint import JointModel, with_quality
+from margrave.estimators.joint import JointModel, warn_of_unsummed, with_quality
 from margrave.estimators.label_matrix import as_flags, checked_names, label_edges
 from margrave.estimators.linear import as_importance
+from margrave.estimators.probabilities import ProbabilityModel
 from margrave.estimators.row_model import RowModel
 from margrave.features.graphs import checked_edges
 from margrave.features.rows import Rows
@@ -25,7 +25,7 @@ from margrave.structures.rules.names import RowNames
 _LABELS, _PAIRS = range(2)  # the tables of weights: two columns a label, and four an edge
 
 
-class MultilabelClassifier(JointModel, RowModel):
+class MultilabelClassifier(JointModel, RowModel, ProbabilityModel):
     """Choose any number of labels for each row, scoring labels and pairs of labels.
 
     ``y`` is a 0/1 matrix, dense or sparse, with a column for each label.
@@ -61,6 +61,7 @@ class MultilabelClassifier(JointModel, RowModel):
     feature_names_in_ : ndarray of str
         If ``X`` was a data frame.
     {joint attributes}
+    {probability attributes}
     {training attributes}
 
     Examples
@@ -116,6 +117,25 @@ class MultilabelClassifier(JointModel, RowModel):
         self._check_fitted()
         flags, qualities = self._infer(*self._join(self._read_rows(X)), self._weights, constraints)
         return with_quality(flags.reshape(len(qualities), -1), qualities, return_quality)
+
+    def predict_proba(self, X: Any, constraints: Any = None) -> Float64s:
+        """Return the probability that each label is on. The labels' graph must be a forest.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_rows, n_features)
+        constraints : rule, list of rules or str, optional
+            Rules besides the model's own. Those that tie many parts together are left out.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_labels)
+        """
+        temperature = self._temperature()
+        features, graph = self._join(self._read_rows(X))
+        warn_of_unsummed(book := self._rulebook(constraints, len(graph.starts) - 1))
+        found = self._probabilities(features, self._under_rules(graph, book), temperature)
+        return found[:, 1].reshape(-1, len(self.classes_))
 
     @property
     def coef_(self) -> NDArray[Any]:
@@ -213,11 +233,13 @@ class MultilabelClassifier(JointModel, RowModel):
     def _carry(self, earlier: Self, weights: Weights) -> Weights:
         return self._carried(earlier, weights, [slice(None)] * 2)
 
-    def _scorer(self, X: Any, y: Any, suffix: str) -> Callable[[Weights], float]:
-        matrix = self._read_rows(X)
+    def _n_labels(self) -> int:
+        return 2
+
+    def _labelled(self, X: Any, y: Any, suffix: str) -> tuple[Features, Structure, Int32s]:
+        features, graph = self._join(matrix := self._read_rows(X))
         truth = self._in_order(as_flags(y, matrix.shape[0], suffix), y, suffix).ravel()
-        packed = self._join(matrix)
-        return lambda weights: float(np.mean(self._infer(*packed, weights)[0] == truth))
+        return features, self._under_rules(graph, self._rulebook()), truth
 
     def _state(self) -> dict[str, Any]:
         return self._row_state() | {"labels": self.classes_.tolist(), "edges": self.edges_}

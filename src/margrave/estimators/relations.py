@@ -17,7 +17,7 @@ from margrave.estimators.mention_tagger import as_tags, propose
 from margrave.estimators.relation_labels import RelationLabels, witnesses
 from margrave.estimators.saving import checked_weights
 from margrave.estimators.shards import as_loaders
-from margrave.estimators.tagger import SequenceTagger
+from margrave.estimators.tagger.training import SequenceTagger
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.mentions import Sentence, as_labelled, as_sentences, encode_sentences
 from margrave.features.rows import Rows
@@ -82,7 +82,7 @@ class EntityRelationExtractor(JointModel):
     [(0, 1, 'lived_in')]
     """
 
-    _plain_state = (*JointModel._plain_state, "_n_columns", "_has_words")
+    _plain_state = ("_n_columns", "_has_words")
     _shaping = ("features", "fit_intercept", "propose_mentions")
     _labels: RelationLabels
     _n_columns: int
@@ -186,7 +186,8 @@ class EntityRelationExtractor(JointModel):
         if checks.flag("propose_mentions", self.propose_mentions):
             tagger = copy.deepcopy(options.earlier.tagger_) if options.earlier else SequenceTagger()
             shared = ("solver", "max_iter", "max_time", "warm_start", "n_jobs", "random_state")
-            tagger.set_params(tag_scheme="BIOES", **{name: getattr(self, name) for name in shared})
+            tagger.set_params(tag_scheme="BIOES", auto_calibrate=False)
+            tagger.set_params(**{name: getattr(self, name) for name in shared})
             if options.client is None:
                 fit = tagger.partial_fit if options.is_partial else tagger.fit
                 self.tagger_ = fit(*_tagged(X, y), sample_weight=sample_weight)

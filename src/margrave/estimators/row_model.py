@@ -1,6 +1,5 @@
 """What the estimators share whose examples are the rows of a matrix."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,10 @@ from sklearn.utils.validation import validate_data
 
 from margrave._core import checks
 from margrave._core.arrays import Float64s
-from margrave.estimators.linear import LinearModel
+from margrave.estimators.linear import LinearModel, rereadable
 from margrave.estimators.saving import checked_weights
 from margrave.features.matrices import as_matrix, pack_matrix
 from margrave.features.tables import Layout
-
-
-def rereadable(X: Any) -> Any:
-    """Return rows in a form that can be read more than once."""
-    return list(X) if isinstance(X, Iterator) else X
 
 
 class RowModel(LinearModel):

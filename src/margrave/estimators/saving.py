@@ -22,7 +22,8 @@ from margrave.structures.rules.parsing import as_rules, parse
 class Model(BaseEstimator):  # type: ignore[misc]
     """An estimator that can be saved."""
 
-    _plain_state: ClassVar[tuple[str, ...]] = ()  # fitted attributes that are stored as they are
+    # Fitted attributes that are stored as they are. Each class lists those that it adds.
+    _plain_state: ClassVar[tuple[str, ...]] = ("file_layout_",)
 
     def save(self, path: StrPath) -> None:
         """Write the model to one file, which `margrave.load` reads.
@@ -40,7 +41,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
         parameters = {name: _describe(value) for name, value in self.get_params(False).items()}
         if np.ndim(parameters.get("loss", 0)) == 2:  # a data frame may list the labels in any order
             parameters["loss"] = cost_matrix(self.loss, self._loss_labels())
-        names = [name for name in (*self._plain_state, "file_layout_") if hasattr(self, name)]
+        names = [name for name in self._plain_names() if hasattr(self, name)]
         return {
             "kind": next(cls for cls in type(self).__mro__ if _is_ours(cls)).__name__,
             "parameters": parameters,
@@ -51,10 +52,14 @@ class Model(BaseEstimator):  # type: ignore[misc]
     @classmethod
     def _from_file(cls, content: dict[str, Any]) -> Self:
         model = cls(**{name: _rebuild(value) for name, value in content["parameters"].items()})
-        for name in {*cls._plain_state, "file_layout_"} & set(content["plain"]):
+        for name in set(cls._plain_names()) & set(content["plain"]):
             setattr(model, name, content["plain"][name])
         model._restore(content["state"])
         return model
+
+    @classmethod
+    def _plain_names(cls) -> list[str]:
+        return [name for base in cls.__mro__ for name in vars(base).get("_plain_state", ())]
 
     def _keep(self, parameters: dict[str, Any]) -> None:
         """Store a constructor's ``locals()`` unchanged, as scikit-learn asks."""

@@ -15,7 +15,7 @@ from margrave._core.buffers import Ints, resize
 from margrave._core.contract import Features, Workspace
 from margrave._core.jit import compiled, helper, inline
 from margrave._core.records import EMPTY, Record
-from margrave._core.simd import LANES, load, prefetch, span, splat, store
+from margrave._core.simd import LANES, load, load_some, multiply_add, prefetch, span, splat, store
 from margrave._core.weights import Vectors, Weights
 from margrave.features.rows import Rows
 
@@ -137,6 +137,16 @@ class TableFeatures(Features):
                 prefetch(rows.indices, at)
 
     @compiled
+    def spread(self, example: int, step: float, weights: Weights, work: Workspace) -> None:
+        at = 0
+        for k in range(len(self.tables)):
+            table = self.tables[k]
+            size = _rows_of(table, example)[1] * table.width
+            amounts = span(work.marginals.data, at, size + LANES)
+            _spread_rows(table, example, step, amounts, weights.double)
+            at += size
+
+    @compiled
     def expand(self, example: int, parts: Ints, vectors: Vectors) -> None:
         indptr = resize(vectors.indptr, parts.size + 1)
         indptr[0] = vectors.indices.size = vectors.values.size = 0
@@ -236,3 +246,28 @@ def _add_run(sums: Any, weights: NDArray[Any], at: int, left: int, value: float)
     if left > 3 * LANES:
         d += factor * load(weights, at + 3 * LANES)
     return a, b, c, d
+
+
+@helper
+def _spread_rows(
+    table: Table, example: int, step: float, amounts: Float64s, weights: Float64s
+) -> None:
+    """Do the reverse of `_score_rows`. Lanes that run over into the next row add 0 to it."""
+    indptr, indices, values = table.rows.indptr, table.rows.indices, table.rows.values
+    width, intercept, (first, n_rows) = table.width, table.intercept, _rows_of(table, example)
+    for row in range(n_rows):
+        begin, count = indptr[first + row], indptr[first + row + 1] - indptr[first + row]
+        attributes = span(indices, begin, count)
+        for attribute in span(indices, min(begin + _LOOK_AHEAD, len(indices) - count), count):
+            later = table.offset + attribute * width
+            prefetch(weights, later)
+            prefetch(weights, later + (width >> 1))
+            prefetch(weights, later + width - 1)
+        for column in range(0, width, LANES):
+            lanes = splat(step) * load_some(amounts, row * width + column, width - column, 0.0)
+            if intercept >= 0:
+                store(weights, intercept + column, load(weights, intercept + column) + lanes)
+            for k in range(count):
+                at = table.offset + column + attributes[k] * width
+                value = values[unsigned(begin + k)] if len(values) else 1.0
+                store(weights, at, multiply_add(splat(value), lanes, load(weights, at)))

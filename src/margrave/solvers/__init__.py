@@ -4,6 +4,7 @@ from margrave.solvers.bcfw import BCFW
 from margrave.solvers.cutting_plane import CuttingPlane
 from margrave.solvers.dcd import DCD
 from margrave.solvers.demi_dcd import DEMIDCD
+from margrave.solvers.lbfgs.solver import LBFGS
 from margrave.solvers.ms_dcd import MSDCD
 from margrave.solvers.one_slack import OneSlack
 from margrave.solvers.parallel_perceptron import ParallelPerceptron
@@ -15,6 +16,7 @@ __all__ = [
     "BCFW",
     "DCD",
     "DEMIDCD",
+    "LBFGS",
     "MSDCD",
     "RSD",
     "SGD",

@@ -73,6 +73,12 @@ class Run(ABC):
     def run_pass(self) -> Iterator[None]:
         """Make one pass over the data, yielding wherever it may be cut short."""
 
+    def run_passes(self, count: int) -> None:
+        """Make whole passes, outside the shared loop."""
+        for _ in range(count):
+            for _ in self.run_pass():
+                pass
+
     @abstractmethod
     def weights(self) -> Weights:
         """Return the weights to use if training ended now. The next pass may overwrite them."""
@@ -126,6 +132,8 @@ class Solver(BaseEstimator, ABC):  # type: ignore[misc]
     is_online: ClassVar[bool] = False  # it can learn from a stream of batches
     is_threaded: ClassVar[bool] = False  # its steps depend on the number of threads
     needs_loss: ClassVar[bool] = True
+    is_svm: ClassVar[bool] = True  # it minimises the objective of `Problem`
+    is_likelihood: ClassVar[bool] = False  # so its scores are log-probabilities
 
     @abstractmethod
     def _start(self, problem: Problem) -> Run:

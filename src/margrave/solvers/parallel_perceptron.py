@@ -40,6 +40,7 @@ class ParallelPerceptron(Solver):
     is_threaded = True
     default_max_iter = 10
     needs_loss = False
+    is_svm = False
 
     def __init__(self, *, mixing: str = "uniform", average: bool = True, rate: float = 1.0) -> None:
         self.mixing = mixing

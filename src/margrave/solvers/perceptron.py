@@ -29,6 +29,7 @@ class Perceptron(Solver):
     name = "perceptron"
     default_max_iter = 10
     is_online = True
+    is_svm = False
     needs_loss = False
 
     def __init__(self, *, average: bool = True, rate: float = 1.0) -> None:

@@ -8,6 +8,7 @@ from margrave.solvers.bcfw import BCFW
 from margrave.solvers.cutting_plane import CuttingPlane
 from margrave.solvers.dcd import DCD
 from margrave.solvers.demi_dcd import DEMIDCD
+from margrave.solvers.lbfgs.solver import LBFGS
 from margrave.solvers.ms_dcd import MSDCD
 from margrave.solvers.one_slack import OneSlack
 from margrave.solvers.parallel_perceptron import ParallelPerceptron
@@ -29,6 +30,7 @@ SOLVERS: dict[str, type[Solver]] = {
         MSDCD,
         DEMIDCD,
         RSD,
+        LBFGS,
     )
 }
 
@@ -38,7 +40,7 @@ def resolve(solver: Any, slack: Any) -> tuple[Solver, str]:
     if not isinstance(solver, Solver):
         solver = SOLVERS[checks.one_of("solver", solver, SOLVERS)]()
     if checks.one_of("slack", slack, ("auto", *SLACKS)) == "auto":
-        return solver, solver.slacks[-1]
+        return solver, solver.slacks[-1] if solver.slacks else "linear"
     if slack not in solver.slacks:
         able = ", ".join(name for name, cls in SOLVERS.items() if slack in cls.slacks)
         raise ValueError(f"solver {solver.name!r} cannot train {slack} slack; these can: {able}")

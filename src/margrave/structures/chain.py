@@ -14,7 +14,9 @@ from margrave._core.contract import Factors, Workspace
 from margrave._core.jit import compiled, helper
 from margrave._core.simd import LANES, load, padded, span, store
 from margrave.structures.chain_counting import states_that_fit, viterbi_with_counters
+from margrave.structures.chain_sums import sum_over_chain
 from margrave.structures.factors import FactorStructure, resize_factors
+from margrave.structures.forest_sums import sum_over_forest
 from margrave.structures.moves import Moves, advance, mask_pairs
 
 __all__ = ["Chain", "Moves"]
@@ -69,12 +71,34 @@ class Chain(FactorStructure):
             parts[groups[3] + edge] = groups[3] * n_labels + edge * stride
 
     @compiled
-    def allows(self, work: Workspace) -> bool:
+    def allows(self, example: int, work: Workspace) -> bool:
         moves, labels, n_tokens = self.moves, work.labels.data, work.labels.size
         total = moves.first[labels[0]] + moves.last[labels[n_tokens - 1]] if n_tokens else 0.0
         for edge in range(n_tokens - 1):
             total += moves.pairs[labels[edge] * moves.n_labels + labels[edge + 1]]
         return bool(total == 0)
+
+    @compiled
+    def marginalise(self, example: int, work: Workspace) -> float:
+        n_tokens, log_sum = self.starts[example + 1] - self.starts[example], np.nan
+        if n_tokens:
+            log_sum = sum_over_chain(self.moves, n_tokens, self.pairs_per_edge, work)
+        return self.marginalise_in_logs(example, work) if np.isnan(log_sum) else log_sum
+
+    @compiled
+    def marginalise_in_logs(self, example: int, work: Workspace) -> float:
+        """Do the same for any scores, many times more slowly."""
+        factors, moves, n_parts = work.factors, self.moves, work.scores.size
+        self.describe(example, factors)
+        masked, n_tokens = span(resize(work.stack.floats, n_parts), 0, n_parts), factors.sizes.size
+        for part in range(n_parts):
+            masked[part] = work.scores.data[part]
+        for factor in range(n_tokens, factors.parts.size):
+            kind, first = factor - n_tokens, factors.parts.data[factor]
+            penalties = moves.first if kind == 0 else moves.last if kind == 1 else moves.pairs
+            for column in range(len(penalties) - LANES):
+                masked[first + column] += penalties[column]
+        return sum_over_forest(masked, work)
 
     @compiled
     def most_states(self, example: int) -> int:

@@ -5,6 +5,8 @@ import numpy as np
 from margrave._core.buffers import resize, resize_parts
 from margrave._core.contract import Structure, Workspace
 from margrave._core.jit import compiled
+from margrave._core.marginals import softmax
+from margrave._core.simd import span
 
 
 class Choice(Structure):
@@ -35,3 +37,10 @@ class Choice(Structure):
     def encode(self, example: int, work: Workspace) -> None:
         ids, amounts = resize_parts(work.output, 1)
         ids[0], amounts[0] = work.labels.data[0], 1.0
+
+    @compiled
+    def marginalise(self, example: int, work: Workspace) -> float:
+        shares = span(resize(work.marginals, work.scores.size), 0, work.scores.size)
+        for label in range(len(shares)):
+            shares[label] = work.scores.data[label]
+        return softmax(shares)

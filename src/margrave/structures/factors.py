@@ -18,11 +18,6 @@ class FactorStructure(Structure):
         """Fill in an example's variables and factors."""
         raise NotImplementedError
 
-    @compiled
-    def allows(self, work: Workspace) -> bool:
-        """Say whether ``work.labels`` keep clear of the `forbidden` columns."""
-        return True
-
     def forbidden(self) -> dict[int, Any]:
         """Return, for a group of factors, the columns that the decoder avoids by itself."""
         return {}

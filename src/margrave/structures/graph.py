@@ -7,10 +7,12 @@ import numpy as np
 
 from margrave._core.arrays import Int32s, Int64s, offsets
 from margrave._core.buffers import resize, resize_parts
-from margrave._core.contract import HEURISTIC, Factors, Workspace
+from margrave._core.contract import HEURISTIC, Factors, NoMarginalsError, Workspace
 from margrave._core.jit import compiled
+from margrave._core.simd import span
 from margrave.structures.branching import find_best_labels
 from margrave.structures.factors import FactorStructure, column_of, resize_factors
+from margrave.structures.forest_sums import sum_over_forest
 
 
 class Nodes(NamedTuple):
@@ -98,3 +100,17 @@ class Graph(FactorStructure):
         for factor in range(factors.parts.size):
             ids[factor] = factors.parts.data[factor] + column_of(factors, factor, work.labels.data)
             amounts[factor] = 1.0
+
+    @compiled
+    def marginalise(self, example: int, work: Workspace) -> float:
+        self.describe(example, work.factors)
+        log_sum = sum_over_forest(span(work.scores.data, 0, work.scores.size), work)
+        if np.isnan(log_sum):
+            self.refuse_loop(example)
+        return log_sum
+
+    def refuse_loop(self, example: int) -> None:
+        raise NoMarginalsError(
+            f"example {example}: its graph has a loop, or joins two nodes twice; likelihood and "
+            "probabilities need a forest"
+        )

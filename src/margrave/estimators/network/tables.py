@@ -21,7 +21,7 @@ _LOG_ZERO = -800.0  # its exponential is 0, yet impossible evidence gives no NaN
 
 
 class NetworkTables(NetworkTraining):
-    _plain_state = (*NetworkTraining._plain_state, "n_selected_")
+    _plain_state = ("n_selected_",)
 
     @classmethod
     def from_bif(cls, path: StrPath, **parameters: Any) -> Self:

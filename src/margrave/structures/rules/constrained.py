@@ -8,7 +8,7 @@ import numpy as np
 from margrave._core import checks
 from margrave._core.arrays import Float64s, Int32s, Int64s
 from margrave._core.buffers import append, resize
-from margrave._core.contract import HEURISTIC, RELAXED, Structure, Workspace
+from margrave._core.contract import HEURISTIC, RELAXED, NoMarginalsError, Structure, Workspace
 from margrave._core.jit import compiled, helper, kernel
 from margrave._core.records import EMPTY
 from margrave._core.simd import span
@@ -16,7 +16,7 @@ from margrave.structures.factors import FactorStructure
 from margrave.structures.rules.breaches import add_up, breach_of, learned_part, list_rules
 from margrave.structures.rules.program import Program, Sum
 from margrave.structures.rules.rulebook import Rulebook
-from margrave.structures.rules.search import BEST, LEGAL, NOTHING, Setting, search
+from margrave.structures.rules.search import BEST, LEGAL, NOTHING, Setting, search, sum_under_rules
 
 INFERENCES = ("auto", "fast", "exact", "ilp", "lp")
 
@@ -28,6 +28,7 @@ class Constrained(Structure):
     searches: bool  # in compiled code, before HiGHS
     settles: bool  # for any legal answer of that search
     relaxes: bool
+    can_sum: bool  # all rules are additive, or marginals may leave the others out
     seconds: float  # that HiGHS may take on an example
 
     @classmethod
@@ -46,6 +47,7 @@ class Constrained(Structure):
             searches=checks.one_of("inference", inference, INFERENCES) not in ("ilp", "lp"),
             settles=inference == "fast",
             relaxes=inference == "lp",
+            can_sum=bool(book.is_additive.all()),
             seconds=math.inf if time_limit is None else checks.positive("time_limit", time_limit),
         )
 
@@ -73,6 +75,23 @@ class Constrained(Structure):
                 append(work.output.amounts, breach)
             elif breach > 0:
                 work.bonus -= breach * book.penalties[rule]
+
+    @compiled
+    def allows(self, example: int, work: Workspace) -> bool:
+        return self.setting.inner.allows(example, work) and self.broken_rule(example, work) < 0
+
+    @compiled
+    def marginalise(self, example: int, work: Workspace) -> float:
+        if not self.can_sum:
+            self.refuse_sum()
+        return sum_under_rules(self.setting, example, work)
+
+    def refuse_sum(self) -> None:
+        raise NoMarginalsError(
+            f"likelihood cannot sum over the outputs that meet the rule "
+            f"{self.setting.book.non_additive()[0]}, as it ties many parts together: pass it to "
+            "predict only, or use a solver that trains by margin"
+        )
 
     @compiled
     def broken_rule(self, example: int, work: Workspace) -> int:

@@ -104,6 +104,9 @@ class Rulebook(Record):
             has_soft_rules=any(rule._penalty != math.inf for rule in self.rules),
         )
 
+    def non_additive(self) -> list[Rule]:
+        return [self.rules[k] for k in np.flatnonzero(self.is_additive == 0)]
+
 
 def _example_of(rule: Rule) -> int:
     return -1 if rule._example is None else rule._example

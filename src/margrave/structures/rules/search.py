@@ -18,7 +18,14 @@ from margrave._core.records import Record
 from margrave._core.simd import span
 from margrave.structures.factors import FactorStructure, width_of
 from margrave.structures.rules.branches import ROOT, Tree, add_answer, blame, next_branch, restrict
-from margrave.structures.rules.breaches import add_up, factors_of, list_rules, reward_of, worth_of
+from margrave.structures.rules.breaches import (
+    add_up,
+    factors_of,
+    learned_part,
+    list_rules,
+    reward_of,
+    worth_of,
+)
 from margrave.structures.rules.counting import set_counters, states_of
 from margrave.structures.rules.rulebook import Rulebook
 
@@ -60,6 +67,28 @@ def search(setting: Setting, example: int, work: Workspace) -> int:
     _copy(state.best_labels, work.labels.data, len(state.best_labels))
     work.quality = quality
     return found
+
+
+@helper
+def sum_under_rules(setting: Setting, example: int, work: Workspace) -> float:
+    """Do `Structure.marginalise` under the additive rules, and no others."""
+    book = setting.book
+    setting.inner.describe(example, work.factors)
+    state, scores = _lay_out(setting, example, work), work.scores.data
+    _copy(scores, state.given_scores, len(state.given_scores))
+    _scale(setting.scales, work)
+    _fold(book, state.rules, work)
+    list_rules(book, setting.first_example + example, state.rules)  # undo the folding's order
+    log_sum = setting.inner.marginalise(example, work)
+    _copy(state.given_scores, scores, len(state.given_scores))
+
+    marginals = work.marginals.data
+    for rule in state.rules:
+        if book.learned[rule] >= 0 and book.is_additive[rule]:
+            marginals[learned_part(book, rule, work)] = _visit_parts(
+                book, rule, marginals, 0.0, work
+            )
+    return log_sum
 
 
 @inline
@@ -114,7 +143,7 @@ def _decode(inner: FactorStructure, example: int, is_counting: bool, work: Works
         inner.decode_counting(example, work)
     else:
         inner.decode(example, work)
-    score = 0.0 if inner.allows(work) else -np.inf
+    score = 0.0 if inner.allows(example, work) else -np.inf
     for part in span(work.output.ids.data, 0, work.output.ids.size):
         score += work.scores.data[part]
     return score
@@ -175,19 +204,29 @@ def _scale(scales: Float64s, work: Workspace) -> None:
 @inline
 def _fold(book: Rulebook, rules: Int64s, work: Workspace) -> int:
     """Add additive rules to the scores. Move the others to the front; return their number."""
-    scores, parts, n_others = work.scores.data, work.factors.parts.data, 0
+    n_others = 0
     for rule in rules:
-        if not book.is_additive[rule]:
+        if book.is_additive[rule]:
+            _visit_parts(book, rule, work.scores.data, reward_of(book, rule, work), work)
+        else:
             rules[n_others], n_others = rule, n_others + 1
-            continue
-        index = book.range_starts[rule]
-        reward = reward_of(book, rule, work) * book.units[index]
-        for term in range(book.term_starts[index], book.term_starts[index + 1]):
-            first, last = factors_of(book, term, work.factors)
-            for factor in range(first, last):
-                if factor == first or parts[factor] != parts[factor - 1]:  # shared parts, once
-                    scores[parts[factor] + book.columns[term]] += reward * book.coefficients[term]
     return n_others
+
+
+@helper
+def _visit_parts(
+    book: Rulebook, rule: int, values: Float64s, reward: float, work: Workspace
+) -> float:
+    """Reward each part by its breach of an additive rule; return the values' summed breach."""
+    parts, index, total = work.factors.parts.data, book.range_starts[rule], 0.0
+    for term in range(book.term_starts[index], book.term_starts[index + 1]):
+        first, last = factors_of(book, term, work.factors)
+        breach = book.units[index] * book.coefficients[term]
+        for factor in range(first, last):
+            if factor == first or parts[factor] != parts[factor - 1]:  # shared parts, once
+                total += breach * values[parts[factor] + book.columns[term]]
+                values[parts[factor] + book.columns[term]] += reward * breach
+    return total
 
 
 @inline

@@ -9,10 +9,10 @@ from numba.extending import is_jitted
 
 from margrave._core.arrays import Float64s, Int64s
 from margrave._core.buffers import resize, resize_parts
-from margrave._core.contract import HEURISTIC, Loss, Structure, Workspace
+from margrave._core.contract import HEURISTIC, Loss, NoMarginalsError, Structure, Workspace
 from margrave._core.jit import compiled, override
 from margrave._core.records import Record
-from margrave.structures.user.base import as_numbers, broken, call, describe, name_example
+from margrave.structures.user.base import ROUNDING, as_numbers, broken, call, describe, name_example
 
 
 def as_parts(given: Any, n_parts: int, method: str, where: str) -> Int64s:
@@ -43,9 +43,11 @@ class Decoder(Record):
     starts: Int64s  # of each example's context
 
     @classmethod
-    def of(cls, function: Any, contexts: Int64s, starts: Int64s, suffix: str) -> "Decoder":
+    def of(
+        cls, function: Any, marginals: Any, contexts: Int64s, starts: Int64s, suffix: str
+    ) -> "Decoder":
         decoder = cls(contexts=contexts, starts=starts)
-        vars(decoder).update(function=function, suffix=suffix)
+        vars(decoder).update(function=function, marginals=marginals, suffix=suffix)
         return decoder
 
     def choose(self, example: int, work: Workspace) -> None:
@@ -60,6 +62,28 @@ class Decoder(Record):
         where = name_example(example, vars(self)["suffix"])
         parts = decode_checked(vars(self)["function"], work.scores.used(), context, where)
         work.output.ids.fill(parts)
+
+    def marginalise(self, example: int, work: Workspace) -> float:
+        if (function := vars(self)["marginals"]) is None:
+            raise NoMarginalsError(
+                "likelihood needs the structure's method marginals(scores, context)"
+            )
+        context = self.contexts[self.starts[example] : self.starts[example + 1]].copy()
+        where, scores = name_example(example, vars(self)["suffix"]), work.scores.used().copy()
+        given = call(function, "marginals", where, scores, context)
+        is_pair = isinstance(given, tuple) and len(given) == 2
+        shares, log_sum = (as_numbers(item, "biuf") for item in (given if is_pair else (None,) * 2))
+        if not (
+            shares is not None
+            and log_sum is not None
+            and (shares.shape, log_sum.shape) == (scores.shape, ())
+            and np.isfinite(log_sum)
+            and (np.abs(shares - 0.5) <= 0.5 + ROUNDING).all()
+        ):
+            problem = f"it must return {len(scores)} probabilities and a finite log Σ exp(score)"
+            raise broken("marginals", where, f"{problem}, not {describe(given)}")
+        work.marginals.fill(shares)
+        return float(log_sum)
 
     def refuse(self, example: int, work: Workspace) -> None:
         """Raise the error that says what is wrong with the chosen parts."""
@@ -103,6 +127,10 @@ class PartSets(Structure):
             labels[ids[k]], amounts[k] = 1, 1.0
         if not self.exact:
             work.quality = HEURISTIC
+
+    @compiled
+    def marginalise(self, example: int, work: Workspace) -> float:
+        return self.decoder.marginalise(example, work)
 
     @compiled
     def encode(self, example: int, work: Workspace) -> None:

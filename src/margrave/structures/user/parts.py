@@ -103,9 +103,13 @@ class PartsAdapter(Adapter[PartsCase]):
 
     @property
     def decode(self) -> Any:
+        return self._function("decode")
+
+    def _function(self, name: str) -> Any:
         # A compiled function cannot take self, so it is static even if not marked as such.
-        unbound = getattr(self.structure.decode, "__func__", None)
-        return unbound if is_jitted(unbound) else self.structure.decode
+        method = getattr(self.structure, name, None)
+        unbound = getattr(method, "__func__", None)
+        return unbound if is_jitted(unbound) else method
 
     def oracle(self, X: list[Any], y: list[Any]) -> Oracle:
         cases = self.cases(X, y)
@@ -148,7 +152,8 @@ class PartsAdapter(Adapter[PartsCase]):
         starts = offsets([case.n_parts for case in cases])
         contexts = [case.context for case in cases]
         context_starts = offsets([len(context) for context in contexts])
-        decoder = Decoder.of(self.decode, np.concatenate(contexts), context_starts, suffix)
+        functions = self.decode, self._function("marginals")
+        decoder = Decoder.of(*functions, np.concatenate(contexts), context_starts, suffix)
         features = Layout(Shape(self.n_weights, 1, False)).features([(rows, starts)])
         return features, PartSets(starts=starts, decoder=decoder, exact=self.exact)
 

@@ -1,0 +1,1 @@
+"""Conditional likelihood by limited-memory BFGS."""
