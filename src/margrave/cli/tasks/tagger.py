@@ -26,6 +26,12 @@ class SequenceTask(Task):
             tables.append(read_table(dev, reading.format, reading.encoding, layout))
         return [_examples(table, layout) for table in tables]
 
+    def inputs(self, model: Any, path: str, reading: Reading) -> list[Any]:
+        """Return a file's sequences as the model takes them. The file may have labels or not."""
+        table = read_table(path, reading.format, reading.encoding, _saved_layout(model))
+        table.require_tokens()
+        return table.tokens(_locate(model, table, reading, labelled=False)[1])
+
     def predict(self, model: Any, path: str, reading: Reading) -> str:
         table = read_table(path, reading.format, reading.encoding, _saved_layout(model))
         if not table.token_lines:
