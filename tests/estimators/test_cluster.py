@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 
 import margrave as mg
 from margrave.cli import main
-from margrave.solvers.cluster import shard
+from margrave.solvers.cluster import runs, shard
 from margrave.solvers.cluster.team import Team
 from tests.estimators import own_structures as own
 
@@ -126,6 +126,25 @@ def test_weighted_data_in_memory_gives_a_model_that_saves(client, name, tmp_path
     model.save(tmp_path / "model")
     inputs = [tokens for tokens, _ in X] if name == "relations" else X
     assert list(mg.load(tmp_path / "model").predict(inputs)) == list(model.predict(inputs))
+
+
+def test_momentum_saves_rounds_and_is_dropped_when_the_dual_falls(client, monkeypatch):
+    order, momenta, (X, y) = runs._DualRun.order, [], rows()
+    X = X + 2  # a direction that the shards share, which makes their steps short
+
+    def fit_with(factor):
+        def scaled(run):
+            seed, momentum = order(run)
+            momenta.append(momentum)
+            return seed, factor * momentum
+
+        momenta.clear()
+        monkeypatch.setattr(runs._DualRun, "order", scaled)
+        return fit("balanced", blocks(2, X, y), client=client)
+
+    assert fit_with(1).n_iter_ < 0.6 * fit_with(0).n_iter_
+    assert_optimal(fit_with(2), fit("balanced", X, y, tol=1e-5))  # far too much momentum
+    assert 0 in momenta[2:]
 
 
 @pytest.mark.parametrize("average", [False, True])

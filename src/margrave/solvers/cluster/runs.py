@@ -1,6 +1,7 @@
 """The driver's side of the two cluster methods. A pass of the shared loop is one round."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from margrave._core.weights import Weights
 from margrave.solvers.answers import Answers
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.cluster.shard import DualShard, MixingShard, Report, Shard
-from margrave.solvers.cluster.team import LostShardError, Team
+from margrave.solvers.cluster.team import LostShardError, Order, Team
 from margrave.solvers.dcd import DCD
 from margrave.solvers.parallel_perceptron import MIXINGS, ParallelPerceptron, mixing_shares
 from margrave.solvers.perceptron import Perceptron
@@ -54,17 +55,20 @@ class ClusterRun(Run):
 
     def ask(self, task: str, weights: Weights | None = None) -> list[Report]:
         """Run a task on all shards, by default at the current weights, until none is lost."""
-        n_seeds = len(self.team.makers) * (task == "train")
-        seeds = self.problem.rng.integers(2**63, size=n_seeds).tolist()
         while True:
             try:
                 if not self.is_whole:
                     self.team.settle()
                     self.recover()
                     self.is_whole = True
-                return self.team.ask(weights or self.current, task, seeds)
+                orders = [self.order() for _ in self.team.makers if task == "train"]
+                return self.team.ask(weights or self.current, task, orders)
             except LostShardError:
                 self.is_whole = False
+
+    def order(self) -> Order:
+        """Return the arguments of one shard's ``train``."""
+        return (int(self.problem.rng.integers(2**63)),)
 
     def recover(self) -> None:
         """Agree with the shards again, after some were built anew."""
@@ -109,16 +113,23 @@ class _MixingRun(ClusterRun):
 
 class _DualRun(ClusterRun):
     value = gap = 0.0  # the first without the weights' norm
+    n_rises = 0  # rounds since the dual value last fell, or a shard was lost
 
     def run_pass(self) -> Iterator[None]:
-        self._add(self.ask("train"))
+        reports, before = self.ask("train"), self.dual()
+        self._add(reports)
+        self.n_rises = self.n_rises + 1 if self.dual() >= before else 0
         yield
+
+    def order(self) -> Order:
+        return *super().order(), self.n_rises / (self.n_rises + 3)  # Nesterov's momentum
 
     def recover(self) -> None:
         # A lost shard's duals are back at 0, so the weights are summed again from those that live.
         zeros = Weights.zeros(self.problem.n_weights)
         reports, self.current = self.team.ask(zeros, "contribution"), zeros
         self._add(reports)
+        self.n_rises = 0
 
     def _add(self, reports: list[Report]) -> None:
         for report in reports:
@@ -132,4 +143,7 @@ class _DualRun(ClusterRun):
         return self.value - self.current.squared_norm() / 2
 
     def estimated_gap(self) -> float:
-        return 0.0 if self.gap <= 0 else 1 / (1 + max(self.dual(), 0) / self.gap)
+        # Shards see their gaps at weights that momentum has pushed apart. Measured on 2 to 16
+        # shards, that makes them at least about √K times too large.
+        gap = self.gap / math.sqrt(len(self.team.makers))
+        return 0.0 if gap <= 0 else 1 / (1 + max(self.dual(), 0) / gap)

@@ -78,19 +78,26 @@ class DualShard(Shard):
     """CoCoA+ (Ma et al. 2015): a shard acts as if all K shards made the same change as its own.
 
     That is ordinary dual ascent with penalties and duals K times their true size. The true changes
-    of all shards can then be added, and the dual value never falls.
+    of all shards can then be added, and without momentum the dual value never falls.
+
+    Nesterov's momentum starts a round from duals that have gone further in their last direction.
+    Those enter a shard's problem only through its opening weights, which go further in the way that
+    they differ from what it expected. The duals themselves stay feasible, and so certify the gap.
     """
 
     def __init__(self, problem: Problem, solver: Solver, n_shards: int) -> None:
         self.scale, problem.C = n_shards, problem.C * n_shards
         super().__init__(problem, solver, n_shards)
+        self.expected = np.zeros(problem.n_weights)  # had all shards made this one's last change
 
-    def train(self, seed: int) -> Report:
-        run, self.problem.rng = self.run, np.random.default_rng(seed)
-        run.state.weights.values[:] = self.shared.values
+    def train(self, seed: int, momentum: float) -> Report:
+        run, shared, self.problem.rng = self.run, self.shared.values, np.random.default_rng(seed)
+        run.state.weights.values[:] = start = shared + momentum * (shared - self.expected)
         for _ in run.run_pass():
             pass
-        return self._report(run.state.weights.values - self.shared.values)
+        scaled = run.state.weights.values - start
+        self.expected = shared + scaled
+        return self._report(scaled)
 
     def contribution(self) -> Report:
         self.run.rebuild()

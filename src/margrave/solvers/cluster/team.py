@@ -12,6 +12,8 @@ from typing import Any
 from margrave._core.weights import Weights
 from margrave.solvers.cluster.shard import Change, Report, Shard, build, forget, perform
 
+Order = tuple[Any, ...]
+
 _POLL_SECONDS = 0.5
 _WAIT_FOR_WORKERS = 300  # seconds
 _MOST_LOSSES = 10  # in a row, without a task that all shards finished
@@ -77,13 +79,13 @@ class Team:
         self._collect(futures, [homes[shard] for shard in homeless])
         self.homes = homes
 
-    def ask(self, weights: Weights, task: str, seeds: Sequence[int] = ()) -> list[Report]:
-        """Run a task on every shard at these weights."""
+    def ask(self, weights: Weights, task: str, orders: Sequence[Order] = ()) -> list[Report]:
+        """Run a task on every shard at these weights, with its own arguments if it takes any."""
         sent, self.sent, self.n_tasks = self.sent, None, self.n_tasks + 1
         change = Change.of(weights.values if sent is None else weights.values - sent.values)
         message = self.n_tasks, change, sent is None, task
         futures = [
-            self._submit(home, perform, shard, *message, *seeds[shard : shard + 1])
+            self._submit(home, perform, shard, *message, *(orders[shard] if orders else ()))
             for shard, home in enumerate(self.homes)
         ]
         reports = self._collect(futures, self.homes)
