@@ -23,7 +23,7 @@ from margrave.features.expansion import (
 )
 from margrave.features.rows import Rows
 from margrave.features.templates import FARTHEST_ROW, Macro, Template
-from margrave.features.views import VIEWS
+from margrave.features.views import WAPITI_PADDINGS, paddings, view_named
 from margrave.features.vocabulary import KeyTable, Vocabulary
 
 MOST_COLUMNS = 1000
@@ -53,9 +53,9 @@ class ColumnEncoder(Encoder):
 
     def _plan(self, values: Int32s) -> Plan:
         """Plan the expansion for the present vocabularies, with no attributes yet."""
-        sources = list(dict.fromkeys((macro.column, macro.view) for macro in self.macros))
+        sources = list(dict.fromkeys(macro._replace(row=0) for macro in self.macros))
         streams: dict[tuple[Macro, ...], int]
-        streams = {(Macro(0, *source),): k for k, source in enumerate(sources)}
+        streams = {(source,): k for k, source in enumerate(sources)}
         joins: list[Join] = []
 
         def stream_of(macros: tuple[Macro, ...]) -> int:
@@ -87,19 +87,25 @@ class ColumnEncoder(Encoder):
             return Expansion(patterns=patterns, first_token=table == EDGES)
 
         expansions = tuple(expansion(*table) for table in enumerate(self.tables))
-        reach = max(abs(macro.row) for macro in self.macros)
-        paddings = [f"_B{row:+}" for row in range(-reach, reach + 1) if row]
+        reach = max(abs(m.row) if m.position is None else WAPITI_PADDINGS for m in self.macros)
         return Plan(
-            sources=tuple(
-                Source(column=c, view_index=self.views.index(view)) for c, view in sources
-            ),
+            sources=tuple(self._source(macro, reach) for macro in sources),
             joins=tuple(joins),
             expansions=expansions,
             n_columns=self.n_columns,
             n_views=len(self.views),
             bucket_mask=self.bucket_mask,
-            paddings=self.values.number(paddings, learn=True),
+            reach=reach,
             values=values,
+        )
+
+    def _source(self, macro: Macro, reach: int) -> Source:
+        return Source(
+            column=macro.column,
+            view_index=self.views.index(macro.view),
+            paddings=self.values.number(paddings(macro.view, reach), learn=True),
+            is_fixed=macro.position is not None,
+            position=macro.position or 0,
         )
 
     def _replan(self, values: Int32s, origins: list[Int64s]) -> None:
@@ -111,7 +117,7 @@ class ColumnEncoder(Encoder):
         cells, new = number_cells(batch, self.n_columns, self.cells, learn)
         new_values = _NO_VALUES
         if new:
-            viewed = [value for view in self.views for value in VIEWS[view](new)]
+            viewed = [value for view in self.views for value in view_named(view)(new)]
             new_values = self.values.number(viewed, learn).reshape(-1, len(new)).T.ravel()
             if learn:
                 self.plan.values = np.append(self.plan.values, new_values)
@@ -195,15 +201,16 @@ class ColumnEncoder(Encoder):
 def _check(template: Template, n_columns: int) -> None:
     if [type(piece) for piece in template.pieces] != [str] * (len(template.macros) + 1):
         raise ValueError("a template's text does not fit its macros")
-    for row, column, view in template.macros:
+    for row, column, view, position in template.macros:
         if not 0 <= column < n_columns:
             line = template.spell([f"%x[{macro.row},{macro.column}]" for macro in template.macros])
             raise ValueError(
                 f"template {line!r} reads column {column}, but tokens have {n_columns} input "
                 "column(s), counted from 0"
             )
-        if abs(row) > FARTHEST_ROW or view not in VIEWS:
-            raise ValueError(f"a template cannot read the view {view!r} of row {row}")
+        checks.integer("a template's row", row, -FARTHEST_ROW, FARTHEST_ROW)
+        checks.integer("a template's position", position or 0, -GRAM_MASK, GRAM_MASK)
+        view_named(view)
 
 
 def _with_macro(template: Template) -> Template:

@@ -23,6 +23,9 @@ class Source(Record):
 
     column: int
     view_index: int
+    paddings: Int32s  # the values before a sequence, then as many after it
+    is_fixed: bool  # every token reads the one at `position`
+    position: int  # from 1, or from -1 at the end
 
 
 class Join(Record):
@@ -59,7 +62,7 @@ class Plan(Record):
     n_columns: int
     n_views: int
     bucket_mask: int  # 0 when attributes are exact
-    paddings: Int32s  # the values before a sequence, then as many after it
+    reach: int  # the places on each side of a sequence that templates can read
     values: Int32s = EMPTY  # of each known cell under each view
 
 
@@ -80,7 +83,7 @@ def expand(
         n_tokens = starts[sequence + 1] - starts[sequence]
         if n_tokens == 0:
             continue
-        stride = n_tokens + len(plan.paddings)
+        stride = n_tokens + 2 * plan.reach
         streams = resize(scratch, stride * (len(plan.sources) + len(plan.joins)))
         own = span(cells, starts[sequence] * plan.n_columns, n_tokens * plan.n_columns)
         _read_sources(plan, own, new_values, streams, stride)
@@ -95,14 +98,10 @@ def expand(
 def _read_sources(
     plan: Plan, cells: Int32s, new_values: Int32s, streams: Int32s, stride: int
 ) -> None:
-    paddings, values, n_views, n_columns = plan.paddings, plan.values, plan.n_views, plan.n_columns
-    reach = len(paddings) // 2
+    reach, values, n_views, n_columns = plan.reach, plan.values, plan.n_views, plan.n_columns
     for k in range(len(plan.sources)):
-        stream, column, view = (
-            span(streams, k * stride, stride),
-            plan.sources[k].column,
-            plan.sources[k].view_index,
-        )
+        source, stream = plan.sources[k], span(streams, k * stride, stride)
+        column, view, paddings = source.column, source.view_index, source.paddings
         for t in range(reach):
             stream[t], stream[stride - reach + t] = paddings[t], paddings[reach + t]
         tokens = span(stream, reach, stride - 2 * reach)
@@ -112,6 +111,11 @@ def _read_sources(
                 tokens[t] = values[unsigned(cell * n_views + view)]
             else:
                 tokens[t] = new_values[~cell * n_views + view]
+        if source.is_fixed:
+            at = reach + source.position + (len(tokens) if source.position < 0 else -1)
+            value = stream[min(max(at, 0), stride - 1)]
+            for t in range(stride):
+                stream[t] = value
 
 
 @helper
@@ -151,8 +155,8 @@ def _fill_rows(
     first_row: int,
 ) -> None:
     n_patterns, bucket_mask = len(expansion.patterns), plan.bucket_mask
-    n_rows = stride - len(plan.paddings) - expansion.first_token
-    first, size = len(plan.paddings) // 2 + expansion.first_token, rows.indptr[first_row]
+    n_rows = stride - 2 * plan.reach - expansion.first_token
+    first, size = plan.reach + expansion.first_token, rows.indptr[first_row]
     found = span(rows.indices, size, n_rows * n_patterns)
     for k in range(n_patterns):
         pattern = expansion.patterns[k]

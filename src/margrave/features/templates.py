@@ -1,10 +1,11 @@
-"""Feature templates: CRF++'s syntax, and the built-in word features."""
+"""Feature templates: CRF++'s syntax, Wapiti's, and the built-in word features."""
 
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from margrave.features.encoder import EDGES, TOKENS
+from margrave.features.views import view_named
 
 FARTHEST_ROW = 100
 
@@ -13,6 +14,7 @@ class Macro(NamedTuple):
     row: int  # relative to the token
     column: int
     view: str = "text"
+    position: int | None = None  # in place of a row: from 1, or from -1 at the sequence's end
 
 
 class Template(NamedTuple):
@@ -28,18 +30,25 @@ class Template(NamedTuple):
 
 _MACRO = re.compile(r"%x\[\s*([-+]?\d{1,9})\s*,\s*(\d{1,9})\s*\]")
 _BROKEN_MACRO = re.compile(r"%[a-zA-Z]\s*[\[(]|%x")
+_COMMAND = re.compile(
+    r"%(?P<name>[xXtTmM])\[\s*(?P<at>@?)\s*+(?P<row>[-+]?\d{1,9})\s*,\s*(?P<column>\d{1,9})\s*"
+    r'(?:,\s*"(?P<regex>(?:[^"\\]|\\.)*+)"\s*)?\]'
+)
+_ONLY_IN_WAPITI = re.compile(r"^[ub*]|%[XtTmM]\[|%x\[\s*@")
+_TABLES = {"U": [TOKENS], "B": [EDGES], "*": [TOKENS, EDGES]}
 
 
 @dataclass(frozen=True)
 class Templates:
-    """Feature templates in CRF++ syntax, for ``SequenceTagger(features=...)``.
+    """Feature templates in CRF++'s or Wapiti's syntax, for ``SequenceTagger(features=...)``.
 
     Parameters
     ----------
     text : str
         A template a line. One that starts with ``U`` scores labels, and one that starts with ``B``
         scores label pairs. ``%x[row,column]`` reads the token ``row`` places away. A line that
-        starts with ``#`` is a comment.
+        starts with ``#`` is a comment. A text with anything that only Wapiti has (``u``, ``b`` or
+        ``*`` lines, ``%X``, ``%t``, ``%m``, ``@``) is read as Wapiti's patterns.
 
     Examples
     --------
@@ -55,30 +64,56 @@ class Templates:
 def parse_templates(text: str) -> list[Template]:
     if not isinstance(text, str):
         raise TypeError(f"Templates takes the templates' text, not a {type(text).__name__}")
+    numbered = enumerate(map(str.strip, re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))), 1)
+    lines = {number: line for number, line in numbered if line and not line.startswith("#")}
+    is_wapiti = any(map(_ONLY_IN_WAPITI.search, lines.values()))
     templates = []
-    for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1):
-        line = line.strip()
-        if line and not line.startswith("#"):
-            try:
-                templates.append(_parse_line(line))
-            except ValueError as error:
-                raise ValueError(f"template line {number}, {line!r:.60}: {error}") from None
+    for number, line in lines.items():
+        try:
+            templates += _parse_wapiti(line) if is_wapiti else _parse_crfpp(line)
+        except ValueError as error:
+            raise ValueError(f"template line {number}, {line!r:.60}: {error}") from None
     if not any(template.macros for template in templates):
         raise ValueError(f"no template reads the input with %x[row,column] in {text!r:.60}")
     return templates
 
 
-def _parse_line(line: str) -> Template:
-    if line[0] not in "UB":
-        raise ValueError("a template starts with U or B")
+def _parse_crfpp(line: str) -> list[Template]:
     split = _MACRO.split(line)
     pieces = tuple(split[::3])
     if any(map(_BROKEN_MACRO.search, pieces)):
         raise ValueError("a macro is written %x[row,column], with a column from 0")
-    macros = tuple(map(Macro, map(int, split[1::3]), map(int, split[2::3])))
+    return _templates(pieces, tuple(map(Macro, map(int, split[1::3]), map(int, split[2::3]))))
+
+
+def _parse_wapiti(line: str) -> list[Template]:
+    rest, pieces, macros = line[0].lower() + line[1:], [], []
+    while (start := re.search("[%#]", rest)) and start[0] == "%":
+        found = _COMMAND.match(rest, start.start())
+        if not found or (found["regex"] is None) != (found["name"] in "xX"):
+            raise ValueError(
+                'a macro is written %x[row,column], %t[row,column,"regex"] or '
+                '%m[row,column,"regex"], with a column from 0'
+            )
+        view = f"%{found['name']}{found['regex'] or ''}"
+        view_named(view)  # checks the expression
+        row, column = int(found["row"]), int(found["column"])
+        macros.append(Macro(0, column, view, row) if found["at"] else Macro(row, column, view))
+        pieces.append(rest[: found.start()])
+        rest = rest[found.end() :]
+    last, _, comment = rest.partition("#")
+    if last == last.rstrip() and _COMMAND.search(comment):
+        raise ValueError("in Wapiti's syntax # starts a comment; put a space before it, or drop it")
+    return _templates((*pieces, last.rstrip()), tuple(macros))
+
+
+def _templates(pieces: tuple[str, ...], macros: tuple[Macro, ...]) -> list[Template]:
+    tables = _TABLES.get(pieces[0][:1].upper())
+    if tables is None:
+        raise ValueError("a template starts with U, B or *")
     if any(abs(macro.row) > FARTHEST_ROW for macro in macros):
         raise ValueError(f"a row may be at most {FARTHEST_ROW} tokens away")
-    return Template(TOKENS if line[0] == "U" else EDGES, pieces, macros)
+    return [Template(table, pieces, macros) for table in tables]
 
 
 def word_templates(n_columns: int) -> list[Template]:
@@ -102,6 +137,6 @@ def _ngrams(column: int, view: str, n: int, reach: int) -> list[list[Macro]]:
 
 def _named(macros: list[Macro]) -> Template:
     name = "|".join(
-        f"{f'column{column}' if column else view}[{row}]" for row, column, view in macros
+        f"{f'column{column}' if column else view}[{row}]" for row, column, view, _ in macros
     )
     return Template(TOKENS, (f"{name}=", *["|"] * (len(macros) - 1), ""), tuple(macros))

@@ -9,6 +9,10 @@ import unicodedata
 import zlib
 from collections.abc import Callable
 
+from margrave.features.wapiti_regex import Regex
+
+WAPITI_PADDINGS = 5  # distinct values on each side of a sequence
+
 View = Callable[[list[str]], list[str | None]]
 """Maps words to their values, with None where a word has none."""
 
@@ -61,3 +65,29 @@ VIEWS: dict[str, View] = {
     **{f"prefix{n}": _prefix(n) for n in range(1, 6)},
     **{f"suffix{n}": _suffix(n) for n in range(1, 7)},
 }
+
+
+@functools.lru_cache(maxsize=1024)
+def view_named(name: str) -> View:
+    """Return one of `VIEWS`, or a command of Wapiti's: "%x", or "%t" or "%m" and an expression."""
+    if name in VIEWS:
+        return VIEWS[name]
+    if not isinstance(name, str) or not re.match("%([xX]$|[tTmM])", name):
+        raise ValueError(f"a template cannot read the view {name!r:.40}")
+    command, search = name[1], Regex(name[2:]).search
+    readers: dict[str, Callable[[str], str]] = {
+        "x": str,
+        "t": lambda word: "false" if search(word) is None else "true",
+        "m": lambda word: search(word) or "",
+    }
+    read, fold = readers[command.lower()], str.lower if command.isupper() else str
+    return lambda words: [fold(read(word)) for word in words]
+
+
+def paddings(view: str, reach: int) -> list[str | None]:
+    """Return a view's values at the `reach` places before a sequence, then at those after it."""
+    rows = [row for row in range(-reach, reach + 1) if row]
+    if view in VIEWS:
+        return [f"_B{row:+}" for row in rows]
+    marks = [f"{row:+}" if abs(row) < WAPITI_PADDINGS else f"{row:+}"[0] + "#" for row in rows]
+    return view_named(view)([f"_x{mark}" for mark in marks])  # Wapiti reads them like words
