@@ -15,7 +15,7 @@ _MODULES = {
     "GraphLabeler": "graph_labeler",
     "HMM": "hmm",
     "MultilabelClassifier": "multilabel",
-    "SequenceTagger": "tagger",
+    "SequenceTagger": "tagger.training",
     "StructuredPredictor": "structured",
 }
 
