@@ -85,7 +85,10 @@ def test_models_trained_in_python(run):
     assert scores["accuracy"] == 0.5
     assert "looks like labels" in run("predict columns -", "a 1\nb 20\n").err
     mg.SequenceTagger().fit([[{"a": 1}, {"b": 1}]], [[1, 2]]).save("dicts")
-    assert "built in Python" in run("predict dicts -", "a\n", status=1).err
+    assert run("predict dicts -", "a\nb\n").out == "1\ta\n2\tb\n"
+    assert "no attributes" in run("predict dicts -", "c\n", status=1).err
+    mg.SequenceTagger().fit([[[1.0], [-1.0]]], [[1, 2]]).save("arrays")
+    assert "built in Python" in run("predict arrays -", "a\n", status=1).err
     assert json.loads(run("inspect dicts --json").out)["labels"] == [1, 2]
 
 

@@ -4,7 +4,7 @@ from dataclasses import asdict
 import pytest
 
 from margrave.formats.columns import parse_columns
-from margrave.formats.layout import Layout, locate_chosen, locate_inputs, read_table
+from margrave.formats.layout import Layout, locate_chosen, locate_inputs, parse_table
 
 WORD = "1\tAda\t_\tPROPN\t_\t_\t0\troot\t_\t_\n"
 
@@ -47,18 +47,20 @@ def test_the_users_choice_is_completed_from_training():
 def test_the_format_is_detected_unless_given(tmp_path):
     path = tmp_path / "data.txt"
     path.write_text(WORD)
-    assert read_table(path).format == "conllu"
-    declared = read_table(path, "columns")
+    assert parse_table(path.read_text(), path).format == "conllu"
+    declared = parse_table(path.read_text(), path, "columns")
     assert declared.format == "columns"
-    assert read_table(path, trained_on=Layout.of(declared)).format == "columns"
+    assert parse_table(path.read_text(), path, trained_on=Layout.of(declared)).format == "columns"
     with pytest.raises(ValueError, match="unknown format 'csv'"):
-        read_table(path, "csv")
+        parse_table(path.read_text(), path, "csv")
 
 
 def test_bare_tokens_may_hold_spaces_after_training_on_tabs(tmp_path):
     path = tmp_path / "data.txt"
     layout = Layout.of(parse_columns("New York\tB-LOC\nis\tO\n", "f"))
     path.write_text("in\nNew York\n")
-    assert read_table(path, trained_on=layout).tokens([0]) == [["in", "New York"]]
+    assert parse_table(path.read_text(), path, trained_on=layout).tokens([0]) == [
+        ["in", "New York"]
+    ]
     path.write_text("in O\nRome B-LOC\n")
-    assert read_table(path, trained_on=layout).tokens([0]) == [["in", "Rome"]]
+    assert parse_table(path.read_text(), path, trained_on=layout).tokens([0]) == [["in", "Rome"]]

@@ -41,6 +41,8 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
         report = output.reporter(quiet)
 
         training, *held_out = task.read_training(file, reading, dev)
+        if training.sample_weight:
+            raise ValueError(f"{display_name(file)} weights its examples, which compare cannot do")
         model = task.build(fitting, quiet)
         report(f"Read {display_name(file)}: {training.summary}")
         data = [part for examples in (training, *held_out) for part in (examples.X, examples.y)]

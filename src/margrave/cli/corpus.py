@@ -39,7 +39,7 @@ def read_corpus(
     if client is None or len(files) == 1:
         read = [task.read_training(f, reading, d) for f, d in zip(files, devs, strict=True)]
         first = read[0][0]
-        X, y = first.X, first.y
+        X, y, weights = first.X, first.y, _join_weights([examples for examples, *_ in read])
         for later, *_ in read[1:]:
             X, y = [*X, *later.X], [*y, *later.y]
     else:
@@ -53,23 +53,31 @@ def read_corpus(
             functools.partial(_describe, task, path, reading, other and os.path.abspath(other))
             for path, other in zip(paths, devs, strict=True)
         ]
-        read, y = run_anywhere(client, calls), None
+        read, y, weights = run_anywhere(client, calls), None, None
         loads = [functools.partial(_load, task, path, reading) for path in paths]
         X = list(map(Loader, map(display_name, files), loads))
     first, *held_out = read[0]
     for file, (examples, *_) in zip(files, read, strict=True):
         if examples.layout | {"separator": ""} != first.layout | {"separator": ""}:
             raise ValueError(
-                f"{display_name(file)} does not have the columns of {display_name(files[0])}"
+                f"{display_name(file)} does not have the columns of {display_name(files[0])}, "
+                "or not its format"
             )
         report(f"Read {display_name(file)}: {examples.summary}")
-    return [first._replace(X=X, y=y), *held_out]
+    return [first._replace(X=X, y=y, sample_weight=weights), *held_out]
+
+
+def _join_weights(files: list[Examples]) -> list[float] | None:
+    if not any(file.sample_weight for file in files):
+        return None
+    return [weight for file in files for weight in file.sample_weight or [1.0] * len(file.y)]
 
 
 def _describe(task: Task, path: str, reading: Reading, dev: str | None) -> list[Examples]:
     training, *held_out = task.read_training(path, reading, dev)
-    return [training._replace(X=None, y=None), *held_out]
+    return [training._replace(X=None, y=None, sample_weight=None), *held_out]
 
 
-def _load(task: Task, path: str, reading: Reading) -> tuple[Any, Any]:
-    return task.read_training(path, reading, None)[0][:2]
+def _load(task: Task, path: str, reading: Reading) -> tuple[Any, Any, Any]:
+    [examples] = task.read_training(path, reading, None)
+    return examples.X, examples.y, examples.sample_weight

@@ -28,6 +28,9 @@ def predict(
     output_path: Annotated[
         str, option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
     ] = "-",
+    confidence: Annotated[
+        bool, option("--confidence", help="For a tagger: add each predicted label's probability.")
+    ] = False,
     end_to_end: EndToEnd = False,
     reading: Reading,
     inferring: Inferring,
@@ -38,7 +41,9 @@ def predict(
     """
     output.check_output(output_path, [model_path, file, inferring.constraints])
     model = _load(model_path, inferring)
-    output.write(_task(model, end_to_end).predict(model, file, reading), output_path)
+    task = _task(model, end_to_end)
+    annotate = task.predict_confidence if confidence else task.predict
+    output.write(annotate(model, file, reading), output_path)
 
 
 def evaluate(
@@ -80,6 +85,8 @@ def inspect(
         "duality_gap": model.duality_gap_,
         "file_layout": getattr(model, "file_layout_", None),
     } | task.describe(model)
+    if hasattr(model, "temperature_"):
+        facts["temperature"] = model.temperature_
     facts, settings, weights = _plain(
         [facts, model.get_params(deep=False), task.strongest_weights(model, top)]
     )

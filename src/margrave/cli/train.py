@@ -58,11 +58,12 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
         with connect(scheduler) as client:
             training, *held_out = read_corpus(task, files, reading, dev, client, report)
             model = task.build(solving, quiet)
-            dev_data = {"X_dev": held_out[0].X, "y_dev": held_out[0].y} if held_out else {}
+            data = {"X_dev": held_out[0].X, "y_dev": held_out[0].y} if held_out else {}
+            data["sample_weight"] = training.sample_weight
 
             start = time.perf_counter()
             try:
-                model.fit(training.X, training.y, client=client, checkpoint=checkpoint, **dev_data)
+                model.fit(training.X, training.y, client=client, checkpoint=checkpoint, **data)
                 _save(model, training.layout, model_path)
             except KeyboardInterrupt:
                 _rescue(model, training.layout, model_path)

@@ -34,22 +34,29 @@ class ColumnFile(Table):
                 f"{self.name}: the last column has {len(set(self.columns[last])):,} different "
                 f"values and does not look like labels. If they are in column {likelier}, pass "
                 f"--label-column {likelier} (label_column={likelier} in Python); "
-                f"--label-column {last} keeps the last"
+                f"--label-column {last} keeps the last. For CRFsuite's attributes, pass "
+                "--format crfsuite"
             )
         return last
 
     def default_inputs(self, label: int) -> list[int]:
         return [column for column in range(self.width) if column != label]
 
-    def with_predictions(self, predictions: Sequence[str], label: int | None) -> str:
+    def with_predictions(
+        self,
+        predictions: Sequence[str],
+        label: int | None,
+        confidences: Sequence[str] | None = None,
+    ) -> str:
         # A label that holds a space would read back as two columns.
         separator = "\t" if any(" " in name for name in set(predictions)) else self.separator
         lines = self.lines.copy()
-        rows = zip(*self.columns, predictions, strict=True)
+        added = {"predicted": predictions} | ({"confidence": confidences} if confidences else {})
+        rows = zip(*self.columns, *added.values(), strict=True)
         for index, cells in zip(self.token_lines, rows, strict=True):
             lines[index] = separator.join(cells)
         if self.header_line is not None:
-            lines[self.header_line] = separator.join([*self.column_names, "predicted"])
+            lines[self.header_line] = separator.join([*self.column_names, *added])
         return "\n".join(lines) + ("\n" if lines[-1] else "")
 
 

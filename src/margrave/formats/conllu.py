@@ -30,9 +30,16 @@ class ConlluFile(Table):
     def default_inputs(self, label: int) -> list[int]:
         return [FIELDS.index("FORM")]  # the other fields are annotation, absent from new text
 
-    def with_predictions(self, predictions: Sequence[str], label: int | None) -> str:
+    def with_predictions(
+        self,
+        predictions: Sequence[str],
+        label: int | None,
+        confidences: Sequence[str] | None = None,
+    ) -> str:
         columns: list[Sequence[str]] = list(self.columns)
         columns[self.default_label() if label is None else label] = predictions
+        if confidences:
+            columns[-1] = list(map(_with_confidence, columns[-1], confidences))
         lines = self.lines.copy()
         for index, cells in zip(self.token_lines, zip(*columns, strict=True), strict=True):
             lines[index] = "\t".join(cells)
@@ -112,6 +119,11 @@ def parse_conllu(text: str, name: str) -> ConlluFile:
         token_lines.append(index)
     columns = split_columns(rows, len(FIELDS))
     return ConlluFile(name, lines, token_lines, [*bounds, len(rows)], columns, FIELDS, "\t")
+
+
+def _with_confidence(misc: str, confidence: str) -> str:
+    kept = [item for item in misc.split("|") if item != "_" and not item.startswith("Confidence=")]
+    return "|".join([*kept, f"Confidence={confidence}"])
 
 
 def _split_fields(row: str) -> list[str]:

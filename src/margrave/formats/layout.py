@@ -9,7 +9,7 @@ from typing import Any, Self
 from margrave.formats.columns import parse_columns
 from margrave.formats.conllu import looks_like_conllu, parse_conllu
 from margrave.formats.table import Column, Table, restore
-from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.text import FilePath, display_name
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
 
@@ -104,20 +104,16 @@ def locate_chosen(
     return table.choose(label_column, columns)
 
 
-def read_table(
-    path: FilePath,
-    format: str | None = None,
-    encoding: str | None = None,
-    trained_on: Layout | None = None,
+def parse_table(
+    text: str, path: FilePath, format: str | None = None, trained_on: Layout | None = None
 ) -> Table:
-    """Read a column or CoNLL-U file, told apart by name and content unless `format` is given.
+    """Parse a column or CoNLL-U file, told apart by name and content unless `format` is given.
 
     What the file leaves in doubt is settled by `trained_on`, the layout of the training file.
     """
     if format not in (None, "columns", "conllu"):
         raise ValueError(f"unknown format {format!r}; choose columns or conllu")
     name = display_name(path)
-    text = read_text(path, encoding, fallback=trained_on.encoding if trained_on else None)
     if format is None:
         named_so = os.fspath(path).lower().removesuffix(".gz").endswith(".conllu")
         # A training file with ten columns may have been declared not to be CoNLL-U.

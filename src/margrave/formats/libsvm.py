@@ -8,9 +8,9 @@ from typing import Any
 
 from margrave.formats.table import require_rows
 from margrave.formats.text import FilePath, display_name, read_text
-from margrave.formats.values import as_labels
+from margrave.formats.values import PLAIN_NUMBER, as_labels
 
-_PAIR = re.compile(r"[0-9]{1,9}:[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_PAIR = re.compile(rf"[0-9]{{1,9}}:{PLAIN_NUMBER}")
 _PAIRS = re.compile(rf"(?:{_PAIR.pattern}(?:\s+|$))*+")
 _START = re.compile(r"\s*(?:([^\s:#]+)(?:\s+|$))?((?:qid:[0-9]+\s*)?)")
 _ROW_WITH_PAIRS = re.compile(r"(?m)^[ \t]*(?:[^\s:;#]+[ \t]+)?(?:qid|[0-9]+):[^\s:,;]+(?:\s|$)")

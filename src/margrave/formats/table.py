@@ -40,7 +40,12 @@ class Table(ABC):
         """Return the columns to learn from when the user names none."""
 
     @abstractmethod
-    def with_predictions(self, predictions: Sequence[str], label: int | None) -> str:
+    def with_predictions(
+        self,
+        predictions: Sequence[str],
+        label: int | None,
+        confidences: Sequence[str] | None = None,
+    ) -> str:
         """Return the file's text with one prediction a token for the column `label`."""
 
     @property
@@ -80,7 +85,7 @@ class Table(ABC):
         """Return the sequences: of strings for one input column, of tuples for several."""
         chosen = [self.columns[column] for column in inputs]
         tokens: Sequence[Token] = chosen[0] if len(chosen) == 1 else list(zip(*chosen, strict=True))
-        return self._cut(tokens)
+        return cut(tokens, self.bounds)
 
     def labels(self, column: int) -> list[list[str]]:
         """Return a column as the labels of each sequence."""
@@ -91,7 +96,7 @@ class Table(ABC):
             raise ValueError(
                 f"{self.name} has no labels: column {column} is {self.no_label!r} throughout"
             )
-        return self._cut(labels)
+        return cut(labels, self.bounds)
 
     def labelled(
         self, label_column: Column | None, columns: Sequence[Column] | None
@@ -100,8 +105,10 @@ class Table(ABC):
         label, inputs = self.choose(label_column, columns)
         return self.tokens(inputs), self.labels(label)
 
-    def _cut(self, values: Sequence[_Value]) -> list[list[_Value]]:
-        return [list(values[start:stop]) for start, stop in pairwise(self.bounds)]
+
+def cut(values: Sequence[_Value], bounds: list[int]) -> list[list[_Value]]:
+    """Return the values of all tokens as a list for each sequence."""
+    return [list(values[start:stop]) for start, stop in pairwise(bounds)]
 
 
 def split_columns(rows: list[str], width: int) -> list[list[str]]:

@@ -15,6 +15,7 @@ class Examples(NamedTuple):
     y: Any
     layout: dict[str, Any]  # how it was read, as JSON; a model keeps it as `file_layout_`
     summary: str  # its size, such as "12 sequences, 140 tokens"
+    sample_weight: list[float] | None = None
 
 
 class Task(ABC):
@@ -68,6 +69,10 @@ class Task(ABC):
     def strongest_weights(self, model: Any, n: int) -> list[tuple[str, Any, float]]:
         """Return the model's largest weights, with features named as its training file has them."""
         return list(model.strongest_weights(n))
+
+    def predict_confidence(self, model: Any, path: str, reading: Reading) -> str:
+        """Return what `predict` does, with the probability of each predicted label."""
+        raise ValueError(f"--confidence is for taggers, not for this {self.name} model")
 
     def end_to_end(self) -> "Task":
         """Return this task as one that ignores the mentions in files, and proposes its own."""

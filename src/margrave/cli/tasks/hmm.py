@@ -28,7 +28,7 @@ class HMM(SequenceTask):
     def parameters(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
-    def tag(self, model: Any, X: list[list[Any]]) -> Any:
+    def adapt(self, model: Any, X: list[list[Any]]) -> list[list[Any]]:
         # A model trained in Python may have numbers as symbols, which a file spells as text.
         spellings = [{str(symbol): symbol for symbol in symbols} for symbols in _alphabets(model)]
 
@@ -36,7 +36,7 @@ class HMM(SequenceTask):
             cells = [token] if isinstance(token, str) else token
             return tuple(known.get(cell) for known, cell in zip(spellings, cells, strict=True))
 
-        return model.predict([list(map(read, sequence)) for sequence in X])
+        return [list(map(read, sequence)) for sequence in X]
 
     def describe(self, model: Any) -> dict[str, Any]:
         import numpy as np  # here, so that help does not wait for it

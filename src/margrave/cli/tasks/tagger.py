@@ -1,7 +1,6 @@
-"""The sequence tagger, on column files and CoNLL-U."""
+"""The sequence tagger, and what it shares with other models of sequences."""
 
 import re
-import warnings
 from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import Annotated, Any
@@ -10,74 +9,67 @@ import margrave as mg
 from margrave.cli.options import Reading, option
 from margrave.cli.output import Grid, percent, score_grid
 from margrave.cli.tasks.base import Examples, Task
-from margrave.formats.layout import Layout, locate_chosen, locate_inputs, read_table
-from margrave.formats.table import Table
+from margrave.cli.tasks.token_files import TokenFile, read_later, read_training
 from margrave.formats.text import display_name, read_text
 from margrave.formats.wording import count_of
 
 
 class SequenceTask(Task):
-    """A model that labels each token of a column file."""
+    """A model that labels each token of a file."""
 
     def read_training(self, path: str, reading: Reading, dev: str | None) -> list[Examples]:
-        tables = [read_table(path, reading.format, reading.encoding)]
-        layout = Layout.of(tables[0], reading.label, reading.inputs, reading.encoding)
-        if dev is not None:
-            tables.append(read_table(dev, reading.format, reading.encoding, layout))
-        return [_examples(table, layout) for table in tables]
+        files, layout = read_training(path, reading, dev, takes_attributes=False)
+        return [_examples(file, layout) for file in files]
 
     def inputs(self, model: Any, path: str, reading: Reading) -> list[Any]:
         """Return a file's sequences as the model takes them. The file may have labels or not."""
-        table = read_table(path, reading.format, reading.encoding, _saved_layout(model))
-        table.require_tokens()
-        return table.tokens(_locate(model, table, reading, labelled=False)[1])
+        X = read_later(model, path, reading, labelled=False).X
+        if not X:
+            raise ValueError(f"{display_name(path)} holds no tokens")
+        return self.adapt(model, X)
 
     def predict(self, model: Any, path: str, reading: Reading) -> str:
-        table = read_table(path, reading.format, reading.encoding, _saved_layout(model))
-        if not table.token_lines:
-            return table.with_predictions([], None)
-        label, inputs = _locate(model, table, reading, labelled=False)
-        if any(re.search("[\t\r\n]", str(name)) for name in model.classes_):
-            raise ValueError(
-                "the model has a label with a tab or a line end, which no file can hold"
-            )
-        _warn_if_labels_are_inputs(model, table, inputs)
-        # One value throughout is a placeholder for the labels.
-        if label is not None and len(set(table.columns[label])) > 1:
-            _warn_if_labels_are_unknown(model, table, label)
-        predicted = self.tag(model, table.tokens(inputs))
-        return table.with_predictions(list(map(str, chain.from_iterable(predicted))), label)
+        file = read_later(model, path, reading, labelled=False)
+        predicted = model.predict(self.adapt(model, file.X)) if file.X else []
+        return file.with_predictions(_as_cells(model, predicted), None)
 
     def evaluate(self, model: Any, path: str, reading: Reading) -> dict[str, Any]:
         from margrave.metrics import tagging_report
 
-        table = read_table(path, reading.format, reading.encoding, _saved_layout(model))
-        table.require_tokens()
-        label, inputs = _locate(model, table, reading, labelled=True)
-        assert label is not None
-        truth = table.labels(label)
-        _warn_if_labels_are_unknown(model, table, label)
+        file = read_later(model, path, reading, labelled=True)
+        truth = file.labels()
         # A model trained in Python may have integer labels, which a file spells as text.
-        predicted = [list(map(str, labels)) for labels in self.tag(model, table.tokens(inputs))]
-        sizes = {"n_sequences": len(truth), "n_tokens": len(table.token_lines)}
-        return tagging_report(truth, predicted) | sizes
+        predicted = [list(map(str, labels)) for labels in model.predict(self.adapt(model, file.X))]
+        sizes = {"n_sequences": len(truth), "n_tokens": sum(map(len, truth))}
+        mark = (getattr(model, "file_layout_", None) or {}).get("unknown_label")
+        if not any(mark in labels for labels in truth):
+            return tagging_report(truth, predicted) | sizes
+        # Any span could run through an unknown token, so there are no span scores.
+        pairs = zip(chain.from_iterable(truth), chain.from_iterable(predicted), strict=True)
+        hits = [true == given for true, given in pairs if true != mark]
+        if not hits:
+            raise ValueError(f"every label in {display_name(path)} is unknown ({mark})")
+        counted = {"n_tokens": len(hits), "n_unknown": sizes["n_tokens"] - len(hits)}
+        return {"accuracy": sum(hits) / len(hits)} | sizes | counted
 
     def tabulate(self, scores: dict[str, Any]) -> list[Grid]:
         totals = [scores["n_sequences"], scores["n_tokens"], percent(scores["accuracy"])]
         grids = [Grid(["Sequences", "Tokens", "Accuracy %"], [totals])]
+        if "n_unknown" in scores:
+            grids.append(Grid(["Unknown tokens, not counted"], [[scores["n_unknown"]]]))
         if "f1" in scores:
             named = [*scores["types"].items(), ("(all)", scores), ("(strict)", scores["strict"])]
             grids.append(score_grid("Spans", named))
         return grids
 
-    def tag(self, model: Any, X: list[list[Any]]) -> Any:
-        """Return the labels of sequences that were read as text."""
-        return model.predict(X)
+    def adapt(self, model: Any, X: list[list[Any]]) -> list[list[Any]]:
+        """Return sequences that were read as text in the form that the model takes."""
+        return X
 
 
 @dataclass(frozen=True)
 class Tagger(SequenceTask):
-    """Train a sequence tagger on a column file or CoNLL-U.
+    """Train a sequence tagger on a column file, CoNLL-U, or CRFsuite's or SVM-hmm's files.
 
     A column file has one token a line, its label in the last column, and a blank line between
     sequences. On CoNLL-U the tagger learns UPOS from FORM.
@@ -88,7 +80,8 @@ class Tagger(SequenceTask):
     reads_many = True
 
     template: Annotated[
-        str | None, option(metavar="FILE", help="CRF++ templates, in place of the word features.")
+        str | None,
+        option(metavar="FILE", help="CRF++ or Wapiti templates, in place of the word features."),
     ] = None
     min_count: Annotated[
         int | None, option(metavar="N", help="Drop features seen fewer times than this.")
@@ -100,9 +93,25 @@ class Tagger(SequenceTask):
         str | None,
         option(metavar="NAME", help="IOB1, IOB2, BIOES, BILOU or none, if not the one detected."),
     ] = None
+    unknown_label: Annotated[
+        str | None, option(metavar="MARK", help="The label of tokens whose label is not known.")
+    ] = None
+
+    def read_training(self, path: str, reading: Reading, dev: str | None) -> list[Examples]:
+        files, layout = read_training(path, reading, dev, takes_attributes=self.template is None)
+        if self.unknown_label is not None:
+            layout["unknown_label"] = self.unknown_label
+        return [_examples(file, layout) for file in files]
+
+    def predict_confidence(self, model: Any, path: str, reading: Reading) -> str:
+        file = read_later(model, path, reading, labelled=False)
+        found = model.predict_confidence(file.X) if file.X else []
+        shares = [f"{share:.4f}" for sequence in found for share in sequence.tokens]
+        return file.with_predictions(_as_cells(model, [each.labels for each in found]), shares)
 
     def parameters(self) -> dict[str, Any]:
         given = {name: value for name, value in asdict(self).items() if value is not None}
+        given.pop("unknown_label", None)
         if self.tag_scheme is not None:
             special = {"none": None, "auto": "auto"}
             given["tag_scheme"] = special.get(self.tag_scheme.lower(), self.tag_scheme.upper())
@@ -121,71 +130,18 @@ class Tagger(SequenceTask):
         return {"n_features": model.n_features_, "tag_scheme": model.tag_scheme_}
 
 
-def _examples(table: Table, layout: Layout) -> Examples:
-    table.require_tokens()
-    label, inputs = layout.locate(table, labelled=True)
-    assert label is not None
-    y = table.labels(label)
-    sizes = {
-        "sequence": len(y),
-        "token": len(table.token_lines),
-        "label": len(set(table.columns[label])),
-    }
+def _examples(file: TokenFile, layout: dict[str, Any]) -> Examples:
+    y: list[list[Any]] = file.labels()
+    mark, cells = layout.get("unknown_label"), list(chain.from_iterable(y))
+    sizes = {"sequence": len(y), "token": len(cells), "label": len(set(cells) - {mark})}
     summary = ", ".join(count_of(size, noun) for noun, size in sizes.items())
-    return Examples(table.tokens(inputs), y, asdict(layout), summary)
+    if mark is not None:
+        y = [[None if label == mark else label for label in labels] for labels in y]
+        summary += f"; {count_of(cells.count(mark), 'token')} marked unknown"
+    return Examples(file.X, y, layout, summary, file.weights)
 
 
-def _saved_layout(model: Any) -> Layout | None:
-    saved = getattr(model, "file_layout_", None)
-    return None if saved is None else Layout.from_dict(saved)
-
-
-def _locate(
-    model: Any, table: Table, reading: Reading, *, labelled: bool
-) -> tuple[int | None, list[int]]:
-    """Return the label's column and the inputs': the user's choice, else the model's."""
-    layout = _saved_layout(model)
-    n_inputs = model.n_columns_ if layout is None else len(layout.columns)
-    if n_inputs is None:
-        raise ValueError(
-            "this model was trained on features built in Python, so it cannot read a file; "
-            "use margrave.load and its predict method"
-        )
-    if reading.label is not None or reading.inputs is not None:
-        label, inputs = locate_chosen(
-            table, layout, reading.label, reading.inputs, labelled=labelled
-        )
-    elif layout is not None:
-        label, inputs = layout.locate(table, labelled=labelled)
-    else:
-        label, inputs = locate_inputs(table, n_inputs, labelled=labelled)
-    if len(inputs) != n_inputs:
-        raise ValueError(
-            f"the model reads {n_inputs} of a file's columns, not {len(inputs)}; "
-            "name them with --columns"
-        )
-    return label, inputs
-
-
-def _warn_if_labels_are_unknown(model: Any, table: Table, label: int) -> None:
-    """Catch a file that has the expected width but other things in its columns."""
-    if set(table.columns[label]).isdisjoint(map(str, model.classes_)):
-        warnings.warn(
-            f"the model knows none of the labels in column {label} of {table.name}; "
-            "if the file is laid out otherwise, pass --columns and --label-column",
-            stacklevel=2,
-        )
-
-
-def _warn_if_labels_are_inputs(model: Any, table: Table, inputs: list[int]) -> None:
-    """Catch a file that has lost an input column rather than its label column."""
-    layout = _saved_layout(model)
-    if len(inputs) < 2 or (layout and layout.matches(table)):
-        return
-    last = table.width - 1
-    if last in inputs and set(table.columns[last]) <= set(map(str, model.classes_)):
-        warnings.warn(
-            f"column {last} of {table.name} looks like labels, but was read as an input: "
-            f"the model needs {len(inputs)} input columns",
-            stacklevel=2,
-        )
+def _as_cells(model: Any, predicted: list[list[Any]]) -> list[str]:
+    if any(re.search("[\t\r\n]", str(name)) for name in model.classes_):
+        raise ValueError("the model has a label with a tab or a line end, which no file can hold")
+    return list(map(str, chain.from_iterable(predicted)))
