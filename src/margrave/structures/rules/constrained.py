@@ -8,17 +8,30 @@ import numpy as np
 from margrave._core import checks
 from margrave._core.arrays import Float64s, Int32s, Int64s
 from margrave._core.buffers import append, resize
-from margrave._core.contract import HEURISTIC, RELAXED, NoMarginalsError, Structure, Workspace
+from margrave._core.contract import HEURISTIC, RELAXED, Structure, Workspace
 from margrave._core.jit import compiled, helper, kernel
 from margrave._core.records import EMPTY
 from margrave._core.simd import span
 from margrave.structures.factors import FactorStructure
-from margrave.structures.rules.breaches import add_up, breach_of, learned_part, list_rules
+from margrave.structures.rules.breaches import add_up, breach_of, learned_part, list_rules, worth_of
 from margrave.structures.rules.program import Program, Sum
 from margrave.structures.rules.rulebook import Rulebook
-from margrave.structures.rules.search import BEST, LEGAL, NOTHING, Setting, search, sum_under_rules
+from margrave.structures.rules.search import (
+    BEST,
+    IMPOSSIBLE,
+    LEGAL,
+    NOTHING,
+    Setting,
+    fold_rules,
+    search,
+    sum_under_rules,
+)
 
 INFERENCES = ("auto", "fast", "exact", "ilp", "lp")
+
+
+class NoOutputError(ValueError):
+    """No legal output was found. There is none, unless ``work.quality`` is now heuristic."""
 
 
 class Constrained(Structure):
@@ -28,8 +41,8 @@ class Constrained(Structure):
     searches: bool  # in compiled code, before HiGHS
     settles: bool  # for any legal answer of that search
     relaxes: bool
-    can_sum: bool  # all rules are additive, or marginals may leave the others out
     seconds: float  # that HiGHS may take on an example
+    expects_output: bool = True  # so it is worth finding the rules to blame if there is none
 
     @classmethod
     def of(
@@ -47,14 +60,13 @@ class Constrained(Structure):
             searches=checks.one_of("inference", inference, INFERENCES) not in ("ilp", "lp"),
             settles=inference == "fast",
             relaxes=inference == "lp",
-            can_sum=bool(book.is_additive.all()),
             seconds=math.inf if time_limit is None else checks.positive("time_limit", time_limit),
         )
 
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
         found = search(self.setting, example, work) if self.searches else NOTHING
-        if found != NOTHING:
+        if found > NOTHING:
             self.encode(example, work)
         if found == LEGAL and self.settles:
             work.quality = HEURISTIC
@@ -82,16 +94,8 @@ class Constrained(Structure):
 
     @compiled
     def marginalise(self, example: int, work: Workspace) -> float:
-        if not self.can_sum:
-            self.refuse_sum()
+        """Sum under the additive rules. Callers must say that the others are left out."""
         return sum_under_rules(self.setting, example, work)
-
-    def refuse_sum(self) -> None:
-        raise NoMarginalsError(
-            f"likelihood cannot sum over the outputs that meet the rule "
-            f"{self.setting.book.non_additive()[0]}, as it ties many parts together: pass it to "
-            "predict only, or use a solver that trains by margin"
-        )
 
     @compiled
     def broken_rule(self, example: int, work: Workspace) -> int:
@@ -102,8 +106,20 @@ class Constrained(Structure):
                 return rule  # type: ignore[no-any-return]
         return -1
 
+    @compiled
+    def fold(self, example: int, work: Workspace) -> bool:
+        return fold_rules(self.setting, example, work)
+
+    def worths(self, example: int, work: Workspace) -> Float64s:
+        """Return what each of the book's rules adds to the score of ``work.labels``."""
+        worths = np.zeros(len(self.setting.book.rules))
+        _find_worths(self.setting, example, work, worths)
+        return worths
+
     def solve(self, example: int, found: int, work: Workspace) -> None:
-        """Decode with HiGHS. If ``found``, ``work`` holds a legal answer to fall back on."""
+        """Decode with HiGHS. If search found a legal answer, ``work`` holds it to fall back on."""
+        if found == IMPOSSIBLE and not self.expects_output:
+            raise NoOutputError
         book, rules = self.setting.book, self._rules(example)
         program = self._program(example, work)
         breaches = {rule: program.add_rule(book, rule) for rule in rules}
@@ -126,7 +142,9 @@ class Constrained(Structure):
             output = work.output
             return output.amounts.used() @ scores[output.ids.used()] + work.bonus_scale * work.bonus
 
-        if values is None and not found:
+        if not is_finished:
+            work.quality = HEURISTIC
+        if values is None and found != LEGAL:
             raise self._failure(example, is_finished, work)
         if values is not None and self.relaxes and np.abs(values - values.round()).max() > 1e-7:
             is_used = values[variables] > 1e-12
@@ -135,11 +153,11 @@ class Constrained(Structure):
             work.output.amounts.fill((amounts * values[variables])[is_used])
             work.bonus, work.quality = bonuses @ values[: len(bonuses)], max(work.quality, RELAXED)
         elif values is not None:
-            earlier = (worth(), work.labels.used().copy()) if found else None
+            earlier = (worth(), work.labels.used().copy()) if found == LEGAL else None
             work.labels.fill([values[labels].argmax() for labels in program.labels])
             self.encode(example, work)
             if (rule := self.broken_rule(example, work)) >= 0:  # by less than HiGHS's tolerance
-                is_finished = False
+                work.quality = HEURISTIC
                 if not earlier:
                     raise ValueError(
                         f"example {self._number(example)}: the numbers in {book.rules[rule]} "
@@ -148,8 +166,6 @@ class Constrained(Structure):
             if earlier and (rule >= 0 or earlier[0] > worth()):
                 work.labels.fill(earlier[1])
                 self.encode(example, work)
-        if not is_finished:
-            work.quality = HEURISTIC
 
     def first_breaches(self, labels: Int32s) -> Any:
         """Return for each example a hard rule that its labels break, by its index, or -1."""
@@ -181,6 +197,8 @@ class Constrained(Structure):
         return scores * factors
 
     def _failure(self, example: int, is_finished: bool, work: Workspace) -> ValueError:
+        if not self.expects_output:
+            return NoOutputError()
         book, place = self.setting.book, f"example {self._number(example)}"
         if not is_finished:
             return ValueError(f"{place}: no legal output was found in time; raise time_limit")
@@ -208,6 +226,13 @@ def _measure(setting: Setting, example: int, work: Workspace) -> tuple[Int64s, F
     add_up(book, number, work, sums)
     rules = resize(work.outer.ints, len(book.examples))
     return rules[: list_rules(book, number, rules)], sums
+
+
+@kernel
+def _find_worths(setting: Setting, example: int, work: Workspace, worths: Float64s) -> None:
+    rules, sums = _measure(setting, example, work)
+    for rule in rules:
+        worths[rule] = worth_of(setting.book, rule, sums, work)
 
 
 @kernel

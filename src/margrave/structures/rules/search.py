@@ -29,7 +29,7 @@ from margrave.structures.rules.breaches import (
 from margrave.structures.rules.counting import set_counters, states_of
 from margrave.structures.rules.rulebook import Rulebook
 
-NOTHING, LEGAL, BEST = 0, 1, 2  # what a search found
+IMPOSSIBLE, NOTHING, LEGAL, BEST = -1, 0, 1, 2  # what a search found, or proved
 _MOST_CALLS = 1000  # of the decoder
 _STATES_A_CALL = 16  # a call with more states of counters counts as several
 _MOST_LABELS = 2**21  # in all the answers that the tree holds
@@ -91,6 +91,17 @@ def sum_under_rules(setting: Setting, example: int, work: Workspace) -> float:
     return log_sum
 
 
+@helper
+def fold_rules(setting: Setting, example: int, work: Workspace) -> bool:
+    """Scale ``work.scores`` and add the additive rules; say if another rule rewards a breach."""
+    setting.inner.describe(example, work.factors)
+    rules, can_reward = _lay_out(setting, example, work).rules, False
+    _scale(setting.scales, work)
+    for rule in rules[: _fold(setting.book, rules, work)]:
+        can_reward |= reward_of(setting.book, rule, work) > 0
+    return can_reward
+
+
 @inline
 def _explore(setting: Setting, example: int, rules: Int64s, state: _Search, work: Workspace) -> int:
     """Search under the rules that are not folded, of which the first ``n_counted`` are counted."""
@@ -128,8 +139,8 @@ def _explore(setting: Setting, example: int, rules: Int64s, state: _Search, work
                 blame(tree, n_answers, book, broken, state.sums, work)
             n_answers += 1
         branch = next_branch(tree, n_answers, branch, best)
-        if branch == ROOT and is_proven and best > -np.inf:
-            return BEST
+        if branch == ROOT and is_proven:
+            return BEST if best > -np.inf else IMPOSSIBLE
         if branch == ROOT or (not is_proven and best > -np.inf):
             break
     return LEGAL if best > -np.inf else NOTHING
