@@ -25,8 +25,8 @@ Quiet = Annotated[bool, option("-q", "--quiet", help="Show no progress.")]
 
 # Listed here because help must not wait for the solvers to be imported.
 SOLVER_NAMES = (
-    "dcd, ms-dcd, demi-dcd, bcfw, cutting-plane, one-slack, rsd, sgd, lbfgs, perceptron, "
-    "margin-perceptron or parallel-perceptron"
+    "dcd, ms-dcd, demi-dcd, bcfw, cutting-plane, one-slack, rsd, sgd, lbfgs, l2sgd, pa, arow, "
+    "perceptron, margin-perceptron or parallel-perceptron"
 )
 
 
@@ -126,9 +126,14 @@ class Solving(Fitting):
     average: Annotated[
         bool | None, option("--average/--no-average", help="Average a perceptron's weights.")
     ] = None
+    l1: Annotated[float | None, option(metavar="X", help="The L1 penalty of lbfgs.")] = None
 
     def parameters(self) -> dict[str, Any]:
         given = super().parameters()
+        if "l1" in given:
+            if self.solver != "lbfgs":
+                raise ValueError("--l1 needs --solver lbfgs")
+            given["solver"] = mg.solvers.LBFGS(l1=given.pop("l1"))
         if own := {name: given.pop(name) for name in ("rate", "average") if name in given}:
             perceptrons = {
                 "perceptron": mg.solvers.Perceptron,

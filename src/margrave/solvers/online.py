@@ -59,13 +59,18 @@ class OnlineRun(Run):
         kind = type(self), self.state.average.is_on
         return (kind, self.state) if self.problem.is_partial else None
 
+    def follows(self, memory: Any) -> bool:
+        """Say whether this run is the next batch of the stream that left this memory."""
+        kind = type(self), self.state.average.is_on
+        return bool(self.problem.is_partial and memory and memory[0] == kind)
+
     def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:
         problem, dtype, is_on = self.problem, self.state.vector.dtype, self.state.average.is_on
 
         def carried(old: Weights) -> Weights:
             return carry(old).astype(np.promote_types(old.dtype, dtype))
 
-        if problem.is_partial and memory and memory[0] == (type(self), is_on):
+        if self.follows(memory):
             state = self.state = copy.copy(memory[1])
             state.vector, state.average = carried(state.vector), copy.copy(state.average)
             if is_on:

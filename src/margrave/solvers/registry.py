@@ -3,15 +3,18 @@
 from typing import Any
 
 from margrave._core import checks
+from margrave.solvers.arow import AROW
 from margrave.solvers.base import SLACKS, Solver
 from margrave.solvers.bcfw import BCFW
 from margrave.solvers.cutting_plane import CuttingPlane
 from margrave.solvers.dcd import DCD
 from margrave.solvers.demi_dcd import DEMIDCD
+from margrave.solvers.l2sgd import L2SGD
 from margrave.solvers.lbfgs.solver import LBFGS
 from margrave.solvers.ms_dcd import MSDCD
 from margrave.solvers.one_slack import OneSlack
 from margrave.solvers.parallel_perceptron import ParallelPerceptron
+from margrave.solvers.passive_aggressive import PassiveAggressive
 from margrave.solvers.perceptron import MarginPerceptron, Perceptron
 from margrave.solvers.rsd.solver import RSD
 from margrave.solvers.sgd import SGD
@@ -22,6 +25,8 @@ SOLVERS: dict[str, type[Solver]] = {
         Perceptron,
         MarginPerceptron,
         ParallelPerceptron,
+        PassiveAggressive,
+        AROW,
         SGD,
         CuttingPlane,
         OneSlack,
@@ -31,6 +36,7 @@ SOLVERS: dict[str, type[Solver]] = {
         DEMIDCD,
         RSD,
         LBFGS,
+        L2SGD,
     )
 }
 
