@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from margrave import constraints, datasets, formats, metrics, plots, solvers
+    from margrave import compat, constraints, datasets, formats, metrics, plots, solvers
     from margrave.estimators.check_structure import check_structure
     from margrave.estimators.classifier import Classifier
     from margrave.estimators.graph_labeler import GraphLabeler
@@ -30,6 +30,7 @@ __all__ = [
     "StructuredPredictor",
     "Templates",
     "check_structure",
+    "compat",
     "constraints",
     "datasets",
     "formats",

@@ -221,7 +221,7 @@ def _scores(n_right: int, n_true: int, n_predicted: int) -> dict[str, float]:
     }
 
 
-def _pack(y_true: _Sequences, y_pred: _Sequences) -> _Packed:
+def _paired(y_true: _Sequences, y_pred: _Sequences) -> tuple[list[Any], list[Any]]:
     true, predicted = _as_lists(y_true, "y_true"), _as_lists(y_pred, "y_pred")
     if len(true) != len(predicted):
         raise ValueError(f"y_true has {len(true)} sequences, but y_pred has {len(predicted)}")
@@ -230,6 +230,11 @@ def _pack(y_true: _Sequences, y_pred: _Sequences) -> _Packed:
             raise ValueError(
                 f"sequence {i} has {len(left)} labels in y_true, but {len(right)} in y_pred"
             )
+    return true, predicted
+
+
+def _pack(y_true: _Sequences, y_pred: _Sequences) -> _Packed:
+    true, predicted = _paired(y_true, y_pred)
     flat = list(chain(*true, *predicted))
     if not flat:
         raise ValueError("there are no tokens to score")

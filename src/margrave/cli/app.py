@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from margrave.cli import compare, demo, model_commands, output, train
+from margrave.cli import compare, demo, importing, explain, model_commands, output, train
 from margrave.cli.options import flatten_groups
 from margrave.cli.tasks import TASKS
 
@@ -41,8 +41,10 @@ def build_app() -> typer.Typer:
         model_commands.predict,
         model_commands.evaluate,
         model_commands.inspect,
+        explain.explain,
     ):
         app.command()(flatten_groups(command))
+    app.command("import")(importing.import_model)
     trainers = typer.Typer(no_args_is_help=True, help="Train a model on a labelled file.")
     comparers = typer.Typer(no_args_is_help=True, help="Plot how fast several solvers train.")
     for task in TASKS:

@@ -38,6 +38,8 @@ _REAL = numbers.Real | np.bool_
 
 
 class AttributeEncoder(Encoder):
+    keeps_zeros = False  # rows list the attributes whose value is 0 too
+
     def __init__(self, vocabulary: Vocabulary, vector_lengths: dict[str, int]) -> None:
         self.vocabulary, self.vector_lengths = vocabulary, vector_lengths
 
@@ -73,6 +75,7 @@ def _object_at(address: int) -> Any:
 class _Reader(Record):
     vocabulary: Vocabulary
     learn: bool
+    keeps_zeros: bool
     indices: Ids = fresh(Ids)
     values: Floats = fresh(Floats)  # stays empty while all are 1
     name: Text = fresh(Text)
@@ -81,7 +84,9 @@ class _Reader(Record):
     token: int = 0
 
     def __init__(self, encoder: AttributeEncoder, batch: Batch, learn: bool) -> None:
-        super().__init__(vocabulary=encoder.vocabulary, learn=learn)
+        super().__init__(
+            vocabulary=encoder.vocabulary, learn=learn, keeps_zeros=encoder.keeps_zeros
+        )
         self.batch, self.vector_lengths = batch, encoder.vector_lengths
         self.vectors: dict[str, Int32s] = {}  # the attributes of each embedding
 
@@ -211,7 +216,7 @@ def _read_name(reader: _Reader, name: int, value: float) -> None:
 
 @helper
 def _read_text(reader: _Reader, text: Bytes, value: float) -> None:
-    if value != 0:
+    if value != 0 or reader.keeps_zeros:
         _store(reader, number_text(reader.vocabulary, text, reader.learn), value)
 
 

@@ -47,6 +47,14 @@ class Rows(Record):
             (values, self.indices, self.indptr), (len(self), n_attributes)
         )
 
+    def without_zeros(self) -> "Rows":
+        if self.values.all():
+            return self
+        kept = np.flatnonzero(self.values != 0)
+        values = EMPTY if (self.values[kept] == 1).all() else self.values[kept]
+        indptr = kept.searchsorted(self.indptr)
+        return Rows(indptr=indptr, indices=self.indices[kept], values=values)
+
     def rank(self, n_attributes: int, min_count: int, n_fixed: int = 0) -> Int64s:
         """Renumber attributes from the most frequent down, in place; return their old numbers.
 

@@ -1,0 +1,102 @@
+"""What ``CRF.tagger_`` offers of python-crfsuite's ``Tagger``."""
+
+import functools
+import math
+import os
+import tempfile
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave._core.contract import Workspace
+from margrave._core.marginals import marginals
+from margrave.compat.models import with_sorted_labels
+from margrave.compat.tokens import as_tokens
+from margrave.estimators.labels import number_labels
+from margrave.estimators.tagger.training import SequenceTagger
+from margrave.features.sequences import as_batch
+
+
+class Info(NamedTuple):
+    """A model's names with their numbers, which are strings there too, and its non-zero weights."""
+
+    labels: dict[Any, str]
+    attributes: dict[str, str]
+    transitions: dict[tuple[Any, Any], float]
+    state_features: dict[tuple[str, Any], float]
+
+
+class Tagger:
+    """Answers questions about one sequence at a time, the one that was last `set`."""
+
+    def __init__(self, model: SequenceTagger) -> None:
+        self.model = model
+        self._sequence: list[Any] = []
+        self._marginals: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.model,)  # without what is cached
+
+    def labels(self) -> list[Any]:
+        """Return the labels, in the order in which training met them."""
+        return list(self.model.classes_.tolist())
+
+    def info(self) -> Info:
+        """Return the model's names and weights."""
+        return self._info
+
+    def set(self, xseq: Any) -> None:
+        """Make this the current sequence."""
+        (self._sequence,), self._marginals = as_tokens([xseq]), None
+
+    def tag(self, xseq: Any = None) -> Any:
+        """Return the best labels for this sequence, or for the current one."""
+        if xseq is not None:
+            self.set(xseq)
+        return self.model.predict([self._sequence])[0]
+
+    def marginal(self, y: Any, pos: int) -> float:
+        """Return the probability of a label at a position of the current sequence."""
+        if not 0 <= pos < len(self._sequence):
+            raise ValueError(f"position {pos} is not among {len(self._sequence)} tokens")
+        if self._marginals is None:
+            (self._marginals,) = self.model.predict_proba([self._sequence])
+        return float(self._marginals[pos, self._numbers([y])[0]])
+
+    def probability(self, yseq: Any) -> float:
+        """Return the probability that the current sequence has these labels."""
+        model, labels, work = self.model, self._numbers(list(yseq)), Workspace()
+        if len(labels) != len(self._sequence):
+            raise ValueError(f"there are {len(self._sequence)} tokens, but {len(labels)} labels")
+        features, chain = model._pack(as_batch([self._sequence]), model._rulebook())
+        (log_sum,) = marginals(features, chain, model._weights, np.zeros(1, np.int64))[1]
+        features.score(0, model._weights, work)
+        states = work.scores.used()[np.arange(len(labels)) * len(model.classes_) + labels]
+        return math.exp(states.sum() + model.transitions_[labels[:-1], labels[1:]].sum() - log_sum)
+
+    def _numbers(self, labels: list[Any]) -> Any:
+        numbers = number_labels(labels, self.model.classes_)
+        if (numbers < 0).any():
+            raise ValueError(f"the model has no label {labels[numbers.argmin()]!r}")
+        return numbers
+
+    @functools.cached_property
+    def _info(self) -> Info:
+        labels, attributes = self.labels(), self.model.get_feature_names_out().tolist()
+        return Info(
+            {name: str(k) for k, name in enumerate(labels)},
+            {name: str(k) for k, name in enumerate(attributes)},
+            _by_name(self.model.transitions_, labels, labels),
+            _by_name(self.model.coef_.T, attributes, labels),
+        )
+
+    @functools.cached_property
+    def _size(self) -> int:
+        with tempfile.TemporaryDirectory() as folder:
+            with_sorted_labels(self.model).save(path := os.path.join(folder, "model"))
+            return os.path.getsize(path)
+
+
+def _by_name(weights: Any, rows: list[Any], columns: list[Any]) -> dict[tuple[Any, Any], float]:
+    names = [(rows[row], columns[column]) for row, column in np.argwhere(weights).tolist()]
+    return dict(zip(names, weights[weights != 0].tolist(), strict=True))
