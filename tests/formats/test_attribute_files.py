@@ -24,7 +24,7 @@ def escape(name):
     return "".join("\\" + c if c in "\\:" else c for c in name)
 
 
-names = st.text("a\\:#= ż\u2028", min_size=1, max_size=5)
+names = st.text("a\\:#= ż\u2028", min_size=1, max_size=5).filter(lambda name: name[0] != " ")
 labels = st.text("A\\:#@", min_size=1, max_size=3)
 values = st.dictionaries(names, st.floats(allow_nan=False, allow_infinity=False), min_size=1)
 
@@ -44,8 +44,8 @@ def test_crfsuite_reads_what_was_written(sequences):
 
 
 def test_crfsuite_names_values_and_weights(saved):
-    plain = saved("A\tw=1\\/2\t\tt=\\:\t\r\nB\r\n \r\n\r\n#\tNew York")
-    assert read_crfsuite(plain) == ([[["w=1\\/2", "t=:"], []], [["New York"]]], [["A", "B"], ["#"]])
+    plain = saved("A\tw=1\\/2\t\tt=\\:\t\r\nA\r\n \r\n\r\n#\tNew York")
+    assert read_crfsuite(plain) == ([[["w=1\\/2", "t=:"], []], [["New York"]]], [["A", "A"], ["#"]])
     path = saved("@weight:2\nA\ta\ta:0.5\tb:\n\nB\ta\ta\n\n@weight:0\tC\tc\n\n@weight:9\n")
     X, y, weights = read_crfsuite(path, return_weights=True)
     assert X == [[{"a": 1.5, "b": 1}], [{"a": 2}], [{"c": 1}]]
@@ -70,6 +70,12 @@ def test_crfsuite_names_values_and_weights(saved):
 )
 def test_a_bad_crfsuite_line_is_named(saved, line):
     with pytest.raises(ValueError, match="data, line 2"):
+        read_crfsuite(saved(f"A\tw\n{line}\n"))
+
+
+@pytest.mark.parametrize("line", ["Title", "A\tw ", "A \tw", '"A"\t"w"'])
+def test_a_doubtful_crfsuite_line_gives_a_warning(saved, line):
+    with pytest.warns(UserWarning, match="data, line 2"):
         read_crfsuite(saved(f"A\tw\n{line}\n"))
 
 

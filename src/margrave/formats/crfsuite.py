@@ -3,7 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from typing import Any
 
 from margrave.formats.attribute_file import AttributeFile, finite_number
@@ -124,7 +124,28 @@ def parse_crfsuite(text: str, name: str, *, has_label_field: bool = True) -> Crf
     if dict in map(type, tokens):
         tokens = [token if type(token) is dict else _add_up(token) for token in tokens]
     each = [weights.get(k, 1.0) for k in range(len(bounds) - 1)] if weights else None
-    return CrfsuiteFile(name, lines, token_lines, bounds, labels, tokens, each, has_label_field)
+    file = CrfsuiteFile(name, lines, token_lines, bounds, labels, tokens, each, has_label_field)
+    _warn_of_accidents(file)
+    return file
+
+
+def _warn_of_accidents(file: CrfsuiteFile) -> None:
+    """Point to the first line that is valid, but more likely a title or an editor's work."""
+    usual = set(compress(file.label_cells, file.attributes))
+    for index, label, token in zip(
+        file.token_lines, file.label_cells, file.attributes, strict=True
+    ):
+        line = file.lines[index]
+        if not token and label not in usual:
+            doubt = f"{label[:40]!r} was read as the label of a token with no attributes"
+        elif line[-1] == " " or line.startswith((f"{label} \t", f"{label}\t ")):
+            doubt = "spaces around an attribute were read as part of its name"
+        elif len(label) > 2 and label[0] == label[-1] == '"':
+            doubt = "quotes were read as part of the label and the attributes"
+        else:
+            continue
+        warnings.warn(f"{file.name}, line {index + 1}: {doubt}", stacklevel=4)
+        return
 
 
 def _sample(text: str) -> list[str]:

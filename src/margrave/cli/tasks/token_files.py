@@ -46,7 +46,12 @@ def read_training(
     name, text = display_name(path), read_text(path, reading.encoding)
     format = _attribute_format(text, name, reading, takes_attributes)
     if format is None:
-        tables = [parse_table(text, path, reading.format)]
+        try:
+            tables = [parse_table(text, path, reading.format)]
+        except ValueError as error:
+            if takes_attributes and reading.format is None and "\t" in text:
+                raise ValueError(f"{error}. For CRFsuite's files, pass --format crfsuite") from None
+            raise
         layout = Layout.of(tables[0], reading.label, reading.inputs, reading.encoding)
         if dev is not None:
             tables.append(
