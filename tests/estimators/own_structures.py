@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse
 from numba import njit
 from scipy.optimize import linear_sum_assignment
+from scipy.special import logsumexp, softmax
 
 from tests.solvers.judge import Outputs
 
@@ -69,6 +70,12 @@ class Parts:
 
     def part_costs(self, x, y):
         return [0.5] * len(x) ** 2
+
+    def marginals(self, scores, context):
+        n = context[0]
+        outputs = np.array(list(itertools.permutations(range(n)))) + n * np.arange(n)
+        totals = scores[outputs].sum(axis=1)
+        return np.bincount(outputs.ravel(), softmax(totals).repeat(n)), logsumexp(totals)
 
     def decode(self, scores, context):
         shape = (context[0], context[0])

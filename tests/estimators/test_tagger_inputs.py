@@ -65,7 +65,7 @@ def test_any_iterable_holds_sequences(wrap):
         (pd.DataFrame({"word": ["a"]}), [[0]], "list of sequences"),
         ("Ada left", [[0, 1]], "list of sequences"),
         ([["a"]], None, "requires y"),
-        ([["a"], ["b", "c"]], [[0], [1, None]], "sequence 1, token 1: a label"),
+        ([["a"], ["b", "c"]], [[None], [1, b"c"]], "sequence 1, token 1: a label"),
         ([["a"], ["b", "c"]], [[0], [1, np.nan]], "sequence 1, token 1: a label"),
         ([["a"], ["b", "c"]], [[0], [[1], 0]], "sequence 1, token 0: a label"),
     ],

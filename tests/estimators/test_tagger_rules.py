@@ -55,7 +55,9 @@ def plain():
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_every_solver_trains_and_predicts_the_best_legal_output(solver, learning, plain):
     rules = [ONE_A, at_most(1, "b").soft(0.3)]
-    tagger = mg.SequenceTagger(constraints=rules, solver=solver, learning=learning).fit(X, Y)
+    in_training = None if SOLVERS[solver].is_likelihood else rules  # it cannot sum over counts
+    tagger = mg.SequenceTagger(constraints=in_training, solver=solver, learning=learning).fit(X, Y)
+    tagger.set_params(constraints=rules)
     expected = best(tagger, lambda y: one_a(y) + 0.3 * max(y.count("b") - 1, 0))
     assert tagger.predict(X_TEST[:20]) == expected
     assert tagger.score(X_TEST, Y_TEST) > plain.score(X_TEST, Y_TEST) - 0.08
@@ -155,7 +157,10 @@ def test_rules_survive_saving_pickling_and_cloning(learning, penalty, tmp_path, 
         clone(tagger).fit(X, Y),
     ):
         assert copy.constraints == rules
-        assert (copy.penalties_, copy.local_temperatures_) == (tagger.penalties_, tagger.local_temperatures_)
+        assert (copy.penalties_, copy.local_temperatures_) == (
+            tagger.penalties_,
+            tagger.local_temperatures_,
+        )
         assert copy.predict(X_TEST) == expected
 
 

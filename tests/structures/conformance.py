@@ -4,8 +4,10 @@ A structure's tests subclass `Conformance` and give it a ``sample`` fixture.
 """
 
 import numpy as np
+import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp, softmax
 
 from margrave._core.contract import EXACT, Features, Loss, Workspace
 from margrave._core.parts_oracle import PartsOracle
@@ -113,6 +115,35 @@ def check_rescaled_decoding(sample, draw_costs):
         assert_allclose(found, values.max(), atol=1e-9)
         assert_array_equal(as_amounts(work.output, listing.n_parts), amounts)
         assert_array_equal(work.scores.used(), scores, "decode_rescaled changed the scores")
+
+
+def check_marginals(sample, scale, share_impossible=0.0):
+    structure, listings = sample
+    for example, listing, rng, work in trials(listings):
+        scores = scale * rng.normal(size=listing.n_parts)
+        is_spared = listing.amounts(listing.draw(rng)) > 0
+        scores[(rng.random(listing.n_parts) < share_impossible) & ~is_spared] = -np.inf
+        work.scores.fill(scores)
+        work.scores.data[len(scores) :] = rng.choice([np.nan, np.inf])  # must not be used
+        log_sum, totals = structure.marginalise(example, work), listing.matrix @ scores
+        assert_allclose(log_sum, logsumexp(totals), rtol=1e-10, atol=1e-10)
+        assert_allclose(work.marginals.used(), softmax(totals) @ listing.matrix, atol=1e-9)
+        assert_array_equal(work.scores.used(), scores, "marginalise changed the scores")
+
+
+class Summing:
+    """For structures with marginals; the fixture ``summable`` is like ``sample``."""
+
+    @pytest.fixture
+    def summable(self, sample):
+        return sample
+
+    @pytest.mark.parametrize("scale", [0, 2, 40, 3000])
+    def test_marginals(self, summable, scale):
+        check_marginals(summable, scale)
+
+    def test_marginals_with_impossible_parts(self, summable):
+        check_marginals(summable, 2, share_impossible=0.3)
 
 
 class Conformance:

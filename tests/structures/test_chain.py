@@ -6,7 +6,7 @@ import pytest
 from margrave._core.contract import Workspace
 from margrave.structures.chain import Chain, Moves
 from margrave.structures.chain_by_loss import ChainByLoss
-from tests.structures.conformance import Conformance, Listing, check_rescaled_decoding
+from tests.structures.conformance import Conformance, Listing, Summing, check_rescaled_decoding
 
 LABEL_COUNTS = [1, 2, 7, 8, 9, 16, 17, 25, 32, 33, 41]
 
@@ -58,7 +58,7 @@ def sample(request):
     return chain, [list_paths(length, masks, chain.pairs_per_edge) for length in lengths]
 
 
-class TestChain(Conformance):
+class TestChain(Conformance, Summing):
     def test_decoding_under_slack_rescaling(self, sample):
         chain, listings = sample
         costs, sizes = np.array([0, 0.1, 0.3, 0.7]), np.diff(chain.starts) * chain.moves.n_labels

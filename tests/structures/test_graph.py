@@ -6,8 +6,8 @@ import pytest
 from margrave._core.contract import EXACT, HEURISTIC, Workspace
 from margrave.structures.factors import list_variables
 from margrave.structures.graph import Edges, Graph, Nodes
-from tests.structures.conformance import Conformance, trials
-from tests.structures.graphs import complete, graph_of, mentions, plain
+from tests.structures.conformance import Conformance, Summing, trials
+from tests.structures.graphs import Drawing, complete, graph_of, mentions, plain
 
 FORESTS = plain((0, []), (1, []), (3, []), (6, [(3, 0), (3, 5), (1, 3), (4, 2)]))
 GRID = 6, [(0, 1), (1, 2), (3, 4), (4, 5), (0, 3), (1, 4), (2, 5)]
@@ -31,6 +31,14 @@ BUILDS["mixed-widths"] = ([mentions(2)], [9, 2], [(1, 0)] * 2), {}
 def sample(request):
     arguments, options = BUILDS[request.param]
     return graph_of(*arguments, **options)[:2]
+
+
+class TestForests(Summing):
+    @pytest.fixture(params=[*OPTIONS, "mixed-sizes"])
+    def summable(self, request):
+        if request.param in OPTIONS:
+            return graph_of(FORESTS, [3], **OPTIONS[request.param])[:2]
+        return graph_of([Drawing((2, 2), [[(3, 0), (2, 0), (2, 1)]])], [3, 2], [(1, 0)])[:2]
 
 
 class TestGraph(Conformance):

@@ -32,13 +32,19 @@ class _LossOnKnown(Loss):
                     work.costs.data[part] = 0.0
 
 
-class PartialOracle(PartsOracle):
+class _CompletedOracle(PartsOracle):
+    known: Int32s
+
+    def known_truth(self) -> Int32s:
+        return self.known
+
+
+class PartialOracle(_CompletedOracle):
     """Its truth is the best completion of the known labels, and likelihood sums over them all.
 
     An unknown variable costs nothing, whatever its label.
     """
 
-    known: Int32s
     n_labels: int
     completer: Structure  # the structure without any rules, which known labels may break
 
@@ -55,7 +61,8 @@ class PartialOracle(PartsOracle):
 
     def completed(self) -> PartsOracle:
         """Return an ordinary oracle, whose truth is each example's latest completion."""
-        return PartsOracle.of(self.features, self.structure, self.loss, self.truth.copy())
+        fields: Any = {name: getattr(self, name) for name in _CompletedOracle._fields}
+        return _CompletedOracle(**fields | {"is_latent": False})
 
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:

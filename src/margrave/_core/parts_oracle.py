@@ -34,6 +34,10 @@ class PartsOracle(Oracle):
             n_examples=n_examples, features=features, structure=structure, loss=loss, truth=truth
         )
 
+    def known_truth(self) -> Int32s:
+        """Return the truth, with -1 for any label that was not given."""
+        return self.truth
+
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
         self.features.score(example, weights, work)

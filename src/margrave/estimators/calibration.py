@@ -19,8 +19,9 @@ from margrave.solvers.loop import Settings, train
 _FOLDS = 5
 _FEWEST_HELD_OUT = 10  # variables, below which a temperature stays 1
 _MOST_HELD_OUT = 20_000  # variables; more would hardly move one number
-_PILOT_SIZES = 12_000, 6_000  # variables to train on, and to hold out
-_PILOT_PASSES = 3
+_PILOT_HELD_OUT, _PILOT_TRAINED = 6_000, (1_000, 12_000)  # variables
+_PILOT_PASSES, _PILOT_GAP = 10, 0.3
+_GROWTH = 0.08  # the power of the data's size by which the temperature grew on development data
 
 
 def fit_temperatures(
@@ -63,28 +64,31 @@ def best_temperature(scores: Float64s, truth: np.ndarray) -> float:
     return spread * float(np.exp(scipy.optimize.minimize_scalar(cost, bounds=(-7, 5)).x))
 
 
-def pilot_temperature(
-    oracle: PartsOracle, problem: Problem, n_labels: int, known: Int32s
-) -> float | None:
+def pilot_temperature(oracle: PartsOracle, problem: Problem, n_labels: int) -> float | None:
     """Train a small SVM on a sample, and fit a temperature on other examples.
 
-    The margin fixes the scale of an SVM's scores, so that temperature suits the whole fit too.
+    The margin fixes the scale of an SVM's scores, so that temperature nearly suits the whole fit.
     """
     rng, sizes = np.random.default_rng(0), np.diff(oracle.structure.starts)
     order = rng.permutation(np.flatnonzero(problem.importance))
-    reached = offsets(sizes[order])[:-1]
-    n_held_out = min(_PILOT_SIZES[1], reached[-1] // _FOLDS)
-    held_out = order[reached < n_held_out]
-    trained = order[len(held_out) :]
-    trained = trained[offsets(sizes[trained])[:-1] < _PILOT_SIZES[0]]
-    if sizes[held_out].sum() < _FEWEST_HELD_OUT or not len(trained):
+    reached = sizes[order].cumsum()
+    n_held_out = min(_PILOT_HELD_OUT, reached[-1] // _FOLDS)
+    n_trained = np.clip(reached[-1] // _FOLDS, *_PILOT_TRAINED)
+    held_out = order[reached <= n_held_out]
+    trained = order[(reached > n_held_out) & (reached - sizes[order] < n_held_out + n_trained)]
+    if sizes[held_out].sum() < _FEWEST_HELD_OUT:
         return None
+    nothing = Weights.zeros(problem.n_weights)  # before any work, see that there are marginals
+    marginals(oracle.features, oracle.structure, nothing, 0 * held_out[:9], examples=held_out[:9])
     importance = np.zeros(len(sizes))
     importance[trained] = problem.importance[trained]
-    run = DCD()._start(dataclasses.replace(problem, oracle=oracle, importance=importance, rng=rng))
-    run.run_passes(_PILOT_PASSES)
+    run = DCD()._start(dataclasses.replace(problem, importance=importance, rng=rng))
+    for _ in range(_PILOT_PASSES):
+        if not (run.estimated_gap() or 0) <= _PILOT_GAP:
+            run.run_passes(1)
     packed = oracle.features, oracle.structure, run.weights()
-    return marginal_temperature(*packed, n_labels, known, held_out)
+    found = marginal_temperature(*packed, n_labels, oracle.known_truth(), held_out)
+    return found and found * float(reached[-1] / sizes[trained].sum()) ** _GROWTH
 
 
 def marginal_temperature(
@@ -100,7 +104,7 @@ def marginal_temperature(
     The truth lists all examples' variables, and is negative for those to leave out.
     """
     starts = structure.starts
-    examples = examples[:: 1 + np.diff(starts)[examples].sum() // _MOST_HELD_OUT]
+    examples = examples[:: 1 + np.diff(starts)[examples].sum() // _MOST_HELD_OUT].copy()
     sizes = np.diff(starts)[examples]
     truth = truth[np.arange(sizes.sum()) + (starts[examples] - offsets(sizes)[:-1]).repeat(sizes)]
     cells = (np.arange(len(truth)) * n_labels + truth)[truth >= 0]

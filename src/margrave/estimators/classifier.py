@@ -26,6 +26,7 @@ from margrave.estimators.row_model import RowModel
 from margrave.features.matrices import merge_equal_rows
 from margrave.features.rows import Rows
 from margrave.features.tables import Layout, Shape
+from margrave.solvers.base import Problem, Solver
 from margrave.solvers.loop import Result
 from margrave.solvers.registry import resolve
 from margrave.structures.choice import Choice
@@ -49,6 +50,7 @@ class Classifier(ClassifierMixin, RowModel, ProbabilityModel):  # type: ignore[m
         Multiplies the weight of each class's rows. "balanced" makes the classes' totals equal.
     fit_intercept : bool, default=True
         Learn a bias for each class.
+    {probability parameters}
     {training parameters}
 
     Attributes
@@ -82,6 +84,7 @@ class Classifier(ClassifierMixin, RowModel, ProbabilityModel):  # type: ignore[m
         rescale: str = "margin",
         class_weight: Any = None,
         fit_intercept: bool = True,
+        auto_calibrate: bool = True,
         solver: Any = "dcd",
         C: float = 0.1,
         slack: str = "auto",
@@ -227,6 +230,11 @@ class Classifier(ClassifierMixin, RowModel, ProbabilityModel):  # type: ignore[m
             return OneVersusAll.of(features, is_true), importance.repeat(n_classes)
         oracle = ORACLES[checks.one_of("rescale", self.rescale, ORACLES)]
         return oracle.of(features, choice, loss, truth), importance
+
+    def _before_training(self, solver: Solver, problem: Problem, options: FitOptions) -> None:
+        super()._before_training(solver, problem, options)
+        if self.learning == "local":  # no solver made the classes' scores comparable
+            self.temperature_ = None
 
     def _survey(self, X: Any, y: Any, sample_weight: Any) -> Any:
         labels = _row_labels(y, self._read_rows(X, reset=True).shape[0], "")

@@ -13,8 +13,8 @@ slack : "auto", "linear" or "squared", default="auto"
 tol : float, default=0.05
     Stop at this certified relative gap, (primal − dual) / primal.
 max_iter : int, optional
-    The most passes over the data: by default 10 for perceptrons, 100 for "sgd" and 1,000 for the
-    others.
+    The most passes over the data: by default 10 for perceptrons, "pa" and "arow", 100 for "sgd"
+    and "l2sgd", and 1,000 for the others.
 max_time : float, optional
     The most seconds to spend in the solver.
 patience : int or None, default=5
@@ -46,6 +46,10 @@ penalties_ : dict
     The learned penalty of each soft rule that was given none.
 local_temperatures_ : list of float
     After local learning, what each kind of variable's scores are divided by.""",
+    "probability parameters": """\
+auto_calibrate : bool, default=True
+    After training by margin, fit ``temperature_``: on the development data or, for an SVM without
+    any, by a small run of its own with some examples held out.""",
     "probability attributes": """\
 temperature_ : float or None
     What scores are divided by to give probabilities: 1 after training by likelihood, fitted on

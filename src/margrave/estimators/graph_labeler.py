@@ -42,6 +42,7 @@ class GraphLabeler(JointModel, ProbabilityModel):
         The cost of each [true, predicted] pair of labels, in the order of ``classes_``.
     fit_intercept : bool, default=True
         Learn a bias for each label.
+    {probability parameters}
     {joint parameters}
     {training parameters}
 
@@ -75,6 +76,7 @@ class GraphLabeler(JointModel, ProbabilityModel):
         directed: bool = True,
         loss: Any = "hamming",
         fit_intercept: bool = True,
+        auto_calibrate: bool = True,
         constraints: Any = None,
         learning: str = "global",
         inference: str = "auto",

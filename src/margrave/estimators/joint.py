@@ -20,6 +20,7 @@ from margrave.estimators.calibration import fit_temperatures
 from margrave.estimators.linear import FitOptions, LinearModel
 from margrave.features.tables import Layout, Shape
 from margrave.solvers.base import Problem, Solver
+from margrave.solvers.registry import resolve
 from margrave.structures.factors import FactorStructure, list_variables
 from margrave.structures.rules.constrained import INFERENCES, Constrained
 from margrave.structures.rules.language import Rule
@@ -119,6 +120,11 @@ class JointModel(LinearModel):
         sizes, parts, groups = list_variables(structure)
         loss = VariableLoss.of(structure.starts, sizes, groups, costs)
         if checks.one_of("learning", self.learning, ("global", "local")) == "global":
+            if book.non_additive() and resolve(self.solver, self.slack)[0].is_likelihood:
+                raise ValueError(
+                    f"rule {book.non_additive()[0]} ties many parts together, so likelihood cannot "
+                    "sum over it: pass it to predict only, or use a solver that trains by margin"
+                )
             return PartsOracle.of(features, trained, loss, truth), importance
 
         if self._learned_rules:
@@ -170,9 +176,7 @@ class JointModel(LinearModel):
         """Wrap a structure for prediction; its example 0 is the caller's example ``first``."""
         inference = "exact" if self.inference in ("auto", "lp") else self.inference
         scales = 1 / np.array(self.local_temperatures_[: len(book.column_starts) - 1], np.float64)
-        ruled = Constrained.of(structure, book, inference, self.time_limit, scales, first)
-        ruled.can_sum = True  # a prediction's probabilities leave out what they must, and warn
-        return ruled
+        return Constrained.of(structure, book, inference, self.time_limit, scales, first)
 
     def _infer(
         self,

@@ -231,7 +231,7 @@ class LinearModel(Model):
     def _before_training(self, solver: Solver, problem: Problem, options: FitOptions) -> None:
         """Do what takes a smaller run of its own, such as calibrating on held-out examples."""
 
-    def _after_training(self, solver: Solver, weights: Weights, options: FitOptions) -> None:
+    def _after_training(self, weights: Weights, options: FitOptions) -> None:
         """Fit whatever depends on the final weights."""
 
     @classmethod
@@ -300,7 +300,7 @@ class LinearModel(Model):
             settings.checkpoint = Checkpoint(checkpoint, identity)
         result = self._train(run, settings, callbacks)
         if result.stop != "interrupt":
-            self._after_training(solver, result.weights, options)
+            self._after_training(result.weights, options)
         self._n_seen = problem.n_examples
         self._memory = run.memory() if is_partial or self.warm_start else None
         return result

@@ -43,6 +43,7 @@ class MultilabelClassifier(JointModel, RowModel, ProbabilityModel):
         label cost three times as much as a spurious one.
     fit_intercept : bool, default=True
         Learn a bias for each label.
+    {probability parameters}
     {joint parameters}
     {training parameters}
 
@@ -80,6 +81,7 @@ class MultilabelClassifier(JointModel, RowModel, ProbabilityModel):
         label_names: Any = None,
         loss: Any = "hamming",
         fit_intercept: bool = True,
+        auto_calibrate: bool = True,
         constraints: Any = None,
         learning: str = "global",
         inference: str = "auto",

@@ -11,10 +11,11 @@ from margrave._core import checks
 from margrave._core.arrays import Float64s, Int32s
 from margrave._core.contract import Features, NoMarginalsError, Structure
 from margrave._core.marginals import marginals
+from margrave._core.parts_oracle import PartsOracle
 from margrave._core.prediction import share_prediction
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
-from margrave.estimators.calibration import marginal_temperature
+from margrave.estimators.calibration import marginal_temperature, pilot_temperature
 from margrave.estimators.linear import FitOptions, LinearModel
 from margrave.solvers.base import Problem, Solver
 
@@ -25,6 +26,7 @@ class ProbabilityModel(LinearModel):
     """An output's probability is proportional to exp(its score / ``temperature_``)."""
 
     _plain_state: ClassVar[tuple[str, ...]] = ("temperature_",)
+    auto_calibrate: bool
     temperature_: float | None
 
     def calibrate(self, X: Any, y: Any) -> Self:
@@ -67,10 +69,18 @@ class ProbabilityModel(LinearModel):
 
     def _before_training(self, solver: Solver, problem: Problem, options: FitOptions) -> None:
         super()._before_training(solver, problem, options)
-        self.temperature_ = 1.0 if solver.is_likelihood else None
+        oracle, self.temperature_ = problem.oracle, 1.0 if solver.is_likelihood else None
+        is_wanted = checks.flag("auto_calibrate", self.auto_calibrate) and solver.is_svm
+        if (
+            is_wanted
+            and isinstance(oracle, PartsOracle)
+            and not (options.dev or options.is_partial)
+        ):
+            with contextlib.suppress(NoMarginalsError):
+                self.temperature_ = pilot_temperature(oracle, problem, self._n_labels())
 
-    def _after_training(self, solver: Solver, weights: Weights, options: FitOptions) -> None:
-        if options.dev and not solver.is_likelihood:
+    def _after_training(self, weights: Weights, options: FitOptions) -> None:
+        if options.dev and self.auto_calibrate and self.temperature_ is None:
             with contextlib.suppress(NoMarginalsError):
                 self.temperature_ = self._temperature_on(*options.dev, "_dev", weights)
 

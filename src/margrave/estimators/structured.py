@@ -33,7 +33,8 @@ class StructuredPredictor(LinearModel):
 
         By parts: ``part_features(x)``, ``to_parts(x, y)``, ``from_parts(x, parts)`` and
         ``decode(scores, context)``, which runs without the GIL if it is compiled by Numba.
-        Optional are ``context(x)`` and ``part_costs(x, y)``. `score` is the F1 of the parts.
+        Optional are ``context(x)``, ``part_costs(x, y)`` and, for likelihood,
+        ``marginals(scores, context)``. `score` is the F1 of the parts.
 
         Either may have ``initialize(X, y)``, and ``exact = False`` if its search is a heuristic.
     {training parameters}

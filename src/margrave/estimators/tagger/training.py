@@ -15,7 +15,6 @@ from margrave._core.partial_oracle import UNKNOWN, PartialOracle
 from margrave._core.parts_oracle import ORACLES, PartsOracle
 from margrave._core.spans import SCHEMES, detect_scheme, extract_spans
 from margrave._core.weights import Weights
-from margrave.estimators.calibration import pilot_temperature
 from margrave.estimators.labels import learn_classes, number_labels
 from margrave.estimators.linear import FitOptions, as_importance
 from margrave.estimators.tagger.alternatives import Alternatives
@@ -25,7 +24,6 @@ from margrave.features.templates import Templates
 from margrave.solvers.base import Problem, Solver
 from margrave.solvers.perceptron import MarginPerceptron
 from margrave.structures.chain_by_loss import ChainByLoss
-from margrave.structures.rules.constrained import Constrained
 
 _SURVEYED_TOKENS = 100_000  # of each shard on a cluster, to find the tag scheme
 _COMPLETING_PASSES = 5
@@ -55,8 +53,7 @@ class SequenceTagger(Confidences, Alternatives):
         Whether an output's loss sets the margin that it must lose by, or multiplies its slack.
     fit_intercept : bool, default=True
         Learn a bias for each label, and weights for starting and ending with it.
-    auto_calibrate : bool, default=True
-        Without development data, fit an SVM's ``temperature_`` by a small run on a sample.
+    {probability parameters}
     {joint parameters}
     {training parameters}
 
@@ -156,23 +153,12 @@ class SequenceTagger(Confidences, Alternatives):
         return oracle, importance
 
     def _before_training(self, solver: Solver, problem: Problem, options: FitOptions) -> None:
-        super()._before_training(solver, problem, options)
         oracle = problem.oracle
-        if self.local_temperatures_:
-            self.temperature_ = 1.0
-        if not isinstance(oracle, PartsOracle):
-            return
-        known = oracle.truth
-        if isinstance(oracle, PartialOracle):
-            known = oracle.known
-            if not (solver.is_online or solver.is_likelihood):  # its truth must stay fixed
-                MarginPerceptron()._start(problem).run_passes(_COMPLETING_PASSES)
-                oracle = problem.oracle = oracle.completed()
-        wants_pilot = checks.flag("auto_calibrate", self.auto_calibrate) and solver.is_svm
-        if wants_pilot and not (options.dev or options.is_partial):
-            if isinstance(oracle.structure, Constrained):
-                oracle = oracle.but(structure=oracle.structure.setting.inner)
-            self.temperature_ = pilot_temperature(oracle, problem, len(self.classes_), known)
+        is_moving = solver.is_online or solver.is_likelihood  # the others need a fixed truth
+        if isinstance(oracle, PartialOracle) and not is_moving:
+            MarginPerceptron()._start(problem).run_passes(_COMPLETING_PASSES)
+            problem.oracle = oracle.completed()
+        super()._before_training(solver, problem, options)
 
     def _survey(self, X: Any, y: Any, sample_weight: Any) -> Any:
         batch = as_batch(X)

@@ -1,0 +1,41 @@
+"""How well the default tagger's confidence matches how often it is right."""
+
+from typing import Any
+
+import numpy as np
+from seqeval.metrics.sequence_labeling import get_entities
+
+from benchmarks.harness.sections import section
+from benchmarks.harness.tables import Table
+from margrave import SequenceTagger
+from margrave.datasets import load_conll2000, load_conll2002
+
+_BINS, _TARGET = 15, 0.02
+
+
+def _error(judged: list[tuple[float, Any]]) -> float:
+    confidences, is_right = np.transpose(judged)
+    bins = np.minimum(confidences * _BINS, _BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, confidences - is_right)).sum() / len(bins))
+
+
+@section
+def tagger_calibration() -> Table:
+    rows = []
+    for name, load, split in [
+        ("CoNLL-2000 chunks", load_conll2000, "test"),
+        ("CoNLL-2002 Spanish entities", load_conll2002, "testb"),
+    ]:
+        tagger, (X, y) = SequenceTagger().fit(*load("train")), load(split)
+        tokens, spans, sequences = [], [], []
+        for best, truth in zip(tagger.predict_confidence(X), y, strict=True):
+            tokens += zip(best.tokens, np.equal(best.labels, truth), strict=True)
+            true_spans = get_entities(truth)
+            spans += [
+                (s.confidence, (s.type, s.start, s.end - 1) in true_spans) for s in best.spans
+            ]
+            sequences.append((best.sequence, best.labels == truth))
+        errors = [_error(judged) for judged in (tokens, spans, sequences)]
+        is_met = "yes" if errors[0] < _TARGET else "**no**"
+        rows.append([name, *(f"{error:.3f}" for error in errors), f"tokens < {_TARGET}", is_met])
+    return Table(["Data", "Tokens", "Spans", "Sequences", "Target", "Met"], rows)
