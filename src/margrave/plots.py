@@ -10,7 +10,6 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from margrave.formats.wording import printable
-from margrave.solvers import ParallelPerceptron, Perceptron
 from margrave.solvers.registry import resolve
 
 if TYPE_CHECKING:
@@ -48,24 +47,27 @@ def compare_solvers(
     Returns
     -------
     dict
-        Each solver's name, with its ``history_``. Perceptrons minimise no objective, so theirs
-        is None.
+        Each solver's name, with its ``history_``. The objective is None for a solver that
+        minimises none, such as a perceptron, and for likelihood beside an SVM.
     """
     given = [solvers] if isinstance(solvers, str) else list(solvers)
     names = [solver if isinstance(solver, str) else repr(solver) for solver in given]
     if not names or len(set(names)) < len(names):
         raise ValueError(f"give one or more different solvers, not {', '.join(names) or 'none'}")
     resolved = [resolve(solver, estimator.slack) for solver in given]
-    slack = "linear" if any(slack == "linear" for _, slack in resolved) else "squared"
+    slack = "linear" if any(s.slacks and own == "linear" for s, own in resolved) else "squared"
+    has_svm = any(solver.is_svm for solver, _ in resolved)
     X, y, X_dev, y_dev = map(_reusable, (X, y, X_dev, y_dev))
     histories: dict[str, Any] = {}
     for name, (solver, _) in zip(names, resolved, strict=True):
-        model = clone(estimator).set_params(solver=solver, slack=slack, patience=None)
+        own = slack if solver.slacks else "auto"
+        model = clone(estimator).set_params(solver=solver, slack=own, patience=None)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             if not histories:  # or the first solver would pay for the process's start-up
                 clone(model).set_params(max_iter=1, verbose=0).fit(X, y)
             model.fit(X, y, X_dev, y_dev, monitor=True)  # the history shows how far it got
-        blank = {"objective": None} if isinstance(solver, Perceptron | ParallelPerceptron) else {}
+        is_comparable = solver.is_svm if has_svm else solver.is_likelihood
+        blank = {} if is_comparable else {"objective": None}
         histories[name] = [entry | blank for entry in model.history_]
     return histories
 

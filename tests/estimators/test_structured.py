@@ -51,7 +51,7 @@ def test_reaches_the_optimum_of_the_listed_problem(way, slack):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("solver", [name for name, cls in SOLVERS.items() if cls.slacks])
 @pytest.mark.parametrize("way", [Joint, CompiledParts])
 def test_every_solver_learns_and_reports_its_true_objective(way, solver):
     model = fit(way(), solver=solver, slack="linear", max_iter=30, n_jobs=2)

@@ -57,8 +57,11 @@ def check_resuming(name, path, **options):
         assert seen == passes_due
 
 
-@pytest.mark.parametrize("name", ["tagger-templates", "own-joint"])
-@pytest.mark.parametrize("solver", REPEATABLE)
+@pytest.mark.parametrize(
+    ("solver", "name"),
+    [(solver, "tagger-templates") for solver in REPEATABLE]
+    + [(solver, "own-joint") for solver in REPEATABLE if not SOLVERS[solver].is_likelihood],
+)
 def test_each_solver_ends_as_an_unbroken_run(solver, name, path):
     check_resuming(name, path, solver=solver, n_jobs=2 if SOLVERS[solver].is_threaded else 1)
 

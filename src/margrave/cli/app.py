@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from margrave.cli import compare, demo, importing, explain, model_commands, output, train
+from margrave.cli import compare, demo, explain, importing, model_commands, output, train
 from margrave.cli.options import flatten_groups
 from margrave.cli.tasks import TASKS
 
