@@ -1,12 +1,12 @@
 """Sum-product on a chain, by multiplying vectors of probabilities.
 
-Each token's forward vector is scaled to sum to 1. The way back turns it into marginals, with no
-second set of messages. The result is exact to rounding if no possible label's share falls below
-`_LEAST`; otherwise the caller must sum in logarithms.
+Each token's forward vector is divided by the sum of the one before, which is ready sooner than its
+own. The result is exact to rounding if no possible label's entry falls below `_LEAST`; otherwise
+the caller must sum in logarithms.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from margrave._core.arrays import Float64s, unsigned
 from margrave._core.buffers import resize
@@ -35,83 +35,132 @@ _ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a whole number's biased expone
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 
+class _Tables(NamedTuple):
+    """Their rows are padded with zeros to whole vectors."""
+
+    forward: Float64s  # tokens × labels
+    backward: Float64s
+    factors: Float64s  # what each token multiplies by; later, times its backward vector too
+    pairs: Float64s  # exp(score), from × to
+    flipped: Float64s
+    row: Float64s
+
+
 @helper
 def sum_over_chain(moves: Moves, n_tokens: int, per_edge: bool, work: Workspace) -> float:
     """Do `Structure.marginalise` for at least one token; return NaN if precision would be lost."""
-    n, width, scores = moves.n_labels, padded(moves.n_labels), work.scores.data
-    ends, pairs_at, stride = n_tokens * n, (n_tokens + 2) * n, n * n * per_edge
-    # Rows are padded with zeros to whole vectors.
-    floats = resize(work.floats, (2 * n_tokens + 2 * n + 1) * width)
-    forward, ratios = (
-        span(floats, 0, n_tokens * width),
-        span(floats, n_tokens * width, n_tokens * width),
+    width, scores = padded(moves.n_labels), work.scores.data
+    size, square = n_tokens * width, moves.n_labels * width
+    floats = resize(work.floats, 3 * size + 2 * square + width)
+    tables = _Tables(
+        span(floats, 0, size),
+        span(floats, size, size),
+        span(floats, 2 * size, size),
+        span(floats, 3 * size, square),
+        span(floats, 3 * size + square, square),
+        span(floats, 3 * size + 2 * square, width),
     )
-    pairs = span(floats, 2 * n_tokens * width, n * width)
-    flipped = span(floats, (2 * n_tokens + n) * width, n * width)
-    row = span(floats, 2 * (n_tokens + n) * width, width)
+    log_sum = _load_tokens(moves, n_tokens, scores, tables.factors)
+    log_sum += _go_forward(moves, per_edge, scores, tables)
+    if not log_sum > -math.inf:
+        return math.nan
+    _go_back(moves, per_edge, scores, tables)
+    _write_marginals(moves, per_edge, tables, work)
+    return log_sum
 
-    log_sum = top = 0.0
+
+@inline
+def _load_tokens(moves: Moves, n_tokens: int, scores: Float64s, factors: Float64s) -> float:
+    """Set the factors to exp(score − the token's largest), and return the sum of those."""
+    n, width, shifts = moves.n_labels, padded(moves.n_labels), 0.0
     for token in range(n_tokens):
-        own = span(forward, token * width, width)
+        own = span(factors, token * width, width)
         for at in range(0, width, LANES):
             lanes = load_some(scores, token * n + at, n - at, -math.inf)
             if token == 0:
-                lanes += load_some(scores, ends + at, n - at, 0.0) + load(moves.first, at)
+                lanes += load_some(scores, n_tokens * n + at, n - at, 0.0) + load(moves.first, at)
             if token == n_tokens - 1:
-                lanes += load_some(scores, ends + n + at, n - at, 0.0) + load(moves.last, at)
+                lanes += load_some(scores, (n_tokens + 1) * n + at, n - at, 0.0) + load(
+                    moves.last, at
+                )
             store(own, at, lanes)
-        log_sum += _exponentiate(own)
+        shifts += _shift(own)
+    _exponentiate(factors)
+    return shifts
 
-    product, least = 1.0, splat(-1.0)  # the second is negated
+
+@inline
+def _go_forward(moves: Moves, per_edge: bool, scores: Float64s, tables: _Tables) -> float:
+    """Return the log-sum of the shifted scores, or NaN; start the last backward vector."""
+    forward, factors, reached = tables.forward, tables.factors, tables.row
+    n, width, n_tokens = moves.n_labels, len(reached), len(forward) // len(reached)
+    log_sum, top, product, mass = 0.0, 0.0, 1.0, 1.0
+    zeros, negated_least = splat(0.0), splat(-1.0)
+    for at in range(0, width, LANES):
+        store(reached, at, splat(1.0))
     for token in range(n_tokens):
-        own, reached = span(forward, token * width, width), span(ratios, token * width, width)
         if token == 1 or (token and per_edge):
-            top = _load_pairs(moves, scores, pairs_at + (token - 1) * stride, pairs)
+            top = _load_pairs(moves, scores, _edge_into(token, n_tokens, n), tables.pairs)
         if token:
-            _mix(span(forward, (token - 1) * width, n), 1, n, pairs, reached)
-        sums = splat(0.0)
+            _mix(span(forward, (token - 1) * width, n), 1, n, tables.pairs, reached)
+        sums, scale = zeros, splat(1 / mass)
         for at in range(0, width, LANES):
-            lanes = load(own, at) * (load(reached, at) if token else splat(1.0))
-            least = maximum(where_above(lanes, splat(0.0), lanes * splat(-1.0), least), least)
-            store(own, at, lanes)
-            sums += lanes
+            factor = load(factors, token * width + at) * scale
+            lanes = load(reached, at) * factor
+            store(forward, token * width + at, lanes)
+            # The way back must avoid unreachable labels, where it could overflow.
+            store(factors, token * width + at, where_above(lanes, zeros, factor, zeros))
+            negated = where_above(lanes, zeros, lanes * splat(-1.0), splat(-1.0))
+            sums, negated_least = sums + lanes, maximum(negated, negated_least)
         mass = total(sums)
-        for at in range(0, width, LANES):
-            store(own, at, load(own, at) * splat(1 / mass))
         log_sum, product = log_sum + top, product * mass
         if not 1e-200 < product < 1e200:
             log_sum, product = log_sum + math.log(product), 1.0
-    if not (product > 0 and log_sum > -math.inf and -largest(least) >= _LEAST):
-        return math.nan
-
-    marginals = resize(work.marginals, work.scores.size)
     for at in range(0, width, LANES):
-        store(row, at, splat(1.0))
-    for token in range(n_tokens - 1, -1, -1):
-        own, ratio = span(forward, token * width, width), span(ratios, token * width, width)
+        store(tables.backward, len(forward) - width + at, splat(1 / mass))
+    return log_sum + math.log(product) if -largest(negated_least) >= _LEAST else math.nan
+
+
+@inline
+def _go_back(moves: Moves, per_edge: bool, scores: Float64s, tables: _Tables) -> None:
+    backward, n, width = tables.backward, moves.n_labels, len(tables.row)
+    n_tokens = len(backward) // width
+    for token in range(n_tokens - 1, 0, -1):
+        factor = span(tables.factors, token * width, width)
         for at in range(0, width, LANES):
-            lanes, reached = load(own, at) * load(row, at), load(ratio, at)
-            store(row, at, lanes)
-            store(ratio, at, where_above(reached, splat(0.0), lanes / reached, splat(0.0)))
-        _copy(row, marginals, token * n, n)
-        if token and (per_edge or token == n_tokens - 1):
-            if per_edge:
-                _load_pairs(moves, scores, pairs_at + (token - 1) * stride, pairs)
-                out = span(marginals, pairs_at + (token - 1) * stride, n * n)
-                _sum_pairs(span(forward, (token - 1) * width, width), ratio, pairs, row, out)
-            _flip(pairs, n, flipped)
-        if token:
-            _mix(ratio, 1, n, flipped, row)
-    _copy(marginals, marginals, ends, n)
-    _copy(span(marginals, ends - n, n), marginals, ends + n, n)
-    if not per_edge:
-        out, later = span(marginals, pairs_at, n * n), span(ratios, width, (n_tokens - 1) * width)
-        _sum_pairs(forward, later, pairs, row, out)
-    for part in range(
-        pairs_at + (n * n if not per_edge else (n_tokens - 1) * stride), work.scores.size
-    ):
+            store(factor, at, load(factor, at) * load(backward, token * width + at))
+        if per_edge:
+            _load_pairs(moves, scores, _edge_into(token, n_tokens, n), tables.pairs)
+        if per_edge or token == n_tokens - 1:
+            _flip(tables.pairs, n, tables.flipped)
+        _mix(factor, 1, n, tables.flipped, span(backward, (token - 1) * width, width))
+
+
+@inline
+def _write_marginals(moves: Moves, per_edge: bool, tables: _Tables, work: Workspace) -> None:
+    forward, n, width = tables.forward, moves.n_labels, len(tables.row)
+    marginals, n_tokens = resize(work.marginals, work.scores.size), len(forward) // width
+    for token in range(n_tokens):  # each row runs over into the next, which then overwrites it
+        for at in range(0, width, LANES):
+            lanes = load(forward, token * width + at) * load(tables.backward, token * width + at)
+            store(marginals, token * n + at, lanes)
+    for label in range(n):
+        marginals[n_tokens * n + label] = marginals[label]
+        marginals[(n_tokens + 1) * n + label] = marginals[(n_tokens - 1) * n + label]
+    end, n_edges = n_tokens if per_edge else 2, 1 if per_edge else n_tokens - 1
+    for token in range(1, end):
+        first = _edge_into(token, n_tokens, n)
+        if per_edge:
+            _load_pairs(moves, work.scores.data, first, tables.pairs)
+        _sum_pairs(tables, token, n_edges, span(marginals, first, n * n))
+    for part in range(_edge_into(end, n_tokens, n), work.scores.size):
         marginals[part] = 0.0
-    return log_sum + math.log(product)
+
+
+@inline
+def _edge_into(token: int, n_tokens: int, n_labels: int) -> int:
+    """Return the first part of an edge, if each has its own."""
+    return (n_tokens + 2 + (token - 1) * n_labels) * n_labels
 
 
 @inline
@@ -129,14 +178,20 @@ def _exp(exponents: Any) -> Any:
 
 
 @inline
-def _exponentiate(logs: Float64s) -> float:
-    """Replace whole vectors by exp(them − the largest), and return the largest."""
+def _exponentiate(logs: Float64s) -> None:
+    for at in range(0, len(logs), LANES):
+        store(logs, at, _exp(load(logs, at)))
+
+
+@inline
+def _shift(logs: Float64s) -> float:
+    """Subtract the largest, and return it."""
     lanes = splat(-math.inf)
     for at in range(0, len(logs), LANES):
         lanes = maximum(load(logs, at), lanes)
     top = largest(lanes)
     for at in range(0, len(logs), LANES):
-        store(logs, at, _exp(load(logs, at) + splat(-top)))
+        store(logs, at, load(logs, at) + splat(-top))
     return top  # type: ignore[no-any-return]
 
 
@@ -147,7 +202,9 @@ def _load_pairs(moves: Moves, scores: Float64s, first: int, pairs: Float64s) -> 
         for at in range(0, width, LANES):
             lanes = load_some(scores, first + source * n + at, n - at, -math.inf)
             store(pairs, source * width + at, lanes + load(moves.pairs, source * n + at))
-    return _exponentiate(pairs)
+    top = _shift(pairs)
+    _exponentiate(pairs)
+    return top
 
 
 @inline
@@ -185,22 +242,20 @@ def _mix(amounts: Float64s, stride: int, count: int, rows: Float64s, out: Float6
             store(out, at + 3 * LANES, d)
 
 
-@helper
-def _sum_pairs(
-    forward: Float64s, ratios: Float64s, pairs: Float64s, row: Float64s, out: Float64s
-) -> None:
-    """Write the pairs' marginals, summed over the edges into the tokens that have these ratios."""
-    width, n = len(row), len(pairs) // len(row)
-    n_edges = len(ratios) // width
-    for source in range(n):
-        _mix(span(forward, source, len(forward) - source), width, n_edges, ratios, row)
-        own, factors = span(out, source * n, n), span(pairs, source * width, n)
-        for target in range(n):
-            own[target] = row[target] * factors[target] if n_edges else 0.0
-
-
 @inline
-def _copy(source: Float64s, target: Float64s, at: int, count: int) -> None:
-    own = span(target, at, count)
-    for k in range(count):
-        own[k] = source[k]
+def _sum_pairs(tables: _Tables, token: int, n_edges: int, out: Float64s) -> None:
+    """Write the pairs' marginals, summed over the edge into this token and those after it."""
+    width, n = len(tables.row), len(tables.pairs) // len(tables.row)
+    later = span(tables.factors, token * width, n_edges * width)
+    for source in range(n):
+        first = (token - 1) * width + source
+        _mix(
+            span(tables.forward, first, len(tables.forward) - first),
+            width,
+            n_edges,
+            later,
+            tables.row,
+        )
+        own, factors = span(out, source * n, n), span(tables.pairs, source * width, n)
+        for target in range(n):
+            own[target] = tables.row[target] * factors[target] if n_edges else 0.0
