@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 from seqeval.metrics.sequence_labeling import get_entities
+from sklearn.exceptions import ConvergenceWarning
 
 import margrave as mg
 from margrave.constraints import at_most, fix, forbid
@@ -168,3 +169,20 @@ def test_known_labels_may_be_illegal_but_not_all_unknown(solver):
     assert np.isfinite(tagger.objective_)
     with pytest.raises(ValueError, match="every label in y is unknown"):
         tagger.fit(X, hide(y, 1))
+
+
+def test_calibrating_on_other_labels_is_an_error_and_keeps_the_temperature():
+    X, y = tagged(60)
+    tagger = mg.SequenceTagger(solver="lbfgs").fit(X, y)
+    with pytest.raises(ValueError, match="none of the model's labels"):
+        tagger.calibrate(X, [[LABELS.index(tag) for tag in tags] for tags in y])
+    assert tagger.temperature_ == 1
+
+
+def test_likelihood_that_stalls_far_from_the_optimum_says_so():
+    X, y = tagged(60)
+    with warnings.catch_warnings(action="error"):
+        assert mg.SequenceTagger(solver="lbfgs", tol=0).fit(X, y).duality_gap_ < 1e-9
+    with pytest.warns(ConvergenceWarning, match="no more progress.*scale the features"):
+        tagger = mg.SequenceTagger(solver="lbfgs").fit([rows * [1e30, 1, 1, 1] for rows in X], y)
+    assert tagger.duality_gap_ > 0.5

@@ -219,6 +219,9 @@ def test_answers_that_are_not_proven_say_so():
         _, found = tagger.predict_nbest(X), tagger.explain(X[0], 0)
     assert [warning.filename for warning in seen] == [__file__] * 2
     assert "not proven" in str(found)
+    with pytest.warns(UserWarning, match="not proven|leave out|not calibrated") as seen:
+        tagger.predict_confidence(X)
+    assert [each.filename for each in seen if "not proven" in str(each.message)] == [__file__]
 
 
 def test_users_text_stays_text():
@@ -246,7 +249,7 @@ def test_mistakes_are_named(plain):
         plain.explain(x[:0], 0)
     with pytest.raises(ValueError, match="against must be one of 'a', 'b', 'c', not 'd'"):
         plain.explain(x, against="d")
-    with pytest.raises(TypeError, match="split it into tokens"):
+    with pytest.raises(TypeError, match="not text: split it into tokens"):
         plain.explain("some text")
     with pytest.raises(ValueError, match="not fitted"):
         mg.SequenceTagger().explain(x)

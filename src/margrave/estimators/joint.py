@@ -200,13 +200,17 @@ def with_quality(outputs: Any, qualities: list[str], return_quality: bool) -> An
     """Return predictions as ``predict`` should: an inexact one never passes in silence."""
     if return_quality:
         return outputs, qualities
+    warn_of_unproven(qualities, "return_quality=True", stacklevel=4)
+    return outputs
+
+
+def warn_of_unproven(qualities: list[str], witness: str, stacklevel: int = 3) -> None:
     if "heuristic" in qualities:
         warnings.warn(
             f"{qualities.count('heuristic')} of {len(qualities)} outputs are legal but not proven "
-            "the best; return_quality=True says which",
-            stacklevel=3,
+            f"the best; {witness} says which",
+            stacklevel=stacklevel,
         )
-    return outputs
 
 
 def warn_of_unsummed(book: Rulebook) -> None:

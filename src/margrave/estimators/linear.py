@@ -333,8 +333,14 @@ class LinearModel(Model):
                 "gap is not certified; mg.check_structure can help to find out why",
                 stacklevel=3,
             )
+        gap = "an uncertified gap" if result.gap is None else f"a gap of {result.gap:.3g}"
+        if result.is_stuck:
+            warnings.warn(
+                f"training can make no more progress, with {gap}: scale the features, or lower C",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
         if result.is_short:
-            gap = "an uncertified gap" if result.gap is None else f"a gap of {result.gap:.3g}"
             warnings.warn(
                 f"training stopped at {result.stop} with {gap}, above tol={self.tol:g}. Raise "
                 f"{result.stop} or tol, lower C, or scale the features",

@@ -42,7 +42,11 @@ class ProbabilityModel(LinearModel):
         self
         """
         self._check_fitted()
-        self.temperature_ = self._temperature_on(X, y, "", self._weights)
+        if (temperature := self._temperature_on(X, y, "", self._weights)) is None:
+            raise ValueError(
+                "y has none of the model's labels, so there is nothing to calibrate on"
+            )
+        self.temperature_ = temperature
         return self
 
     def _labelled(self, X: Any, y: Any, suffix: str) -> tuple[Features, Structure, Int32s]:

@@ -16,6 +16,7 @@ from margrave.solvers.checkpoint import Checkpoint
 
 Entry = dict[str, Any]
 Stop = Literal["tol", "max_iter", "max_time", "patience", "callback", "finished", "interrupt"]
+_ROUNDING_GAP = 1e-6  # a run with tol=0 may come to rest this far from the optimum
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Result:
     faulty_example: int | None = None
     stop: Stop = "max_iter"
     is_short: bool = False  # a limit stopped a dual solver above its tolerance
+    is_stuck: bool = False  # it is above its tolerance, but can find no step that helps
     history: list[Entry] = field(default_factory=list)
 
 
@@ -67,6 +69,7 @@ def train(run: Run, settings: Settings) -> Result:
         result = loop.final_result()
         gap = run.estimated_gap() if result.gap is None else result.gap
         result.is_short = stop in ("max_iter", "max_time") and not (gap or 0) <= run.problem.tol
+        result.is_stuck = stop == "finished" and (gap or 0) > max(run.problem.tol, _ROUNDING_GAP)
     except KeyboardInterrupt:
         if not loop.has_begun:
             raise

@@ -90,6 +90,8 @@ class Alternatives(ChainModel):
             Its ``contributions`` sum to its ``margin``. Either prints as a table.
         """
         self._check_fitted()
+        if isinstance(sequence, str):
+            raise TypeError("explain takes one sequence, not text: split it into tokens")
         return self._explain(as_batch([sequence], "[sequence]"), 0, position, against, constraints)
 
     def _explain(

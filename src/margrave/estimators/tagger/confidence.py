@@ -11,7 +11,7 @@ from margrave._core.inference import predict_labels
 from margrave._core.marginals import marginals
 from margrave._core.spans import extract_spans, joins
 from margrave._core.threads import count_threads
-from margrave.estimators.joint import warn_of_unsummed
+from margrave.estimators.joint import name_qualities, warn_of_unproven, warn_of_unsummed
 from margrave.estimators.probabilities import check_possible
 from margrave.estimators.tagger.model import ChainModel
 from margrave.features.encoder import Batch
@@ -79,14 +79,19 @@ class Confidences(ChainModel):
         rounds = whole.starts[:-1] * len(self.classes_) ** 2 // _PARTS_AT_ONCE
         bounds = [*np.flatnonzero(np.diff(rounds, prepend=-1)).tolist(), len(rounds)]
         batches = itertools.starmap(whole.slice, itertools.pairwise(bounds))
-        return [each for batch in batches for each in self._confidences(batch, book, temperature)]
+        found: list[Confidence] = []
+        qualities = np.empty(len(rounds), np.int32)
+        for batch in batches:
+            found += self._confidences(batch, book, temperature, qualities[batch.first :])
+        warn_of_unproven(name_qualities(qualities), "predict with return_quality=True")
+        return found
 
     def _confidences(
-        self, batch: Batch, book: Rulebook, temperature: float
+        self, batch: Batch, book: Rulebook, temperature: float, qualities: Int32s
     ) -> Iterator[Confidence]:
         n, starts, n_threads = len(self.classes_), batch.starts, count_threads(self.n_jobs)
         packed, lengths = self._pack(batch, book, per_edge=True), np.diff(starts)
-        chosen = predict_labels(*packed, self._weights, n_threads)
+        chosen = predict_labels(*packed, self._weights, n_threads, qualities)
         sizes = (lengths + 2) * n + np.maximum(lengths - 1, 0) * n * n
         found, log_sums = marginals(*packed, self._weights, sizes, temperature, n_threads)
         check_possible(log_sums, batch.first)
