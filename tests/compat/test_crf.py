@@ -266,3 +266,26 @@ def test_unusual_data_works(algorithm):
     assert fitted(X, Y, min_freq=1e9).state_features_ == {}
     huge = [[{"a": 1e30}, {"b": 1e30, "c": -1e30}]]
     assert np.isfinite(as_array(fitted(huge, [["a", "b"]]).predict_marginals(huge))).all()
+
+
+def test_a_file_that_is_yet_to_be_written_is_no_model(tmp_path):
+    crf = CRF(model_filename=tmp_path / "later")
+    assert crf.classes_ is None
+    assert "fit" in dir(crf)
+    assert "Not fitted" in crf._repr_html_()
+    with pytest.raises(FileNotFoundError, match="later"):
+        crf.predict(X)
+
+
+def test_a_calibrated_svm_is_not_taken_for_a_crf(tmp_path):
+    mg.SequenceTagger(fit_intercept=False, tag_scheme=None).fit(X, Y).save(tmp_path / "svm")
+    with pytest.raises(ValueError, match="not the model of a CRF"):
+        CRF(model_filename=tmp_path / "svm").predict_marginals(X)
+
+
+def test_tag_answers_for_its_own_sequence_when_another_thread_cuts_in(pair, monkeypatch):
+    tagger, expected = pair[0].tagger_, [pair[0].predict_single(x) for x in X[:2]]
+    assert expected[0] != expected[1]
+    set_current = tagger.set
+    monkeypatch.setattr(tagger, "set", lambda xseq: (set_current(xseq), set_current(X[1])))
+    assert tagger.tag(X[0]) == expected[0]

@@ -91,3 +91,9 @@ def test_damage_is_refused_unless_it_is_in_a_name_or_a_weight(path, tmp_path):
         n_changed += not all(map(np.array_equal, model, whole))
     n_weights = np.count_nonzero(whole.states) + np.count_nonzero(whole.transitions)
     assert n_changed <= 8 * n_weights + len(whole.labels + whole.attributes)
+
+
+def test_loading_crfsuites_file_points_to_the_import(path):
+    sklearn_crfsuite.CRF(model_filename=path, max_iterations=1).fit(X, Y)
+    with pytest.raises(ValueError, match="margrave import"):
+        mg.load(path)

@@ -1,5 +1,6 @@
 """The estimator of sklearn-crfsuite."""
 
+import os
 from typing import Any, Self
 
 import numpy as np
@@ -188,8 +189,9 @@ class CRF(BaseEstimator):  # type: ignore[misc]
 
     @property
     def tagger_(self) -> Any:
-        if self._tagger is None and self.model_filename is not None:
-            self._tagger = Tagger(open_model(self.model_filename))
+        path = self.model_filename  # which `fit` may have yet to write
+        if self._tagger is None and path is not None and os.path.exists(path):
+            self._model()
         return self._tagger
 
     @property
@@ -220,8 +222,10 @@ class CRF(BaseEstimator):  # type: ignore[misc]
         return self.tagger_ is not None
 
     def _model(self) -> SequenceTagger:
-        if self.tagger_ is None:
-            raise NotFittedError("this CRF is not fitted yet: call fit, or give a model_filename")
-        model: SequenceTagger = self.tagger_.model
+        if self._tagger is None:
+            if self.model_filename is None:
+                raise NotFittedError("this CRF is not fitted: call fit, or give a model_filename")
+            self._tagger = Tagger(open_model(self.model_filename))
+        model = self._tagger.model
         model.n_jobs = self.n_jobs
         return model

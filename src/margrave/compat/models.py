@@ -52,6 +52,7 @@ def open_model(path: StrPath) -> SequenceTagger:
         isinstance(tagger, SequenceTagger)
         and isinstance(tagger._encoder, AttributeEncoder)
         and not (tagger.fit_intercept or tagger.tag_scheme_ or tagger.constraints)
+        and getattr(tagger, "temperature_", None) == 1  # or else its probabilities would change
     ):
         raise ValueError(f"{os.fspath(path)} is not the model of a CRF; use margrave.load")
     return rearranged(tagger, np.arange(tagger.n_features_), np.arange(len(tagger.classes_)))

@@ -51,9 +51,9 @@ class Tagger:
 
     def tag(self, xseq: Any = None) -> Any:
         """Return the best labels for this sequence, or for the current one."""
-        if xseq is not None:
-            self.set(xseq)
-        return self.model.predict([self._sequence])[0]
+        (sequence,) = as_tokens([self._sequence if xseq is None else xseq])
+        self.set(sequence)
+        return self.model.predict([sequence])[0]  # by now, another thread may have set its own
 
     def marginal(self, y: Any, pos: int) -> float:
         """Return the probability of a label at a position of the current sequence."""

@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core.files import StrPath, atomic_write
+from margrave.formats import crfsuite_model
 
 MAGIC = b"\x89MARGRAVE\r\n\x1a"
 VERSION = 1
@@ -122,6 +123,8 @@ def _is_flat(items: list[Any] | tuple[Any, ...]) -> bool:
 
 def _read_body(file: io.BufferedReader) -> bytes:
     header = file.read(_HEADER.size)
+    if header.startswith(crfsuite_model.MAGIC):
+        raise ValueError("this is CRFsuite's model file; convert it with 'margrave import'")
     if not header or not MAGIC.startswith(header[: len(MAGIC)]):
         raise ValueError("not a Margrave model file")
     if len(header) < _HEADER.size:
