@@ -12,17 +12,20 @@ if TYPE_CHECKING:
     from margrave.estimators.loading import load
     from margrave.estimators.multilabel import MultilabelClassifier
     from margrave.estimators.network.model import BayesianNetwork
+    from margrave.estimators.parser import DependencyParser
     from margrave.estimators.relations import EntityRelationExtractor
     from margrave.estimators.structured import StructuredPredictor
     from margrave.estimators.tagger.training import SequenceTagger
     from margrave.features.graphs import grid_edges
     from margrave.features.templates import Templates
+    from margrave.structures.trees.outside import decode_tree
 
 __version__ = "0.1.0"
 __all__ = [
     "HMM",
     "BayesianNetwork",
     "Classifier",
+    "DependencyParser",
     "EntityRelationExtractor",
     "GraphLabeler",
     "MultilabelClassifier",
@@ -33,6 +36,7 @@ __all__ = [
     "compat",
     "constraints",
     "datasets",
+    "decode_tree",
     "formats",
     "grid_edges",
     "load",
@@ -45,6 +49,8 @@ __all__ = [
 _HOMES = {
     "BayesianNetwork": "estimators.network.model",
     "Classifier": "estimators.classifier",
+    "DependencyParser": "estimators.parser",
+    "decode_tree": "structures.trees.outside",
     "EntityRelationExtractor": "estimators.relations",
     "GraphLabeler": "estimators.graph_labeler",
     "MultilabelClassifier": "estimators.multilabel",

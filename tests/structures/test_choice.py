@@ -7,7 +7,7 @@ from tests.structures.conformance import Conformance, Listing, Summing, check_re
 @pytest.fixture(params=[1, 2, 8, 9, 33])
 def sample(request):
     listing = Listing(request.param, [((label,), [label]) for label in range(request.param)])
-    return Choice.for_rows(3), [listing] * 3
+    return Choice.for_rows(3, request.param), [listing] * 3
 
 
 class TestChoice(Conformance, Summing):

@@ -1,6 +1,8 @@
 """Predict with features and a structure."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -12,6 +14,15 @@ from margrave._core.weights import Weights
 
 _LARGEST_KEPT_WORKSPACE = 1 << 20  # parts
 _idle = threading.local()
+
+
+@contextmanager
+def borrowed_workspace() -> Iterator[Workspace]:
+    """Lend this thread's workspace: building one takes longer than tagging a sentence."""
+    work = vars(_idle).pop("work", None) or Workspace()
+    yield work
+    if len(work.scores.data) <= _LARGEST_KEPT_WORKSPACE:
+        _idle.work = work
 
 
 def predict_labels(
@@ -29,11 +40,8 @@ def predict_labels(
     qualities = np.empty(len(structure.starts) - 1, np.int32) if qualities is None else qualities
 
     def predict(thread: int, first: int, last: int) -> None:
-        # Building a workspace takes longer than tagging a sentence, so each thread keeps one.
-        work = vars(_idle).pop("work", None) or Workspace()
-        predict_range(features, structure, weights, first, last, work, labels, qualities)
-        if len(work.scores.data) <= _LARGEST_KEPT_WORKSPACE:
-            _idle.work = work
+        with borrowed_workspace() as work:
+            predict_range(features, structure, weights, first, last, work, labels, qualities)
 
     share_range(predict, len(structure.starts) - 1, n_threads)
     return labels

@@ -253,7 +253,7 @@ class Classifier(ClassifierMixin, RowModel, ProbabilityModel):  # type: ignore[m
         self._layout = Layout(Shape(self.n_features_in_, len(self.classes_), intercept))
 
     def _pack(self, matrix: Any) -> tuple[Features, Choice]:
-        choice = Choice.for_rows(matrix.shape[0])
+        choice = Choice.for_rows(matrix.shape[0], len(self.classes_))
         return self._layout.features([(Rows.of(matrix), choice.starts)]), choice
 
     def _labelled(self, X: Any, y: Any, suffix: str) -> tuple[Features, Choice, Int32s]:

@@ -1,5 +1,6 @@
 """Describe once the parameters and attributes that mean the same in every estimator."""
 
+import inspect
 import re
 import textwrap
 
@@ -74,3 +75,5 @@ def complete_docstring(cls: type) -> None:
             lambda match: textwrap.indent(_SHARED[match[2]], match[1]),
             cls.__doc__,
         )
+        if solver := inspect.signature(cls).parameters.get("solver"):
+            cls.__doc__ = cls.__doc__.replace('default="dcd"', f'default="{solver.default}"')

@@ -11,6 +11,7 @@ from margrave.formats.model_file import read_model
 _MODULES = {
     "BayesianNetwork": "network.model",
     "Classifier": "classifier",
+    "DependencyParser": "parser",
     "EntityRelationExtractor": "relations",
     "GraphLabeler": "graph_labeler",
     "HMM": "hmm",

@@ -1,4 +1,4 @@
-"""A choice of one class: each class is a part."""
+"""Independent choices of a class, usually one an example: each class of each choice is a part."""
 
 import numpy as np
 
@@ -10,21 +10,26 @@ from margrave._core.simd import span
 
 
 class Choice(Structure):
+    n_labels: int
+
     @classmethod
-    def for_rows(cls, n_rows: int) -> "Choice":
-        return cls(starts=np.arange(n_rows + 1))
+    def for_rows(cls, n_rows: int, n_labels: int) -> "Choice":
+        return cls(starts=np.arange(n_rows + 1), n_labels=n_labels)
 
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
-        scores, best = work.scores.data, 0
-        for label in range(work.scores.size):
-            if scores[label] > scores[best]:
-                best = label
-        resize(work.labels, 1)[0] = best
+        labels = resize(work.labels, self.starts[example + 1] - self.starts[example])
+        for choice in range(work.labels.size):
+            scores, best = span(work.scores.data, choice * self.n_labels, self.n_labels), 0
+            for label in range(len(scores)):
+                if scores[label] > scores[best]:
+                    best = label
+            labels[choice] = best
         self.encode(example, work)
 
     @compiled
     def decode_rescaled(self, example: int, threshold: float, work: Workspace) -> None:
+        """Only for one choice an example."""
         best, highest = 0, -np.inf
         for label in range(work.scores.size):
             value = work.costs.data[label] * (work.scores.data[label] - threshold)
@@ -35,12 +40,15 @@ class Choice(Structure):
 
     @compiled
     def encode(self, example: int, work: Workspace) -> None:
-        ids, amounts = resize_parts(work.output, 1)
-        ids[0], amounts[0] = work.labels.data[0], 1.0
+        ids, amounts = resize_parts(work.output, work.labels.size)
+        for choice in range(work.labels.size):
+            ids[choice], amounts[choice] = choice * self.n_labels + work.labels.data[choice], 1.0
 
     @compiled
     def marginalise(self, example: int, work: Workspace) -> float:
-        shares = span(resize(work.marginals, work.scores.size), 0, work.scores.size)
-        for label in range(len(shares)):
-            shares[label] = work.scores.data[label]
-        return softmax(shares)
+        shares, log_sum = resize(work.marginals, work.scores.size), 0.0
+        for part in range(work.scores.size):
+            shares[part] = work.scores.data[part]
+        for first in range(0, work.scores.size, self.n_labels):
+            log_sum += softmax(span(shares, first, self.n_labels))
+        return log_sum

@@ -1,0 +1,1 @@
+"""The parser's features. Saved weights depend on every hash here, so none may ever change."""
