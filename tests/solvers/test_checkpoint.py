@@ -11,7 +11,7 @@ import margrave as mg
 from margrave.solvers import DCD, RSD, checkpoint
 from margrave.solvers.registry import SOLVERS
 from margrave.solvers.rsd import points
-from tests.estimators.fits import FITS, fit, rows
+from tests.estimators.fits import FITS, fit, rows, rules
 from tests.estimators.own_structures import Joint, altered, matchings
 
 pytestmark = [
@@ -159,6 +159,12 @@ def assert_refused(path, message, train):
         ("classifier", {"class_weight": {0: 2}}, "sample_weight"),
         ("classifier", {"dev": rows()}, "development data"),
         ("tagger-rules", {"constraints": None}, "constraints"),
+        (
+            "tagger-rules",
+            {"constraints": [*rules()[:2], mg.constraints.at_most(4, "name")]},
+            "constraints",
+        ),
+        ("network", {"smoothing": 2}, "smoothing"),
         ("hmm", {"smoothing": 2}, "smoothing"),
     ],
 )
@@ -178,6 +184,28 @@ def test_other_data_is_refused(name, path):
     make, data = FITS[name]
     X, y = (part[1:] for part in data())
     assert_refused(path, "other data", lambda: make().fit(X, y, checkpoint=path))
+
+
+@pytest.mark.parametrize("name", ["tagger-matrices", "graphs", "multilabel", "classifier-local"])
+def test_one_feature_may_differ_by_rounding_and_no_more(name, path):
+    def train(factor, example):
+        X, y = FITS[name][1]()
+        X = [(1.0 * x[0], x[1]) if isinstance(x, tuple) else 1.0 * x for x in X]
+        rows = X[example][0] if name == "graphs" else X[example]
+        rows.flat[rows.argmax()] *= factor
+        return FITS[name][0](max_iter=2).fit(X, y, checkpoint=path)
+
+    assert_same(train(1, 0), train(1, 0))
+    assert train(1 + 1e-13, 0).n_iter_ == 2
+    for example in range(8):
+        assert_refused(path, "other data", lambda example=example: train(1.001, example))
+
+
+def test_a_moved_edge_is_refused(path):
+    fit("graphs", path, max_iter=1)
+    X, y = FITS["graphs"][1]()
+    X[3] = X[3][0], np.array([[0, 1], [1, 2], [2, 0], [1, 3]])
+    assert_refused(path, "other data", lambda: mg.GraphLabeler().fit(X, y, checkpoint=path))
 
 
 def test_one_other_development_label_is_refused(path):

@@ -1,65 +1,120 @@
-"""Describe a fit, so that a checkpoint of another can be told from it."""
+"""Describe a fit, so that a checkpoint of another can be told from it.
 
-import hashlib
+The description must hold in later versions and on other machines. So data is known by how it
+answers seeded weights, never by how it is stored, and numbers are compared up to rounding.
+"""
+
 import numbers
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from margrave._core.contract import Oracle, Workspace
-from margrave._core.jit import kernel
+from margrave._core.arrays import Float64s, Int32s
+from margrave._core.buffers import resize
+from margrave._core.contract import Oracle, Structure, Workspace
+from margrave._core.jit import compiled, kernel
+from margrave._core.parts_oracle import PartsOracle
 from margrave._core.weights import Weights
+from margrave.features.templates import Templates
 from margrave.solvers.base import Problem, Solver
+from margrave.solvers.checkpoint import Identity, Measure
+from margrave.structures.factors import list_variables
+from margrave.structures.rules.constrained import Constrained
+from margrave.structures.rules.parsing import as_rules
 
-# A resumed run may have a larger budget. The other two are described below.
+# A resumed run may have a larger budget. The other two are described apart.
 _FREE = {"max_iter", "max_time", "verbose", "n_jobs", "solver"}
+_ROUNDING = 1e-9
+# At faint weights the loss makes every label wrong, so every feature shows in a margin. Opposite
+# ones serve where there is no loss, as both answers can hardly be the truth.
+_PROBE_SCALES = 1e-3, -1.0
 
 
 def identify(
-    parameters: dict[str, Any],
-    solver: Solver,
-    problem: Problem,
-    dev_score: Callable[[Weights], float] | None,
-) -> dict[str, str]:
-    """Name each thing that decides the weights. Functions are known by values that they take."""
+    parameters: dict[str, Any], solver: Solver, problem: Problem, has_dev: bool
+) -> Identity:
+    """Name each thing that decides the weights."""
     options = {f"solver's {name}": value for name, value in solver.get_params().items()}
-    identity = {
-        name: _describe(value)
+    settings = {
+        name: _describe(name, value)
         for name, value in (parameters | options).items()
         if name not in _FREE
     }
-    probe = np.random.default_rng(0).uniform(-1, 0, problem.n_weights)
-    is_code = "structure" in parameters  # whose fingerprint holds only within one process
-    data = _behaviour(problem.oracle) if is_code else problem.oracle.fingerprint()
-    return identity | {
+    probe = _draws(problem.n_weights)
+    return settings | {
         "solver": solver.name,
-        "data, features, loss or constraints": data,
         "n_jobs": repr(problem.n_threads if solver.is_threaded else None),
-        "sample_weight": hashlib.sha256(problem.importance.data).hexdigest(),
-        "regularizer values": f"{problem.regularizer.value(probe):.9g}",
-        "development data": repr(dev_score and float(dev_score(Weights.of(probe)))),
+        "data, features, loss or constraints": _measure(_answers(problem.oracle, probe)),
+        "number of weights": repr(problem.n_weights),
+        "sample_weight": _measure(problem.importance),
+        "regularizer values": _measure([problem.regularizer.value(-np.abs(probe))]),
+        "development data": repr(has_dev),  # the loop scores its best weights on it again
     }
 
 
-def _describe(value: Any) -> str:
+def _draws(size: int) -> Float64s:
+    """NumPy guarantees the stream of its legacy generator alone."""
+    return np.random.RandomState(0).uniform(-1, 1, size)
+
+
+def _measure(values: Any) -> Measure:
+    """Sum numbers with random factors, so that a change in any one, or in their order, shows."""
+    flat = np.ravel(values).astype(np.float64)
+    return Measure(float(_draws(len(flat)) @ flat), _ROUNDING * float(np.linalg.norm(flat)))
+
+
+def _describe(name: str, value: Any) -> str | Measure:
+    if name == "constraints":
+        return "\n".join(map(str, as_rules(value)))
+    if name == "loss" and np.ndim(value) == 2:
+        return _measure(value)
+    if isinstance(value, Templates):
+        return value.text
     if isinstance(value, numbers.Real | np.bool_):
         return repr(float(value))
     return str(value) if isinstance(value, str | None) else ""  # the rest shows in the data
 
 
-def _behaviour(oracle: Oracle) -> str:
-    """Sum up every example's answers to opposite weights, as both can hardly be the truth."""
-    rng, work, total = np.random.default_rng(0), Workspace(), 0.0
-    probe = rng.uniform(-1, 1, oracle.features.n_weights)
-    for weights in Weights.of(probe), Weights.of(-probe):
-        for example, factor in enumerate(rng.uniform(-1, 1, oracle.n_examples)):
-            total += factor * _violation(oracle, example, weights, work)
-    return f"{total:.10g}"
+def _answers(oracle: Oracle, probe: Float64s) -> Float64s:
+    """Return the loss and the margin of every example's answer to each probe."""
+    if isinstance(oracle, PartsOracle) and isinstance(oracle.structure, Constrained):
+        oracle = oracle.but(structure=_Guesses.of(oracle.structure, oracle.truth))
+    answers = np.empty((len(_PROBE_SCALES), 2, oracle.n_examples))
+    for scale, (losses, margins) in zip(_PROBE_SCALES, answers, strict=True):
+        weights, work = Weights.of(scale * probe), Workspace()
+        for example in range(oracle.n_examples):  # one by one, so that Ctrl-C works
+            _ask(oracle, example, weights, work)
+            losses[example], margins[example] = work.loss, work.margin / scale
+    return answers
 
 
 @kernel
-def _violation(oracle: Oracle, example: int, weights: Weights, work: Workspace) -> float:
-    loss_scale = 1.0 if oracle.can_augment else 0.0
-    oracle.find(example, weights, loss_scale, work)
-    return loss_scale * work.loss - work.margin
+def _ask(oracle: Oracle, example: int, weights: Weights, work: Workspace) -> None:
+    oracle.find(example, weights, 1.0 if oracle.can_augment else 0.0, work)
+
+
+class _Guesses(Structure):
+    """Answers with seeded wrong labels, in place of a search that is slow and may be cut short."""
+
+    inner: Structure
+    labels: Int32s
+
+    @classmethod
+    def of(cls, inner: Constrained, truth: Int32s) -> "_Guesses":
+        sizes = list_variables(inner.setting.inner)[0]
+        steps = 1 + (np.abs(_draws(len(sizes))) * (sizes - 1)).astype(np.int64)
+        return cls(
+            starts=inner.starts, inner=inner, labels=((truth + steps) % sizes).astype(np.int32)
+        )
+
+    @compiled
+    def decode(self, example: int, work: Workspace) -> None:
+        first = self.starts[example]
+        labels = resize(work.labels, self.starts[example + 1] - first)
+        for variable in range(len(labels)):
+            labels[variable] = self.labels[first + variable]
+        self.inner.encode(example, work)
+
+    @compiled
+    def encode(self, example: int, work: Workspace) -> None:
+        self.inner.encode(example, work)

@@ -296,7 +296,7 @@ class LinearModel(Model):
             run.resume(earlier._weights, earlier._memory, functools.partial(self._carry, earlier))
         settings.dev_score = self._scorer(*dev, "_dev") if dev else None
         if checkpoint is not None:
-            identity = identify(self.get_params(deep=False), solver, problem, settings.dev_score)
+            identity = identify(self.get_params(deep=False), solver, problem, bool(dev))
             settings.checkpoint = Checkpoint(checkpoint, identity)
         result = self._train(run, settings, callbacks)
         if result.stop != "interrupt":

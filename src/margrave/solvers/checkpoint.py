@@ -6,7 +6,7 @@ into the objects that the new run already has, which then check them.
 
 import os
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -20,8 +20,18 @@ _KIND = "checkpoint"
 _REST = 5  # times as long as the last write took, before the next
 
 
+class Measure(NamedTuple):
+    """A number that another machine may round otherwise."""
+
+    value: float
+    tolerance: float
+
+
+Identity = dict[str, str | Measure]
+
+
 class Checkpoint:
-    def __init__(self, path: StrPath, identity: dict[str, str]) -> None:
+    def __init__(self, path: StrPath, identity: Identity) -> None:
         """Take what must be equal for the file to be of this run: the data and each setting."""
         self.path, self.identity, self.due = path, identity, 0.0
 
@@ -47,7 +57,7 @@ class Checkpoint:
         try:
             theirs = content["of"]  # which lacks any setting that a later version brought
             if changed := [
-                key for key, own in self.identity.items() if theirs.get(key, own) != own
+                key for key, own in self.identity.items() if not _agree(own, theirs.get(key, own))
             ]:
                 raise ValueError(f"it was made with other {', '.join(changed)}")
             _pour(content["state"], loop)
@@ -55,6 +65,12 @@ class Checkpoint:
             raise ValueError(
                 f"{name}: this checkpoint cannot be resumed: {error}. Delete it to start afresh"
             ) from None
+
+
+def _agree(own: str | Measure, saved: Any) -> bool:
+    if isinstance(own, Measure) and not isinstance(saved, str):
+        return bool(abs(own.value - saved[0]) <= own.tolerance)
+    return bool(own == saved)
 
 
 def _snapshot(value: Any) -> Any:
