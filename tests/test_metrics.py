@@ -40,7 +40,7 @@ def assert_agrees(ours, y_true, y_pred, **options):
 @given(data=st.data())
 def test_conlleval_rules_agree_with_seqeval(scheme, data):
     pair = data.draw(labellings(scheme, noisy=True))
-    report = tagging_report(*pair, scheme=scheme)
+    report = tagging_report(*pair, tag_scheme=scheme)
     assert report["accuracy"] == pytest.approx(accuracy_score(*pair))
     to_bioes = str.maketrans("LU", "ES")  # seqeval's default mode does not know L and U
     assert_agrees(report, *([[tag.translate(to_bioes) for tag in s] for s in y] for y in pair))
@@ -52,7 +52,9 @@ def test_strict_rules_agree_with_seqeval(scheme, data):
     # In IOB1, seqeval keeps the tail of an ill-formed span ("O B-X I-X"); we drop the whole.
     pair = data.draw(labellings(scheme, noisy=scheme != "IOB1"))
     peer = getattr(seqeval_schemes, scheme.replace("BIOES", "IOBES"))
-    assert_agrees(tagging_report(*pair, scheme=scheme)["strict"], *pair, mode="strict", scheme=peer)
+    assert_agrees(
+        tagging_report(*pair, tag_scheme=scheme)["strict"], *pair, mode="strict", scheme=peer
+    )
 
 
 def test_a_worked_example():
@@ -101,4 +103,4 @@ def test_bad_input_is_explained(y_true, y_pred, message):
 
 def test_an_unknown_scheme_is_refused():
     with pytest.raises(ValueError, match="scheme must be one of"):
-        tagging_report([["B"]], [["B"]], scheme="BMES")
+        tagging_report([["B"]], [["B"]], tag_scheme="BMES")

@@ -1,4 +1,4 @@
-"""Scores for tagged sequences, and for entities and relations."""
+"""Scores for tagged sequences, for dependency trees, and for entities and relations."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -13,11 +13,13 @@ from margrave.formats.annotations import Annotation, as_annotations
 
 __all__ = [
     "entity_f1",
+    "las",
     "relation_f1",
     "relation_report",
     "span_f1",
     "tagging_report",
     "token_accuracy",
+    "uas",
 ]
 
 _Sequences = Iterable[Iterable[Hashable]]
@@ -69,7 +71,7 @@ def span_f1(y_true: _Sequences, y_pred: _Sequences) -> float:
 
 
 def tagging_report(
-    y_true: _Sequences, y_pred: _Sequences, *, scheme: str | None = None
+    y_true: _Sequences, y_pred: _Sequences, *, tag_scheme: str | None = None
 ) -> dict[str, Any]:
     """Return token accuracy and, where labels mark spans, span scores overall and per type.
 
@@ -77,7 +79,7 @@ def tagging_report(
     ----------
     y_true, y_pred : iterable of sequences of labels
         The true and the predicted labels, one sequence an example.
-    scheme : {"IOB1", "IOB2", "BIOES", "BILOU"}, optional
+    tag_scheme : {"IOB1", "IOB2", "BIOES", "BILOU"}, optional
         The tag scheme. By default, the one that most true spans follow, if any.
 
     Returns
@@ -92,13 +94,60 @@ def tagging_report(
         - ``strict``: those five, counting only spans that are well formed in the scheme;
         - ``scheme``: its name.
     """
-    if scheme is not None and scheme not in SCHEMES:
-        raise ValueError(f"scheme must be one of {', '.join(SCHEMES)}, not {scheme!r}")
+    if tag_scheme is not None and tag_scheme not in SCHEMES:
+        raise ValueError(f"tag_scheme must be one of {', '.join(SCHEMES)}, not {tag_scheme!r}")
     packed = _pack(y_true, y_pred)
     report: dict[str, Any] = {"accuracy": packed.accuracy()}
-    if scheme := scheme or packed.scheme():
+    if scheme := tag_scheme or packed.scheme():
         report |= packed.span_scores() | {"strict": packed.span_scores(scheme), "scheme": scheme}
     return report
+
+
+def uas(y_true: _Sequences, y_pred: _Sequences) -> float:
+    """Return the unlabelled attachment score: the share of words with the right head.
+
+    Punctuation counts.
+
+    Parameters
+    ----------
+    y_true, y_pred : iterable of sequences of (head, relation), or of heads
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+    """
+    return token_accuracy(_arcs(y_true, "y_true", False), _arcs(y_pred, "y_pred", False))
+
+
+def las(y_true: _Sequences, y_pred: _Sequences) -> float:
+    """Return the labelled attachment score: the share of words with the right head and relation.
+
+    As in the CoNLL 2018 shared task, punctuation counts, and subtypes do not: ``nmod:poss`` is
+    taken as ``nmod``.
+
+    Parameters
+    ----------
+    y_true, y_pred : iterable of sequences of (head, relation)
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+    """
+    return token_accuracy(_arcs(y_true, "y_true", True), _arcs(y_pred, "y_pred", True))
+
+
+def _arcs(y: _Sequences, name: str, labelled: bool) -> list[list[Hashable]]:
+    def counted(arc: Any, i: int) -> Hashable:
+        is_pair = isinstance(arc, tuple | list) and len(arc) == 2
+        head: Hashable = arc[0] if is_pair else arc
+        if not isinstance(head, int | np.integer) or (labelled and not is_pair):
+            wanted = "pairs (head, relation)" + ("" if labelled else " or heads")
+            raise TypeError(f"{name}[{i}] has {arc!r:.40}; give {wanted}, with integers as heads")
+        return (head, str(arc[1]).partition(":")[0]) if labelled else head
+
+    return [[counted(arc, i) for arc in tree] for i, tree in enumerate(_as_lists(y, name))]
 
 
 def entity_f1(y_true: Iterable[Any], y_pred: Iterable[Any]) -> float:
@@ -256,3 +305,7 @@ def _as_lists(sequences: _Sequences, name: str) -> list[list[Hashable]]:
             )
         lists.append(labels.tolist() if isinstance(labels, np.ndarray) else list(labels))
     return lists
+
+
+def __dir__() -> list[str]:
+    return __all__

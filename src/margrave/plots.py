@@ -248,3 +248,7 @@ def _heat_map(
             axes.text(column, row, note, color=colour, size=7, ha="center", va="center")
     figure: Figure = axes.figure.figure
     return figure
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -14,7 +14,7 @@ def test_the_commands_agree_with_python(run, options):
     written = [line.split()[-1] for line in run("predict m ner-test.txt").out.split("\n") if line]
     assert written == [state for states in model.predict(X) for state in states]
     assert json.loads(run("inspect m --json").out)["distance_from_ml"] == model.distance_from_ml()
-    assert "most_missing_mass" in run("inspect m").out
+    assert "missing_mass" in run("inspect m").out
 
 
 def test_a_file_can_spell_integer_symbols(run):

@@ -127,7 +127,7 @@ def test_hmmlearn_gives_the_same_answers(sizes, least_mass):
 
 def test_missing_mass_is_shown_and_repaired():
     model, x = random_model(2), X[4]
-    missing = model.missing_mass()
+    missing = model.missing_mass_
     shown = missing["startprob"], missing["transmat"], *missing["emissionprob"]
     for table, mass in zip(tables_of(model), shown, strict=True):
         np.testing.assert_allclose(table.sum(axis=-1) + mass, 1)

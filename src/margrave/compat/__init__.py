@@ -5,3 +5,7 @@ from margrave.compat.crf import CRF
 from margrave.compat.models import import_model
 
 __all__ = ["CRF", "import_model", "metrics", "scorers", "utils"]
+
+
+def __dir__() -> list[str]:
+    return __all__

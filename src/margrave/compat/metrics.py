@@ -56,3 +56,7 @@ def sequence_accuracy_score(y_true: Any, y_pred: Any) -> float:
 
 def _tokens(y_true: Any, y_pred: Any) -> list[list[Any]]:
     return list(map(flatten, _paired(y_true, y_pred)))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,3 +8,7 @@ __all__ = ["flat_accuracy", "sequence_accuracy"]
 
 flat_accuracy = make_scorer(flat_accuracy_score)
 sequence_accuracy = make_scorer(sequence_accuracy_score)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,3 +9,7 @@ __all__ = ["flatten"]
 def flatten(y: Iterable[Iterable[Any]]) -> list[Any]:
     """Return the items of all sequences in one list."""
     return [item for sequence in y for item in sequence]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -30,3 +30,7 @@ __all__ = [
     "make_digit_dates",
     "make_ring_hmm",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -63,7 +63,9 @@ duality_gap_ : float or None
 n_iter_ : int
 history_ : list of dict
     For each pass: "pass", "seconds", "training_loss", "estimated_gap", "objective",
-    "duality_gap" and "dev_score", with None for what was not measured.""",
+    "duality_gap" and "dev_score", with None for what was not measured.
+file_layout_ : dict
+    Only after ``margrave train``: how the file was read. Its keys are private.""",
 }
 
 

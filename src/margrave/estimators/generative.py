@@ -21,7 +21,7 @@ class GenerativeModel(LinearModel):
     """A subclass's `_prepare` sets ``_distributions`` and ``_counts``, besides making an oracle."""
 
     regularizer: Any
-    smoothing: float = 1.0
+    smoothing: float
 
     _distributions: Distributions  # the row of each weight
     _counts: Float64s  # each weight's uses in the training data, by importance; empty without any

@@ -20,8 +20,9 @@ from margrave.estimators.hmm_tables import Tables
 from margrave.estimators.labels import learn_classes, number_labels
 from margrave.estimators.linear import as_importance
 from margrave.features.rows import Rows
-from margrave.features.sequences import flat_labels
+from margrave.features.sequences import flat_labels, require_scores
 from margrave.features.symbols import Alphabets, Streams, read_streams
+from margrave.formats.limits import PAIRED_LABELS
 from margrave.structures.chain import Chain, Moves
 from margrave.structures.chain_by_loss import ChainByLoss
 
@@ -69,6 +70,9 @@ class HMM(HMMModel):
     transmat_ : ndarray of shape (n_states, n_states)
     emissionprob_ : ndarray of shape (n_states, n_symbols)
         With several streams, a list of them. Any table's rows may sum to less than 1.
+    missing_mass_ : dict
+        What each row of those lacks: a number for "startprob", and one for each state in
+        "transmat" and "emissionprob".
     n_columns_ : int
         The number of streams.
     {training attributes}
@@ -156,7 +160,8 @@ class HMM(HMMModel):
         batch, declared = streams.batch, [] if self.states is None else list(self.states)
         labels = flat_labels(batch, y, "")
         importance = as_importance(sample_weight, len(batch.sequences))
-        self._lay_out(learn_classes(labels, batch.place_of_row, declared), Alphabets.learn(streams))
+        classes = learn_classes(labels, batch.place_of_row, declared, limit=PAIRED_LABELS)
+        self._lay_out(classes, Alphabets.learn(streams))
         truth, rows = number_labels(labels, self.classes_), self._alphabets.rows(streams)
         self._counts = self._count(rows, batch.starts, truth, importance)
         costs = cost_matrix(self.loss, self.classes_.tolist())
@@ -196,6 +201,7 @@ class HMM(HMMModel):
         return self._join(self._alphabets.rows(streams), streams.batch.starts)
 
     def _join(self, rows: Rows, starts: Int64s) -> tuple[Features, Chain]:
+        require_scores(starts, len(self.classes_))
         features = self._layout.features([(rows, starts), None, None, None])
         return features, Chain(starts=starts, moves=Moves.free(len(self.classes_)))
 

@@ -14,6 +14,8 @@ from margrave.estimators.labels import checked_classes
 from margrave.estimators.linear import _generator
 from margrave.features.symbols import Alphabets, Streams, read_streams
 from margrave.features.tables import Layout, Shape
+from margrave.formats.limits import PAIRED_LABELS
+from margrave.formats.memory import require_weights
 from margrave.solvers.loop import Result
 from margrave.solvers.regularizers import Distributions
 
@@ -24,7 +26,9 @@ class HMMModel(GenerativeModel):
     """The part of `HMM` that neither trains nor decodes."""
 
     @classmethod
-    def from_tables(cls, startprob: Any, transmat: Any, emissionprob: Any, **options: Any) -> Self:
+    def from_tables(
+        cls, startprob: Any, transmat: Any, emissionprob: Any, **parameters: Any
+    ) -> Self:
         """Return a model with these tables, whose states and symbols are 0, 1, and so on.
 
         Parameters
@@ -32,14 +36,14 @@ class HMMModel(GenerativeModel):
         startprob : array of shape (n_states,)
         transmat : array of shape (n_states, n_states)
         emissionprob : array of shape (n_states, n_symbols), or a list with one for each stream
-        **options
-            The model's parameters, such as ``loss``.
+        **parameters
+            Those of the constructor, such as ``loss``.
 
         Returns
         -------
         HMM
         """
-        tables, model = Tables.of(startprob, transmat, emissionprob), cls(**options)
+        tables, model = Tables.of(startprob, transmat, emissionprob), cls(**parameters)
         alphabets = Alphabets([range(table.shape[1]) for table in tables.emissions])
         model._lay_out(np.arange(len(tables.start)), alphabets)
         cells, rows = tables.flatten(), model._distributions
@@ -52,14 +56,14 @@ class HMMModel(GenerativeModel):
         return model
 
     @classmethod
-    def from_hmmlearn(cls, model: Any, **options: Any) -> Self:
+    def from_hmmlearn(cls, model: Any, **parameters: Any) -> Self:
         """Return a copy of an hmmlearn model.
 
         Parameters
         ----------
         model : hmmlearn.hmm.CategoricalHMM
-        **options
-            The copy's parameters, such as ``loss``.
+        **parameters
+            Those of the constructor, such as ``loss``.
 
         Returns
         -------
@@ -69,7 +73,7 @@ class HMMModel(GenerativeModel):
 
         if not (isinstance(model, CategoricalHMM) and hasattr(model, "emissionprob_")):
             raise TypeError(f"expected a fitted CategoricalHMM, not {model!r:.60}")
-        return cls.from_tables(model.startprob_, model.transmat_, model.emissionprob_, **options)
+        return cls.from_tables(model.startprob_, model.transmat_, model.emissionprob_, **parameters)
 
     def to_hmmlearn(self) -> Any:
         """Return an hmmlearn model with the same posteriors, best paths and likelihoods.
@@ -130,15 +134,8 @@ class HMMModel(GenerativeModel):
         self._check_fitted()
         return _alone_or_all([list(symbols) for symbols in self._alphabets.symbols])
 
-    def missing_mass(self) -> dict[str, Any]:
-        """Return what each row lacks to sum to 1.
-
-        Returns
-        -------
-        dict
-            "startprob" is a number. "transmat" and "emissionprob" have one for each state; with
-            several streams, the latter is a list.
-        """
+    @property
+    def missing_mass_(self) -> dict[str, Any]:
         missing, n_states = self._missing_mass(), len(self.classes_)
         *emissions, transitions = missing[1:].reshape(-1, n_states)
         return {
@@ -236,6 +233,7 @@ class HMMModel(GenerativeModel):
             Shape(0, n, False),  # a chain's last state has no weight here
             Shape(0, n * n, True),
         )
+        require_weights(self._layout.size, 24)  # each with its count and its row
         # Row 0 is the start; then each stream has a row for each state, and so have transitions.
         *emissions, transitions = 1 + np.arange((len(sizes) + 1) * n).reshape(-1, n)
         rows = [np.repeat(emissions, sizes, axis=0), np.zeros(n, np.int64), transitions.repeat(n)]
@@ -246,7 +244,8 @@ class HMMModel(GenerativeModel):
         return names | self._table_state()
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._lay_out(checked_classes(state["labels"]), Alphabets.from_state(state["symbols"]))
+        classes = checked_classes(state["labels"], PAIRED_LABELS)
+        self._lay_out(classes, Alphabets.from_state(state["symbols"]))
         self._restore_tables(state)
 
 

@@ -41,11 +41,11 @@ class HMM(SequenceTask):
     def describe(self, model: Any) -> dict[str, Any]:
         import numpy as np  # here, so that help does not wait for it
 
-        missing = {name: float(np.max(rows)) for name, rows in model.missing_mass().items()}
+        missing = {name: float(np.max(rows)) for name, rows in model.missing_mass_.items()}
         return {
             "n_features": sum(map(len, _alphabets(model))),
             "n_streams": model.n_columns_,
-            "most_missing_mass": missing,
+            "missing_mass": missing,
             "distance_from_ml": model.distance_from_ml() if len(model._counts) else None,
         }
 

@@ -36,6 +36,7 @@ class Network(Task):
     ] = None
     bins: Annotated[int | None, option(metavar="N", help="Bins for a column of numbers.")] = None
     regularizer: Annotated[str | None, option(metavar="NAME", help="ml, uniform or l2.")] = None
+    smoothing: Annotated[float | None, option(metavar="X", help="Add this to every count.")] = None
     selection: Annotated[
         float | None, option(metavar="X", help="Skip rows that counting gets more wrong than this.")
     ] = None
@@ -47,7 +48,7 @@ class Network(Task):
     ] = None
 
     def parameters(self) -> dict[str, Any]:
-        names = "graph", "bins", "regularizer", "selection"
+        names = "graph", "bins", "regularizer", "smoothing", "selection"
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def sources(self) -> list[str | None]:

@@ -50,12 +50,14 @@ class BayesianNetwork(ClassifierMixin, NetworkTables):  # type: ignore[misc]
     regularizer : "uniform", "ml", "l2" or dict of tables, default="ml"
         KL divergence from even rows, from the smoothed counts, or from tables shaped as
         ``tables_``, each row weighted by its sum; or half the squared norm of the logarithms.
+    smoothing : float, default=1.0
+        Added to every count.
     inference : "exact" or "approximate", default="exact"
         "approximate" splits the tables that "exact" refuses, and then certifies no gap.
     max_cells : int, optional
         The largest table of an elimination: 4,194,304, or 1,024 for approximate inference.
     solver : "rsd", "ml" or RSD, default="rsd"
-        "ml" only counts, with one added to each cell.
+        "rsd" trains for a large margin, and "ml" counts.
     C : float, default=1.0
         The weight of the summed slacks against the regulariser.
     slack : "linear" or "squared", default="linear"
@@ -76,6 +78,9 @@ class BayesianNetwork(ClassifierMixin, NetworkTables):  # type: ignore[misc]
         ``edges_``, and the last for itself.
     missing_mass_ : dict
         What each row of those lacks to sum to 1.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        If ``X`` had named columns.
     n_selected_ : int
         The rows on which margins were trained.
     {training attributes}
@@ -98,6 +103,7 @@ class BayesianNetwork(ClassifierMixin, NetworkTables):  # type: ignore[misc]
         rescale: str = "margin",
         selection: float | None = None,
         regularizer: Any = "ml",
+        smoothing: float = 1.0,
         inference: str = "exact",
         max_cells: int | None = None,
         solver: Any = "rsd",
