@@ -159,25 +159,50 @@ class CRF(BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[np.object_]:
-        """Return each sequence's best labels: an array of lists, or 2-D if all are equally long."""
+        """Return each sequence's best labels: an array of lists, or 2-D if all are equally long.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+        """
         return np.array(self._model().predict(as_tokens(X)), object)
 
     def predict_single(self, xseq: Any) -> list[Any]:
-        """Return one sequence's best labels."""
+        """Return one sequence's best labels.
+
+        Parameters
+        ----------
+        xseq : sequence of tokens
+        """
         return list(self.predict([xseq])[0])
 
     def predict_marginals(self, X: Any) -> NDArray[np.object_]:
-        """Return a dict from label to probability for each token, in an array as `predict` does."""
+        """Return a dict from label to probability for each token, in an array as `predict` does.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+        """
         tables, labels = self._model().predict_proba(as_tokens(X)), self.classes_
         found = [[dict(zip(labels, row, strict=True)) for row in t.tolist()] for t in tables]
         return np.array(found, object)
 
     def predict_marginals_single(self, xseq: Any) -> list[dict[Any, float]]:
-        """Return a dict from label to probability for each token of one sequence."""
+        """Return a dict from label to probability for each token of one sequence.
+
+        Parameters
+        ----------
+        xseq : sequence of tokens
+        """
         return list(self.predict_marginals([xseq])[0])
 
     def score(self, X: Any, y: Any) -> float:
-        """Return the share of tokens that get the right label."""
+        """Return the share of tokens that get the right label.
+
+        Parameters
+        ----------
+        X, y : iterables of sequences
+        """
         return float(flat_accuracy_score(y, self.predict(X)))
 
     def to_tagger(self) -> SequenceTagger:

@@ -27,7 +27,7 @@ class Info(NamedTuple):
 
 
 class Tagger:
-    """Answers questions about one sequence at a time, the one that was last `set`."""
+    """``CRF.tagger_``: it answers questions about the sequence that was last `set`."""
 
     def __init__(self, model: SequenceTagger) -> None:
         self.model = model
@@ -46,17 +46,33 @@ class Tagger:
         return self._info
 
     def set(self, xseq: Any) -> None:
-        """Make this the current sequence."""
+        """Make this the current sequence.
+
+        Parameters
+        ----------
+        xseq : sequence of tokens
+        """
         (self._sequence,), self._marginals = as_tokens([xseq]), None
 
     def tag(self, xseq: Any = None) -> Any:
-        """Return the best labels for this sequence, or for the current one."""
+        """Return the best labels for this sequence, or for the current one.
+
+        Parameters
+        ----------
+        xseq : sequence of tokens, optional
+        """
         (sequence,) = as_tokens([self._sequence if xseq is None else xseq])
         self.set(sequence)
         return self.model.predict([sequence])[0]  # by now, another thread may have set its own
 
     def marginal(self, y: Any, pos: int) -> float:
-        """Return the probability of a label at a position of the current sequence."""
+        """Return the probability of a label at a position of the current sequence.
+
+        Parameters
+        ----------
+        y : label
+        pos : int
+        """
         if not 0 <= pos < len(self._sequence):
             raise ValueError(f"position {pos} is not among {len(self._sequence)} tokens")
         if self._marginals is None:
@@ -64,7 +80,12 @@ class Tagger:
         return float(self._marginals[pos, self._numbers([y])[0]])
 
     def probability(self, yseq: Any) -> float:
-        """Return the probability that the current sequence has these labels."""
+        """Return the probability that the current sequence has these labels.
+
+        Parameters
+        ----------
+        yseq : sequence of labels
+        """
         model, labels, work = self.model, self._numbers(list(yseq)), Workspace()
         if len(labels) != len(self._sequence):
             raise ValueError(f"there are {len(self._sequence)} tokens, but {len(labels)} labels")

@@ -7,7 +7,12 @@ __all__ = ["flatten"]
 
 
 def flatten(y: Iterable[Iterable[Any]]) -> list[Any]:
-    """Return the items of all sequences in one list."""
+    """Return the items of all sequences in one list.
+
+    Parameters
+    ----------
+    y : iterable of sequences
+    """
     return [item for sequence in y for item in sequence]
 
 
