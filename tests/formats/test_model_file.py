@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from margrave.formats import model_file
+from margrave.formats import limits
 from margrave.formats.model_file import read_model, write_model
 
 DTYPES = hnp.boolean_dtypes() | hnp.integer_dtypes() | hnp.unsigned_integer_dtypes()
@@ -163,7 +163,7 @@ def test_writing_and_reading_share_their_limits(path, monkeypatch):
         write_model(path, cycle)
     state = [np.zeros(10), np.zeros(10)]
     write_model(path, state)
-    monkeypatch.setattr(model_file, "MAX_ARRAY_BYTES", 100)
+    monkeypatch.setattr(limits, "ARRAY_BYTES", limits.ARRAY_BYTES._replace(most=100))
     assert_refused(path, path.read_bytes(), "over the limit")
     with pytest.raises(ValueError, match="over the limit"):
         write_model(path, state)

@@ -79,5 +79,6 @@ def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):
-        return f"out of memory. {error}".strip()
+        detail = f" ({error})" if str(error) else ""
+        return f"out of memory{detail}; use less data, or fewer features or labels"
     return str(error)

@@ -26,6 +26,8 @@ from margrave.estimators.row_model import RowModel
 from margrave.features.matrices import merge_equal_rows
 from margrave.features.rows import Rows
 from margrave.features.tables import Layout, Shape
+from margrave.formats.limits import LABELS
+from margrave.formats.memory import require_memory
 from margrave.solvers.base import Problem, Solver
 from margrave.solvers.loop import Result
 from margrave.solvers.registry import resolve
@@ -220,10 +222,13 @@ class Classifier(ClassifierMixin, RowModel, ProbabilityModel):  # type: ignore[m
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> tuple[Oracle, Float64s]:
         matrix, truth, importance = self._read_training(X, y, sample_weight, earlier)
+        self._lay_out(checks.flag("fit_intercept", self.fit_intercept))
+        self._require_weights(self._layout.size)  # already, as merging takes room for each feature
+        n_classes = len(self.classes_)
+        require_memory(16 * n_classes**2, f"the loss of {n_classes:,} classes", LABELS.advice)
         if not resolve(self.solver, self.slack)[0].is_online:
             matrix, truth, importance = merge_equal_rows(matrix, truth, importance)
-        self._lay_out(checks.flag("fit_intercept", self.fit_intercept))
-        (features, choice), n_classes = self._pack(matrix), len(self.classes_)
+        features, choice = self._pack(matrix)
         loss = LabelLoss.of(cost_matrix(self.loss, self.classes_.tolist()))
         if self.learning == "local":
             is_true = truth[:, None] == np.arange(n_classes)

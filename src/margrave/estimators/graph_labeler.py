@@ -19,6 +19,7 @@ from margrave.estimators.probabilities import ProbabilityModel
 from margrave.estimators.saving import checked_weights
 from margrave.features.graphs import Graphs, node_labels, place_of, read_graphs
 from margrave.features.tables import Shape
+from margrave.formats.limits import PAIRED_LABELS
 from margrave.structures.factors import pair_columns
 from margrave.structures.graph import Edges, Graph, Nodes
 from margrave.structures.rules.names import Names
@@ -157,7 +158,9 @@ class GraphLabeler(JointModel, ProbabilityModel):
         graphs = read_graphs(X, "X", earlier and earlier._widths())
         starts = graphs.nodes.starts
         labels, place = node_labels(y, starts, ""), functools.partial(place_of, "y", "node", starts)
-        self.classes_ = learn_classes(labels, place, self._known_labels(earlier))
+        self.classes_ = learn_classes(
+            labels, place, self._known_labels(earlier), limit=PAIRED_LABELS
+        )
         self.n_features_, self.n_edge_features_ = graphs.nodes.n_features, graphs.edges.n_features
         self._is_symmetric = not checks.flag("directed", self.directed)
         self._lay_out(checks.flag("fit_intercept", self.fit_intercept))
@@ -222,7 +225,7 @@ class GraphLabeler(JointModel, ProbabilityModel):
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.classes_ = checked_classes(state["labels"])
+        self.classes_ = checked_classes(state["labels"], PAIRED_LABELS)
         self._is_symmetric = bool(state["symmetric"])
         self.n_features_, self.n_edge_features_ = (
             checks.integer("a number of features", width, least=0) for width in state["widths"]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core.arrays import Int32s
+from margrave.formats import limits
 
 
 def _sorted_labels(
@@ -39,26 +40,28 @@ def learn_classes(
     place: Callable[[int], str],
     known: Sequence[Any] = (),
     may_be_unknown: bool = False,
+    limit: limits.Limit = limits.LABELS,
 ) -> NDArray[Any]:
     """Return the classes of these labels and of those that are known already."""
     own = _sorted_labels(labels, place, may_be_unknown)
     if may_be_unknown and not own:
         raise ValueError("every label in y is unknown")
-    return _as_classes(_sorted_labels([*own, *known], lambda _: "classes"))
+    return _as_classes(_sorted_labels([*own, *known], lambda _: "classes"), limit)
 
 
-def _as_classes(labels: list[Any]) -> NDArray[Any]:
+def _as_classes(labels: list[Any], limit: limits.Limit) -> NDArray[Any]:
     """Return labels as an array; of objects wherever NumPy's own types would change one."""
+    limit.check(len(labels))
     classes = np.array(labels)
     is_kept = classes.dtype.kind in "biu" or all(type(label) is float for label in labels)
     return classes if is_kept else np.array(labels, object)
 
 
-def checked_classes(labels: Any) -> NDArray[Any]:
+def checked_classes(labels: Any, limit: limits.Limit = limits.LABELS) -> NDArray[Any]:
     """Return the classes that a model file lists."""
     if not labels or _sorted_labels(labels, "label {}".format) != labels:
         raise ValueError("its labels are not a sorted list")
-    return _as_classes(labels)
+    return _as_classes(labels, limit)
 
 
 def number_labels(labels: Iterable[Any], classes: NDArray[Any]) -> Int32s:

@@ -22,14 +22,17 @@ from margrave.estimators.docstrings import complete_docstring
 from margrave.estimators.identity import identify
 from margrave.estimators.saving import Model
 from margrave.estimators.shards import as_loaders, piece_of, share_features
+from margrave.formats.memory import require_weights
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.checkpoint import Checkpoint
 from margrave.solvers.cluster.runs import check_solver, start_on_cluster
 from margrave.solvers.loop import Entry, Result, Settings, train
+from margrave.solvers.perceptron import Perceptron
 from margrave.solvers.registry import SOLVERS, resolve
 from margrave.solvers.regularizers import Regularizer
 
 Callback = Callable[[Any, Entry], Any]
+_REMEDIES = {"min_count": "raise min_count", "hash_bits": "set or lower hash_bits"}
 
 
 class FitOptions(NamedTuple):
@@ -280,6 +283,7 @@ class LinearModel(Model):
                 f"solver {solver.name!r} needs loss_augmented_inference, which the structure "
                 "lacks; only 'perceptron' trains without it"
             )
+        self._require_weights(oracle.features.n_weights, oracle.features.support()[0])
         n_seen = earlier._n_seen if earlier and is_partial else 0
         rng, n_threads = _generator(self.random_state, n_seen), count_threads(self.n_jobs)
         problem = Problem(
@@ -304,6 +308,17 @@ class LinearModel(Model):
         self._n_seen = problem.n_examples
         self._memory = run.memory() if is_partial or self.warm_start else None
         return result
+
+    def _require_weights(self, count: int, support: Any = None) -> None:
+        """Refuse to train so many weights if they clearly cannot fit, and say what to change."""
+        solver = resolve(self.solver, self.slack)[0]
+        remedies = ["use fewer features or labels"]
+        remedies += [text for name, text in _REMEDIES.items() if hasattr(self, name)]
+        if solver.bytes_per_weight > Perceptron.bytes_per_weight:
+            remedies.append(f"choose a solver that keeps less than {solver.name!r} does")
+        # A solver may keep nothing for the weights outside the support, which stay zero.
+        bytes_each = (solver if support is None else Perceptron).bytes_per_weight
+        require_weights(count, bytes_each, ", or ".join(remedies))
 
     def _train(self, run: Run, settings: Settings, users: Sequence[Callback]) -> Result:
         def tell_users(entry: Entry) -> bool:

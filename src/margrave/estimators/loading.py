@@ -56,6 +56,13 @@ def load(path: StrPath, *, structure: Any = None) -> Any:
             content["parameters"]["structure"] = structure
         module = importlib.import_module(f"margrave.estimators.{_MODULES[content['kind']]}")
         return getattr(module, content["kind"])._from_file(content)
-    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+    except (
+        AttributeError,
+        LookupError,
+        OverflowError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
         reason = error if isinstance(error, ValueError) else repr(error)
         raise ValueError(f"{os.fspath(path)}: this model cannot be used: {reason}") from None

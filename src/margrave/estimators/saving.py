@@ -12,6 +12,7 @@ from margrave._core.files import StrPath
 from margrave._core.losses import cost_matrix
 from margrave._core.weights import Weights
 from margrave.features.templates import Templates
+from margrave.formats.memory import require_weights
 from margrave.formats.model_file import write_model
 from margrave.solvers.base import Solver
 from margrave.solvers.registry import SOLVERS
@@ -140,6 +141,7 @@ def checked_weights(values: Any, size: int) -> Weights:
     """Return weights from a file, if they are what the model's layout needs."""
     if values.shape != (size,) or values.dtype not in (np.float32, np.float64):
         raise ValueError("its weights do not fit its features and labels")
+    require_weights(size, values.itemsize)
     if not np.isfinite(values).all():
         raise ValueError("its weights are not all finite")
     return Weights.of(values)

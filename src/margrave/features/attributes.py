@@ -34,6 +34,7 @@ from margrave.features.rows import LARGEST_VALUE, VALUE_RULE, Rows, is_usable
 from margrave.features.vocabulary import Vocabulary, extend, number_text
 
 _COLON = ord(":")
+_DEEPEST = 32  # dicts within dicts
 _REAL = numbers.Real | np.bool_
 
 
@@ -113,15 +114,17 @@ class _Reader(Record):
             f"{_object_at(address)!r:.40}"
         )
 
-    def _read(self, key: Any, value: Any) -> None:
+    def _read(self, key: Any, value: Any, depth: int = 1) -> None:
         key = str(key) if isinstance(key, numbers.Integral) else key
         if not isinstance(key, str):
             self.refuse_name(id(key))
         if isinstance(value, str):
             self._add(f"{key}:{value}", 1.0)
         elif isinstance(value, Mapping):
+            if depth == _DEEPEST:
+                raise ValueError(f"{self._place()}, key {key!r:.40}: dicts nest over {depth} deep")
             for inner_key, inner_value in value.items():
-                self._read(f"{key}:{inner_key}", inner_value)
+                self._read(f"{key}:{inner_key}", inner_value, depth + 1)
         elif isinstance(value, Iterable) and getattr(value, "shape", None) != ():
             items = sorted(value, key=str) if isinstance(value, Set) else value
             items = items if hasattr(items, "__len__") else list(items)

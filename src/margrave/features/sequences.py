@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from margrave._core.arrays import offsets
+from margrave._core.arrays import Int64s, offsets
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.columns import ColumnEncoder
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.matrices import MatrixEncoder
 from margrave.features.templates import Templates, parse_templates, word_templates
 from margrave.features.vocabulary import Vocabulary
+from margrave.formats import limits
+from margrave.formats.memory import require_memory
 
+_FEW_SCORES = 2**20
 ENCODERS: dict[str, type[Encoder]] = {
     "attributes": AttributeEncoder,
     "columns": ColumnEncoder,
@@ -54,7 +57,19 @@ def _is_single(value: Any) -> bool:
 
 def as_batch(X: Any, name: str = "X") -> Batch:
     sequences = as_sequences(X, name)
-    return Batch(sequences, offsets([len(s) if type(s) is list else s.shape[0] for s in sequences]))
+    lengths = [len(s) if type(s) is list else s.shape[0] for s in sequences]
+    if (longest := max(lengths, default=0)) > limits.SEQUENCE_LENGTH.most:
+        raise limits.SEQUENCE_LENGTH.error(f"sequence {lengths.index(longest)}", longest)
+    return Batch(sequences, offsets(lengths))
+
+
+def require_scores(starts: Int64s, n_each: int) -> None:
+    """Refuse sequences if the longest, with this many scores a token, is too much to decode."""
+    if int(starts[-1]) * n_each > _FEW_SCORES:
+        longest = int(np.diff(starts).max())
+        place, limit = f"a sequence of {longest:,} tokens", limits.SEQUENCE_SCORES
+        limit.check(longest * n_each, place)
+        require_memory(8 * longest * n_each, place, limit.advice)
 
 
 def flat_labels(batch: Batch, y: Any, suffix: str) -> list[Any]:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from margrave.features.encoder import EDGES, TOKENS
 from margrave.features.views import view_named
+from margrave.formats import limits
+from margrave.formats.text import normalise
 
 FARTHEST_ROW = 100
 
@@ -64,12 +66,14 @@ class Templates:
 def parse_templates(text: str) -> list[Template]:
     if not isinstance(text, str):
         raise TypeError(f"Templates takes the templates' text, not a {type(text).__name__}")
-    numbered = enumerate(map(str.strip, re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))), 1)
+    numbered = enumerate(map(str.strip, normalise(text).split("\n")), 1)
     lines = {number: line for number, line in numbered if line and not line.startswith("#")}
+    limits.TEMPLATES.check(len(lines))
     is_wapiti = any(map(_ONLY_IN_WAPITI.search, lines.values()))
     templates = []
     for number, line in lines.items():
         try:
+            limits.TEMPLATE_LENGTH.check(len(line))
             templates += _parse_wapiti(line) if is_wapiti else _parse_crfpp(line)
         except ValueError as error:
             raise ValueError(f"template line {number}, {line!r:.60}: {error}") from None
@@ -111,6 +115,7 @@ def _templates(pieces: tuple[str, ...], macros: tuple[Macro, ...]) -> list[Templ
     tables = _TABLES.get(pieces[0][:1].upper())
     if tables is None:
         raise ValueError("a template starts with U, B or *")
+    limits.TEMPLATE_MACROS.check(len(macros))
     if any(abs(macro.row) > FARTHEST_ROW for macro in macros):
         raise ValueError(f"a row may be at most {FARTHEST_ROW} tokens away")
     return [Template(table, pieces, macros) for table in tables]

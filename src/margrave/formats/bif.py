@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave._core.files import StrPath, atomic_write
+from margrave.formats import limits
 from margrave.formats.text import FilePath, display_name, read_text
 
 _MARKS = frozenset("{}()[],;|")
 _TOKEN = re.compile(
-    r'//[^\n]*|/\*.*?\*/|"[^"\n]*"|[{}()\[\],;|]|(?:(?!/[/*])[^\s{}()\[\],;|])+|\S', re.S
+    r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"|[{}()\[\],;|]|(?:(?!/[/*])[^\s{}()\[\],;|])+|\S', re.S
 )
+_COMMENT = re.compile(r"//|/\*.*\*/", re.S)
 _UNSAFE = re.compile(r'[\s\x00-\x1f\x7f{}()\[\],;|"]|/(?=[/*])')
 _ROUNDING = 0.011  # by which a row's sum may miss 1
 
@@ -40,8 +42,10 @@ def read_bif(path: FilePath) -> Bif:
 class _Parser:
     def __init__(self, text: str, name: str) -> None:
         self.text, self.name, self.at = text, name, 0
-        self.tokens = [m for m in _TOKEN.finditer(text) if not m[0].startswith(("//", "/*"))]
+        self.tokens = [m for m in _TOKEN.finditer(text) if not _COMMENT.match(m[0])]
         self.bif = Bif({}, {}, {})
+        self.numbers: dict[str, dict[str, int]] = {}  # of each variable's states
+        self.n_cells = 0
 
     def network(self) -> Bif:
         tables = []
@@ -74,7 +78,10 @@ class _Parser:
         self.expect("{")
         states = self.bif.states[names[0]] = self.words("}")
         if not states or count != str(len(states)) or len(set(states)) < len(states):
-            raise self.error(f"{names[0]!r} needs {count!r:.20} distinct states, not {states}")
+            raise self.error(
+                f"{names[0]!r} needs {count!r:.20} distinct states, not {states!r:.200}"
+            )
+        self.numbers[names[0]] = {state: k for k, state in enumerate(states)}
         while (token := self.expect(";", "property", "}")) != "}":
             if token == "property":
                 self.skip_property()
@@ -89,8 +96,12 @@ class _Parser:
             raise self.error("a table needs a variable that has no other, and distinct parents")
         child, *parents = family
         *shape, size = (len(self.bif.states[name]) for name in (*parents, child))
-        if (n_cells := size * math.prod(shape)) > 2**25:
-            raise self.error(f"the table of {child!r} would have {n_cells:,} cells")
+        try:
+            limits.BIF_PARENTS.check(len(parents))
+            self.n_cells += size * math.prod(shape)
+            limits.BIF_CELLS.check(self.n_cells)
+        except ValueError as error:
+            raise self.error(f"with the table of {child!r}, {error}") from None
         table, default = np.full((*shape, size), np.nan), None
         self.expect("{")
         while (entry := self.expect("(", "table", "default", "property", "}")) != "}":
@@ -105,17 +116,17 @@ class _Parser:
                 table[place] = self.rows(shape[len(place) :], size)
         if (absent := np.isnan(table[..., 0])).any():
             if default is None:
-                pairs = zip(parents, np.argwhere(absent)[0], strict=True)
+                pairs = zip(parents, np.unravel_index(absent.argmax(), absent.shape), strict=True)
                 row = [self.bif.states[name][k] for name, k in pairs]
                 raise self.error(f"the table of {child!r} lacks the row {row}")
             table[absent] = default
         self.bif.parents[child], self.bif.tables[child] = parents, table
 
     def place(self, parents: list[str]) -> tuple[int, ...]:
-        given, known = self.words(")"), [self.bif.states[name] for name in parents]
-        if len(given) != len(known) or not all(map(list.__contains__, known, given)):
+        given, known = self.words(")"), [self.numbers[name] for name in parents]
+        if len(given) != len(known) or not all(map(dict.__contains__, known, given)):
             raise self.error(f"{given} are not states of {parents}")
-        return tuple(map(list.index, known, given))
+        return tuple(map(dict.__getitem__, known, given))
 
     def rows(self, shape: list[int], size: int) -> Any:
         """Read distributions. In a whole table, the variable's own state varies slowest."""
@@ -154,7 +165,9 @@ class _Parser:
         if self.at == len(self.tokens):
             raise self.error("the file ends inside a block")
         self.at += 1
-        return self.tokens[self.at - 1][0]
+        if (token := self.tokens[self.at - 1][0]).startswith("/*"):
+            raise self.error("a comment does not end")
+        return token
 
     def error(self, message: str) -> ValueError:
         line = self.text.count("\n", 0, self.tokens[self.at - 1].start()) + 1

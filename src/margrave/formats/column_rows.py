@@ -10,6 +10,7 @@ from collections import Counter
 from functools import cached_property
 from itertools import pairwise, repeat
 
+from margrave.formats import limits
 from margrave.formats.table import commonest, split_columns
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
@@ -72,6 +73,7 @@ class RowReader:
         self.rows = rows
         self.separator = separator
         self.width, _ = _usual_width(_sample(rows))
+        limits.COLUMNS.check(self.width, name)
         self._has_warned = False
 
     def find_tokens(self, header_line: int | None) -> tuple[list[int], list[int]]:

@@ -12,6 +12,8 @@ import numpy as np
 
 from margrave._core.arrays import Float64s
 from margrave._core.files import StrPath
+from margrave.formats import limits
+from margrave.formats.memory import require_weights
 
 MAGIC = b"lCRF"
 # Magic, size, kind, version, (unused), numbers of labels and attributes, and each chunk's place.
@@ -58,8 +60,10 @@ def _parse(data: bytes, encoding: str) -> CRFsuiteModel:
         raise ValueError(f"it should have {size} bytes, but has {len(data)}")
     if not n_labels:
         raise ValueError("it was trained on no data")
+    limits.PAIRED_LABELS.check(n_labels)
     labels = _names(_chunk(data, places[1], b"CQDB")[0], n_labels, encoding)
     attributes = _names(_chunk(data, places[2], b"CQDB")[0], n_attributes, encoding)
+    require_weights((n_attributes + n_labels) * n_labels)  # the file lists only those that are used
     chunk, count = _chunk(data, places[0], b"FEAT")
     if len(chunk) != _CHUNK.size + count * _FEATURE.itemsize:
         raise ValueError("its count of features is wrong")

@@ -1,16 +1,18 @@
 """How a training file was read, so that its model reads later files the same way."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from margrave.formats.columns import parse_columns
-from margrave.formats.conllu import looks_like_conllu, parse_conllu
+from margrave.formats.conllu import parse_conllu
+from margrave.formats.detection import choose_format
 from margrave.formats.table import Column, Table, restore
 from margrave.formats.text import FilePath, display_name
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
+
+TABLE_FORMATS = ("columns", "conllu")
 
 
 @dataclass(frozen=True)
@@ -111,14 +113,10 @@ def parse_table(
 
     What the file leaves in doubt is settled by `trained_on`, the layout of the training file.
     """
-    if format not in (None, "columns", "conllu"):
-        raise ValueError(f"unknown format {format!r}; choose columns or conllu")
     name = display_name(path)
-    if format is None:
-        named_so = os.fspath(path).lower().removesuffix(".gz").endswith(".conllu")
-        # A training file with ten columns may have been declared not to be CoNLL-U.
-        overruled = trained_on and (trained_on.format, trained_on.n_columns) == ("columns", 10)
-        format = "conllu" if named_so or (looks_like_conllu(text) and not overruled) else "columns"
+    # A training file with ten columns may have been declared not to be CoNLL-U.
+    overruled = trained_on and (trained_on.format, trained_on.n_columns) == ("columns", 10)
+    format = choose_format(path, text, format, TABLE_FORMATS, ["conllu"] if overruled else [])
     if format == "conllu":
         return parse_conllu(text, name)
     spaces_in_tokens = trained_on is not None and trained_on.separator == "\t"

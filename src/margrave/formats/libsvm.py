@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from margrave.formats import limits
 from margrave.formats.table import require_rows
 from margrave.formats.text import FilePath, display_name, read_text
 from margrave.formats.values import PLAIN_NUMBER, as_labels
@@ -118,6 +119,8 @@ def parse_libsvm(text: str, name: str) -> LibsvmFile:
         pairs = row[start.end() :]
         if not _PAIRS.fullmatch(pairs):
             wrong = next(pair for pair in pairs.split() if not _PAIR.fullmatch(pair))
+            if re.match(r"[0-9]{10,}:", wrong):
+                raise limits.FEATURE_INDEX.error(f"{name}, line {index + 1}")
             raise ValueError(
                 f"{name}, line {index + 1}: expected index:value, such as 3:0.5, "
                 f"but found {wrong[:40]!r}"

@@ -19,17 +19,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core.files import StrPath, atomic_write
-from margrave.formats import crfsuite_model
+from margrave.formats import crfsuite_model, limits
+from margrave.formats.memory import NoRoomError, require_memory
 
 MAGIC = b"\x89MARGRAVE\r\n\x1a"
 VERSION = 1
-MAX_DEPTH = 32
-MAX_OUTLINE_BYTES = 2**29
-MAX_ARRAY_BYTES = 2**35  # all arrays together, unpacked
 
 _HEADER = struct.Struct("<12sIQ")  # magic, version, size of the body
 _SIZE = struct.Struct("<Q")
 _CHECKSUM_BYTES = 32
+_CONTAINER_BYTES = 56
 _BLOCK = 2**18  # entries packed at a time, so that scratch memory stays small
 _SCALARS = {type(None), bool, int, float, str}
 _DTYPES = {"bool", "float16", "float32", "float64"} | {
@@ -63,11 +62,6 @@ def _checksum(header: bytes, body: bytes) -> bytes:
     return digest.digest()
 
 
-def _check_limit(what: str, value: int, limit: int) -> None:
-    if value > limit:
-        raise ValueError(f"{what} is {value:,}, over the limit of {limit:,}")
-
-
 def _blocks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
     """Yield views of a contiguous array as unsigned integers, where -0.0 is not a zero."""
     bits = array.reshape(-1).view(f"u{array.itemsize}")
@@ -78,8 +72,8 @@ def _pack(state: Any) -> bytes:
     arrays: list[NDArray[Any]] = []
     text = json.dumps(_outline(state, arrays, 0), ensure_ascii=False, separators=(",", ":"))
     outline = text.encode("utf-8", "surrogatepass")
-    _check_limit("the outline's size in bytes", len(outline), MAX_OUTLINE_BYTES)
-    _check_limit("the arrays' size in bytes", sum(a.nbytes for a in arrays), MAX_ARRAY_BYTES)
+    limits.OUTLINE_BYTES.check(len(outline))
+    limits.ARRAY_BYTES.check(sum(a.nbytes for a in arrays))
     body = io.BytesIO()
     with gzip.GzipFile(fileobj=body, mode="wb", compresslevel=1, mtime=0) as stream:
         stream.write(_SIZE.pack(len(outline)) + outline)
@@ -95,7 +89,7 @@ def _pack(state: Any) -> bytes:
 
 def _outline(value: Any, arrays: list[NDArray[Any]], depth: int) -> Any:
     """Return `value` as plain JSON, moving its arrays to `arrays`."""
-    _check_limit("the depth of nesting", depth, MAX_DEPTH)
+    limits.NESTING.check(depth)
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, int | float | str):
@@ -151,18 +145,28 @@ def _unpack(body: bytes) -> Any:
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
             (size,) = _SIZE.unpack(_take(stream, _SIZE.size))
-            _check_limit("the outline's size in bytes", size, MAX_OUTLINE_BYTES)
-            outline = json.loads(_take(stream, size).decode("utf-8", "surrogatepass"))
+            outline = _read_outline(stream, size)
             state = _Restorer(stream).restore(outline, 0)
             if stream.read(1):
                 raise ValueError("data follows the last array")
             return state
     except RecursionError:
         raise ValueError("the model file is malformed: its nesting is too deep") from None
+    except NoRoomError:
+        raise
     except MemoryError:
         raise ValueError("the model is too large for the memory available") from None
     except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"the model file is malformed: {error}") from None
+
+
+def _read_outline(stream: gzip.GzipFile, size: int) -> Any:
+    limits.OUTLINE_BYTES.check(size)
+    require_memory(2 * size, "the model")
+    text = _take(stream, size).decode("utf-8", "surrogatepass")
+    # Three characters make an empty list, which takes twenty times their room.
+    require_memory(_CONTAINER_BYTES * (text.count("[") + text.count("{")), "the model")
+    return json.loads(text)
 
 
 def _take(stream: gzip.GzipFile, size: int) -> bytes:
@@ -180,7 +184,7 @@ class _Restorer:
         self.array_bytes = 0
 
     def restore(self, node: Any, depth: int) -> Any:
-        _check_limit("the depth of nesting", depth, MAX_DEPTH)
+        limits.NESTING.check(depth)
         match node:
             case list() if not _is_flat(node):
                 return [self.restore(item, depth + 1) for item in node]
@@ -195,11 +199,12 @@ class _Restorer:
     def _read_array(self, dtype: str, shape: list[Any]) -> NDArray[Any]:
         if dtype not in _DTYPES:
             raise ValueError("an array has an unknown type")
-        _check_limit("an array's number of axes", len(shape), MAX_DEPTH)
+        limits.AXES.check(len(shape))
         if not all(type(length) is int and 0 <= length < 2**63 for length in shape):
             raise ValueError("an array has an impossible shape")
         self.array_bytes += math.prod(shape) * np.dtype(dtype).itemsize
-        _check_limit("the arrays' size in bytes", self.array_bytes, MAX_ARRAY_BYTES)
+        limits.ARRAY_BYTES.check(self.array_bytes)
+        require_memory(self.array_bytes, "the model")
         array = np.zeros(shape, dtype)
         for block in _blocks(array):
             bitmap = self._read_bytes((block.size + 7) // 8)

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from margrave.formats.arff import Arff, looks_like_arff, parse_arff
+from margrave.formats.arff import Arff, parse_arff
+from margrave.formats.detection import choose_format
 from margrave.formats.label_sets import LabelChoice, LabelSets, label_columns, label_separator
 from margrave.formats.libsvm import LibsvmFile, parse_libsvm
 from margrave.formats.rows import (
     Indexing,
     RowLayout,
-    is_libsvm,
     later_matrix,
     refuse_table_options,
     restore_layout,
@@ -23,6 +23,8 @@ from margrave.formats.sheet import Sheet, parse_sheet
 from margrave.formats.table import Column, choose_inputs, require_rows, restore
 from margrave.formats.text import FilePath, display_name, read_text
 from margrave.formats.wording import count_of
+
+_FORMATS = ("csv", "arff", "libsvm")
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ def read_training_sets(
 ) -> SetFile:
     """Read a training file, and learn its layout."""
     name, text = display_name(path), read_text(path, encoding)
-    format = _format_of(path, text, format)
+    format = choose_format(path, text, format, _FORMATS)
     if format == "libsvm":
         refuse_table_options(name, *choices._replace(scale=choices.scale or None))
         file = parse_libsvm(text, name)
@@ -152,7 +154,7 @@ def read_sets(
 ) -> SetFile:
     """Read a later file, with or without labels, into the features of a training file."""
     name, text = display_name(path), read_text(path, encoding, fallback=layout.inputs.encoding)
-    format = _format_of(path, text, format)
+    format = choose_format(path, text, format, _FORMATS)
     if format == "libsvm":
         refuse_table_options(name, *choices)
         file = parse_libsvm(text, name)
@@ -168,16 +170,6 @@ def read_sets(
     label, inputs = schema.locate(sheet, choices.label_column, choices.columns)
     layout = replace(layout, label_columns=[])
     return _from_sheet(sheet, schema, inputs, layout, [] if label is None else [label], names)
-
-
-def _format_of(path: FilePath, text: str, format: str | None) -> str:
-    if format not in (None, "arff", "csv", "libsvm"):
-        raise ValueError(f"unknown format {format!r}; choose arff, csv (any table) or libsvm")
-    if format:
-        return format
-    if looks_like_arff(text) or os.fspath(path).lower().removesuffix(".gz").endswith(".arff"):
-        return "arff"
-    return "libsvm" if is_libsvm(path, text, None) else "csv"
 
 
 def _schema(sheet: Sheet, flags: list[int], choices: Choices) -> Schema:

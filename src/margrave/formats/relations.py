@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from margrave.formats import limits
 from margrave.formats.annotations import Annotation, as_annotation, as_spans
+from margrave.formats.detection import check_format
 from margrave.formats.text import FilePath, display_name, read_text
 
 _FORMATS = ("json", "jsonl")
@@ -48,11 +50,11 @@ class RelationFile(NamedTuple):
     def read(
         cls, path: FilePath, format: str | None = None, encoding: str | None = None
     ) -> "RelationFile":
-        if format not in (None, *_FORMATS):
-            raise ValueError(f"the format must be {' or '.join(_FORMATS)}, not {format!r}")
+        if format is not None:
+            check_format(format, _FORMATS)
         name, places, is_array = display_name(path), [], False
         records: list[Any] = []
-        for line, value in _values(read_text(path, encoding), name):
+        for line, value in _values(read_text(path, encoding, has_lines=False), name):
             is_array |= isinstance(value, list)
             where = name if isinstance(value, list) else f"{name}, line {line}"
             for record in value if isinstance(value, list) else [value]:
@@ -112,9 +114,17 @@ def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
                 f"{name}, line {error.lineno}, column {error.colno}: this is not JSON or JSON "
                 f"Lines ({error.msg.removesuffix(' at')})"
             ) from None
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise limits.NESTING.error(f"{name}, from line {line}") from None
+        except ValueError as error:
             raise ValueError(f"{name}, from line {line}: {error}") from None
+        limits.check_nesting(value, _inside, f"{name}, from line {line}")
         yield line, value
+
+
+def _inside(value: Any) -> list[Any]:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [item for item in items if isinstance(item, dict | list)]
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from margrave.formats.libsvm import LibsvmFile, looks_like_libsvm, parse_libsvm
+from margrave.formats.detection import choose_format
+from margrave.formats.libsvm import LibsvmFile, parse_libsvm
 from margrave.formats.schema import Schema
 from margrave.formats.sheet import parse_sheet
 from margrave.formats.table import Column, require_rows, restore
 from margrave.formats.text import FilePath, display_name, read_text
 from margrave.formats.values import as_labels
+
+_FORMATS = ("csv", "libsvm")
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ def read_training_rows(
 ) -> RowFile:
     """Read a training file, and learn its layout."""
     name, text = display_name(path), read_text(path, encoding)
-    if is_libsvm(path, text, format):
+    if choose_format(path, text, format, _FORMATS) == "libsvm":
         refuse_table_options(
             name, label_column, columns, header, categorical or None, scale or None
         )
@@ -139,7 +142,7 @@ def read_rows(
 ) -> RowFile:
     """Read a later file, with or without labels, into the features of a training file."""
     name, text = display_name(path), read_text(path, encoding, fallback=layout.encoding)
-    if is_libsvm(path, text, format):
+    if choose_format(path, text, format, _FORMATS) == "libsvm":
         refuse_table_options(name, label_column, columns)
         file = parse_libsvm(text, name)
         return RowFile(later_matrix(file, layout), layout, file.labels, file.with_predictions)
@@ -181,14 +184,6 @@ def untrained_layout(model: Any) -> RowLayout:
     if hasattr(model, "feature_names_in_"):
         return Schema.of_numbers(model.n_features_in_, list(model.feature_names_in_))
     return Indexing(model.n_features_in_, None)
-
-
-def is_libsvm(path: FilePath, text: str, format: str | None) -> bool:
-    """Tell LIBSVM from a table: by the format given, the file's name, or its text."""
-    if format not in (None, "csv", "libsvm"):
-        raise ValueError(f"unknown format {format!r}; choose csv (any table) or libsvm")
-    named_table = os.fspath(path).lower().removesuffix(".gz").endswith((".csv", ".tsv"))
-    return format == "libsvm" if format else not named_table and looks_like_libsvm(text)
 
 
 def refuse_table_options(name: str, *options: object) -> None:

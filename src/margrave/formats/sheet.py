@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
 
+from margrave.formats import limits
 from margrave.formats.table import Column, commonest, find_column
 from margrave.formats.values import as_number, decimal_mark, is_missing, is_number
 from margrave.formats.wording import count_of
@@ -138,6 +139,7 @@ def parse_sheet(
     if not rows:
         return Sheet(name, lines, separator, None, [], [])
     width, _ = commonest(len(row.cells) for row in rows)
+    limits.COLUMNS.check(width, name)
     rows = [row for row in rows if not _is_comment(row, width)]
     start = _count_titles(rows, width)
     titles, rows = rows[:start], _fit(rows[start:], width, name)
@@ -178,8 +180,10 @@ def _split(lines: list[str], separator: str, name: str | None = None) -> Iterato
             start = reader.line_num
     except csv.Error as error:
         if name is not None:
+            is_long = "field limit" in str(error)
             raise ValueError(
-                f"{name}, line {start + 1}: a quoted cell does not end properly ({error})"
+                f"{name}, line {start + 1}: {'a cell is too long, or ' * is_long}a quoted cell "
+                f"does not end properly ({error})"
             ) from None
 
 

@@ -6,12 +6,16 @@ break at characters that belong to tokens, such as U+0085, U+2028 and no-break s
 
 import codecs
 import gzip
+import io
 import os
 import re
 import sys
 import warnings
 import zlib
 from typing import TypeAlias
+
+from margrave.formats import limits
+from margrave.formats.memory import require_memory
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -39,7 +43,13 @@ def display_name(path: FilePath) -> str:
     return "standard input" if path == "-" else os.fspath(path)
 
 
-def read_text(path: FilePath, encoding: str | None = None, *, fallback: str | None = None) -> str:
+def read_text(
+    path: FilePath,
+    encoding: str | None = None,
+    *,
+    fallback: str | None = None,
+    has_lines: bool = True,
+) -> str:
     """Read a text file, however it was saved.
 
     Parameters
@@ -51,6 +61,8 @@ def read_text(path: FilePath, encoding: str | None = None, *, fallback: str | No
         recognised, and anything else is read as Windows-1252 (Latin-1) with a warning.
     fallback : str, optional
         The encoding to guess in place of Windows-1252.
+    has_lines : bool, default=True
+        False for a format such as JSON, in which one line may hold the whole file.
 
     Returns
     -------
@@ -64,6 +76,14 @@ def read_text(path: FilePath, encoding: str | None = None, *, fallback: str | No
     text = _decode(data, known, name) if known else _decode_by_guess(data, fallback, name)
     if "\0" in text:
         raise ValueError(f"{name} is not a text file: it holds NUL bytes")
+    text = normalise(text)
+    if has_lines:
+        _check_line_lengths(text, name)
+    return text
+
+
+def normalise(text: str) -> str:
+    """Return text with line feeds for line ends, and without the marks that editors add."""
     # Files that were joined with `cat` have marks further down, and DOS tools end with Ctrl-Z.
     text = _unify_line_ends(text).replace("\n\ufeff", "\n")
     return text.lstrip("\ufeff").removesuffix("\x1a")
@@ -74,16 +94,42 @@ def _read_bytes(path: FilePath, name: str) -> bytes:
         data = sys.stdin.buffer.read()
     else:
         with open(path, "rb") as file:
+            _require_room(os.fstat(file.fileno()).st_size, name)
             data = file.read()
     if data.startswith(_GZIP_MAGIC):
         try:
-            data = gzip.decompress(data)
+            data = _unpack(data, name)
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"{name} is a damaged gzip file: {error}") from None
     for kind, magic in _ARCHIVES.items():
         if magic.match(data):
             raise ValueError(f"{name} is {kind}; unpack it or save it as plain text")
     return data
+
+
+def _unpack(data: bytes, name: str) -> bytes:
+    """Measure before keeping anything, as a small file can unpack to any size."""
+    with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
+        while stream.read(_SAMPLE_BYTES):
+            if stream.tell() > limits.UNPACKED_BYTES.most:
+                raise limits.UNPACKED_BYTES.error(name)
+        _require_room(stream.tell(), name)
+        stream.seek(0)
+        return stream.read()
+
+
+def _require_room(size: int, name: str) -> None:
+    require_memory(2 * size, f"reading {name}", "split the file")  # its bytes, and its text
+
+
+def _check_line_lengths(text: str, name: str) -> None:
+    start, most = 0, limits.LINE_LENGTH.most
+    while len(text) - start > most:
+        end = text.rfind("\n", start, start + most + 1)
+        if end < 0:
+            line = text.count("\n", 0, start) + 1
+            raise limits.LINE_LENGTH.error(f"{name}, line {line}")
+        start = end + 1
 
 
 def _unify_line_ends(text: str) -> str:

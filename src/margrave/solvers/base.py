@@ -134,6 +134,7 @@ class Solver(BaseEstimator, ABC):  # type: ignore[misc]
     needs_loss: ClassVar[bool] = True
     is_svm: ClassVar[bool] = True  # it minimises the objective of `Problem`
     is_likelihood: ClassVar[bool] = False  # so its scores are log-probabilities
+    bytes_per_weight: ClassVar[int] = 8  # the least that it writes, however sparse the data
 
     @abstractmethod
     def _start(self, problem: Problem) -> Run:

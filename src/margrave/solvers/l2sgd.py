@@ -48,6 +48,7 @@ class L2SGD(Solver):
     """
 
     name = "l2sgd"
+    bytes_per_weight = 24
     slacks = ()
     default_max_iter = 100
     is_online = True

@@ -37,6 +37,7 @@ class OneSlack(Solver):
     """
 
     name = "one-slack"
+    bytes_per_weight = 24
     slacks = ("linear",)
 
     def __init__(self, *, cache_mb: float = 128) -> None:

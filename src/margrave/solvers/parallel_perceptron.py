@@ -37,6 +37,7 @@ class ParallelPerceptron(Solver):
     """
 
     name = "parallel-perceptron"
+    bytes_per_weight = 4
     is_threaded = True
     default_max_iter = 10
     needs_loss = False

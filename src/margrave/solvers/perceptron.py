@@ -27,6 +27,7 @@ class Perceptron(Solver):
     """
 
     name = "perceptron"
+    bytes_per_weight = 4
     default_max_iter = 10
     is_online = True
     is_svm = False

@@ -8,6 +8,7 @@ from margrave.cli.options import Reading, option, parse_columns
 from margrave.cli.output import Grid, percent, score_grid
 from margrave.cli.tasks.base import Examples
 from margrave.cli.tasks.rows import RowTask, label_scores, predict_rows, summarise
+from margrave.formats.detection import is_named
 from margrave.formats.label_sets import LabelSets
 from margrave.formats.multilabel import Choices, SetFile, SetLayout, read_sets, read_training_sets
 from margrave.formats.rows import RowLayout
@@ -119,7 +120,7 @@ class Multilabel(RowTask):
 
     @property
     def _xml(self) -> str | None:
-        is_xml = (self.labels or "").lower().removesuffix(".gz").endswith(".xml")
+        is_xml = is_named(self.labels or "", ".xml")
         return self.labels if is_xml else None
 
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from margrave.cli.options import Reading
 from margrave.formats.attribute_file import AttributeFile
-from margrave.formats.conllu import looks_like_conllu
-from margrave.formats.crfsuite import first_fields, looks_like_crfsuite, parse_crfsuite
-from margrave.formats.layout import Layout, locate_chosen, locate_inputs, parse_table
-from margrave.formats.svmhmm import looks_like_svmhmm, parse_svmhmm
+from margrave.formats.crfsuite import first_fields, parse_crfsuite
+from margrave.formats.detection import choose_format
+from margrave.formats.layout import TABLE_FORMATS, Layout, locate_chosen, locate_inputs, parse_table
+from margrave.formats.svmhmm import parse_svmhmm
 from margrave.formats.table import Table, restore
 from margrave.formats.text import display_name, read_text
 
@@ -19,6 +19,7 @@ _PARSERS: dict[str, Callable[[str, str], AttributeFile]] = {
     "crfsuite": parse_crfsuite,
     "svmhmm": parse_svmhmm,
 }
+_FORMATS = (*TABLE_FORMATS, *_PARSERS)
 _SAMPLED_SEQUENCES = 200
 
 
@@ -44,8 +45,9 @@ def read_training(
 ) -> tuple[list[TokenFile], dict[str, Any]]:
     """Return the training file and any development file, and the layout that they share."""
     name, text = display_name(path), read_text(path, reading.encoding)
-    format = _attribute_format(text, name, reading, takes_attributes)
-    if format is None:
+    has_columns = not takes_attributes or reading.label is not None or reading.inputs is not None
+    format = choose_format(path, text, reading.format, _FORMATS, ["crfsuite"] * has_columns)
+    if format not in _PARSERS:
         try:
             tables = [parse_table(text, path, reading.format)]
         except ValueError as error:
@@ -72,13 +74,13 @@ def read_later(model: Any, path: str, reading: Reading, *, labelled: bool) -> To
     """Read a file for a fitted model. Unless it is `labelled`, it may lack labels or be empty."""
     layout = _saved_layout(model)
     text = read_text(path, reading.encoding, fallback=layout.encoding if layout else None)
-    _check_format(reading)
+    format = choose_format(path, text, reading.format, _FORMATS, unlikely=["crfsuite"])
     if model.n_columns_ is None:
-        format = reading.format or (layout.format if layout else "crfsuite")
-        format = "svmhmm" if reading.format is None and looks_like_svmhmm(text) else format
+        if reading.format is None and format not in _PARSERS:
+            format = layout.format if layout else "crfsuite"
         return _later_attributes(model, text, display_name(path), format, reading)
     trained_on = layout if isinstance(layout, Layout) else None
-    if reading.format in _PARSERS or (reading.format is None and looks_like_svmhmm(text)):
+    if format in _PARSERS:
         raise ValueError(f"{display_name(path)} lists attributes, but the model reads columns")
     table = parse_table(text, path, reading.format, trained_on)
     if not (labelled or table.token_lines):
@@ -106,24 +108,6 @@ def _of_table(table: Table, label: int | None, inputs: list[int]) -> TokenFile:
 
 def _of_attributes(file: AttributeFile) -> TokenFile:
     return TokenFile(file.tokens(), file.labels, file.with_predictions, file.weights)
-
-
-def _check_format(reading: Reading) -> None:
-    if reading.format not in (None, "columns", "conllu", *_PARSERS):
-        raise ValueError(
-            f"unknown format {reading.format!r}; choose columns, conllu, crfsuite or svmhmm"
-        )
-
-
-def _attribute_format(text: str, name: str, reading: Reading, is_wanted: bool) -> str | None:
-    """Return the format of a training file that lists attributes, or None for one in columns."""
-    _check_format(reading)
-    if reading.format is not None:
-        return reading.format if reading.format in _PARSERS else None
-    if looks_like_svmhmm(text):
-        return "svmhmm"
-    has_columns = reading.label is not None or reading.inputs is not None or looks_like_conllu(text)
-    return "crfsuite" if is_wanted and not has_columns and looks_like_crfsuite(text, name) else None
 
 
 def _refuse_columns(name: str, format: str, reading: Reading) -> None:

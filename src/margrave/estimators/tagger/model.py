@@ -17,8 +17,9 @@ from margrave.estimators.probabilities import UNLABELLED, ProbabilityModel
 from margrave.estimators.saving import checked_weights
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
 from margrave.features.rows import Rows
-from margrave.features.sequences import ENCODERS, as_batch, encode, flat_labels
+from margrave.features.sequences import ENCODERS, as_batch, encode, flat_labels, require_scores
 from margrave.features.tables import Shape
+from margrave.formats.limits import PAIRED_LABELS
 from margrave.structures.chain import Chain, Moves
 from margrave.structures.rules.names import ChainNames
 from margrave.structures.rules.rulebook import Rulebook
@@ -162,6 +163,8 @@ class ChainModel(JointModel, ProbabilityModel):
             edge_starts = offsets(np.maximum(np.diff(starts) - 1, 0))
             rows = encoded[EDGES] if len(encoded) > EDGES else Rows.blank(edge_starts[-1])
             edges = rows, edge_starts
+        n_labels = len(self.classes_)
+        require_scores(starts, n_labels if edges is None else n_labels + n_labels**2)
         features = self._features([(encoded[TOKENS], starts), None, None, edges])
         return features, Chain(starts=starts, moves=self._moves, pairs_per_edge=edges is not None)
 
@@ -184,7 +187,7 @@ class ChainModel(JointModel, ProbabilityModel):
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.classes_ = checked_classes(state["labels"])
+        self.classes_ = checked_classes(state["labels"], PAIRED_LABELS)
         kind, encoder = state["encoder"]
         self._encoder = ENCODERS[kind].from_state(encoder)
         self._lay_out(bool(state["intercept"]), is_new=False)

@@ -21,6 +21,7 @@ from margrave.estimators.tagger.alternatives import Alternatives
 from margrave.estimators.tagger.confidence import Confidences
 from margrave.features.sequences import as_batch, choose_encoder, encode, flat_labels
 from margrave.features.templates import Templates
+from margrave.formats.limits import PAIRED_LABELS
 from margrave.solvers.base import Problem, Solver
 from margrave.solvers.perceptron import MarginPerceptron
 from margrave.structures.chain_by_loss import ChainByLoss
@@ -118,7 +119,9 @@ class SequenceTagger(Confidences, Alternatives):
         importance = as_importance(sample_weight, len(batch.sequences))
         labels = flat_labels(batch, y, "")
         known = self._known_labels(earlier)
-        self.classes_ = learn_classes(labels, batch.place_of_row, known, may_be_unknown=True)
+        self.classes_ = learn_classes(
+            labels, batch.place_of_row, known, may_be_unknown=True, limit=PAIRED_LABELS
+        )
         truth = number_labels(labels, self.classes_)
         costs = cost_matrix(self.loss, self.classes_.tolist())
         self.tag_scheme_ = self._choose_scheme(truth, batch.starts, earlier)

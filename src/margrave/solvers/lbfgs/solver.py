@@ -56,6 +56,10 @@ class LBFGS(Solver):
         self.l2 = l2
         self.memory = memory
 
+    @property
+    def bytes_per_weight(self) -> int:  # type: ignore[override]
+        return 8 * (5 + checks.integer("memory", self.memory, most=1000))
+
     def _start(self, problem: Problem) -> Run:
         l1 = checks.positive("l1", self.l1, or_zero=True)
         l2 = checks.positive("l2", self.l2, or_zero=True)

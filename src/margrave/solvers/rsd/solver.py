@@ -46,6 +46,7 @@ class RSD(Solver):
     """
 
     name = "rsd"
+    bytes_per_weight = 40
 
     def __init__(
         self,

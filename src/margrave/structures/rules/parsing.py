@@ -7,11 +7,11 @@ import os
 from typing import Any
 
 from margrave._core.files import StrPath
-from margrave.formats.text import read_text
-from margrave.structures.rules.language import Quantity, Rule
+from margrave.formats import limits
+from margrave.formats.text import normalise, read_text
+from margrave.structures.rules.language import Logic, Quantity, Rule
 from margrave.structures.rules.words import WORDS
 
-_LONGEST_RULE = 100_000  # characters
 _OPERATORS: dict[type, Any] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -45,7 +45,7 @@ def parse(text: str) -> list[Rule]:
     list of Rule
     """
     rules = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(normalise(text).split("\n"), 1):
         line = line.strip()
         if line and not line.startswith("#"):
             try:
@@ -88,7 +88,7 @@ def as_rules(constraints: Any) -> list[Rule]:
     if isinstance(constraints, str):
         return list(_parse_again(constraints))
     if isinstance(constraints, Rule):
-        return [constraints]
+        return [_shallow(constraints)]
     if isinstance(constraints, list | tuple):
         return [rule for item in constraints for rule in as_rules(item)]
     if constraints is not None:
@@ -100,11 +100,15 @@ _parse_again = functools.lru_cache(maxsize=256)(parse)
 
 
 def _parse_line(line: str) -> Rule:
-    if len(line) > _LONGEST_RULE:
-        raise ValueError(f"a rule may have at most {_LONGEST_RULE:,} characters")
+    limits.RULE_LENGTH.check(len(line))
     rule = _value(ast.parse(line, mode="eval").body)
     if not isinstance(rule, Rule):
         raise ValueError("this is not a rule: compare it with a number")
+    return _shallow(rule)
+
+
+def _shallow(rule: Rule) -> Rule:
+    limits.check_nesting(rule._formula, lambda f: f.operands if isinstance(f, Logic) else ())
     return rule
 
 

@@ -1,0 +1,68 @@
+"""Refuse work that clearly cannot fit in memory, before the system ends the process for it."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from margrave.formats import limits
+
+_SURELY_FREE = 2**26  # bytes; asking the system would slow small jobs down
+_OWN_GROUPS = Path("/proc/self/cgroup")
+_GROUPS = Path("/sys/fs/cgroup")
+# By controller, which only version 1 of control groups names.
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+
+
+class NoRoomError(ValueError):
+    """The input may be sound, but it is too large for this machine."""
+
+
+def require_memory(n_bytes: int, purpose: str, advice: str = "") -> None:
+    """Raise unless this many more bytes can be had. Callers give a lower bound."""
+    if n_bytes > _SURELY_FREE and n_bytes > (available := available_memory()):
+        raise NoRoomError(
+            f"{purpose} needs at least {n_bytes / 1e9:,.2f} GB of memory, but "
+            f"{available / 1e9:,.2f} GB is available{'; ' * bool(advice)}{advice}"
+        )
+
+
+def require_weights(count: int, bytes_each: int = 8, advice: str = "") -> None:
+    """Refuse a model with more weights than kernels can number, or than memory can hold."""
+    limits.WEIGHTS._replace(advice=advice or limits.WEIGHTS.advice).check(count)
+    require_memory(count * bytes_each, f"a model of {count:,} weights", advice)
+
+
+def available_memory() -> int:
+    """Return the bytes left on the machine, in any container, and under ``ulimit -v``."""
+    import psutil
+
+    own = psutil.Process().memory_info()
+    rooms = [psutil.virtual_memory().available + psutil.swap_memory().free]
+    # A group's own count of its usage includes cached files, which would make way.
+    rooms += [limit - own.rss for limit in _group_limits()]
+    if sys.platform == "linux":
+        import resource
+
+        if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            rooms.append(limit - own.vms)
+    return max(int(min(rooms)), 0)
+
+
+def _group_limits() -> Iterator[int]:
+    """Yield the limits of this process's control group and of those around it."""
+    for line in _read(_OWN_GROUPS).splitlines():
+        _, controller, path = line.split(":", 2)
+        if controller in _LIMIT_FILES:
+            group = PurePosixPath(path.lstrip("/"))
+            for folder in (group, *group.parents):
+                if (
+                    limit := _read(_GROUPS / controller / folder / _LIMIT_FILES[controller])
+                ).isdigit():
+                    yield int(limit)
+
+
+def _read(path: Path) -> str:
+    with contextlib.suppress(OSError):
+        return path.read_text(errors="replace").strip()
+    return ""
