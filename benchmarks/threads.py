@@ -14,9 +14,9 @@ from benchmarks.harness.measuring import Figures, Meter, medians
 from benchmarks.harness.sections import section
 from benchmarks.harness.tables import PERCENT, SECONDS, Row, Table, cost, value
 from benchmarks.tagger import _parts_of_speech
-from margrave import EntityRelationExtractor, SequenceTagger, StructuredPredictor
+from margrave import DependencyParser, EntityRelationExtractor, SequenceTagger, StructuredPredictor
 from margrave.constraints import at_most
-from margrave.datasets import load_conll04
+from margrave.datasets import load_conll04, load_ud
 from margrave.plots import plot_convergence
 
 JOBS = {"dcd": 1, "ms-dcd": 2, "demi-dcd": 2}
@@ -92,6 +92,12 @@ def threads_pos() -> Table:
 def threads_relations() -> Table:
     model = EntityRelationExtractor(propose_mentions=False, learning="global", tol=0.01)
     return _compare(model, load_conll04("train"), load_conll04("test"))
+
+
+@section
+def threads_parser() -> Table:
+    X, y = load_ud("en_ewt", "train", trees=True)
+    return _race(partial(_fit, DependencyParser(), (X[:1000], y[:1000])), floor=1.6)
 
 
 class _Matching:

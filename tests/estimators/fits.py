@@ -48,6 +48,10 @@ def relations():
     return X[:2], y[:2]
 
 
+def trees():
+    return mg.formats.read_trees(EXAMPLES / "trees-train.conllu")
+
+
 def tagger(form, **parameters):
     make = functools.partial(mg.SequenceTagger, forms.FORMS[form][0], **parameters)
     return make, functools.partial(sentences, form)
@@ -76,6 +80,7 @@ FITS = {
     "multilabel": (mg.MultilabelClassifier, label_sets),
     "graphs": (mg.GraphLabeler, graphs),
     "relations": (functools.partial(mg.EntityRelationExtractor, min_count=2), relations),
+    "parser": (functools.partial(mg.DependencyParser, hash_bits=8), trees),
     "hmm": (mg.HMM, functools.partial(sentences, "words")),
     "network": (functools.partial(mg.BayesianNetwork, C=10), rows),
     "own-joint": (functools.partial(mg.StructuredPredictor, Joint()), matchings),

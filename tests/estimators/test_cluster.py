@@ -81,6 +81,12 @@ def relations():
     return X, [([(0, 1, a), (2, 3, b)], [(0, 1, kind)]) for a, b, kind in kinds]
 
 
+def trees():
+    X, y = mg.formats.read_trees(EXAMPLES / "trees-train.conllu")
+    crossing = [(3, "x"), (0, "root"), (2, "x"), (2, "x")]  # only the last shard has such a tree
+    return [*X[:7], X[0][:4]], [*y[:7], crossing]
+
+
 COSTS = [[0, 1, 2], [1, 0, 1], [3, 1, 0]]
 CASES = {
     "tagger": (mg.SequenceTagger(C=0.01), sentences),
@@ -89,6 +95,7 @@ CASES = {
     "multilabel": (mg.MultilabelClassifier("tree", C=0.02), flags),
     "graphs": (mg.GraphLabeler(loss=COSTS, C=0.02), graphs),
     "relations": (mg.EntityRelationExtractor(), relations),
+    "parser": (mg.DependencyParser(solver="dcd", hash_bits=12, C=0.01), trees),
     "joint": (mg.StructuredPredictor(own.Joint()), own.matchings),
     "parts": (mg.StructuredPredictor(own.Parts()), own.matchings),
 }
@@ -111,7 +118,7 @@ def test_unlike_shards_reach_the_optimum_of_one_machine(client, name):
     X, y = CASES[name][1]()
     model, best = fit(name, blocks(4, X, y), client=client), fit(name, tol=1e-5)
     assert_optimal(model, best)
-    for fact in "classes_", "n_features_", "tag_scheme_", "edges_", "arguments_":
+    for fact in "classes_", "n_features_", "tag_scheme_", "edges_", "arguments_", "projective_":
         assert str(getattr(model, fact, None)) == str(getattr(best, fact, None))
     assert str(model.get_params()) == str(best.set_params(tol=TOL).get_params())
     assert model.score(X, y) == pytest.approx(best.score(X, y), abs=0.1)

@@ -104,7 +104,7 @@ def inspect(
             Grid(["Model", ""], [[name, _show(value)] for name, value in facts.items()]),
             Grid(["Setting", ""], [[name, _show(value)] for name, value in settings.items()]),
             *([_rule_grid(rules)] if rules else []),
-            Grid(["Feature", "Label", "Weight"], rows),
+            *([Grid(["Feature", "Label", "Weight"], rows)] if rows else []),
         ]
     )
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from margrave.datasets.fetch import fetch_split
 from margrave.datasets.sources import SOURCES
-from margrave.formats import read_columns, read_conllu
+from margrave.formats import read_columns, read_conllu, read_trees
 from margrave.formats.table import Column, LabelledSequences
+from margrave.formats.trees import LabelledTrees
 
 
 def load_conll2000(split: str) -> LabelledSequences:
@@ -49,8 +50,9 @@ def load_ud(
     *,
     label_column: Column = "UPOS",
     columns: Sequence[Column] | None = None,
-) -> LabelledSequences:
-    """Load a Universal Dependencies treebank for tagging.
+    trees: bool = False,
+) -> LabelledTrees:
+    """Load a Universal Dependencies treebank for tagging or parsing.
 
     Parameters
     ----------
@@ -61,19 +63,24 @@ def load_ud(
     label_column : str or int, default="UPOS"
         The CoNLL-U field that holds the labels.
     columns : sequence of str or int, optional
-        The input fields, by default FORM alone.
+        The input fields, by default FORM alone; with ``trees``, FORM, UPOS, XPOS and FEATS.
+    trees : bool, default=False
+        Give each word's (head, relation) in place of a label, for a `DependencyParser`.
 
     Returns
     -------
     X : list of list of str or tuple
         The words of each sentence: strings for one input field, tuples for several.
-    y : list of list of str
-        Their labels.
+    y : list of list of str, or of (int, str)
+        Their labels, or their heads and relations.
     """
     known = {name[3:].split("-")[0] for name in SOURCES if name.startswith("ud/")}
     if treebank not in known:
         raise ValueError(f"treebank must be one of {', '.join(sorted(known))}, not {treebank!r}")
-    return read_conllu(fetch_split(f"ud/{treebank}-ud-*.conllu", split), label_column, columns)
+    if trees and label_column != "UPOS":
+        raise ValueError("trees are HEAD and DEPREL, so they take no label_column")
+    path = fetch_split(f"ud/{treebank}-ud-*.conllu", split)
+    return read_trees(path, columns) if trees else read_conllu(path, label_column, columns)
 
 
 def load_chunking_template() -> str:

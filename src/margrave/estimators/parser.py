@@ -18,11 +18,12 @@ from margrave._core.weights import Weights
 from margrave.estimators.labels import checked_classes, learn_classes, number_labels
 from margrave.estimators.linear import LinearModel, as_importance
 from margrave.estimators.saving import checked_weights
-from margrave.estimators.treebank import count_columns, read_sentences, read_trees
+from margrave.estimators.treebank import as_sentences, as_trees, count_columns
 from margrave.features.arcs.heads import RUN, ArcFeatures
 from margrave.features.arcs.relations import relation_rows
-from margrave.features.arcs.words import COLUMNS, Words
+from margrave.features.arcs.words import Words
 from margrave.features.tables import Layout, Shape
+from margrave.formats.trees import INPUTS
 from margrave.structures.choice import Choice
 from margrave.structures.trees.tree import HeadLoss, trees
 
@@ -100,7 +101,7 @@ class DependencyParser(LinearModel):
         list of lists of (head, relation), or of heads
         """
         self._check_fitted()
-        whole = read_sentences(X)
+        whole = as_sentences(X)
         predicted: list[list[Any]] = [[]] * len(whole.sequences)
 
         def parse(thread: int, first: int, last: int) -> None:
@@ -139,9 +140,9 @@ class DependencyParser(LinearModel):
         return features.but(tables=features.tables[_RELATIONS:]), choice
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> tuple[Oracle, Float64s]:
-        batch = read_sentences(X)
+        batch = as_sentences(X)
         importance = as_importance(sample_weight, len(batch.sequences))
-        heads, relations, counts = read_trees(batch, y, "")
+        heads, relations, counts = as_trees(batch, y, "")
         known = self._known_labels(earlier)
         if (earlier or known) and bool(known) != bool(relations):
             raise ValueError("either all trees have relations, or none")
@@ -151,8 +152,7 @@ class DependencyParser(LinearModel):
         self._lay_out(self.hash_bits)
 
         # So that the model also parses text from a tagger, which has only the first two columns.
-        is_bare = np.arange(len(importance)) % _BARE_EVERY == _BARE_EVERY - 1
-        words = Words(batch, self.n_columns_, is_bare)
+        words = Words(batch, self.n_columns_, _BARE_EVERY)
         oracle = PartsOracle.of(*self._arcs(words, batch.starts), HeadLoss(), heads)
         self._relation_counts = np.zeros((2, len(self.classes_)), np.int64)
         if not relations:
@@ -186,8 +186,8 @@ class DependencyParser(LinearModel):
         self._layout = Layout(*shapes)
 
     def _survey(self, X: Any, y: Any, sample_weight: Any) -> Any:
-        batch = read_sentences(X)
-        _, relations, counts = read_trees(batch, y, "")
+        batch = as_sentences(X)
+        _, relations, counts = as_trees(batch, y, "")
         return learn_classes(relations or [], batch.place_of_row).tolist(), counts
 
     def _settle(self, surveys: list[Any]) -> dict[str, Any]:
@@ -204,8 +204,8 @@ class DependencyParser(LinearModel):
         return self._layout.carry(weights, earlier._layout, columns)
 
     def _scorer(self, X: Any, y: Any, suffix: str) -> Callable[[Weights], float]:
-        batch = read_sentences(X, f"X{suffix}")
-        truth, n_threads = read_trees(batch, y, suffix).heads, count_threads(self.n_jobs)
+        batch = as_sentences(X, f"X{suffix}")
+        truth, n_threads = as_trees(batch, y, suffix).heads, count_threads(self.n_jobs)
         packed = self._arcs(Words(batch, self.n_columns_), batch.starts)
         return lambda weights: float(np.mean(predict_labels(*packed, weights, n_threads) == truth))
 
@@ -223,7 +223,7 @@ class DependencyParser(LinearModel):
     def _restore(self, state: dict[str, Any]) -> None:
         self.classes_ = checked_classes(state["labels"]) if state["labels"] else np.array([])
         self._relation_counts = state["relation_counts"].reshape(2, len(self.classes_))
-        self.n_columns_ = checks.integer("n_columns", state["n_columns"], most=len(COLUMNS))
+        self.n_columns_ = checks.integer("n_columns", state["n_columns"], most=len(INPUTS))
         self.projective_, self.single_root_ = bool(state["projective"]), bool(state["single_root"])
         self._lay_out(state["hash_bits"])
         self._weights = checked_weights(state["weights"], self._layout.size)

@@ -8,6 +8,7 @@ from margrave.formats.multilabel import read_multilabel
 from margrave.formats.relations import read_relations
 from margrave.formats.rows import read_csv
 from margrave.formats.svmhmm import read_svmhmm
+from margrave.formats.trees import read_trees
 
 __all__ = [
     "read_columns",
@@ -18,4 +19,5 @@ __all__ = [
     "read_multilabel",
     "read_relations",
     "read_svmhmm",
+    "read_trees",
 ]

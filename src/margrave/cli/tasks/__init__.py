@@ -7,10 +7,11 @@ from margrave.cli.tasks.classifier import Classifier
 from margrave.cli.tasks.hmm import HMM
 from margrave.cli.tasks.multilabel import Multilabel
 from margrave.cli.tasks.network import Network
+from margrave.cli.tasks.parser import Parser
 from margrave.cli.tasks.relations import Relations
 from margrave.cli.tasks.tagger import Tagger
 
-TASKS: tuple[type[Task], ...] = (Tagger, Classifier, Multilabel, Relations, HMM, Network)
+TASKS: tuple[type[Task], ...] = (Tagger, Classifier, Multilabel, Relations, Parser, HMM, Network)
 
 
 def task_of(model: Any) -> Task:

@@ -31,7 +31,7 @@ class SequenceTask(Task):
     def predict(self, model: Any, path: str, reading: Reading) -> str:
         file = read_later(model, path, reading, labelled=False)
         predicted = model.predict(self.adapt(model, file.X)) if file.X else []
-        return file.with_predictions(_as_cells(model, predicted), None)
+        return file.with_predictions(as_cells(model, predicted), None)
 
     def evaluate(self, model: Any, path: str, reading: Reading) -> dict[str, Any]:
         from margrave.metrics import tagging_report
@@ -107,7 +107,7 @@ class Tagger(SequenceTask):
         file = read_later(model, path, reading, labelled=False)
         found = model.predict_confidence(file.X) if file.X else []
         shares = [f"{share:.4f}" for sequence in found for share in sequence.tokens]
-        return file.with_predictions(_as_cells(model, [each.labels for each in found]), shares)
+        return file.with_predictions(as_cells(model, [each.labels for each in found]), shares)
 
     def parameters(self) -> dict[str, Any]:
         given = {name: value for name, value in asdict(self).items() if value is not None}
@@ -141,7 +141,7 @@ def _examples(file: TokenFile, layout: dict[str, Any]) -> Examples:
     return Examples(file.X, y, layout, summary, file.weights)
 
 
-def _as_cells(model: Any, predicted: list[list[Any]]) -> list[str]:
+def as_cells(model: Any, predicted: list[list[Any]]) -> list[str]:
     if any(re.search("[\t\r\n]", str(name)) for name in model.classes_):
         raise ValueError("the model has a label with a tab or a line end, which no file can hold")
     return list(map(str, chain.from_iterable(predicted)))

@@ -14,7 +14,6 @@ from margrave.features.encoder import Batch
 from margrave.features.views import VIEWS
 from margrave.features.vocabulary import Vocabulary
 
-COLUMNS = ("FORM", "UPOS", "XPOS", "FEATS")
 _AGREEING = ("Case", "Number", "Gender", "Person")
 _REFINING = ("Case", "VerbForm", "PronType", "Poss")
 _ROOT, _OUTSIDE, _BLANK = 1, 2, zlib.crc32(b"_")
@@ -41,8 +40,8 @@ class Words:
     morphology), fine (the fine tag) and morph (all morphology).
     """
 
-    def __init__(self, batch: Batch, n_columns: int, is_bare: Any = False) -> None:
-        """``is_bare`` marks the sentences whose fine tags and morphology are to be hidden."""
+    def __init__(self, batch: Batch, n_columns: int, bare_every: int | None = None) -> None:
+        """Hide the fine tags and morphology of about one sentence in ``bare_every``."""
         cells, texts = number_cells(batch, n_columns, Vocabulary(), learn=True)
         lengths = np.diff(batch.starts)
         self.starts: Int64s = batch.starts + np.arange(len(batch.starts))
@@ -60,7 +59,10 @@ class Words:
         }
         tag = [hashes[columns[1]]] if n_columns > 1 else [atoms["suffix"], atoms["case"]]
         atoms["tag"] = mixed(*tag)
-        is_shown = ~np.broadcast_to(is_bare, len(lengths)).repeat(lengths)
+        is_shown = np.ones(len(atoms["tag"]), bool)
+        if bare_every:  # chosen by their words, so that order, batches and shards do not matter
+            sums = np.append(np.uint64(0), np.cumsum(atoms["word"]))[batch.starts]
+            is_shown = (mixed(np.diff(sums)) % np.uint64(bare_every) > 0).repeat(lengths)
         fine = morph = np.full(len(is_shown), _BLANK, np.uint64)
         refinement, agreeing = 0 * fine, 0 * fine
         if n_columns > 2:
@@ -100,7 +102,7 @@ class Words:
             return self._described[name]
         places = np.arange(len(self.owners)) + shift
         is_inside = self.owners.take(places, mode="clip") == self.owners
-        is_inside &= self.is_word & (places < len(places))
+        is_inside &= self.is_word & (places >= 0) & (places < len(places))
         return np.where(is_inside, self._described[name].take(places, mode="clip"), _OUTSIDE)
 
 
