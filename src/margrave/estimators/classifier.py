@@ -19,8 +19,8 @@ from margrave._core.one_versus_all import OneVersusAll
 from margrave._core.parts_oracle import ORACLES
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
+from margrave.estimators.arguments import FitOptions, as_importance, rereadable
 from margrave.estimators.labels import checked_classes, learn_classes, number_labels
-from margrave.estimators.linear import FitOptions, as_importance, rereadable
 from margrave.estimators.probabilities import ProbabilityModel
 from margrave.estimators.row_model import RowModel
 from margrave.features.matrices import merge_equal_rows

@@ -7,7 +7,8 @@ import numpy as np
 from margrave._core import checks
 from margrave._core.arrays import Float64s
 from margrave._core.weights import Weights
-from margrave.estimators.linear import FitOptions, LinearModel
+from margrave.estimators.arguments import FitOptions
+from margrave.estimators.linear import LinearModel
 from margrave.estimators.saving import checked_weights
 from margrave.solvers.loop import Result
 from margrave.solvers.regularizers import Distributions, Divergence, Regularizer, SquaredLogs

@@ -12,9 +12,9 @@ from margrave._core.arrays import Float64s, Int32s
 from margrave._core.contract import Features, Oracle, Structure
 from margrave._core.losses import cost_matrix
 from margrave._core.weights import Weights
+from margrave.estimators.arguments import as_importance
 from margrave.estimators.joint import JointModel, warn_of_unsummed, with_quality
 from margrave.estimators.labels import checked_classes, learn_classes, number_labels
-from margrave.estimators.linear import as_importance
 from margrave.estimators.probabilities import ProbabilityModel
 from margrave.estimators.saving import checked_weights
 from margrave.features.graphs import Graphs, node_labels, place_of, read_graphs

@@ -15,10 +15,10 @@ from margrave._core.marginals import marginals
 from margrave._core.parts_oracle import ORACLES
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
+from margrave.estimators.arguments import as_importance
 from margrave.estimators.hmm_model import HMMModel
 from margrave.estimators.hmm_tables import Tables
 from margrave.estimators.labels import learn_classes, number_labels
-from margrave.estimators.linear import as_importance
 from margrave.features.rows import Rows
 from margrave.features.sequences import flat_labels, require_scores
 from margrave.features.symbols import Alphabets, Streams, read_streams

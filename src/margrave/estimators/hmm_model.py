@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from margrave._core import checks
 from margrave._core.arrays import Float64s, Int64s
 from margrave._core.weights import Weights
+from margrave.estimators.arguments import as_generator
 from margrave.estimators.generative import GenerativeModel
 from margrave.estimators.hmm_tables import Tables
 from margrave.estimators.labels import checked_classes
-from margrave.estimators.linear import _generator
 from margrave.features.symbols import Alphabets, Streams, read_streams
 from margrave.features.tables import Layout, Shape
 from margrave.formats.limits import PAIRED_LABELS
@@ -178,7 +178,7 @@ class HMMModel(GenerativeModel):
             Symbols and states, as `fit` takes them.
         """
         sizes = checks.integer("n_sequences", n_sequences), checks.integer("length", length)
-        numbers, states = self._tables().sample(*sizes, _generator(random_state, 0))
+        numbers, states = self._tables().sample(*sizes, as_generator(random_state))
         streams = [
             np.fromiter(symbols, object)[drawn].tolist()
             for symbols, drawn in zip(self._alphabets.symbols, numbers, strict=True)

@@ -16,8 +16,9 @@ from margrave._core.parts_oracle import PartsOracle
 from margrave._core.prediction import share_prediction
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
+from margrave.estimators.arguments import FitOptions
 from margrave.estimators.calibration import fit_temperatures
-from margrave.estimators.linear import FitOptions, LinearModel
+from margrave.estimators.linear import LinearModel
 from margrave.features.tables import Layout, Shape
 from margrave.solvers.base import Problem, Solver
 from margrave.solvers.registry import resolve

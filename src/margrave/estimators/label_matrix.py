@@ -9,9 +9,9 @@ from scipy.special import entr
 
 from margrave._core import checks
 from margrave._core.arrays import Float64s, Int32s, Int64s
+from margrave.estimators.arguments import rereadable
 from margrave.estimators.chow_liu import chow_liu_tree
 from margrave.estimators.labels import learn_classes, number_labels
-from margrave.estimators.linear import rereadable
 from margrave.features.graphs import checked_edges
 from margrave.features.matrices import as_matrix
 

@@ -3,14 +3,11 @@
 import copy
 import functools
 import math
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from margrave._core import checks
 from margrave._core.arrays import Float64s
@@ -18,49 +15,23 @@ from margrave._core.contract import Oracle
 from margrave._core.files import StrPath, check_writable
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
+from margrave.estimators.arguments import Callback, FitOptions, as_generator, rereadable
 from margrave.estimators.docstrings import complete_docstring
 from margrave.estimators.identity import identify
+from margrave.estimators.online_only import OnlineOnly
 from margrave.estimators.saving import Model
 from margrave.estimators.shards import as_loaders, piece_of, share_features
+from margrave.estimators.shortfalls import warn_of_shortfall
 from margrave.formats.memory import require_weights
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.checkpoint import Checkpoint
 from margrave.solvers.cluster.runs import check_solver, start_on_cluster
 from margrave.solvers.loop import Entry, Result, Settings, train
 from margrave.solvers.perceptron import Perceptron
-from margrave.solvers.registry import SOLVERS, resolve
+from margrave.solvers.registry import resolve
 from margrave.solvers.regularizers import Regularizer
 
-Callback = Callable[[Any, Entry], Any]
 _REMEDIES = {"min_count": "raise min_count", "hash_bits": "set or lower hash_bits"}
-
-
-class FitOptions(NamedTuple):
-    """What a call of ``fit`` or ``partial_fit`` asks for, beside the training data."""
-
-    earlier: Any = None  # the model to go on from
-    is_partial: bool = False
-    dev: tuple[Any, Any] | None = None
-    callbacks: Sequence[Callback] = ()
-    monitor: bool = False
-    checkpoint: StrPath | None = None
-    client: Any = None
-
-
-class _NotOnlineError(ValueError, AttributeError):
-    """An AttributeError too, as scikit-learn asks ``hasattr`` whether a model learns in batches."""
-
-
-class _OnlineOnly:
-    def __init__(self, method: Callable[..., Any]) -> None:
-        self.method = method
-
-    def __get__(self, model: Any, owner: type) -> Any:
-        if model is not None:
-            names = [name for name, solver in SOLVERS.items() if solver.is_online]
-            if getattr(model.solver, "name", model.solver) not in names:
-                raise _NotOnlineError(f"partial_fit needs an online solver: {', '.join(names)}")
-        return self.method.__get__(model, owner)
 
 
 class LinearModel(Model):
@@ -157,7 +128,7 @@ class LinearModel(Model):
             self._adopt(self._learn(X, y, sample_weight, options))
         return self
 
-    @_OnlineOnly
+    @OnlineOnly
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None
     ) -> Self:
@@ -285,7 +256,7 @@ class LinearModel(Model):
             )
         self._require_weights(oracle.features.n_weights, oracle.features.support()[0])
         n_seen = earlier._n_seen if earlier and is_partial else 0
-        rng, n_threads = _generator(self.random_state, n_seen), count_threads(self.n_jobs)
+        rng, n_threads = as_generator(self.random_state, n_seen), count_threads(self.n_jobs)
         problem = Problem(
             oracle, importance, C, slack == "squared", tol, rng, n_threads, is_partial, n_seen
         )
@@ -341,66 +312,8 @@ class LinearModel(Model):
         self.n_iter_, self.history_ = max(len(result.history), 1), result.history
         if result.stop == "interrupt":
             raise KeyboardInterrupt
-        if result.faulty_example is not None:
-            warnings.warn(
-                f"on example {result.faulty_example}, inference returned an output that scores "
-                "below the truth or one that it returned before. It is not exact, so the duality "
-                "gap is not certified; mg.check_structure can help to find out why",
-                stacklevel=3,
-            )
-        gap = "an uncertified gap" if result.gap is None else f"a gap of {result.gap:.3g}"
-        if result.is_stuck:
-            warnings.warn(
-                f"training can make no more progress, with {gap}: scale the features, or lower C",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-        if result.is_short:
-            warnings.warn(
-                f"training stopped at {result.stop} with {gap}, above tol={self.tol:g}. Raise "
-                f"{result.stop} or tol, lower C, or scale the features",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-
-
-def rereadable(items: Any) -> Any:
-    """Return examples in a form that can be read more than once."""
-    if isinstance(items, Iterator) or (type(items) is list and any(map(_is_iterator, items))):
-        return [list(item) if _is_iterator(item) else item for item in items]
-    return items
-
-
-def _is_iterator(item: Any) -> bool:
-    return isinstance(item, Iterator)
-
-
-def as_importance(sample_weight: Any, n_examples: int) -> Float64s:
-    """Check a user's ``sample_weight``."""
-    if sample_weight is None:
-        return np.ones(n_examples)
-    importance = np.array(sample_weight, np.float64)
-    if importance.shape != (n_examples,):
-        raise ValueError(
-            f"sample_weight has shape {importance.shape}, but there are {n_examples} examples"
-        )
-    if (wrong := ~np.isfinite(importance) | (importance < 0)).any():
-        at = wrong.argmax()
-        raise ValueError(
-            f"sample_weight[{at}] is {importance[at]}: it must be finite, and 0 or more"
-        )
-    if not importance.any():
-        raise ValueError("every sample weight is zero")
-    return importance
+        warn_of_shortfall(result, self.tol)
 
 
 def _optional(check: Callable[[str, Any], Any], name: str, value: Any, default: float) -> Any:
     return default if value is None else check(name, value)
-
-
-def _generator(random_state: Any, n_seen: int) -> np.random.Generator:
-    """Seed a run. Each batch of a stream gets its own order, as a repeated one biases SGD."""
-    if isinstance(random_state, np.random.Generator):
-        return random_state
-    seed = check_random_state(random_state).randint(2**31, dtype=np.int64)
-    return np.random.default_rng(seed + n_seen)

@@ -11,9 +11,9 @@ from margrave._core.arrays import Float64s, Int32s
 from margrave._core.contract import Features, Oracle, Structure
 from margrave._core.losses import cost_matrix
 from margrave._core.weights import Weights
+from margrave.estimators.arguments import as_importance
 from margrave.estimators.joint import JointModel, warn_of_unsummed, with_quality
 from margrave.estimators.label_matrix import as_flags, checked_names, label_edges
-from margrave.estimators.linear import as_importance
 from margrave.estimators.probabilities import ProbabilityModel
 from margrave.estimators.row_model import RowModel
 from margrave.features.graphs import checked_edges

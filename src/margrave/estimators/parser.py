@@ -15,8 +15,9 @@ from margrave._core.parts_oracle import PartsOracle
 from margrave._core.stacked import Stacked
 from margrave._core.threads import count_threads, share_range
 from margrave._core.weights import Weights
+from margrave.estimators.arguments import as_importance
 from margrave.estimators.labels import checked_classes, learn_classes, number_labels
-from margrave.estimators.linear import LinearModel, as_importance
+from margrave.estimators.linear import LinearModel
 from margrave.estimators.saving import checked_weights
 from margrave.estimators.treebank import as_sentences, as_trees, count_columns
 from margrave.features.arcs.heads import RUN, ArcFeatures

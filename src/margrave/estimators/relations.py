@@ -10,9 +10,9 @@ from margrave._core import checks
 from margrave._core.arrays import Float64s, offsets
 from margrave._core.contract import Features, Oracle
 from margrave._core.weights import Weights
+from margrave.estimators.arguments import FitOptions, as_importance
 from margrave.estimators.joint import JointModel, with_quality
 from margrave.estimators.labels import checked_classes
-from margrave.estimators.linear import FitOptions, as_importance
 from margrave.estimators.mention_tagger import as_tags, propose
 from margrave.estimators.relation_labels import RelationLabels, witnesses
 from margrave.estimators.saving import checked_weights

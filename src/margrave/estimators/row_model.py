@@ -9,7 +9,8 @@ from sklearn.utils.validation import validate_data
 
 from margrave._core import checks
 from margrave._core.arrays import Float64s
-from margrave.estimators.linear import LinearModel, rereadable
+from margrave.estimators.arguments import rereadable
+from margrave.estimators.linear import LinearModel
 from margrave.estimators.saving import checked_weights
 from margrave.features.matrices import as_matrix, pack_matrix
 from margrave.features.tables import Layout

@@ -12,7 +12,8 @@ from margrave._core.contract import Oracle
 from margrave._core.files import StrPath
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
-from margrave.estimators.linear import LinearModel, as_importance
+from margrave.estimators.arguments import as_importance
+from margrave.estimators.linear import LinearModel
 from margrave.estimators.saving import checked_weights
 from margrave.structures.user.base import Adapter, as_examples, as_labelled
 from margrave.structures.user.ways import adapt

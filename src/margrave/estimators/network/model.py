@@ -13,7 +13,7 @@ from margrave._core.contract import Workspace
 from margrave._core.inference import predict_labels
 from margrave._core.threads import count_threads, share_range
 from margrave._core.weights import Weights
-from margrave.estimators.linear import as_importance
+from margrave.estimators.arguments import as_importance
 from margrave.estimators.network.tables import NetworkTables
 from margrave.estimators.network.training import Goal, joined
 from margrave.estimators.network.variables import MISSING, Columns, columns_of, length_of

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from margrave._core import checks
 from margrave._core.files import StrPath
 from margrave._core.weights import Weights
+from margrave.estimators.arguments import as_generator
 from margrave.estimators.generative import ROUNDING
-from margrave.estimators.linear import _generator
 from margrave.estimators.network.training import NetworkTraining
 from margrave.estimators.network.variables import Variable
 from margrave.formats.bif import Bif, read_bif, write_bif
@@ -99,7 +99,7 @@ class NetworkTables(NetworkTraining):
         """
         tables = list(self._repaired(repair, ("exact", "rescale"))[0].values())
         n_rows = checks.integer("n_rows", n_rows, least=0)
-        codes = self._dag.sample(tables, n_rows, _generator(random_state, 0))
+        codes = self._dag.sample(tables, n_rows, as_generator(random_state))
         return {
             v.name: v.labels[column] for v, column in zip(self._variables, codes.T, strict=True)
         }

@@ -16,8 +16,8 @@ from margrave._core.contract import Oracle, Workspace
 from margrave._core.losses import VariableLoss, cost_matrix
 from margrave._core.parts_oracle import ORACLES, PartsOracle
 from margrave._core.weights import Weights
+from margrave.estimators.arguments import as_generator, as_importance
 from margrave.estimators.generative import GenerativeModel
-from margrave.estimators.linear import _generator, as_importance
 from margrave.estimators.network.graphs import classifier_edges, covering_targets
 from margrave.estimators.network.variables import (
     Columns,
@@ -172,7 +172,7 @@ class NetworkTraining(GenerativeModel):
         elif given is None:
             size = 1 if self.targets is None else self.targets
             size = checks.integer("targets", size, most=mask.shape[1])
-            return covering_targets(*mask.shape, size, _generator(self.random_state, 0))
+            return covering_targets(*mask.shape, size, as_generator(self.random_state))
         elif len(given := list(given)) != n_rows:
             raise ValueError(f"X has {n_rows} rows, but targets has {len(given)}")
         else:

@@ -15,8 +15,8 @@ from margrave._core.partial_oracle import UNKNOWN, PartialOracle
 from margrave._core.parts_oracle import ORACLES, PartsOracle
 from margrave._core.spans import SCHEMES, detect_scheme, extract_spans
 from margrave._core.weights import Weights
+from margrave.estimators.arguments import FitOptions, as_importance
 from margrave.estimators.labels import learn_classes, number_labels
-from margrave.estimators.linear import FitOptions, as_importance
 from margrave.estimators.tagger.alternatives import Alternatives
 from margrave.estimators.tagger.confidence import Confidences
 from margrave.features.sequences import as_batch, choose_encoder, encode, flat_labels

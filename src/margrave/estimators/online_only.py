@@ -1,0 +1,22 @@
+"""A decorator for methods that exist only while the estimator's solver is an online one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from margrave.solvers.registry import SOLVERS
+
+
+class _NotOnlineError(ValueError, AttributeError):
+    """An AttributeError too, as scikit-learn asks ``hasattr`` whether a model learns in batches."""
+
+
+class OnlineOnly:
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.method = method
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        if model is not None:
+            names = [name for name, solver in SOLVERS.items() if solver.is_online]
+            if getattr(model.solver, "name", model.solver) not in names:
+                raise _NotOnlineError(f"partial_fit needs an online solver: {', '.join(names)}")
+        return self.method.__get__(model, owner)
