@@ -5,7 +5,7 @@ from typing import Any
 import sklearn.metrics
 
 from margrave.compat.utils import flatten
-from margrave.metrics import _paired
+from margrave.metrics.counts import paired
 
 __all__ = [
     "flat_accuracy_score",
@@ -92,12 +92,12 @@ def sequence_accuracy_score(y_true: Any, y_pred: Any) -> float:
     ----------
     y_true, y_pred : iterables of sequences of labels
     """
-    truth, predicted = _paired(y_true, y_pred)
+    truth, predicted = paired(y_true, y_pred)
     return sum(a == b for a, b in zip(truth, predicted, strict=True)) / max(len(truth), 1)
 
 
 def _tokens(y_true: Any, y_pred: Any) -> list[list[Any]]:
-    return list(map(flatten, _paired(y_true, y_pred)))
+    return list(map(flatten, paired(y_true, y_pred)))
 
 
 def __dir__() -> list[str]:

@@ -1,0 +1,86 @@
+"""Scores for entities and relations."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from margrave.formats.annotations import Annotation, as_annotations
+from margrave.metrics.counts import match_scores
+
+
+def entity_f1(y_true: Iterable[Any], y_pred: Iterable[Any]) -> float:
+    """Return the micro-averaged F1 of entities. One is right if its type and both ends are.
+
+    Parameters
+    ----------
+    y_true, y_pred : iterable of (entities, relations)
+        For each sentence, as `EntityRelationExtractor` takes and gives them.
+
+    Returns
+    -------
+    float
+        From 0 to 1; 0 if there are no entities.
+    """
+    return float(relation_report(y_true, y_pred)["entity_f1"])
+
+
+def relation_f1(y_true: Iterable[Any], y_pred: Iterable[Any]) -> float:
+    """Return the micro-averaged F1 of relations.
+
+    One is right if its type, its direction and its two mentions are, whatever their entity types.
+
+    Parameters
+    ----------
+    y_true, y_pred : iterable of (entities, relations)
+        For each sentence, as `EntityRelationExtractor` takes and gives them.
+
+    Returns
+    -------
+    float
+        From 0 to 1; 0 if there are no relations.
+    """
+    return float(relation_report(y_true, y_pred)["relation_f1"])
+
+
+def relation_report(y_true: Iterable[Any], y_pred: Iterable[Any]) -> dict[str, Any]:
+    """Return the scores of entities and of relations, overall and per type.
+
+    Parameters
+    ----------
+    y_true, y_pred : iterable of (entities, relations)
+        For each sentence. The two sides may have different mentions, in any order.
+
+    Returns
+    -------
+    dict
+        ``entity_f1`` and ``relation_f1``; ``accuracy``, the share of true entities that were
+        found and typed right; and under ``entities`` and ``relations``, their ``precision``,
+        ``recall``, ``f1`` and ``support``, and in ``types`` those four for each type.
+    """
+    true, predicted = as_annotations(y_true, "y_true"), as_annotations(y_pred, "y_pred")
+    if len(true) != len(predicted):
+        raise ValueError(f"y_true has {len(true)} sentences, but y_pred has {len(predicted)}")
+    entities, relations = map(_set_scores, _facts(true), _facts(predicted))
+    return {
+        "accuracy": entities["recall"],
+        "entity_f1": entities["f1"],
+        "relation_f1": relations["f1"],
+        "entities": entities,
+        "relations": relations,
+    }
+
+
+def _facts(y: list[Annotation]) -> tuple[set[Any], set[Any]]:
+    """Return all entities and all relations, as tuples that end in their type."""
+    return {(k, *entity) for k, (entities, _) in enumerate(y) for entity in entities}, {
+        (k, entities[head][:2], entities[tail][:2], kind)
+        for k, (entities, relations) in enumerate(y)
+        for head, tail, kind in relations
+    }
+
+
+def _set_scores(true: set[Any], predicted: set[Any]) -> dict[str, Any]:
+    counts = [Counter(fact[-1] for fact in facts) for facts in (true & predicted, true, predicted)]
+    kinds = sorted(counts[1] | counts[2], key=str)
+    types = {kind: match_scores(*(count[kind] for count in counts)) for kind in kinds}
+    return {**match_scores(*(count.total() for count in counts)), "types": types}
