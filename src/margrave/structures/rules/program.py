@@ -166,9 +166,8 @@ class Program:
         rows, variables, values = (
             np.concatenate(column) for column in zip(*self.rows, strict=True)
         )
-        matrix = scipy.sparse.csr_array(
-            (values, (rows, variables)), (len(self.bounds), self.n_variables)
-        )
+        places = rows.astype(np.int32), variables.astype(np.int32)  # older SciPy takes no other
+        matrix = scipy.sparse.csr_array((values, places), (len(self.bounds), self.n_variables))
         matrix.eliminate_zeros()
         costs = np.zeros(self.n_variables)
         costs[: len(gains)] = -1e4 * (
