@@ -120,7 +120,13 @@ def test_hmmlearn_gives_the_same_answers(sizes, least_mass):
     assert peer.score(*packed) == pytest.approx(model.log_likelihood(sequences).sum())
     posteriors = np.concatenate(model.predict_proba(sequences))
     np.testing.assert_allclose(peer.predict_proba(*packed)[:, :3], posteriors)
-    assert peer.predict(*packed).tolist() == np.ravel(model.predict(sequences)).tolist()
+    paths = np.array(model.predict(sequences))  # paths can tie, so compare their probabilities
+    cells = (
+        peer.startprob_[paths[:, 0]],
+        peer.transmat_[paths[:, :-1], paths[:, 1:]],
+        peer.emissionprob_[paths.ravel(), packed[0].ravel()],
+    )
+    assert np.log(np.concatenate(cells, None)).sum() == pytest.approx(peer.decode(*packed)[0])
     back = mg.HMM.from_hmmlearn(peer)
     assert back.predict(packed[0].reshape(5, 30)) == model.predict(sequences)
 
