@@ -87,6 +87,11 @@ def many_scores():
     return mg.SequenceTagger(mg.Templates("U:%x[0,0]\nB:%x[0,0]")).fit(X, y)
 
 
+def large_program():
+    model = fit(*distinct(100), solver="perceptron", max_iter=1, auto_calibrate=False)
+    return model.set_params(inference="ilp").predict([["word"] * 1000])
+
+
 def fit(X, y, **parameters):
     return mg.SequenceTagger(**parameters).fit(X, y)
 
@@ -129,6 +134,10 @@ CASES = {
     "or raise min_count, or set or lower hash_bits, or choose a solver that keeps less": lambda: (
         fit([[[str(k)]] for k in range(200_000)], [[k % 1000] for k in range(200_000)])
     ),
+    "a graph of 20,000 labels needs": lambda: mg.MultilabelClassifier().fit(
+        [[0], [1]], np.eye(2, 20_000, dtype=int)
+    ),
+    "its integer program has over 5,000,000": large_program,
     "the outline's size": lambda: forged(b"", size=2**40),
     "input: the model needs at least 1.68 GB": lambda: forged(b"[" + b"[]," * (3 * 10**7)),
     "the arrays' size": lambda: declared(2**40),

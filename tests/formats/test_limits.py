@@ -1,12 +1,14 @@
 """Past a limit, input is refused with its cause, before it uses up memory or time."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from margrave.cli import main
 from margrave.formats import limits, memory
 from margrave.formats.text import read_text
 
@@ -61,3 +63,13 @@ def test_the_manual_states_each_limit():
     stated = [value for value in vars(limits).values() if isinstance(value, limits.Limit)]
     assert stated
     assert [limit for limit in stated if f"| {limit.most:,} |" not in page] == []
+
+
+def test_the_command_line_explains_running_out_of_memory(monkeypatch, capsys):
+    def read_too_much(*_):
+        return bytearray(2**60)
+
+    monkeypatch.setattr("margrave.formats.text._read_bytes", read_too_much)
+    with pytest.raises(SystemExit, match="1"):
+        main(["train", "tagger", "-", "-o", os.devnull])
+    assert capsys.readouterr().err.startswith("error: out of memory; use less data")

@@ -162,3 +162,20 @@ def test_libsvm_is_written_back(saved):
 def test_a_bad_libsvm_row_is_located(saved, row):
     with pytest.raises(ValueError, match="line 3"):
         read_libsvm(saved(f"1 1:1\n\n{row}\n"))
+
+
+def test_an_arff_file_is_named_as_such(saved):
+    path = saved("@relation r\n@attribute x numeric\n@attribute y {a,b}\n@data\n1,a\n2,b\n")
+    with pytest.raises(ValueError, match="is an ARFF file"):
+        read_training_rows(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"label_column": 3}, {"names": ["size"]}, {"names": [1, 2, 3]}, {"fields": None}],
+    ids=str,
+)
+def test_an_altered_record_of_the_training_file_is_refused(change, saved):
+    record = asdict(read_training_rows(saved(CLEAN)).layout)
+    with pytest.raises(ValueError, match="how its training file was read"):
+        Schema.from_dict(record | change)

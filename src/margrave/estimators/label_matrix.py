@@ -14,6 +14,7 @@ from margrave.estimators.chow_liu import chow_liu_tree
 from margrave.estimators.labels import learn_classes, number_labels
 from margrave.features.graphs import checked_edges
 from margrave.features.matrices import as_matrix
+from margrave.formats.memory import require_memory
 
 _MOST_FULLY_JOINED = 10  # labels, past which the search for the best row gets slow
 _GRAPHS = ("independent", "tree", "full")
@@ -57,6 +58,9 @@ def label_edges(graph: Any, flags: Int32s, importance: Float64s) -> Int64s:
         return checked_edges(graph, n_labels, "graph")
     if checks.one_of("graph", graph, ("auto", *_GRAPHS)) == "auto":
         graph = "full" if n_labels <= _MOST_FULLY_JOINED else "tree"
+    if graph in ("tree", "full"):  # either starts from all pairs
+        advice = "keep fewer labels, or give graph the pairs to join"
+        require_memory(32 * n_labels**2, f"a graph of {n_labels:,} labels", advice)
     if graph == "tree":
         return chow_liu_tree(_mutual_information(flags, importance))
     return np.transpose(np.triu_indices(n_labels if graph == "full" else 0, 1))

@@ -299,6 +299,8 @@ class EntityRelationExtractor(JointModel):
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
+        checks.integer("its number of columns", self._n_columns, least=0)
+        checks.flag("its use of words", self._has_words)
         self._labels = RelationLabels.from_state(state["labels"])
         self._encoders = list(map(AttributeEncoder.from_state, state["encoders"]))
         self._lay_out(bool(state["intercept"]), is_new=False)

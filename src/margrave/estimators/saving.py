@@ -1,5 +1,6 @@
 """What all estimators put in a model file: their kind, their parameters and their state."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
@@ -14,6 +15,7 @@ from margrave._core.weights import Weights
 from margrave.features.templates import Templates
 from margrave.formats.memory import require_weights
 from margrave.formats.model_file import write_model
+from margrave.formats.table import check_record
 from margrave.solvers.base import Solver
 from margrave.solvers.registry import SOLVERS
 from margrave.structures.rules.language import Rule
@@ -55,6 +57,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
         model = cls(**{name: _rebuild(value) for name, value in content["parameters"].items()})
         for name in set(cls._plain_names()) & set(content["plain"]):
             setattr(model, name, content["plain"][name])
+        check_record(isinstance(getattr(model, "file_layout_", {}), dict))
         model._restore(content["state"])
         return model
 
@@ -134,6 +137,8 @@ def _rebuild(value: Any) -> Any:
             return Templates(text)
         case {"items": items}:
             return dict(items)
+        case int() if abs(value) > sys.float_info.max:
+            raise ValueError("a parameter is out of range")
     return value
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from margrave.formats.schema import Field, Schema, number_fields
 from margrave.formats.sheet import Row, Sheet
 from margrave.formats.table import require_rows
-from margrave.formats.values import as_flag
+from margrave.formats.values import PLAIN_NUMBER, as_flag
 from margrave.formats.wording import count_of
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -19,7 +19,7 @@ _BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
 _CELL = re.compile(rf"(?:^|,)\s*((?:(?:[0-9]+\s+)?(?:{_QUOTED}))?[^,]*)")
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|([a-z]+)\b.*)")
 _ENTRY = re.compile(r"([0-9]{1,9})\s+(.+)")
-_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(PLAIN_NUMBER)
 _NUMERIC = ("numeric", "real", "integer")
 
 

@@ -110,7 +110,7 @@ def parse_conllu(text: str, name: str) -> ConlluFile:
                 continue
             raise ValueError(
                 f"{name}, line {index + 1}: expected word {n_words + 1} but found the ID "
-                f"{word_id!r}; words count from 1, with a blank line between sentences"
+                f"{word_id[:40]!r}; words count from 1, with a blank line between sentences"
             )
         if not n_words:
             bounds.append(len(rows))

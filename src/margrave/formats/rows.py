@@ -9,11 +9,9 @@ from margrave.formats.detection import choose_format
 from margrave.formats.libsvm import LibsvmFile, parse_libsvm
 from margrave.formats.schema import Schema
 from margrave.formats.sheet import parse_sheet
-from margrave.formats.table import Column, require_rows, restore
+from margrave.formats.table import Column, check_record, require_rows, restore
 from margrave.formats.text import FilePath, display_name, read_text
 from margrave.formats.values import as_labels
-
-_FORMATS = ("csv", "libsvm")
 
 
 @dataclass(frozen=True)
@@ -116,7 +114,7 @@ def read_training_rows(
 ) -> RowFile:
     """Read a training file, and learn its layout."""
     name, text = display_name(path), read_text(path, encoding)
-    if choose_format(path, text, format, _FORMATS) == "libsvm":
+    if _is_libsvm(path, text, format):
         refuse_table_options(
             name, label_column, columns, header, categorical or None, scale or None
         )
@@ -142,7 +140,7 @@ def read_rows(
 ) -> RowFile:
     """Read a later file, with or without labels, into the features of a training file."""
     name, text = display_name(path), read_text(path, encoding, fallback=layout.encoding)
-    if choose_format(path, text, format, _FORMATS) == "libsvm":
+    if _is_libsvm(path, text, format):
         refuse_table_options(name, label_column, columns)
         file = parse_libsvm(text, name)
         return RowFile(later_matrix(file, layout), layout, file.labels, file.with_predictions)
@@ -174,6 +172,7 @@ def layout_of(model: Any) -> RowLayout:
 
 def restore_layout(saved: dict[str, Any]) -> RowLayout:
     """Return the layout that `dataclasses.asdict` turned into `saved`."""
+    check_record(isinstance(saved, dict))
     return Schema.from_dict(saved) if saved.get("format") == "csv" else restore(Indexing, saved)
 
 
@@ -184,6 +183,15 @@ def untrained_layout(model: Any) -> RowLayout:
     if hasattr(model, "feature_names_in_"):
         return Schema.of_numbers(model.n_features_in_, list(model.feature_names_in_))
     return Indexing(model.n_features_in_, None)
+
+
+def _is_libsvm(path: FilePath, text: str, format: str | None) -> bool:
+    if format is None and choose_format(path, text, None, ("csv", "arff")) == "arff":
+        raise ValueError(
+            f"{display_name(path)} is an ARFF file, which only the multilabel task reads; "
+            "save it as CSV"
+        )
+    return choose_format(path, text, format, ("csv", "libsvm")) == "libsvm"
 
 
 def refuse_table_options(name: str, *options: object) -> None:

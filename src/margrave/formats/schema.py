@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from margrave.formats.sheet import Sheet, parse_sheet
-from margrave.formats.table import Column, choose_inputs, require_rows, restore
+from margrave.formats.table import Column, check_record, choose_inputs, require_rows, restore
 from margrave.formats.values import is_missing, is_number, lookalikes
 from margrave.formats.wording import count_of
 
@@ -80,8 +80,12 @@ class Schema:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         """Return the schema that `dataclasses.asdict` turned into `saved`."""
-        fields = [restore(Field, field) for field in saved.get("fields", ())]
-        return restore(cls, saved | {"fields": fields})
+        check_record(isinstance(saved.get("fields"), list))
+        self = restore(cls, saved | {"fields": [restore(Field, own) for own in saved["fields"]]})
+        positions = self.label_column, *(field.position for field in self.fields)
+        check_record(len(self.names) in (0, self.n_columns))
+        check_record(all(0 <= position < self.n_columns for position in positions))
+        return self
 
     @property
     def is_scaled(self) -> bool:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
 Column: TypeAlias = int | str
 Token: TypeAlias = str | tuple[str, ...]
@@ -150,7 +150,7 @@ def choose_inputs(
         columns = [columns]
     inputs = default if columns is None else list(map(index, columns))
     if not inputs:
-        raise ValueError("at least one input column is needed")
+        raise ValueError(f"{file}: at least one input column is needed")
     if label in inputs:
         raise ValueError(f"{file}: column {label} cannot be both the label and an input")
     return inputs
@@ -171,6 +171,25 @@ def require_rows(file: str, rows: Sized) -> None:
 
 def restore(kind: type[_Value], saved: dict[str, Any]) -> _Value:
     """Return the layout that `dataclasses.asdict` turned into `saved`."""
-    if set(saved) != set(inspect.signature(kind).parameters):
-        raise ValueError("the model's record of how its training file was read is not valid")
+    names, hints = inspect.signature(kind).parameters, get_type_hints(kind)
+    check_record(
+        isinstance(saved, dict)
+        and set(saved) == set(names)
+        and all(_is_a(saved[name], hints[name]) for name in names)
+    )
     return kind(**saved)
+
+
+def check_record(is_valid: bool) -> None:
+    if not is_valid:
+        raise ValueError("the model's record of how its training file was read is not valid")
+
+
+def _is_a(value: Any, hint: Any) -> bool:
+    if get_origin(hint) is list:
+        return isinstance(value, list) and all(_is_a(item, *get_args(hint)) for item in value)
+    if options := get_args(hint):
+        return any(_is_a(value, option) for option in options)
+    if type(value) is int:
+        return hint in (int, float) and abs(value) < 2**63
+    return isinstance(value, hint)
