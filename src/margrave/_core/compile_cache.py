@@ -83,7 +83,8 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            compiled = super().load_overload(signature, context)
+            # Not the public method: it first loads all that compiling needs, for half a second.
+            compiled = self._load_overload(signature, context)
         except Exception:  # a damaged entry can fail in any way that unpickling can
             compiled, self._damaged = None, True
         if compiled is None:

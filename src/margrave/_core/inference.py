@@ -25,6 +25,11 @@ def borrowed_workspace() -> Iterator[Workspace]:
         _idle.work = work
 
 
+def check_fit(n_weights: int, weights: Weights) -> None:
+    if len(weights.values) != n_weights:
+        raise RuntimeError("the model was refitted while it was predicting")
+
+
 def predict_labels(
     features: Features,
     structure: Structure,
@@ -33,8 +38,7 @@ def predict_labels(
     qualities: Int32s | None = None,
 ) -> Int32s:
     """Return the best labels of all examples' variables, and fill in each answer's quality."""
-    if len(weights.values) != features.n_weights:
-        raise RuntimeError("the model was refitted while it was predicting")
+    check_fit(features.n_weights, weights)
     labels = np.empty(structure.starts[-1], np.int32)
 
     qualities = np.empty(len(structure.starts) - 1, np.int32) if qualities is None else qualities

@@ -5,12 +5,15 @@ buffer to grow when it needs room. It checks no bounds, so nothing unchecked may
 """
 
 import functools
+import gc
 import time
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
 from margrave._core.compile_cache import KernelCache, fingerprint
@@ -26,15 +29,27 @@ _compiling_seconds = 0.0
 
 @functools.cache
 def _compile(function: Callable[..., Any], nogil: bool, *receiver: Any) -> Any:
-    global _compiling_seconds
-    with global_compiler_lock:
-        began = time.perf_counter()
+    with _compiling():
         dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
         dispatcher._cache = KernelCache(function)
         dispatcher.compile(signature_of(function, *receiver).args)
         dispatcher.disable_compile()
-        _compiling_seconds += time.perf_counter() - began
         return dispatcher
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Stop the working clock, and the garbage collector, which would take a fifth of the time."""
+    global _compiling_seconds
+    with global_compiler_lock:
+        began, collects = time.perf_counter(), gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            _compiling_seconds += time.perf_counter() - began
+            if collects:
+                gc.enable()
 
 
 def working_time() -> float:
@@ -45,9 +60,24 @@ def working_time() -> float:
 def _entry_point(function: Function, nogil: bool) -> Function:
     fingerprint(function.__module__)  # now, while the files still hold the code that was imported
 
+    # Numba's dispatcher works out each record's type in Python, which takes longer than tagging a
+    # sentence. So it sees only the first call with each set of types, and refuses a wrong one.
+    entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
     @functools.wraps(function)
     def run(*arguments: Any) -> Any:
-        return _compile(function, nogil)(*arguments)
+        kinds = tuple(
+            [
+                (x.dtype, x.strides, x.flags.num) if type(x) is np.ndarray else type(x)
+                for x in arguments
+            ]
+        )
+        if entry := entries.get(kinds):
+            return entry(*arguments)
+        dispatcher = _compile(function, nogil)
+        result = dispatcher(*arguments)
+        entries[kinds] = next(iter(dispatcher.overloads.values())).entry_point
+        return result
 
     return cast(Function, run)
 
@@ -107,15 +137,12 @@ def override(record: Record, name: str, function: Callable[..., Any]) -> None:
 
     The function may allocate and call users' compiled code, so it is never kept on disk.
     """
-    global _compiling_seconds
-    with global_compiler_lock:
+    with _compiling():
         if function not in _OVERRIDES:
-            began = time.perf_counter()
             dispatcher = numba.njit(signature_of(function))(function)
             table = array("q", [0] * len(record._methods))
             table[record._methods[name]] = _address_of(dispatcher)
             _OVERRIDES[function] = dispatcher, table
-            _compiling_seconds += time.perf_counter() - began
     record._slots[METHODS_SLOT] = _OVERRIDES[function][1].buffer_info()[0]
 
 

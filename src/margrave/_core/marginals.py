@@ -6,6 +6,7 @@ import numpy as np
 
 from margrave._core.arrays import Float64s, Int64s, offsets
 from margrave._core.contract import Features, Structure, Workspace, visit
+from margrave._core.inference import check_fit
 from margrave._core.jit import helper, inline, kernel
 from margrave._core.simd import span
 from margrave._core.threads import share_range
@@ -22,8 +23,7 @@ def marginals(
     examples: Int64s | None = None,
 ) -> tuple[Float64s, Float64s]:
     """Return the marginals of each example's first ``sizes`` parts, and its log Σ exp(score)."""
-    if len(weights.values) != features.n_weights:
-        raise RuntimeError("the model was refitted while it was predicting")
+    check_fit(features.n_weights, weights)
     chosen, starts = np.arange(len(sizes)) if examples is None else examples, offsets(sizes)
     found, log_sums = np.empty(starts[-1]), np.empty(len(sizes))
     spaces = [Workspace(bonus_scale=1 / temperature) for _ in range(n_threads)]

@@ -4,7 +4,7 @@ import numpy as np
 
 from margrave._core.arrays import Int32s, Int64s
 from margrave._core.contract import Features, Structure, Workspace
-from margrave._core.inference import predict_range
+from margrave._core.inference import check_fit, predict_range
 from margrave._core.processes import Workers
 from margrave._core.weights import Weights
 
@@ -17,8 +17,7 @@ def share_prediction(
     qualities: Int32s | None = None,
 ) -> Int32s:
     """Return what `predict_labels` does, from threads or from processes."""
-    if len(weights.values) != features.n_weights:
-        raise RuntimeError("the model was refitted while it was predicting")
+    check_fit(features.n_weights, weights)
     packed, sizes = (features, structure), np.diff(structure.starts)
     labels = np.empty(sizes.sum(), np.int32)
     qualities = np.empty(len(sizes), np.int32) if qualities is None else qualities

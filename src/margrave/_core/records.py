@@ -5,8 +5,10 @@ pointer to that block. Passing one costs nothing, and a kernel compiled for a ba
 every subclass. That is how one compiled solver serves all structures.
 """
 
+import ctypes
 import functools
 import inspect
+import struct
 from array import array
 from typing import Any, ClassVar, Self, dataclass_transform, get_origin
 
@@ -16,6 +18,11 @@ from margrave._core.arrays import DTYPES
 
 # The first two slots hold the Python object and its class's table of compiled methods.
 OBJECT_SLOT, METHODS_SLOT, _FIRST_FIELD = 0, 1, 2
+
+_DOUBLE = struct.Struct("d")
+# An array's address is its first C field. Reading it there is several times faster than `ctypes`
+# on the array, which matters when tagging one sentence.
+_DATA_OFFSET, _pointer_at = object.__basicsize__, ctypes.c_int64.from_address
 
 
 class Field:
@@ -27,27 +34,36 @@ class Field:
         self.name, self.annotation, self.slot = name, annotation, slot
 
 
-class _Number(Field):
+class _Integer(Field):
     """Kernels may change a number, so it lives in its slot alone."""
 
-    def _view(self, record: "Record") -> Any:
-        slots = record._slots
-        return memoryview(slots).cast("B").cast("d") if self.annotation is float else slots
-
     def __get__(self, record: "Record", owner: type) -> Any:
-        return self if record is None else self.annotation(self._view(record)[self.slot])
+        return self if record is None else self.annotation(record._slots[self.slot])
 
     def __set__(self, record: "Record", value: Any) -> None:
-        self._view(record)[self.slot] = value
+        record._slots[self.slot] = value
+
+
+class _Float(Field):
+    def __get__(self, record: "Record", owner: type) -> Any:
+        return self if record is None else _DOUBLE.unpack_from(record._slots, 8 * self.slot)[0]
+
+    def __set__(self, record: "Record", value: Any) -> None:
+        _DOUBLE.pack_into(record._slots, 8 * self.slot, value)
 
 
 class _Array(Field):
     n_slots = 2  # address and length
 
+    def __init__(self, name: str, annotation: Any, slot: int) -> None:
+        super().__init__(name, annotation, slot)
+        self.dtype = DTYPES[annotation]
+
     def __set__(self, record: "Record", value: Any) -> None:
-        value = record.__dict__[self.name] = np.ascontiguousarray(value, DTYPES[self.annotation])
-        record._slots[self.slot] = value.ctypes.data if value.size else 0
-        record._slots[self.slot + 1] = value.size
+        value = record.__dict__[self.name] = np.ascontiguousarray(value, self.dtype)
+        slots, size = record._slots, value.size
+        slots[self.slot] = _pointer_at(id(value) + _DATA_OFFSET).value if size else 0
+        slots[self.slot + 1] = size
 
 
 class _Link(Field):
@@ -68,7 +84,7 @@ class _Links(Field):
 
 def _field_kind(annotation: Any) -> type[Field]:
     if annotation in (int, float, bool):
-        return _Number
+        return _Float if annotation is float else _Integer
     if annotation in DTYPES:
         return _Array
     return _Links if get_origin(annotation) is tuple else _Link

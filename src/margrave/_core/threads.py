@@ -11,6 +11,7 @@ import joblib
 from margrave._core.jit import working_time
 
 _STRETCH_SECONDS = 0.1
+_FIRST_STRETCH = 16
 
 
 def count_threads(n_jobs: Any) -> int:
@@ -24,7 +25,7 @@ def count_threads(n_jobs: Any) -> int:
 
 def stretches(first: int, last: int) -> Iterator[tuple[int, int]]:
     """Cut a range into pieces that each take the caller's loop about a tenth of a second."""
-    size = 16
+    size = _FIRST_STRETCH
     while first < last:
         began, end = working_time(), min(first + size, last)
         yield first, end
@@ -62,6 +63,8 @@ def run_threads(task: Callable[[int, threading.Event], None], n_threads: int) ->
 def share_range(task: Callable[[int, int, int], None], size: int, n_threads: int) -> None:
     """Call ``task(thread, first, last)`` on stretches of ``range(size)``, a shard a thread."""
     n_threads = max(1, min(n_threads, size))
+    if n_threads == 1 and 0 < size <= _FIRST_STRETCH:  # the same, sooner
+        return task(0, 0, size)
 
     def run_shard(thread: int, stop: threading.Event) -> None:
         for first, last in stretches(size * thread // n_threads, size * (thread + 1) // n_threads):

@@ -1,5 +1,7 @@
 """The list of commands, and the one place where exceptions become messages."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -15,6 +17,9 @@ from margrave.cli.tasks import TASKS
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run the command line on `args`, by default the program's own, and exit."""
+    if args is None:  # the process is ours: imports and readers make many objects, but few cycles
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: output.note(f"warning: {message}")
         try:

@@ -7,7 +7,7 @@ it or says what is wrong with it.
 import contextlib
 import ctypes
 import numbers
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, Self
 
 import numpy as np
@@ -45,11 +45,25 @@ class AttributeEncoder(Encoder):
         self.vocabulary, self.vector_lengths = vocabulary, vector_lengths
 
     def encode(self, batch: Batch, learn: bool) -> list[Rows]:
-        reader = _Reader(self, batch, learn)
-        indptr = np.zeros(batch.starts[-1] + 1, np.int64)
+        reader, indptr = _Reader(self, learn), np.zeros(batch.starts[-1] + 1, np.int64)
+        reader.batch = batch
         for first, last in stretches(0, len(batch.sequences)):
             _read_sequences(reader, id(batch.sequences), batch.starts, first, last, indptr)
         return [Rows(indptr=indptr, indices=reader.indices.used(), values=reader.values.used())]
+
+    def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
+        reader, rows = _Reader(self, learn=False), Rows.blank(most_tokens)
+
+        def refill(batch: Batch) -> None:
+            reader.batch, reader.indices.size, reader.values.size = batch, 0, 0
+            sequences, starts, _ = batch
+            _read_sequences(reader, id(sequences), starts, 0, len(sequences), rows.indptr)
+            if rows.indices is not reader.indices.data:
+                rows.indices = reader.indices.data
+            if reader.values.size or len(rows.values):
+                rows.values = reader.values.used()
+
+        return [rows], refill
 
     def n_attributes(self) -> list[int]:
         return [len(self.vocabulary)]
@@ -84,11 +98,12 @@ class _Reader(Record):
     sequence: int = 0
     token: int = 0
 
-    def __init__(self, encoder: AttributeEncoder, batch: Batch, learn: bool) -> None:
+    def __init__(self, encoder: AttributeEncoder, learn: bool) -> None:
         super().__init__(
             vocabulary=encoder.vocabulary, learn=learn, keeps_zeros=encoder.keeps_zeros
         )
-        self.batch, self.vector_lengths = batch, encoder.vector_lengths
+        self.batch: Batch
+        self.vector_lengths = encoder.vector_lengths
         self.vectors: dict[str, Int32s] = {}  # the attributes of each embedding
 
     def read_other_token(self, address: int) -> None:

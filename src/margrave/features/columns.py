@@ -1,6 +1,7 @@
 """Tokens that are text, described by templates."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -114,25 +115,34 @@ class ColumnEncoder(Encoder):
             add_attributes(expansion, kept, self.bucket_mask)
 
     def encode(self, batch: Batch, learn: bool) -> list[Rows]:
-        cells, new = number_cells(batch, self.n_columns, self.cells, learn)
-        new_values = _NO_VALUES
-        if new:
-            viewed = [value for view in self.views for value in view_named(view)(new)]
-            new_values = self.values.number(viewed, learn).reshape(-1, len(new)).T.ravel()
-            if learn:
-                self.plan.values = np.append(self.plan.values, new_values)
-
-        n_rows = [batch.starts[-1]]
-        if len(self.tables) > 1:
-            n_rows.append(n_rows[0] - np.count_nonzero(np.diff(batch.starts)))
-        encoded = [
-            Rows(indptr=np.zeros(n + 1, np.int64), indices=np.empty(n * len(table), np.int32))
-            for n, table in zip(n_rows, self.tables, strict=True)
-        ]
-        expand(self.plan, batch.starts, cells, new_values, learn, Ids(), encoded[0], encoded[-1])
+        n_tokens = batch.starts[-1]
+        encoded = self._room(n_tokens, n_tokens - np.count_nonzero(np.diff(batch.starts)))
+        self._fill(encoded, Ids(), learn, batch)
         for rows in encoded:
             rows.indices = rows.indices[: rows.indptr[-1]]
         return encoded
+
+    def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
+        encoded = self._room(most_tokens, most_tokens)
+        return encoded, functools.partial(self._fill, encoded, Ids(), False)
+
+    def _room(self, *n_rows: Any) -> list[Rows]:
+        return [
+            Rows(indptr=np.zeros(n + 1, np.int64), indices=np.empty(n * len(table), np.int32))
+            for n, table in zip(n_rows, self.tables, strict=False)
+        ]
+
+    def _fill(self, encoded: list[Rows], scratch: Ids, learn: bool, batch: Batch) -> None:
+        cells, new = number_cells(batch, self.n_columns, self.cells, learn)
+        new_values = _NO_VALUES
+        if new:
+            viewed = [view_named(view)(new) for view in self.views]
+            new_values = self.values.number(
+                [x for own in zip(*viewed, strict=True) for x in own], learn
+            )
+            if learn:
+                self.plan.values = np.append(self.plan.values, new_values)
+        expand(self.plan, batch.starts, cells, new_values, learn, scratch, encoded[0], encoded[-1])
 
     def n_attributes(self) -> list[int]:
         return [expansion.origins.size for expansion in self.plan.expansions]

@@ -1,7 +1,7 @@
 """What every way of turning sequences into rows has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
 from margrave._core.arrays import Int64s
@@ -42,6 +42,19 @@ class Encoder(ABC):
         With ``learn``, new attributes join the vocabulary. Without, they are left out, and many
         threads may call at once.
         """
+
+    def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
+        """Return rows, and a function that encodes a batch into them, for one thread.
+
+        A subclass saves the making of new objects, which costs more than a short sequence does.
+        """
+        rows = Rows.blank(0)
+
+        def refill(batch: Batch) -> None:
+            (new,) = self.encode(batch, learn=False)
+            rows.indptr, rows.indices, rows.values = new.indptr, new.indices, new.values
+
+        return [rows], refill
 
     @abstractmethod
     def n_attributes(self) -> list[int]:

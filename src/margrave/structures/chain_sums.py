@@ -177,7 +177,7 @@ def _exp(exponents: Any) -> Any:
     )
 
 
-@inline
+@helper
 def _exponentiate(logs: Float64s) -> None:
     for at in range(0, len(logs), LANES):
         store(logs, at, _exp(load(logs, at)))
@@ -217,7 +217,7 @@ def _flip(pairs: Float64s, n: int, flipped: Float64s) -> None:
             row[source] = pairs[source * width + target]
 
 
-@inline
+@helper
 def _mix(amounts: Float64s, stride: int, count: int, rows: Float64s, out: Float64s) -> None:
     """Sum rows as wide as ``out``, each times its amount, four vectors at a time."""
     width = len(out)

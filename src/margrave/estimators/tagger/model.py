@@ -1,5 +1,6 @@
 """A fitted tagger: its weights, its predictions and its file."""
 
+import functools
 import itertools
 from typing import Any, ClassVar
 
@@ -7,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core.arrays import Float64s, Int32s, Int64s, offsets
-from margrave._core.contract import Features, Structure
-from margrave._core.inference import predict_labels
+from margrave._core.contract import QUALITIES, Features, Structure
+from margrave._core.inference import check_fit, predict_labels
 from margrave._core.spans import allowed_moves
 from margrave._core.threads import count_threads, share_range
 from margrave.estimators.joint import JointModel, name_qualities, with_quality
 from margrave.estimators.labels import checked_classes, number_labels
 from margrave.estimators.probabilities import UNLABELLED, ProbabilityModel
 from margrave.estimators.saving import checked_weights
+from margrave.estimators.tagger.single import MOST_TOKENS, Desk, Desks
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
 from margrave.features.rows import Rows
 from margrave.features.sequences import ENCODERS, as_batch, encode, flat_labels, require_scores
@@ -33,6 +35,7 @@ class ChainModel(JointModel, ProbabilityModel):
     classes_: NDArray[Any]
     tag_scheme_: str | None
     _encoder: Encoder
+    _desks: Desks
 
     def predict(self, X: Any, constraints: Any = None, *, return_quality: bool = False) -> Any:
         """Return the best labels for each sequence.
@@ -52,6 +55,10 @@ class ChainModel(JointModel, ProbabilityModel):
             Only with ``return_quality``.
         """
         self._check_fitted()
+        is_one = type(X) is list and len(X) == 1 and type(X[0]) is list
+        if is_one and 0 < len(X[0]) <= MOST_TOKENS:
+            labels, worth = self._tag_one(X[0], self._rulebook(constraints, 1))
+            return with_quality([labels], [QUALITIES[worth]], return_quality)
         whole = as_batch(X)
         book = self._rulebook(constraints, len(whole.sequences))
         predicted: list[list[Any]] = [[]] * len(whole.sequences)
@@ -130,7 +137,7 @@ class ChainModel(JointModel, ProbabilityModel):
     def _lay_out(self, intercept: bool, is_new: bool = True) -> None:
         n_labels, encoder = len(self.classes_), self._encoder
         self.n_features_, *on_edges = encoder.n_attributes()
-        self.n_columns_ = encoder.n_columns
+        self.n_columns_, self._desks = encoder.n_columns, Desks()
         self._set_layout(
             Shape(self.n_features_, n_labels, intercept),
             Shape(0, n_labels, intercept),
@@ -143,6 +150,19 @@ class ChainModel(JointModel, ProbabilityModel):
         else:
             self._moves = Moves.allowing(*allowed_moves(self.classes_.tolist(), self.tag_scheme_))
 
+    def _tag_one(self, tokens: list[Any], book: Rulebook) -> tuple[list[Any], int]:
+        desks, weights = self._desks, self._weights
+        if desks.state != (state := (book, weights, self.inference, self.time_limit)):
+            desks = self._desks = Desks(state)
+        try:
+            desk = desks.pop()
+        except IndexError:
+            desk = Desk(self._encoder, functools.partial(self._ruled, book), self.classes_.tolist())
+            check_fit(desk.features.n_weights, weights)
+        answer = desk.tag(tokens, weights), desk.qualities[0]
+        desks.append(desk)
+        return answer
+
     def _names(self) -> ChainNames:
         return ChainNames(self.classes_.tolist())
 
@@ -150,9 +170,19 @@ class ChainModel(JointModel, ProbabilityModel):
         self, batch: Batch, book: Rulebook, per_edge: bool = False
     ) -> tuple[Features, Structure]:
         encoded = encode(self._encoder, batch, learn=False)
-        features, chain = self._join(encoded, batch.starts, per_edge)
+        return self._ruled(book, encoded, batch.starts, per_edge, batch.first)
+
+    def _ruled(
+        self,
+        book: Rulebook,
+        encoded: list[Rows],
+        starts: Int64s,
+        per_edge: bool = False,
+        first: int = 0,
+    ) -> tuple[Any, Structure]:
+        features, chain = self._join(encoded, starts, per_edge)
         is_plain = not (book.rules or self.local_temperatures_) and self.inference == "auto"
-        return features, chain if is_plain else self._under_rules(chain, book, batch.first)
+        return features, chain if is_plain else self._under_rules(chain, book, first)
 
     def _join(
         self, encoded: list[Rows], starts: Int64s, per_edge: bool = False
