@@ -18,6 +18,8 @@ Entry = dict[str, Any]
 Stop = Literal["tol", "max_iter", "max_time", "patience", "callback", "finished", "interrupt"]
 _ROUNDING_GAP = 1e-6  # a run with tol=0 may come to rest this far from the optimum
 
+_EAGERNESS = 1.3
+
 
 @dataclass
 class Settings:
@@ -92,7 +94,7 @@ class _Loop:
         self.best: Weights | None = None  # on the development data
         self.best_score, self.best_pass = -math.inf, 0
         # The estimated gap that is worth a full pass. Estimates lag behind, so run a little high.
-        self.threshold = 1.3 * run.problem.tol
+        self.threshold = _EAGERNESS * run.problem.tol
 
     def begin(self) -> Stop | None:
         """Go on from the checkpoint, if there is one, and say whether it had come to its end."""
@@ -152,6 +154,8 @@ class _Loop:
     def _is_certified(self) -> bool:
         estimate, tol = self.run.estimated_gap(), self.run.problem.tol
         if estimate is None or not estimate <= self.threshold:
+            # One poor certificate may be chance, so it puts off the next for a few passes only.
+            self.threshold = min(1.1 * self.threshold, _EAGERNESS * tol)
             return False
         self.measured = self._measure(self.run.weights())
         gap = self.measured.gap

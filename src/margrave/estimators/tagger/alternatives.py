@@ -8,6 +8,7 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.contract import QUALITIES, Features
+from margrave._core.inference import check_fit
 from margrave._core.weights import Weights
 from margrave.estimators.joint import with_quality
 from margrave.estimators.tagger.contributions import Contributions
@@ -139,8 +140,7 @@ class Alternatives(ChainModel):
 
     def _weights_for(self, features: Features) -> Weights:
         weights = self._weights
-        if len(weights.values) != features.n_weights:  # kernels would read past their end
-            raise RuntimeError("the model was refitted while it was predicting")
+        check_fit(features.n_weights, weights)
         return weights
 
 

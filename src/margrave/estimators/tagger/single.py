@@ -44,7 +44,7 @@ class Desk:
 
 
 class Desks(list[Desk]):
-    """The idle desks for one state of a model. Threads take one each, and copies start with none."""
+    """The idle desks for one state of a model. A thread takes one; a copy starts with none."""
 
     def __init__(self, state: Any = None) -> None:
         self.state = state
