@@ -96,3 +96,26 @@ def test_chains_too_long_to_list_match_plain_viterbi(n_labels, per_edge):
         best = extended.max(axis=0)
         paths = [[*paths[source], label] for label, source in enumerate(extended.argmax(axis=0))]
     assert work.labels.used().tolist() == paths[(best + last).argmax()]
+
+
+@pytest.mark.parametrize("share_allowed", [1, 0.5])
+@pytest.mark.parametrize("n_labels", [33, 64, 70, 130])
+def test_pruning_finds_the_best_path_or_says_that_it_did_not(n_labels, share_allowed):
+    rng, n_tokens, work, outcomes = np.random.default_rng(0), 12, Workspace(), set()
+    masks = random_masks(n_labels, share_allowed)
+    chain = Chain(starts=[0, n_tokens], moves=Moves.allowing(*masks))
+    first, pairs, last = (np.where(mask, 0, -np.inf) for mask in masks)
+    for spread in np.repeat([1, 10, 100], 10):
+        own, moving = rng.normal(size=(n_tokens + 2, n_labels)), rng.normal(size=pairs.shape)
+        own[:n_tokens] *= spread
+        work.scores.fill(np.append(own, moving))
+        best = own[0] + own[-2] + first
+        for token in range(1, n_tokens):
+            best = (best[:, None] + moving + pairs).max(axis=0) + own[token]
+        work.labels.fill(np.zeros(n_tokens))
+        outcomes.add(chain.decode_pruned(n_tokens, work))
+        chain.decode(0, work)
+        assert chain.allows(0, work)
+        found = work.scores.used()[work.output.ids.used()].sum()
+        assert found == pytest.approx((best + own[-1] + last).max())
+    assert outcomes == ({True} if share_allowed == 1 else {True, False})

@@ -104,6 +104,27 @@ def where_above(typing: Any, left: Any, right: Any, chosen: Any, other: Any) -> 
 
 
 @intrinsic
+def bits_reaching(typing: Any, lanes: Any, floor: Any) -> Any:
+    """Return an integer with a bit for each lane that is at least the floor's."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">=", *arguments), ir.IntType(LANES))
+        return builder.zext(bits, _I64)
+
+    return types.uint64(_vector, _vector), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """Return the place of the lowest bit that is set, of which there must be one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
 def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     """Return ``left * right + addend``, in one instruction where the CPU has it."""
 

@@ -14,6 +14,7 @@ from margrave._core.contract import Factors, Workspace
 from margrave._core.jit import compiled, helper
 from margrave._core.simd import LANES, load, padded, span, store
 from margrave.structures.chain_counting import states_that_fit, viterbi_with_counters
+from margrave.structures.chain_pruning import FEWEST_LABELS, pruned_viterbi
 from margrave.structures.chain_sums import sum_over_chain
 from margrave.structures.factors import FactorStructure, resize_factors
 from margrave.structures.forest_sums import sum_over_forest
@@ -30,9 +31,15 @@ class Chain(FactorStructure):
     def decode(self, example: int, work: Workspace) -> None:
         n_tokens = self.starts[example + 1] - self.starts[example]
         labels = resize(work.labels, n_tokens)
-        if n_tokens:
+        prunes = self.moves.n_labels >= FEWEST_LABELS and not self.pairs_per_edge
+        if n_tokens and not (prunes and self.decode_pruned(n_tokens, work)):
             _viterbi(self, n_tokens, work, labels)
         self.encode(example, work)
+
+    @compiled
+    def decode_pruned(self, n_tokens: int, work: Workspace) -> bool:
+        """A method, so that it is compiled only for those who have enough labels."""
+        return pruned_viterbi(self.moves, n_tokens, work)
 
     @compiled
     def encode(self, example: int, work: Workspace) -> None:

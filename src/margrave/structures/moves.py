@@ -1,5 +1,7 @@
 """The moves that a chain allows, and the step of Viterbi's algorithm that its decoders share."""
 
+from typing import Any
+
 import numpy as np
 
 from margrave._core.arrays import Float64s
@@ -53,16 +55,10 @@ def advance(before: Float64s, pairs: Float64s, scores: Float64s, at: int, after:
     width = len(after)
     for to in range(0, width, 4 * LANES):
         left = width - to
-        a = b = c = d = splat(-np.inf)
+        best = (splat(-np.inf), splat(-np.inf), splat(-np.inf), splat(-np.inf))
         for source in range(len(before)):
-            path, row = splat(before[source]), source * width + to
-            a = maximum(path + load(pairs, row), a)
-            if left > LANES:
-                b = maximum(path + load(pairs, row + LANES), b)
-            if left > 2 * LANES:
-                c = maximum(path + load(pairs, row + 2 * LANES), c)
-            if left > 3 * LANES:
-                d = maximum(path + load(pairs, row + 3 * LANES), d)
+            best = extend_paths(best, before[source], pairs, source * width + to, left)
+        a, b, c, d = best
         store(after, to, a + load(scores, at + to))
         if left > LANES:
             store(after, to + LANES, b + load(scores, at + to + LANES))
@@ -70,3 +66,17 @@ def advance(before: Float64s, pairs: Float64s, scores: Float64s, at: int, after:
             store(after, to + 2 * LANES, c + load(scores, at + to + 2 * LANES))
         if left > 3 * LANES:
             store(after, to + 3 * LANES, d + load(scores, at + to + 3 * LANES))
+
+
+@inline
+def extend_paths(best: Any, score: float, pairs: Float64s, row: int, left: int) -> Any:
+    """Raise four vectors to a score plus a row of pairs, of which ``left`` lanes remain."""
+    (a, b, c, d), path = best, splat(score)
+    a = maximum(path + load(pairs, row), a)
+    if left > LANES:
+        b = maximum(path + load(pairs, row + LANES), b)
+    if left > 2 * LANES:
+        c = maximum(path + load(pairs, row + 2 * LANES), c)
+    if left > 3 * LANES:
+        d = maximum(path + load(pairs, row + 3 * LANES), d)
+    return a, b, c, d
