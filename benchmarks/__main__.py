@@ -19,7 +19,7 @@ def main() -> None:
             parser.error(f"no section is called {name!r}; there are {', '.join(sections)}")
         if not pages_holding(name):
             parser.error(f"no page has <!-- benchmark: {name} --> and then <!-- /benchmark -->")
-    for name in names:
+    for name in sorted(names, key="headline".__eq__):  # which sums up the others
         print(f"## {name}\n", flush=True)
         print(publish(name, sections[name]()), end="\n\n", flush=True)
 

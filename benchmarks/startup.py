@@ -1,7 +1,6 @@
 """What a user waits for before any work is done: compiling and importing."""
 
 import os
-import re
 import subprocess
 import sys
 from functools import partial
@@ -12,7 +11,7 @@ from benchmarks.crfsuite import PEER
 from benchmarks.harness.measuring import Meter, medians
 from benchmarks.harness.pages import ROOT
 from benchmarks.harness.sections import section
-from benchmarks.harness.tables import SECONDS, Table, comparison, cost, fact, value
+from benchmarks.harness.tables import SECONDS, Table
 
 SAMPLE = ROOT / "examples" / "ner-train.txt"
 NOTICE = "compiling"
@@ -29,29 +28,34 @@ Perceptron().fit(map(word_attributes, words), labels, 10, sys.argv[2])
 @section
 def startup() -> Table:
     with TemporaryDirectory() as folder:
-        cache, model = Path(folder, "cache"), Path(folder, "model")
-        python = partial(_python, cache)
-        train = partial(python, ["-m", "margrave", "train", "tagger", SAMPLE, "-o", model])
-        peer = partial(python, ["-c", PEER_SCRIPT, SAMPLE, Path(folder, "peer")])
-        show_help = ["-m", "margrave", "--help"]
-
-        announced = NOTICE in train(cold := Meter())
-        compiled = _stamps(cache)
-        warm, theirs, helped = medians(train, peer, partial(python, show_help), runs=5)
-        recompiled = NOTICE in train(Meter()) or _stamps(cache) != compiled
-        imports = python(["-X", "importtime", *show_help], Meter())
-    first = cold.figures["seconds"]
-    is_heavy = bool(re.search(r"\| +(numba|sklearn)\b", imports))
-    rows = [
-        cost("First run", SECONDS, first, theirs["seconds"]),
-        value("Of which compiling", SECONDS, first - warm["seconds"], target=("<", 30)),
-        fact("It says that it is compiling", announced, wanted=True),
-        cost("Later runs", SECONDS, warm["seconds"], theirs["seconds"]),
-        fact("They compile something", recompiled, wanted=False),
-        value("`margrave --help`", SECONDS, helped["seconds"]),
-        fact("It imports Numba or scikit-learn", is_heavy, wanted=False),
-    ]
-    return comparison(PEER, rows)
+        model, other = Path(folder, "model"), Path(folder, "other")
+        commands: dict[str, list[object]] = {
+            "--help": [],
+            "train tagger": [SAMPLE, "-o", model],
+            "predict": [model, SAMPLE],
+            "evaluate": [model, SAMPLE],
+            "inspect": [model],
+            "explain": [model, SAMPLE],
+            "train parser": [SAMPLE.with_name("trees-train.conllu"), "-o", other],
+            "demo": [],
+        }
+        rows = []
+        for k, (name, rest) in enumerate(commands.items()):
+            cache = Path(folder, f"cache{k}")
+            run = partial(_python, cache, ["-m", "margrave", *name.split(), *rest])
+            announced, compiled = NOTICE in run(cold := Meter()), _stamps(cache)
+            (warm,) = medians(run)
+            if announced != bool(compiled) or _stamps(cache) != compiled:
+                raise RuntimeError(f"{name} must compile only on its first run, and say so")
+            times = (SECONDS.format(figures["seconds"]) for figures in (cold.figures, warm))
+            rows.append([f"`margrave {name}`", *times])
+        for name, arguments in {
+            "Only importing Numba and scikit-learn": ["-c", "import numba, sklearn.base"],
+            "A script that trains CRFsuite": ["-c", PEER_SCRIPT, SAMPLE, other],
+        }.items():
+            (warm,) = medians(partial(_python, cache, arguments))
+            rows.append([name, "", SECONDS.format(warm["seconds"])])
+    return Table(("Command", "First run", "Later runs"), rows, [PEER, "scikit-learn"])
 
 
 def _python(cache: Path, arguments: list[object], meter: Meter) -> str:

@@ -24,7 +24,7 @@ def tagger_from_lists() -> Table:
 
 @section
 def tagger_from_columns() -> Table:
-    return _perceptron(Job(raw=True, scored=True), floor=12)
+    return _perceptron(Job(raw=True, scored=True), floor=25)
 
 
 def _perceptron(job: Job, floor: float) -> Table:
@@ -32,7 +32,7 @@ def _perceptron(job: Job, floor: float) -> Table:
     ours, theirs = medians(job.fit_ours, job.fit_theirs)
     our_peak, their_peak = (added_megabytes(fit, warm_up) for fit in (job.fit_ours, job.fit_theirs))
     rows = [
-        cost("One pass", SECONDS, ours["pass"], theirs["pass"], 8),
+        cost("One pass", SECONDS, ours["pass"], theirs["pass"], 15),
         cost(f"Whole fit, {job.passes} passes", SECONDS, ours["seconds"], theirs["seconds"], floor),
         value("Test F1", PERCENT, ours["f1"], theirs["f1"], ("≥", 0.934)),
         cost("Memory that the fit adds", MEGABYTES, our_peak, their_peak, 1),
@@ -45,7 +45,7 @@ def _perceptron(job: Job, floor: float) -> Table:
 def tagger_prediction() -> Table:
     warm_up()
     rows, peer = [], Job().fit_theirs(Meter())
-    for measure, raw, floor in ("From raw columns", True, 12), ("From attribute lists", False, 1.3):
+    for measure, raw, floor in ("From raw columns", True, 25), ("From attribute lists", False, 1.3):
         job = Job(raw)
         trials = partial(job.tag_ours, job.fit_ours(Meter())), partial(job.tag_theirs, peer)
         ours, theirs = medians(*trials, runs=7)

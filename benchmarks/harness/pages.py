@@ -17,6 +17,13 @@ def pages_holding(name: str) -> list[Path]:
     return [page for page in pages if _slot(name).search(page.read_text("utf-8"))]
 
 
+def published_rows(name: str) -> dict[str, list[str]]:
+    """Return the cells of a section's table, by each row's first."""
+    body = _slot(name).search(pages_holding(name)[0].read_text("utf-8"))
+    lines = [line for line in (body[0] if body else "").splitlines() if line.startswith("|")]
+    return {first: rest for first, *rest in (line[2:-2].split(" | ") for line in lines)}
+
+
 def publish(name: str, table: Table) -> str:
     """Rewrite the section in every page that holds it, and return its text."""
     text = f"{table.markdown()}\n\n`python -m benchmarks {name}` on {_machine(table.packages)}."

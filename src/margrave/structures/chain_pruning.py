@@ -148,5 +148,5 @@ def _source_of(
                 before[unsigned(source)] + pairs[unsigned(source * len(before) + label)] + own
                 == wanted
             ):
-                return source  # type: ignore[no-any-return]
+                return source
     return -1
