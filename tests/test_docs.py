@@ -68,3 +68,19 @@ def test_a_broken_example_is_noticed(tmp_path, text, message):
     (tmp_path / "page.md").write_text(text)
     with pytest.raises(AssertionError, match=message):
         run_examples(tmp_path / "page.md")
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_links_lead_somewhere():
+    broken = []
+    for page in ROOT / "README.md", *ROOT.glob("docs/**/*.md"):
+        prose = re.sub("`[^`]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert not broken
