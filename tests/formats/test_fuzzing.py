@@ -2,6 +2,9 @@
 
 import pytest
 
+from margrave.formats.model_file import read_model, write_model
+from tests.estimators.tampering import changed
+from tests.fixtures.make import FOLDER, train
 from tests.formats.fuzzing import TARGETS, TEXTS, fuzz
 
 
@@ -11,3 +14,19 @@ def test_damaged_input_is_used_or_refused(target, tmp_path):
     faults, n_refused = fuzz(target, n_trials, 0, tmp_path / "input")
     assert not faults
     assert n_refused > 0
+
+
+@pytest.mark.parametrize(
+    ("place", "change"),
+    [
+        (("points", 0, "shares"), lambda old: -1 - old),
+        (("points", 0, "_gram"), lambda old: old[:, None]),
+        (("master", "centre"), lambda old: old[:1]),
+    ],
+    ids=["shares", "gram", "centre"],
+)
+def test_a_checkpoint_that_would_lead_a_kernel_astray_is_refused(place, change, tmp_path):
+    content, path = read_model(FOLDER / "rsd.checkpoint"), tmp_path / "altered"
+    write_model(path, changed(content, ("state", "run", *place), change))
+    with pytest.raises(ValueError, match="cannot be resumed: its"):
+        train("rsd", path)

@@ -73,7 +73,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
         ("has('a\0')", "null bytes"),
         ("~" * 2000 + "has('a')", "nests too deeply"),
         ("~" * 50_000 + "has('a')", "nests too deeply"),
-        ("has('" + "a" * 100_000 + "')", "at most 100,000 characters"),
+        ("has('" + "a" * 100_000 + "')", "over the limit of 100,000"),
     ],
     ids=lambda text: ascii(text[:30]),
 )

@@ -33,7 +33,13 @@ class Points:
         self._gram = np.zeros((0, 0))  # of the leading points
 
     def after_loading(self) -> None:
-        checks.indices("its blocks", self.blocks.reshape(self.pulls.shape[0]), len(self.blocks))
+        n_points, n_known = self.pulls.shape[0], len(self._gram)
+        checks.indices("its blocks", self.blocks, n_points)
+        shapes = {own.shape for own in (self.offsets, self.shares, self.blocks, self.idle)}
+        if shapes != {(n_points,)} or self._gram.shape != (min(n_known, n_points),) * 2:
+            raise ValueError("its points' arrays do not fit each other")
+        if (self.shares < 0).any() or not np.allclose(np.bincount(self.blocks, self.shares), 1):
+            raise ValueError("its points' shares do not sum to 1 in each block")
 
     def add(self, pulls: Any, offsets: Float64s, blocks: Int64s) -> None:
         """Take new points, as sparse rows, with no share yet."""

@@ -114,6 +114,10 @@ class _RSDRun(Run):
         self.centre_objective = self.inner_gap = self.least_gamma = 0.0
         self.n_stays = 0  # passes since the centre moved
 
+    def after_loading(self) -> None:
+        if self.master.centre.shape != (self.problem.n_weights,):
+            raise ValueError("its centre does not fit the weights")
+
     def run_pass(self) -> Iterator[None]:
         master = self.master = self.master if self.master.gamma else self._begin()
         iterate, regularizer = self._iterate(master), self.problem.regularizer
