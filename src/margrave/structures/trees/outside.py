@@ -1,15 +1,22 @@
 """The best tree for arc scores from any model."""
 
+import functools
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core import checks
+from margrave._core.arrays import Float64s, Int64s
+from margrave._core.buffers import resize
+from margrave._core.contract import Workspace
 from margrave._core.inference import borrowed_workspace
-from margrave.structures.trees.tree import MOST_WORDS, trees
+from margrave._core.jit import kernel
+from margrave.structures.trees.tree import MOST_WORDS, Tree, trees
 
 _LARGEST_SCORE = 1e300
+_FOUND, _NO_TREE = -1, -2
 
 
 def decode_tree(
@@ -46,19 +53,41 @@ def decode_tree(
         )
     if (n_words := len(given) - 1) > MOST_WORDS:
         raise ValueError(f"scores are for {n_words:,} words; a tree may have {MOST_WORDS:,}")
-    arcs, words = given.T[1:].astype(np.float64, order="C"), np.arange(n_words)
-    arcs[words, words + 1] = 0
-    if (wrong := ~((np.abs(arcs) <= _LARGEST_SCORE) | (arcs == -np.inf))).any():
-        word, head = np.argwhere(wrong)[0]
+    flags = checks.flag("projective", projective), checks.flag("single_root", single_root)
+    arcs, heads = given.T[1:].astype(np.float64, order="C").ravel(), np.empty(n_words, np.int64)
+    with borrowed_workspace() as work:
+        outcome = _decode(arcs, _one_tree(n_words, *flags), work, heads)
+    if outcome == _NO_TREE:
+        raise ValueError("every such tree has an arc whose score is -inf")
+    if outcome != _FOUND:
+        word, head = divmod(outcome, n_words + 1)
         raise ValueError(
-            f"scores[{head}, {word + 1}] is {arcs[word, head]}: a score must be -inf, or a "
+            f"scores[{head}, {word + 1}] is {arcs[outcome]}: a score must be -inf, or a "
             f"number within ±{_LARGEST_SCORE:g}"
         )
-    flags = checks.flag("projective", projective), checks.flag("single_root", single_root)
-    with borrowed_workspace() as work:
-        work.scores.fill(arcs.ravel())
-        trees(np.array([0, n_words]), *flags).decode(0, work)
-        heads: NDArray[np.int64] = work.labels.used().astype(np.int64)
-    if (arcs[words, heads] == -np.inf).any() or (single_root and (heads == 0).sum() > 1):
-        raise ValueError("every such tree has an arc whose score is -inf")
     return heads
+
+
+@functools.cache  # building one takes longer than decoding a short sentence
+def _one_tree(n_words: int, projective: bool, single_root: bool) -> Tree:
+    return trees(np.array([0, n_words]), projective, single_root)
+
+
+@kernel
+def _decode(arcs: Float64s, tree: Tree, work: Workspace, heads: Int64s) -> int:
+    """Fill ``heads``; return _FOUND, _NO_TREE or the place of the first score that is unusable."""
+    size, scores = len(heads) + 1, resize(work.scores, len(arcs))
+    for word in range(len(heads)):
+        arcs[word * size + word + 1] = 0.0
+    for arc, score in enumerate(arcs):
+        if not (abs(score) <= _LARGEST_SCORE or score == -math.inf):
+            return arc
+        scores[arc] = score
+    tree.decode(0, work)
+    n_roots = 0
+    for word in range(len(heads)):
+        head = heads[word] = work.labels.data[word]
+        n_roots += head == 0
+        if arcs[word * size + head] == -math.inf or (tree.single_root and n_roots > 1):
+            return _NO_TREE
+    return _FOUND
