@@ -166,6 +166,8 @@ def test_other_containers_give_the_same_model(model, wrap):
         ([["a", "b"]], [[0, None]], "token 1 has None"),
         ([["a"]], [[("0", "root")]], "a head is an integer"),
         ([["a", "b"]], [[(0, "root"), 1]], "every token a pair"),
+        ([list("abc")], [([2, 0, 2], ["x", "y", "z"])], r"2 labels in y; .* list\(zip\(heads"),
+        ([list("ab")], ([[2, 0]], [["x", "y"]]), "y has 2; give every token a pair"),
         ([["a"]], [[(0, None)]], "a label must be"),
         ([["a"] * 100_000], [[0] * 100_000], "100,000 words"),
     ],
@@ -226,6 +228,13 @@ def test_batches_bring_new_relations():
     assert mg.metrics.las(y, model.predict(X)) > 0.95
     with pytest.raises(ValueError, match="all trees have relations, or none"):
         model.partial_fit(X, HEADS)
+
+
+def test_a_tree_may_be_an_array_of_heads_and_numbered_relations():
+    tree = np.array([(2, 7), (0, 5), (2, 9)])
+    model = parser().fit([list("abc")], [tree])
+    assert model.predict([list("abc")]) == [[(2, 7), (0, 5), (2, 9)]]
+    assert model.score([list("abc")], tree[None]) == 1
 
 
 def test_a_sentence_with_no_weight_teaches_neither_heads_nor_relations():

@@ -10,6 +10,8 @@ from margrave.features.sequences import as_batch, flat_labels
 from margrave.formats.trees import INPUTS, Place, check_heads
 from margrave.structures.trees.tree import CROSSING, MOST_WORDS, shapes_of
 
+_FORM = "give every token a pair (head, relation), or every token just a head"
+
 
 class Trees(NamedTuple):
     heads: Int32s
@@ -46,15 +48,17 @@ def count_columns(batch: Batch) -> int:
 
 def as_trees(batch: Batch, y: Any, suffix: str) -> Trees:
     """Take a head, or a pair of a head and a relation, for each token."""
-    arcs = flat_labels(batch, y, suffix)
+    advice = f"; {_FORM}. Join lists that lie side by side, as in list(zip(heads, relations))"
+    given = flat_labels(batch, y, suffix, advice)
+    arcs = [arc.tolist() if isinstance(arc, np.ndarray) else arc for arc in given]
     is_labelled = isinstance(arcs[0], tuple | list)
     for k, arc in enumerate(arcs):
         is_pair = isinstance(arc, tuple | list) and len(arc) == 2
         head = arc[0] if is_pair else arc
         if is_pair != is_labelled or not (type(head) is int or isinstance(head, np.integer)):
             raise TypeError(
-                f"{batch.place_of_row(k)} has {arc!r:.40} in y{suffix}: give every token a pair "
-                "(head, relation), or every token just a head; a head is an integer"
+                f"{batch.place_of_row(k)} has {arc!r:.40} in y{suffix}: {_FORM}; a head is "
+                "an integer, such as 2 and not '2' or 2.0"
             )
     heads, relations = zip(*arcs, strict=True) if is_labelled else (arcs, None)
     check_heads(heads, batch.starts.tolist(), batch.place_of_row)

@@ -72,17 +72,20 @@ def require_scores(starts: Int64s, n_each: int) -> None:
         require_memory(8 * longest * n_each, place, limit.advice)
 
 
-def flat_labels(batch: Batch, y: Any, suffix: str) -> list[Any]:
+def flat_labels(batch: Batch, y: Any, suffix: str, advice: str = "") -> list[Any]:
     """Return all tokens' labels, after checking that there is one for each."""
     inputs, name = f"X{suffix}", f"y{suffix}"
     y = as_sequences(y, name)
     if len(y) != len(batch.sequences):
-        raise ValueError(f"{inputs} has {len(batch.sequences)} sequences, but {name} has {len(y)}")
+        raise ValueError(
+            f"{inputs} has {len(batch.sequences)} sequences, but {name} has {len(y)}{advice}"
+        )
     n_tokens, n_labels = np.diff(batch.starts), np.array([len(labels) for labels in y], np.int64)
     if (n_tokens != n_labels).any():
         k = int((n_tokens != n_labels).argmax())
         raise ValueError(
             f"sequence {k} has {n_tokens[k]} tokens in {inputs}, but {n_labels[k]} labels in {name}"
+            + advice
         )
     if not n_tokens.any():
         raise ValueError(f"{inputs} holds no tokens")
