@@ -32,22 +32,22 @@ class Graphs(NamedTuple):
 
 
 def grid_edges(
-    shape: tuple[int, int], neighbours: int = 4
+    shape: tuple[int, int], neighbors: int = 4
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Join each cell of a grid to its neighbours. Cells are numbered row by row.
+    """Join each cell of a grid to its neighbors. Cells are numbered row by row.
 
     Parameters
     ----------
     shape : (height, width)
-    neighbours : 4 or 8, default=4
+    neighbors : 4 or 8, default=4
         With 8, diagonal neighbours are joined too.
 
     Returns
     -------
     edges : ndarray of shape (n_edges, 2)
-        Each pair of neighbours once, the earlier cell first.
-    directions : ndarray of shape (n_edges, neighbours / 2)
-        One-hot edge features: right, down, and with 8 neighbours down-right and down-left.
+        Each pair of neighbors once, the earlier cell first.
+    directions : ndarray of shape (n_edges, neighbors / 2)
+        One-hot edge features: right, down, and with 8 neighbors down-right and down-left.
 
     Examples
     --------
@@ -57,7 +57,7 @@ def grid_edges(
     if np.shape(shape) != (2,):
         raise ValueError(f"shape must be (height, width), not {shape!r:.40}")
     height, width = (checks.integer("a grid's side", side, least=0) for side in shape)
-    steps = _STEPS[: checks.one_of("neighbours", neighbours, (4, 8)) // 2]
+    steps = _STEPS[: checks.one_of("neighbors", neighbors, (4, 8)) // 2]
     rows, columns = np.indices((height, width), np.int64).reshape(2, -1)
     groups = []
     for down, right in steps:
