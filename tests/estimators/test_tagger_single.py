@@ -8,6 +8,7 @@ import pytest
 
 import margrave as mg
 from margrave.constraints import at_most, fix
+from margrave.formats import limits
 
 RNG = np.random.default_rng(0)
 WORDS = [[f"w{k}" for k in RNG.integers(60, size=n)] for n in [*RNG.integers(1, 9, 60), 256, 257]]
@@ -35,6 +36,14 @@ def test_it_agrees_with_a_batch_on_many_threads(form, rules):
         one_by_one = list(pool.map(lambda tokens: tagger.predict([tokens], rules)[0], X))
     assert one_by_one == tagger.predict(X, rules)
     assert pickle.loads(pickle.dumps(tagger)).predict(X[:1], rules) == one_by_one[:1]
+
+
+def test_it_heeds_the_limit_on_scores(monkeypatch):
+    tagger = mg.SequenceTagger(FORMS["edges"][0], solver="perceptron", max_iter=1)
+    tagger.fit([["a"] * 70], [list(range(70))])
+    monkeypatch.setattr(limits, "SEQUENCE_SCORES", limits.SEQUENCE_SCORES._replace(most=2**20))
+    with pytest.raises(ValueError, match="256 tokens: the number of scores"):
+        tagger.predict([["a"] * 256])
 
 
 def test_it_follows_a_new_fit_and_survives_an_error():

@@ -18,7 +18,7 @@ from margrave.features.vocabulary import Vocabulary
 from margrave.formats import limits
 from margrave.formats.memory import require_memory
 
-_FEW_SCORES = 2**20
+FEW_SCORES = 2**20  # need no check
 ENCODERS: dict[str, type[Encoder]] = {
     "attributes": AttributeEncoder,
     "columns": ColumnEncoder,
@@ -65,7 +65,7 @@ def as_batch(X: Any, name: str = "X") -> Batch:
 
 def require_scores(starts: Int64s, n_each: int) -> None:
     """Refuse sequences if the longest, with this many scores a token, is too much to decode."""
-    if int(starts[-1]) * n_each > _FEW_SCORES:
+    if int(starts[-1]) * n_each > FEW_SCORES:
         longest = int(np.diff(starts).max())
         place, limit = f"a sequence of {longest:,} tokens", limits.SEQUENCE_SCORES
         limit.check(longest * n_each, place)

@@ -16,7 +16,7 @@ from margrave.estimators.joint import JointModel, name_qualities, with_quality
 from margrave.estimators.labels import checked_classes, number_labels
 from margrave.estimators.probabilities import UNLABELLED, ProbabilityModel
 from margrave.estimators.saving import checked_weights
-from margrave.estimators.tagger.single import MOST_TOKENS, Desk, Desks
+from margrave.estimators.tagger.single import Desk, Desks, longest_at_desk
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
 from margrave.features.rows import Rows
 from margrave.features.sequences import ENCODERS, as_batch, encode, flat_labels, require_scores
@@ -56,7 +56,7 @@ class ChainModel(JointModel, ProbabilityModel):
         """
         self._check_fitted()
         is_one = type(X) is list and len(X) == 1 and type(X[0]) is list
-        if is_one and 0 < len(X[0]) <= MOST_TOKENS:
+        if is_one and 0 < len(X[0]) <= self._longest_at_desk:
             labels, worth = self._tag_one(X[0], self._rulebook(constraints, 1))
             return with_quality([labels], [QUALITIES[worth]], return_quality)
         whole = as_batch(X)
@@ -138,6 +138,7 @@ class ChainModel(JointModel, ProbabilityModel):
         n_labels, encoder = len(self.classes_), self._encoder
         self.n_features_, *on_edges = encoder.n_attributes()
         self.n_columns_, self._desks = encoder.n_columns, Desks()
+        self._longest_at_desk = longest_at_desk(n_labels + n_labels**2 * len(on_edges))
         self._set_layout(
             Shape(self.n_features_, n_labels, intercept),
             Shape(0, n_labels, intercept),

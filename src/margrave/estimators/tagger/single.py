@@ -11,9 +11,15 @@ from margrave._core.inference import predict_range
 from margrave._core.weights import Weights
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.rows import Rows
+from margrave.features.sequences import FEW_SCORES
 from margrave.features.tables import TableFeatures
 
 MOST_TOKENS = 256
+
+
+def longest_at_desk(n_scores_each: int) -> int:
+    """Return how many tokens a desk may take: it keeps its memory, and checks no limit on it."""
+    return min(MOST_TOKENS, FEW_SCORES // n_scores_each)
 
 
 class Desk:
