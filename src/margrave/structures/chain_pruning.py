@@ -106,7 +106,7 @@ def _load_pairs(moves: Moves, scores: Float64s, first: int, pairs: Float64s) -> 
             negated_lowest = maximum(negated, negated_lowest)
         store(pairs, n * width + at, best)
         highest = maximum(best, highest)
-    return max(largest(highest) + largest(negated_lowest), 0.0)  # type: ignore[no-any-return]
+    return max(largest(highest) + largest(negated_lowest), 0.0)
 
 
 @inline
@@ -148,5 +148,5 @@ def _source_of(
                 before[unsigned(source)] + pairs[unsigned(source * len(before) + label)] + own
                 == wanted
             ):
-                return source
+                return source  # type: ignore[no-any-return]
     return -1
