@@ -61,7 +61,7 @@ def test_transitions_are_the_models():
         plots.plot_transitions(mg.SequenceTagger())
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")  # of old Matplotlib's parser
 def test_users_text_is_drawn_as_text():
     curves = plots.plot_convergence(dict.fromkeys(AWKWARD, history((1, 2, 0.5, 0.5))))
     for figure in (curves, plots.plot_confusion(AWKWARD, AWKWARD)):
