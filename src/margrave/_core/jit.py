@@ -68,7 +68,7 @@ def _entry_point(function: Function, nogil: bool) -> Function:
     def run(*arguments: Any) -> Any:
         kinds = tuple(
             [
-                (x.dtype, x.strides, x.flags.num) if type(x) is np.ndarray else type(x)
+                (x.dtype, x.strides, x.flags.num) if isinstance(x, np.ndarray) else type(x)
                 for x in arguments
             ]
         )

@@ -64,6 +64,7 @@ def read_columns(
     path: FilePath,
     label_column: Column | None = None,
     columns: Sequence[Column] | None = None,
+    *,
     encoding: str | None = None,
 ) -> LabelledSequences:
     """Read a column file as training or test data for a tagger.

@@ -51,6 +51,7 @@ def read_conllu(
     path: FilePath,
     label_column: Column = "UPOS",
     columns: Sequence[Column] | None = None,
+    *,
     encoding: str | None = None,
 ) -> LabelledSequences:
     """Read a CoNLL-U file as training or test data for a tagger.

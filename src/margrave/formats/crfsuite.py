@@ -36,7 +36,7 @@ class CrfsuiteFile(AttributeFile):
 
 
 def read_crfsuite(
-    path: FilePath, encoding: str | None = None, *, return_weights: bool = False
+    path: FilePath, *, encoding: str | None = None, return_weights: bool = False
 ) -> tuple[Any, ...]:
     """Read a file in CRFsuite's format as training or test data for a tagger.
 

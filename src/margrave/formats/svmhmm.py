@@ -33,7 +33,7 @@ class SvmhmmFile(AttributeFile):
 
 
 def read_svmhmm(
-    path: FilePath, encoding: str | None = None
+    path: FilePath, *, encoding: str | None = None
 ) -> tuple[list[list[dict[str, float]]], list[list[int | str]]]:
     """Read a file in SVM-hmm's format as training or test data for a tagger.
 

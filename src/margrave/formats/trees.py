@@ -23,7 +23,7 @@ _INTEGER = re.compile(r"-?[0-9]{1,18}")
 
 
 def read_trees(
-    path: FilePath, columns: Sequence[Column] | None = None, encoding: str | None = None
+    path: FilePath, columns: Sequence[Column] | None = None, *, encoding: str | None = None
 ) -> LabelledTrees:
     """Read a CoNLL-U file as training or test data for a `DependencyParser`.
 

@@ -32,3 +32,7 @@ __all__ = [
     "PassiveAggressive",
     "Perceptron",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
