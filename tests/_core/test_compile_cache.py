@@ -109,3 +109,13 @@ def test_an_unwritable_cache_costs_only_a_notice(package):
     answer, said = package.run()
     assert answer == 21
     assert "set NUMBA_CACHE_DIR" in said
+
+
+def test_a_user_with_no_home_costs_only_a_notice(package, monkeypatch):
+    monkeypatch.delenv("HOME", raising=False)
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    package.cache = ""
+    answer, said = package.run("import pwd; pwd.getpwuid = {}.__getitem__")
+    assert answer == 21
+    assert "set NUMBA_CACHE_DIR" in said
+    assert not list(package.folder.rglob("*.nb?"))

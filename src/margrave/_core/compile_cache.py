@@ -6,6 +6,7 @@ beside the source, which a read-only install forbids.
 
 import functools
 import hashlib
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -57,7 +58,10 @@ class _Locator(caching._CacheLocator):  # type: ignore[misc]
     def get_cache_path(self) -> str:
         if config.CACHE_DIR:
             return str(Path(config.CACHE_DIR, "margrave"))
-        return str(platformdirs.user_cache_path("margrave") / "kernels")
+        try:  # with no home folder, platformdirs either raises or leaves the ~ in place
+            return str(platformdirs.user_cache_path("margrave").expanduser() / "kernels")
+        except RuntimeError:
+            return os.devnull  # nothing can be read from it or kept in it
 
     def get_source_stamp(self) -> str:
         return self._fingerprint
