@@ -92,7 +92,7 @@ def test_an_online_solver_starts_from_the_weights():
 
 def test_only_online_solvers_take_batches():
     assert not hasattr(mg.Classifier(), "partial_fit")
-    with pytest.raises(ValueError, match="online solver: perceptron, .*sgd"):
+    with pytest.raises(ValueError, match=r"online solver: perceptron, .*sgd"):
         mg.SequenceTagger(solver=BCFW()).partial_fit([["a"]], [[0]])
 
 

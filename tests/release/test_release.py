@@ -23,7 +23,7 @@ def test_everything_public_is_listed():
     assert not new, f"make these private, or {RERUN} to promise them for good"
 
 
-@pytest.mark.parametrize("module", list(surface.modules(), ids=lambda module: module.__name__))
+@pytest.mark.parametrize("module", list(surface.modules()), ids=lambda module: module.__name__)
 def test_a_module_shows_only_what_it_exports(module):
     for name in set(dir(module)) - set(module.__all__):
         own_file = f"{module.__name__}.{name}"
