@@ -51,6 +51,7 @@ def chunking_memory() -> Table:
 
 
 def _fit(job: Job, solver: str) -> Figures:
+    options = LINEAR if SOLVERS[solver].slacks else LINEAR | {"slack": "auto"}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        tagger = job.fit_ours(meter := Meter(), solver=solver, max_time=MAX_TIME, **LINEAR)
+        tagger = job.fit_ours(meter := Meter(), solver=solver, max_time=MAX_TIME, **options)
     return meter.figures | {"passes": tagger.n_iter_, "peak": resident("VmHWM")}

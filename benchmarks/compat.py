@@ -24,7 +24,7 @@ from margrave.metrics import span_f1
 
 PEER = "sklearn-crfsuite"
 TUTORIAL = {"c1": 0.1, "c2": 0.1, "max_iterations": 100, "all_possible_transitions": True}
-CONVERGED = {"c1": 0, "c2": 1, "all_possible_transitions": True, "delta": 1e-7}
+CONVERGED = {"c1": 0, "c2": 1, "all_possible_transitions": True, "delta": 1e-8}
 SEARCHED_SENTENCES = 1500
 
 

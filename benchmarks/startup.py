@@ -39,6 +39,7 @@ def startup() -> Table:
             "train parser": [SAMPLE.with_name("trees-train.conllu"), "-o", other],
             "demo": [],
         }
+        _python(Path(folder), ["-c", "import margrave.cli, margrave.compat"], Meter())  # bytecode
         rows = []
         for k, (name, rest) in enumerate(commands.items()):
             cache = Path(folder, f"cache{k}")
@@ -62,6 +63,7 @@ def _python(cache: Path, arguments: list[object], meter: Meter) -> str:
     """Run a new interpreter, and return its standard error."""
     command = [sys.executable, *map(str, arguments)]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an install by pip has its bytecode
     with meter:
         done = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True)
     if done.returncode:
