@@ -110,19 +110,17 @@ def marginal_temperature(
     cells = (np.arange(len(truth)) * n_labels + truth)[truth >= 0]
     if not len(cells):
         return None
+    n_parts = sizes * n_labels
     doubt = 1 / (len(cells) + 2)  # as above; it also bounds the cost of a label that is illegal
 
-    def summed(temperature: float) -> tuple[Float64s, Float64s]:
-        return marginals(
-            features, structure, weights, sizes * n_labels, temperature, examples=examples
-        )
-
     def cost(log_temperature: float) -> float:
-        right = summed(scale * np.exp(log_temperature))[0][cells].clip(doubt**2, 1 - doubt**2)
+        temperature = scale * np.exp(log_temperature)
+        found, _ = marginals(features, structure, weights, n_parts, temperature, examples=examples)
+        right = found[cells].clip(doubt**2, 1 - doubt**2)
         return -float(np.mean((1 - doubt) * np.log(right) + doubt * np.log1p(-right)))
 
     # Start from the score that a variable typically has, whatever the weights' units.
-    scale = _typical_score(features, examples, sizes * n_labels, n_labels, weights)
+    scale = _typical_score(features, examples, n_parts, n_labels, weights)
     if scale == 0:
         return 1.0
     best = scipy.optimize.minimize_scalar(cost, bounds=(-4.5, 2), options={"xatol": 0.02})

@@ -10,7 +10,7 @@ from margrave._core import checks
 from margrave._core.arrays import Float64s, Int32s, Int64s
 from margrave._core.contract import Features, Oracle, Structure
 from margrave._core.inference import predict_labels
-from margrave._core.losses import LabelLoss
+from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.parts_oracle import PartsOracle
 from margrave._core.stacked import Stacked
 from margrave._core.threads import count_threads, share_range
@@ -163,7 +163,7 @@ class DependencyParser(LinearModel):
         np.add.at(self._relation_counts, ((heads == 0).astype(np.intp), truth), 1)
         if earlier:
             self._relation_counts[:, self._places_of(earlier)] += earlier._relation_counts
-        loss = LabelLoss.of(1 - np.eye(len(self.classes_)))
+        loss = LabelLoss.of(cost_matrix("hamming", self.classes_.tolist()))
         naming = PartsOracle.of(*self._relations(words, heads, batch.starts), loss, truth)
         return Stacked.of(oracle, naming), np.tile(importance, 2)
 

@@ -68,8 +68,7 @@ class MixingShard(Shard):
         state = run.state  # type: ignore[attr-defined]
         state.vector.values[:] = self.shared.values
         start = state.vector.values.copy()
-        for _ in run.run_pass():
-            pass
+        run.run_passes(1)
         moves = (Change.of(end.values - start) for end in (state.vector, run.weights()))
         return Report(tuple(moves), (run.training_loss, state.n_updates, self.problem.n_examples))
 
@@ -93,8 +92,7 @@ class DualShard(Shard):
     def train(self, seed: int, momentum: float) -> Report:
         run, shared, self.problem.rng = self.run, self.shared.values, np.random.default_rng(seed)
         run.state.weights.values[:] = start = shared + momentum * (shared - self.expected)
-        for _ in run.run_pass():
-            pass
+        run.run_passes(1)
         scaled = run.state.weights.values - start
         self.expected = shared + scaled
         return self._report(scaled)

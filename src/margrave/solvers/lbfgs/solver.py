@@ -90,9 +90,7 @@ class _LBFGSRun(Run):
             pairs=Weights.zeros(2 * memory * self.size, np.float32),
         )
         self.rows: list[int] = []  # of each kept change in position, oldest first
-        self.units = np.ones(
-            2 * memory
-        )  # of each row; they keep its numbers within float32's range
+        self.units = np.ones(2 * memory)  # of each row, to keep it within float32's range
         self.products = np.zeros((2 * memory, 2 * memory))  # of each row with later gradient rows
         self.values: list[float] = []  # of the objective, after each step
         self.steepness = self.norm = 0.0  # of the least subgradient, and of the weights
