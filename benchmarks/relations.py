@@ -17,7 +17,7 @@ from benchmarks.relations_milp import Milp
 from margrave import EntityRelationExtractor
 from margrave.datasets import load_conll04
 from margrave.datasets.fetch import fetch
-from margrave.features.mentions import as_sentences
+from margrave.features.mentions.sentences import as_sentences
 from margrave.formats import read_relations
 from margrave.metrics import relation_report
 from margrave.plots import new_figure

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.sparse import csc_array
 
-from margrave.features.mentions import ordered_pairs
+from margrave.features.mentions.sentences import ordered_pairs
 
 
 class Milp:

@@ -12,7 +12,7 @@ from benchmarks.harness.measuring import Meter, medians
 from benchmarks.harness.sections import section
 from benchmarks.harness.tables import TIMES, Table, comparison, cost
 from margrave._core.contract import Workspace
-from margrave._core.simd import prefetch
+from margrave._jit.simd import prefetch
 
 _SHORT = 10  # tokens
 _LINE = 16  # float32 weights in a cache line

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from margrave.estimators.structured import StructuredPredictor
     from margrave.estimators.tagger.training import SequenceTagger
     from margrave.features.graphs import grid_edges
-    from margrave.features.templates import Templates
+    from margrave.features.text.templates import Templates
     from margrave.structures.trees.outside import decode_tree
 
 __version__ = "0.1.0"
@@ -59,7 +59,7 @@ _HOMES = {
     "StructuredPredictor": "estimators.structured",
     "check_structure": "estimators.check_structure",
     "SequenceTagger": "estimators.tagger.training",
-    "Templates": "features.templates",
+    "Templates": "features.text.templates",
     "load": "estimators.loading",
 }
 

@@ -11,14 +11,14 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import margrave as mg
-from margrave._core.buffers import Ints
 from margrave._core.contract import Workspace
 from margrave._core.weights import Vectors, Weights
+from margrave._jit.buffers import Ints
 from margrave.features.arcs.heads import RUN, ArcFeatures
 from margrave.features.arcs.words import Words
 from margrave.features.sequences import as_batch
 from margrave.formats.model_file import read_model, write_model
-from margrave.formats.trees import check_heads
+from margrave.formats.tokens.trees import check_heads
 from margrave.solvers.registry import SOLVERS
 from tests.estimators import tampering
 from tests.estimators.fits import EXAMPLES, trees

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 import margrave as mg
 from margrave.constraints import arguments, at_most, fix
-from margrave.features import mentions
+from margrave.features.mentions import sentences as mentions
 from margrave.formats.model_file import read_model, write_model
 
 Extractor = mg.EntityRelationExtractor

@@ -12,7 +12,7 @@ from margrave.compat.tagger import Tagger
 from margrave.estimators.tagger.alternatives import Scored
 from margrave.estimators.tagger.confidence import Confidence, Span
 from margrave.estimators.tagger.explanation import Contribution, Explanation, Explanations
-from margrave.formats.annotations import Annotation
+from margrave.formats.spans.annotations import Annotation
 from margrave.solvers.registry import SOLVERS
 
 # Users get these from functions, and neither import nor construct them.

@@ -5,9 +5,9 @@ import numpy as np
 import scipy.sparse
 from numpy.testing import assert_allclose
 
-from margrave._core.buffers import Ints
 from margrave._core.weights import Vectors
-from margrave.solvers.working_sets import block_of
+from margrave._jit.buffers import Ints
+from margrave.solvers.dual.working_sets import block_of
 
 
 @numba.njit

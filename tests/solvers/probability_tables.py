@@ -8,9 +8,10 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from margrave._core.distributions import Distributions
 from margrave.solvers import RSD
-from margrave.solvers.loop import Settings, train
-from margrave.solvers.regularizers import Distributions, Divergence, SquaredLogs
+from margrave.solvers.loop import Schedule, train
+from margrave.solvers.regularizers import Divergence, SquaredLogs
 from tests.solvers.problems import from_lists, listed
 
 REGULARIZERS = "uniform", "ml", "given", "l2"
@@ -22,8 +23,8 @@ ROUNDING = 1e-7  # relative; the judge is no more exact
 
 def hmm_cells(states, symbols):
     """List the weights that a path uses: the start, then transitions, then emissions."""
-    moves = [2 + 2 * a + b for a, b in itertools.pairwise(states)]
-    return [states[0], *moves, *(6 + 3 * s + o for s, o in zip(states, symbols, strict=True))]
+    mask = [2 + 2 * a + b for a, b in itertools.pairwise(states)]
+    return [states[0], *mask, *(6 + 3 * s + o for s, o in zip(states, symbols, strict=True))]
 
 
 def network_cells(hidden, seen):
@@ -80,7 +81,7 @@ def fit(examples, regularizer, C, slack="linear", solver=None, tol=1e-7):
     problem = from_lists(examples).problem(C, slack, tol)
     problem.regularizer = regularizer
     run, bounds = (solver or RSD())._start(problem), []
-    settings = Settings(3000, callbacks=[lambda _: bounds.append((run.dual(), run.upper))])
+    settings = Schedule(3000, callbacks=[lambda _: bounds.append((run.dual(), run.upper))])
     return train(run, settings), np.array(bounds)
 
 

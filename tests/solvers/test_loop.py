@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 import margrave as mg
 from margrave._core.contract import HEURISTIC, RELAXED
 from margrave.solvers import DCD, RSD, Perceptron, loop
-from margrave.solvers.loop import Settings, train
+from margrave.solvers.loop import Schedule, train
 from tests.solvers.problems import candidates, case_named, chain_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -79,7 +79,7 @@ def test_an_unaveraged_perceptron_stops_after_a_clean_pass():
 @pytest.mark.parametrize(("quality", "certified"), [(RELAXED, True), (HEURISTIC, False)])
 @pytest.mark.parametrize("solver", [DCD(), RSD()], ids=["dcd", "rsd"])
 def test_only_a_bound_from_the_oracle_gives_a_certificate(solver, quality, certified):
-    result = train(solver._start(candidates(quality).problem(tol=0.01)), Settings(max_iter=500))
+    result = train(solver._start(candidates(quality).problem(tol=0.01)), Schedule(max_iter=500))
     assert (result.stop, result.quality) == ("tol", quality)
     assert (result.gap is not None) == certified
 
@@ -140,7 +140,7 @@ def test_the_best_pass_on_development_data_is_kept(solver):
 @pytest.mark.parametrize(("patience", "stop", "n_iter"), [(2, "patience", 4), (9, "max_iter", 5)])
 def test_figures_describe_the_weights_that_are_kept(patience, stop, n_iter):
     case, scores = case_named("chain"), iter([0.1, 0.5, 0.4, 0.3, 0.2])
-    settings = Settings(5, patience=patience, monitor=True, dev_score=lambda _: next(scores))
+    settings = Schedule(5, patience=patience, monitor=True, dev_score=lambda _: next(scores))
     result = train(DCD()._start(case.problem()), settings)
     assert (result.stop, len(result.history)) == (stop, n_iter)
     assert result.objective == result.history[1]["objective"] != result.history[-1]["objective"]

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import margrave as mg
 from margrave.solvers import ParallelPerceptron
-from margrave.solvers.loop import Settings, train
+from margrave.solvers.loop import Schedule, train
 from margrave.solvers.registry import SOLVERS
 from tests.estimators.own_structures import Joint, matchings
 from tests.solvers.duals import assert_weights_match_duals
@@ -32,7 +32,7 @@ def test_a_crowd_of_threads_ends_with_weights_that_match_the_duals(solver, name,
         problem = case_named(name).problem(0.5, ["linear", "squared"][seed % 2], 0, n_threads)
         problem.rng = np.random.default_rng(seed)
         run = SOLVERS[solver]()._start(problem)
-        assert train(run, Settings(max_iter=3)).gap < 1
+        assert train(run, Schedule(max_iter=3)).gap < 1
         assert_weights_match_duals(run)
         assert not live_threads()
 
@@ -40,7 +40,7 @@ def test_a_crowd_of_threads_ends_with_weights_that_match_the_duals(solver, name,
 def test_no_update_is_lost_when_threads_fight_over_few_weights():
     case = chains(["abca", "cb", "bba"] * 500)
     run = SOLVERS["demi-dcd"]()._start(case.problem(0.5, "squared", 0, 4))
-    train(run, Settings(max_iter=8))
+    train(run, Schedule(max_iter=8))
     assert_weights_match_duals(run)
 
 
@@ -83,7 +83,7 @@ def plain_mixing(case, n_shards, mixing, average, n_passes):
 def test_mixing_matches_plain_numpy(mixing, average, n_threads):
     case = case_named("candidates-in-python")._replace(importance=np.array([2, 0, 1, 0.5, 1, 3]))
     solver = ParallelPerceptron(mixing=mixing, average=average)
-    result = train(solver._start(case.problem(n_threads=n_threads)), Settings(max_iter=4))
+    result = train(solver._start(case.problem(n_threads=n_threads)), Schedule(max_iter=4))
     expected = plain_mixing(case, n_threads, mixing, average, 4)
     assert_allclose(case.read(result.weights), expected, atol=1e-5)
 

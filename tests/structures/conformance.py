@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 
 from margrave._core.contract import EXACT, Features, Loss, Workspace
-from margrave._core.parts_oracle import PartsOracle
+from margrave._core.oracles.parts import PartsOracle
 from margrave._core.weights import Weights
 
 N_TRIALS = 6

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margrave.structures.graph import Edges, Graph, Nodes
+from margrave.structures.graph.structure import Edges, Graph, Nodes
 from tests.structures.conformance import Listing
 
 

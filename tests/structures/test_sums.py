@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from margrave._core.contract import NoMarginalsError, Workspace
-from margrave.structures.chain import Chain, Moves
+from margrave.structures.chain.mask import TransitionMask
+from margrave.structures.chain.structure import Chain
 from tests.structures.graphs import complete, graph_of, plain
 
 
@@ -21,8 +22,8 @@ def test_both_ways_of_summing_a_chain_agree(n_labels, n_tokens, per_edge):
     rng = np.random.default_rng(0)
     anywhere = np.ones(n_labels, bool)
     pairs = (rng.random((n_labels, n_labels)) < 0.7) | np.eye(n_labels, dtype=bool)
-    moves = Moves.allowing(anywhere, pairs, anywhere)
-    chain = Chain(starts=[0, n_tokens], moves=moves, pairs_per_edge=per_edge)
+    mask = TransitionMask.allowing(anywhere, pairs, anywhere)
+    chain = Chain(starts=[0, n_tokens], mask=mask, pairs_per_edge=per_edge)
     size = (n_tokens + 2) * n_labels + (n_tokens - 1 if per_edge else 1) * n_labels**2
     scores = rng.normal(size=size) * 3
     fast, slow = summed(chain, scores), summed(chain, scores, "marginalise_in_logs")
@@ -32,7 +33,7 @@ def test_both_ways_of_summing_a_chain_agree(n_labels, n_tokens, per_edge):
 
 def test_a_path_that_falls_far_behind_can_still_win():
     anywhere = np.ones(2, bool)
-    chain = Chain(starts=[0, 400], moves=Moves.allowing(anywhere, np.eye(2) > 0, anywhere))
+    chain = Chain(starts=[0, 400], mask=TransitionMask.allowing(anywhere, np.eye(2) > 0, anywhere))
     lead = np.repeat([-10.0, 10.0, 10.0, -9.99], 100)  # of the path that stays on label 1
     log_sum, found = summed(chain, np.append(np.column_stack([0 * lead, lead]), np.zeros(8)))
     assert log_sum == pytest.approx(np.log(1 + np.e))

@@ -1,1 +1,1 @@
-"""What every layer shares: compilation, the oracle contract and small utilities."""
+"""What every layer shares: the contract, blocks of parts, weights, losses, oracles and threads."""

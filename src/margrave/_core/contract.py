@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.arrays import Int64s
-from margrave._core.buffers import Floats, Ids, Ints, Parts, append
-from margrave._core.jit import compiled, inline
-from margrave._core.records import Record, fresh
+from margrave._core.blocks import Blocks
 from margrave._core.weights import Vectors, Weights, add_each
+from margrave._jit.arrays import Int64s
+from margrave._jit.buffers import Floats, Ids, Ints, Parts, append
+from margrave._jit.decorators import compiled, inline
+from margrave._jit.records import Record, fresh
 
 # What an answer is worth, from best to worst. A relaxation bounds the best score from above.
 EXACT, RELAXED, HEURISTIC = 0, 1, 2
@@ -146,6 +147,10 @@ class Structure(Record):
 
     starts: Int64s  # example i has the variables from starts[i] up to starts[i + 1]
 
+    def blocks(self) -> Blocks:
+        """Return the blocks of an example's parts, in their order."""
+        raise NotImplementedError
+
     def decode(self, example: int, work: Workspace) -> None:
         """Find the best output for ``work.scores``, which it must not change.
 
@@ -189,7 +194,7 @@ class Oracle(Record):
     n_examples: int
     features: Features
     can_augment: bool = True  # or only plain inference is possible
-    truth_is_legal: bool = False  # so an answer below it is a fault; users' oracles are audited
+    is_audited: bool = False  # so an answer below it is a fault; users' oracles are audited
     is_latent: bool = False  # some labels are unknown, and the truth moves with the weights
 
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:

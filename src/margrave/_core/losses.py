@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.arrays import Float64s, Int64s, offsets
-from margrave._core.buffers import resize
 from margrave._core.contract import Loss, Workspace
-from margrave._core.jit import compiled
-from margrave._core.simd import LANES, load, store
+from margrave._jit.arrays import Float64s, Int64s, offsets
+from margrave._jit.buffers import resize
+from margrave._jit.decorators import compiled
+from margrave._jit.simd import LANES, load, store
 
 
 def cost_matrix(loss: Any, labels: Sequence[Any]) -> Float64s:

@@ -1,53 +1,175 @@
-"""Predict with a structure that may call Python, and so gain from worker processes."""
+"""The one way to predict: score an example's parts, then decode or sum over its outputs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from margrave._core.arrays import Int32s, Int64s
-from margrave._core.contract import Features, Structure, Workspace
-from margrave._core.inference import check_fit, predict_range
+from margrave._core.blocks import LABELS, first_parts
+from margrave._core.contract import EXACT, Features, Structure, Workspace, visit
 from margrave._core.processes import Workers
+from margrave._core.scores import score_scaled
+from margrave._core.threads import share_range
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
+from margrave._jit.decorators import kernel
+
+_LARGEST_KEPT_WORKSPACE = 1 << 20  # parts
+_FEW_EXAMPLES = 16  # are decoded in one call, with nothing shared out
 
 
-def share_prediction(
+class Packed(NamedTuple):
+    """Examples, ready to be scored and decoded."""
+
+    features: Features
+    structure: Structure
+
+
+class Marginals(NamedTuple):
+    blocks: dict[str, Float64s]  # the rows of all examples, each in its block's shape
+    log_sums: Float64s  # each example's log Σ exp(score); minus infinity if it has no output
+
+
+class Predictor:
+    """Owns the workspaces, as building one takes longer than tagging a sentence.
+
+    Any number of threads may call it at once: each takes an idle workspace, or makes one.
+    """
+
+    def __init__(self) -> None:
+        self._idle: list[Workspace] = []
+
+    def __reduce__(self) -> tuple[type["Predictor"], tuple[()]]:
+        return Predictor, ()
+
+    def best(self, packed: Packed, weights: Weights, n_jobs: int = 1) -> tuple[Int32s, Int32s]:
+        """Return the best labels of all examples' variables, and each answer's quality."""
+        starts = packed.structure.starts
+        labels, qualities = np.empty(starts[-1], np.int32), np.empty(len(starts) - 1, np.int32)
+        examples = np.arange(len(qualities))
+        if n_jobs == 1 and len(examples) <= _FEW_EXAMPLES:
+            self._decode(packed, weights, examples, labels, qualities)
+            return labels, qualities
+
+        def decode(thread: int, some: Int64s) -> None:
+            self._decode(packed, weights, some, labels, qualities)
+
+        for some, found in Workers(_decode_apart).share(decode, packed, weights, examples, n_jobs):
+            np.copyto(labels, found[0], where=np.isin(examples, some).repeat(np.diff(starts)))
+            qualities[some] = found[1][some]
+        return labels, qualities
+
+    def marginals(
+        self,
+        packed: Packed,
+        weights: Weights,
+        names: Sequence[str] = (LABELS,),
+        temperature: float = 1.0,
+        n_jobs: int = 1,
+        examples: Int64s | None = None,
+    ) -> Marginals:
+        """Return the probability of each part in these blocks, at scores over a temperature."""
+        blocks = packed.structure.blocks()
+        chosen = np.arange(len(packed.structure.starts) - 1) if examples is None else examples
+        firsts = first_parts(blocks, chosen)
+        sources = np.array([firsts[name] for name in names], np.int64).ravel()
+        targets = offsets(np.array([blocks[name].sizes(chosen) for name in names]).ravel())
+        found, log_sums = np.empty(targets[-1]), np.empty(len(chosen))
+
+        def add_up(thread: int, first: int, last: int) -> None:
+            work = self._take()
+            work.bonus_scale = 1 / temperature
+            _sum_each(
+                *packed, weights, chosen, first, last, work, sources, targets, found, log_sums
+            )
+            work.bonus_scale = 1.0
+            self._give_back(work)
+
+        share_range(add_up, len(chosen), n_jobs)
+        bounds = targets[np.arange(len(names) + 1) * len(chosen)]
+        rows = (found[bounds[k] : bounds[k + 1]] for k in range(len(names)))
+        shaped = {name: next(rows).reshape(-1, *blocks[name].shape) for name in names}
+        return Marginals(shaped, log_sums)
+
+    def scores(self, packed: Packed, weights: Weights, example: int) -> dict[str, Float64s]:
+        """Return the scores of one example's parts, by block."""
+        work, blocks, one = self._take(), packed.structure.blocks(), np.array([example])
+        packed.features.score(example, weights, work)
+        scores = work.scores.used().copy()
+        self._give_back(work)
+        return {
+            name: scores[first : first + block.sizes(one)[0]].reshape(-1, *block.shape)
+            for (name, block), (first,) in zip(
+                blocks.items(), first_parts(blocks, one).values(), strict=True
+            )
+        }
+
+    def _decode(
+        self, packed: Packed, weights: Weights, examples: Int64s, labels: Int32s, qualities: Int32s
+    ) -> None:
+        work = self._take()
+        _decode_each(*packed, weights, examples, work, labels, qualities)
+        self._give_back(work)
+
+    def _take(self) -> Workspace:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return Workspace()
+
+    def _give_back(self, work: Workspace) -> None:
+        """Not called after an error, which may leave a workspace in any state."""
+        if len(work.scores.data) <= _LARGEST_KEPT_WORKSPACE:
+            self._idle.append(work)
+
+
+def _decode_apart(packed: Packed, weights: Weights, examples: Int64s) -> tuple[Int32s, Int32s]:
+    """Decode some examples in a worker process."""
+    starts = packed.structure.starts
+    found = np.zeros(starts[-1], np.int32), np.zeros(len(starts) - 1, np.int32)
+    Predictor()._decode(packed, weights, examples, *found)
+    return found
+
+
+@kernel
+def _decode_each(
     features: Features,
     structure: Structure,
     weights: Weights,
-    n_jobs: int,
-    qualities: Int32s | None = None,
-) -> Int32s:
-    """Return what `predict_labels` does, from threads or from processes."""
-    check_fit(features.n_weights, weights)
-    packed, sizes = (features, structure), np.diff(structure.starts)
-    labels = np.empty(sizes.sum(), np.int32)
-    qualities = np.empty(len(sizes), np.int32) if qualities is None else qualities
-
-    def predict(thread: int, some: Int64s) -> None:
-        _predict_some(packed, weights, some, labels, qualities)
-
-    examples = np.arange(len(sizes))
-    for some, found in Workers(_predict_apart).share(predict, packed, weights, examples, n_jobs):
-        np.copyto(labels, found[0], where=np.isin(examples, some).repeat(sizes))
-        qualities[some] = found[1][some]
-    return labels
-
-
-def _predict_some(
-    packed: tuple[Features, Structure],
-    weights: Weights,
     examples: Int64s,
+    work: Workspace,
     labels: Int32s,
     qualities: Int32s,
 ) -> None:
-    work = Workspace()
-    for run in np.split(examples, np.flatnonzero(np.diff(examples) != 1) + 1):
-        predict_range(*packed, weights, int(run[0]), int(run[-1]) + 1, work, labels, qualities)
+    for position in range(len(examples)):
+        example = visit(examples, position, work)
+        features.score(example, weights, work)
+        work.quality = EXACT
+        structure.decode(example, work)
+        qualities[example], start = work.quality, structure.starts[example]
+        for variable in range(work.labels.size):
+            labels[start + variable] = work.labels.data[variable]
 
 
-def _predict_apart(
-    packed: tuple[Features, Structure], weights: Weights, examples: Int64s
-) -> tuple[Int32s, Int32s]:
-    starts = packed[1].starts
-    found = np.zeros(starts[-1], np.int32), np.zeros(len(starts) - 1, np.int32)
-    _predict_some(packed, weights, examples, *found)
-    return found
+@kernel
+def _sum_each(
+    features: Features,
+    structure: Structure,
+    weights: Weights,
+    examples: Int64s,
+    first: int,
+    last: int,
+    work: Workspace,
+    sources: Int64s,
+    targets: Int64s,
+    found: Float64s,
+    log_sums: Float64s,
+) -> None:
+    """Copy runs of marginals, blocks × examples, from their sources to their targets."""
+    for position in range(first, last):
+        example = visit(examples, position, work)
+        score_scaled(features, example, weights, work.bonus_scale, work)
+        log_sums[position] = structure.marginalise(example, work)
+        for run in range(position, len(sources), len(examples)):
+            for part in range(targets[run + 1] - targets[run]):
+                found[targets[run] + part] = work.marginals.data[sources[run] + part]

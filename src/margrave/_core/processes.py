@@ -19,10 +19,10 @@ from typing import Any
 import joblib
 import numpy as np
 
-from margrave._core.arrays import Int64s
-from margrave._core.jit import working_time
 from margrave._core.threads import share_range
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Int64s
+from margrave._jit.decorators import working_time
 
 Job = Callable[[Any, Weights, Int64s], Any]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import joblib
 
-from margrave._core.jit import working_time
+from margrave._jit.decorators import working_time
 
 _STRETCH_SECONDS = 0.1
 _FIRST_STRETCH = 16

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.arrays import Float32s, Float64s, aligned_zeros, unsigned
-from margrave._core.buffers import Floats, Ints
-from margrave._core.jit import helper, inline, kernel
-from margrave._core.records import EMPTY, Record, fresh
-from margrave._core.simd import LANES, add_atomically, span
+from margrave._jit.arrays import Float32s, Float64s, aligned_zeros, unsigned
+from margrave._jit.buffers import Floats, Ints
+from margrave._jit.decorators import helper, inline, kernel
+from margrave._jit.records import EMPTY, Record, fresh
+from margrave._jit.simd import LANES, add_atomically, span
 
 
 class Weights(Record):

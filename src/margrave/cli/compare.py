@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import margrave as mg
-from margrave._core.files import atomic_write
 from margrave.cli import output
 from margrave.cli.options import Fitting, Quiet, Reading, TrainingPath, option
 from margrave.cli.output import Grid, Number, percent
 from margrave.cli.tasks.base import Task
+from margrave.formats.files import atomic_write
 from margrave.formats.text import display_name
 
 _PICTURES = ("png", "svg", "pdf")

@@ -9,7 +9,7 @@ from margrave.cli import output
 from margrave.cli.model_commands import AsJson, DataPath, ModelPath, _load
 from margrave.cli.options import Inferring, Reading, option
 from margrave.cli.tasks import task_of
-from margrave.cli.tasks.tagger import Tagger
+from margrave.cli.tasks.tagger import TaggerTask
 from margrave.formats.text import display_name
 from margrave.formats.wording import count_of
 
@@ -43,7 +43,7 @@ def explain(
     if as_json and as_html:
         raise ValueError("choose --json or --html, not both")
     model = _load(model_path, inferring)
-    if not isinstance(task := task_of(model), Tagger):
+    if not isinstance(task := task_of(model), TaggerTask):
         raise ValueError(f"explain takes a tagger, not a {task.name} model")
     whole = as_batch(task.inputs(model, file, reading))
     if sequence >= (size := len(whole.sequences)):

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import margrave as mg
-from margrave.formats.table import Column
+from margrave.formats.tokens.parsed_file import Column
 
 
 def option(*flags: str, metavar: str | None = None, help: str) -> Any:

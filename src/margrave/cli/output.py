@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from margrave._core.files import atomic_write, check_writable
+from margrave.formats.files import atomic_write, check_writable
 from margrave.formats.wording import printable
 
 

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from margrave._core.files import StrPath, check_writable
 from margrave.compat.log import TrainingLog
 from margrave.compat.metrics import flat_accuracy_score
 from margrave.compat.models import open_model, with_sorted_labels
@@ -18,6 +17,7 @@ from margrave.compat.tokens import as_tokens
 from margrave.compat.training import train
 from margrave.estimators.tagger.training import SequenceTagger
 from margrave.features.sequences import as_batch, as_sequences, flat_labels
+from margrave.formats.files import StrPath, check_writable
 from margrave.solvers.loop import Entry
 
 

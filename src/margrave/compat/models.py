@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.arrays import Float64s, Int64s
-from margrave._core.files import StrPath
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int64s
 from margrave.estimators.labels import learn_classes, number_labels
 from margrave.estimators.loading import load
 from margrave.estimators.tagger.training import SequenceTagger
@@ -15,6 +14,7 @@ from margrave.features.attributes import AttributeEncoder
 from margrave.features.vocabulary import Vocabulary
 from margrave.formats import model_file
 from margrave.formats.crfsuite_model import read_crfsuite_model
+from margrave.formats.files import StrPath
 
 BARE: dict[str, Any] = {"fit_intercept": False, "tag_scheme": None, "auto_calibrate": False}
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave._core.contract import Workspace
-from margrave._core.marginals import marginals
 from margrave.compat.models import with_sorted_labels
 from margrave.compat.tokens import as_tokens
+from margrave.estimators.engine import marginals
 from margrave.estimators.labels import number_labels
 from margrave.estimators.tagger.training import SequenceTagger
 from margrave.features.sequences import as_batch

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.arrays import Float64s, Int32s, Int64s
 from margrave._core.contract import Loss, Oracle, Workspace
-from margrave._core.jit import compiled
 from margrave._core.losses import LabelLoss, cost_matrix
-from margrave._core.parts_oracle import PartsOracle
+from margrave._core.oracles.parts import PartsOracle
+from margrave._jit.arrays import Float64s, Int32s, Int64s
+from margrave._jit.decorators import compiled
 from margrave.compat.models import BARE, rearranged
 from margrave.compat.settings import Settings
 from margrave.compat.tokens import as_tokens

@@ -3,8 +3,8 @@
 from typing import Any
 
 from margrave.datasets.fetch import fetch, fetch_split
-from margrave.formats.annotations import Annotation
-from margrave.formats.relations import read_relations
+from margrave.formats.spans.annotations import Annotation
+from margrave.formats.spans.relations import read_relations
 from margrave.formats.text import FilePath, display_name, read_text
 
 _SPELLINGS = {"COMMA": ",", "-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}"}

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from margrave.datasets.fetch import fetch_split
 from margrave.datasets.sources import SOURCES
 from margrave.formats import read_columns, read_conllu, read_trees
-from margrave.formats.table import Column, LabelledSequences
-from margrave.formats.trees import LabelledTrees
+from margrave.formats.tokens.parsed_file import Column, LabelledSequences
+from margrave.formats.tokens.trees import LabelledTrees
 
 
 def load_conll2000(split: str) -> LabelledSequences:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from margrave._core.arrays import Float64s
-from margrave._core.files import StrPath
+from margrave._jit.arrays import Float64s
+from margrave.formats.files import StrPath
 from margrave.solvers.loop import Entry
 
 Callback = Callable[[Any, Entry], Any]

@@ -6,15 +6,15 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
-from margrave._core.arrays import Float64s, Int32s, Int64s, offsets
 from margrave._core.contract import Features, Structure, Workspace
-from margrave._core.each_variable import EachVariable
-from margrave._core.marginals import marginals
-from margrave._core.parts_oracle import PartsOracle
+from margrave._core.oracles.each_variable import EachVariable
+from margrave._core.oracles.parts import PartsOracle
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
+from margrave.estimators.engine import marginals
 from margrave.solvers.base import Problem, Solver
-from margrave.solvers.dcd import DCD
-from margrave.solvers.loop import Settings, train
+from margrave.solvers.dual.dcd import DCD
+from margrave.solvers.loop import Schedule, train
 
 _FOLDS = 5
 _FEWEST_HELD_OUT = 10  # variables, below which a temperature stays 1
@@ -34,7 +34,7 @@ def fit_temperatures(
     if is_held_out.sum() < _FEWEST_HELD_OUT or not rest.any():
         return [1.0] * n_groups
     smaller = dataclasses.replace(problem, importance=rest, tol=max(problem.tol, 0.05))
-    settings = Settings(max_iter=min(solver.default_max_iter, 100), max_time=max_time or np.inf)
+    settings = Schedule(max_iter=min(solver.default_max_iter, 100), max_time=max_time or np.inf)
     result = train(solver._start(smaller), settings)
     if result.stop == "interrupt":
         raise KeyboardInterrupt

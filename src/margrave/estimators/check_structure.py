@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s
+from margrave._jit.arrays import Float64s
 from margrave.structures.user.base import ROUNDING, Case, Vector, as_labelled, broken, call
 from margrave.structures.user.ways import adapt
 

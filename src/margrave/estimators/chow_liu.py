@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from margrave._core.arrays import Float64s, Int64s
+from margrave._jit.arrays import Float64s, Int64s
 
 
 def chow_liu_tree(information: Float64s) -> Int64s:

@@ -11,21 +11,21 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int32s
 from margrave._core.contract import Features, Oracle
-from margrave._core.inference import predict_labels
 from margrave._core.losses import LabelLoss, cost_matrix
-from margrave._core.one_versus_all import OneVersusAll
-from margrave._core.parts_oracle import ORACLES
+from margrave._core.oracles.one_versus_all import OneVersusAll
+from margrave._core.oracles.parts import ORACLES
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s
 from margrave.estimators.arguments import FitOptions, as_importance, rereadable
+from margrave.estimators.engine import Layout, predict_labels
 from margrave.estimators.labels import checked_classes, learn_classes, number_labels
 from margrave.estimators.probabilities import ProbabilityModel
 from margrave.estimators.row_model import RowModel
 from margrave.features.matrices import merge_equal_rows
 from margrave.features.rows import Rows
-from margrave.features.tables import Layout, Shape
+from margrave.features.tables import Shape
 from margrave.formats.limits import LABELS
 from margrave.formats.memory import require_memory
 from margrave.solvers.base import Problem, Solver

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s
+from margrave._core.distributions import Distributions
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s
 from margrave.estimators.arguments import FitOptions
 from margrave.estimators.linear import LinearModel
 from margrave.estimators.saving import checked_weights
 from margrave.solvers.loop import Result
-from margrave.solvers.regularizers import Distributions, Divergence, Regularizer, SquaredLogs
+from margrave.solvers.regularizers import Divergence, Regularizer, SquaredLogs
 from margrave.solvers.rsd.solver import RSD
 
 ROUNDING = 1e-9  # a row whose sum is this near to 1 misses no mass

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int32s
 from margrave._core.contract import Features, Oracle, Structure
 from margrave._core.losses import cost_matrix
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s
 from margrave.estimators.arguments import as_importance
 from margrave.estimators.joint import JointModel, warn_of_unsummed, with_quality
 from margrave.estimators.labels import checked_classes, learn_classes, number_labels
@@ -21,7 +21,7 @@ from margrave.features.graphs import Graphs, node_labels, place_of, read_graphs
 from margrave.features.tables import Shape
 from margrave.formats.limits import PAIRED_LABELS
 from margrave.structures.factors import pair_columns
-from margrave.structures.graph import Edges, Graph, Nodes
+from margrave.structures.graph.structure import Edges, Graph, Nodes
 from margrave.structures.rules.names import Names
 
 _LABELS, _PAIRS = range(2)  # the tables of weights, in the order of a graph's parts

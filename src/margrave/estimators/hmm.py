@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int32s, Int64s
 from margrave._core.contract import Features, Oracle
-from margrave._core.inference import predict_labels
 from margrave._core.losses import LabelLoss, cost_matrix
-from margrave._core.marginals import marginals
-from margrave._core.parts_oracle import ORACLES
+from margrave._core.oracles.parts import ORACLES
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave.estimators.arguments import as_importance
+from margrave.estimators.engine import marginals, predict_labels
 from margrave.estimators.hmm_model import HMMModel
 from margrave.estimators.hmm_tables import Tables
 from margrave.estimators.labels import learn_classes, number_labels
@@ -23,8 +22,9 @@ from margrave.features.rows import Rows
 from margrave.features.sequences import flat_labels, require_scores
 from margrave.features.symbols import Alphabets, Streams, read_streams
 from margrave.formats.limits import PAIRED_LABELS
-from margrave.structures.chain import Chain, Moves
-from margrave.structures.chain_by_loss import ChainByLoss
+from margrave.structures.chain.by_loss import ChainByLoss
+from margrave.structures.chain.mask import TransitionMask
+from margrave.structures.chain.structure import Chain
 
 _DECODERS = ("viterbi", "min-risk")
 
@@ -203,7 +203,7 @@ class HMM(HMMModel):
     def _join(self, rows: Rows, starts: Int64s) -> tuple[Features, Chain]:
         require_scores(starts, len(self.classes_))
         features = self._layout.features([(rows, starts), None, None, None])
-        return features, Chain(starts=starts, moves=Moves.free(len(self.classes_)))
+        return features, Chain(starts=starts, mask=TransitionMask.free(len(self.classes_)))
 
     def _marginals(
         self, features: Features, chain: Chain, weights: Weights

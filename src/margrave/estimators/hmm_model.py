@@ -6,18 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int64s
+from margrave._core.distributions import Distributions
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int64s
 from margrave.estimators.arguments import as_generator
+from margrave.estimators.engine import Layout
 from margrave.estimators.generative import GenerativeModel
 from margrave.estimators.hmm_tables import Tables
 from margrave.estimators.labels import checked_classes
 from margrave.features.symbols import Alphabets, Streams, read_streams
-from margrave.features.tables import Layout, Shape
+from margrave.features.tables import Shape
 from margrave.formats.limits import PAIRED_LABELS
 from margrave.formats.memory import require_weights
 from margrave.solvers.loop import Result
-from margrave.solvers.regularizers import Distributions
 
 _SINGLE_PRECISION = 1e-5  # by which a given row's sum may pass 1
 

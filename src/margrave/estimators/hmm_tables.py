@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave._core.arrays import Float64s, Int64s
+from margrave._jit.arrays import Float64s, Int64s
 from margrave.estimators.generative import ROUNDING
 
 _MOST_JOINT_CELLS = 10**7

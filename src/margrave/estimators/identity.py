@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.arrays import Float64s, Int32s
-from margrave._core.buffers import resize
 from margrave._core.contract import Oracle, Structure, Workspace
-from margrave._core.jit import compiled, kernel
-from margrave._core.parts_oracle import PartsOracle
+from margrave._core.oracles.parts import PartsOracle
 from margrave._core.weights import Weights
-from margrave.features.templates import Templates
+from margrave._jit.arrays import Float64s, Int32s
+from margrave._jit.buffers import resize
+from margrave._jit.decorators import compiled, kernel
+from margrave.features.text.templates import Templates
 from margrave.solvers.base import Problem, Solver
 from margrave.solvers.checkpoint import Identity, Measure
 from margrave.structures.factors import list_variables

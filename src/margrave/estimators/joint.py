@@ -8,18 +8,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int32s
 from margrave._core.contract import QUALITIES, Features, Oracle
-from margrave._core.each_variable import EachVariable
 from margrave._core.losses import VariableLoss
-from margrave._core.parts_oracle import PartsOracle
-from margrave._core.prediction import share_prediction
+from margrave._core.oracles.each_variable import EachVariable
+from margrave._core.oracles.parts import PartsOracle
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s
 from margrave.estimators.arguments import FitOptions
 from margrave.estimators.calibration import fit_temperatures
+from margrave.estimators.engine import Layout, share_prediction
 from margrave.estimators.linear import LinearModel
-from margrave.features.tables import Layout, Shape
+from margrave.features.tables import Shape
 from margrave.solvers.base import Problem, Solver
 from margrave.solvers.registry import resolve
 from margrave.structures.factors import FactorStructure, list_variables

@@ -8,7 +8,7 @@ import scipy.sparse
 from scipy.special import entr
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int32s, Int64s
+from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave.estimators.arguments import rereadable
 from margrave.estimators.chow_liu import chow_liu_tree
 from margrave.estimators.labels import learn_classes, number_labels

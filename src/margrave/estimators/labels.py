@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.arrays import Int32s
+from margrave._jit.arrays import Int32s
 from margrave.formats import limits
 
 

@@ -10,11 +10,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s
 from margrave._core.contract import Oracle
-from margrave._core.files import StrPath, check_writable
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s
 from margrave.estimators.arguments import Callback, FitOptions, as_generator, rereadable
 from margrave.estimators.docstrings import complete_docstring
 from margrave.estimators.identity import identify
@@ -22,12 +21,13 @@ from margrave.estimators.online_only import OnlineOnly
 from margrave.estimators.saving import Model
 from margrave.estimators.shards import as_loaders, piece_of, share_features
 from margrave.estimators.shortfalls import warn_of_shortfall
+from margrave.formats.files import StrPath, check_writable
 from margrave.formats.memory import require_weights
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.checkpoint import Checkpoint
 from margrave.solvers.cluster.runs import check_solver, start_on_cluster
-from margrave.solvers.loop import Entry, Result, Settings, train
-from margrave.solvers.perceptron import Perceptron
+from margrave.solvers.loop import Entry, Result, Schedule, train
+from margrave.solvers.online.perceptron import Perceptron
 from margrave.solvers.registry import resolve
 from margrave.solvers.regularizers import Regularizer
 
@@ -234,7 +234,7 @@ class LinearModel(Model):
         solver, slack = resolve(self.solver, self.slack)
         C, tol = checks.positive("C", self.C), checks.positive("tol", self.tol, or_zero=True)
         max_iter = _optional(checks.integer, "max_iter", self.max_iter, solver.default_max_iter)
-        settings = Settings(
+        settings = Schedule(
             max_iter=1 if is_partial else max_iter,
             max_time=_optional(checks.positive, "max_time", self.max_time, math.inf),
             patience=_optional(checks.integer, "patience", self.patience, math.inf),
@@ -291,7 +291,7 @@ class LinearModel(Model):
         bytes_each = (solver if support is None else Perceptron).bytes_per_weight
         require_weights(count, bytes_each, ", or ".join(remedies))
 
-    def _train(self, run: Run, settings: Settings, users: Sequence[Callback]) -> Result:
+    def _train(self, run: Run, settings: Schedule, users: Sequence[Callback]) -> Result:
         def tell_users(entry: Entry) -> bool:
             self._weights, self.n_iter_ = run.weights(), entry["pass"]
             answers = [callback(self, entry) for callback in users]

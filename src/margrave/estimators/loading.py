@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import Any
 
-from margrave._core.files import StrPath
+from margrave.formats.files import StrPath
 from margrave.formats.model_file import read_model
 
 # Imported on demand, to keep start-up short.

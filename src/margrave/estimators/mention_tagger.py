@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.arrays import offsets
-from margrave._core.spans import extract_spans
+from margrave._jit.arrays import offsets
 from margrave.estimators.labels import number_labels
 from margrave.estimators.tagger.training import SequenceTagger
-from margrave.formats.annotations import Span
+from margrave.formats.spans.annotations import Span
+from margrave.metrics.schemes import extract_spans
 
 
 def as_tags(n_tokens: int, entities: Sequence[tuple[int, int, Any]]) -> list[str]:

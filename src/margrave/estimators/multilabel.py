@@ -7,19 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int32s
 from margrave._core.contract import Features, Oracle, Structure
 from margrave._core.losses import cost_matrix
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s
 from margrave.estimators.arguments import as_importance
+from margrave.estimators.engine import Layout
 from margrave.estimators.joint import JointModel, warn_of_unsummed, with_quality
 from margrave.estimators.label_matrix import as_flags, checked_names, label_edges
 from margrave.estimators.probabilities import ProbabilityModel
 from margrave.estimators.row_model import RowModel
 from margrave.features.graphs import checked_edges
 from margrave.features.rows import Rows
-from margrave.features.tables import Layout, Shape
-from margrave.structures.graph import Edges, Graph, Nodes
+from margrave.features.tables import Shape
+from margrave.structures.graph.structure import Edges, Graph, Nodes
 from margrave.structures.rules.names import RowNames
 
 _LABELS, _PAIRS = range(2)  # the tables of weights: two columns a label, and four an edge

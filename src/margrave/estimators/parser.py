@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int32s, Int64s
 from margrave._core.contract import Features, Oracle, Structure
-from margrave._core.inference import predict_labels
 from margrave._core.losses import LabelLoss, cost_matrix
-from margrave._core.parts_oracle import PartsOracle
-from margrave._core.stacked import Stacked
+from margrave._core.oracles.parts import PartsOracle
+from margrave._core.oracles.stacked import Stacked
 from margrave._core.threads import count_threads, share_range
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave.estimators.arguments import as_importance
+from margrave.estimators.engine import Layout, predict_labels
 from margrave.estimators.labels import checked_classes, learn_classes, number_labels
 from margrave.estimators.linear import LinearModel
 from margrave.estimators.saving import checked_weights
@@ -23,8 +23,8 @@ from margrave.estimators.treebank import as_sentences, as_trees, count_columns
 from margrave.features.arcs.heads import RUN, ArcFeatures
 from margrave.features.arcs.relations import relation_rows
 from margrave.features.arcs.words import Words
-from margrave.features.tables import Layout, Shape
-from margrave.formats.trees import INPUTS
+from margrave.features.tables import Shape
+from margrave.formats.tokens.trees import INPUTS
 from margrave.structures.choice import Choice
 from margrave.structures.trees.tree import HeadLoss, trees
 

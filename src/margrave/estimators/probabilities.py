@@ -8,15 +8,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int32s
 from margrave._core.contract import Features, NoMarginalsError, Structure
-from margrave._core.marginals import marginals
-from margrave._core.parts_oracle import PartsOracle
-from margrave._core.prediction import share_prediction
+from margrave._core.oracles.parts import PartsOracle
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s
 from margrave.estimators.arguments import FitOptions
 from margrave.estimators.calibration import marginal_temperature, pilot_temperature
+from margrave.estimators.engine import marginals, share_prediction
 from margrave.estimators.linear import LinearModel
 from margrave.solvers.base import Problem, Solver
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int32s
+from margrave._jit.arrays import Float64s, Int32s
 from margrave.estimators.labels import checked_classes, learn_classes
-from margrave.features.mentions import Sentence, ordered_pairs
-from margrave.formats.annotations import Annotation
+from margrave.features.mentions.sentences import Sentence, ordered_pairs
+from margrave.formats.spans.annotations import Annotation
 
 
 class RelationLabels(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, offsets
 from margrave._core.contract import Features, Oracle
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, offsets
 from margrave.estimators.arguments import FitOptions, as_importance
 from margrave.estimators.joint import JointModel, with_quality
 from margrave.estimators.labels import checked_classes
@@ -19,13 +19,18 @@ from margrave.estimators.saving import checked_weights
 from margrave.estimators.shards import as_loaders
 from margrave.estimators.tagger.training import SequenceTagger
 from margrave.features.attributes import AttributeEncoder
-from margrave.features.mentions import Sentence, as_labelled, as_sentences, encode_sentences
+from margrave.features.mentions.sentences import (
+    Sentence,
+    as_labelled,
+    as_sentences,
+    encode_sentences,
+)
 from margrave.features.rows import Rows
 from margrave.features.tables import Shape
 from margrave.features.vocabulary import Vocabulary
 from margrave.solvers.loop import Result
-from margrave.structures.graph import Graph
-from margrave.structures.relations import relation_graph
+from margrave.structures.graph.relations import relation_graph
+from margrave.structures.graph.structure import Graph
 from margrave.structures.rules.language import Range, Rule
 from margrave.structures.rules.names import RelationNames
 from margrave.structures.rules.words import arguments

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s
+from margrave._jit.arrays import Float64s
 from margrave.estimators.arguments import rereadable
+from margrave.estimators.engine import Layout
 from margrave.estimators.linear import LinearModel
 from margrave.estimators.saving import checked_weights
 from margrave.features.matrices import as_matrix, pack_matrix
-from margrave.features.tables import Layout
 
 
 class RowModel(LinearModel):

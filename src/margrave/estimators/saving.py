@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from margrave._core.files import StrPath
 from margrave._core.losses import cost_matrix
 from margrave._core.weights import Weights
-from margrave.features.templates import Templates
+from margrave.features.text.templates import Templates
+from margrave.formats.files import StrPath
 from margrave.formats.memory import require_weights
 from margrave.formats.model_file import write_model
-from margrave.formats.table import check_record
+from margrave.formats.tokens.parsed_file import check_record
 from margrave.solvers.base import Solver
 from margrave.solvers.registry import SOLVERS
 from margrave.structures.rules.language import Rule

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s
 from margrave._core.contract import Oracle
-from margrave._core.files import StrPath
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s
 from margrave.estimators.arguments import as_importance
 from margrave.estimators.linear import LinearModel
 from margrave.estimators.saving import checked_weights
+from margrave.formats.files import StrPath
 from margrave.structures.user.base import Adapter, as_examples, as_labelled
 from margrave.structures.user.ways import adapt
 

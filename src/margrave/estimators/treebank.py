@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave._core.arrays import Int32s, Int64s
+from margrave._jit.arrays import Int32s, Int64s
 from margrave.features.encoder import Batch
 from margrave.features.sequences import as_batch, flat_labels
-from margrave.formats.trees import INPUTS, Place, check_heads
+from margrave.formats.tokens.trees import INPUTS, Place, check_heads
 from margrave.structures.trees.tree import CROSSING, MOST_WORDS, shapes_of
 
 _FORM = "give every token a pair (head, relation), or every token just a head"

@@ -12,14 +12,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from margrave._core.arrays import Bytes, Float64s, Int32s, Int64s, signed
-from margrave._core.buffers import Floats, Ids, Text, append, resize
-from margrave._core.jit import helper, kernel_with_gil
-from margrave._core.records import Record, fresh
-from margrave._core.simd import span
 from margrave._core.threads import stretches
-from margrave.features.encoder import Batch, Encoder
-from margrave.features.objects import (
+from margrave._jit.arrays import Bytes, Float64s, Int32s, Int64s, signed
+from margrave._jit.buffers import Floats, Ids, Text, append, resize
+from margrave._jit.decorators import helper, kernel_with_gil
+from margrave._jit.objects import (
     DICT,
     LIST,
     STRING,
@@ -30,6 +27,9 @@ from margrave.features.objects import (
     next_entry,
     utf8,
 )
+from margrave._jit.records import Record, fresh
+from margrave._jit.simd import span
+from margrave.features.encoder import Batch, Encoder
 from margrave.features.rows import LARGEST_VALUE, VALUE_RULE, Rows, is_usable
 from margrave.features.vocabulary import Vocabulary, extend, number_text
 

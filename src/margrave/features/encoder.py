@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
-from margrave._core.arrays import Int64s
+from margrave._jit.arrays import Int64s
 from margrave.features.rows import Rows
 
 TOKENS, EDGES = 0, 1

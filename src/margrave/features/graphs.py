@@ -9,7 +9,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from margrave._core import checks
-from margrave._core.arrays import Int64s, offsets
+from margrave._jit.arrays import Int64s, offsets
 from margrave.features.matrices import as_matrix, pack_matrix
 from margrave.features.rows import Rows
 

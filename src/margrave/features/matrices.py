@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int32s
+from margrave._jit.arrays import Float64s, Int32s
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.rows import VALUE_RULE, Rows, is_usable
 

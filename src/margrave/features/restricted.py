@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from margrave._core.arrays import Bytes, Int64s, unsigned
-from margrave._core.buffers import Ints
 from margrave._core.contract import Features, Workspace
-from margrave._core.jit import compiled
 from margrave._core.weights import Vectors, Weights
+from margrave._jit.arrays import Bytes, Int64s, unsigned
+from margrave._jit.buffers import Ints
+from margrave._jit.decorators import compiled
 
 
 class RestrictedFeatures(Features):

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from margrave._core.arrays import Float64s, Int32s, Int64s, unsigned
-from margrave._core.jit import kernel
-from margrave._core.records import EMPTY, Record
+from margrave._jit.arrays import Float64s, Int32s, Int64s, unsigned
+from margrave._jit.decorators import kernel
+from margrave._jit.records import EMPTY, Record
 
 LARGEST_VALUE = 1e100  # keeps sums of squares far from overflow
 VALUE_RULE = f"a value must be a number (not NaN or None) within ±{LARGEST_VALUE:g}"

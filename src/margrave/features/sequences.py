@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from margrave._core.arrays import Int64s, offsets
+from margrave._jit.arrays import Int64s, offsets
 from margrave.features.attributes import AttributeEncoder
-from margrave.features.columns import ColumnEncoder
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.matrices import MatrixEncoder
-from margrave.features.templates import Templates, parse_templates, word_templates
+from margrave.features.text.columns import ColumnEncoder
+from margrave.features.text.templates import Templates, parse_templates, word_templates
 from margrave.features.vocabulary import Vocabulary
 from margrave.formats import limits
 from margrave.formats.memory import require_memory

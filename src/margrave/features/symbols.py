@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from margrave._core.arrays import Int32s, offsets
+from margrave._jit.arrays import Int32s, offsets
 from margrave.features.encoder import Batch
 from margrave.features.rows import Rows
 from margrave.features.sequences import as_batch

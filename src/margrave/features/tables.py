@@ -4,19 +4,21 @@ A token's row meets the column of a label, an edge's row that of a label pair. W
 attribute by attribute, so that scoring a row sums a few contiguous runs of them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.arrays import Float64s, Int64s, signed, unsigned
-from margrave._core.buffers import Ints, resize
+from margrave._core.blocks import Blocks
 from margrave._core.contract import Features, Workspace
-from margrave._core.jit import compiled, helper, inline
-from margrave._core.records import EMPTY, Record
-from margrave._core.simd import LANES, load, load_some, multiply_add, prefetch, span, splat, store
 from margrave._core.weights import Vectors, Weights
+from margrave._jit.arrays import Float64s, Int64s, signed, unsigned
+from margrave._jit.buffers import Ints, resize
+from margrave._jit.decorators import compiled, helper, inline
+from margrave._jit.records import EMPTY, Record
+from margrave._jit.simd import LANES, load, load_some, multiply_add, prefetch, span, splat, store
 from margrave.features.rows import Rows
 
 _LOOK_AHEAD = 64  # attributes
@@ -35,69 +37,81 @@ class Shape(NamedTuple):
 
 
 class Layout:
-    """Where the weights of each table lie in the one weight vector."""
+    """Where the weights of each table lie in the one weight vector.
 
-    def __init__(self, *shapes: Shape) -> None:
-        self.shapes = shapes
-        self.offsets = [sum(shape.size for shape in shapes[:k]) for k in range(len(shapes))]
-        self.size = sum(shape.size for shape in shapes)
-        self._constant = [self._table(k, Rows.blank(1), EMPTY) for k in range(len(shapes))]
+    A table is named after the block of parts that it scores.
+    """
 
-    def coefficients(self, weights: Weights, table: int) -> NDArray[Any]:
+    def __init__(self, shapes: Mapping[str, Shape]) -> None:
+        self.shapes = dict(shapes)
+        *firsts, self.size = accumulate((shape.size for shape in shapes.values()), initial=0)
+        self.offsets = dict(zip(shapes, firsts, strict=True))
+        self._constant = {name: self._table(name, Rows.blank(1), EMPTY) for name in shapes}
+
+    def coefficients(self, weights: Weights, table: str) -> NDArray[Any]:
         """Return a view of a table's weights, attributes × columns."""
         return self._matrix(weights, table)[: self.shapes[table].n_attributes]
 
-    def intercept(self, weights: Weights, table: int) -> Float64s:
+    def intercept(self, weights: Weights, table: str) -> Float64s:
         """Return a copy of a table's intercept; zeros if it has none."""
         shape = self.shapes[table]
         values = self._matrix(weights, table)[-1] if shape.intercept else [0] * shape.width
         return np.array(values, np.float64)
 
-    def strongest(self, weights: Weights, table: int, n: int) -> tuple[Any, Any, list[float]]:
+    def strongest(self, weights: Weights, table: str, n: int) -> tuple[Any, Any, list[float]]:
         """Return the attributes, columns and values of up to n weights of largest magnitude."""
-        values = self.coefficients(weights, table).ravel()
-        places = np.flatnonzero(values)
-        if 0 < n < len(places):
-            places = places[np.argpartition(-np.abs(values[places]), n)]
-        attributes, columns = np.divmod(places[:n], self.shapes[table].width)
-        return attributes, columns, values[places[:n]].tolist()
+        return strongest(self.coefficients(weights, table), n)
 
-    def carry(self, weights: Weights, old: "Layout", columns: Sequence[Any]) -> Weights:
-        """Copy weights from an older layout, given where each table's columns now lie."""
+    def carry(self, weights: Weights, old: "Layout", columns: Mapping[str, Any]) -> Weights:
+        """Copy weights from an older layout, given where the columns now lie in wider tables."""
         carried = Weights.zeros(self.size, weights.dtype)
-        for table, places in enumerate(columns):
+        for table, shape in old.shapes.items():
             before, now = old._matrix(weights, table), self._matrix(carried, table)
-            n_attributes, width, intercept = old.shapes[table]
-            if n_attributes > self.shapes[table].n_attributes:
+            if shape.n_attributes > self.shapes[table].n_attributes:
                 raise ValueError("a model cannot go on learning with fewer features than it has")
-            places = slice(None) if width == self.shapes[table].width else places
-            now[:n_attributes, places] = before[:n_attributes]
-            if intercept:
+            places = slice(None) if shape.width == self.shapes[table].width else columns[table]
+            now[: shape.n_attributes, places] = before[: shape.n_attributes]
+            if shape.intercept:
                 now[-1, places] = before[-1]
         return carried
 
-    def _matrix(self, weights: Weights, table: int) -> NDArray[Any]:
+    def features(self, blocks: Blocks, rows: Mapping[str, Rows]) -> "TableFeatures":
+        """Score these blocks from each table's rows of attributes; one without has only a bias.
+
+        A table that is wider than its block scores several of the block's rows from one of its own.
+        """
+        tables = []
+        for name, block in blocks.items():
+            starts, width = block.starts, self.shapes[name].width
+            if starts is None:
+                tables.append(self._constant[name])
+                continue
+            starts = starts if width == block.width else starts * block.width // width
+            own = rows[name] if name in rows else Rows.blank(starts[-1])
+            tables.append(self._table(name, own, starts))
+        largest = max((own.largest_value() for own in rows.values()), default=1.0)
+        return TableFeatures(n_weights=self.size, largest_value=largest, tables=tuple(tables))
+
+    def _matrix(self, weights: Weights, table: str) -> NDArray[Any]:
         shape, first = self.shapes[table], self.offsets[table]
         return weights.values[first : first + shape.size].reshape(-1, shape.width)
 
-    def features(self, inputs: Sequence[tuple[Rows, Int64s] | None]) -> "TableFeatures":
-        """Join each table to its rows and to where each example's rows start.
-
-        None stands for one row without attributes in every example.
-        """
-        tables = tuple(
-            self._constant[k] if given is None else self._table(k, *given)
-            for k, given in enumerate(inputs)
-        )
-        largest = max((given[0].largest_value() for given in inputs if given), default=1.0)
-        return TableFeatures(n_weights=self.size, largest_value=largest, tables=tables)
-
-    def _table(self, table: int, rows: Rows, starts: Int64s) -> "Table":
+    def _table(self, table: str, rows: Rows, starts: Int64s) -> "Table":
         shape, offset = self.shapes[table], self.offsets[table]
         intercept = offset + shape.size - shape.width if shape.intercept else -1
         return Table(
             rows=rows, starts=starts, width=shape.width, offset=offset, intercept=intercept
         )
+
+
+def strongest(matrix: NDArray[Any], n: int) -> tuple[Any, Any, list[float]]:
+    """Return the rows, columns and values of up to n cells of largest magnitude."""
+    values = matrix.ravel()
+    places = np.flatnonzero(values)
+    if 0 < n < len(places):
+        places = places[np.argpartition(-np.abs(values[places]), n)]
+    rows, columns = np.divmod(places[:n], matrix.shape[1])
+    return rows, columns, values[places[:n]].tolist()
 
 
 class Table(Record):

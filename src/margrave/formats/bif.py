@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave._core.files import StrPath, atomic_write
 from margrave.formats import limits
+from margrave.formats.files import StrPath, atomic_write
 from margrave.formats.text import FilePath, display_name, read_text
 
 _MARKS = frozenset("{}()[],;|")

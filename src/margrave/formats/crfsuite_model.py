@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave._core.arrays import Float64s
-from margrave._core.files import StrPath
+from margrave._jit.arrays import Float64s
 from margrave.formats import limits
+from margrave.formats.files import StrPath
 from margrave.formats.memory import require_weights
 
 MAGIC = b"lCRF"

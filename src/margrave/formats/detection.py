@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable, Collection, Sequence
 
-from margrave.formats.arff import looks_like_arff
-from margrave.formats.conllu import looks_like_conllu
-from margrave.formats.crfsuite import looks_like_crfsuite
-from margrave.formats.libsvm import looks_like_libsvm
-from margrave.formats.svmhmm import looks_like_svmhmm
+from margrave.formats.tabular.arff import looks_like_arff
+from margrave.formats.tabular.libsvm import looks_like_libsvm
 from margrave.formats.text import FilePath, display_name
+from margrave.formats.tokens.conllu import looks_like_conllu
+from margrave.formats.tokens.crfsuite import looks_like_crfsuite
+from margrave.formats.tokens.svmhmm import looks_like_svmhmm
 
 # Each format's endings and its test of a text and a name, with the surest signs first.
 _SIGNS: dict[str, tuple[tuple[str, ...], Callable[[str, str], bool]]] = {

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from margrave.formats.columns import parse_columns
-from margrave.formats.conllu import parse_conllu
 from margrave.formats.detection import choose_format
-from margrave.formats.table import Column, Table, restore
 from margrave.formats.text import FilePath, display_name
+from margrave.formats.tokens.columns import parse_columns
+from margrave.formats.tokens.conllu import parse_conllu
+from margrave.formats.tokens.parsed_file import Column, ParsedFile, restore
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
 TABLE_FORMATS = ("columns", "conllu")
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """Which columns of a file were the inputs and the label. Its fields are plain JSON."""
 
     format: str
@@ -29,7 +29,7 @@ class Layout:
     @classmethod
     def of(
         cls,
-        table: Table,
+        table: ParsedFile,
         label_column: Column | None = None,
         columns: Sequence[Column] | None = None,
         encoding: str | None = None,
@@ -43,11 +43,11 @@ class Layout:
         """Return the layout that `dataclasses.asdict` turned into `saved`."""
         return restore(cls, saved)
 
-    def matches(self, table: Table) -> bool:
+    def matches(self, table: ParsedFile) -> bool:
         """Tell whether a later file has the format and the width of the training file."""
         return (table.format, table.width) == (self.format, self.n_columns)
 
-    def locate(self, table: Table, *, labelled: bool) -> tuple[int | None, list[int]]:
+    def locate(self, table: ParsedFile, *, labelled: bool) -> tuple[int | None, list[int]]:
         """Return the label's column in a later file (None if it has none) and the inputs'."""
         if table.format != self.format:
             return locate_inputs(table, len(self.columns), labelled=labelled)
@@ -66,7 +66,9 @@ class Layout:
         )
 
 
-def locate_inputs(table: Table, n_inputs: int, *, labelled: bool) -> tuple[int | None, list[int]]:
+def locate_inputs(
+    table: ParsedFile, n_inputs: int, *, labelled: bool
+) -> tuple[int | None, list[int]]:
     """Return the label's column and the inputs' for a model that knows only their number."""
     if table.width == n_inputs and not labelled:
         return None, list(range(n_inputs))
@@ -87,8 +89,8 @@ def locate_inputs(table: Table, n_inputs: int, *, labelled: bool) -> tuple[int |
 
 
 def locate_chosen(
-    table: Table,
-    trained_on: Layout | None,
+    table: ParsedFile,
+    trained_on: FileLayout | None,
     label_column: Column | None,
     columns: Sequence[Column] | None,
     *,
@@ -107,8 +109,8 @@ def locate_chosen(
 
 
 def parse_table(
-    text: str, path: FilePath, format: str | None = None, trained_on: Layout | None = None
-) -> Table:
+    text: str, path: FilePath, format: str | None = None, trained_on: FileLayout | None = None
+) -> ParsedFile:
     """Parse a column or CoNLL-U file, told apart by name and content unless `format` is given.
 
     What the file leaves in doubt is settled by `trained_on`, the layout of the training file.

@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.files import StrPath, atomic_write
 from margrave.formats import crfsuite_model, limits
+from margrave.formats.files import StrPath, atomic_write
 from margrave.formats.memory import NoRoomError, require_memory
 
 MAGIC = b"\x89MARGRAVE\r\n\x1a"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from margrave.formats.annotations import Annotation, as_annotations
+from margrave.formats.spans.annotations import Annotation, as_annotations
 from margrave.metrics.counts import match_scores
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.spans import SCHEMES, detect_scheme, extract_spans
 from margrave.metrics.counts import Sequences, match_scores, paired
+from margrave.metrics.schemes import SCHEMES, detect_scheme, extract_spans
 
 
 def token_accuracy(y_true: Sequences, y_pred: Sequences) -> float:

@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from margrave._core.arrays import Float64s, Int64s
 from margrave._core.contract import EXACT, HEURISTIC, Oracle, Workspace
+from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights
-from margrave.solvers.answers import Answers
+from margrave._jit.arrays import Float64s, Int64s
 from margrave.solvers.regularizers import Regularizer
 
 SLACKS = ("linear", "squared")
@@ -90,7 +90,7 @@ class Run(ABC):
         if self.work.quality == HEURISTIC:  # earlier answers were legal, which is all a dual needs
             self.work.quality = EXACT
         answers.ask(problem.oracle, weights, np.flatnonzero(problem.importance), self.work)
-        if problem.oracle.truth_is_legal:
+        if problem.oracle.is_audited:
             self.audit(weights, answers.slacks)
         return problem.objective(weights, answers.slacks)
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from margrave._core.buffers import Buffer
-from margrave._core.files import StrPath
 from margrave._core.weights import Weights
+from margrave._jit.buffers import Buffer
+from margrave.formats.files import StrPath
 from margrave.formats.model_file import read_model, write_model
 
 _KIND = "checkpoint"

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from margrave._core.contract import EXACT, HEURISTIC
-from margrave._core.jit import working_time
 from margrave._core.weights import Weights
+from margrave._jit.decorators import working_time
 from margrave.solvers.base import Run
 from margrave.solvers.checkpoint import Checkpoint
 
@@ -22,7 +22,7 @@ _EAGERNESS = 1.3
 
 
 @dataclass
-class Settings:
+class Schedule:
     max_iter: int
     max_time: float = math.inf
     patience: float = math.inf
@@ -61,9 +61,9 @@ class _Clock:
         self.began = working_time() - seconds
 
 
-def train(run: Run, settings: Settings) -> Result:
+def train(run: Run, schedule: Schedule) -> Result:
     """Run passes until a rule says stop. After Ctrl-C, return the best weights so far."""
-    loop = _Loop(run, settings)
+    loop = _Loop(run, schedule)
     try:
         stop = loop.begin()
         while stop is None:
@@ -85,8 +85,8 @@ def train(run: Run, settings: Settings) -> Result:
 class _Loop:
     lasting = ("run", "history", "best", "best_score", "best_pass", "threshold", "stop")
 
-    def __init__(self, run: Run, settings: Settings) -> None:
-        self.run, self.settings, self.clock = run, settings, _Clock()
+    def __init__(self, run: Run, schedule: Schedule) -> None:
+        self.run, self.schedule, self.clock = run, schedule, _Clock()
         self.history: list[Entry] = []
         self.has_begun = False
         self.stop: Stop | None = None
@@ -98,27 +98,27 @@ class _Loop:
 
     def begin(self) -> Stop | None:
         """Go on from the checkpoint, if there is one, and say whether it had come to its end."""
-        if self.settings.checkpoint:
-            if self.settings.dev_score:
+        if self.schedule.checkpoint:
+            if self.schedule.dev_score:
                 self.best = Weights.of(self.run.weights().values)  # to be filled
-            self.settings.checkpoint.restore(self)
+            self.schedule.checkpoint.restore(self)
             self.best = self.best if self.history else None
         if not self.history:
             return None
         self.has_begun, self.clock.began = True, working_time() - self.history[-1]["seconds"]
         stop = self.stop if self.stop != "max_iter" else None
-        return stop or ("max_iter" if len(self.history) >= self.settings.max_iter else None)
+        return stop or ("max_iter" if len(self.history) >= self.schedule.max_iter else None)
 
     def after_loading(self) -> None:
-        score = self.settings.dev_score
+        score = self.schedule.dev_score
         if score and self.best and score(self.best) != self.best_score:
             raise ValueError("it was made with other development data")
 
     def make_pass(self) -> Stop | None:
-        run, settings, self.measured = self.run, self.settings, None
+        run, schedule, self.measured = self.run, self.schedule, None
         is_late = False
         for _ in run.run_pass():
-            self.has_begun, is_late = True, self.clock.seconds() >= settings.max_time
+            self.has_begun, is_late = True, self.clock.seconds() >= schedule.max_time
             if is_late:
                 break
         is_solved = not is_late and self._is_certified()
@@ -129,26 +129,26 @@ class _Loop:
             "estimated_gap": None if is_late else run.estimated_gap(),
         }
         with self.clock.paused():
-            if settings.monitor and not self.measured:
+            if schedule.monitor and not self.measured:
                 self.measured = self._measure(run.weights())
             entry |= (
                 run.details() | _figures(self.measured) | {"dev_score": self._score(entry["pass"])}
             )
             self.history.append(entry)
-            answers = [callback(entry) for callback in settings.callbacks]
+            answers = [callback(entry) for callback in schedule.callbacks]
         reasons: dict[Stop, bool] = {
             "tol": is_solved,
             "finished": run.finished,
             "callback": any(answers),
-            "patience": bool(self.best) and entry["pass"] - self.best_pass >= settings.patience,
+            "patience": bool(self.best) and entry["pass"] - self.best_pass >= schedule.patience,
             "max_time": is_late,
-            "max_iter": entry["pass"] >= settings.max_iter,
+            "max_iter": entry["pass"] >= schedule.max_iter,
         }
         self.stop = next((reason for reason, holds in reasons.items() if holds), None)
         # A pass that was cut short cannot be resumed, and a callback must get to decide again.
-        if settings.checkpoint and not is_late and self.stop != "callback":
+        if schedule.checkpoint and not is_late and self.stop != "callback":
             with self.clock.paused():
-                settings.checkpoint.save(self, is_last=self.stop is not None)
+                schedule.checkpoint.save(self, is_last=self.stop is not None)
         return self.stop
 
     def _is_certified(self) -> bool:
@@ -183,10 +183,10 @@ class _Loop:
         return result
 
     def _score(self, n_passes: int) -> float | None:
-        if self.settings.dev_score is None:
+        if self.schedule.dev_score is None:
             return None
         weights = self.run.weights()
-        score = self.settings.dev_score(weights)
+        score = self.schedule.dev_score(weights)
         if score > self.best_score:
             self.best_score, self.best_pass = score, n_passes
         if score == self.best_score:  # of equals, the later is nearer the optimum

@@ -11,8 +11,9 @@ import numpy as np
 import scipy.sparse
 import scipy.special
 
-from margrave._core.arrays import Float64s, Int64s, offsets
-from margrave._core.jit import inline, kernel
+from margrave._core.distributions import Distributions
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.decorators import inline, kernel
 
 
 class Proximal(NamedTuple):
@@ -50,38 +51,23 @@ class Regularizer:
         raise NotImplementedError
 
 
-class Distributions:
-    """Weights that are log-probabilities: in each row, their exponentials sum to at most 1."""
+def project(tables: Distributions, point: Float64s) -> tuple[Float64s, Callable[[Any], Float64s]]:
+    """Return the nearest weights that obey the rows, and their `Proximal.curvature`."""
+    weights, multipliers = np.empty(len(point)), np.zeros(len(tables.sizes))
+    _project(point, tables.order, tables.starts, weights, multipliers)
 
-    def __init__(self, rows: Int64s) -> None:
-        """Take the row, numbered from 0, of each weight."""
-        self.rows, self.order = rows, np.argsort(rows, kind="stable")
-        self.sizes = np.bincount(rows)
-        self.starts = offsets(self.sizes)
+    def curvature(matrix: Any) -> Float64s:
+        # The Jacobian of a tight row is E − (Ep)(Ep)ᵀ / pᵀEp, with E = diag(1 / (1 + ρp)).
+        p, rho = np.exp(weights), multipliers[tables.rows]
+        slopes = 1 / (1 + rho * p)
+        normals = (
+            (rho > 0) * slopes * p / np.sqrt(tables.sums(slopes * p * p) + 1e-300)[tables.rows]
+        )
+        by_row = scipy.sparse.csr_array((normals, tables.rows, np.arange(len(p) + 1)))
+        scaled, across = matrix * np.sqrt(slopes), matrix @ by_row
+        return dense(scaled @ scaled.T) - dense(across @ across.T)
 
-    def sums(self, values: Float64s) -> Float64s:
-        return np.bincount(self.rows, values, len(self.sizes)).astype(np.float64)
-
-    def normalised(self, values: Float64s) -> Float64s:
-        return values / self.sums(values)[self.rows]
-
-    def project(self, point: Float64s) -> tuple[Float64s, Callable[[Any], Float64s]]:
-        """Return the nearest weights that obey the rows, and their `Proximal.curvature`."""
-        weights, multipliers = np.empty(len(point)), np.zeros(len(self.sizes))
-        _project(point, self.order, self.starts, weights, multipliers)
-
-        def curvature(matrix: Any) -> Float64s:
-            # The Jacobian of a tight row is E − (Ep)(Ep)ᵀ / pᵀEp, with E = diag(1 / (1 + ρp)).
-            p, rho = np.exp(weights), multipliers[self.rows]
-            slopes = 1 / (1 + rho * p)
-            normals = (
-                (rho > 0) * slopes * p / np.sqrt(self.sums(slopes * p * p) + 1e-300)[self.rows]
-            )
-            by_row = scipy.sparse.csr_array((normals, self.rows, np.arange(len(p) + 1)))
-            scaled, across = matrix * np.sqrt(slopes), matrix @ by_row
-            return dense(scaled @ scaled.T) - dense(across @ across.T)
-
-        return weights, curvature
+    return weights, curvature
 
 
 def dense(matrix: Any) -> Float64s:
@@ -98,7 +84,7 @@ class SquaredLogs(Regularizer):
         return self._start
 
     def proximal(self, point: Float64s, gamma: float) -> Proximal:
-        weights, curvature = self.distributions.project(point)
+        weights, curvature = project(self.distributions, point)
         return Proximal(weights, 0.0, curvature)
 
 
@@ -118,7 +104,7 @@ class Divergence(SquaredLogs):
         return -float(self.counts @ weights)
 
     def proximal(self, point: Float64s, gamma: float) -> Proximal:
-        weights, curvature = self.distributions.project(point + self.counts / gamma)
+        weights, curvature = project(self.distributions, point + self.counts / gamma)
         return Proximal(weights, self.value(weights), curvature)
 
     def first_gamma(self, pull: Float64s) -> float:

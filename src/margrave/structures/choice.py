@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from margrave._core.buffers import resize, resize_parts
+from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import Structure, Workspace
-from margrave._core.jit import compiled
-from margrave._core.marginals import softmax
-from margrave._core.simd import span
+from margrave._core.scores import softmax
+from margrave._jit.buffers import resize, resize_parts
+from margrave._jit.decorators import compiled
+from margrave._jit.simd import span
 
 
 class Choice(Structure):
@@ -15,6 +16,9 @@ class Choice(Structure):
     @classmethod
     def for_rows(cls, n_rows: int, n_labels: int) -> "Choice":
         return cls(starts=np.arange(n_rows + 1), n_labels=n_labels)
+
+    def blocks(self) -> Blocks:
+        return {LABELS: Block((self.n_labels,), self.starts)}
 
     @compiled
     def decode(self, example: int, work: Workspace) -> None:

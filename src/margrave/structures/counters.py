@@ -6,11 +6,11 @@ counter stops at its cap, and each unit beyond adds to the score. So does the st
 
 from typing import NamedTuple
 
-from margrave._core.arrays import Float64s, Int64s
-from margrave._core.buffers import resize
 from margrave._core.contract import Scratch
-from margrave._core.jit import helper, inline
-from margrave._core.simd import span
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.buffers import resize
+from margrave._jit.decorators import helper, inline
+from margrave._jit.simd import span
 
 _HEADER = 3  # the numbers of counters, states and ticks
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.arrays import Int32s, Int64s
-from margrave._core.buffers import resize
 from margrave._core.contract import Factors, Structure, Workspace
-from margrave._core.jit import compiled, inline, kernel
+from margrave._jit.arrays import Int32s, Int64s
+from margrave._jit.buffers import resize
+from margrave._jit.decorators import compiled, inline, kernel
 
 
 class FactorStructure(Structure):

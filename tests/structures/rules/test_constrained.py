@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose
 
 from margrave._core.contract import EXACT, HEURISTIC, RELAXED, Workspace
 from margrave.constraints import at_least, at_most, count, exactly, fix, forbid, has, spans
-from margrave.structures.chain import Chain, Moves
-from margrave.structures.graph import Edges, Graph, Nodes
+from margrave.structures.chain.mask import TransitionMask
+from margrave.structures.chain.structure import Chain
+from margrave.structures.graph.structure import Edges, Graph, Nodes
 from margrave.structures.rules.constrained import Constrained
 from margrave.structures.rules.names import ChainNames, Names
 from margrave.structures.rules.rulebook import Rulebook
@@ -160,7 +161,7 @@ def decode(structure, scores, example=0):
 
 
 def long_chain(rules, inference, labels="abcd", n_tokens=30):
-    chain = Chain(starts=[0, n_tokens], moves=Moves.free(len(labels)))
+    chain = Chain(starts=[0, n_tokens], mask=TransitionMask.free(len(labels)))
     book = Rulebook(rules, ChainNames(list(labels)))
     scores = np.random.default_rng(0).normal(size=(n_tokens + 2 + len(labels)) * len(labels))
     return Constrained.of(chain, book, inference), scores

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from margrave.constraints import parse
-from margrave.structures.chain import Chain, Moves
+from margrave.structures.chain.mask import TransitionMask
+from margrave.structures.chain.structure import Chain
 from margrave.structures.rules.constrained import Constrained
 from margrave.structures.rules.names import ChainNames, Names, RelationNames, RowNames
 from margrave.structures.rules.rulebook import Rulebook
+from tests.structures.chain.test_chain import list_paths
 from tests.structures.graphs import complete, graph_of, mentions, plain
-from tests.structures.test_chain import list_paths
 
 
 class World(NamedTuple):
@@ -112,7 +113,9 @@ def chains(labels, meanings, masks=None, per_edge=False, lengths=(4, 0, 1, 5, 2)
     n = len(labels)
     masks = masks or (np.ones(n, bool), np.ones((n, n), bool), np.ones(n, bool))
     chain = Chain(
-        starts=np.cumsum([0, *lengths]), moves=Moves.allowing(*masks), pairs_per_edge=per_edge
+        starts=np.cumsum([0, *lengths]),
+        mask=TransitionMask.allowing(*masks),
+        pairs_per_edge=per_edge,
     )
     listings = [list_paths(length, masks, per_edge) for length in lengths]
     groups = [

@@ -3,15 +3,23 @@
 from typing import Any
 
 from margrave.cli.tasks.base import Task
-from margrave.cli.tasks.classifier import Classifier
-from margrave.cli.tasks.hmm import HMM
-from margrave.cli.tasks.multilabel import Multilabel
-from margrave.cli.tasks.network import Network
-from margrave.cli.tasks.parser import Parser
-from margrave.cli.tasks.relations import Relations
-from margrave.cli.tasks.tagger import Tagger
+from margrave.cli.tasks.classifier import ClassifierTask
+from margrave.cli.tasks.hmm import HMMTask
+from margrave.cli.tasks.multilabel import MultilabelTask
+from margrave.cli.tasks.network import NetworkTask
+from margrave.cli.tasks.parser import ParserTask
+from margrave.cli.tasks.relations import RelationsTask
+from margrave.cli.tasks.tagger import TaggerTask
 
-TASKS: tuple[type[Task], ...] = (Tagger, Classifier, Multilabel, Relations, Parser, HMM, Network)
+TASKS: tuple[type[Task], ...] = (
+    TaggerTask,
+    ClassifierTask,
+    MultilabelTask,
+    RelationsTask,
+    ParserTask,
+    HMMTask,
+    NetworkTask,
+)
 
 
 def task_of(model: Any) -> Task:

@@ -8,15 +8,21 @@ from margrave.cli.options import Reading, option, parse_columns
 from margrave.cli.output import Grid, percent, score_grid
 from margrave.cli.tasks.base import Examples
 from margrave.cli.tasks.rows import RowTask, label_scores, predict_rows, summarise
-from margrave.formats.rows import RowFile, RowLayout, layout_of, read_rows, read_training_rows
-from margrave.formats.schema import Schema
+from margrave.formats.tabular.rows import (
+    RowFile,
+    RowLayout,
+    layout_of,
+    read_rows,
+    read_training_rows,
+)
+from margrave.formats.tabular.schema import Schema
+from margrave.formats.tabular.values import as_labels, label_text
 from margrave.formats.text import display_name
-from margrave.formats.values import as_labels, label_text
 from margrave.formats.wording import count_of
 
 
 @dataclass(frozen=True)
-class Classifier(RowTask):
+class ClassifierTask(RowTask):
     """Train a classifier on a table (CSV, TSV or spaces) or a LIBSVM file.
 
     A table has one example a row, with its label in the last column. Columns of text become

@@ -8,7 +8,7 @@ from margrave.cli.tasks.tagger import SequenceTask
 
 
 @dataclass(frozen=True)
-class HMM(SequenceTask):
+class HMMTask(SequenceTask):
     """Train a hidden Markov model on a column file or CoNLL-U.
 
     Each input column is a stream of symbols. The solver is rsd, or ml to count.

@@ -9,10 +9,16 @@ from margrave.cli.output import Grid, percent, score_grid
 from margrave.cli.tasks.base import Examples
 from margrave.cli.tasks.rows import RowTask, label_scores, predict_rows, summarise
 from margrave.formats.detection import is_named
-from margrave.formats.label_sets import LabelSets
-from margrave.formats.multilabel import Choices, SetFile, SetLayout, read_sets, read_training_sets
-from margrave.formats.rows import RowLayout
-from margrave.formats.schema import Schema
+from margrave.formats.tabular.label_sets import LabelSets
+from margrave.formats.tabular.multilabel import (
+    Choices,
+    SetFile,
+    SetLayout,
+    read_sets,
+    read_training_sets,
+)
+from margrave.formats.tabular.rows import RowLayout
+from margrave.formats.tabular.schema import Schema
 from margrave.formats.text import display_name
 from margrave.formats.wording import count_of
 
@@ -25,7 +31,7 @@ _HEADINGS = {
 
 
 @dataclass(frozen=True)
-class Multilabel(RowTask):
+class MultilabelTask(RowTask):
     """Train a multilabel classifier on a LIBSVM file, a table or an ARFF file.
 
     A table has a 0/1 column for each label, or one column of lists such as sea;sky.

@@ -8,12 +8,12 @@ from margrave.cli.options import Reading, option, parse_columns
 from margrave.cli.output import Grid
 from margrave.cli.tasks.base import Examples, Task
 from margrave.cli.tasks.classifier import class_grids, score_classes
-from margrave.formats.rows import RowFile
-from margrave.formats.schema import Field, Schema
-from margrave.formats.sheet import Sheet, parse_sheet
-from margrave.formats.table import require_rows
+from margrave.formats.tabular.rows import RowFile
+from margrave.formats.tabular.schema import Field, Schema
+from margrave.formats.tabular.sheet import Sheet, parse_sheet
+from margrave.formats.tabular.values import as_labels, is_missing
 from margrave.formats.text import display_name, read_text
-from margrave.formats.values import as_labels, is_missing
+from margrave.formats.tokens.parsed_file import require_rows
 from margrave.formats.wording import count_of
 
 _BUILT_GRAPHS = (None, "tan", "naive")
@@ -21,7 +21,7 @@ _MANY_VALUES = 20
 
 
 @dataclass(frozen=True)
-class Network(Task):
+class NetworkTask(Task):
     """Train a Bayesian network on a table (CSV, TSV or spaces).
 
     A table has one example a row, with its label in the last column. Columns of numbers are cut

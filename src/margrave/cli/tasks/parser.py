@@ -10,12 +10,12 @@ from margrave.cli.options import Reading, option
 from margrave.cli.output import Grid, percent
 from margrave.cli.tasks.base import Examples, Task
 from margrave.cli.tasks.tagger import as_cells
-from margrave.formats.columns import ColumnFile
-from margrave.formats.conllu import FIELDS, parse_conllu
-from margrave.formats.layout import Layout, parse_table
-from margrave.formats.table import Table
+from margrave.formats.layout import FileLayout, parse_table
 from margrave.formats.text import display_name, read_text
-from margrave.formats.trees import (
+from margrave.formats.tokens.columns import ColumnFile
+from margrave.formats.tokens.conllu import FIELDS, parse_conllu
+from margrave.formats.tokens.parsed_file import ParsedFile
+from margrave.formats.tokens.trees import (
     BLANKS,
     DEPREL,
     HEAD,
@@ -29,7 +29,7 @@ from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
 
 @dataclass(frozen=True)
-class Parser(Task):
+class ParserTask(Task):
     """Train a dependency parser on CoNLL-U.
 
     It learns HEAD and DEPREL from FORM, UPOS, XPOS and FEATS, or HEAD alone if the treebank has
@@ -64,7 +64,7 @@ class Parser(Task):
     def read_training(self, path: str, reading: Reading, dev: str | None) -> list[Examples]:
         tables = [_read_treebank(name, reading) for name in (path, dev) if name is not None]
         inputs = input_fields(tables[0], reading.inputs)
-        layout = asdict(Layout.of(tables[0], HEAD, inputs, reading.encoding))
+        layout = asdict(FileLayout.of(tables[0], HEAD, inputs, reading.encoding))
         advice = "name the fields that it has, as in --columns FORM,XPOS or --columns FORM"
         return [
             Examples(_sentences(table, inputs, advice), trees_in(table), layout, _summary(table))
@@ -116,14 +116,14 @@ def _refuse_label_column(reading: Reading) -> None:
         raise ValueError("a parser learns HEAD and DEPREL, so --label-column does not apply")
 
 
-def _read_treebank(path: str, reading: Reading, encoding: str | None = None) -> Table:
+def _read_treebank(path: str, reading: Reading, encoding: str | None = None) -> ParsedFile:
     _refuse_label_column(reading)
     if reading.format not in (None, "conllu"):
         raise ValueError(f"trees are read from conllu, not {reading.format!r}")
     return parse_conllu(read_text(path, reading.encoding, fallback=encoding), display_name(path))
 
 
-def _summary(table: Table) -> str:
+def _summary(table: ParsedFile) -> str:
     sizes = {
         "sentence": len(table.bounds) - 1,
         "word": len(table.token_lines),
@@ -132,14 +132,16 @@ def _summary(table: Table) -> str:
     return ", ".join(count_of(size, noun) for noun, size in sizes.items())
 
 
-def _layout(model: Any) -> Layout:
+def _layout(model: Any) -> FileLayout:
     """Return how the model's treebank was read; one trained in Python has the usual fields."""
     if (saved := getattr(model, "file_layout_", None)) is not None:
-        return Layout.from_dict(saved)
-    return Layout("conllu", len(FIELDS), HEAD, list(map(FIELDS.index, INPUTS[: model.n_columns_])))
+        return FileLayout.from_dict(saved)
+    return FileLayout(
+        "conllu", len(FIELDS), HEAD, list(map(FIELDS.index, INPUTS[: model.n_columns_]))
+    )
 
 
-def _later_inputs(model: Any, table: Table, reading: Reading) -> list[int]:
+def _later_inputs(model: Any, table: ParsedFile, reading: Reading) -> list[int]:
     inputs = input_fields(table, reading.inputs or _layout(model).columns)
     if len(inputs) != model.n_columns_:
         raise ValueError(
@@ -149,7 +151,7 @@ def _later_inputs(model: Any, table: Table, reading: Reading) -> list[int]:
     return inputs
 
 
-def _from_columns(file: ColumnFile, fields: list[int], reading: Reading) -> Table:
+def _from_columns(file: ColumnFile, fields: list[int], reading: Reading) -> ParsedFile:
     """Put a column file's words and tags into the fields that the model reads."""
     from margrave.estimators.treebank import check_lengths
 
@@ -167,7 +169,7 @@ def _from_columns(file: ColumnFile, fields: list[int], reading: Reading) -> Tabl
 
 
 def _sentences(
-    table: Table, inputs: list[int], advice: str = "run a tagger on it first"
+    table: ParsedFile, inputs: list[int], advice: str = "run a tagger on it first"
 ) -> list[list[Any]]:
     from margrave.estimators.treebank import check_lengths
 

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from margrave.cli.options import Reading, option
 from margrave.cli.output import Grid, percent, score_grid
 from margrave.cli.tasks.base import Examples, Task
-from margrave.formats.relations import RelationFile
+from margrave.formats.spans.relations import RelationFile
 from margrave.formats.wording import count_of
 
 
 @dataclass(frozen=True)
-class Relations(Task):
+class RelationsTask(Task):
     """Train an extractor of entities and relations on JSON or JSON Lines.
 
     Each sentence has "tokens", "entities" (type, start, exclusive end) and "relations" (type, and
@@ -92,7 +92,7 @@ class Relations(Task):
         return [(name, _spell(label), weight) for name, label, weight in model.strongest_weights(n)]
 
 
-class _EndToEnd(Relations):
+class _EndToEnd(RelationsTask):
     uses_mentions = False
 
 

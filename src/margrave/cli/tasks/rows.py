@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from margrave.cli.options import option
 from margrave.cli.tasks.base import Task
-from margrave.formats.rows import RowLayout
-from margrave.formats.schema import Schema
+from margrave.formats.tabular.rows import RowLayout
+from margrave.formats.tabular.schema import Schema
 from margrave.formats.wording import count_of
 
 

@@ -68,7 +68,7 @@ class SequenceTask(Task):
 
 
 @dataclass(frozen=True)
-class Tagger(SequenceTask):
+class TaggerTask(SequenceTask):
     """Train a sequence tagger on a column file, CoNLL-U, or CRFsuite's or SVM-hmm's files.
 
     A column file has one token a line, its label in the last column, and a blank line between

@@ -7,13 +7,19 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from margrave.cli.options import Reading
-from margrave.formats.attribute_file import AttributeFile
-from margrave.formats.crfsuite import first_fields, parse_crfsuite
 from margrave.formats.detection import choose_format
-from margrave.formats.layout import TABLE_FORMATS, Layout, locate_chosen, locate_inputs, parse_table
-from margrave.formats.svmhmm import parse_svmhmm
-from margrave.formats.table import Table, restore
+from margrave.formats.layout import (
+    TABLE_FORMATS,
+    FileLayout,
+    locate_chosen,
+    locate_inputs,
+    parse_table,
+)
 from margrave.formats.text import display_name, read_text
+from margrave.formats.tokens.attribute_file import AttributeFile
+from margrave.formats.tokens.crfsuite import first_fields, parse_crfsuite
+from margrave.formats.tokens.parsed_file import ParsedFile, restore
+from margrave.formats.tokens.svmhmm import parse_svmhmm
 
 _PARSERS: dict[str, Callable[[str, str], AttributeFile]] = {
     "crfsuite": parse_crfsuite,
@@ -54,7 +60,7 @@ def read_training(
             if takes_attributes and reading.format is None and "\t" in text:
                 raise ValueError(f"{error}. For CRFsuite's files, pass --format crfsuite") from None
             raise
-        layout = Layout.of(tables[0], reading.label, reading.inputs, reading.encoding)
+        layout = FileLayout.of(tables[0], reading.label, reading.inputs, reading.encoding)
         if dev is not None:
             tables.append(
                 parse_table(read_text(dev, reading.encoding), dev, reading.format, layout)
@@ -79,7 +85,7 @@ def read_later(model: Any, path: str, reading: Reading, *, labelled: bool) -> To
         if reading.format is None and format not in _PARSERS:
             format = layout.format if layout else "crfsuite"
         return _later_attributes(model, text, display_name(path), format, reading)
-    trained_on = layout if isinstance(layout, Layout) else None
+    trained_on = layout if isinstance(layout, FileLayout) else None
     if format in _PARSERS:
         raise ValueError(f"{display_name(path)} lists attributes, but the model reads columns")
     table = parse_table(text, path, reading.format, trained_on)
@@ -95,7 +101,7 @@ def read_later(model: Any, path: str, reading: Reading, *, labelled: bool) -> To
     return _of_table(table, label, inputs)
 
 
-def _of_table(table: Table, label: int | None, inputs: list[int]) -> TokenFile:
+def _of_table(table: ParsedFile, label: int | None, inputs: list[int]) -> TokenFile:
     def labels() -> list[list[str]]:
         assert label is not None
         return table.labels(label)
@@ -117,13 +123,13 @@ def _refuse_columns(name: str, format: str, reading: Reading) -> None:
         )
 
 
-def _saved_layout(model: Any) -> Layout | AttributeLayout | None:
+def _saved_layout(model: Any) -> FileLayout | AttributeLayout | None:
     saved = getattr(model, "file_layout_", None)
     if saved is None:
         return None
     saved = {key: value for key, value in saved.items() if key != "unknown_label"}
     is_listed = saved.get("format") in list(_PARSERS)
-    return restore(AttributeLayout, saved) if is_listed else Layout.from_dict(saved)
+    return restore(AttributeLayout, saved) if is_listed else FileLayout.from_dict(saved)
 
 
 def _later_attributes(model: Any, text: str, name: str, format: str, reading: Reading) -> TokenFile:
@@ -157,7 +163,7 @@ def _later_attributes(model: Any, text: str, name: str, format: str, reading: Re
 
 
 def _locate(
-    model: Any, table: Table, layout: Layout | None, reading: Reading, labelled: bool
+    model: Any, table: ParsedFile, layout: FileLayout | None, reading: Reading, labelled: bool
 ) -> tuple[int | None, list[int]]:
     """Return the label's column and the inputs': the user's choice, else the model's."""
     n_inputs = model.n_columns_ if layout is None else len(layout.columns)
@@ -177,7 +183,7 @@ def _locate(
     return label, inputs
 
 
-def _warn_if_labels_are_unknown(model: Any, table: Table, label: int) -> None:
+def _warn_if_labels_are_unknown(model: Any, table: ParsedFile, label: int) -> None:
     """Catch a file that has the expected width but other things in its columns."""
     if set(table.columns[label]).isdisjoint(map(str, model.classes_)):
         warnings.warn(
@@ -188,7 +194,7 @@ def _warn_if_labels_are_unknown(model: Any, table: Table, label: int) -> None:
 
 
 def _warn_if_labels_are_inputs(
-    model: Any, table: Table, layout: Layout | None, inputs: list[int]
+    model: Any, table: ParsedFile, layout: FileLayout | None, inputs: list[int]
 ) -> None:
     """Catch a file that has lost an input column rather than its label column."""
     if len(inputs) < 2 or (layout and layout.matches(table)):

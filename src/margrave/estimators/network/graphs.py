@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import breadth_first_order
 from scipy.special import entr
 
-from margrave._core.arrays import Float64s
+from margrave._jit.arrays import Float64s
 from margrave.estimators.chow_liu import chow_liu_tree
 
 _N_COVERS = 8  # few, because each set of targets needs a plan of its own

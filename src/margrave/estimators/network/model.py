@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
-from margrave._core.arrays import Float64s
 from margrave._core.contract import Workspace
-from margrave._core.inference import predict_labels
 from margrave._core.threads import count_threads, share_range
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s
 from margrave.estimators.arguments import as_importance
+from margrave.estimators.engine import predict_labels
 from margrave.estimators.network.tables import NetworkTables
 from margrave.estimators.network.training import Goal, joined
 from margrave.estimators.network.variables import MISSING, Columns, columns_of, length_of

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core import checks
-from margrave._core.files import StrPath
 from margrave._core.weights import Weights
 from margrave.estimators.arguments import as_generator
 from margrave.estimators.generative import ROUNDING
 from margrave.estimators.network.training import NetworkTraining
 from margrave.estimators.network.variables import Variable
 from margrave.formats.bif import Bif, read_bif, write_bif
+from margrave.formats.files import StrPath
 from margrave.solvers.loop import Result
 
 _LOG_ZERO = -800.0  # its exponential is 0, yet impossible evidence gives no NaN

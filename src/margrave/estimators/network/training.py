@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s
 from margrave._core.contract import Oracle, Workspace
+from margrave._core.distributions import Distributions
 from margrave._core.losses import VariableLoss, cost_matrix
-from margrave._core.parts_oracle import ORACLES, PartsOracle
+from margrave._core.oracles.answers import Answers
+from margrave._core.oracles.parts import ORACLES, PartsOracle
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s
 from margrave.estimators.arguments import as_generator, as_importance
 from margrave.estimators.generative import GenerativeModel
 from margrave.estimators.network.graphs import classifier_edges, covering_targets
@@ -28,8 +30,6 @@ from margrave.estimators.network.variables import (
     length_of,
 )
 from margrave.formats.bif import Bif, read_bif
-from margrave.solvers.answers import Answers
-from margrave.solvers.regularizers import Distributions
 from margrave.structures.network.dag import Dag, place_of
 from margrave.structures.network.plan import Limit
 from margrave.structures.network.slices import ScaledLoss, Slices

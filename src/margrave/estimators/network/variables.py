@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from margrave._core.arrays import Float64s, Int32s
+from margrave._jit.arrays import Float64s, Int32s
 from margrave.estimators.labels import learn_classes
 
 Columns = dict[Any, NDArray[Any]]

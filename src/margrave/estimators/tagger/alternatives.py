@@ -8,15 +8,15 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.contract import QUALITIES, Features
-from margrave._core.inference import check_fit
 from margrave._core.weights import Weights
+from margrave.estimators.engine import check_fit
 from margrave.estimators.joint import with_quality
 from margrave.estimators.tagger.contributions import Contributions
 from margrave.estimators.tagger.explanation import Explanation, Explanations
 from margrave.estimators.tagger.model import _SEQUENCES_AT_ONCE, ChainModel
 from margrave.features.encoder import Batch
 from margrave.features.sequences import as_batch
-from margrave.structures.chain_outputs import Branch, ChainOutputs
+from margrave.structures.chain.outputs import Branch, ChainOutputs
 
 
 class Scored(NamedTuple):

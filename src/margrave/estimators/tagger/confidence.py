@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave._core.arrays import Float64s, Int32s, Int64s, offsets
-from margrave._core.inference import predict_labels
-from margrave._core.marginals import marginals
-from margrave._core.spans import extract_spans, joins
 from margrave._core.threads import count_threads
+from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
+from margrave.estimators.engine import marginals, predict_labels
 from margrave.estimators.joint import name_qualities, warn_of_unproven, warn_of_unsummed
 from margrave.estimators.probabilities import check_possible
 from margrave.estimators.tagger.model import ChainModel
 from margrave.features.encoder import Batch
 from margrave.features.sequences import as_batch
+from margrave.metrics.schemes import extract_spans, joins
 from margrave.structures.rules.rulebook import Rulebook
 
 _PARTS_AT_ONCE = 2**21

@@ -12,7 +12,7 @@ from margrave.features.attributes import AttributeEncoder
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
 from margrave.features.sequences import encode
 from margrave.features.vocabulary import Vocabulary
-from margrave.structures.chain_outputs import Output
+from margrave.structures.chain.outputs import Output
 from margrave.structures.rules.rulebook import Rulebook
 
 _INTERCEPTS = ("intercept", "start", "end", "transition")  # what each table's intercept is called

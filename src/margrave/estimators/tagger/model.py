@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.arrays import Float64s, Int32s, Int64s, offsets
 from margrave._core.contract import QUALITIES, Features, Structure
-from margrave._core.inference import check_fit, predict_labels
-from margrave._core.spans import allowed_moves
 from margrave._core.threads import count_threads, share_range
+from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
+from margrave.estimators.engine import check_fit, predict_labels
 from margrave.estimators.joint import JointModel, name_qualities, with_quality
 from margrave.estimators.labels import checked_classes, number_labels
 from margrave.estimators.probabilities import UNLABELLED, ProbabilityModel
@@ -22,7 +21,9 @@ from margrave.features.rows import Rows
 from margrave.features.sequences import ENCODERS, as_batch, encode, flat_labels, require_scores
 from margrave.features.tables import Shape
 from margrave.formats.limits import PAIRED_LABELS
-from margrave.structures.chain import Chain, Moves
+from margrave.metrics.schemes import allowed_transitions
+from margrave.structures.chain.mask import TransitionMask
+from margrave.structures.chain.structure import Chain
 from margrave.structures.rules.names import ChainNames
 from margrave.structures.rules.rulebook import Rulebook
 
@@ -147,9 +148,11 @@ class ChainModel(JointModel, ProbabilityModel):
             is_new=is_new,
         )
         if self.tag_scheme_ is None:
-            self._moves = Moves.free(n_labels)
+            self._mask = TransitionMask.free(n_labels)
         else:
-            self._moves = Moves.allowing(*allowed_moves(self.classes_.tolist(), self.tag_scheme_))
+            self._mask = TransitionMask.allowing(
+                *allowed_transitions(self.classes_.tolist(), self.tag_scheme_)
+            )
 
     def _tag_one(self, tokens: list[Any], book: Rulebook) -> tuple[list[Any], int]:
         desks, weights = self._desks, self._weights
@@ -197,7 +200,7 @@ class ChainModel(JointModel, ProbabilityModel):
         n_labels = len(self.classes_)
         require_scores(starts, n_labels if edges is None else n_labels + n_labels**2)
         features = self._features([(encoded[TOKENS], starts), None, None, edges])
-        return features, Chain(starts=starts, moves=self._moves, pairs_per_edge=edges is not None)
+        return features, Chain(starts=starts, mask=self._mask, pairs_per_edge=edges is not None)
 
     def _labelled(self, X: Any, y: Any, suffix: str) -> tuple[Features, Structure, Int32s]:
         batch = as_batch(X, f"X{suffix}")

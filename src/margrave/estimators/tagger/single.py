@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.arrays import Int64s
 from margrave._core.contract import Structure, Workspace
-from margrave._core.inference import predict_range
+from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Int64s
+from margrave.estimators.engine import PREDICTOR
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.rows import Rows
 from margrave.features.sequences import FEW_SCORES
@@ -44,8 +45,7 @@ class Desk:
         batch, n_tokens, classes = self.batch, len(tokens), self.classes
         batch.sequences[0], batch.starts[1], self.edge_starts[1] = tokens, n_tokens, n_tokens - 1
         self.refill(batch)
-        packed = self.features, self.structure, weights
-        predict_range(*packed, 0, 1, self.work, self.labels, self.qualities)
+        self.labels, self.qualities = PREDICTOR.best(Packed(self.features, self.structure), weights)
         return [classes[label] for label in self.labels[:n_tokens].tolist()]
 
 

@@ -8,23 +8,23 @@ from typing import Any, Self
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int32s, Int64s, offsets
 from margrave._core.contract import Oracle
 from margrave._core.losses import LabelLoss, cost_matrix
-from margrave._core.partial_oracle import UNKNOWN, PartialOracle
-from margrave._core.parts_oracle import ORACLES, PartsOracle
-from margrave._core.spans import SCHEMES, detect_scheme, extract_spans
+from margrave._core.oracles.partial import UNKNOWN, PartialOracle
+from margrave._core.oracles.parts import ORACLES, PartsOracle
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
 from margrave.estimators.arguments import FitOptions, as_importance
 from margrave.estimators.labels import learn_classes, number_labels
 from margrave.estimators.tagger.alternatives import Alternatives
 from margrave.estimators.tagger.confidence import Confidences
 from margrave.features.sequences import as_batch, choose_encoder, encode, flat_labels
-from margrave.features.templates import Templates
+from margrave.features.text.templates import Templates
 from margrave.formats.limits import PAIRED_LABELS
+from margrave.metrics.schemes import SCHEMES, detect_scheme, extract_spans
 from margrave.solvers.base import Problem, Solver
-from margrave.solvers.perceptron import MarginPerceptron
-from margrave.structures.chain_by_loss import ChainByLoss
+from margrave.solvers.online.perceptron import MarginPerceptron
+from margrave.structures.chain.by_loss import ChainByLoss
 
 _SURVEYED_TOKENS = 100_000  # of each shard on a cluster, to find the tag scheme
 _COMPLETING_PASSES = 5

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.arrays import Float64s, Int64s, signed, unsigned
-from margrave._core.buffers import Ints, resize
 from margrave._core.contract import Features, Workspace
-from margrave._core.jit import compiled, helper, inline
-from margrave._core.simd import span
 from margrave._core.weights import Vectors, Weights
+from margrave._jit.arrays import Float64s, Int64s, signed, unsigned
+from margrave._jit.buffers import Ints, resize
+from margrave._jit.decorators import compiled, helper, inline
+from margrave._jit.simd import span
 from margrave.features.arcs.words import Words, hash_text, mixed
 
 # Each is "head / dependent".

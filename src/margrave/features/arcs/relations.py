@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.arrays import Int32s
+from margrave._jit.arrays import Int32s
 from margrave.features.arcs.words import Words, hash_text, mixed
 from margrave.features.rows import Rows
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.arrays import Int64s
-from margrave.features.cells import number_cells
+from margrave._jit.arrays import Int64s
 from margrave.features.encoder import Batch
-from margrave.features.views import VIEWS
+from margrave.features.text.cells import number_cells
+from margrave.features.text.views import VIEWS
 from margrave.features.vocabulary import Vocabulary
 
 _AGREEING = ("Case", "Number", "Gender", "Person")

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from margrave._core import checks
+from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights
-from margrave.solvers.answers import Answers
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.cluster.shard import DualShard, MixingShard, Report, Shard
 from margrave.solvers.cluster.team import LostShardError, Order, Team
-from margrave.solvers.dcd import DCD
-from margrave.solvers.parallel_perceptron import MIXINGS, ParallelPerceptron, mixing_shares
-from margrave.solvers.perceptron import Perceptron
+from margrave.solvers.dual.dcd import DCD
+from margrave.solvers.online.parallel_perceptron import MIXINGS, ParallelPerceptron, mixing_shares
+from margrave.solvers.online.perceptron import Perceptron
 
 
 def check_solver(solver: Solver) -> None:

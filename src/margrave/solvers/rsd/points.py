@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int64s
+from margrave._jit.arrays import Float64s, Int64s
 from margrave.solvers.regularizers import dense
 
 _PATIENCE = 30  # passes without a share, after which a point is dropped

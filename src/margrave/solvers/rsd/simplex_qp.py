@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from margrave._core.arrays import Float64s, Int64s
-from margrave._core.jit import helper, inline, kernel
-from margrave._core.records import Record
-from margrave._core.simd import add_scaled, dot, span
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.decorators import helper, inline, kernel
+from margrave._jit.records import Record
+from margrave._jit.simd import add_scaled, dot, span
 
 
 class _Problem(Record):

@@ -13,12 +13,12 @@ import numpy as np
 import scipy.sparse
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int64s
-from margrave._core.buffers import resize
 from margrave._core.contract import Workspace, is_above, report_fault
-from margrave._core.jit import kernel
+from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights, dot_each
-from margrave.solvers.answers import Answers
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.buffers import resize
+from margrave._jit.decorators import kernel
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.rsd.master import Iterate, Master
 from margrave.solvers.rsd.points import Points
@@ -103,7 +103,7 @@ class _RSDRun(Run):
             for group in self.groups
         ]
         self.sweep = Sweep(problem, self.work, self.is_varying)
-        if problem.oracle.truth_is_legal:  # the latest full pass stays whole, for `audit`
+        if problem.oracle.is_audited:  # the latest full pass stays whole, for `audit`
             self.earlier = Answers.room_for(problem.oracle, problem.n_threads, True)
         # The first group's next points, from the latest full pass.
         self.new_pulls: Any = scipy.sparse.csr_array((0, problem.n_weights))
@@ -176,7 +176,7 @@ class _RSDRun(Run):
         else:
             order, ends = self.examples, self._ends(self.groups[0])
         self.new_pulls, self.new_offsets = self.sweep.planes(weights, order, ends)
-        if problem.oracle.truth_is_legal:
+        if problem.oracle.is_audited:
             self.audit(weights, answers.slacks)
             self.earlier, self.sweep.answers = answers, self.earlier
         objective = problem.objective(weights, answers.slacks)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from margrave._core.arrays import Float64s, Int64s, offsets
 from margrave._core.contract import Workspace
-from margrave._core.jit import kernel
+from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights, add_each
-from margrave.solvers.answers import Answers
+from margrave._jit.arrays import Float64s, Int64s, offsets
+from margrave._jit.decorators import kernel
 from margrave.solvers.base import Problem
 
 _CHUNK_PARTS = 2**15  # of the answers held for each thread
@@ -54,7 +54,7 @@ class Sweep:
         """Answer one chunk after another, yielding where each ends."""
         oracle, at = self.problem.oracle, 0
         while at < len(examples):
-            chunk = examples if oracle.truth_is_legal else examples[at : at + self.chunk_size]
+            chunk = examples if oracle.is_audited else examples[at : at + self.chunk_size]
             self.answers.ask(oracle, weights, chunk, self.work)
             parts_each = 1 + self.answers.sizes[chunk].mean()
             fitting = self.problem.n_threads * (1 + int(_CHUNK_PARTS / parts_each))

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.arrays import Float64s, Int64s, offsets
+from margrave._jit.arrays import Float64s, Int64s, offsets
 
 _MOST_CELLS = 2**25
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.arrays import Float64s, Int64s, offsets
-from margrave._core.buffers import resize, resize_parts
 from margrave._core.contract import HEURISTIC, Features, Structure, Workspace
-from margrave._core.jit import compiled, helper, inline, kernel
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int64s, offsets
+from margrave._jit.buffers import resize, resize_parts
+from margrave._jit.decorators import compiled, helper, inline, kernel
 from margrave.structures.network.dag import Dag
 from margrave.structures.network.plan import Limit, Plan, plan_for
 

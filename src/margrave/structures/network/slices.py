@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.arrays import Float64s, Int64s
-from margrave._core.buffers import Ints, resize
 from margrave._core.contract import Features, Loss, Workspace
-from margrave._core.jit import compiled, inline
 from margrave._core.weights import Vectors, Weights
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.buffers import Ints, resize
+from margrave._jit.decorators import compiled, inline
 from margrave.structures.network.dag import Dag
 from margrave.structures.network.elimination import Network
 from margrave.structures.network.plan import OBSERVED, Limit, Plan

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s
 from margrave._core.contract import EXACT, QUALITIES, RELAXED, Workspace
+from margrave._jit.arrays import Float64s
 from margrave.structures.factors import FactorStructure
 from margrave.structures.rules.constrained import INFERENCES, Constrained
 from margrave.structures.rules.language import Rule

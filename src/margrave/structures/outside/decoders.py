@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, offsets
-from margrave._core.spans import SCHEMES, allowed_moves
-from margrave.structures.chain import Chain, Moves
-from margrave.structures.graph import Edges, Graph, Nodes
+from margrave._jit.arrays import Float64s, offsets
+from margrave.metrics.schemes import SCHEMES, allowed_transitions
+from margrave.structures.chain.mask import TransitionMask
+from margrave.structures.chain.structure import Chain
+from margrave.structures.graph.structure import Edges, Graph, Nodes
 from margrave.structures.outside.answer import Answer, find_answer, rulebook_for
 from margrave.structures.rules.language import plain
 from margrave.structures.rules.names import ChainNames, Names, RelationNames, RowNames
@@ -52,13 +53,13 @@ def decode_chain(
     scores, names = _labelled("scores", scores, "labels", labels)
     n_tokens, n_labels = scores.shape
     pairs = _pair_scores("transitions", transitions, max(n_tokens - 1, 0), n_labels)
-    moves = Moves.free(n_labels)
+    mask = TransitionMask.free(n_labels)
     if checks.one_of("tag_scheme", tag_scheme, (*SCHEMES, None)):
-        allowed = allowed_moves(names, str(tag_scheme))
+        allowed = allowed_transitions(names, str(tag_scheme))
         if not any(isinstance(name, str) for name in names):
             raise ValueError("tag_scheme needs labels, such as ['O', 'B-PER', 'I-PER']")
-        moves = Moves.allowing(*allowed)
-    chain = Chain(starts=offsets([n_tokens]), moves=moves, pairs_per_edge=pairs.ndim == 3)
+        mask = TransitionMask.allowing(*allowed)
+    chain = Chain(starts=offsets([n_tokens]), mask=mask, pairs_per_edge=pairs.ndim == 3)
     book, ends = rulebook_for(constraints, ChainNames, names), np.zeros(2 * n_labels)
     answer = find_answer(chain, [scores, ends, pairs], book, inference, time_limit)
     return answer._replace(labels=[names[k] for k in answer.labels])

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margrave._core.arrays import Float64s, Int64s
 from margrave._core.contract import Factors, Workspace
-from margrave._core.jit import helper, inline
-from margrave._core.simd import span
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.decorators import helper, inline
+from margrave._jit.simd import span
 from margrave.structures.factors import column_of
 from margrave.structures.rules.breaches import factors_of, is_formula
 from margrave.structures.rules.rulebook import Rulebook

@@ -4,10 +4,10 @@ Each factor's column looks up the terms that count it, so rules that an output n
 next to nothing.
 """
 
-from margrave._core.arrays import Float64s, Int64s
 from margrave._core.contract import Factors, Workspace
-from margrave._core.jit import helper, inline
-from margrave._core.simd import span
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.decorators import helper, inline
+from margrave._jit.simd import span
 from margrave.structures.factors import column_of
 from margrave.structures.rules.names import EVERY
 from margrave.structures.rules.rulebook import AND, NOT, Rulebook

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int32s, Int64s
-from margrave._core.buffers import append, resize
+from margrave._core.blocks import Block, Blocks
 from margrave._core.contract import HEURISTIC, RELAXED, Structure, Workspace
-from margrave._core.jit import compiled, helper, kernel
-from margrave._core.records import EMPTY
-from margrave._core.simd import span
+from margrave._jit.arrays import Float64s, Int32s, Int64s
+from margrave._jit.buffers import append, resize
+from margrave._jit.decorators import compiled, helper, kernel
+from margrave._jit.records import EMPTY
+from margrave._jit.simd import span
 from margrave.structures.factors import FactorStructure
 from margrave.structures.rules.breaches import add_up, breach_of, learned_part, list_rules, worth_of
 from margrave.structures.rules.program import Program, Sum
@@ -28,6 +29,7 @@ from margrave.structures.rules.search import (
 )
 
 INFERENCES = ("auto", "fast", "exact", "ilp", "lp")
+BREACHES = "breaches"  # the block of the rules with learned penalties
 
 
 class NoOutputError(ValueError):
@@ -62,6 +64,10 @@ class Constrained(Structure):
             relaxes=inference == "lp",
             seconds=math.inf if time_limit is None else checks.positive("time_limit", time_limit),
         )
+
+    def blocks(self) -> Blocks:
+        n_learned = self.setting.book.n_learned
+        return self.setting.inner.blocks() | ({BREACHES: Block((n_learned,))} if n_learned else {})
 
     @compiled
     def decode(self, example: int, work: Workspace) -> None:

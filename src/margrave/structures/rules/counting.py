@@ -6,9 +6,9 @@ breached in proportion, and a range in a formula stays as true or false as it is
 
 import numpy as np
 
-from margrave._core.arrays import Float64s, Int64s
 from margrave._core.contract import Workspace
-from margrave._core.jit import helper, inline
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.decorators import helper, inline
 from margrave.structures.counters import Counters, new_counters
 from margrave.structures.rules.breaches import factors_of, is_formula, reward_of, worth_of
 from margrave.structures.rules.rulebook import Rulebook

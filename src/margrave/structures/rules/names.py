@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave._core.spans import extract_spans
+from margrave.metrics.schemes import extract_spans
 from margrave.structures.factors import pair_columns
 from margrave.structures.rules.language import Count
 

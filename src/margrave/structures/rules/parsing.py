@@ -6,8 +6,8 @@ import operator
 import os
 from typing import Any
 
-from margrave._core.files import StrPath
 from margrave.formats import limits
+from margrave.formats.files import StrPath
 from margrave.formats.text import normalise, read_text
 from margrave.structures.rules.language import Logic, Quantity, Rule
 from margrave.structures.rules.words import WORDS

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.optimize
 import scipy.sparse
 
-from margrave._core.arrays import Float64s
 from margrave._core.contract import Factors
+from margrave._jit.arrays import Float64s
 from margrave.structures.factors import pair_columns
 from margrave.structures.rules.names import EVERY
 from margrave.structures.rules.rulebook import AND, NOT, Rulebook

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.arrays import Float64s, Int64s
-from margrave._core.buffers import resize
 from margrave._core.contract import EXACT, Workspace
-from margrave._core.jit import helper, inline
-from margrave._core.records import Record
-from margrave._core.simd import span
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.buffers import resize
+from margrave._jit.decorators import helper, inline
+from margrave._jit.records import Record
+from margrave._jit.simd import span
 from margrave.structures.factors import FactorStructure, width_of
 from margrave.structures.rules.branches import ROOT, Tree, add_answer, blame, next_branch, restrict
 from margrave.structures.rules.breaches import (

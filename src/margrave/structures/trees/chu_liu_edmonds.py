@@ -8,11 +8,11 @@ counts as worse than any other possible arc (Gabow and Tarjan 1984).
 import math
 from typing import NamedTuple
 
-from margrave._core.arrays import Float64s, Int64s
-from margrave._core.buffers import resize
 from margrave._core.contract import Workspace
-from margrave._core.jit import helper, inline
-from margrave._core.simd import span
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.buffers import resize
+from margrave._jit.decorators import helper, inline
+from margrave._jit.simd import span
 
 _FRESH, _ON_PATH, _DONE = range(3)
 

@@ -7,12 +7,12 @@ is a head with all its descendants on one side; the second table is its transpos
 
 import math
 
-from margrave._core.arrays import Float64s
-from margrave._core.buffers import resize
 from margrave._core.contract import Workspace
-from margrave._core.jit import helper, inline
-from margrave._core.marginals import softmax
-from margrave._core.simd import LANES, largest, load, load_some, maximum, span, splat
+from margrave._core.scores import softmax
+from margrave._jit.arrays import Float64s
+from margrave._jit.buffers import resize
+from margrave._jit.decorators import helper, inline
+from margrave._jit.simd import LANES, largest, load, load_some, maximum, span, splat
 
 _COMPLETE, _TRANSPOSED, _ARC = range(3)
 

@@ -7,11 +7,11 @@ single root, only the last pivot counts the root's arc. Undoing the removals giv
 
 import math
 
-from margrave._core.arrays import Float64s, Int64s
-from margrave._core.buffers import resize
 from margrave._core.contract import Workspace
-from margrave._core.jit import helper, inline
-from margrave._core.simd import span
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.buffers import resize
+from margrave._jit.decorators import helper, inline
+from margrave._jit.simd import span
 
 
 @inline

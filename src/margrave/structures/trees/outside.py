@@ -2,17 +2,17 @@
 
 import functools
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int64s
-from margrave._core.buffers import resize
 from margrave._core.contract import Workspace
-from margrave._core.inference import borrowed_workspace
-from margrave._core.jit import kernel
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.buffers import resize
+from margrave._jit.decorators import kernel
 from margrave.structures.trees.tree import MOST_WORDS, Tree, trees
 
 _LARGEST_SCORE = 1e300
@@ -55,7 +55,7 @@ def decode_tree(
         raise ValueError(f"scores are for {n_words:,} words; a tree may have {MOST_WORDS:,}")
     flags = checks.flag("projective", projective), checks.flag("single_root", single_root)
     arcs, heads = given.T[1:].astype(np.float64, order="C").ravel(), np.empty(n_words, np.int64)
-    with borrowed_workspace() as work:
+    with nullcontext(Workspace()) as work:
         outcome = _decode(arcs, _one_tree(n_words, *flags), work, heads)
     if outcome == _NO_TREE:
         raise ValueError("every such tree has an arc whose score is -inf")

@@ -5,11 +5,11 @@ The parts are the arcs, as a matrix of n dependents × (n + 1) heads. A word nev
 
 import numpy as np
 
-from margrave._core.arrays import Int32s, Int64s
-from margrave._core.buffers import resize, resize_parts
 from margrave._core.contract import Loss, Structure, Workspace
-from margrave._core.jit import compiled, helper, kernel
-from margrave._core.simd import span
+from margrave._jit.arrays import Int32s, Int64s
+from margrave._jit.buffers import resize, resize_parts
+from margrave._jit.decorators import compiled, helper, kernel
+from margrave._jit.simd import span
 from margrave.structures.trees.chu_liu_edmonds import best_arborescence
 from margrave.structures.trees.eisner import fill_chart, follow_chart
 from margrave.structures.trees.matrix_tree import sum_over_arborescences

@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int64s
 from margrave._core.contract import Oracle
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int64s
 
 ROUNDING = 1e-6  # relative; leaves room for a user's float32 arithmetic
 

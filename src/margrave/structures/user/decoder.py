@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numba.extending import is_jitted
 
-from margrave._core.arrays import Float64s, Int64s
-from margrave._core.buffers import resize, resize_parts
 from margrave._core.contract import HEURISTIC, Loss, NoMarginalsError, Structure, Workspace
-from margrave._core.jit import compiled, override
-from margrave._core.records import Record
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.buffers import resize, resize_parts
+from margrave._jit.decorators import compiled, override
+from margrave._jit.records import Record
 from margrave.structures.user.base import ROUNDING, as_numbers, broken, call, describe, name_example
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import scipy.sparse
 
 from margrave._core import checks
-from margrave._core.arrays import Float64s, Int64s
-from margrave._core.buffers import Ints, resize
 from margrave._core.contract import HEURISTIC, Features, Oracle, Workspace
-from margrave._core.jit import compiled
 from margrave._core.processes import Workers
 from margrave._core.weights import Vectors, Weights
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.buffers import Ints, resize
+from margrave._jit.decorators import compiled
 from margrave.features.rows import VALUE_RULE, is_usable
 from margrave.structures.user.base import (
     ROUNDING,
@@ -123,7 +123,7 @@ class JointAdapter(Adapter[JointCase]):
             n_examples=len(cases),
             features=_Identity(n_weights=self.n_weights, largest_value=math.inf),
             can_augment=self.can_augment,
-            truth_is_legal=self.exact,
+            is_audited=self.exact,
         )
         vars(oracle).update(adapter=self, cases=cases)
         return oracle
@@ -187,7 +187,7 @@ class _JointOracle(Oracle):
         margin = difference.dot(w)
         if (lead := margin - loss_scale * loss) > 0:
             scale = truth.reach(w) + difference.reach(w) + loss_scale * loss
-            if self.truth_is_legal and lead > ROUNDING * scale:
+            if self.is_audited and lead > ROUNDING * scale:
                 work.faulty_example = example
             difference, loss, margin = truth.minus(truth), 0.0, 0.0
         work.difference.ids.fill(difference.indices)

@@ -9,11 +9,12 @@ import numpy as np
 import scipy.sparse
 from numba.extending import is_jitted
 
-from margrave._core.arrays import Float64s, Int32s, Int64s, offsets
+from margrave._core.blocks import Block
 from margrave._core.contract import Features, Oracle, Workspace
-from margrave._core.parts_oracle import PartsOracle
-from margrave._core.prediction import share_prediction
+from margrave._core.oracles.parts import PartsOracle
+from margrave._core.prediction import Packed, Predictor
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
 from margrave.features.matrices import as_matrix, pack_matrix
 from margrave.features.rows import Rows
 from margrave.features.tables import Layout, Shape
@@ -117,7 +118,7 @@ class PartsAdapter(Adapter[PartsCase]):
         prices = np.concatenate([case.prices for case in cases])
         loss = PartPrices(starts=structure.starts, prices=prices)
         oracle = _UserPartsOracle.of(features, structure, loss, _truth_of(cases))
-        oracle.truth_is_legal = self.exact
+        oracle.is_audited = self.exact
         vars(oracle).update(adapter=self)
 
         work = Workspace()  # the first call compiles the decoder, which is not training time
@@ -129,7 +130,7 @@ class PartsAdapter(Adapter[PartsCase]):
         if not (cases := self.cases(X, None)):
             return []
         features, structure = self._pack(cases, "")
-        labels = share_prediction(features, structure, weights, n_threads)
+        labels = Predictor().best(Packed(features, structure), weights, n_threads)[0]
         return [
             case.ask("from_parts", case.x, np.flatnonzero(labels[first:end]))
             for case, (first, end) in zip(cases, itertools.pairwise(structure.starts), strict=True)
@@ -142,7 +143,7 @@ class PartsAdapter(Adapter[PartsCase]):
         packed, truth = self._pack(cases, suffix), _truth_of(cases)
 
         def score(weights: Weights) -> float:
-            labels = share_prediction(*packed, weights, n_threads)
+            labels = Predictor().best(Packed(*packed), weights, n_threads)[0]
             return float(1 - np.sum(labels != truth) / max(labels.sum() + truth.sum(), 1))
 
         return score
@@ -154,7 +155,8 @@ class PartsAdapter(Adapter[PartsCase]):
         context_starts = offsets([len(context) for context in contexts])
         functions = self.decode, self._function("marginals")
         decoder = Decoder.of(*functions, np.concatenate(contexts), context_starts, suffix)
-        features = Layout(Shape(self.n_weights, 1, False)).features([(rows, starts)])
+        layout = Layout({"parts": Shape(self.n_weights, 1, False)})
+        features = layout.features({"parts": Block((), starts)}, {"parts": rows})
         return features, PartSets(starts=starts, decoder=decoder, exact=self.exact)
 
 

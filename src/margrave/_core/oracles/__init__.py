@@ -1,0 +1,1 @@
+"""Training sets as solvers see them."""

@@ -1,0 +1,105 @@
+"""A pass of loss-augmented inference at fixed weights, on several threads or processes."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from margrave._core.contract import Oracle, Workspace, visit
+from margrave._core.processes import Workers
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s, Int64s
+from margrave._jit.buffers import Parts, copy_parts
+from margrave._jit.decorators import compiled, kernel
+
+_WORKERS: weakref.WeakKeyDictionary[Oracle, Workers] = weakref.WeakKeyDictionary()
+
+
+class Answers(Oracle):
+    """The answers of one pass. As an oracle it repeats them, whatever the weights."""
+
+    keeps_outputs: bool
+    stores: tuple[Parts, ...]  # a thread's differences, one after another
+    owners: Int32s
+    starts: Int64s
+    sizes: Int64s
+    losses: Float64s
+    slacks: Float64s
+
+    @classmethod
+    def room_for(cls, oracle: Oracle, n_threads: int, keeps_outputs: bool) -> "Answers":
+        n_kept = oracle.n_examples * keeps_outputs
+        return cls(
+            n_examples=oracle.n_examples,
+            features=oracle.features,
+            keeps_outputs=keeps_outputs,
+            stores=tuple(Parts() for _ in range(n_threads)),
+            owners=np.zeros(n_kept, np.int32),
+            starts=np.zeros(n_kept, np.int64),
+            sizes=np.zeros(n_kept, np.int64),
+            losses=np.zeros(n_kept),
+            slacks=np.zeros(oracle.n_examples),
+        )
+
+    def ask(self, oracle: Oracle, weights: Weights, examples: Int64s, verdict: Workspace) -> None:
+        """Replace the answers for these examples, and note their quality in ``verdict``."""
+        spaces = [Workspace() for _ in self.stores]
+        for store in self.stores:
+            store.ids.size = 0
+
+        def ask_some(thread: int, some: Int64s) -> None:
+            _ask(oracle, weights, some, self, thread, spaces[thread])
+
+        workers = _WORKERS.setdefault(oracle, Workers(_ask_apart))
+        for some, found in workers.share(ask_some, oracle, weights, examples, len(spaces)):
+            self._take(some, found, verdict)
+        for work in spaces:
+            verdict.absorb(work)
+
+    def _take(self, examples: Int64s, found: Any, verdict: Workspace) -> None:
+        """Add what `_ask_apart` found."""
+        self.slacks[examples], outputs, work = found
+        verdict.absorb(work)
+        if self.keeps_outputs:
+            self.losses[examples], self.sizes[examples], starts, ids, amounts = outputs
+            store = self.stores[0]
+            self.owners[examples], self.starts[examples] = 0, store.ids.size + starts
+            store.amounts.size = store.ids.size
+            store.ids.extend(ids)
+            store.amounts.extend(amounts)
+
+    @compiled
+    def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
+        store = self.stores[self.owners[example]]
+        copy_parts(store, self.starts[example], self.sizes[example], work.difference, 0)
+        work.loss, work.margin = self.losses[example], np.nan  # the weights may have moved since
+
+
+def _ask_apart(oracle: Oracle, weights: Weights, examples: Int64s) -> Any:
+    """Answer in a worker process, with no more than must travel back."""
+    answers, verdict = Answers.room_for(oracle, 1, keeps_outputs=True), Workspace()
+    answers.ask(oracle, weights, examples, verdict)
+    (store,) = answers.stores
+    columns = (values[examples] for values in (answers.losses, answers.sizes, answers.starts))
+    return answers.slacks[examples], (*columns, store.ids.used(), store.amounts.used()), verdict
+
+
+@kernel
+def _ask(
+    oracle: Oracle,
+    weights: Weights,
+    examples: Int64s,
+    answers: Answers,
+    thread: int,
+    work: Workspace,
+) -> None:
+    store = answers.stores[thread]
+    for position in range(len(examples)):
+        example = visit(examples, position, work)
+        oracle.find(example, weights, 1.0, work)
+        answers.slacks[example] = work.loss - work.margin
+        if answers.keeps_outputs:
+            at, size = store.ids.size, work.difference.ids.size
+            copy_parts(work.difference, 0, size, store, at)
+            answers.owners[example], answers.losses[example] = thread, work.loss
+            answers.starts[example], answers.sizes[example] = at, size

@@ -1,0 +1,73 @@
+"""Local learning: every part is a binary problem of its own."""
+
+import math
+
+import numpy as np
+
+from margrave._core.contract import Features, Oracle, Workspace, answer_with_truth
+from margrave._core.weights import Vectors, Weights, add_each, dot_each
+from margrave._jit.arrays import Bytes
+from margrave._jit.buffers import Ints, resize, resize_parts
+from margrave._jit.decorators import compiled, inline
+
+
+class _OnePart(Features):
+    """Example k × width + p is part p of the inner example k, which keeps its number."""
+
+    inner: Features
+    width: int
+
+    @compiled
+    def expand(self, example: int, parts: Ints, vectors: Vectors) -> None:
+        self.inner.expand(example // self.width, parts, vectors)
+
+
+class OneVersusAll(Oracle):
+    """Asks of each part that its score be 1 or more if it is true, and -1 or less if not."""
+
+    width: int
+    is_true: Bytes
+
+    @classmethod
+    def of(cls, features: Features, is_true: np.ndarray) -> "OneVersusAll":
+        """Take the truth as a matrix, examples × parts."""
+        parts = _OnePart(
+            n_weights=features.n_weights,
+            largest_value=features.largest_value,
+            inner=features,
+            width=is_true.shape[1],
+        )
+        return cls(
+            n_examples=is_true.size, features=parts, width=parts.width, is_true=is_true.ravel()
+        )
+
+    @compiled
+    def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
+        work.loss, work.margin = 1.0, _margin(self, example, weights, work)
+        if work.margin > loss_scale:
+            answer_with_truth(work)
+
+    @compiled
+    def add_gradient(
+        self,
+        example: int,
+        weights: Weights,
+        scale: float,
+        step: float,
+        target: Weights,
+        work: Workspace,
+    ) -> float:
+        margin = scale * _margin(self, example, weights, work)
+        add_each(work.vectors, work.difference.amounts.data, -step / (1 + math.exp(margin)), target)
+        return max(-margin, 0.0) + math.log1p(math.exp(-abs(margin)))
+
+
+@inline
+def _margin(oracle: OneVersusAll, example: int, weights: Weights, work: Workspace) -> float:
+    """Return a part's score, signed by its truth; leave it in the difference and the vectors."""
+    ids, amounts = resize_parts(work.difference, 1)
+    ids[0], amounts[0] = example % oracle.width, 1.0 if oracle.is_true[example] else -1.0
+    oracle.features.expand(example, work.difference.ids, work.vectors)
+    score = resize(work.scores, 1)
+    dot_each(work.vectors, weights, score)
+    return amounts[0] * score[0]  # type: ignore[no-any-return]

@@ -1,0 +1,187 @@
+"""The oracle that features, a structure and a loss make together."""
+
+import math
+
+from margrave._core.contract import (
+    Features,
+    Loss,
+    Oracle,
+    Structure,
+    Workspace,
+    answer_with_truth,
+    is_above,
+    report_fault,
+)
+from margrave._core.scores import score_scaled
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Int32s, unsigned
+from margrave._jit.buffers import resize, resize_parts
+from margrave._jit.decorators import compiled, helper, inline
+from margrave._jit.simd import add_scaled, span
+
+
+class PartsOracle(Oracle):
+    structure: Structure
+    loss: Loss
+    truth: Int32s  # the labels of all examples' variables
+
+    @classmethod
+    def of(
+        cls, features: Features, structure: Structure, loss: Loss, truth: Int32s
+    ) -> "PartsOracle":
+        n_examples = len(structure.starts) - 1
+        return cls(
+            n_examples=n_examples, features=features, structure=structure, loss=loss, truth=truth
+        )
+
+    def known_truth(self) -> Int32s:
+        """Return the truth, with -1 for any label that was not given."""
+        return self.truth
+
+    @compiled
+    def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
+        self.features.score(example, weights, work)
+        find_in_scores(self, example, loss_scale, work)
+
+    @compiled
+    def add_gradient(
+        self,
+        example: int,
+        weights: Weights,
+        scale: float,
+        step: float,
+        target: Weights,
+        work: Workspace,
+    ) -> float:
+        score_scaled(self.features, example, weights, scale, work)
+        work.bonus_scale = 1.0
+        loss, share = log_loss(self, example, work)
+        self.features.spread(example, step * share, target, work)
+        return loss
+
+
+class SlackRescaledOracle(PartsOracle):
+    """Its slack is the largest Δ (1 − w·δφ), so its differences are Δ δφ."""
+
+    @compiled
+    def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
+        self.features.score(example, weights, work)
+        load_truth(self, example, work)
+        self.loss.price(example, work)
+        if loss_scale == 0:
+            self.structure.decode(example, work)
+        else:
+            self.structure.encode(example, work)
+            self.structure.decode_rescaled(example, score_of_output(work) - loss_scale, work)
+        lead = compare_with_truth(self, example, True, work)
+        for k in range(work.difference.ids.size):
+            work.difference.amounts.data[k] *= work.loss
+        work.margin = work.loss * lead
+        if lead > loss_scale or work.loss == 0:
+            answer_with_truth(work)
+
+
+ORACLES = {"margin": PartsOracle, "slack": SlackRescaledOracle}  # by what the loss rescales
+
+
+@inline
+def find_in_scores(oracle: PartsOracle, example: int, loss_scale: float, work: Workspace) -> None:
+    """Do the rest of `Oracle.find`, once the parts are scored."""
+    work.bonus_scale = loss_scale if loss_scale != 0 else 1.0
+    if loss_scale != 0:
+        load_truth(oracle, example, work)
+        oracle.loss.price(example, work)
+        add_scaled(work.scores.data, loss_scale, span(work.costs.data, 0, work.costs.size))
+    oracle.structure.decode(example, work)
+    lead = compare_with_truth(oracle, example, loss_scale != 0, work)
+    work.margin = lead + loss_scale * work.loss
+    if lead > 0:  # the truth may be illegal, and beat every legal output
+        if oracle.is_audited and is_above(work.margin, loss_scale * work.loss):
+            report_fault(example, work)
+        answer_with_truth(work)
+
+
+@helper
+def log_loss(oracle: PartsOracle, example: int, work: Workspace) -> tuple[float, float]:
+    """Return −log p(truth), and what to multiply ``work.marginals`` by to get its derivatives."""
+    log_sum = oracle.structure.marginalise(example, work)
+    load_truth(oracle, example, work)
+    oracle.structure.encode(example, work)
+    for k in range(work.output.ids.size):
+        work.marginals.data[work.output.ids.data[k]] -= work.output.amounts.data[k]
+    odds = log_sum - score_of_output(work) - work.bonus
+    if oracle.structure.allows(example, work):
+        return odds, 1.0
+    # An illegal truth joins the sum, so that its probability stays below 1.
+    return max(odds, 0.0) + math.log1p(math.exp(-abs(odds))), 1 / (1 + math.exp(-odds))
+
+
+@inline
+def score_of_output(work: Workspace) -> float:
+    score = 0.0
+    for k in range(work.output.ids.size):
+        score += work.output.amounts.data[k] * work.scores.data[work.output.ids.data[k]]
+    return score
+
+
+@inline
+def load_truth(oracle: PartsOracle, example: int, work: Workspace) -> bool:
+    """Put the truth in ``work.labels``, and say whether it was there already."""
+    first = oracle.structure.starts[example]
+    truth = span(oracle.truth, first, oracle.structure.starts[example + 1] - first)
+    labels, is_same = resize(work.labels, len(truth)), True
+    for variable in range(len(truth)):
+        is_same &= labels[variable] == truth[variable]
+        labels[variable] = truth[variable]
+    return is_same
+
+
+@helper
+def compare_with_truth(
+    oracle: PartsOracle, example: int, is_priced: bool, work: Workspace
+) -> float:
+    """Set the difference and the loss of the decoded output; return the truth's lead in score."""
+    answer_with_truth(work)
+    if load_truth(oracle, example, work):
+        return 0.0
+    if not is_priced:
+        oracle.loss.price(example, work)
+    _tally(work, -1.0)
+    bonus = work.bonus
+    oracle.structure.encode(example, work)
+    _tally(work, 1.0)
+    lead, bonus = _collect_difference(work), bonus - work.bonus
+    work.loss += bonus  # to a solver, a fixed advantage over the truth is one more loss
+    return lead - work.bonus_scale * bonus
+
+
+@helper
+def _tally(work: Workspace, sign: float) -> None:
+    """Count the output's parts, and note them in ``work.difference`` as candidates."""
+    tally = resize(work.tally, work.scores.size)
+    ids, amounts = work.output.ids, work.output.amounts.data
+    n_noted = work.difference.ids.size
+    noted, _ = resize_parts(work.difference, n_noted + ids.size)
+    for k, part in enumerate(span(ids.data, 0, ids.size)):
+        tally[unsigned(part)] += sign * amounts[k]
+        noted[n_noted + k] = part
+
+
+@helper
+def _collect_difference(work: Workspace) -> float:
+    """Keep the parts whose counts did not cancel; set their loss and return their score."""
+    tally, scores, costs = work.tally.data, work.scores.data, work.costs.data
+    ids, amounts = work.difference.ids.data, work.difference.amounts.data
+    n_costs, size, loss, score = work.costs.size, 0, 0.0, 0.0
+    for part in span(ids, 0, work.difference.ids.size):
+        amount = tally[unsigned(part)]
+        if amount != 0:
+            tally[part] = 0.0
+            ids[size], amounts[size] = part, amount
+            size += 1
+            score += amount * scores[part]
+            if part < n_costs:
+                loss -= amount * costs[part]
+    resize_parts(work.difference, size)
+    work.loss = loss
+    return score

@@ -1,0 +1,1 @@
+"""Features of mentions, and of pairs of them."""

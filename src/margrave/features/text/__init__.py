@@ -1,0 +1,1 @@
+"""Features of tokens that are text, from templates."""

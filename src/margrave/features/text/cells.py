@@ -1,0 +1,97 @@
+"""Number the cells of tokens that are text: a word, or a tuple of columns."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from margrave._jit.arrays import Int32s, Int64s
+from margrave._jit.decorators import kernel_with_gil
+from margrave._jit.objects import (
+    LIST,
+    STRING,
+    TUPLE,
+    item,
+    kind_of,
+    length,
+    prefetch_object,
+    push,
+    utf8,
+)
+from margrave.features.encoder import Batch
+from margrave.features.vocabulary import Vocabulary, number_text
+
+
+def number_cells(
+    batch: Batch, n_columns: int, vocabulary: Vocabulary, learn: bool
+) -> tuple[Int32s, list[str]]:
+    """Return the cells' numbers, tokens × columns, and the strings that the vocabulary lacked.
+
+    Unless it learns them, the k-th of those strings is numbered -1 - k.
+    """
+    cells = np.empty(batch.starts[-1] * n_columns, np.int32)
+    sequences, done = list(batch.sequences), 0
+    new: list[str] = []
+    while True:
+        done = _number(id(sequences), batch.starts, done, vocabulary, learn, id(new), cells)
+        if done == len(sequences):
+            return cells, new
+        sequences[done] = [
+            _as_text(token, n_columns, batch.place(done, t))
+            for t, token in enumerate(sequences[done])
+        ]
+
+
+def _as_text(token: Any, n_columns: int, place: str) -> tuple[str, ...]:
+    """Mend a token that the kernel could not read, or say what is wrong with it."""
+    cells = token if isinstance(token, tuple | list | np.ndarray) else (token,)
+    for column, cell in enumerate(cells):
+        if not isinstance(cell, str | numbers.Integral):
+            raise TypeError(
+                f"{place}, column {column} is {cell!r:.40}, but this model takes a string or a "
+                "tuple of strings for each token"
+            )
+        if any("\ud800" <= character <= "\udfff" for character in str(cell)):
+            raise ValueError(f"{place}, column {column} is not valid Unicode: {cell!r:.40}")
+    if len(cells) != n_columns:
+        raise ValueError(
+            f"{place} is {token!r:.60}, with {len(cells)} column(s); the model's tokens have "
+            f"{n_columns}"
+        )
+    return tuple(map(str, cells))
+
+
+@kernel_with_gil
+def _number(
+    sequences: int,
+    starts: Int64s,
+    first: int,
+    vocabulary: Vocabulary,
+    learn: bool,
+    new: int,
+    cells: Int32s,
+) -> int:
+    """Number sequences from ``first`` on; return the first that holds anything unexpected."""
+    n_columns = len(cells) // max(starts[-1], 1)
+    for k in range(first, len(starts) - 1):
+        sequence = item(sequences, LIST, k)
+        for t in range(starts[k + 1] - starts[k]):
+            prefetch_object(item(sequence, LIST, t))
+        for t in range(starts[k + 1] - starts[k]):
+            token = item(sequence, LIST, t)
+            kind = kind_of(token)
+            if n_columns != (length(token, kind) if kind in (TUPLE, LIST) else kind == STRING):
+                return k
+            for column in range(n_columns):
+                cell = token if kind == STRING else item(token, kind, column)
+                valid, text = utf8(cell)
+                if not valid:
+                    return k
+                n_known = vocabulary.ends.size
+                number = number_text(vocabulary, text, learn)
+                if number < 0 or number == n_known:
+                    push(new, cell)
+                cells[(starts[k] + t) * n_columns + column] = (
+                    number if learn or number >= 0 else -length(new, LIST)
+                )
+    return len(starts) - 1

@@ -1,0 +1,230 @@
+"""Tokens that are text, described by templates."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from margrave._core import checks
+from margrave._jit.arrays import Int32s, Int64s
+from margrave._jit.buffers import Ids
+from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
+from margrave.features.rows import Rows
+from margrave.features.text.cells import number_cells
+from margrave.features.text.expansion import (
+    GRAM_BITS,
+    GRAM_MASK,
+    Expansion,
+    Join,
+    Pattern,
+    Plan,
+    Source,
+    add_attributes,
+    expand,
+)
+from margrave.features.text.templates import FARTHEST_ROW, Macro, Template
+from margrave.features.text.views import WAPITI_PADDINGS, paddings, view_named
+from margrave.features.vocabulary import KeyTable, Vocabulary
+
+MOST_COLUMNS = 1000
+_NO_VALUES = np.empty(0, np.int32)
+
+
+class ColumnEncoder(Encoder):
+    """Numbers each distinct cell and its views once, and expands templates on the numbers."""
+
+    n_columns: int
+
+    def __init__(self, templates: list[Template], n_columns: int, bucket_mask: int) -> None:
+        self.templates, self.bucket_mask = templates, bucket_mask
+        self.n_columns = checks.integer("a token's number of columns", n_columns, most=MOST_COLUMNS)
+        for template in templates:
+            _check(template, n_columns)
+        self.scores_label_pairs = any(t.table == EDGES and not t.macros for t in templates)
+        on_tokens = [_with_macro(t) for t in templates if t.table == TOKENS]
+        on_edges = [t for t in templates if t.table == EDGES and t.macros]
+        self.tables = [on_tokens, on_edges] if on_edges else [on_tokens]
+        self.macros = [macro for template in on_tokens + on_edges for macro in template.macros]
+        self.views = list(dict.fromkeys(macro.view for macro in self.macros))
+        self.cells, self.values = Vocabulary(), Vocabulary()
+        longest = max(len(template.macros) for template in on_tokens + on_edges)
+        self.grams = [KeyTable() for _ in range(longest - 1)]  # of 2, 3, ... values
+        self.plan = self._plan(_NO_VALUES)
+
+    def _plan(self, values: Int32s) -> Plan:
+        """Plan the expansion for the present vocabularies, with no attributes yet."""
+        sources = list(dict.fromkeys(macro._replace(row=0) for macro in self.macros))
+        streams: dict[tuple[Macro, ...], int]
+        streams = {(source,): k for k, source in enumerate(sources)}
+        joins: list[Join] = []
+
+        def stream_of(macros: tuple[Macro, ...]) -> int:
+            gram = tuple(macro._replace(row=macro.row - macros[0].row) for macro in macros)
+            if gram not in streams:
+                left, right = stream_of(gram[:-1]), stream_of(gram[-1:])
+                grams = self.grams[len(gram) - 2]
+                joins.append(Join(left=left, right=right, shift=gram[-1].row, grams=grams))
+                streams[gram] = len(streams)
+            return streams[gram]
+
+        def expansion(table: int, templates: list[Template]) -> Expansion:
+            # Grams of one length are numbered together; hash buckets serve all lengths.
+            groups = [0 if self.bucket_mask else len(template.macros) for template in templates]
+            attributes = {group: Ids(data=np.zeros(1, np.int32)) for group in groups}
+            skeletons: dict[int, dict[tuple[str, ...], int]] = {group: {} for group in groups}
+            for group, template in zip(groups, templates, strict=True):
+                skeletons[group].setdefault(template.pieces, len(skeletons[group]))
+            patterns = tuple(
+                Pattern(
+                    stream=stream_of(template.macros),
+                    shift=template.macros[0].row,
+                    attributes=attributes[group],
+                    n_skeletons=len(skeletons[group]),
+                    skeleton=skeletons[group][template.pieces],
+                )
+                for group, template in zip(groups, templates, strict=True)
+            )
+            return Expansion(patterns=patterns, first_token=table == EDGES)
+
+        expansions = tuple(expansion(*table) for table in enumerate(self.tables))
+        reach = max(abs(m.row) if m.position is None else WAPITI_PADDINGS for m in self.macros)
+        return Plan(
+            sources=tuple(self._source(macro, reach) for macro in sources),
+            joins=tuple(joins),
+            expansions=expansions,
+            n_columns=self.n_columns,
+            n_views=len(self.views),
+            bucket_mask=self.bucket_mask,
+            reach=reach,
+            values=values,
+        )
+
+    def _source(self, macro: Macro, reach: int) -> Source:
+        return Source(
+            column=macro.column,
+            view_index=self.views.index(macro.view),
+            paddings=self.values.number(paddings(macro.view, reach), learn=True),
+            is_fixed=macro.position is not None,
+            position=macro.position or 0,
+        )
+
+    def _replan(self, values: Int32s, origins: list[Int64s]) -> None:
+        self.plan = self._plan(values)
+        for expansion, kept in zip(self.plan.expansions, origins, strict=True):
+            add_attributes(expansion, kept, self.bucket_mask)
+
+    def encode(self, batch: Batch, learn: bool) -> list[Rows]:
+        n_tokens = batch.starts[-1]
+        encoded = self._room(n_tokens, n_tokens - np.count_nonzero(np.diff(batch.starts)))
+        self._fill(encoded, Ids(), learn, batch)
+        for rows in encoded:
+            rows.indices = rows.indices[: rows.indptr[-1]]
+        return encoded
+
+    def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
+        encoded = self._room(most_tokens, most_tokens)
+        return encoded, functools.partial(self._fill, encoded, Ids(), False)
+
+    def _room(self, *n_rows: Any) -> list[Rows]:
+        return [
+            Rows(indptr=np.zeros(n + 1, np.int64), indices=np.empty(n * len(table), np.int32))
+            for n, table in zip(n_rows, self.tables, strict=False)
+        ]
+
+    def _fill(self, encoded: list[Rows], scratch: Ids, learn: bool, batch: Batch) -> None:
+        cells, new = number_cells(batch, self.n_columns, self.cells, learn)
+        new_values = _NO_VALUES
+        if new:
+            viewed = [view_named(view)(new) for view in self.views]
+            new_values = self.values.number(
+                [x for own in zip(*viewed, strict=True) for x in own], learn
+            )
+            if learn:
+                self.plan.values = np.append(self.plan.values, new_values)
+        expand(self.plan, batch.starts, cells, new_values, learn, scratch, encoded[0], encoded[-1])
+
+    def n_attributes(self) -> list[int]:
+        return [expansion.origins.size for expansion in self.plan.expansions]
+
+    def rank(self, encoded: list[Rows], min_count: int, n_fixed: list[int]) -> None:
+        origins = [
+            expansion.origins.used()[rows.rank(expansion.origins.size, min_count, fixed)]
+            for rows, expansion, fixed in zip(encoded, self.plan.expansions, n_fixed, strict=True)
+        ]
+        self._replan(self.plan.values, origins)
+
+    def names(self, table: int, attributes: Iterable[int]) -> list[str]:
+        values = self.values.strings(range(len(self.values)))
+        names = []
+        for origin in self.plan.expansions[table].origins.used()[list(attributes)].tolist():
+            template, gram = self.tables[table][origin >> GRAM_BITS], origin & GRAM_MASK
+            if self.bucket_mask and len(template.macros) > 1:
+                names.append(f"{template.pieces[0]}#{gram}")
+                continue
+            spelled: list[str] = []
+            for grams in reversed(self.grams[: len(template.macros) - 1]):
+                gram, last = divmod(int(grams.keys.data[gram]), 1 << GRAM_BITS)
+                spelled.insert(0, values[last])
+            names.append(template.spell([values[gram], *spelled]))
+        return names
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "templates": self.templates,
+            "n_columns": self.n_columns,
+            "bucket_mask": self.bucket_mask,
+            "cells": self.cells.state(),
+            "values": self.values.state(),
+            "cell_values": self.plan.values,
+            "grams": [grams.keys.used() for grams in self.grams],
+            "attributes": [expansion.origins.used() for expansion in self.plan.expansions],
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        templates = [
+            Template(table, tuple(pieces), tuple(Macro(*macro) for macro in macros))
+            for table, pieces, macros in state["templates"]
+        ]
+        bucket_mask = checks.integer("bucket_mask", state["bucket_mask"], 0, GRAM_MASK)
+        self = cls(templates, state["n_columns"], bucket_mask)
+        self.cells = Vocabulary.from_state(state["cells"])
+        self.values = Vocabulary.from_state(state["values"])
+        n_grams = [len(self.values)]  # of each length
+        for length, keys in zip(range(len(self.grams)), state["grams"], strict=True):
+            checks.indices("grams", keys >> GRAM_BITS, n_grams[-1])
+            checks.indices("grams", keys & GRAM_MASK, n_grams[0])
+            self.grams[length] = KeyTable.of(keys)
+            n_grams.append(GRAM_MASK + 1 if self.bucket_mask else len(keys))
+        for origins, table in zip(state["attributes"], self.tables, strict=True):
+            limits = np.array([n_grams[len(template.macros) - 1] for template in table])
+            checks.indices("attributes", origins >> GRAM_BITS, len(table))
+            checks.indices("attributes", origins & GRAM_MASK, limits[origins >> GRAM_BITS])
+        if state["cell_values"].shape != (len(self.cells) * len(self.views),):
+            raise ValueError("its views do not fit its vocabulary")
+        origins = [kept.astype(np.int64) for kept in state["attributes"]]
+        self._replan(checks.indices("views", state["cell_values"], n_grams[0], least=-1), origins)
+        return self
+
+
+def _check(template: Template, n_columns: int) -> None:
+    if [type(piece) for piece in template.pieces] != [str] * (len(template.macros) + 1):
+        raise ValueError("a template's text does not fit its macros")
+    for row, column, view, position in template.macros:
+        if not 0 <= column < n_columns:
+            line = template.spell([f"%x[{macro.row},{macro.column}]" for macro in template.macros])
+            raise ValueError(
+                f"template {line!r} reads column {column}, but tokens have {n_columns} input "
+                "column(s), counted from 0"
+            )
+        checks.integer("a template's row", row, -FARTHEST_ROW, FARTHEST_ROW)
+        checks.integer("a template's position", position or 0, -GRAM_MASK, GRAM_MASK)
+        view_named(view)
+
+
+def _with_macro(template: Template) -> Template:
+    """Make a constant template read something, like all the others."""
+    if template.macros:
+        return template
+    return Template(template.table, (*template.pieces, ""), (Macro(0, 0, "nothing"),))

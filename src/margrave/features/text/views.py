@@ -1,0 +1,93 @@
+"""Views of a word, such as its suffix or its shape, which templates can read.
+
+Saved models name their views, so a view must never change: add another instead.
+"""
+
+import functools
+import re
+import unicodedata
+import zlib
+from collections.abc import Callable
+
+from margrave.features.text.wapiti_regex import Regex
+
+WAPITI_PADDINGS = 5  # distinct values on each side of a sequence
+
+View = Callable[[list[str]], list[str | None]]
+"""Maps words to their values, with None where a word has none."""
+
+
+class _CharacterClasses(dict[int, str]):
+    """Maps a character to X, x or d; a letter without case, to a private code for its script."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        category = unicodedata.category(character)
+        if category in ("Lo", "Lm"):
+            script = unicodedata.name(character, "?").split()[0]
+            kind = chr(0xF0000 + zlib.crc32(script.encode()) % 0xFFFE)
+        else:
+            cased = {"Lu": "X", "Lt": "X", "Ll": "x", "Nd": "d", "Mn": "", "Mc": ""}
+            kind = cased.get(category, character)
+        self[code] = kind
+        return kind
+
+
+_CLASSES = _CharacterClasses()
+_REPEATS = re.compile(r"(.)\1+", re.DOTALL)
+_LONG_REPEATS = re.compile(r"(.)\1{4,}", re.DOTALL)
+
+
+@functools.lru_cache(maxsize=4096)
+def _shorten(classes: str) -> str:
+    return _REPEATS.sub(r"\1", classes)
+
+
+@functools.lru_cache(maxsize=4096)
+def _limit(classes: str) -> str:
+    return _LONG_REPEATS.sub(r"\1\1\1\1", classes)
+
+
+def _prefix(n: int) -> View:
+    return lambda words: [word[:n].lower() if len(word) >= n else None for word in words]
+
+
+def _suffix(n: int) -> View:
+    return lambda words: [word[-n:].lower() if len(word) >= n else None for word in words]
+
+
+VIEWS: dict[str, View] = {
+    "text": lambda words: [*words],
+    "nothing": lambda words: [""] * len(words),
+    "lower": lambda words: [word.lower() for word in words],
+    "case": lambda words: [_shorten(word.translate(_CLASSES)) for word in words],
+    "shape": lambda words: [_limit(word.translate(_CLASSES)) for word in words],
+    **{f"prefix{n}": _prefix(n) for n in range(1, 6)},
+    **{f"suffix{n}": _suffix(n) for n in range(1, 7)},
+}
+
+
+@functools.lru_cache(maxsize=1024)
+def view_named(name: str) -> View:
+    """Return one of `VIEWS`, or a command of Wapiti's: "%x", or "%t" or "%m" and an expression."""
+    if name in VIEWS:
+        return VIEWS[name]
+    if not isinstance(name, str) or not re.match("%([xX]$|[tTmM])", name):
+        raise ValueError(f"a template cannot read the view {name!r:.40}")
+    command, search = name[1], Regex(name[2:]).search
+    readers: dict[str, Callable[[str], str]] = {
+        "x": str,
+        "t": lambda word: "false" if search(word) is None else "true",
+        "m": lambda word: search(word) or "",
+    }
+    read, fold = readers[command.lower()], str.lower if command.isupper() else str
+    return lambda words: [fold(read(word)) for word in words]
+
+
+def paddings(view: str, reach: int) -> list[str | None]:
+    """Return a view's values at the `reach` places before a sequence, then at those after it."""
+    rows = [row for row in range(-reach, reach + 1) if row]
+    if view in VIEWS:
+        return [f"_B{row:+}" for row in rows]
+    marks = [f"{row:+}" if abs(row) < WAPITI_PADDINGS else f"{row:+}"[0] + "#" for row in rows]
+    return view_named(view)([f"_x{mark}" for mark in marks])  # Wapiti reads them like words

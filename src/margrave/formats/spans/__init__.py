@@ -1,0 +1,1 @@
+"""Files that mark spans of text, and relations between them."""

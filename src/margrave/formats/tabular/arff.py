@@ -1,0 +1,257 @@
+"""Weka's ARFF files, dense and sparse, as tables whose columns have declared types."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import Any
+
+from margrave.formats.tabular.schema import Field, Schema, number_fields
+from margrave.formats.tabular.sheet import Row, Sheet
+from margrave.formats.tabular.values import PLAIN_NUMBER, as_flag
+from margrave.formats.tokens.parsed_file import require_rows
+from margrave.formats.wording import count_of
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
+_CELL = re.compile(rf"(?:^|,)\s*((?:(?:[0-9]+\s+)?(?:{_QUOTED}))?[^,]*)")
+_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|([a-z]+)\b.*)")
+_ENTRY = re.compile(r"([0-9]{1,9})\s+(.+)")
+_NUMBER = re.compile(PLAIN_NUMBER)
+_NUMERIC = ("numeric", "real", "integer")
+
+
+@dataclass
+class Attribute(Sequence[str]):
+    """A column. It stores only the cells that differ from what a sparse row leaves out."""
+
+    name: str
+    kind: str  # "numeric", "nominal", "string" or "date"
+    values: dict[str, None]  # of a nominal attribute, in order
+    n_rows: int = 0
+    cells: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def omitted(self) -> str:
+        return next(iter(self.values), "0")
+
+    @property
+    def holds_numbers(self) -> bool:
+        return self.kind == "numeric" or list(self.values) == ["0", "1"]
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __getitem__(self, row: Any) -> Any:
+        return self.cells.get(range(self.n_rows)[row], self.omitted)
+
+    def __iter__(self) -> Iterator[str]:
+        omitted = self.omitted
+        return (self.cells.get(row, omitted) for row in range(self.n_rows))
+
+    def stored_numbers(self, fill: float) -> list[float]:
+        return [fill if cell == "?" else float(cell) for cell in self.cells.values()]
+
+    def mean(self) -> float:
+        n_known = self.n_rows - list(self.cells.values()).count("?")
+        return sum(value / max(n_known, 1) for value in self.stored_numbers(0))
+
+
+@dataclass(frozen=True)
+class Arff(Sheet):
+    """A parsed file. Its header's lines are those of the attributes' declarations."""
+
+    attributes: list[Attribute]
+    relation: str
+    is_sparse: bool
+
+    @property
+    def meka_labels(self) -> list[int]:
+        """The columns that ``-C n`` in the relation's name marks: the first n, or the last -n."""
+        found = re.search(r"(?:^|[\s:])-C\s+(-?[0-9]{1,9})\b", self.relation)
+        count, columns = int(found[1]) if found else 0, list(range(len(self.attributes)))
+        return columns[:count] if count >= 0 else columns[count:]
+
+    def numbers(self, column: int) -> list[float]:
+        if not self.attributes[column].holds_numbers:
+            return super().numbers(column)
+        return [math.nan if cell == "?" else float(cell) for cell in self.columns[column]]
+
+    def schema(
+        self, label: int, inputs: list[int], categorical: set[int], scale: bool | None
+    ) -> Schema:
+        """Learn from a training file. Sparse rows are standardised only on request."""
+        numbers = [i for i in inputs if self.attributes[i].holds_numbers and i not in categorical]
+        if self.is_sparse and not scale:
+            fields = {i: Field(i, None, self.attributes[i].mean()) for i in numbers}
+        else:
+            fields = number_fields(self, numbers, scale)
+        for i in set(inputs) - set(numbers):
+            fields[i] = Field(i, sorted(set(filter(None, self.categories(i)))))
+        return Schema(len(self.columns), self.column_names, label, [fields[i] for i in inputs], ",")
+
+    def matrix(self, schema: Schema, inputs: Sequence[int]) -> Any:
+        """Return what `Schema.matrix` does, but never write out the zeros of sparse rows."""
+        from scipy import sparse
+
+        def keeps_zeros(pair: tuple[Field, int]) -> bool:
+            plain = Field(pair[0].position, None, pair[0].fill or 0.0)
+            return pair[0] == plain and self.attributes[pair[1]].holds_numbers
+
+        blocks = []
+        for is_plain, run in groupby(zip(schema.fields, inputs, strict=True), keeps_zeros):
+            fields, columns = map(list, zip(*run, strict=True))
+            if is_plain:
+                blocks.append(self._stored_matrix(fields, columns))
+            else:
+                blocks.append(replace(schema, fields=fields).matrix(self, columns))
+        return sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr")
+
+    def _stored_matrix(self, fields: list[Field], columns: list[int]) -> Any:
+        from scipy import sparse
+
+        values, rows, starts = [], [], [0]
+        for wanted, column in zip(fields, columns, strict=True):
+            values += self.attributes[column].stored_numbers(wanted.fill or 0.0)
+            rows += list(self.attributes[column].cells)
+            starts.append(len(rows))
+        return sparse.csc_array((values, rows, starts), (len(self.row_lines), len(columns)), float)
+
+    def with_flags(self, names: Sequence[str], columns: Sequence[int], flags: Any) -> str:
+        """Return the file's text with 0/1 rows in these columns, or if none, in new ones."""
+        lines, width = self.lines.copy(), len(self.columns)
+        if not columns:
+            assert self.header is not None
+            declared = (f"\n@attribute {_quote(name)} {{0,1}}" for name in names)
+            lines[self.header.lines[-1]] += "".join(declared)
+            columns = range(width, width + len(names))
+        spellings = [self._spellings(column) for column in columns]
+        for at, row in zip(self.row_lines, flags.tolist(), strict=True):
+            code = _code(lines[at.start])
+            cells = _cells(code, width, "")
+            for column, words, flag in zip(columns, spellings, row, strict=True):
+                cells[column] = words[flag]
+                if code[0] == "{" and words[flag] == words[2]:
+                    del cells[column]
+            if code[0] == "{":
+                new = "{" + ",".join(f"{k} {cells[k]}" for k in sorted(cells)) + "}"
+            else:
+                new = ",".join(cells.values())
+            lines[at.start] = lines[at.start].replace(code, new, 1)
+        return "\n".join(lines) + ("\n" if lines[-1] else "")
+
+    def _spellings(self, column: int) -> tuple[str, str, str]:
+        """Return how a column writes 0 and 1, and what a sparse row leaves out."""
+        values = self.attributes[column].values if column < len(self.attributes) else {}
+        words = {as_flag(value): value for value in values}
+        return words.get(0, "0"), words.get(1, "1"), next(iter(values), "0")
+
+
+def looks_like_arff(text: str) -> bool:
+    """Tell whether one of the first lines declares an ARFF relation."""
+    return re.search(r"(?im)^[ \t]*@relation\s", text[: 1 << 16]) is not None
+
+
+def parse_arff(text: str, name: str) -> Arff:
+    """Parse the text of an ARFF file; `name` is what messages call it."""
+    lines = text.split("\n")
+    content = ((index, code) for index, line in enumerate(lines) if (code := _code(line)))
+    relation, attributes, declared = "", [], []
+    for index, code in content:
+        keyword = code.split()[0].lower()
+        if code.lower() == "@data":
+            break
+        if keyword == "@relation":
+            relation = code
+        else:
+            attributes.append(_declare(code, f"{name}, line {index + 1}"))
+            declared.append(index)
+    require_rows(name, attributes)
+
+    row_lines: list[range] = []
+    is_sparse = False
+    for index, code in content:
+        place, is_sparse = f"{name}, line {index + 1}", is_sparse or code[0] == "{"
+        for column, cell in _cells(code, len(attributes), place).items():
+            _store(attributes[column], len(row_lines), _unquote(cell), place)
+        row_lines.append(range(index, index + 1))
+    require_rows(name, row_lines)
+    for attribute in attributes:
+        attribute.n_rows = len(row_lines)
+    header = Row(range(declared[0], declared[-1] + 1), [a.name for a in attributes])
+    return Arff(name, lines, ",", header, row_lines, [*attributes], attributes, relation, is_sparse)
+
+
+def _code(line: str) -> str:
+    found = _BEFORE_COMMENT.match(line) if "%" in line else None
+    return (found[0] if found else line).strip()
+
+
+def _split(text: str) -> list[str]:
+    has_quotes = "'" in text or '"' in text
+    return [cell.strip() for cell in (_CELL.findall(text) if has_quotes else text.split(","))]
+
+
+def _unquote(cell: str) -> str:
+    if len(cell) > 1 and cell[0] == cell[-1] in "'\"":
+        escapes = {"n": "\n", "r": "\r", "t": "\t"}
+        cell = re.sub(r"\\(.)", lambda found: escapes.get(found[1], found[1]), cell[1:-1])
+    return unicodedata.normalize("NFC", cell)
+
+
+def _quote(text: str) -> str:
+    return "'" + re.sub(r"[\\']", r"\\\g<0>", text).replace("\n", r"\n") + "'"
+
+
+def _declare(code: str, place: str) -> Attribute:
+    found = _ATTRIBUTE.fullmatch(code)
+    kind = (found[3] or "nominal").lower() if found else ""
+    if not found or (found[3] and kind not in (*_NUMERIC, "string", "date")):
+        raise ValueError(
+            f"{place}: expected @data, or @attribute with a name and a type (numeric, string, date "
+            f"or values in braces), but found {code[:60]!r}"
+        )
+    values = dict.fromkeys(map(_unquote, _split(found[2]))) if kind == "nominal" else {}
+    return Attribute(_unquote(found[1]), "numeric" if kind in _NUMERIC else kind, values)
+
+
+def _cells(code: str, width: int, place: str) -> dict[int, str]:
+    """Return a dense or sparse row's cells by their columns, with any quotes."""
+    if re.search(r",\s*\{[^{}]*\}$", code):
+        raise ValueError(f"{place}: a weight in braces after a row is not supported")
+    if code[0] != "{":
+        cells = _split(code)
+        cells = cells if len(cells) > 1 else re.findall(rf"{_QUOTED}|\S+", code)
+        if len(cells) < width or any(cells[width:]):
+            found, declared = count_of(len(cells), "value"), count_of(width, "attribute")
+            raise ValueError(f"{place}: found {found}, but the file declares {declared}")
+        return dict(enumerate(cells[:width]))
+    if code[-1] != "}":
+        raise ValueError(f"{place}: a sparse row must end with }}")
+    entries: dict[int, str] = {}
+    for text in filter(None, _split(code[1:-1])):
+        entry = _ENTRY.fullmatch(text)
+        if not entry or int(entry[1]) >= width or int(entry[1]) in entries:
+            raise ValueError(
+                f"{place}: expected an index from 0 to {width - 1}, given once, and a value, but "
+                f"found {text[:40]!r}"
+            )
+        entries[int(entry[1])] = entry[2]
+    return entries
+
+
+def _store(attribute: Attribute, row: int, cell: str, place: str) -> None:
+    if attribute.kind == "numeric":
+        is_valid = _NUMBER.fullmatch(cell) is not None and math.isfinite(float(cell))
+    else:
+        is_valid = attribute.kind != "nominal" or cell in attribute.values
+    if not is_valid and cell != "?":
+        wanted = "one of its declared values" if attribute.values else "a finite number"
+        raise ValueError(
+            f"{place}: {cell[:40]!r} in attribute {attribute.name!r} is not {wanted}; ? stands for "
+            "a missing value"
+        )
+    if cell != attribute.omitted:
+        attribute.cells[row] = cell

@@ -1,0 +1,275 @@
+"""Files whose rows have sets of labels: LIBSVM, tables and ARFF."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+from margrave.formats.detection import choose_format
+from margrave.formats.tabular.arff import Arff, parse_arff
+from margrave.formats.tabular.label_sets import (
+    LabelChoice,
+    LabelSets,
+    label_columns,
+    label_separator,
+)
+from margrave.formats.tabular.libsvm import LibsvmFile, parse_libsvm
+from margrave.formats.tabular.rows import (
+    Indexing,
+    RowLayout,
+    later_matrix,
+    refuse_table_options,
+    restore_layout,
+    untrained_layout,
+)
+from margrave.formats.tabular.schema import Schema
+from margrave.formats.tabular.sheet import Sheet, parse_sheet
+from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.tokens.parsed_file import Column, choose_inputs, require_rows, restore
+from margrave.formats.wording import count_of
+
+_FORMATS = ("csv", "arff", "libsvm")
+
+
+@dataclass(frozen=True)
+class SetLayout:
+    """How a training file was read. `dataclasses.asdict` turns it into plain JSON."""
+
+    inputs: RowLayout
+    label_columns: list[int]  # one for each label; empty if one cell lists a row's labels
+    separator: str = ","  # in such a cell
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        """Return how a fitted model reads files, even if it was trained on none."""
+        if saved := getattr(model, "file_layout_", None):
+            return restore(cls, saved | {"inputs": restore_layout(saved.get("inputs", {}))})
+        first = model.n_features_in_
+        return cls(untrained_layout(model), list(range(first, first + len(model.classes_))))
+
+
+class SetFile(NamedTuple):
+    """A file's features, with the means to get its labels and to write it back."""
+
+    X: Any
+    layout: SetLayout
+    labels: Callable[[], LabelSets]  # raises if there are none
+    with_predictions: Callable[[LabelSets], str]
+
+
+class Choices(NamedTuple):
+    """What a user says of a file. None leaves the choice to the file or the model."""
+
+    labels: LabelChoice = None
+    label_column: Column | None = None
+    columns: Sequence[Column] | None = None
+    separator: str | None = None
+    header: bool | None = None
+    categorical: Sequence[Column] | None = None
+    scale: bool | None = None
+
+
+def read_multilabel(
+    path: FilePath,
+    labels: LabelChoice = None,
+    *,
+    label_column: Column | None = None,
+    columns: Sequence[Column] | None = None,
+    scale: bool = False,
+    encoding: str | None = None,
+    like: Any = None,
+) -> tuple[Any, Any, list[Any]]:
+    """Read a LIBSVM, CSV or ARFF file as training or test data for a multilabel classifier.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file, plain or compressed with gzip; ``"-"`` is standard input.
+    labels : int, list of int or str, or path-like, optional
+        The labels' 0/1 columns: how many of the last, which, or Mulan's XML file that names them.
+        By default MEKA's ``-C``, or the XML file beside `path`, or the 0/1 columns at the end.
+    label_column : int or str, optional
+        In place of `labels`, a column whose cells list labels, such as ``sea;sky``.
+    columns : sequence of int or str, optional
+        The input columns, by default all the others.
+    scale : bool, default=False
+        Give each training column of numbers mean 0 and variance 1.
+    encoding : str, optional
+        The file's encoding, detected by default.
+    like : str, path-like or MultilabelClassifier, optional
+        For test data: the training file, which the other arguments then describe, or a model.
+        The result has its features and its labels.
+
+    Returns
+    -------
+    X : ndarray or sparse array of shape (n_rows, n_features)
+    y : ndarray of 0 and 1, of shape (n_rows, n_labels)
+    label_names : list
+    """
+    choices = Choices(labels, label_column, columns)
+    if like is None or isinstance(like, str | os.PathLike):
+        file = read_training_sets(like or path, choices._replace(scale=scale), None, encoding)
+        names, layout, choices = file.labels().columns, file.layout, Choices()
+    else:
+        names, layout = like.classes_.tolist(), SetLayout.of(like)
+    if like is not None:
+        file = read_sets(path, layout, names, choices, None, encoding)
+    return file.X, file.labels().select(names).flags, names
+
+
+def read_training_sets(
+    path: FilePath, choices: Choices, format: str | None, encoding: str | None
+) -> SetFile:
+    """Read a training file, and learn its layout."""
+    name, text = display_name(path), read_text(path, encoding)
+    format = choose_format(path, text, format, _FORMATS)
+    if format == "libsvm":
+        refuse_table_options(name, *choices._replace(scale=choices.scale or None))
+        file = parse_libsvm(text, name)
+        X = file.matrix()
+        return _from_libsvm(
+            file, X, SetLayout(Indexing(X.shape[1], file.first_index, encoding), [])
+        )
+    sheet = (
+        parse_arff(text, name)
+        if format == "arff"
+        else parse_sheet(text, name, header=choices.header)
+    )
+    require_rows(name, sheet.row_lines)
+    if choices.label_column is not None and choices.labels is not None:
+        raise ValueError("labels are in 0/1 columns or listed in one column, but not both")
+    is_listed = choices.label_column is not None or choices.separator is not None
+    flags = [] if is_listed and not choices.labels else label_columns(sheet, choices.labels, path)
+    schema = replace(_schema(sheet, flags, choices), encoding=encoding)
+    separator = "," if flags else choices.separator or label_separator(sheet, schema.label_column)
+    names = [sheet.column_names[i] for i in flags] if sheet.header else list(range(len(flags)))
+    inputs = [field.position for field in schema.fields]
+    layout = SetLayout(schema, flags, separator)
+    return _from_sheet(sheet, schema, inputs, layout, flags or [schema.label_column], names)
+
+
+def read_sets(
+    path: FilePath,
+    layout: SetLayout,
+    names: list[Any],
+    choices: Choices,
+    format: str | None,
+    encoding: str | None,
+) -> SetFile:
+    """Read a later file, with or without labels, into the features of a training file."""
+    name, text = display_name(path), read_text(path, encoding, fallback=layout.inputs.encoding)
+    format = choose_format(path, text, format, _FORMATS)
+    if format == "libsvm":
+        refuse_table_options(name, *choices)
+        file = parse_libsvm(text, name)
+        return _from_libsvm(file, later_matrix(file, layout.inputs), layout)
+    schema = layout.inputs
+    if isinstance(schema, Indexing):
+        schema = Schema.of_numbers(schema.n_features)
+    sheet = parse_arff(text, name) if format == "arff" else schema.parse(text, name)
+    require_rows(name, sheet.row_lines)
+    if layout.label_columns and choices.label_column is None:
+        flags, inputs = _locate(sheet, schema, layout.label_columns, names, choices.columns)
+        return _from_sheet(sheet, schema, inputs, layout, flags, names)
+    label, inputs = schema.locate(sheet, choices.label_column, choices.columns)
+    layout = replace(layout, label_columns=[])
+    return _from_sheet(sheet, schema, inputs, layout, [] if label is None else [label], names)
+
+
+def _schema(sheet: Sheet, flags: list[int], choices: Choices) -> Schema:
+    categorical = choices.categorical or ()
+    label = flags[0] if flags else choices.label_column
+    label = sheet.index(-1 if label is None else label)
+    skipped = {label, *flags, *range(sheet.column_names[:1] == [""])}  # with any row numbers
+    if isinstance(sheet, Arff) and choices.columns is None:
+        texts = {
+            i for i, a in enumerate(sheet.attributes) if a.kind in ("string", "date")
+        } - skipped
+        if texts:
+            warnings.warn(
+                f"{sheet.name}: strings and dates, such as {sheet.title(min(texts))}, were left "
+                "out; list them in --columns to read them as categories",
+                stacklevel=2,
+            )
+        skipped |= texts
+    others = [i for i in range(len(sheet.columns)) if i not in skipped]
+    inputs = choose_inputs(sheet.name, sheet.index, label, choices.columns, others)
+    if both := set(inputs) & set(flags):
+        raise ValueError(f"{sheet.name}: column {min(both)} cannot be both a label and an input")
+    if isinstance(sheet, Arff):
+        return sheet.schema(label, inputs, set(map(sheet.index, categorical)), choices.scale)
+    return Schema.of(sheet, label, inputs, categorical=categorical, scale=choices.scale)
+
+
+def _locate(
+    sheet: Sheet,
+    schema: Schema,
+    flags: list[int],
+    names: list[Any],
+    columns: Sequence[Column] | None,
+) -> tuple[list[int], list[int]]:
+    """Return a later table's label columns (none unless it has them all) and its inputs."""
+    positions, width = [field.position for field in schema.fields], len(sheet.columns)
+    full_width = max(schema.n_columns, flags[-1] + 1)
+    by_name = bool(sheet.header and schema.names and sheet.column_names != schema.names)
+    if columns is not None or by_name:
+        inputs = schema.locate(sheet, None, columns)[1]
+    elif width == full_width:
+        inputs = positions
+    elif width == full_width - len(flags):
+        inputs = [i - sum(flag < i for flag in flags) for i in positions]
+    elif width == len(positions):
+        inputs = [sorted(positions).index(i) for i in positions]
+    else:
+        raise ValueError(
+            f"{sheet.name} has {count_of(width, 'column')}, but the model reads "
+            f"{count_of(len(positions), 'input')} and {count_of(len(flags), 'label')} from a table "
+            f"with {full_width}. For a file laid out otherwise, pass --columns"
+        )
+    is_named = all(isinstance(name, str) for name in names)
+    if sheet.header and is_named and sheet.column_names != schema.names:
+        if {name.casefold() for name in names} <= set(map(str.casefold, sheet.column_names)):
+            return list(map(sheet.index, names)), inputs
+        if by_name:
+            return [], inputs
+    return (flags if width == full_width and set(flags).isdisjoint(inputs) else []), inputs
+
+
+def _from_libsvm(file: LibsvmFile, X: Any, layout: SetLayout) -> SetFile:
+    return SetFile(
+        X,
+        layout,
+        lambda: LabelSets.of_cells(file.label_cells, ",", file.name),
+        lambda sets: file.with_predictions(sets.cells(","), may_be_empty=True),
+    )
+
+
+def _from_sheet(
+    sheet: Sheet,
+    schema: Schema,
+    inputs: list[int],
+    layout: SetLayout,
+    places: list[int],  # of this file's labels
+    names: list[Any],
+) -> SetFile:
+    def labels() -> LabelSets:
+        if not places:
+            raise ValueError(
+                f"labels are needed here, but {sheet.name} lacks the training file's label columns"
+            )
+        if layout.label_columns:
+            return LabelSets.of_columns(sheet, places, names)
+        return LabelSets.of_cells(sheet.columns[places[0]], layout.separator, sheet.name)
+
+    def with_predictions(sets: LabelSets) -> str:
+        if isinstance(sheet, Arff):
+            replaced = places if layout.label_columns else []
+            return sheet.with_flags(list(map(str, sets.columns)), replaced, sets.flags)
+        if not layout.label_columns:
+            return sheet.with_predictions(sets.cells(layout.separator))
+        headings = [f"predicted_{name}" for name in sets.columns]
+        return sheet.with_columns(headings, sets.flags.T.astype(str).tolist())
+
+    X = sheet.matrix(schema, inputs) if isinstance(sheet, Arff) else schema.matrix(sheet, inputs)
+    return SetFile(X, layout, labels, with_predictions)

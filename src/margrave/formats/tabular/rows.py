@@ -1,0 +1,200 @@
+"""Files with one example a row, tables or LIBSVM, as features and labels."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from margrave.formats.detection import choose_format
+from margrave.formats.tabular.libsvm import LibsvmFile, parse_libsvm
+from margrave.formats.tabular.schema import Schema
+from margrave.formats.tabular.sheet import parse_sheet
+from margrave.formats.tabular.values import as_labels
+from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.tokens.parsed_file import Column, check_record, require_rows, restore
+
+
+@dataclass(frozen=True)
+class Indexing:
+    """How a LIBSVM training file numbered its features. Its fields are plain JSON."""
+
+    n_features: int
+    first_index: int | None  # None if no file has shown it
+    encoding: str | None = None
+    format: str = "libsvm"
+
+    def feature_names(self, features: Sequence[int]) -> list[str]:
+        """Return the features' indices in the file."""
+        return [f"feature {i + (self.first_index or 0)}" for i in features]
+
+
+RowLayout = Schema | Indexing
+
+
+class RowFile(NamedTuple):
+    """A file's features, with the means to get its labels and to write it back."""
+
+    X: Any
+    layout: RowLayout
+    labels: Callable[[], list[str]]  # raises if there are none
+    with_predictions: Callable[[Sequence[str]], str]
+
+
+def read_csv(
+    path: FilePath,
+    label_column: Column | None = None,
+    columns: Sequence[Column] | None = None,
+    *,
+    encoding: str | None = None,
+    header: bool | None = None,
+    categorical: Sequence[Column] = (),
+    scale: bool = False,
+    like: Any = None,
+) -> tuple[Any, list[int] | list[str]]:
+    """Read a CSV, TSV or whitespace table as training or test data for a classifier.
+
+    A column of text becomes one 0/1 feature for each value. A missing number becomes the mean
+    of its training column; a missing or unseen category sets no feature.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file, plain or compressed with gzip; ``"-"`` is standard input.
+    label_column : int or str, optional
+        The column that holds the labels, counted from 0 or named; by default the last.
+    columns : sequence of int or str, optional
+        The input columns, by default all but the label.
+    encoding : str, optional
+        The file's encoding, detected by default.
+    header : bool, optional
+        Whether the first row names the columns, detected by default.
+    categorical : sequence of int or str, default=()
+        Columns to read as categories even if they hold numbers.
+    scale : bool, default=False
+        Give each training column of numbers mean 0 and variance 1.
+    like : str, path-like or Classifier, optional
+        For test data: the training file, which the other arguments then describe, or a model
+        that ``margrave train`` saved. The result has its features, with columns matched by name.
+
+    Returns
+    -------
+    X : ndarray or sparse array of shape (n_rows, n_features)
+        Sparse if any column holds categories.
+    y : list of int or str
+        Integers if every label is a whole number.
+    """
+    if like is None or isinstance(like, str | os.PathLike):
+        file = read_training_rows(
+            like or path,
+            label_column,
+            columns,
+            "csv",
+            encoding,
+            header=header,
+            categorical=categorical,
+            scale=scale,
+        )
+        if like is not None:
+            file = read_rows(path, file.layout, format="csv", encoding=encoding)
+    else:
+        file = read_rows(path, layout_of(like), label_column, columns, "csv", encoding)
+    return file.X, as_labels(file.labels())
+
+
+def read_training_rows(
+    path: FilePath,
+    label_column: Column | None = None,
+    columns: Sequence[Column] | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    *,
+    header: bool | None = None,
+    categorical: Sequence[Column] = (),
+    scale: bool | None = False,
+) -> RowFile:
+    """Read a training file, and learn its layout."""
+    name, text = display_name(path), read_text(path, encoding)
+    if _is_libsvm(path, text, format):
+        refuse_table_options(
+            name, label_column, columns, header, categorical or None, scale or None
+        )
+        file = parse_libsvm(text, name)
+        X = file.matrix()
+        indexing = Indexing(X.shape[1], file.first_index, encoding)
+        return RowFile(X, indexing, file.labels, file.with_predictions)
+    sheet = parse_sheet(text, name, header=header)
+    schema = Schema.of(
+        sheet, label_column, columns, categorical=categorical, scale=scale, encoding=encoding
+    )
+    X = schema.matrix(sheet, [field.position for field in schema.fields])
+    return RowFile(X, schema, lambda: sheet.labels(schema.label_column), sheet.with_predictions)
+
+
+def read_rows(
+    path: FilePath,
+    layout: RowLayout,
+    label_column: Column | None = None,
+    columns: Sequence[Column] | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+) -> RowFile:
+    """Read a later file, with or without labels, into the features of a training file."""
+    name, text = display_name(path), read_text(path, encoding, fallback=layout.encoding)
+    if _is_libsvm(path, text, format):
+        refuse_table_options(name, label_column, columns)
+        file = parse_libsvm(text, name)
+        return RowFile(later_matrix(file, layout), layout, file.labels, file.with_predictions)
+    schema = layout if isinstance(layout, Schema) else Schema.of_numbers(layout.n_features)
+    sheet = schema.parse(text, name)
+    require_rows(name, sheet.row_lines)
+    label, inputs = schema.locate(sheet, label_column, columns)
+
+    def labels() -> list[str]:
+        if label is None:
+            raise ValueError(f"labels are needed here; if {name} has them, pass --label-column")
+        return sheet.labels(label)
+
+    return RowFile(schema.matrix(sheet, inputs), layout, labels, sheet.with_predictions)
+
+
+def later_matrix(file: LibsvmFile, layout: RowLayout) -> Any:
+    """Return a LIBSVM file's rows with the features of a training file."""
+    if isinstance(layout, Schema):
+        raise ValueError(f"{file.name} is a LIBSVM file, but the model was trained on a table")
+    return file.matrix(layout.n_features, layout.first_index)
+
+
+def layout_of(model: Any) -> RowLayout:
+    """Return how a fitted model reads files, even if it was trained on none."""
+    saved = getattr(model, "file_layout_", None)
+    return restore_layout(saved) if saved else untrained_layout(model)
+
+
+def restore_layout(saved: dict[str, Any]) -> RowLayout:
+    """Return the layout that `dataclasses.asdict` turned into `saved`."""
+    check_record(isinstance(saved, dict))
+    return Schema.from_dict(saved) if saved.get("format") == "csv" else restore(Indexing, saved)
+
+
+def untrained_layout(model: Any) -> RowLayout:
+    """Return how a model reads files if it was trained on none."""
+    if not hasattr(model, "n_features_in_"):
+        raise TypeError(f"like must be a path or a fitted classifier, not {model!r:.60}")
+    if hasattr(model, "feature_names_in_"):
+        return Schema.of_numbers(model.n_features_in_, list(model.feature_names_in_))
+    return Indexing(model.n_features_in_, None)
+
+
+def _is_libsvm(path: FilePath, text: str, format: str | None) -> bool:
+    if format is None and choose_format(path, text, None, ("csv", "arff")) == "arff":
+        raise ValueError(
+            f"{display_name(path)} is an ARFF file, which only the multilabel task reads; "
+            "save it as CSV"
+        )
+    return choose_format(path, text, format, ("csv", "libsvm")) == "libsvm"
+
+
+def refuse_table_options(name: str, *options: object) -> None:
+    """Raise ValueError if any of these options was given for a LIBSVM file."""
+    if any(option is not None for option in options):
+        raise ValueError(f"{name} is a LIBSVM file, so the options for tables do not apply")

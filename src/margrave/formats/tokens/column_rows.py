@@ -1,0 +1,189 @@
+"""Tell what the lines of a column file are.
+
+The format has no standard, so the separator, the number of columns and whether a line that
+begins with ``#`` is a token or a comment are all judged from the rest of the file.
+"""
+
+import re
+import warnings
+from collections import Counter
+from functools import cached_property
+from itertools import pairwise, repeat
+
+from margrave.formats import limits
+from margrave.formats.tokens.parsed_file import commonest, split_columns
+from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
+
+_PADDED_TAB = re.compile(r"(?<! ) *\t[ \t]*")
+_BLANKS = re.compile(r"[ \t]+")
+_COMMENT_MARK = re.compile(r"#+([ \t]|$)")  # unlike a hashtag
+_SPAN_TAG = re.compile(r"O|[BIESLU][-_].+")
+_HEADING = re.compile(r"(?i)(word|token|form|text|lemma|u?pos|chunk|ner|entity|tag|label)s?")
+_SAMPLE_ROWS = 2000
+
+
+def _sample(rows: list[str]) -> list[str]:
+    """Return rows from all over the file that cannot be comments, if it has any."""
+    for spread in (rows[:: len(rows) // _SAMPLE_ROWS + 1], rows):
+        if plain := [row for row in spread if row and row[0] != "#"]:
+            return plain
+    return [row for row in rows if row and not _COMMENT_MARK.match(row)]
+
+
+def _usual_width(rows: list[str]) -> tuple[int, float]:
+    """Return the commonest number of cells (the larger on a tie) and its share of the rows."""
+    n_tabs, share = commonest(map(str.count, rows, repeat("\t")))
+    return n_tabs + 1, share
+
+
+def choose_separator(rows: list[str], name: str, spaces_in_tokens: bool) -> str:
+    """Return a tab if only tabs separate columns, and a space if spaces do too."""
+    sample = _sample(rows)
+    by_tabs, _ = _usual_width(separate_by_tabs(sample, "\t"))
+    by_blanks, share = _usual_width(separate_by_tabs(sample, " "))
+    if by_tabs == 1:
+        # Tokens such as "New York" are short; longer lines are raw sentences, and an error.
+        are_short = sum(len(_BLANKS.split(row)) for row in sample) < 3 * len(sample)
+        one_word_a_line = are_short and (by_blanks == 1 or share < 0.9)
+        return "\t" if spaces_in_tokens and one_word_a_line else " "
+    if by_blanks > by_tabs and share >= 0.9 and len(sample) > 2:
+        warnings.warn(
+            f"{name} has both tabs and spaces on its lines; both were read as separators, "
+            f"which gives {by_blanks} columns",
+            stacklevel=2,
+        )
+        return " "
+    return "\t"
+
+
+def separate_by_tabs(rows: list[str], separator: str) -> list[str]:
+    """Return the rows with exactly one tab between cells, working on them all at once."""
+    text = "\n".join(rows).replace(separator, "\t")
+    if "\t\t" in text or " \t" in text or "\t " in text:
+        text = _PADDED_TAB.sub("\t", text)
+    return text.split("\n") if rows else []
+
+
+class RowReader:
+    """Judges the few doubtful rows of a file by its many plain ones."""
+
+    def __init__(self, name: str, lines: list[str], rows: list[str], separator: str) -> None:
+        self.name = name
+        self.lines = lines
+        self.rows = rows
+        self.separator = separator
+        self.width, _ = _usual_width(_sample(rows))
+        limits.COLUMNS.check(self.width, name)
+        self._has_warned = False
+
+    def find_tokens(self, header_line: int | None) -> tuple[list[int], list[int]]:
+        """Return the rows that are tokens, mending any that need it, and the sequences' bounds."""
+        n_tabs = self.width - 1
+        doubtful = [
+            index
+            for index, row in enumerate(self.rows)
+            if row.count("\t") != n_tabs or not row or row[0] == "#" or index == header_line
+        ]
+        token_lines: list[int] = []
+        bounds = [0]
+        for previous, index in pairwise([-1, *doubtful, len(self.rows)]):
+            token_lines += range(previous + 1, index)
+            at_start = bounds[-1] == len(token_lines)
+            if index == len(self.rows) or not self.rows[index]:
+                if not at_start:
+                    bounds.append(len(token_lines))
+            elif index != header_line and not self._is_comment(index, at_start):
+                self.rows[index] = self._refit(index)
+                token_lines.append(index)
+        return token_lines, bounds
+
+    def find_header(self) -> int | None:
+        """Return the index of the first row if it names the columns, as in "word tag"."""
+        index = next((i for i, row in enumerate(self.rows) if row and row[0] != "#"), None)
+        if index is None or not self._fits(self.rows[index]):
+            return None
+        cells = self.rows[index].split("\t")
+        if sum(bool(_HEADING.fullmatch(cell.strip('"'))) for cell in cells) < 2:
+            return None
+        column, tags = self._tags
+        return index if tags[cells[column]] == 1 and len(tags) > 1 else None
+
+    def _is_comment(self, index: int, at_start: bool) -> bool:
+        row = self.rows[index]
+        if row[0] != "#":
+            return False
+        marked = _COMMENT_MARK.match(row) is not None
+        if not self._fits(row):
+            spaced = _BLANKS.split(row)
+            if self.separator == "\t" and len(spaced) == self.width and self._has_tag(spaced):
+                return False
+            return (at_start or row != "#") if marked else at_start and len(spaced) > 1
+        if self.width == 1:
+            return marked and row.strip("#") != ""
+        # Prose has no tabs, so only in a space-separated file can a comment fit the columns.
+        in_doubt = at_start and marked and self.separator == " "
+        if not in_doubt or self._has_tag(row.split("\t")):
+            return False
+        self._warn_of_comments(index)
+        return True
+
+    def _refit(self, index: int) -> str:
+        """Return a row with the usual number of cells, split another way if need be, or raise."""
+        if self._fits(self.rows[index]):
+            return self.rows[index]
+        exact = self.lines[index].rstrip(" \t").split("\t")  # keeps empty cells
+        if len(exact) == self.width:
+            return "\t".join(cell.strip(" ") or cell for cell in exact)
+        spaced = _BLANKS.split(self.rows[index])
+        if len(spaced) == self.width and self._mixes_separators:
+            return "\t".join(spaced)
+        found = self.rows[index].count("\t") + 1
+        raise ValueError(
+            f"{self.name}, line {index + 1}: found {count_of(found, 'column')} in "
+            f"{self.lines[index][:60]!r}, but other lines have {self.width}; {ONE_TOKEN_A_LINE}"
+            + (", with tabs between columns if tokens hold spaces" if found > self.width else "")
+        )
+
+    def _fits(self, row: str) -> bool:
+        return row.count("\t") == self.width - 1
+
+    def _is_surely_token(self, row: str) -> bool:
+        return bool(row) and self._fits(row) and not _COMMENT_MARK.match(row)
+
+    def _has_tag(self, cells: list[str]) -> bool:
+        if cells[-1] == "#" or is_span_tag(cells[-1]):
+            return True
+        column, tags = self._tags
+        return cells[column] in tags
+
+    @cached_property
+    def _tags(self) -> tuple[int, Counter[str]]:
+        """The least varied column, which holds the labels or other tags, and its values."""
+        certain = [
+            row
+            for previous, row in pairwise(["", *self.rows])
+            if self._is_surely_token(row) or (self._is_surely_token(previous) and self._fits(row))
+        ]
+        values = [Counter(column) for column in split_columns(certain, self.width)]
+        column = min(reversed(range(self.width)), key=lambda column: len(values[column]))
+        return column, values[column]
+
+    @cached_property
+    def _mixes_separators(self) -> bool:
+        """Whether some rows use spaces for tabs, as opposed to "New York" without its label."""
+        misfits = (_BLANKS.split(row) for row in self.rows if row and not self._fits(row))
+        return any(len(cells) == self.width and self._has_tag(cells) for cells in misfits)
+
+    def _warn_of_comments(self, index: int) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"{self.name}, line {index + 1}: {self.lines[index][:60]!r} and any lines like "
+                "it were read as comments, not as the token '#'",
+                stacklevel=2,
+            )
+
+
+def is_span_tag(value: str) -> bool:
+    """Tell whether a value is spelled like O or B-PER."""
+    return _SPAN_TAG.fullmatch(value) is not None

@@ -1,0 +1,150 @@
+"""Column files, as in the CoNLL tasks: one token a line, a blank line between sequences."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.tokens.column_rows import (
+    RowReader,
+    choose_separator,
+    is_span_tag,
+    separate_by_tabs,
+)
+from margrave.formats.tokens.parsed_file import (
+    Column,
+    LabelledSequences,
+    ParsedFile,
+    split_columns,
+)
+
+_DOCUMENT_MARKER = "-DOCSTART-"
+_QUOTED = re.compile(r'"([^"]|"")+"')
+
+
+@dataclass(frozen=True)
+class ColumnFile(ParsedFile):
+    """A column file. Predictions go in a new last column, as conlleval expects."""
+
+    format = "columns"
+    no_label = ""
+
+    header_line: int | None
+
+    def default_label(self) -> int:
+        last = self.width - 1
+        likelier = _likelier_label(self.columns)
+        if likelier is not None:
+            raise ValueError(
+                f"{self.name}: the last column has {len(set(self.columns[last])):,} different "
+                f"values and does not look like labels. If they are in column {likelier}, pass "
+                f"--label-column {likelier} (label_column={likelier} in Python); "
+                f"--label-column {last} keeps the last. For CRFsuite's attributes, pass "
+                "--format crfsuite"
+            )
+        return last
+
+    def default_inputs(self, label: int) -> list[int]:
+        return [column for column in range(self.width) if column != label]
+
+    def with_predictions(
+        self,
+        predictions: Sequence[str],
+        label: int | None,
+        confidences: Sequence[str] | None = None,
+    ) -> str:
+        # A label that holds a space would read back as two columns.
+        separator = "\t" if any(" " in name for name in set(predictions)) else self.separator
+        lines = self.lines.copy()
+        added = {"predicted": predictions} | ({"confidence": confidences} if confidences else {})
+        rows = zip(*self.columns, *added.values(), strict=True)
+        for index, cells in zip(self.token_lines, rows, strict=True):
+            lines[index] = separator.join(cells)
+        if self.header_line is not None:
+            lines[self.header_line] = separator.join([*self.column_names, *added])
+        return "\n".join(lines) + ("\n" if lines[-1] else "")
+
+
+def read_columns(
+    path: FilePath,
+    label_column: Column | None = None,
+    columns: Sequence[Column] | None = None,
+    *,
+    encoding: str | None = None,
+) -> LabelledSequences:
+    """Read a column file as training or test data for a tagger.
+
+    The file has one token a line, tabs or spaces between columns and a blank line between
+    sequences. Comments and ``-DOCSTART-`` lines are skipped.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file, plain or compressed with gzip; ``"-"`` is standard input.
+    label_column : int or str, optional
+        The column that holds the labels, counted from 0 or named by the file's header. With
+        the default, a last column that does not look like labels is an error.
+    columns : sequence of int or str, optional
+        The input columns, by default all but the label.
+    encoding : str, optional
+        The file's encoding, detected by default.
+
+    Returns
+    -------
+    X : list of list of str or tuple
+        The tokens of each sequence: strings for one input column, tuples for several.
+    y : list of list of str
+        Their labels.
+    """
+    table = parse_columns(read_text(path, encoding), display_name(path))
+    return table.labelled(label_column, columns)
+
+
+def parse_columns(text: str, name: str, *, spaces_in_tokens: bool = False) -> ColumnFile:
+    """Parse the text of a column file; `name` is what messages call it.
+
+    With `spaces_in_tokens`, a file that is mostly one word a line has one column, even where
+    a line holds a space.
+    """
+    lines = text.split("\n")
+    rows = ["" if line.isspace() else line.strip(" \t") for line in lines]
+    if _DOCUMENT_MARKER in text:
+        rows = ["" if _DOCUMENT_MARKER in row else row for row in rows]
+    separator = choose_separator(rows, name, spaces_in_tokens)
+    reader = RowReader(name, lines, separate_by_tabs(rows, separator), separator)
+    header_line = reader.find_header()
+    names = [] if header_line is None else reader.rows[header_line].split("\t")
+
+    token_lines, bounds = reader.find_tokens(header_line)
+    columns = split_columns(list(map(reader.rows.__getitem__, token_lines)), reader.width)
+    if separator == "\t" and '"' in text:
+        columns = _unquote(columns)
+    return ColumnFile(name, lines, token_lines, bounds, columns, names, separator, header_line)
+
+
+def _unquote(columns: list[list[str]]) -> list[list[str]]:
+    """Undo a spreadsheet's quoting, unless a quote could be part of a token."""
+    distinct = set().union(*columns)
+    quoted = {cell for cell in distinct if '"' in cell}
+    if not all(map(_QUOTED.fullmatch, quoted)):
+        return columns
+    plain = {cell: cell[1:-1].replace('""', '"') for cell in quoted}
+    had_to = all(re.search('[",;]', cell) for cell in plain.values())
+    if not had_to and not quoted.issuperset(columns[0]):
+        return columns
+    return [[plain.get(cell, cell) for cell in column] for column in columns]
+
+
+def _likelier_label(columns: list[list[str]]) -> int | None:
+    """Return the column that holds the labels, if the last one looks like words instead."""
+    first, last = set(columns[0]), set(columns[-1])
+    if len(last) <= len(first) and len(last) <= 1000:
+        return None
+    if all(map(is_span_tag, first)) and not all(map(is_span_tag, last)):
+        return 0
+    # Words rarely repeat in a small file, and run to hundreds in a large one.
+    if len(last) > 2 * len(first) and len(last) > min(len(columns[0]) / 5, 200):
+        return 0
+    if len(last) > 1000:
+        return min(range(len(columns) - 1), key=lambda column: len(set(columns[column])))
+    return None

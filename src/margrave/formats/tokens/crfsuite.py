@@ -1,0 +1,202 @@
+"""CRFsuite's data files: a label, then ``name`` or ``name:value`` attributes, separated by tabs."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from itertools import compress, zip_longest
+from typing import Any
+
+from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.tokens.attribute_file import AttributeFile, finite_number
+
+_WEIGHT = re.compile(r"(?:@weight(?::|(?=\t|$))([^\t]*)\t?)?")
+_NAMED = re.compile(r"[^=:][=:]")  # as in "w=the" or "length:3"
+_SAMPLE_CHARACTERS = 1 << 17
+
+
+@dataclass(frozen=True)
+class CrfsuiteFile(AttributeFile):
+    """A CRFsuite file. A prediction's confidence is written as one more attribute."""
+
+    format = "crfsuite"
+
+    has_label_field: bool = True
+
+    def spell(self, label: str) -> str:
+        if not label.strip() or label == "@weight":
+            raise ValueError(f"the model has the label {label!r}, which CRFsuite files cannot hold")
+        return label.replace("\\", "\\\\").replace(":", "\\:")
+
+    def rewrite(self, token: int, label: str, confidence: str | None) -> str:
+        line = self.lines[self.token_lines[token]]
+        _, row = _split_weight(line)
+        attributes = row.partition("\t")[2] if self.has_label_field else row
+        fields = [label, attributes, confidence and f"confidence:{confidence}"]
+        return line.removesuffix(row) + "\t".join(filter(None, fields))
+
+
+def read_crfsuite(
+    path: FilePath, *, encoding: str | None = None, return_weights: bool = False
+) -> tuple[Any, ...]:
+    """Read a file in CRFsuite's format as training or test data for a tagger.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file, plain or compressed with gzip; ``"-"`` is standard input.
+    encoding : str, optional
+        The file's encoding, detected by default.
+    return_weights : bool, default=False
+        Also return the ``@weight:`` of each sequence. Otherwise a file with any gives a warning.
+
+    Returns
+    -------
+    X : list of list of list or dict
+        Each token's attribute names; if the file gives any value, dicts from name to value.
+    y : list of list of str
+        Their labels.
+    sample_weight : list of float
+        Only with ``return_weights``; 1 where the file gives none.
+    """
+    file = parse_crfsuite(read_text(path, encoding), display_name(path))
+    X, y = file.tokens(), file.labels()
+    if return_weights:
+        return X, y, file.weights or [1.0] * len(y)
+    if file.weights:
+        warnings.warn(
+            f"{file.name} weights its sequences; pass return_weights=True to get the weights",
+            stacklevel=2,
+        )
+    return X, y
+
+
+def looks_like_crfsuite(text: str, name: str) -> bool:
+    """Tell this format from a column file, with a warning if the text could be either."""
+    rows = [line.split("\t") for line in _sample(text) if "\t" in line and line[0] != "#"]
+    if re.search(r"(?m)^@weight:", text[:_SAMPLE_CHARACTERS]):
+        return True
+    fields = [field for row in rows for field in row[1:] if field]
+    if sum(bool(_NAMED.search(field)) for field in fields) <= len(fields) / 2:
+        return False
+    n_first, *n_others = (len(set(column)) for column in zip_longest(*rows))
+    has_labels_first = n_first <= max(n_others)
+    if len(set(map(len, rows))) == 1:
+        warnings.warn(
+            f"{name} could be a column file or CRFsuite's attributes, and was read as "
+            f"{'attributes' if has_labels_first else 'columns'}; "
+            "--format columns or --format crfsuite settles it",
+            stacklevel=2,
+        )
+    return has_labels_first
+
+
+def first_fields(text: str) -> set[str]:
+    """Return what the first lines have in the label's place, without any value."""
+    rows = (_split_weight(line)[1] for line in _sample(text))
+    return {_unescape(row.partition("\t")[0]).partition("\n")[0].strip(" ") for row in rows} - {""}
+
+
+def parse_crfsuite(text: str, name: str, *, has_label_field: bool = True) -> CrfsuiteFile:
+    """Parse the text of a CRFsuite file; `name` is what messages call it."""
+    lines = text.split("\n")
+    token_lines: list[int] = []
+    labels: list[str] = []
+    tokens: list[Any] = []
+    bounds, weights = [0], dict[int, float]()
+    for index, row in enumerate([*lines, ""]):
+        if not row or row.isspace():
+            if len(tokens) > bounds[-1]:
+                bounds.append(len(tokens))
+            continue
+        try:
+            weight, row = _split_weight(row)
+            if weight is not None:
+                weights[len(bounds) - 1] = _read_weight(weight)
+            if row.strip():
+                label, token = _read_token(row if has_label_field else "\t" + row)
+                token_lines.append(index)
+                labels.append(label)
+                tokens.append(token)
+        except ValueError as error:
+            raise ValueError(f"{name}, line {index + 1}: {error}") from None
+    if tokens and not any(tokens):
+        raise ValueError(f"{name} has no attributes; in a CRFsuite file they follow tabs")
+    if dict in map(type, tokens):
+        tokens = [token if type(token) is dict else _add_up(token) for token in tokens]
+    each = [weights.get(k, 1.0) for k in range(len(bounds) - 1)] if weights else None
+    file = CrfsuiteFile(name, lines, token_lines, bounds, labels, tokens, each, has_label_field)
+    _warn_of_accidents(file)
+    return file
+
+
+def _warn_of_accidents(file: CrfsuiteFile) -> None:
+    """Point to the first line that is valid, but more likely a title or an editor's work."""
+    usual = set(compress(file.label_cells, file.attributes))
+    for index, label, token in zip(
+        file.token_lines, file.label_cells, file.attributes, strict=True
+    ):
+        line = file.lines[index]
+        if not token and label not in usual:
+            doubt = f"{label[:40]!r} was read as the label of a token with no attributes"
+        elif line[-1] == " " or line.startswith((f"{label} \t", f"{label}\t ")):
+            doubt = "spaces around an attribute were read as part of its name"
+        elif len(label) > 2 and label[0] == label[-1] == '"':
+            doubt = "quotes were read as part of the label and the attributes"
+        else:
+            continue
+        warnings.warn(f"{file.name}, line {index + 1}: {doubt}", stacklevel=4)
+        return
+
+
+def _sample(text: str) -> list[str]:
+    return text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None].split("\n")
+
+
+def _split_weight(line: str) -> tuple[str | None, str]:
+    found = _WEIGHT.match(line)
+    assert found is not None
+    return found[1], line[found.end() :]
+
+
+def _read_weight(text: str) -> float:
+    weight = finite_number(text)
+    if weight is None or weight < 0:
+        raise ValueError(f"@weight: takes a number that is 0 or more, not {text[:40]!r}")
+    return weight
+
+
+def _unescape(row: str) -> str:
+    """Undo the escapes, leaving a line feed (which no row holds) for a colon before a value."""
+    hidden = row.replace("\\\\", "\r").replace("\\:", "\0")
+    return hidden.replace(":", "\n").replace("\0", ":").replace("\r", "\\")
+
+
+def _read_token(row: str) -> tuple[str, list[str] | dict[str, float]]:
+    if ":" in row or "\\" in row:
+        row = _unescape(row)
+    label, *fields = row.split("\t")
+    label = label.strip(" ")
+    if "" in fields:
+        fields = list(filter(None, fields))
+    if " " in label and not fields:
+        raise ValueError("a CRFsuite file has tabs between its fields, not spaces, and no comments")
+    if "\n" in label:
+        raise ValueError(f"the label {_shown(label)} has a colon, which is written \\:")
+    return label, _add_up(fields) if "\n" in row else fields
+
+
+def _add_up(fields: list[str]) -> dict[str, float]:
+    values: dict[str, float] = {}
+    for field in fields:
+        name, _, text = field.partition("\n")
+        value = finite_number(text) if text else 1.0
+        if value is None:
+            raise ValueError(
+                f"the value of {_shown(field)} is not a number; a colon in a name is written \\:"
+            )
+        values[name] = values.get(name, 0.0) + value
+    return values
+
+
+def _shown(field: str) -> str:
+    return repr(field[:40].replace("\n", ":"))

@@ -1,0 +1,195 @@
+"""Files in columns: choosing among them, and what readers of one token a line return."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence, Sized
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
+
+Column: TypeAlias = int | str
+Token: TypeAlias = str | tuple[str, ...]
+LabelledSequences: TypeAlias = tuple[list[list[Token]], list[list[str]]]
+
+_Value = TypeVar("_Value")
+_BATCH_ROWS = 256  # split in one call, yet few enough to stay in the cache
+
+
+@dataclass(frozen=True)
+class ParsedFile(ABC):
+    """A parsed file, which keeps its lines so that it can be written back with predictions."""
+
+    format: ClassVar[str]
+    no_label: ClassVar[str]  # what a cell holds when its label is not filled in
+
+    name: str
+    lines: list[str]
+    token_lines: list[int]  # for each token, its index in `lines`
+    bounds: list[int]  # sequence i is tokens bounds[i] to bounds[i + 1]
+    columns: list[list[str]]  # one list a column: far cheaper to build than one a token
+    column_names: Sequence[str]
+    separator: str
+
+    @abstractmethod
+    def default_label(self) -> int:
+        """Return the column to learn when the user names none."""
+
+    @abstractmethod
+    def default_inputs(self, label: int) -> list[int]:
+        """Return the columns to learn from when the user names none."""
+
+    @abstractmethod
+    def with_predictions(
+        self,
+        predictions: Sequence[str],
+        label: int | None,
+        confidences: Sequence[str] | None = None,
+    ) -> str:
+        """Return the file's text with one prediction a token for the column `label`."""
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.columns)
+
+    def where(self, token: int) -> str:
+        """Return the file and line of a token, for a message."""
+        return f"{self.name}, line {self.token_lines[token] + 1}"
+
+    def index(self, column: Column) -> int:
+        """Return the position of a column given by name or by number, from either end."""
+        return find_column(self.name, column, self.width, self.column_names)
+
+    def choose(
+        self, label_column: Column | None, columns: Sequence[Column] | None
+    ) -> tuple[int, list[int]]:
+        """Return the positions of the label and the inputs, given the user's choice or None."""
+        self.require_tokens()
+        if self.width < 2:
+            raise ValueError(
+                f"{self.name} has only one column; a labelled file has one token a line and "
+                "its label beside it, separated by a tab or a space"
+            )
+        label = self.default_label() if label_column is None else self.index(label_column)
+        return label, choose_inputs(
+            self.name, self.index, label, columns, self.default_inputs(label)
+        )
+
+    def require_tokens(self) -> None:
+        """Raise ValueError if the file is empty, comments aside."""
+        if not self.token_lines:
+            raise ValueError(f"{self.name} holds no tokens")
+
+    def tokens(self, inputs: Sequence[int]) -> list[list[Token]]:
+        """Return the sequences: of strings for one input column, of tuples for several."""
+        chosen = [self.columns[column] for column in inputs]
+        tokens: Sequence[Token] = chosen[0] if len(chosen) == 1 else list(zip(*chosen, strict=True))
+        return cut(tokens, self.bounds)
+
+    def labels(self, column: int) -> list[list[str]]:
+        """Return a column as the labels of each sequence."""
+        labels = self.columns[column]
+        if "" in labels:
+            raise ValueError(f"{self.where(labels.index(''))}: the label is missing")
+        if labels.count(self.no_label) == len(labels):
+            raise ValueError(
+                f"{self.name} has no labels: column {column} is {self.no_label!r} throughout"
+            )
+        return cut(labels, self.bounds)
+
+    def labelled(
+        self, label_column: Column | None, columns: Sequence[Column] | None
+    ) -> LabelledSequences:
+        """Return the tokens and labels in the columns that `choose` picks."""
+        label, inputs = self.choose(label_column, columns)
+        return self.tokens(inputs), self.labels(label)
+
+
+def cut(values: Sequence[_Value], bounds: list[int]) -> list[list[_Value]]:
+    """Return the values of all tokens as a list for each sequence."""
+    return [list(values[start:stop]) for start, stop in pairwise(bounds)]
+
+
+def split_columns(rows: list[str], width: int) -> list[list[str]]:
+    """Return the columns of rows that each hold `width` cells, separated by tabs."""
+    columns: list[list[str]] = [[] for _ in range(width)]
+    for start in range(0, len(rows), _BATCH_ROWS):
+        cells = "\t".join(rows[start : start + _BATCH_ROWS]).split("\t")
+        for position, column in enumerate(columns):
+            column += cells[position::width]
+    return columns
+
+
+def find_column(file: str, column: Column, width: int, names: Sequence[str]) -> int:
+    """Return the position of a column given by name, in any case, or by number from either end."""
+    if isinstance(column, str):
+        found = [i for i, name in enumerate(names) if name == column]
+        found = found or [i for i, name in enumerate(names) if name.casefold() == column.casefold()]
+        if len(found) > 1:
+            raise ValueError(f"{file} has {len(found)} columns named {column!r}")
+        if found:
+            return found[0]
+    elif -width <= column < width:
+        return column % width
+    named = f" or named {', '.join(names)}" if names else ""
+    raise ValueError(
+        f"{file} has no column {column!r}: its columns are numbered 0 to {width - 1}{named}"
+    )
+
+
+def choose_inputs(
+    file: str,
+    index: Callable[[Column], int],
+    label: int,
+    columns: Sequence[Column] | None,
+    default: list[int],
+) -> list[int]:
+    """Return the positions of the input columns, given the user's choice or None."""
+    if isinstance(columns, str):
+        columns = [columns]
+    inputs = default if columns is None else list(map(index, columns))
+    if not inputs:
+        raise ValueError(f"{file}: at least one input column is needed")
+    if label in inputs:
+        raise ValueError(f"{file}: column {label} cannot be both the label and an input")
+    return inputs
+
+
+def commonest(widths: Iterable[int]) -> tuple[int, float]:
+    """Return the commonest of the rows' widths (the larger on a tie) and its share of them."""
+    counts = Counter(widths)
+    width = max(counts, key=lambda n: (counts[n], n), default=0)
+    return width, counts[width] / max(counts.total(), 1)
+
+
+def require_rows(file: str, rows: Sized) -> None:
+    """Raise ValueError if a file has no examples."""
+    if not len(rows):
+        raise ValueError(f"{file} holds no rows")
+
+
+def restore(kind: type[_Value], saved: dict[str, Any]) -> _Value:
+    """Return the layout that `dataclasses.asdict` turned into `saved`."""
+    names, hints = inspect.signature(kind).parameters, get_type_hints(kind)
+    check_record(
+        isinstance(saved, dict)
+        and set(saved) == set(names)
+        and all(_is_a(saved[name], hints[name]) for name in names)
+    )
+    return kind(**saved)
+
+
+def check_record(is_valid: bool) -> None:
+    if not is_valid:
+        raise ValueError("the model's record of how its training file was read is not valid")
+
+
+def _is_a(value: Any, hint: Any) -> bool:
+    if get_origin(hint) is list:
+        return isinstance(value, list) and all(_is_a(item, *get_args(hint)) for item in value)
+    if options := get_args(hint):
+        return any(_is_a(value, option) for option in options)
+    if type(value) is int:
+        return hint in (int, float) and abs(value) < 2**63
+    return isinstance(value, hint)

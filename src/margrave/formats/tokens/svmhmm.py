@@ -1,0 +1,99 @@
+"""SVM-hmm's data files: ``label qid:N index:value index:value # comment``."""
+
+import math
+import re
+
+from margrave.formats.tabular.values import PLAIN_NUMBER, as_labels, label_text
+from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.tokens.attribute_file import AttributeFile
+from margrave.formats.tokens.parsed_file import cut
+
+_START = re.compile(r"[ \t]*+(?:([^\s:#]+)[ \t]+)?qid:([0-9]{1,20})(?:\s+|$)")
+_PAIR = re.compile(rf"[0-9]{{1,20}}:{PLAIN_NUMBER}")
+_PAIRS = re.compile(rf"(?:{_PAIR.pattern}(?:\s+|$))*+")
+_ROW = re.compile(r"(?m)^[ \t]*+(?:[^\s:#]+[ \t]+)?qid:[0-9.]+[ \t]+[0-9]+:")
+
+
+class SvmhmmFile(AttributeFile):
+    """An SVM-hmm file. A prediction's confidence is written in the line's comment."""
+
+    format = "svmhmm"
+
+    def spell(self, label: str) -> str:
+        if not re.fullmatch(r"[^\s:#]+", label):
+            raise ValueError(f"the model has the label {label!r}, which SVM-hmm files cannot hold")
+        return label
+
+    def rewrite(self, token: int, label: str, confidence: str | None) -> str:
+        line = self.lines[self.token_lines[token]]
+        line = f"{label} {line[line.index('qid:') :]}"
+        if confidence is None:
+            return line
+        return f"{line.rstrip()}{'' if '#' in line else ' #'} confidence={confidence}"
+
+
+def read_svmhmm(
+    path: FilePath, *, encoding: str | None = None
+) -> tuple[list[list[dict[str, float]]], list[list[int | str]]]:
+    """Read a file in SVM-hmm's format as training or test data for a tagger.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file, plain or compressed with gzip; ``"-"`` is standard input.
+    encoding : str, optional
+        The file's encoding, detected by default.
+
+    Returns
+    -------
+    X : list of list of dict
+        For each token, its values by index, such as ``{"3": 0.5}``. So a model has weights only
+        for the indices that occur, however large they are.
+    y : list of list of int or str
+        Integers if every label is a whole number.
+    """
+    file = parse_svmhmm(read_text(path, encoding), display_name(path))
+    labels = as_labels([label for labels in file.labels() for label in labels])
+    return file.tokens(), cut(labels, file.bounds)
+
+
+def looks_like_svmhmm(text: str) -> bool:
+    """Tell whether one of the first rows begins as a row of this format does."""
+    return _ROW.search(text, 0, 1 << 16) is not None
+
+
+def parse_svmhmm(text: str, name: str) -> SvmhmmFile:
+    """Parse the text of an SVM-hmm file; `name` is what messages call it."""
+    lines = text.split("\n")
+    token_lines: list[int] = []
+    bounds, labels, tokens, qid = [], [], [], None
+    for index, line in enumerate(lines):
+        row = line.partition("#")[0].strip()
+        if not row:
+            continue
+        try:
+            if not (start := _START.match(row)):
+                raise ValueError(f"expected a label and qid:N, but found {row[:40]!r}")
+            tokens.append(_read_pairs(row[start.end() :]))
+        except ValueError as error:
+            raise ValueError(f"{name}, line {index + 1}: {error}") from None
+        if int(start[2]) != qid:
+            qid = int(start[2])
+            bounds.append(len(token_lines))
+        token_lines.append(index)
+        labels.append(label_text(start[1] or ""))
+    return SvmhmmFile(name, lines, token_lines, [*bounds, len(tokens)], labels, tokens)
+
+
+def _read_pairs(pairs: str) -> dict[str, float]:
+    if not _PAIRS.fullmatch(pairs):
+        wrong = next(pair for pair in pairs.split() if not _PAIR.fullmatch(pair))
+        raise ValueError(f"expected index:value, such as 3:0.5, but found {wrong[:40]!r}")
+    numbers = pairs.replace(":", " ").split()
+    indices = [index.lstrip("0") or "0" for index in numbers[::2]]
+    values = dict(zip(indices, map(float, numbers[1::2]), strict=True))
+    if len(values) < len(indices):
+        raise ValueError("an index occurs twice")
+    if any(map(math.isinf, values.values())):
+        raise ValueError("a value is too large")
+    return values

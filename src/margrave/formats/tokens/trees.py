@@ -1,0 +1,147 @@
+"""Dependency trees in CoNLL-U."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.tokens.columns import ColumnFile
+from margrave.formats.tokens.conllu import FIELDS, ConlluFile, parse_conllu
+from margrave.formats.tokens.parsed_file import Column, ParsedFile, Token, choose_inputs, cut
+from margrave.formats.wording import count_of
+
+INPUTS = ("FORM", "UPOS", "XPOS", "FEATS")
+HEAD, DEPREL, _DEPS = map(FIELDS.index, ("HEAD", "DEPREL", "DEPS"))
+BLANKS = frozenset(("_", ""))
+
+Place = Callable[[int], str]  # names a token, given its index among all
+LabelledTrees = tuple[list[list[Token]], list[list[Any]]]
+
+_INTEGER = re.compile(r"-?[0-9]{1,18}")
+
+
+def read_trees(
+    path: FilePath, columns: Sequence[Column] | None = None, *, encoding: str | None = None
+) -> LabelledTrees:
+    """Read a CoNLL-U file as training or test data for a `DependencyParser`.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file, plain or compressed with gzip; ``"-"`` is standard input.
+    columns : sequence of str or int, optional
+        One to four fields, which serve as word, tag, fine tag and morphology. By default FORM,
+        UPOS, XPOS and FEATS.
+    encoding : str, optional
+        The file's encoding, detected by default.
+
+    Returns
+    -------
+    X : list of list of str or tuple
+        The words of each sentence: strings for one input field, tuples for several.
+    y : list of list of (int, str), or of int
+        Each word's head and relation; just its head if the file has no relations.
+
+    Raises
+    ------
+    ValueError
+        With the file and line, if a head is missing or out of range, or heads form a cycle.
+    """
+    table = parse_conllu(read_text(path, encoding), display_name(path))
+    return table.tokens(input_fields(table, columns)), trees_in(table)
+
+
+def input_fields(table: ParsedFile, columns: Sequence[Column] | None) -> list[int]:
+    """Return the positions of a parser's inputs in CoNLL-U, given the user's choice or None."""
+    inputs = choose_inputs(table.name, table.index, HEAD, columns, list(map(table.index, INPUTS)))
+    if len(inputs) > len(INPUTS) or not {DEPREL, _DEPS}.isdisjoint(inputs):
+        raise ValueError(
+            f"a parser's inputs are at most {len(INPUTS)} fields, such as {','.join(INPUTS)}, "
+            "and none may hold the tree"
+        )
+    return inputs
+
+
+def trees_in(table: ParsedFile) -> list[list[Any]]:
+    """Return each sentence's pairs (head, relation), or its heads if there are no relations."""
+    table.require_tokens()
+    cells, relations = table.columns[HEAD], table.columns[DEPREL]
+    if wrong := {cell for cell in set(cells) if not _INTEGER.fullmatch(cell)}:
+        k = min(map(cells.index, wrong))
+        fault = "missing" if cells[k] in BLANKS else f"{cells[k]!r:.40}, not a word's number"
+        raise ValueError(f"{table.where(k)}: the head is {fault}")
+    heads = list(map(int, cells))
+    check_heads(heads, table.bounds, table.where)
+    if BLANKS.issuperset(relations):
+        return cut(heads, table.bounds)
+    if blanks := BLANKS.intersection(relations):
+        raise ValueError(
+            f"{table.where(min(map(relations.index, blanks)))}: the relation is missing; give one "
+            "for every word, or for none"
+        )
+    return cut(list(zip(heads, relations, strict=True)), table.bounds)
+
+
+def check_heads(heads: Sequence[int], bounds: Sequence[int], place: Place) -> None:
+    """Raise ValueError unless each sentence's heads lead from every word to the root."""
+    for start, stop in pairwise(bounds):
+        above = [0, *heads[start:stop]]
+        for word, head in enumerate(above):
+            if not 0 <= head < len(above):
+                raise ValueError(
+                    f"{place(start + word - 1)}: the head is {head}, but the sentence has "
+                    f"{count_of(stop - start, 'word')}; they count from 1, and 0 is the root"
+                )
+        if cycle := _find_cycle(above):
+            raise ValueError(
+                f"{place(start + cycle[0] - 1)}: the heads form a cycle, "
+                f"{' -> '.join(map(str, [*cycle, cycle[0]])):.80}"
+            )
+
+
+def _find_cycle(above: list[int]) -> list[int]:
+    reached_from = [-1] + [0] * (len(above) - 1)
+    for first in range(1, len(above)):
+        word = first
+        while not reached_from[word]:
+            reached_from[word], word = first, above[word]
+        if reached_from[word] == first:
+            cycle = [word]
+            while above[cycle[-1]] != word:
+                cycle.append(above[cycle[-1]])
+            return cycle
+    return []
+
+
+def with_trees(table: ParsedFile, heads: list[str], relations: list[str]) -> str:
+    """Return the text of a CoNLL-U file with these cells for its words."""
+    columns = [relations if k == DEPREL else cells for k, cells in enumerate(table.columns)]
+    return dataclasses.replace(table, columns=columns).with_predictions(heads, HEAD)
+
+
+def as_conllu(file: ColumnFile, sources: dict[int, int]) -> ConlluFile:
+    """Rewrite a column file, given the column that each field comes from.
+
+    Its comments and document markers become comments of the sentence that they precede or are in.
+    """
+    fields = [["_"] * len(file.token_lines) for _ in FIELDS]
+    fields[0] = [str(k + 1) for a, b in pairwise(file.bounds) for k in range(b - a)]
+    for field, column in sources.items():
+        fields[field] = [cell or "_" for cell in file.columns[column]]
+    taken = {*file.token_lines, file.header_line}
+
+    def comments(first: int, last: int) -> list[str]:
+        others = (file.lines[k].strip() for k in range(first, last) if k not in taken)
+        return [line if line[0] == "#" else f"# {line}" for line in others if line]
+
+    lines: list[str] = []
+    token_lines: list[int] = []
+    done = 0  # lines of the file
+    for start, stop in pairwise(file.bounds):
+        lines += comments(done, done := file.token_lines[stop - 1] + 1)
+        token_lines += range(len(lines), len(lines) + stop - start)
+        lines += [""] * (stop - start + 1)  # the words' lines are written from the fields
+    lines += comments(done, len(file.lines))
+    return ConlluFile(file.name, lines, token_lines, file.bounds, fields, FIELDS, "\t")

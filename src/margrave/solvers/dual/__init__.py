@@ -1,0 +1,1 @@
+"""Solvers of the structured SVM's dual, which certify their gap."""

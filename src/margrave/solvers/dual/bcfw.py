@@ -1,0 +1,100 @@
+"""Block-coordinate Frank-Wolfe (Lacoste-Julien et al. 2013; Osokin et al. 2016).
+
+For one example at a time, move the duals towards the oracle's answer with an exact line search. A
+plain step takes mass from all outputs alike; a pairwise one takes it from a single poor output.
+"""
+
+from collections.abc import Iterator
+
+from margrave._core import checks
+from margrave._core.contract import Oracle, Workspace, visit
+from margrave._core.threads import stretches
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Int64s
+from margrave._jit.decorators import kernel
+from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.dual.run import Dual, DualRun, check_answer, close_block, open_block
+from margrave.solvers.dual.steps import step_pair, step_to_corner
+from margrave.solvers.dual.working_sets import admit
+from margrave.solvers.online.averaging import Average, note_iterate, note_update
+
+
+class BCFW(Solver):
+    """Block-coordinate Frank-Wolfe, for linear slack, with a certified gap: ``solver="bcfw"``.
+
+    Parameters
+    ----------
+    pairwise : bool, default=True
+        Take pairwise steps, which converge faster but need each example's past outputs.
+    average : bool, default=True
+        Return a weighted mean of the iterates, whose objective falls more steadily.
+    cache_mb : float, default=256
+        The size of the cached outputs past which they are merged.
+    """
+
+    name = "bcfw"
+    slacks = ("linear",)
+
+    def __init__(
+        self, *, pairwise: bool = True, average: bool = True, cache_mb: float = 256
+    ) -> None:
+        self.pairwise = pairwise
+        self.average = average
+        self.cache_mb = cache_mb
+
+    def _start(self, problem: Problem) -> Run:
+        flags = checks.flag("pairwise", self.pairwise), checks.flag("average", self.average)
+        return _BCFWRun(problem, *flags, self.cache_mb)
+
+
+class _BCFWRun(DualRun):
+    lasting = (*DualRun.lasting, "average", "n_passes")
+
+    def __init__(self, problem: Problem, pairwise: bool, average: bool, cache_mb: float) -> None:
+        super().__init__(problem, cache_mb, patience=1)
+        self.pairwise, self.average = pairwise, Average.beside(self.state.weights, average)
+        self.n_passes = 0
+        if not pairwise:
+            self.state.sets.most_outputs = 2  # the mix so far, and the new corner
+
+    def run_pass(self) -> Iterator[None]:
+        order, self.training_loss = self.problem.shuffled(), 0.0
+        self.n_passes += 1
+        pieces = self.problem.oracle, self.state, self.average, self.pairwise
+        for first, last in stretches(0, len(order)):
+            self.training_loss += _train(*pieces, self.n_passes**3, order[first:last], self.work)
+            yield
+        self.end_selection()
+
+    def weights(self) -> Weights:
+        return self.average.of(self.state.weights)
+
+
+@kernel
+def _train(
+    oracle: Oracle,
+    dual: Dual,
+    average: Average,
+    pairwise: bool,
+    share: float,
+    examples: Int64s,
+    work: Workspace,
+) -> float:
+    loss = 0.0
+    for position in range(len(examples)):
+        example = visit(examples, position, work)
+        oracle.find(example, dual.weights, 1.0, work)
+        loss += work.loss
+        corner = admit(dual.sets, dual.features, example, work)
+        block, penalty = open_block(dual, example, work), dual.penalties[example]
+        if oracle.is_audited:
+            check_answer(dual, example, work)
+        if pairwise:
+            dual.value += step_pair(block.duals, block.gram, dual.violations.data, penalty)
+        else:
+            violations = dual.violations.data
+            dual.value += step_to_corner(block.duals, block.gram, violations, penalty, corner)
+        close_block(dual, block, work)
+        note_update(average, work.vectors, work.floats.data, 1.0)
+        note_iterate(average, share, 1.0)
+    return loss

@@ -1,0 +1,53 @@
+"""The cutting-plane method with a slack for each example (Tsochantaridis et al. 2005).
+
+A pass finds every example's most violated output at the same weights, adds them to the working
+sets, and solves the restricted problem again.
+"""
+
+from collections.abc import Iterator
+
+from margrave._core import checks
+from margrave._core.oracles.answers import Answers
+from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.dual.run import DualRun
+
+_MOST_SWEEPS = 200
+
+
+class CuttingPlane(Solver):
+    """The n-slack cutting-plane method, with a certified gap: ``solver="cutting-plane"``.
+
+    Parameters
+    ----------
+    precision : float, default=0.1
+        Each restricted problem is solved until its gap is this share of the whole problem's.
+    cache_mb : float, default=256
+        The size of the cached outputs past which they are merged.
+    """
+
+    name = "cutting-plane"
+
+    def __init__(self, *, precision: float = 0.1, cache_mb: float = 256) -> None:
+        self.precision = precision
+        self.cache_mb = cache_mb
+
+    def _start(self, problem: Problem) -> Run:
+        return _CuttingPlaneRun(
+            problem, checks.positive("precision", self.precision), self.cache_mb
+        )
+
+
+class _CuttingPlaneRun(DualRun):
+    def __init__(self, problem: Problem, precision: float, cache_mb: float) -> None:
+        super().__init__(problem, cache_mb, patience=20)
+        self.precision = precision
+        self.answers = Answers.room_for(problem.oracle, problem.n_threads, keeps_outputs=True)
+
+    def run_pass(self) -> Iterator[None]:
+        gap = self.primal(self.state.weights, self.answers) - self.state.value
+        yield from self.select(self.answers, self.problem.shuffled())
+        self.gap = gap
+        for _ in range(_MOST_SWEEPS):
+            yield from self.sweep(self.problem.shuffled())
+            if self.state.gaps.sum() <= self.precision * min(gap, self.state.value):
+                break

@@ -1,0 +1,147 @@
+"""The one-slack cutting-plane method (Joachims, Finley and Yu 2009).
+
+An iteration sums one output of every example into a single constraint, and solves a small problem
+over such sums. Cached outputs are tried first; the oracle is asked, and a pass counted, only when
+they no longer give a constraint that is violated enough.
+"""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from margrave._core.contract import Workspace, visit
+from margrave._core.oracles.answers import Answers
+from margrave._core.threads import stretches
+from margrave._core.weights import Weights, add_each
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.decorators import kernel
+from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.dual.planes import Planes
+from margrave.solvers.dual.run import Dual, DualRun, open_block, remember
+from margrave.solvers.dual.working_sets import expand_block, row_of
+
+_CACHED_OUTPUTS = 10
+_MOST_ITERATIONS = 30  # in a pass
+
+
+class OneSlack(Solver):
+    """The one-slack method, for linear slack, with a certified gap: ``solver="one-slack"``.
+
+    Parameters
+    ----------
+    cache_mb : float, default=128
+        The size of the summed constraints past which they are merged. Cached outputs may take half
+        as much again.
+    """
+
+    name = "one-slack"
+    bytes_per_weight = 24
+    slacks = ("linear",)
+
+    def __init__(self, *, cache_mb: float = 128) -> None:
+        self.cache_mb = cache_mb
+
+    def _start(self, problem: Problem) -> Run:
+        return _OneSlackRun(problem, self.cache_mb)
+
+
+class _OneSlackRun(DualRun):
+    """Its working sets are only a cache: their duals stay 0, and the planes hold the real ones."""
+
+    lasting = (*DualRun.lasting, "planes", "best", "lowest", "latest")
+
+    def __init__(self, problem: Problem, cache_mb: float) -> None:
+        super().__init__(problem, cache_mb, patience=np.iinfo(np.int64).max)
+        self.state.sets.most_outputs = _CACHED_OUTPUTS
+        self.state.sets.budget //= 2
+        self.planes = Planes(cache_mb * 2**20, problem.n_weights)
+        self.answers = Answers.room_for(problem.oracle, problem.n_threads, keeps_outputs=True)
+        self.plane = Weights.zeros(problem.n_weights)
+        # The iterates swing, so the best so far is kept.
+        self.best, self.lowest = Weights.zeros(problem.n_weights), np.inf
+        self.latest: float | None = None  # the objective when the oracle was last asked
+
+    def run_pass(self) -> Iterator[None]:
+        examples = np.flatnonzero(self.problem.importance)
+        primal = self._ask(examples) if self.latest is None else self.latest
+        yield from self._iterate(examples, primal - self.state.value)
+        self.latest = self._ask(examples)
+
+    def _ask(self, examples: Int64s) -> float:
+        """Cache the oracle's answers at the current weights, and return their objective."""
+        state = self.state
+        primal = self.primal(state.weights, self.answers)
+        self.training_loss = float(self.answers.losses.sum())
+        # Zero weights can be within tol of the optimum when C is small, but they predict nothing.
+        if len(self.planes.duals) and primal < self.lowest:
+            self.best, self.lowest = Weights.of(state.weights.values), primal
+        self.gap = self.lowest - state.value
+        for first, last in stretches(0, len(examples)):
+            remember(self.answers, state, examples[first:last], self.work)
+        state.sets.enforce_budget()
+        return primal
+
+    def _iterate(self, examples: Int64s, pass_gap: float) -> Iterator[None]:
+        """Add planes from the cache until they have closed half of this gap."""
+        problem, state, planes = self.problem, self.state, self.planes
+        for _ in range(_MOST_ITERATIONS):
+            totals = np.zeros(2)  # the plane's loss and violation
+            for first, last in stretches(0, len(examples)):
+                some = examples[first:last]
+                _sum_plane(state, problem.importance, some, self.plane, totals, self.work)
+            gap = state.weights.squared_norm() / 2 + problem.C * totals[1] - state.value
+            planes.add(self.plane, totals[0])
+            planes.solve(problem.C, min(gap, self.lowest - state.value) / 20)
+            planes.thin(self.plane)
+            planes.combine(state.weights)
+            state.value = planes.value()
+            yield
+            if gap <= pass_gap / 2:
+                break
+
+    def weights(self) -> Weights:
+        return self.best if self.lowest < np.inf else self.state.weights
+
+    def dual(self) -> float:
+        return float(self.planes.duals @ self.planes.losses) - self.state.weights.squared_norm() / 2
+
+    def memory(self) -> Any:
+        return self._kind(), (self.state.sets, self.planes)
+
+    def _kind(self) -> Any:
+        return super()._kind(), "planes", self.problem.importance.tobytes()
+
+    def _adopt(self, kept: Any) -> None:
+        super()._adopt(kept[0])
+        budget, self.planes = self.planes.budget, copy.deepcopy(kept[1])
+        self.planes.budget = budget
+        self.planes.duals *= self.problem.C / max(self.planes.duals.sum(), self.problem.C)
+        self.planes.solve(self.problem.C, 0.0)
+        self.planes.combine(self.state.weights)
+        self.state.value = self.planes.value()
+
+
+@kernel
+def _sum_plane(
+    dual: Dual,
+    importance: Float64s,
+    examples: Int64s,
+    plane: Weights,
+    totals: Float64s,
+    work: Workspace,
+) -> None:
+    for position in range(len(examples)):
+        example = visit(examples, position, work)
+        expand_block(dual.sets, dual.features, example, work)
+        block, worst, slack = open_block(dual, example, work), -1, 0.0
+        for output in range(len(block.duals)):
+            block.idle[output] += 1
+            if dual.violations.data[output] > slack:
+                worst, slack = output, dual.violations.data[output]
+        if worst >= 0:
+            block.idle[worst] = 0
+            add_each(work.vectors, row_of(block, worst)[0], importance[example], plane)
+            totals[0] += importance[example] * block.losses[worst]
+            totals[1] += importance[example] * slack

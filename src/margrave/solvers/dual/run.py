@@ -1,0 +1,270 @@
+"""The dual of the structured SVM over working sets, which the block solvers share.
+
+With a dual α ≥ 0 for each cached output, w = Σ α δφ, and the dual value is Σ α Δ − ½‖w‖². For
+linear slack an example's duals sum to at most its penalty C. For squared slack they are unbounded,
+and the value loses (Σ α)² / 4C for each example.
+
+A visit to a block reads the weights once (`open_block`), takes steps on the block's Gram matrix,
+and changes the weights once (`close_block`).
+"""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from margrave._core import checks
+from margrave._core.contract import Features, Oracle, Workspace, is_above, report_fault, visit
+from margrave._core.threads import stretches
+from margrave._core.weights import Weights, add_each, dot_each
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.buffers import Floats, resize
+from margrave._jit.decorators import helper, kernel
+from margrave._jit.records import Record, fresh
+from margrave._jit.simd import add_scaled, dot
+from margrave.solvers.base import Problem, Run
+from margrave.solvers.dual.steps import gap_of, mass_of, step_one, step_pair
+from margrave.solvers.dual.working_sets import (
+    Block,
+    WorkingSets,
+    admit,
+    block_of,
+    expand_block,
+    row_of,
+)
+
+_MOST_TURNS = 5
+
+
+class Dual(Record):
+    features: Features
+    sets: WorkingSets
+    weights: Weights
+    penalties: Float64s
+    squared: bool
+    gaps: Float64s  # each block's share of the duality gap, when it was last opened
+    value: float = 0.0  # kept up step by step, so only an estimate
+    violations: Floats = fresh(Floats)  # Δ − w·δφ for each output of the open block
+    opening_duals: Floats = fresh(Floats)
+
+    lasting = ("sets", "weights", "gaps", "value")
+
+    def after_loading(self) -> None:
+        self.sets.check(self.features, len(self.penalties))
+        self.gaps = self.gaps.reshape(len(self.penalties))
+
+
+@helper
+def open_block(dual: Dual, example: int, work: Workspace) -> Block:
+    """Measure the violations of a block whose vectors are in ``work``."""
+    block = block_of(dual.sets, example)
+    scores = resize(work.floats, len(block.parts))
+    dot_each(work.vectors, dual.weights, scores)
+    violations = resize(dual.violations, len(block.duals))
+    opening_duals = resize(dual.opening_duals, len(block.duals))
+    for output in range(len(block.duals)):
+        violations[output] = block.losses[output] - dot(row_of(block, output)[0], scores)
+        opening_duals[output] = block.duals[output]
+    dual.gaps[example] = gap_of(block.duals, violations, dual.penalties[example], dual.squared)
+    return block
+
+
+@helper
+def close_block(dual: Dual, block: Block, work: Workspace) -> None:
+    """Bring the weights up to date, and leave the change in each part in ``work.floats``."""
+    changes = resize(work.floats, len(block.parts))
+    for part in range(len(block.parts)):
+        changes[part] = 0.0
+    for output in range(len(block.duals)):
+        change = block.duals[output] - dual.opening_duals.data[output]
+        if change != 0:
+            add_scaled(changes, change, row_of(block, output)[0])
+        block.idle[output] = 0 if block.duals[output] > 0 else block.idle[output] + 1
+    add_each(work.vectors, changes, 1.0, dual.weights)
+
+
+@helper
+def check_answer(dual: Dual, example: int, work: Workspace) -> None:
+    """Report a fault if the open block holds an output more violated than the oracle's answer."""
+    for output in range(dual.violations.size):
+        if is_above(dual.violations.data[output] + work.margin, work.loss):
+            report_fault(example, work)
+
+
+@helper
+def _optimise(dual: Dual, block: Block, penalty: float, work: Workspace) -> None:
+    """Take the most promising steps in an open block until they gain little, and close it."""
+    first_gain, violations = 0.0, dual.violations.data
+    for _ in range(2 * len(block.duals)):
+        if dual.squared:
+            gain = step_one(block.duals, block.gram, violations, penalty)
+        else:
+            gain = step_pair(block.duals, block.gram, violations, penalty)
+        dual.value += gain
+        first_gain = max(first_gain, gain)
+        if gain <= 0.01 * first_gain:
+            break
+    close_block(dual, block, work)
+
+
+@kernel
+def select(
+    oracle: Oracle, dual: Dual, examples: Int64s, large_gap: float, work: Workspace
+) -> float:
+    """Cache each example's most violated output and optimise its block; return the summed loss.
+
+    A few long examples can hold most of the gap, so those above ``large_gap`` get several turns,
+    which are cheap while their weights are in the cache.
+    """
+    loss = 0.0
+    for position in range(len(examples)):
+        example, first_gap = visit(examples, position, work), 0.0
+        for turn in range(_MOST_TURNS):
+            oracle.find(example, dual.weights, 1.0, work)
+            admit(dual.sets, dual.features, example, work)
+            block = open_block(dual, example, work)
+            if oracle.is_audited:
+                check_answer(dual, example, work)
+            _optimise(dual, block, dual.penalties[example], work)
+            if turn == 0:
+                loss, first_gap = loss + work.loss, dual.gaps[example]
+            if dual.gaps[example] <= large_gap:
+                break
+        dual.gaps[example] = first_gap  # the others' steps will undo much of the later turns
+    return loss
+
+
+@kernel
+def remember(oracle: Oracle, dual: Dual, examples: Int64s, work: Workspace) -> None:
+    """Cache each example's most violated output, and change no weights."""
+    for position in range(len(examples)):
+        example = visit(examples, position, work)
+        oracle.find(example, dual.weights, 1.0, work)
+        admit(dual.sets, dual.features, example, work)
+
+
+@kernel
+def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
+    """Optimise blocks over the outputs that they already hold."""
+    for position in range(len(examples)):
+        example = visit(examples, position, work)
+        expand_block(dual.sets, dual.features, example, work)
+        _optimise(dual, open_block(dual, example, work), dual.penalties[example], work)
+
+
+@kernel
+def _audit(dual: Dual, slacks: Float64s, work: Workspace) -> None:
+    for example in range(len(slacks)):
+        if dual.penalties[example] > 0:
+            expand_block(dual.sets, dual.features, example, work)
+            open_block(dual, example, work)
+            work.loss, work.margin = slacks[example], 0.0
+            check_answer(dual, example, work)
+
+
+@kernel
+def _rebuild(dual: Dual, work: Workspace) -> None:
+    """Add to zero weights what the duals give, after shrinking any that the penalty forbids."""
+    for example in range(len(dual.penalties)):
+        block, penalty = block_of(dual.sets, example), dual.penalties[example]
+        mass, opening_duals = mass_of(block.duals), resize(dual.opening_duals, len(block.duals))
+        for output in range(len(block.duals)):
+            opening_duals[output] = 0.0
+            if mass > penalty and (penalty == 0 or not dual.squared):
+                block.duals[output] *= penalty / mass
+        expand_block(dual.sets, dual.features, example, work)
+        close_block(dual, block, work)
+
+
+@kernel
+def _value_without_norm(dual: Dual) -> float:
+    value = 0.0
+    for example in range(len(dual.penalties)):
+        block = block_of(dual.sets, example)
+        value += dot(block.duals, block.losses)
+        if dual.squared and dual.penalties[example] > 0:
+            value -= mass_of(block.duals) ** 2 / (4 * dual.penalties[example])
+    return value
+
+
+class DualRun(Run):
+    """The base of the solvers that keep working sets."""
+
+    lasting = (*Run.lasting, "state", "gap")
+
+    def __init__(self, problem: Problem, cache_mb: float, patience: int) -> None:
+        super().__init__(problem)
+        n_examples = problem.oracle.n_examples
+        self.state = Dual(
+            features=problem.oracle.features,
+            sets=WorkingSets.empty(
+                n_examples, checks.positive("cache_mb", cache_mb) * 2**20, patience
+            ),
+            weights=Weights.zeros(problem.n_weights),
+            penalties=problem.penalties,
+            squared=problem.squared,
+            gaps=np.zeros(n_examples),
+        )
+        self.gap = np.inf  # the sum of the blocks' gaps as the oracle last saw them
+
+    def select(self, oracle: Oracle, examples: Int64s, large_gap: float = np.inf) -> Iterator[None]:
+        self.training_loss = 0.0
+        for first, last in stretches(0, len(examples)):
+            some = examples[first:last]
+            self.training_loss += select(oracle, self.state, some, large_gap, self.work)
+            yield
+        self.end_selection()
+
+    def end_selection(self) -> None:
+        self.gap = float(self.state.gaps.sum())
+        self.state.sets.enforce_budget()
+
+    def sweep(self, examples: Int64s) -> Iterator[None]:
+        for first, last in stretches(0, len(examples)):
+            sweep(self.state, examples[first:last], self.work)
+            yield
+
+    def audit(self, weights: Weights, slacks: Float64s) -> None:
+        probe = copy.copy(self.state)
+        probe.weights, probe.gaps = weights, probe.gaps.copy()
+        _audit(probe, slacks, self.work)
+
+    def memory(self) -> Any:
+        return self._kind(), self.state.sets
+
+    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:
+        if memory and memory[0] == self._kind():
+            self._adopt(memory[1])
+
+    def _kind(self) -> Any:
+        """Return what must be equal for duals to carry over."""
+        return self.problem.oracle.fingerprint()
+
+    def _adopt(self, kept: Any) -> None:
+        self.state.sets = self.fitted(kept)
+        self.state.value = self.rebuild()
+
+    def fitted(self, kept: WorkingSets) -> WorkingSets:
+        """Copy an earlier run's sets, under this run's limits."""
+        sets, own = copy.deepcopy(kept), self.state.sets
+        sets.budget, sets.patience, sets.most_outputs = own.budget, own.patience, own.most_outputs
+        return sets
+
+    def rebuild(self) -> float:
+        """Set the weights from the duals, and return the dual value."""
+        self.state.weights.values[:] = 0
+        _rebuild(self.state, self.work)
+        return DualRun.dual(self)
+
+    def weights(self) -> Weights:
+        return self.state.weights
+
+    def dual(self) -> float:
+        return self.value_without_norm() - self.state.weights.squared_norm() / 2
+
+    def value_without_norm(self) -> float:
+        return _value_without_norm(self.state)
+
+    def estimated_gap(self) -> float:
+        return 0.0 if self.gap <= 0 else self.gap / (max(self.state.value, 0) + self.gap)

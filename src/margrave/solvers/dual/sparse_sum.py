@@ -1,0 +1,54 @@
+"""A small hash table that sums one example's feature vectors, and stays in the cache."""
+
+from margrave._core.hashing import scatter
+from margrave._core.weights import Vectors, vector_at
+from margrave._jit.arrays import Float64s, Int64s, unsigned
+from margrave._jit.buffers import Floats, Ints, resize
+from margrave._jit.decorators import helper, inline
+from margrave._jit.records import Record, fresh
+from margrave._jit.simd import span
+
+
+class SparseSum(Record):
+    keys: Ints = fresh(Ints)  # -1 in an empty slot
+    values: Floats = fresh(Floats)  # 0 in an empty slot
+
+
+@helper
+def clear(table: SparseSum, n_keys: int) -> tuple[Int64s, Float64s]:
+    """Empty the table, with room for this many keys; return its keys and values."""
+    size = 64
+    while size < 4 * n_keys:
+        size *= 2
+    keys = span(resize(table.keys, size), 0, size)
+    values = span(resize(table.values, size), 0, size)
+    for slot in range(size):
+        keys[slot], values[slot] = -1, 0.0
+    return keys, values
+
+
+@inline
+def slot_of(keys: Int64s, key: int) -> int:
+    """Return the slot that holds a key, or the empty one where it would go."""
+    mask = len(keys) - 1
+    slot = scatter(key) & mask
+    while min(unsigned(keys[unsigned(slot)] ^ key), unsigned(~keys[unsigned(slot)])):
+        slot = (slot + 1) & mask  # one branch, rarely taken, for "neither this key nor empty"
+    return slot
+
+
+@helper
+def sum_vectors(table: SparseSum, vectors: Vectors, amounts: Float64s) -> tuple[Int64s, Float64s]:
+    """Fill the table with the sum of each vector times its amount."""
+    n_keys, n_vectors = 0, vectors.indptr.size - 1
+    for row in range(n_vectors):
+        n_keys += len(vector_at(vectors, row)[0]) if amounts[row] != 0 else 0
+    keys, totals = clear(table, n_keys)
+    for row in range(n_vectors):
+        if amounts[row] != 0:
+            indices, values = vector_at(vectors, row)
+            for k in range(len(indices)):
+                slot = unsigned(slot_of(keys, indices[k]))
+                keys[slot] = indices[k]
+                totals[slot] += amounts[row] * values[k]
+    return keys, totals

@@ -1,1 +1,0 @@
-"""Conditional likelihood by limited-memory BFGS."""

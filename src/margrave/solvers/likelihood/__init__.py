@@ -1,0 +1,1 @@
+"""Solvers of conditional likelihood, as in a CRF."""

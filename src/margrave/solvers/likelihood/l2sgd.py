@@ -1,0 +1,184 @@
+"""Conditional likelihood by stochastic gradient descent (Bottou 2012).
+
+Each of the n examples owns λ = l2 / n of the penalty. Step t, at the rate η = η₀ / (1 + λ η₀ t),
+shrinks w by ηλ and follows the gradient of C log p(truth). Trial passes over a sample choose η₀.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from margrave._core import checks
+from margrave._core.contract import Oracle, Workspace, visit
+from margrave._core.oracles.answers import Answers
+from margrave._core.threads import stretches
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.decorators import kernel
+from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.online.averaging import Average
+from margrave.solvers.online.run import Iterate, OnlineRun
+
+
+class L2SGD(Solver):
+    """Conditional likelihood by stochastic gradient descent: ``solver="l2sgd"``.
+
+    The objective is ``l2`` ½‖w‖² − C Σ log p(truth). It is estimated along each pass, and the
+    weights after the pass with the lowest estimate are kept. ``loss`` and ``tol`` play no part.
+
+    Parameters
+    ----------
+    l2 : float, default=1
+        The weight of the L2 penalty.
+    period : int, default=10
+    delta : float, default=1e-6
+        Stop when ``period`` passes lower the estimate by less than a share ``delta``.
+    calibration_eta : float, default=0.1
+        The first rate to try.
+    calibration_rate : float, default=2
+        The factor between rates: they rise while they lower the objective, and then fall.
+    calibration_samples : int, default=1000
+        The examples to try each rate on.
+    calibration_candidates : int, default=10
+        The most rates that lower the objective to try, in each direction.
+    calibration_max_trials : int, default=20
+        The most rates to try in all.
+    """
+
+    name = "l2sgd"
+    bytes_per_weight = 24
+    slacks = ()
+    default_max_iter = 100
+    is_online = True
+    is_svm = False
+    is_likelihood = True
+
+    def __init__(
+        self,
+        *,
+        l2: float = 1.0,
+        period: int = 10,
+        delta: float = 1e-6,
+        calibration_eta: float = 0.1,
+        calibration_rate: float = 2.0,
+        calibration_samples: int = 1000,
+        calibration_candidates: int = 10,
+        calibration_max_trials: int = 20,
+    ) -> None:
+        self.l2 = l2
+        self.period = period
+        self.delta = delta
+        self.calibration_eta = calibration_eta
+        self.calibration_rate = calibration_rate
+        self.calibration_samples = calibration_samples
+        self.calibration_candidates = calibration_candidates
+        self.calibration_max_trials = calibration_max_trials
+
+    def _start(self, problem: Problem) -> Run:
+        for name in "l2", "delta":
+            checks.positive(name, getattr(self, name), or_zero=True)
+        for name in "calibration_eta", "calibration_rate":
+            checks.positive(name, getattr(self, name))
+        for name in "samples", "candidates", "max_trials":
+            checks.integer(f"calibration_{name}", getattr(self, f"calibration_{name}"))
+        checks.integer("period", self.period)
+        return _Run(problem, self)
+
+
+class _Run(OnlineRun):
+    lasting = (*OnlineRun.lasting, "rate", "values", "best")
+
+    def __init__(self, problem: Problem, options: L2SGD) -> None:
+        super().__init__(problem, np.float64, False)
+        self.options, self.penalties = options, problem.penalties
+        self.decay = options.l2 / problem.n_examples
+        self.rate = 0.0  # until it is calibrated
+        self.values: list[float] = []  # each pass's estimate of the objective
+        self.best = Weights.zeros(problem.n_weights)
+
+    def run_pass(self) -> Iterator[None]:
+        self.rate = self.rate or self._calibrate()
+        yield from super().run_pass()
+        weights, values, period = super().weights(), self.values, self.options.period
+        value = self.training_loss + self.options.l2 * weights.squared_norm() / 2
+        if not values or value < min(values):
+            self.best.values[:] = weights.values
+        values.append(value)
+        if len(values) > period:
+            self.finished = values[-1 - period] - value < self.options.delta * value
+
+    def train(self, examples: Int64s) -> float:
+        return self._descend(self.state, self.rate, examples)
+
+    def _descend(self, state: Iterate, rate: float, examples: Int64s) -> float:
+        rate = min(rate, 0.5 / self.decay) if self.decay else rate  # no step may shrink w to 0
+        oracle = self.problem.oracle
+        return _train(oracle, state, rate, self.decay, self.penalties, examples, self.work)
+
+    def _estimate(self, weights: Weights, rate: float, examples: Int64s) -> float:
+        """Return these examples' share of the objective, along a pass that changes the weights."""
+        state = Iterate(vector=weights, average=Average.beside(weights, False))
+        pieces = stretches(0, len(examples))
+        risk = sum(self._descend(state, rate, examples[first:last]) for first, last in pieces)
+        value = risk + self.decay * len(examples) * state.scale**2 * weights.squared_norm() / 2
+        return value if math.isfinite(value) else math.inf
+
+    def _calibrate(self) -> float:
+        """Return the rate at which one pass over a sample, from 0, does best."""
+        options, size = self.options, self.problem.n_weights
+        sample = self.problem.shuffled()[: options.calibration_samples]
+        untrained = self._estimate(Weights.zeros(size), 0.0, sample)
+        first, factor = float(options.calibration_eta), options.calibration_rate
+        trials: list[tuple[float, float]] = []
+        for rate, is_rising in (first, True), (first / factor, False):
+            n_left = options.calibration_candidates
+            while n_left and len(trials) < options.calibration_max_trials:
+                trials.append((value := self._estimate(Weights.zeros(size), rate, sample), rate))
+                if value < untrained:
+                    n_left -= 1
+                elif is_rising:
+                    break
+                rate = rate * factor if is_rising else rate / factor
+        return min(trials)[1]
+
+    def weights(self) -> Weights:
+        return self.best if self.values else super().weights()
+
+    def primal(self, weights: Weights, answers: Answers | None = None) -> float:
+        return self._estimate(weights, 0.0, np.flatnonzero(self.problem.importance))
+
+    def details(self) -> dict[str, Any]:
+        return {"value": self.values[-1] if self.values else None}
+
+    def memory(self) -> Any:
+        shared = super().memory()
+        return shared and (*shared, self.rate)
+
+    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:
+        super().resume(weights, memory, carry)
+        if self.follows(memory):
+            self.rate = memory[-1]
+
+
+@kernel
+def _train(
+    oracle: Oracle,
+    state: Iterate,
+    first_rate: float,
+    decay: float,
+    penalties: Float64s,
+    examples: Int64s,
+    work: Workspace,
+) -> float:
+    risk, vector = 0.0, state.vector
+    for position in range(len(examples)):
+        example = visit(examples, position, work)
+        rate = first_rate / (1 + decay * first_rate * state.n_steps)
+        state.n_steps += 1
+        state.scale *= 1 - rate * decay
+        step = -rate * penalties[example] / state.scale
+        loss = oracle.add_gradient(example, vector, state.scale, step, vector, work)
+        risk += penalties[example] * loss
+    return risk

@@ -1,0 +1,260 @@
+"""Conditional likelihood by L-BFGS (Liu and Nocedal 1989), and OWL-QN (Andrew and Gao 2007).
+
+It minimises l1 ‖w‖₁ + l2 ½‖w‖² − C Σ log p(truth). That is l2-strongly convex, so at a least
+subgradient g it is at most ‖g‖² / 2 l2 above its optimum: the certificate. The two-loop recursion
+runs on inner products alone (Chen, Wang and Zhou 2014), so a step reads the kept pairs only twice.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from margrave._core import checks
+from margrave._core.contract import Oracle, Workspace, visit
+from margrave._core.oracles.answers import Answers
+from margrave._core.threads import run_threads, share_range
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.decorators import kernel
+from margrave._jit.records import EMPTY
+from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.likelihood.vectors import (
+    Point,
+    accept,
+    combine_pairs,
+    multiply_pairs,
+    try_step,
+)
+
+_SUFFICIENT = 1e-4  # share of the first-order decrease that a step must reach
+_MOST_TRIALS = 30
+_PERIOD = 10  # steps over which progress is judged, where there is no certificate
+_LEAST_A_THREAD = 50_000  # weights
+
+
+class LBFGS(Solver):
+    """Conditional likelihood, as in a CRF or logistic regression: ``solver="lbfgs"``.
+
+    The objective is ``l1`` ‖w‖₁ + ``l2`` ½‖w‖² − C Σ log p(truth), and ``loss`` plays no part. With
+    ``l2=0`` or unknown labels there is no certificate, and training stops when ten steps lower the
+    objective by less than a share ``tol``.
+
+    Parameters
+    ----------
+    l1 : float, default=0
+        The weight of the L1 penalty, which sets many weights to 0.
+    l2 : float, default=1
+        The weight of the L2 penalty.
+    memory : int, default=6
+        The steps to remember. Each takes 8 bytes a weight.
+    """
+
+    name = "lbfgs"
+    slacks = ()
+    is_threaded = True
+    is_svm = False
+    is_likelihood = True
+
+    def __init__(self, *, l1: float = 0.0, l2: float = 1.0, memory: int = 6) -> None:
+        self.l1 = l1
+        self.l2 = l2
+        self.memory = memory
+
+    @property
+    def bytes_per_weight(self) -> int:  # type: ignore[override]
+        return 8 * (5 + checks.integer("memory", self.memory, most=1000))
+
+    def _start(self, problem: Problem) -> Run:
+        l1 = checks.positive("l1", self.l1, or_zero=True)
+        l2 = checks.positive("l2", self.l2, or_zero=True)
+        return _LBFGSRun(problem, l1, l2, checks.integer("memory", self.memory, most=1000))
+
+
+class _LBFGSRun(Run):
+    lasting = (*Run.lasting, "point", "rows", "units", "products", "values", "steepness")
+
+    def __init__(self, problem: Problem, l1: float, l2: float, memory: int) -> None:
+        super().__init__(problem)
+        support, features = problem.oracle.features.support()
+        self.oracle = problem.oracle if support is None else problem.oracle.but(features=features)
+        self.free = slice(None) if support is None else support
+        self.size = problem.n_weights if support is None else len(support)
+        self.examples = np.flatnonzero(problem.importance)
+        self.spaces = [Workspace() for _ in range(min(problem.n_threads, len(self.examples)))]
+        self.point = Point(
+            size=self.size,
+            l1=l1,
+            l2=l2,
+            support=EMPTY if support is None else support,
+            trial=Weights.zeros(problem.n_weights),
+            risk_gradients=tuple(Weights.zeros(problem.n_weights) for _ in self.spaces),
+            position=Weights.zeros(self.size),
+            gradient=Weights.zeros(self.size),
+            direction=Weights.zeros(self.size),
+            pairs=Weights.zeros(2 * memory * self.size, np.float32),
+        )
+        self.rows: list[int] = []  # of each kept change in position, oldest first
+        self.units = np.ones(2 * memory)  # of each row, to keep it within float32's range
+        self.products = np.zeros((2 * memory, 2 * memory))  # of each row with later gradient rows
+        self.values: list[float] = []  # of the objective, after each step
+        self.steepness = self.norm = 0.0  # of the least subgradient, and of the weights
+        self.is_at_trial = False
+
+    def after_loading(self) -> None:
+        n_rows = len(self.products)
+        is_whole = self.units.shape * 2 == self.products.shape
+        if not (is_whole and n_rows * self.size == len(self.point.pairs.values)) or (
+            set(self.rows) - set(range(0, n_rows, 2))
+        ):
+            raise ValueError("its steps do not fit the solver's memory")
+
+    def run_pass(self) -> Iterator[None]:
+        if not self.values:
+            self._arrive(self._try(0.0)[0], 1.0)
+            self.rows.clear()
+        while not (self.steepness == 0 or self.finished or self._search()):
+            self.finished, self.rows = not self.rows, []  # forget the past, and try once more
+        values = self.values
+        if self.dual() is None and len(values) > _PERIOD:
+            self.finished |= values[-1 - _PERIOD] - values[-1] <= self.problem.tol * values[-1]
+        self.finished |= self.steepness == 0
+        yield
+
+    def _search(self) -> bool:
+        """Step along the next direction if that lowers the objective enough; say whether it did."""
+        self._aim()
+        step = 1.0
+        for _ in range(_MOST_TRIALS):
+            value, change, distance = self._try(step)
+            is_flat = not value < self.values[-1] and -change < 1e-15 * self.values[-1]
+            if value < self.values[-1] and value <= self.values[-1] + _SUFFICIENT * change:
+                self._arrive(value, math.sqrt(distance))
+                return True
+            for gradient in self.point.risk_gradients:
+                gradient.values[self.free] = 0
+            if is_flat:
+                break
+            step /= 2
+        return False
+
+    def _aim(self) -> None:
+        """Set the direction, by the two-loop recursion on the amounts of the kept rows."""
+        products, rows = self.products, self.rows
+        n_rows, newest = max(rows, default=-2) + 2, rows[-1] + 1 if rows else 0
+        sums = self._share(2 * n_rows, multiply_pairs, newest).reshape(-1, 2)
+        units = self.units[:n_rows]
+        downhill = sums[:, 0] * units
+        products[:n_rows, newest] = sums[:, 1] * units * self.units[newest]
+        if rows and not products[newest - 1, newest] > 0:  # it does not curve upwards
+            rows.pop()
+        amounts = np.zeros(n_rows)
+        if rows:
+            factor = products[rows[-1], rows[-1] + 1] / products[rows[-1] + 1, rows[-1] + 1]
+        else:
+            factor = 1 / (self.steepness * self.oracle.features.largest_value)
+        alphas: dict[int, float] = {}
+        for row in reversed(rows):
+            done = sum(alpha * products[row, later + 1] for later, alpha in alphas.items())
+            alphas[row] = (downhill[row] - done) / products[row, row + 1]
+            amounts[row + 1] = -factor * alphas[row]
+        for k, row in enumerate(rows):
+            reach = factor * downhill[row + 1]
+            reach += sum(amounts[early] * products[early, row + 1] for early in rows[:k])
+            reach += sum(amounts[early + 1] * products[early + 1, row + 1] for early in rows[:k])
+            reach += sum(amounts[late + 1] * products[row + 1, late + 1] for late in rows[k:])
+            amounts[row] = alphas[row] - reach / products[row, row + 1]
+        self._share(0, combine_pairs, factor, amounts * units)
+
+    def _try(self, step: float) -> tuple[float, float, float]:
+        """Return the objective a step away, its first-order change, and the squared distance."""
+        self.is_at_trial = False
+        penalty, change, distance = self._share(3, try_step, step)
+        return penalty + self._risk(self.point.trial, self.point.risk_gradients), change, distance
+
+    def _arrive(self, value: float, distance: float) -> None:
+        unused = [row for row in range(0, len(self.units), 2) if row not in self.rows]
+        row = unused[0] if unused else self.rows.pop(0)
+        self.units[row : row + 2] = distance or 1.0, self.steepness or math.inf
+        squares = self._share(2, accept, row, self.units[row : row + 2])
+        if not np.isfinite([value, *squares]).all():
+            raise ValueError("training overflowed: scale the features down, or lower C")
+        self.units[row + 1] = self.steepness
+        self.steepness, self.norm = map(math.sqrt, squares)
+        self.rows.append(row)
+        self.values.append(float(value))
+        self.is_at_trial = True
+
+    def _share(self, n_sums: int, task: Callable[..., None], *arguments: Any) -> Float64s:
+        """Run a kernel over the free weights, an equal range a thread, and add up its sums."""
+        n_threads = max(1, min(len(self.spaces), self.size // _LEAST_A_THREAD))
+        sums = np.zeros((n_threads, n_sums))
+
+        def run(thread: int, stop: Any) -> None:
+            first, last = (self.size * k // n_threads for k in (thread, thread + 1))
+            task(self.point, *arguments, first, last, sums[thread])
+
+        run_threads(run, n_threads)
+        return np.asarray(sums.sum(axis=0))
+
+    def _risk(self, weights: Weights, gradients: tuple[Weights, ...]) -> float:
+        """Return −C Σ log p(truth), and add its gradient to these, a part from each thread."""
+        penalties, losses = self.problem.penalties, np.zeros(self.oracle.n_examples)
+
+        def run(thread: int, first: int, last: int) -> None:
+            examples, work = self.examples[first:last], self.spaces[thread]
+            _add_gradients(
+                self.oracle, weights, penalties, examples, gradients[thread], losses, work
+            )
+
+        share_range(run, len(self.examples), len(self.spaces))
+        self.training_loss = float(losses.sum())
+        return float(np.sum(losses * penalties))
+
+    def weights(self) -> Weights:
+        if not self.is_at_trial:
+            self.point.trial.values[self.free], self.is_at_trial = self.point.position.values, True
+        return self.point.trial
+
+    def primal(self, weights: Weights, answers: Answers | None = None) -> float:
+        if weights is self.point.trial and self.values:
+            return self.values[-1]
+        risk = self._risk(weights, tuple(Weights.zeros(len(weights.values)) for _ in self.spaces))
+        l1, l2 = self.point.l1, self.point.l2
+        return risk + l1 * float(np.abs(weights.values).sum()) + l2 * weights.squared_norm() / 2
+
+    def dual(self) -> float | None:
+        if self.point.l2 == 0 or self.oracle.is_latent:
+            return None
+        return max(self.values[-1] - self.steepness**2 / (2 * self.point.l2), 0.0)
+
+    def estimated_gap(self) -> float | None:
+        bound = self.dual()
+        return None if bound is None else 1 - bound / self.values[-1] if self.values[-1] else 0.0
+
+    def details(self) -> dict[str, Any]:
+        return {"value": self.values[-1], "gradient_norm": self.steepness, "weight_norm": self.norm}
+
+    def memory(self) -> Any:
+        return type(self), self.problem.oracle.fingerprint()
+
+    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:
+        if memory and memory[0] is type(self) and memory == self.memory():
+            self.point.position.values[:] = weights.values[self.free]
+
+
+@kernel
+def _add_gradients(
+    oracle: Oracle,
+    weights: Weights,
+    penalties: Float64s,
+    examples: Int64s,
+    gradient: Weights,
+    losses: Float64s,
+    work: Workspace,
+) -> None:
+    for position in range(len(examples)):
+        example = visit(examples, position, work)
+        step = penalties[example]
+        losses[example] = oracle.add_gradient(example, weights, 1.0, step, gradient, work)

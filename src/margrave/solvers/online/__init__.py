@@ -1,0 +1,1 @@
+"""Solvers that update on one example and keep nothing of it."""

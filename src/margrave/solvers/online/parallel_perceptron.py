@@ -1,0 +1,117 @@
+"""Iterative parameter mixing (McDonald, Hall and Mann 2010).
+
+Each thread runs a perceptron pass on its own shard and its own copy of the weights. Then the copies
+are mixed, and all start again from the mix.
+"""
+
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from margrave._core import checks
+from margrave._core.contract import Workspace
+from margrave._core.threads import run_threads, share_range, stretches
+from margrave._core.weights import Weights
+from margrave.solvers.base import Problem, Run, Solver, storage_for
+from margrave.solvers.online.averaging import Average
+from margrave.solvers.online.perceptron import train_on
+from margrave.solvers.online.run import Iterate
+
+MIXINGS = ("uniform", "mistakes")
+_BLOCK = 1 << 15  # weights mixed at once, so that they stay in the cache
+
+
+class ParallelPerceptron(Solver):
+    """The perceptron on a shard for each thread, mixed after every pass: ``"parallel-perceptron"``.
+
+    Parameters
+    ----------
+    mixing : "uniform" or "mistakes", default="uniform"
+        Count the shards alike, or by how many mistakes each made in the pass.
+    average : bool, default=True
+        Return the mean of the weights after each example, over all shards.
+    rate : float, default=1.0
+        The size of an update.
+    """
+
+    name = "parallel-perceptron"
+    bytes_per_weight = 4
+    is_threaded = True
+    default_max_iter = 10
+    needs_loss = False
+    is_svm = False
+
+    def __init__(self, *, mixing: str = "uniform", average: bool = True, rate: float = 1.0) -> None:
+        self.mixing = mixing
+        self.average = average
+        self.rate = rate
+
+    def _start(self, problem: Problem) -> Run:
+        average, rate = checks.flag("average", self.average), checks.positive("rate", self.rate)
+        return _MixingRun(problem, checks.one_of("mixing", self.mixing, MIXINGS), average, rate)
+
+
+def mixing_shares(mixing: str, n_mistakes: Any) -> Any:
+    is_uniform = mixing == "uniform" or not np.any(n_mistakes)
+    counts = np.ones(len(n_mistakes)) if is_uniform else np.array(n_mistakes, np.float64)
+    return counts / counts.sum()
+
+
+class _MixingRun(Run):
+    lasting = (*Run.lasting, "states")
+
+    def __init__(self, problem: Problem, mixing: str, average: bool, rate: float) -> None:
+        super().__init__(problem)
+        self.mixing, self.rates = mixing, rate * problem.importance
+        n_shards = min(problem.n_threads, problem.n_examples)
+        vectors = [
+            Weights.zeros(problem.n_weights, storage_for(problem, rate)) for _ in range(n_shards)
+        ]
+        self.states = [Iterate(vector=v, average=Average.beside(v, average)) for v in vectors]
+        self.spaces = [Workspace() for _ in vectors]
+
+    def run_pass(self) -> Iterator[None]:
+        shards = np.array_split(self.problem.shuffled(), len(self.states))
+        losses = np.zeros(len(shards))
+
+        def train_shard(thread: int, stop: threading.Event) -> None:
+            state, work, state.n_updates = self.states[thread], self.spaces[thread], 0
+            for first, last in stretches(0, len(shards[thread])):
+                if not stop.is_set():
+                    some = shards[thread][first:last]
+                    losses[thread] += train_on(
+                        self.problem.oracle, state, self.rates, 0.0, some, work
+                    )
+
+        run_threads(train_shard, len(shards))
+        self._mix(mixing_shares(self.mixing, [state.n_updates for state in self.states]).tolist())
+        self.training_loss = float(losses.sum())
+        self.finished = not any(state.n_updates or state.average.is_on for state in self.states)
+        yield
+
+    def _mix(self, shares: list[float]) -> None:
+        def mix_blocks(thread: int, first: int, last: int) -> None:
+            for block in (slice(k * _BLOCK, (k + 1) * _BLOCK) for k in range(first, last)):
+                vectors = [state.vector.values[block] for state in self.states]
+                mixed = sum(share * vector for share, vector in zip(shares, vectors, strict=True))
+                for state, vector in zip(self.states, vectors, strict=True):
+                    if state.average.is_on:  # to the average, the jump to the mix is an update
+                        state.average.lateness.values[block] += state.average.reach * (
+                            mixed - vector
+                        )
+                    vector[:] = mixed
+
+        if len(shares) > 1:
+            share_range(mix_blocks, -(-self.problem.n_weights // _BLOCK), len(shares))
+
+    def weights(self) -> Weights:
+        first, *others = self.states
+        if not (first.average.is_on and others):
+            return first.average.of(first.vector)
+        total = Average.beside(first.vector, True)
+        for state in self.states:
+            total.lateness.values[:] += state.average.lateness.values
+        total.reach = total.mass = sum(state.average.mass for state in self.states)
+        return total.of(first.vector, into=total.lateness)

@@ -1,0 +1,1 @@
+"""Linear chains: the best path, the n best, and sums over all."""

@@ -1,0 +1,82 @@
+"""The moves that a chain allows, and the step of Viterbi's algorithm that its decoders share."""
+
+from typing import Any
+
+import numpy as np
+
+from margrave._jit.arrays import Float64s
+from margrave._jit.decorators import inline
+from margrave._jit.records import Record
+from margrave._jit.simd import LANES, load, maximum, padded, splat, store
+
+
+class TransitionMask(Record):
+    """What is added to a path for its first label, each label pair and its last label.
+
+    Minus infinity forbids a move. Each array has a spare vector at its end.
+    """
+
+    n_labels: int
+    first: Float64s
+    pairs: Float64s
+    last: Float64s
+
+    @classmethod
+    def allowing(cls, first: np.ndarray, pairs: np.ndarray, last: np.ndarray) -> "TransitionMask":
+        def penalties(allowed: np.ndarray) -> Float64s:
+            return np.append(np.where(allowed, 0.0, -np.inf), np.zeros(LANES))
+
+        return cls(
+            n_labels=len(first),
+            first=penalties(first),
+            pairs=penalties(pairs),
+            last=penalties(last),
+        )
+
+    @classmethod
+    def free(cls, n_labels: int) -> "TransitionMask":
+        anywhere = np.ones(n_labels, bool)
+        return cls.allowing(anywhere, np.ones((n_labels, n_labels), bool), anywhere)
+
+
+@inline
+def mask_pairs(scores: Float64s, at: int, mask: TransitionMask, pairs: Float64s) -> None:
+    n_labels, penalties = mask.n_labels, mask.pairs
+    for source in range(n_labels):
+        for to in range(0, n_labels, LANES):
+            pair = source * n_labels + to
+            masked = load(scores, at + pair) + load(penalties, pair)
+            store(pairs, source * padded(n_labels) + to, masked)
+
+
+@inline
+def advance(before: Float64s, pairs: Float64s, scores: Float64s, at: int, after: Float64s) -> None:
+    """Extend the best paths by one token, four vectors of target labels at a time."""
+    width = len(after)
+    for to in range(0, width, 4 * LANES):
+        left = width - to
+        best = (splat(-np.inf), splat(-np.inf), splat(-np.inf), splat(-np.inf))
+        for source in range(len(before)):
+            best = extend_paths(best, before[source], pairs, source * width + to, left)
+        a, b, c, d = best
+        store(after, to, a + load(scores, at + to))
+        if left > LANES:
+            store(after, to + LANES, b + load(scores, at + to + LANES))
+        if left > 2 * LANES:
+            store(after, to + 2 * LANES, c + load(scores, at + to + 2 * LANES))
+        if left > 3 * LANES:
+            store(after, to + 3 * LANES, d + load(scores, at + to + 3 * LANES))
+
+
+@inline
+def extend_paths(best: Any, score: float, pairs: Float64s, row: int, left: int) -> Any:
+    """Raise four vectors to a score plus a row of pairs, of which ``left`` lanes remain."""
+    (a, b, c, d), path = best, splat(score)
+    a = maximum(path + load(pairs, row), a)
+    if left > LANES:
+        b = maximum(path + load(pairs, row + LANES), b)
+    if left > 2 * LANES:
+        c = maximum(path + load(pairs, row + 2 * LANES), c)
+    if left > 3 * LANES:
+        d = maximum(path + load(pairs, row + 3 * LANES), d)
+    return a, b, c, d

@@ -1,0 +1,152 @@
+"""Viterbi's algorithm from only the labels that are near the best on each token; still exact.
+
+The other labels count as if they all reached the cut-off and had the best pair scores, so every
+forward score is an upper bound. If the way back finds a real source for each score, the path
+reaches its bound and is the best. The cut-off lies the range of the pair scores below the best, so
+that fails only where moves are forbidden; the caller must then decode without pruning.
+"""
+
+import math
+import sys
+from typing import Any
+
+from margrave._core.contract import Workspace
+from margrave._jit.arrays import Float64s, Int64s, signed, unsigned
+from margrave._jit.buffers import resize
+from margrave._jit.decorators import helper, inline
+from margrave._jit.simd import (
+    LANES,
+    bits_reaching,
+    largest,
+    load,
+    load_some,
+    lowest_bit,
+    maximum,
+    padded,
+    span,
+    splat,
+    store,
+    where_above,
+)
+from margrave.structures.chain.mask import TransitionMask, extend_paths
+
+FEWEST_LABELS = 33  # with fewer, mispredicted branches cost as much as pruning saves
+_BITS = 64
+_LOWEST = -sys.float_info.max
+
+
+@helper
+def pruned_viterbi(mask: TransitionMask, n_tokens: int, work: Workspace) -> bool:
+    """Fill ``work.labels``, where all edges share their parts; say whether they are the best."""
+    n, width, scores = mask.n_labels, padded(mask.n_labels), work.scores.data
+    ends, n_words = n_tokens * n, (n + _BITS - 1) // _BITS
+    floats, kept = (
+        resize(work.floats, (n + 1 + n_tokens) * width),
+        resize(work.ints, n_tokens * n_words),
+    )
+    pairs, forward = (
+        span(floats, 0, (n + 1) * width),
+        span(floats, (n + 1) * width, n_tokens * width),
+    )
+    beam = _load_pairs(mask, scores, ends + 2 * n, pairs)
+
+    best = splat(-math.inf)
+    for at in range(0, width, LANES):
+        lanes = load_some(scores, at, n - at, -math.inf) + load_some(scores, ends + at, n - at, 0.0)
+        store(forward, at, lanes + load(mask.first, at))
+        best = maximum(load(forward, at), best)
+    for token in range(1, n_tokens):
+        before, sources = (
+            span(forward, (token - 1) * width, width),
+            span(kept, token * n_words, n_words),
+        )
+        cut_off = max(largest(best) - beam, _LOWEST)
+        _keep(before, cut_off, sources)
+        best = splat(-math.inf)
+        for at in range(0, width, 4 * LANES):
+            to = at
+            for reached in _reach(before, sources, cut_off, pairs, at):
+                if to < width:
+                    lanes = reached + load_some(scores, token * n + to, n - to, -math.inf)
+                    store(forward, token * width + to, lanes)
+                    best, to = maximum(lanes, best), to + LANES
+
+    label, top = -1, -math.inf
+    for last in range(n):
+        score = forward[(n_tokens - 1) * width + last] + scores[ends + n + last] + mask.last[last]
+        if score > top:
+            label, top = last, score
+    for token in range(n_tokens - 1, -1, -1):
+        if label < 0:
+            return False
+        work.labels.data[token] = label
+        if token:
+            before, sources = (
+                span(forward, (token - 1) * width, width),
+                span(kept, token * n_words, n_words),
+            )
+            own, wanted = scores[token * n + label], forward[token * width + label]
+            label = _source_of(before, sources, pairs, label, own, wanted)
+    return True
+
+
+@inline
+def _load_pairs(mask: TransitionMask, scores: Float64s, first: int, pairs: Float64s) -> float:
+    """Write the pair scores, and then a row of the best into each label; return their range."""
+    n, width, never = mask.n_labels, padded(mask.n_labels), splat(-math.inf)
+    highest = negated_lowest = never
+    for at in range(0, width, LANES):
+        best = never
+        for source in range(n):
+            lanes = load_some(scores, first + source * n + at, n - at, -math.inf)
+            lanes += load(mask.pairs, source * n + at)
+            store(pairs, source * width + at, lanes)
+            best = maximum(lanes, best)
+            negated = where_above(lanes, never, lanes * splat(-1.0), never)
+            negated_lowest = maximum(negated, negated_lowest)
+        store(pairs, n * width + at, best)
+        highest = maximum(best, highest)
+    return max(largest(highest) + largest(negated_lowest), 0.0)
+
+
+@inline
+def _keep(before: Float64s, cut_off: float, sources: Int64s) -> None:
+    """Set a bit for each label that reaches the cut-off."""
+    for word in range(len(sources)):
+        bits = unsigned(0)
+        for at in range(0, min(_BITS, len(before) - word * _BITS), LANES):
+            bits |= bits_reaching(load(before, word * _BITS + at), splat(cut_off)) << unsigned(at)
+        sources[word] = signed(bits)
+
+
+@inline
+def _reach(before: Float64s, sources: Int64s, cut_off: float, pairs: Float64s, at: int) -> Any:
+    """Return four vectors of bounds on the best path into each label from ``at`` on."""
+    width, never = len(before), splat(-math.inf)
+    best = extend_paths(
+        (never, never, never, never), cut_off, pairs, len(pairs) - width + at, width - at
+    )
+    for word in range(len(sources)):
+        bits = unsigned(sources[word])
+        while bits:
+            source, bits = word * _BITS + lowest_bit(bits), bits & bits - unsigned(1)
+            best = extend_paths(
+                best, before[unsigned(source)], pairs, source * width + at, width - at
+            )
+    return best
+
+
+@inline
+def _source_of(
+    before: Float64s, sources: Int64s, pairs: Float64s, label: int, own: float, wanted: float
+) -> int:
+    for word in range(len(sources)):
+        bits = unsigned(sources[word])
+        while bits:
+            source, bits = word * _BITS + lowest_bit(bits), bits & bits - unsigned(1)
+            if (
+                before[unsigned(source)] + pairs[unsigned(source * len(before) + label)] + own
+                == wanted
+            ):
+                return source  # type: ignore[no-any-return]
+    return -1

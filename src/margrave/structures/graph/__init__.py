@@ -1,0 +1,1 @@
+"""Graphs with scores on labels and on the label pairs of edges."""

@@ -1,0 +1,75 @@
+"""Find a graph's best labels by branch and bound, with bounds from message passing."""
+
+import numpy as np
+
+from margrave._core.contract import Workspace
+from margrave._jit.buffers import resize
+from margrave._jit.decorators import helper, inline
+from margrave._jit.simd import span
+from margrave.structures.graph.messages import Net, build_net, read_labels, sweep
+
+_STALLED = 0.03  # the share of the gap that a sweep must close, or it is time to branch
+
+
+@helper
+def find_best_labels(work: Workspace, most_sweeps: int) -> bool:
+    """Fill ``work.labels`` for ``work.factors``; say whether they are proven the best.
+
+    The search is depth first. A pending branch is a copy of the label scores with some ruled out;
+    messages need no saving, as any give a valid bound.
+    """
+    net = build_net(work)
+    n, size = len(net.sizes), len(net.unary)
+    labels, trial, pending = resize(work.labels, n), resize(work.stack.ints, n), work.stack.floats
+    for variable in range(n):
+        labels[variable] = 0
+    best, n_sweeps, pending.size = -np.inf, 0, 0
+    while n_sweeps < most_sweeps:
+        earlier, direction = np.inf, 1
+        while True:
+            bound, n_sweeps = sweep(net, direction), n_sweeps + 1
+            score = read_labels(net, direction, trial) if bound > best else -np.inf
+            if score > best:
+                best = score
+                for variable in range(n):
+                    labels[variable] = trial[variable]
+            is_open = bound - best > 1e-12 * abs(bound) and not net.is_forest
+            if not (
+                is_open and earlier - bound > _STALLED * (bound - best) and n_sweeps < most_sweeps
+            ):
+                break
+            earlier, direction = bound, -direction
+
+        choice = _most_doubtful(net) if is_open else -1
+        if choice >= 0:
+            other = span(resize(pending, pending.size + size), pending.size - size, size)
+            for k in range(size):
+                other[k] = net.unary[k]
+            other[choice], first = -np.inf, choice - choice % net.width
+            for k in range(first, first + net.width):
+                net.unary[k] = net.unary[k] if k == choice else -np.inf
+        elif pending.size:
+            pending.size -= size
+            for k in range(size):
+                net.unary[k] = pending.data[pending.size + k]
+        else:
+            return True
+    return False
+
+
+@inline
+def _most_doubtful(net: Net) -> int:
+    """Return the place of the best label of the variable that leads by least for each edge."""
+    choice, least = -1, np.inf
+    for variable in range(len(net.sizes)):
+        first = top = variable * net.width
+        runner_up = -np.inf
+        for place in range(first + 1, first + net.sizes[variable]):
+            runner_up = max(runner_up, min(net.beliefs[place], net.beliefs[top]))
+            if net.beliefs[place] > net.beliefs[top]:
+                top = place
+        degree = net.first_arcs[variable + 1] - net.first_arcs[variable]
+        lead = (net.beliefs[top] - runner_up) / degree**2 if degree else np.inf
+        if lead < least:
+            choice, least = top, lead
+    return choice

@@ -1,0 +1,110 @@
+import string
+from itertools import combinations, pairwise, product
+
+import numpy as np
+import pytest
+
+from margrave.metrics.schemes import allowed_transitions, detect_scheme, extract_spans
+from tests.tagging import SCHEMES, all_tags, write_tags
+
+
+def pack(sequences):
+    labels = sorted({label for sequence in sequences for label in sequence})
+    ids = np.array([labels.index(label) for sequence in sequences for label in sequence], np.uint8)
+    return labels, ids, np.cumsum([0, *map(len, sequences)])
+
+
+def corpus(scheme):
+    rng = np.random.default_rng(0)
+    kinds = [None, None, *"XYZWVUT"]
+    return [
+        write_tags([(rng.choice(kinds), rng.integers(1, 4)) for _ in range(i % 7)], scheme)
+        for i in range(204)
+    ]
+
+
+def legal_outputs(labels, scheme, length):
+    first, pairs, last = allowed_transitions(labels, scheme)
+    return {
+        tuple(labels[i] for i in path)
+        for path in product(range(len(labels)), repeat=length)
+        if first[path[0]] and last[path[-1]] and all(pairs[move] for move in pairwise(path))
+    }
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_schemes_are_recognised_despite_strays(scheme):
+    clean = corpus(scheme)
+    strays = [["O", "I-X", "O"], ["B-X", "I-Y"], ["<pad>"], []] * 3
+    assert detect_scheme(*pack(clean)) == scheme
+    assert detect_scheme(*pack(clean + strays)) == scheme
+    bare = [[tag[0] for tag in tags] for tags in clean]
+    assert detect_scheme(*pack(bare)) == scheme
+
+
+@pytest.mark.parametrize(("most", "rest"), [("IOB1", "IOB2"), ("IOB2", "IOB1")])
+def test_the_majority_wins(most, rest):
+    assert detect_scheme(*pack(corpus(most) + corpus(rest)[:120])) == most
+
+
+@pytest.mark.parametrize(
+    "sequences",
+    [
+        [],
+        [[]],
+        [["O", "O"]],
+        [[0, 1, 2]],
+        [["-LRB-", "NN", "IN", "-RRB-"]],
+        [["B-X", "NN", "NN"]],
+        [string.ascii_lowercase],
+        [string.ascii_uppercase],
+        ["BESBESSBESSBME"],
+        ["OIEOEOIIE"],
+        ["OIIOIOIIOIEIO"],
+        ["BEOBIEOBOBE"],
+        ["BBSBSSEEIO"],
+    ],
+    ids=str,
+)
+def test_other_labels_have_no_scheme(sequences):
+    assert detect_scheme(*pack(sequences)) is None
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("length", [1, 2, 4])
+def test_masks_allow_exactly_the_well_formed_outputs(scheme, length):
+    segments = list(product([None, "X", "Y-Z"], range(1, length + 1)))
+    expected = {
+        tuple(write_tags(chosen, scheme))
+        for count in range(1, length + 1)
+        for chosen in product(segments, repeat=count)
+        if sum(size for _, size in chosen) == length
+    }
+    assert legal_outputs(all_tags(scheme), scheme, length) == expected
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_any_labels_are_reachable_and_fill_any_length(scheme):
+    for size in range(1, 5):
+        for labels in combinations(all_tags(scheme), size):
+            outputs = [legal_outputs(labels, scheme, length) for length in (1, 2, 3)]
+            assert all(outputs), labels
+            assert {label for output in set.union(*outputs) for label in output} == set(labels)
+
+
+def test_a_missing_tag_bends_the_rules_for_its_own_type_only():
+    assert legal_outputs(["B-X", "I-X", "I-Y", "O"], "IOB2", 1) == {("B-X",), ("I-Y",), ("O",)}
+
+
+@pytest.mark.parametrize(
+    ("scheme", "expected"),
+    [
+        (None, [(0, 2, "X"), (2, 3, "X"), (3, 4, "X"), (5, 6, "Y"), (6, 8, "X")]),
+        ("IOB2", [(0, 2, "X"), (3, 4, "X"), (6, 8, "X")]),
+        ("IOB1", [(2, 3, "X"), (3, 4, "X"), (5, 6, "Y")]),
+    ],
+)
+def test_spans_end_with_their_sequence(scheme, expected):
+    sequences = [[], ["B-X", "I-X"], [], ["I-X", "B-X", "O", "I-Y", "B_X", "I_X"], []]
+    spans, names = extract_spans(*pack(sequences), scheme)
+    assert [(begin, end, names[kind]) for begin, end, kind in spans] == expected
