@@ -108,13 +108,16 @@ class Alphabets:
         is_known, attributes = numbers >= 0, numbers + self.starts[:-1].astype(np.int32)
         return Rows(indptr=offsets(is_known.sum(axis=1)), indices=attributes[is_known])
 
-    def state(self) -> list[list[Any]]:
+    def check_plain(self) -> None:
+        """Refuse symbols that a model file cannot hold."""
         for symbol in itertools.chain(*self.symbols):
             if not _can_be_saved(symbol):
                 raise TypeError(
                     f"a model file cannot hold the symbol {symbol!r:.40}, only strings, integers, "
                     "floats and tuples of them: use pickle"
                 )
+
+    def state(self) -> list[list[Any]]:
         return self.symbols
 
     @classmethod

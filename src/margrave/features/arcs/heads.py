@@ -15,7 +15,7 @@ from margrave._jit.arrays import Float64s, Int64s, signed, unsigned
 from margrave._jit.buffers import Ints, resize
 from margrave._jit.decorators import compiled, helper, inline
 from margrave._jit.simd import span
-from margrave.features.arcs.words import Words, hash_text, mixed
+from margrave.features.arcs.words import ParserWords, hash_text, mixed
 
 # Each is "head / dependent".
 _TEMPLATES = """
@@ -52,13 +52,12 @@ class ArcFeatures(Features):
     templates: Int64s  # for each: where the head's and the dependent's descriptions start
     factors: Int64s  # that their hashes are multiplied by
     shift: int  # from a hash to its run's place
-    offset: int
 
     @classmethod
-    def of(cls, words: Words, bits: int, offset: int, n_weights: int) -> "ArcFeatures":
-        """Use the 2 ** bits + RUN weights from an offset."""
+    def of(cls, words: ParserWords, bits: int, *sizes: int) -> "ArcFeatures":
+        """Use the first 2 ** bits + RUN of a model's weights, whose number comes last."""
         return cls(
-            n_weights=n_weights,
+            n_weights=sizes[-1],
             largest_value=1.0,
             starts=words.starts,
             sides=np.concatenate([words.describe(side) for side in _SIDES]).view(np.int64),
@@ -68,19 +67,18 @@ class ArcFeatures(Features):
             * words.starts[-1],
             factors=_FACTORS.view(np.int64).ravel(),
             shift=64 - bits,
-            offset=offset,
         )
 
     @compiled
     def score(self, example: int, weights: Weights, work: Workspace) -> None:
         root, size = self.starts[example], self.starts[example + 1] - self.starts[example]
-        scores, first = resize(work.scores, (size - 1) * size), self.offset
+        scores, scratch = resize(work.scores, (size - 1) * size), work.vectors.indices
         for word in range(1, size):
             row = span(scores, (word - 1) * size, size)
             if len(weights.single):
-                _score_heads(self, root, word, weights.single[first:], row, work.ints)
+                _score_heads(self, root, word, weights.single, row, scratch)
             else:
-                _score_heads(self, root, word, weights.double[first:], row, work.ints)
+                _score_heads(self, root, word, weights.double, row, scratch)
 
     @compiled
     def expand(self, example: int, parts: Ints, vectors: Vectors) -> None:
@@ -97,16 +95,13 @@ class ArcFeatures(Features):
                     key = _side(self, 2 * k, root + head) + _side(self, 2 * k + 1, root + word)
                 else:
                     key = _agreement(self, root + head, root + word)
-                run = self.offset + signed(key >> shift)
+                run = signed(key >> shift)
                 indices[at], indices[at + 1], at = run + direction, run + length, at + 2
             step, last = 1 if head > word else -1, at + _MOST_BETWEEN
             for inner in range(word + step, head, step):
                 if at < last and _is_new(self, root + inner, root + word):
                     key = _pair(tags[head], tags[word]) + unsigned(tags[inner])
-                    indices[at], at = (
-                        self.offset + signed(key >> shift) + _reach(head, word),
-                        at + 1,
-                    )
+                    indices[at], at = signed(key >> shift) + _reach(head, word), at + 1
             indptr[position + 1] = at
         vectors.indices.size = indptr[parts.size]
         values = resize(vectors.values, vectors.indices.size)

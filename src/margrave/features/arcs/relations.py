@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from margrave._jit.arrays import Int32s
-from margrave.features.arcs.words import Words, hash_text, mixed
+from margrave.features.arcs.words import ParserWords, hash_text, mixed
 from margrave.features.rows import Rows
 
 # Each lists atoms of some relatives of a word, or facts about its arc. All include its direction.
@@ -32,7 +32,7 @@ _PARSED = [
 _SALTS = hash_text(map(repr, _PARSED))
 
 
-def relation_rows(words: Words, heads: Int32s, bits: int) -> Rows:
+def relation_rows(words: ParserWords, heads: Int32s, bits: int) -> Rows:
     """Return a row of attributes, hashed into 2 ** bits, for each word of these trees."""
     size, own = len(words.is_word), np.flatnonzero(words.is_word)
     above = words.starts[words.owners[own]] + heads

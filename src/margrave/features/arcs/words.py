@@ -33,7 +33,7 @@ def hash_text(strings: Iterable[str | None]) -> Any:
     return np.array([zlib.crc32((text or "").encode()) for text in strings], np.uint64)
 
 
-class Words:
+class ParserWords:
     """Each sentence's root and then its words, one sentence after another.
 
     Its *atoms* are: word, stem, suffix, case (of the letters), tag, kind (the tag with a little
@@ -53,8 +53,8 @@ class Words:
         forms, hashes = _Column(columns[0], texts), hash_text(texts)
         atoms = {
             "word": forms.hashed(VIEWS["lower"]),
-            "stem": forms.hashed(lambda words: [word[:4].lower() for word in words]),
-            "suffix": forms.hashed(lambda words: [word[-2:].lower() for word in words]),
+            "stem": forms.hashed(functools.partial(_affixes, "prefix4")),
+            "suffix": forms.hashed(functools.partial(_affixes, "suffix2")),
             "case": forms.hashed(VIEWS["case"]),
         }
         tag = [hashes[columns[1]]] if n_columns > 1 else [atoms["suffix"], atoms["case"]]
@@ -106,6 +106,9 @@ class Words:
         return np.where(is_inside, self._described[name].take(places, mode="clip"), _OUTSIDE)
 
 
+Words = ParserWords
+
+
 class _Column:
     """Computes a view once for each distinct cell."""
 
@@ -115,6 +118,11 @@ class _Column:
 
     def hashed(self, view: Any) -> Any:
         return hash_text(view(self.texts))[self.places]
+
+
+def _affixes(view: str, words: list[str]) -> list[str]:
+    """Let a word that is too short to have an affix stand for it."""
+    return [affix or word.lower() for affix, word in zip(VIEWS[view](words), words, strict=True)]
 
 
 def _values(names: tuple[str, ...], cells: list[str]) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from margrave._jit.arrays import offsets
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.encoder import Batch
-from margrave.features.mentions.words import Words
+from margrave.features.mentions.words import MentionContext
 from margrave.features.rows import Rows
 from margrave.formats.spans.annotations import Annotation, Span, as_annotations, as_spans, is_list
 
@@ -151,9 +151,9 @@ def _attributes(sentence: Sentence, built_in: bool) -> tuple[list[Any], list[Any
     on_mentions: list[Any] = [[]] * len(mentions)
     on_pairs: list[Any] = [[]] * len(pairs)
     if built_in and mentions:
-        words = Words(sentence.tokens, sentence.mentions)
-        on_mentions = [words.of_mention(mention) for mention in mentions]
-        on_pairs = [words.of_pair(*pair) for pair in pairs]
+        context = MentionContext(sentence.tokens, sentence.mentions)
+        on_mentions = [context.of_mention(mention) for mention in mentions]
+        on_pairs = [context.of_pair(*pair) for pair in pairs]
     if sentence.mention_features is not None:
         on_mentions = list(map(_joined, on_mentions, sentence.mention_features))
     if sentence.pair_features is not None:

@@ -14,7 +14,7 @@ _SIZES = (0, 1, 2, 3, 4, 6, 9, 14, 20, 30)
 _REACH = 10  # words from each mention, beyond which those between two are left out
 
 
-class Words:
+class MentionContext:
     """One sentence. Nothing here knows a language or a set of types."""
 
     def __init__(self, tokens: list[Any], mentions: list[Span]) -> None:

@@ -16,9 +16,9 @@ from margrave.features.text.expansion import (
     GRAM_BITS,
     GRAM_MASK,
     Expansion,
+    ExpansionPlan,
     Join,
     Pattern,
-    Plan,
     Source,
     add_attributes,
     expand,
@@ -52,7 +52,7 @@ class ColumnEncoder(Encoder):
         self.grams = [KeyTable() for _ in range(longest - 1)]  # of 2, 3, ... values
         self.plan = self._plan(_NO_VALUES)
 
-    def _plan(self, values: Int32s) -> Plan:
+    def _plan(self, values: Int32s) -> ExpansionPlan:
         """Plan the expansion for the present vocabularies, with no attributes yet."""
         sources = list(dict.fromkeys(macro._replace(row=0) for macro in self.macros))
         streams: dict[tuple[Macro, ...], int]
@@ -89,7 +89,7 @@ class ColumnEncoder(Encoder):
 
         expansions = tuple(expansion(*table) for table in enumerate(self.tables))
         reach = max(abs(m.row) if m.position is None else WAPITI_PADDINGS for m in self.macros)
-        return Plan(
+        return ExpansionPlan(
             sources=tuple(self._source(macro, reach) for macro in sources),
             joins=tuple(joins),
             expansions=expansions,

@@ -55,7 +55,9 @@ class Expansion(Record):
     origins: Ints = fresh(Ints)  # of each attribute: its pattern, above its gram's bits
 
 
-class Plan(Record):
+class ExpansionPlan(Record):
+    """All of a model's templates, in the form that `expand` runs."""
+
     sources: tuple[Source, ...]
     joins: tuple[Join, ...]  # numbered after the sources, each after its own inputs
     expansions: tuple[Expansion, ...]
@@ -68,7 +70,7 @@ class Plan(Record):
 
 @kernel
 def expand(
-    plan: Plan,
+    plan: ExpansionPlan,
     starts: Int64s,
     cells: Int32s,
     new_values: Int32s,
@@ -96,7 +98,7 @@ def expand(
 
 @helper
 def _read_sources(
-    plan: Plan, cells: Int32s, new_values: Int32s, streams: Int32s, stride: int
+    plan: ExpansionPlan, cells: Int32s, new_values: Int32s, streams: Int32s, stride: int
 ) -> None:
     reach, values, n_views, n_columns = plan.reach, plan.values, plan.n_views, plan.n_columns
     for k in range(len(plan.sources)):
@@ -119,7 +121,7 @@ def _read_sources(
 
 
 @helper
-def _join_streams(plan: Plan, learn: bool, streams: Int32s, stride: int) -> None:
+def _join_streams(plan: ExpansionPlan, learn: bool, streams: Int32s, stride: int) -> None:
     for k in range(len(plan.joins)):
         join = plan.joins[k]
         left = span(streams, join.left * stride, stride)
@@ -146,7 +148,7 @@ def _place_of(gram: int, n_skeletons: int, skeleton: int, bucket_mask: int) -> i
 
 @helper
 def _fill_rows(
-    plan: Plan,
+    plan: ExpansionPlan,
     expansion: Expansion,
     learn: bool,
     streams: Int32s,

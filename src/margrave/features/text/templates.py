@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from margrave._core.public import public
 from margrave.features.encoder import EDGES, TOKENS
 from margrave.features.text.views import view_named
 from margrave.formats import limits
@@ -40,6 +41,7 @@ _ONLY_IN_WAPITI = re.compile(r"^[ub*]|%[XtTmM]\[|%x\[\s*@")
 _TABLES = {"U": [TOKENS], "B": [EDGES], "*": [TOKENS, EDGES]}
 
 
+@public("margrave")
 @dataclass(frozen=True)
 class Templates:
     """Feature templates in CRF++'s or Wapiti's syntax, for ``SequenceTagger(features=...)``.
