@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import io
 import json
 import struct
 import time
@@ -77,6 +78,16 @@ def test_awkward_values_come_back_exactly(path):
     }
     write_model(path, state)
     assert_same(read_model(path), state)
+
+
+def test_an_open_file_serves_as_a_path_does(path):
+    state, file = {"w": np.eye(3)}, io.BytesIO()
+    write_model(file, state)
+    write_model(path, state)
+    assert file.getvalue() == path.read_bytes()
+    assert_same(read_model(io.BytesIO(file.getvalue())), state)
+    with pytest.raises(ValueError, match="cut short"):
+        read_model(io.BytesIO(file.getvalue()[:-1]))
 
 
 def test_tuples_and_numpy_scalars_become_plain(path):

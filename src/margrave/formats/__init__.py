@@ -1,26 +1,38 @@
 """Readers for the file formats that Margrave takes."""
 
-from margrave.formats.spans.relations import read_relations
-from margrave.formats.tabular.libsvm import read_libsvm
-from margrave.formats.tabular.multilabel import read_multilabel
-from margrave.formats.tabular.rows import read_csv
-from margrave.formats.tokens.columns import read_columns
-from margrave.formats.tokens.conllu import read_conllu
-from margrave.formats.tokens.crfsuite import read_crfsuite
-from margrave.formats.tokens.svmhmm import read_svmhmm
-from margrave.formats.tokens.trees import read_trees
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "read_columns",
-    "read_conllu",
-    "read_crfsuite",
-    "read_csv",
-    "read_libsvm",
-    "read_multilabel",
-    "read_relations",
-    "read_svmhmm",
-    "read_trees",
-]
+if TYPE_CHECKING:
+    from margrave.formats.spans.relations import read_relations as read_relations
+    from margrave.formats.tabular.libsvm import read_libsvm as read_libsvm
+    from margrave.formats.tabular.multilabel import read_multilabel as read_multilabel
+    from margrave.formats.tabular.rows import read_csv as read_csv
+    from margrave.formats.tokens.columns import read_columns as read_columns
+    from margrave.formats.tokens.conllu import read_conllu as read_conllu
+    from margrave.formats.tokens.crfsuite import read_crfsuite as read_crfsuite
+    from margrave.formats.tokens.svmhmm import read_svmhmm as read_svmhmm
+    from margrave.formats.tokens.trees import read_trees as read_trees
+
+# Readers are imported on first use, so that loading a model imports none.
+_HOMES = {
+    "read_columns": "tokens.columns",
+    "read_conllu": "tokens.conllu",
+    "read_crfsuite": "tokens.crfsuite",
+    "read_csv": "tabular.rows",
+    "read_libsvm": "tabular.libsvm",
+    "read_multilabel": "tabular.multilabel",
+    "read_relations": "spans.relations",
+    "read_svmhmm": "tokens.svmhmm",
+    "read_trees": "tokens.trees",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

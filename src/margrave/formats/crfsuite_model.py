@@ -9,8 +9,8 @@ import struct
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from margrave._jit.arrays import Float64s
 from margrave.formats import limits
 from margrave.formats.files import StrPath
 from margrave.formats.memory import require_weights
@@ -27,8 +27,8 @@ _FEATURE = np.dtype([("kind", "<u4"), ("source", "<u4"), ("label", "<u4"), ("wei
 class CRFsuiteModel(NamedTuple):
     labels: list[str]
     attributes: list[str]
-    states: Float64s  # attributes × labels
-    transitions: Float64s  # from × to
+    states: NDArray[np.float64]  # attributes × labels
+    transitions: NDArray[np.float64]  # from × to
 
 
 def read_crfsuite_model(path: StrPath, encoding: str = "utf-8") -> CRFsuiteModel:

@@ -13,7 +13,7 @@ import os
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,24 +36,34 @@ _DTYPES = {"bool", "float16", "float32", "float64"} | {
 }
 
 
-def write_model(path: StrPath, state: Any) -> None:
-    """Write nested dicts and lists of JSON values and real or boolean arrays, atomically.
+def write_model(target: StrPath | BinaryIO, state: Any) -> None:
+    """Write nested dicts and lists of JSON values and real or boolean arrays.
 
-    Tuples are stored as lists, and NumPy scalars as Python's.
+    `target` is an open binary file, or a path, which is replaced atomically. Tuples are stored as
+    lists, and NumPy scalars as Python's.
     """
     body = _pack(state)
     header = _HEADER.pack(MAGIC, VERSION, len(body))
-    with atomic_write(path) as file:
-        file.writelines([header, body, _checksum(header, body)])
+    parts = [header, body, _checksum(header, body)]
+    if isinstance(target, str | os.PathLike):
+        with atomic_write(target) as file:
+            file.writelines(parts)
+    else:
+        target.writelines(parts)
 
 
-def read_model(path: StrPath) -> Any:
-    """Return the state that `write_model` wrote, or raise a `ValueError` that names the file."""
-    with open(path, "rb") as file:
+def read_model(source: StrPath | BinaryIO) -> Any:
+    """Return the state that `write_model` wrote, from a path or the rest of an open binary file.
+
+    A fault raises `ValueError`, which names the path if there is one.
+    """
+    if not isinstance(source, str | os.PathLike):
+        return _unpack(_read_body(source))
+    with open(source, "rb") as file:
         try:
-            return _unpack(_read_body(file))
+            return read_model(file)
         except ValueError as error:
-            raise ValueError(f"{os.fspath(path)}: {error}") from None
+            raise ValueError(f"{os.fspath(source)}: {error}") from None
 
 
 def _checksum(header: bytes, body: bytes) -> bytes:
@@ -115,7 +125,7 @@ def _is_flat(items: list[Any] | tuple[Any, ...]) -> bool:
     return set(map(type, items)) <= _SCALARS
 
 
-def _read_body(file: io.BufferedReader) -> bytes:
+def _read_body(file: BinaryIO) -> bytes:
     header = file.read(_HEADER.size)
     if header.startswith(crfsuite_model.MAGIC):
         raise ValueError("this is CRFsuite's model file; convert it with 'margrave import'")
