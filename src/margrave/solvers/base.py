@@ -134,10 +134,16 @@ class Solver(BaseEstimator, ABC):  # type: ignore[misc]
     needs_loss: ClassVar[bool] = True
     is_svm: ClassVar[bool] = True  # it minimises the objective of `Problem`
     is_likelihood: ClassVar[bool] = False  # so its scores are log-probabilities
+    takes_regularizer: ClassVar[bool] = False  # any `Regularizer`, and not only ½‖w‖²
     bytes_per_weight: ClassVar[int] = 8  # the least that it writes, however sparse the data
 
-    @abstractmethod
     def _start(self, problem: Problem) -> Run:
+        if not (self.takes_regularizer or type(problem.regularizer) is Regularizer):
+            raise ValueError(f"solver {self.name!r} takes no regularizer but its own")
+        return self._new_run(problem)
+
+    @abstractmethod
+    def _new_run(self, problem: Problem) -> Run:
         """Check the options, and begin."""
 
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from margrave._core.weights import Weights
+from margrave._core.contract import Workspace
+from margrave._core.weights import Vectors, Weights
 from margrave._jit.buffers import Buffer
 from margrave.formats.files import StrPath
 from margrave.formats.model_file import read_model, write_model
@@ -73,10 +74,15 @@ def _agree(own: str | Measure, saved: Any) -> bool:
     return bool(own == saved)
 
 
+def _names(value: Any) -> tuple[str, ...]:
+    shared = {Workspace: ("quality", "faulty_example"), Vectors: ("indptr", "indices", "values")}
+    return shared.get(type(value)) or getattr(value, "lasting", ())
+
+
 def _snapshot(value: Any) -> Any:
-    if hasattr(value, "lasting"):
+    if _names(value):
         getattr(value, "before_saving", lambda: None)()
-        return {name: _snapshot(getattr(value, name)) for name in value.lasting}
+        return {name: _snapshot(getattr(value, name)) for name in _names(value)}
     if isinstance(value, list):
         return list(map(_snapshot, value))
     if isinstance(value, Weights):
@@ -92,8 +98,8 @@ def _snapshot(value: Any) -> Any:
 
 def _pour(saved: Any, value: Any) -> Any:
     """Return the new object with the saved state in it, or the saved value in its place."""
-    if hasattr(value, "lasting"):
-        for name in value.lasting:
+    if _names(value):
+        for name in _names(value):
             setattr(value, name, _pour(saved[name], getattr(value, name)))
         getattr(value, "after_loading", lambda: None)()
     elif isinstance(value, list) and value and hasattr(value[0], "lasting"):

@@ -42,7 +42,7 @@ class BCFW(Solver):
         self.average = average
         self.cache_mb = cache_mb
 
-    def _start(self, problem: Problem) -> Run:
+    def _new_run(self, problem: Problem) -> Run:
         flags = checks.flag("pairwise", self.pairwise), checks.flag("average", self.average)
         return _BCFWRun(problem, *flags, self.cache_mb)
 
@@ -95,6 +95,6 @@ def _train(
             violations = dual.violations.data
             dual.value += step_to_corner(block.duals, block.gram, violations, penalty, corner)
         close_block(dual, block, work)
-        note_update(average, work.vectors, work.floats.data, 1.0)
+        note_update(average, work.vectors, dual.per_part.data, 1.0)
         note_iterate(average, share, 1.0)
     return loss

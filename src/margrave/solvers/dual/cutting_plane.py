@@ -31,7 +31,7 @@ class CuttingPlane(Solver):
         self.precision = precision
         self.cache_mb = cache_mb
 
-    def _start(self, problem: Problem) -> Run:
+    def _new_run(self, problem: Problem) -> Run:
         return _CuttingPlaneRun(
             problem, checks.positive("precision", self.precision), self.cache_mb
         )

@@ -35,7 +35,7 @@ class DCD(Solver):
         self.sweeps = sweeps
         self.cache_mb = cache_mb
 
-    def _start(self, problem: Problem) -> Run:
+    def _new_run(self, problem: Problem) -> Run:
         return self._run(problem, checks.integer("sweeps", self.sweeps, least=0))
 
     def _run(self, problem: Problem, sweeps: int) -> Run:

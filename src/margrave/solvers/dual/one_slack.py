@@ -43,7 +43,7 @@ class OneSlack(Solver):
     def __init__(self, *, cache_mb: float = 128) -> None:
         self.cache_mb = cache_mb
 
-    def _start(self, problem: Problem) -> Run:
+    def _new_run(self, problem: Problem) -> Run:
         return _OneSlackRun(problem, self.cache_mb)
 
 

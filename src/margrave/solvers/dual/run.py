@@ -47,6 +47,7 @@ class Dual(Record):
     value: float = 0.0  # kept up step by step, so only an estimate
     violations: Floats = fresh(Floats)  # Δ − w·δφ for each output of the open block
     opening_duals: Floats = fresh(Floats)
+    per_part: Floats = fresh(Floats)  # its parts' scores, and once it is closed their changes
 
     lasting = ("sets", "weights", "gaps", "value")
 
@@ -59,7 +60,7 @@ class Dual(Record):
 def open_block(dual: Dual, example: int, work: Workspace) -> Block:
     """Measure the violations of a block whose vectors are in ``work``."""
     block = block_of(dual.sets, example)
-    scores = resize(work.floats, len(block.parts))
+    scores = resize(dual.per_part, len(block.parts))
     dot_each(work.vectors, dual.weights, scores)
     violations = resize(dual.violations, len(block.duals))
     opening_duals = resize(dual.opening_duals, len(block.duals))
@@ -72,8 +73,8 @@ def open_block(dual: Dual, example: int, work: Workspace) -> Block:
 
 @helper
 def close_block(dual: Dual, block: Block, work: Workspace) -> None:
-    """Bring the weights up to date, and leave the change in each part in ``work.floats``."""
-    changes = resize(work.floats, len(block.parts))
+    """Bring the weights up to date, and leave the change in each part in ``dual.per_part``."""
+    changes = resize(dual.per_part, len(block.parts))
     for part in range(len(block.parts)):
         changes[part] = 0.0
     for output in range(len(block.duals)):

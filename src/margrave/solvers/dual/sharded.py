@@ -31,7 +31,7 @@ class ShardedRun(DualRun):
         # Examples with no weight are never visited, but a warm start may have left them blocks.
         first = np.union1d(self.members[0], np.flatnonzero(self.problem.importance == 0))
         for sets in self.state.sets.split([first, *self.members[1:]]):
-            scratch = {"violations": Floats(), "opening_duals": Floats()}
+            scratch = {"violations": Floats(), "opening_duals": Floats(), "per_part": Floats()}
             self.shards.append(self.state.but(sets=sets, value=0.0, **scratch))
 
     def gather(self) -> None:

@@ -15,7 +15,7 @@ from margrave._core.contract import Features, Workspace
 from margrave._core.hashing import mix
 from margrave._core.weights import Vectors, vector_at
 from margrave._jit.arrays import Float64s, Int32s, Int64s, signed, unsigned
-from margrave._jit.buffers import Floats, resize
+from margrave._jit.buffers import Floats, Ints, resize
 from margrave._jit.decorators import helper, inline, kernel
 from margrave._jit.records import Record, fresh
 from margrave._jit.simd import LANES, dot, prefetch, span
@@ -45,6 +45,8 @@ class WorkingSets(Record):
     most_outputs: int = _MOST_OUTPUTS  # in a block; lowered to meet the budget
     arena: Floats = fresh(Floats)
     table: SparseSum = fresh(SparseSum)
+    ids: Ints = fresh(Ints)  # scratch, with a number for each part of one block
+    overlaps: Floats = fresh(Floats)  # likewise
 
     lasting = ("starts", "n_outputs", "n_parts", "most_outputs", "arena")
 
@@ -79,7 +81,7 @@ class WorkingSets(Record):
         return whole
 
     def _emptied(self, **changes: Any) -> "WorkingSets":
-        return self.but(arena=Floats(), table=SparseSum(), **changes)
+        return self.but(arena=Floats(), table=SparseSum(), ids=Ints(), overlaps=Floats(), **changes)
 
     def check(self, features: Features, n_examples: int) -> None:
         """Refuse blocks from a file that would lead a kernel astray."""
@@ -157,10 +159,10 @@ def _copy_blocks(source: WorkingSets, target: WorkingSets, examples: Int64s) -> 
 def expand_block(sets: WorkingSets, features: Features, example: int, work: Workspace) -> None:
     """Put the feature vectors of a block's parts in ``work.vectors``."""
     parts = block_of(sets, example).parts
-    ids = resize(work.ints, len(parts))
+    ids = resize(sets.ids, len(parts))
     for k in range(len(parts)):
         ids[k] = parts[k]
-    features.expand(example, work.ints, work.vectors)
+    features.expand(example, sets.ids, work.vectors)
     if work.upcoming >= 0:
         first = sets.starts[work.upcoming]
         size = _size_of(sets.n_outputs[work.upcoming], sets.n_parts[work.upcoming])
@@ -209,7 +211,7 @@ def admit(sets: WorkingSets, features: Features, example: int, work: Workspace) 
     expand_block(sets, features, example, work)
     if is_new:
         place = sets.n_outputs[example] - 1
-        _extend_gram(sets, block_of(sets, example), work.vectors, work.floats)
+        _extend_gram(sets, block_of(sets, example), work.vectors)
     return place
 
 
@@ -266,7 +268,7 @@ def _rewrite(sets: WorkingSets, example: int, work: Workspace, signature: float)
 
     # Number the parts that stay, then the new ones. The table holds each one's column + 1.
     keys, columns = clear(sets.table, most_parts)
-    sources, n_parts = resize(work.ints, most_parts), 0
+    sources, n_parts = resize(sets.ids, most_parts), 0
     for column in range(len(old.parts)):
         is_used = False
         for output in range(len(old.duals)):
@@ -318,12 +320,12 @@ def _copy_kept(old: Block, new: Block, sources: Int64s) -> None:
 
 
 @helper
-def _extend_gram(sets: WorkingSets, block: Block, vectors: Vectors, scratch: Floats) -> None:
+def _extend_gram(sets: WorkingSets, block: Block, vectors: Vectors) -> None:
     """Multiply the last output's difference with every output's, by way of the parts' vectors."""
     last, n_parts = len(block.duals) - 1, len(block.parts)
     amounts, gram = row_of(block, last)
     keys, totals = sum_vectors(sets.table, vectors, amounts)
-    overlaps = resize(scratch, n_parts)
+    overlaps = resize(sets.overlaps, n_parts)
     for part in range(n_parts):
         indices, values = vector_at(vectors, part)
         overlap = 0.0

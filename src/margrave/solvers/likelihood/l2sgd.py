@@ -76,7 +76,7 @@ class L2SGD(Solver):
         self.calibration_candidates = calibration_candidates
         self.calibration_max_trials = calibration_max_trials
 
-    def _start(self, problem: Problem) -> Run:
+    def _new_run(self, problem: Problem) -> Run:
         for name in "l2", "delta":
             checks.positive(name, getattr(self, name), or_zero=True)
         for name in "calibration_eta", "calibration_rate":

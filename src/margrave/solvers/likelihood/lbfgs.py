@@ -66,7 +66,7 @@ class LBFGS(Solver):
     def bytes_per_weight(self) -> int:  # type: ignore[override]
         return 8 * (5 + checks.integer("memory", self.memory, most=1000))
 
-    def _start(self, problem: Problem) -> Run:
+    def _new_run(self, problem: Problem) -> Run:
         l1 = checks.positive("l1", self.l1, or_zero=True)
         l2 = checks.positive("l2", self.l2, or_zero=True)
         return _LBFGSRun(problem, l1, l2, checks.integer("memory", self.memory, most=1000))

@@ -38,7 +38,7 @@ class AROW(MistakeSolver):
         self.gamma = gamma
         self.epsilon = epsilon
 
-    def _start(self, problem: Problem) -> Run:
+    def _new_run(self, problem: Problem) -> Run:
         belief = _Belief(
             prior=1 / checks.positive("variance", self.variance),
             gamma=checks.positive("gamma", self.gamma),

@@ -48,7 +48,7 @@ class ParallelPerceptron(Solver):
         self.average = average
         self.rate = rate
 
-    def _start(self, problem: Problem) -> Run:
+    def _new_run(self, problem: Problem) -> Run:
         average, rate = checks.flag("average", self.average), checks.positive("rate", self.rate)
         return _MixingRun(problem, checks.one_of("mixing", self.mixing, MIXINGS), average, rate)
 

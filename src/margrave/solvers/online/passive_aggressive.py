@@ -54,7 +54,7 @@ class PassiveAggressive(MistakeSolver):
         self.average = average
         self.epsilon = epsilon
 
-    def _start(self, problem: Problem) -> Run:
+    def _new_run(self, problem: Problem) -> Run:
         variant, c = checks.one_of("variant", self.variant, (0, 1, 2)), checks.positive("c", self.c)
         rule = _Rule(
             cap=c if variant == 1 else math.inf,

@@ -37,7 +37,7 @@ class Perceptron(Solver):
         self.average = average
         self.rate = rate
 
-    def _start(self, problem: Problem) -> Run:
+    def _new_run(self, problem: Problem) -> Run:
         average, rate = checks.flag("average", self.average), checks.positive("rate", self.rate)
         return _PerceptronRun(problem, average, rate, float(self.needs_loss))
 

@@ -42,7 +42,7 @@ class SGD(Solver):
         self.average = average
         self.n_examples = n_examples
 
-    def _start(self, problem: Problem) -> Run:
+    def _new_run(self, problem: Problem) -> Run:
         n_examples = 0 if self.n_examples is None else checks.integer("n_examples", self.n_examples)
         return _SGDRun(problem, checks.flag("average", self.average), n_examples)
 

@@ -17,7 +17,7 @@ from margrave._core.contract import Workspace, is_above, report_fault
 from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights, dot_each
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.buffers import resize
+from margrave._jit.buffers import Floats, resize
 from margrave._jit.decorators import kernel
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.rsd.master import Iterate, Master
@@ -47,6 +47,7 @@ class RSD(Solver):
 
     name = "rsd"
     bytes_per_weight = 40
+    takes_regularizer = True
 
     def __init__(
         self,
@@ -61,7 +62,7 @@ class RSD(Solver):
         self.max_points = max_points
         self.cache_mb = cache_mb
 
-    def _start(self, problem: Problem) -> Run:
+    def _new_run(self, problem: Problem) -> Run:
         checks.integer("n_blocks", self.n_blocks)
         checks.one_of("schedule", self.schedule, ("joint", "coordinate", "varying"))
         checks.integer("max_points", self.max_points, least=2)
@@ -201,7 +202,7 @@ class _RSDRun(Run):
         return np.cumsum([len(self.blocks[k]) for k in blocks])
 
     def audit(self, weights: Weights, slacks: Float64s) -> None:
-        _audit(self.earlier, weights, slacks, self.examples, self.work)
+        _audit(self.earlier, weights, slacks, self.examples, Floats(), self.work)
 
     def weights(self) -> Weights:
         return self.best
@@ -229,12 +230,17 @@ class _RSDRun(Run):
 
 @kernel
 def _audit(
-    earlier: Answers, weights: Weights, slacks: Float64s, examples: Int64s, work: Workspace
+    earlier: Answers,
+    weights: Weights,
+    slacks: Float64s,
+    examples: Int64s,
+    scratch: Floats,
+    work: Workspace,
 ) -> None:
     for example in examples:
         earlier.find(example, weights, 1.0, work)
         earlier.features.expand(example, work.difference.ids, work.vectors)
-        scores, margin = resize(work.floats, work.difference.ids.size), 0.0
+        scores, margin = resize(scratch, work.difference.ids.size), 0.0
         dot_each(work.vectors, weights, scores)
         for part in range(work.difference.ids.size):
             margin += work.difference.amounts.data[part] * scores[part]
