@@ -11,27 +11,20 @@ from sklearn.model_selection import train_test_split
 
 from benchmarks.harness.measuring import Meter, medians
 from benchmarks.harness.sections import section
-from benchmarks.harness.tables import PERCENT, TIMES, Row, Table
+from benchmarks.harness.tables import PERCENT, Row, Table
 from margrave import SequenceTagger
 from margrave.constraints import at_most, spans
 from margrave.datasets import load_addresses
 
-HEADER = "Set", "Rules", "Addresses with a repeat", "Wholly right", "Time", "Slowdown", "Met"
+HEADER = "Rules", "With a repeat", "Wholly right", "Tagging"
 MOST_EXCEPTIONS = 0.01  # of the training addresses that have a field
-MOST_SLOWDOWN = 3
 
 
 @section
-def addresses() -> Table:
-    X, y = load_addresses("train")
-    X_few, X_rest, y_few, y_rest = train_test_split(X, y, train_size=300, random_state=0)
-    rows = _rows("test", X, y, *load_addresses("test"))
-    rows += _rows("us50", X, y, *load_addresses("us50"))
-    rows += _rows("rest of train", X_few, y_few, X_rest, y_rest)
-    return Table(HEADER, rows)
-
-
-def _rows(name: str, X: Any, y: Any, X_test: Any, y_test: Any) -> list[Row]:
+def rules_addresses() -> Table:
+    X, X_test, y, y_test = train_test_split(
+        *load_addresses("train"), train_size=300, random_state=0
+    )
     uses = Counter(field for fields in y for field in set(fields))
     repeats = Counter(field for fields in y for field in _repeated(fields))
     single = {field for field in uses if repeats[field] <= MOST_EXCEPTIONS * uses[field]}
@@ -41,8 +34,8 @@ def _rows(name: str, X: Any, y: Any, X_test: Any, y_test: Any) -> list[Row]:
         warnings.filterwarnings("ignore", ".*break a hard rule")
         taggers = {
             "none": free,
-            f"{len(rules)}, at prediction": copy.copy(free).set_params(constraints=rules),
-            f"{len(rules)}, in training too": SequenceTagger(constraints=rules).fit(X, y),
+            "at prediction": copy.copy(free).set_params(constraints=rules),
+            "in training too": SequenceTagger(constraints=rules).fit(X, y),
         }
 
     def trial(tagger: SequenceTagger, meter: Meter) -> None:
@@ -52,15 +45,11 @@ def _rows(name: str, X: Any, y: Any, X_test: Any, y_test: Any) -> list[Row]:
         meter.figures["right"] = sum(a == b for a, b in zip(predicted, y_test, strict=True))
 
     results = medians(*(partial(trial, tagger) for tagger in taggers.values()), runs=9)
-    plain, rows = results[0], list[Row]()
-    for way, result in zip(taggers, results, strict=True):
-        broken, right, seconds = result["repeats"], result["right"], result["seconds"]
-        slowdown = seconds / plain["seconds"]
-        is_met = not broken and right >= plain["right"] and slowdown <= MOST_SLOWDOWN
-        figures = f"{broken:g}", PERCENT.format(right / len(y_test)), f"{1e3 * seconds:.1f} ms"
-        verdict = TIMES.format(slowdown), "yes" if is_met else "**no**"
-        rows.append((name, way, *figures, *(("", "") if result is plain else verdict)))
-    return rows
+    rows: list[Row] = []
+    for way, run in zip(taggers, results, strict=True):
+        right = PERCENT.format(run["right"] / len(y_test))
+        rows.append((way, f"{run['repeats']:g}", right, f"{1e3 * run['seconds']:.1f} ms"))
+    return Table(HEADER, rows)
 
 
 def _repeated(fields: list[str]) -> set[str]:

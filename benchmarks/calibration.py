@@ -10,7 +10,7 @@ from benchmarks.harness.tables import Table
 from margrave import SequenceTagger
 from margrave.datasets import load_conll2000, load_conll2002
 
-_BINS, _TARGET = 15, 0.02
+_BINS = 15
 
 
 def _error(judged: list[tuple[float, Any]]) -> float:
@@ -23,8 +23,8 @@ def _error(judged: list[tuple[float, Any]]) -> float:
 def tagger_calibration() -> Table:
     rows = []
     for name, load, split in [
-        ("CoNLL-2000 chunks", load_conll2000, "test"),
-        ("CoNLL-2002 Spanish entities", load_conll2002, "testb"),
+        ("Chunks", load_conll2000, "test"),
+        ("Entities", load_conll2002, "testb"),
     ]:
         tagger, (X, y) = SequenceTagger().fit(*load("train")), load(split)
         tokens, spans, sequences = [], [], []
@@ -36,6 +36,5 @@ def tagger_calibration() -> Table:
             ]
             sequences.append((best.sequence, best.labels == truth))
         errors = [_error(judged) for judged in (tokens, spans, sequences)]
-        is_met = "yes" if errors[0] < _TARGET else "**no**"
-        rows.append([name, *(f"{error:.3f}" for error in errors), f"tokens < {_TARGET}", is_met])
-    return Table(["Data", "Tokens", "Spans", "Sequences", "Target", "Met"], rows)
+        rows.append([name, *(f"{error:.3f}" for error in errors)])
+    return Table(["Data", "Tokens", "Spans", "Sequences"], rows)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pycrfsuite  # type: ignore[import-untyped]
 
-PEER = "python-crfsuite"
+PEER = "CRFsuite"
 
 Sentence = Sequence[Any]
 Attributes = list[list[str]]

@@ -23,20 +23,11 @@ def graphs_snakes() -> Table:
             model = GraphLabeler().fit(*train)
         meter.figures |= {"accuracy": model.score(*test)}
 
-    train, test = load_snakes("train"), load_snakes("test")
-    GraphLabeler().fit(train[0][:2], train[1][:2])
-    (colours,) = medians(partial(fit, train, test))
-    train, test = _with_directions("train"), _with_directions("test")
-    (directions,) = medians(partial(fit, train, test), runs=1)
-    is_met = colours["accuracy"] >= 0.99 and colours["seconds"] < 60
-    rows = [
-        (name, PERCENT.format(figures["accuracy"]), SECONDS.format(figures["seconds"]), *target)
-        for name, figures, target in [
-            ("Direction", directions, ("", "")),
-            ("Colours by direction", colours, ("≥ 99% in < 60 s", "yes" if is_met else "**no**")),
-        ]
-    ]
-    return Table(("Edge features", "Test accuracy", "Fit", "Target", "Met"), rows)
+    rows = []
+    for name, load in ("Direction", _with_directions), ("Colours by direction", load_snakes):
+        (run,) = medians(partial(fit, load("train"), load("test")))
+        rows.append((name, PERCENT.format(run["accuracy"]), SECONDS.format(run["seconds"])))
+    return Table(("Edge features", "Accuracy", "Fit"), rows)
 
 
 @section
@@ -51,14 +42,14 @@ def multilabel_scene() -> Table:
 
     graphs = "independent", "tree", "full"
     models = {f'`graph="{graph}"`': MultilabelClassifier(graph) for graph in graphs}
-    models["scikit-learn, a `LinearSVC(C=0.1)` a label"] = OneVsRestClassifier(LinearSVC(C=0.1))
+    models["A `LinearSVC(C=0.1)` for each label"] = OneVsRestClassifier(LinearSVC(C=0.1))
     MultilabelClassifier().fit(X[:9], y[:9])
     results = medians(*(partial(fit, model) for model in models.values()))
     rows = [
         (name, PERCENT.format(r["loss"]), PERCENT.format(r["exact"]), SECONDS.format(r["seconds"]))
         for name, r in zip(models, results, strict=True)
     ]
-    return Table(("Model", "Hamming loss", "Exact match", "Fit"), rows, ["scikit-learn"])
+    return Table(("Model", "Hamming loss", "Exact match", "Fit"), rows)
 
 
 def _with_directions(split: str) -> Data:

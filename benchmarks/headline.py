@@ -1,27 +1,26 @@
-"""The README's table and picture, taken from the tables that other sections wrote."""
+"""The README's table and picture, taken from the tables that the sections wrote."""
 
-from matplotlib.figure import Figure
-
-from benchmarks.harness.pages import published_rows
-from benchmarks.harness.sections import section
+from benchmarks.harness import pages
 from benchmarks.harness.tables import Table
 
 JOBS = {
-    "Raw columns to a trained tagger": ("tagger-from-columns", "Whole fit, 10 passes"),
-    "A perceptron pass": ("tagger-from-columns", "One pass"),
-    "Tagging raw tokens": ("tagger-prediction", "From raw columns"),
-    "A CRF by L-BFGS, as sklearn-crfsuite": ("compat-tutorial", "`fit`, one thread"),
-    "Tagging one short sentence": ("tagger-latency", "From raw columns"),
-    "An SVM to a 2% gap, against its perceptron": (
-        "tagger-dcd",
-        "Solver, against the 10 passes alone",
-    ),
+    "Raw columns to a trained tagger": ("tagger-training", "Whole fit, from raw columns"),
+    "A perceptron pass": ("tagger-training", "One pass"),
+    "Tagging raw tokens": ("tagger-prediction", "The test file, from raw columns"),
+    "A CRF by L-BFGS, as sklearn-crfsuite": ("compat-crf", "`fit`, one thread"),
+    "Tagging one short sentence": ("tagger-prediction", "One sentence, from raw columns"),
+    "An SVM to a 2% gap, against its perceptron": ("tagger-svm", "Solver, against the passes"),
 }
 
 
-@section
-def headline() -> Table:
-    rows = [[job, *published_rows(name)[measure][:3]] for job, (name, measure) in JOBS.items()]
+def publish() -> None:
+    """Rewrite the README's block, if every job has been measured."""
+    from matplotlib.figure import Figure  # late, as it loads NumPy, which reads thread settings
+
+    cells = {job: pages.published_rows(name).get(row) for job, (name, row) in JOBS.items()}
+    rows = [[job, *figures] for job, figures in cells.items() if figures]
+    if len(rows) < len(JOBS):
+        return
     figure = Figure(figsize=(7, 2.6), dpi=110, layout="constrained")
     axes = figure.subplots()
     ratios = [float(row[-1].rstrip("×")) for row in rows]
@@ -30,4 +29,5 @@ def headline() -> Table:
     axes.invert_yaxis()
     axes.set_xlabel("Times as fast as CRFsuite, on one thread")
     axes.spines[["top", "right"]].set_visible(False)
-    return Table(("Job", "Margrave", "CRFsuite", "Ratio"), rows, figure=figure)
+    table = Table(("Job", "Margrave", "CRFsuite", "Ratio"), rows, figure)
+    pages.publish(pages.README, "headline", table)

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.crfsuite import PEER
 from benchmarks.harness.measuring import Meter, medians
 from benchmarks.harness.pages import ROOT
 from benchmarks.harness.sections import section
@@ -15,6 +14,11 @@ from benchmarks.harness.tables import SECONDS, Table
 
 SAMPLE = ROOT / "examples" / "ner-train.txt"
 NOTICE = "compiling"
+PREDICTOR_SCRIPT = """
+import sys
+import margrave
+margrave.load_predictor(sys.argv[1]).predict([["Ada", "left", "London"]])
+"""
 PEER_SCRIPT = """
 import sys
 from pathlib import Path
@@ -33,10 +37,6 @@ def startup() -> Table:
             "--help": [],
             "train tagger": [SAMPLE, "-o", model],
             "predict": [model, SAMPLE],
-            "evaluate": [model, SAMPLE],
-            "inspect": [model],
-            "explain": [model, SAMPLE],
-            "train parser": [SAMPLE.with_name("trees-train.conllu"), "-o", other],
             "demo": [],
         }
         _python(Path(folder), ["-c", "import margrave.cli, margrave.compat"], Meter())  # bytecode
@@ -51,12 +51,12 @@ def startup() -> Table:
             times = (SECONDS.format(figures["seconds"]) for figures in (cold.figures, warm))
             rows.append([f"`margrave {name}`", *times])
         for name, arguments in {
-            "Only importing Numba and scikit-learn": ["-c", "import numba, sklearn.base"],
+            "A script that tags with `load_predictor`": ["-c", PREDICTOR_SCRIPT, model],
             "A script that trains CRFsuite": ["-c", PEER_SCRIPT, SAMPLE, other],
         }.items():
             (warm,) = medians(partial(_python, cache, arguments))
             rows.append([name, "", SECONDS.format(warm["seconds"])])
-    return Table(("Command", "First run", "Later runs"), rows, [PEER, "scikit-learn"])
+    return Table(("Command", "First run", "Later runs"), rows)
 
 
 def _python(cache: Path, arguments: list[object], meter: Meter) -> str:

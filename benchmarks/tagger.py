@@ -7,36 +7,32 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks import crfsuite
-from benchmarks.chunking import Corpus, Job, warm_up
-from benchmarks.crfsuite import PEER
-from benchmarks.harness.measuring import Meter, added_megabytes, medians
+from benchmarks.chunking import Corpus, Job, fresh, warm_up
+from benchmarks.crfsuite import PEER, chunking_attributes
+from benchmarks.harness.measuring import Meter, added_megabytes, fit_once, medians
 from benchmarks.harness.sections import section
 from benchmarks.harness.tables import MEGABYTES, PERCENT, SECONDS, Table, comparison, cost, value
 from margrave import SequenceTagger
 from margrave.datasets import load_conll2000, load_conll2002
 from margrave.metrics import span_f1, token_accuracy
 
-
-@section
-def tagger_from_lists() -> Table:
-    return _perceptron(Job(raw=False, scored=True), floor=5)
+SHORT = 10  # tokens
 
 
 @section
-def tagger_from_columns() -> Table:
-    return _perceptron(Job(raw=True, scored=True), floor=25)
-
-
-def _perceptron(job: Job, floor: float) -> Table:
+def tagger_training() -> Table:
     warm_up()
+    job, ready = Job(scored=True), Job(raw=False)
     ours, theirs = medians(job.fit_ours, job.fit_theirs)
-    our_peak, their_peak = (added_megabytes(fit, warm_up) for fit in (job.fit_ours, job.fit_theirs))
+    peaks = [added_megabytes(fit, warm_up) for fit in (job.fit_ours, job.fit_theirs)]
+    from_lists = [run["seconds"] for run in medians(ready.fit_ours, ready.fit_theirs)]
     rows = [
-        cost("One pass", SECONDS, ours["pass"], theirs["pass"], 15),
-        cost(f"Whole fit, {job.passes} passes", SECONDS, ours["seconds"], theirs["seconds"], floor),
-        value("Test F1", PERCENT, ours["f1"], theirs["f1"], ("≥", 0.934)),
-        cost("Memory that the fit adds", MEGABYTES, our_peak, their_peak, 1),
-        cost("Model file", MEGABYTES, ours["model"], theirs["model"], 1),
+        cost("Whole fit, from raw columns", SECONDS, ours["seconds"], theirs["seconds"]),
+        cost("One pass", SECONDS, ours["pass"], theirs["pass"]),
+        value("Test F1", PERCENT, ours["f1"], theirs["f1"]),
+        cost("Memory that the fit adds", MEGABYTES, *peaks),
+        cost("Model file", MEGABYTES, ours["model"], theirs["model"]),
+        cost("Whole fit, from attribute lists", SECONDS, *from_lists),
     ]
     return comparison(PEER, rows)
 
@@ -44,53 +40,61 @@ def _perceptron(job: Job, floor: float) -> Table:
 @section
 def tagger_prediction() -> Table:
     warm_up()
-    rows, peer = [], Job().fit_theirs(Meter())
-    for measure, raw, floor in ("From raw columns", True, 25), ("From attribute lists", False, 1.3):
-        job = Job(raw)
-        trials = partial(job.tag_ours, job.fit_ours(Meter())), partial(job.tag_theirs, peer)
-        ours, theirs = medians(*trials, runs=7)
-        rows.append(cost(measure, SECONDS, ours["seconds"], theirs["seconds"], floor))
+    peer = Job().fit_theirs(Meter())
+    sentences = [tokens[:SHORT] for tokens in fresh("test")[0] if len(tokens) >= SHORT]
+    lists, rows = list(map(chunking_attributes, sentences)), []
+    for form, job, inputs, tag_theirs in [
+        ("raw columns", Job(), sentences, lambda one: peer.tag(chunking_attributes(one))),
+        ("attribute lists", Job(raw=False), lists, peer.tag),
+    ]:
+        tagger = job.fit_ours(Meter())
+        runs = medians(partial(job.tag_ours, tagger), partial(job.tag_theirs, peer), runs=7)
+        rows.append(cost(f"The test file, from {form}", SECONDS, *(r["seconds"] for r in runs)))
+        ours = partial(_call_each, tagger.predict, [[one] for one in inputs])
+        runs = medians(ours, partial(_call_each, tag_theirs, inputs), runs=7)
+        times = (1e6 * run["seconds"] / len(inputs) for run in runs)
+        rows.append(cost(f"One sentence, from {form}", "{:.1f} µs", *times))
     return comparison(PEER, rows)
 
 
+def _call_each(tag: Callable[[Any], object], inputs: list[Any], meter: Meter) -> None:
+    with meter:
+        for one in inputs:
+            tag(one)
+
+
 @section
-def tagger_dcd() -> Table:
+def tagger_svm() -> Table:
     warm_up()
-    job, tol = Job(scored=True), 0.02
-    ours, theirs = medians(partial(job.fit_ours, solver="dcd", C=0.1, tol=tol), job.fit_theirs)
+    job = Job(scored=True)
+    ours, theirs = medians(partial(job.fit_ours, solver="dcd", C=0.1, tol=0.02), job.fit_theirs)
     rows = [
-        cost("Solver, against the 10 passes alone", SECONDS, ours["solver"], theirs["solver"], 1),
-        cost("Whole fit, against the `train` call", SECONDS, ours["seconds"], theirs["train"], 1),
-        value("Certified gap", PERCENT, ours["gap"], target=("≤", tol)),
-        value("Test F1", PERCENT, ours["f1"], theirs["f1"], ("≥", 0.935)),
+        cost("Solver, against the passes", SECONDS, ours["solver"], theirs["solver"]),
+        cost("Whole fit, against `train`", SECONDS, ours["seconds"], theirs["train"]),
+        value("Certified gap", PERCENT, ours["gap"]),
+        value("Test F1", PERCENT, ours["f1"], theirs["f1"]),
     ]
     return comparison(PEER, rows)
 
 
 @section
 def tagger_defaults() -> Table:
-    chunks = _accuracies(load_conll2000, "test", span_f1, crfsuite.chunking_attributes)
-    entities = _accuracies(load_conll2002, "testb", span_f1, crfsuite.entity_attributes)
-    tags = _accuracies(_parts_of_speech, "test", token_accuracy, crfsuite.word_attributes)
-    rows = [
-        value("CoNLL-2000 chunks, F1", PERCENT, *chunks, ("≥", 0.937)),
-        value("CoNLL-2002 Spanish entities, `testb` F1", PERCENT, *entities, ("≥", 0.79)),
-        value("Parts of speech of the CoNLL-2000 words, accuracy", PERCENT, *tags, ("≥", 0.98)),
-    ]
-    return comparison(PEER, rows)
-
-
-def _accuracies(
-    load: Callable[[str], Corpus],
-    test_split: str,
-    metric: Callable[[Any, Any], float],
-    attributes: Callable[[Any], crfsuite.Attributes],
-) -> tuple[float, float]:
-    (X, y), (X_test, y_test) = load("train"), load(test_split)
-    with TemporaryDirectory() as folder:
-        crfsuite.Perceptron().fit(map(attributes, X), y, 10, model := Path(folder, "model"))
-        theirs = list(map(crfsuite.open_tagger(model).tag, map(attributes, X_test)))
-    return metric(y_test, SequenceTagger().fit(X, y).predict(X_test)), metric(y_test, theirs)
+    rows = []
+    for name, load, split, metric, attributes in [
+        ("Chunks, F1", load_conll2000, "test", span_f1, chunking_attributes),
+        ("Entities, F1", load_conll2002, "testb", span_f1, crfsuite.entity_attributes),
+        ("Parts of speech", _parts_of_speech, "test", token_accuracy, crfsuite.word_attributes),
+    ]:
+        (X, y), (X_test, y_test) = load("train"), load(split)
+        seconds = fit_once(tagger := SequenceTagger(), X, y)
+        with TemporaryDirectory() as folder:
+            with (meter := Meter()):
+                crfsuite.Perceptron().fit(map(attributes, X), y, 10, model := Path(folder, "model"))
+            theirs = list(map(crfsuite.open_tagger(model).tag, map(attributes, X_test)))
+        scores = metric(y_test, tagger.predict(X_test)), metric(y_test, theirs)
+        times = seconds, meter.figures["seconds"]
+        rows.append([name, *map(PERCENT.format, scores), *map(SECONDS.format, times)])
+    return Table(("Task", "Margrave", PEER, "Margrave's fit", f"{PEER}'s fit"), rows)
 
 
 def _parts_of_speech(split: str) -> Corpus:

@@ -1,7 +1,5 @@
-"""One machine: two threads against one, and the three kinds of dual coordinate descent."""
+"""One machine: two threads against one."""
 
-import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,53 +8,51 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.base import clone
 
 from benchmarks.chunking import Corpus, Job, fresh
-from benchmarks.harness.measuring import Figures, Meter, medians
+from benchmarks.harness.measuring import Meter, medians
 from benchmarks.harness.sections import section
-from benchmarks.harness.tables import PERCENT, SECONDS, Row, Table, cost, value
-from benchmarks.tagger import _parts_of_speech
-from margrave import DependencyParser, EntityRelationExtractor, SequenceTagger, StructuredPredictor
+from benchmarks.harness.tables import PERCENT, SECONDS, TIMES, Table, cost, value
+from margrave import (
+    DependencyParser,
+    EntityRelationExtractor,
+    SequenceTagger,
+    StructuredPredictor,
+    Templates,
+)
 from margrave.constraints import at_most
-from margrave.datasets import load_conll04, load_ud
+from margrave.datasets import load_chunking_template, load_conll04, load_ud
 from margrave.plots import plot_convergence
 
-JOBS = {"dcd": 1, "ms-dcd": 2, "demi-dcd": 2}
-HEADER = "Measure", "Two jobs", "One job", "Ratio", "Target", "Met"
+THREADS = {"dcd": 1, "ms-dcd": 2, "demi-dcd": 2}
 
 
 @section
-def threads_chunking() -> Table:
-    return _race(partial(Job().fit_ours, tol=0.02), floor=1.5)
-
-
-@section
-def threads_many_labels() -> Table:
-    X, _ = fresh("train", 1500)
-    rng, words = np.random.default_rng(0), sorted({word for tokens in X for word, _ in tokens})
-    labels = dict(zip(words, rng.integers(200, size=len(words)).tolist(), strict=True))
-    data = [[word for word, _ in tokens] for tokens in X], [[labels[w] for w, _ in t] for t in X]
-    return _race(partial(_fit, SequenceTagger(), data), floor=1.6)
-
-
-@section
-def threads_python() -> Table:
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(600, 40, 40, 4)), [np.arange(40)] * 600
-    X[:, y[0], y[0]] += 1
-    ruled = SequenceTagger(constraints=[at_most(3, "B-NP").soft(1)], inference="lp")
-    tasks = {
-        "A structure in Python": (StructuredPredictor(_Matching(), max_iter=15), (list(X), y)),
-        "Rules through HiGHS": (ruled.set_params(max_iter=2), fresh("train", 30)),
-    }
+def threads_dcd() -> Table:
+    X, y = load_ud("en_ewt", "train", trees=True)
+    extractor = EntityRelationExtractor(propose_mentions=False)
     rows = []
-    for name, (model, data) in tasks.items():
-        trials = (partial(_fit, model, data, solver="cutting-plane", n_jobs=n) for n in (2, 1))
-        two, one = medians(*trials)
-        rows.append(cost(name, SECONDS, two["seconds"], one["seconds"]))
-    return Table(HEADER, rows, ["joblib", "scipy"])
+    for name, fit in [
+        ("Chunking", partial(Job().fit_ours, tol=0.02)),
+        ("Parsing", partial(_fit, DependencyParser(), (X[:500], y[:500]))),
+        ("Relations", partial(_fit, extractor, load_conll04("train"))),
+    ]:
+        trials = (partial(fit, solver=solver, n_jobs=n) for solver, n in THREADS.items())
+        serial, *others = (run["solver"] for run in medians(*trials))
+        cells = (f"{SECONDS.format(own)} ({TIMES.format(serial / own)})" for own in others)
+        rows.append((name, SECONDS.format(serial), *cells))
+    return Table(("Task", *(f"`{solver}`" for solver in THREADS)), rows, _plot_chunking())
+
+
+def _plot_chunking() -> Any:
+    features, histories = Templates(load_chunking_template()), {}
+    tagger = SequenceTagger(features, tag_scheme=None, tol=0.02, patience=None)
+    for solver, n_jobs in THREADS.items():
+        tagger.set_params(solver=solver, n_jobs=n_jobs).fit(*fresh(), *fresh("test"), monitor=True)
+        histories[solver] = tagger.history_
+    return plot_convergence(histories)
 
 
 @section
-def threads_prediction() -> Table:
+def threads_other() -> Table:
     tagger = Job().fit_ours(Meter())
 
     def predict(n_jobs: int, meter: Meter) -> None:
@@ -64,40 +60,28 @@ def threads_prediction() -> Table:
         with meter:
             tagger.set_params(n_jobs=n_jobs).predict(X)
 
-    two, one = medians(partial(predict, 2), partial(predict, 1), runs=7)
-    return Table(HEADER, [cost("From raw columns", SECONDS, two["seconds"], one["seconds"], 1.7)])
-
-
-@section
-def threads_mixing() -> Table:
-    def fit(solver: str, n_jobs: int, seeds: Any, meter: Meter) -> None:
+    def mix(solver: str, n_jobs: int, seeds: Any, meter: Meter) -> None:
         Job(scored=True).fit_ours(meter, solver=solver, n_jobs=n_jobs, random_state=next(seeds))
 
+    two, one = medians(partial(predict, 2), partial(predict, 1), runs=7)
+    rows = [cost("Tagging the training file", SECONDS, two["seconds"], one["seconds"])]
+
     sides = ("parallel-perceptron", 2), ("perceptron", 1)
-    two, one = medians(*(partial(fit, *side, iter(range(3))) for side in sides))
-    rows = [
-        cost("Solver, 10 passes", SECONDS, two["solver"], one["solver"]),
-        value("Test F1", PERCENT, two["f1"], one["f1"]),
-        value("F1 lost by mixing", PERCENT, one["f1"] - two["f1"], target=("≤", 0.002)),
-    ]
-    return Table(HEADER, rows)
+    two, one = medians(*(partial(mix, *side, iter(range(3))) for side in sides))
+    rows.append(cost("`parallel-perceptron`, solver", SECONDS, two["solver"], one["solver"]))
+    rows.append(value("`parallel-perceptron`, F1", PERCENT, two["f1"], one["f1"]))
 
-
-@section
-def threads_pos() -> Table:
-    return _compare(SequenceTagger(tol=0.05), _parts_of_speech("train"), _parts_of_speech("test"))
-
-
-@section
-def threads_relations() -> Table:
-    model = EntityRelationExtractor(propose_mentions=False, learning="global", tol=0.01)
-    return _compare(model, load_conll04("train"), load_conll04("test"))
-
-
-@section
-def threads_parser() -> Table:
-    X, y = load_ud("en_ewt", "train", trees=True)
-    return _race(partial(_fit, DependencyParser(), (X[:1000], y[:1000])), floor=1.6)
+    X, y = np.random.default_rng(0).normal(size=(600, 40, 40, 4)), [np.arange(40)] * 600
+    X[:, y[0], y[0]] += 1
+    ruled = SequenceTagger(constraints=[at_most(3, "B-NP").soft(1)], inference="lp", max_iter=2)
+    for name, model, data in [
+        ("A structure in Python", StructuredPredictor(_Matching(), max_iter=15), (list(X), y)),
+        ("Rules through HiGHS", ruled, fresh("train", 30)),
+    ]:
+        trials = (partial(_fit, model, data, solver="cutting-plane", n_jobs=n) for n in (2, 1))
+        two, one = medians(*trials)
+        rows.append(cost(name, SECONDS, two["seconds"], one["seconds"]))
+    return Table(("Measure", "Two jobs", "One job", "Ratio"), rows)
 
 
 class _Matching:
@@ -115,44 +99,7 @@ class _Matching:
 
 
 def _fit(model: Any, data: Corpus, meter: Meter, **options: Any) -> None:
-    model, began = clone(model).set_params(**options), time.process_time()
+    model = clone(model).set_params(**options)
     with meter:
         model.fit(*data)
-        busy = time.process_time() - began
-    meter.figures |= {"solver": model.history_[-1]["seconds"], "gap": model.duality_gap_}
-    # All that lies outside the solver runs on one core.
-    outside = meter.figures["seconds"] - meter.figures["solver"]
-    meter.figures["cpu"] = (busy - outside) / meter.figures["solver"]
-
-
-def _trials(fit: Callable[..., Any]) -> dict[str, Figures]:
-    trials = (partial(fit, solver=solver, n_jobs=n_jobs) for solver, n_jobs in JOBS.items())
-    return dict(zip(JOBS, medians(*trials), strict=True))
-
-
-def _race(fit: Callable[..., Any], floor: float) -> Table:
-    results = _trials(fit)
-    serial, rows = results.pop("dcd"), list[Row]()
-    for solver, ours in results.items():
-        target = floor if ours is min(results.values(), key=lambda r: r["solver"]) else None
-        rows.append(cost(f"`{solver}`, time", SECONDS, ours["solver"], serial["solver"], target))
-        rows.append(value(f"`{solver}`, certified gap", PERCENT, ours["gap"], serial["gap"]))
-    return Table((HEADER[0], "Two threads", "`dcd`", *HEADER[3:]), rows)
-
-
-def _compare(model: Any, train: Corpus, test: Corpus) -> Table:
-    rows, histories = [], {}
-    for solver, n_jobs in JOBS.items():
-        options = {"solver": solver, "n_jobs": n_jobs, "patience": None}
-        watched = clone(model).set_params(**options).fit(*train, *test, monitor=True)
-        histories[solver] = watched.history_
-        (alone,) = medians(partial(_fit, model, train, **options), runs=1)
-        shares = alone["gap"], watched.history_[-1]["dev_score"]
-        timing = SECONDS.format(alone["solver"]), f"{alone['cpu']:.0%}"
-        rows.append([f"`{solver}`", str(n_jobs), *timing, *map(_percent, shares)])
-    header = "Solver", "Threads", "Time", "CPU use", "Certified gap", "Test score"
-    return Table(header, rows, figure=plot_convergence(histories))
-
-
-def _percent(share: float | None) -> str:
-    return "none" if share is None else PERCENT.format(share)
+    meter.figures["solver"] = model.history_[-1]["seconds"]

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 Figures = dict[str, float]
 
@@ -51,6 +52,22 @@ def resident(field: str) -> float:
 Trial = Callable[[Meter], object]
 
 
+def timing(work: Callable[..., object], *arguments: Any) -> Trial:
+    """Return the trial that is just one call."""
+
+    def trial(meter: Meter) -> None:
+        with meter:
+            work(*arguments)
+
+    return trial
+
+
+def fit_once(model: Any, X: Any, y: Any) -> float:
+    """Fit a model, after a small fit that loads its compiled code, and return the seconds."""
+    model.fit(X[:20], y[:20])
+    return _run(timing(model.fit, X, y), Meter())["seconds"]
+
+
 def medians(*trials: Trial, runs: int = 3) -> list[Figures]:
     """Return each trial's median figures. Trials take turns, so that drift affects all alike."""
     rounds = [[_run(trial, Meter()) for trial in trials] for _ in range(runs)]
@@ -64,6 +81,11 @@ def added_megabytes(trial: Trial, warm_up: Callable[[], object]) -> float:
     """Return the peak that a trial's work adds to a fresh process. Both arguments must pickle."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), warm_up) as process:
         return process.submit(_run, trial, _MemoryMeter()).result()["megabytes"]
+
+
+def in_fresh_process(work: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(work, *arguments).result()
 
 
 def _run(trial: Trial, meter: Meter) -> Figures:
