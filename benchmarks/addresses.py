@@ -5,7 +5,6 @@ import warnings
 from collections import Counter
 from functools import partial
 from itertools import groupby
-from typing import Any
 
 from sklearn.model_selection import train_test_split
 
@@ -34,7 +33,7 @@ def rules_addresses() -> Table:
         warnings.filterwarnings("ignore", ".*break a hard rule")
         taggers = {
             "none": free,
-            "at prediction": copy.copy(free).set_params(constraints=rules),
+            "at prediction": copy.deepcopy(free).set_params(constraints=rules),
             "in training too": SequenceTagger(constraints=rules).fit(X, y),
         }
 
