@@ -1,4 +1,4 @@
-"""The cache, in fresh processes, on a copy of the core with one small kernel added."""
+"""The cache, in fresh processes, on a copy of `_jit` with one small kernel added."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-import margrave._core
+import margrave._jit
 
 CALLER = """
 from margrave._jit.decorators import kernel
@@ -25,12 +25,20 @@ from margrave._jit.decorators import helper
 def scale(x: int) -> int:
     return {factor} * x
 """
+SUM_OF_LANES = """
+from margrave._jit.decorators import helper
+from margrave._jit.simd import splat, total
+
+@helper
+def scale(x: int) -> int:
+    return int(total(splat(x)))
+"""
 
 
 class Package:
     def __init__(self, folder):
         self.folder, self.cache = folder, folder / "cache"
-        shutil.copytree(Path(margrave._core.__file__).parent, folder / "margrave/_core")
+        shutil.copytree(Path(margrave._jit.__file__).parent, folder / "margrave/_jit")
         self.write("__init__", "")
         self.write("callee", CALLEE.format(factor=2))
         self.write(
@@ -92,6 +100,15 @@ def test_an_upgrade_under_a_running_process_leaves_no_stale_code(package):
     upgrade = "import os; os.replace('margrave/upgrade.py', 'margrave/callee.py')"
     assert package.run(after_import=upgrade)[0] == 21
     assert package.run()[0] == 31
+
+
+def test_an_edit_to_the_compiler_is_noticed_even_before_it_is_imported(package):
+    package.write("callee", SUM_OF_LANES)
+    source = (package.folder / "margrave/_jit/compiler/intrinsics.py").read_text()
+    package.write("upgrade", source.replace("self.builder.fadd", "self.maximum"))
+    assert package.run()[0] == 81
+    upgrade = "import os; os.replace('margrave/upgrade.py', 'margrave/_jit/compiler/intrinsics.py')"
+    assert package.run(after_import=upgrade)[0] == 11
 
 
 def test_a_damaged_cache_is_rebuilt(package):

@@ -11,6 +11,7 @@ import pytest
 from margrave._core.contract import Features, Structure
 from margrave._core.prediction import Packed, Predictor
 from margrave._core.weights import Weights
+from margrave._jit import compiler  # noqa: F401 (`settle` is compiled by Numba directly)
 from margrave._jit.arrays import Float64s
 from margrave._jit.buffers import Ints, append
 from margrave._jit.records import EMPTY, Record, fresh

@@ -2,11 +2,8 @@
 
 from typing import Any
 
-from numba.core import types
-
 from margrave._jit.arrays import Bytes, Float64s, Int32s, Int64s, aligned_zeros
 from margrave._jit.decorators import helper, inline, intrinsic
-from margrave._jit.lowering import numba_type
 from margrave._jit.records import EMPTY, Record, fresh
 from margrave._jit.simd import LANES
 
@@ -57,21 +54,9 @@ class Text(Buffer):
     data: Bytes = EMPTY
 
 
-def _set_size(buffer: Any, size: int) -> None:
-    if size + LANES > len(buffer.data):
-        buffer.grow(size)
-    buffer.size = size
-
-
 @intrinsic  # because a helper may not return an array that it was not given
-def resize(typing: Any, buffer: Any, size: Any) -> Any:
+def resize(buffer: Any, size: int) -> Any:
     """Set a buffer's size and return its array, which has a spare vector past that size."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        context.compile_internal(builder, _set_size, types.none(*signature.args), arguments)
-        return context.get_getattr(buffer, "data")(context, builder, buffer, arguments[0], "data")
-
-    return numba_type(buffer.cls._fields["data"].annotation)(buffer, types.int64), generate
 
 
 @inline

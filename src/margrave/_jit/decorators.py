@@ -1,4 +1,4 @@
-"""The decorators that compile code. Each compiles on first use, so a job pays for what it needs.
+"""The decorators that declare compiled code. It is bound on first use, so a job pays for its own.
 
 Compiled code cannot allocate and counts no references; it borrows arrays from records, and asks a
 buffer to grow when it needs room. It checks no bounds, so nothing unchecked may reach it.
@@ -6,46 +6,78 @@ buffer to grow when it needs room. It checks no bounds, so nothing unchecked may
 
 import functools
 import gc
+import sys
+import threading
 import time
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar, cast
 
-import numba
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
 
-from margrave._jit.cache import KernelCache, fingerprint
-from margrave._jit.lowering import signature_of
 from margrave._jit.records import METHODS_SLOT, Record
+from margrave._jit.sources import fingerprint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# No fastmath: it assumes that there are no infinities, and masks use them.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+class Code(NamedTuple):
+    """Three ways into a function's machine code, which lives as long as they do."""
+
+    checked: Callable[..., Any]  # refuses arguments of the wrong types
+    unchecked: Callable[..., Any]
+    address: int  # for compiled callers
+
+
+@dataclass(eq=False)
+class Kernel:
+    """A function that Python calls. A method has an owner, which is the type of its ``self``."""
+
+    function: Callable[..., Any]
+    frees_gil: bool = True
+    owner: type[Record] | None = None
+    code: Code | None = None
+
+    def bind(self) -> Code:
+        """Return the machine code, which the first call loads from the cache or compiles."""
+        if self.code is None:
+            with _compiling() as compiler:  # another thread may have been there first
+                self.code = self.code or compiler.compile_kernel(self)
+        return self.code
+
+
+@dataclass(eq=False)
+class Helper:
+    function: Callable[..., Any]
+    is_inline: bool
+
+
+@dataclass(eq=False)
+class Intrinsic:
+    function: Callable[..., Any]
+
+
+KERNELS: list[Kernel] = []
+"""The kernels and compiled methods of all modules imported so far."""
+
+_OVERRIDES: dict[Any, tuple[Code, "array[int]"]] = {}  # with a method table that holds the code
+_LOCK = threading.RLock()
 _compiling_seconds = 0.0
 
 
-@functools.cache
-def _compile(function: Callable[..., Any], nogil: bool, *receiver: Any) -> Any:
-    with _compiling():
-        dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
-        dispatcher._cache = KernelCache(function)
-        dispatcher.compile(signature_of(function, *receiver).args)
-        dispatcher.disable_compile()
-        return dispatcher
-
-
 @contextmanager
-def _compiling() -> Iterator[None]:
-    """Stop the working clock, and the garbage collector, which would take a fifth of the time."""
+def _compiling() -> Iterator[Any]:
+    """Import the compiler, and stop the working clock and the garbage collector while it runs."""
     global _compiling_seconds
-    with global_compiler_lock:
+    with _LOCK:
         began, collects = time.perf_counter(), gc.isenabled()
-        gc.disable()
+        gc.disable()  # it would take a fifth of the time
         try:
-            yield
+            from margrave._jit import compiler
+
+            yield compiler
         finally:
             _compiling_seconds += time.perf_counter() - began
             if collects:
@@ -57,14 +89,16 @@ def working_time() -> float:
     return time.perf_counter() - _compiling_seconds
 
 
-def _entry_point(function: Function, nogil: bool) -> Function:
-    fingerprint(function.__module__)  # now, while the files still hold the code that was imported
+def _declare(declared: Kernel) -> Callable[..., Any]:
+    """List a kernel, and return a Python function that calls it."""
+    KERNELS.append(declared)
+    fingerprint(declared.function.__module__)  # now, before an upgrade can change the files
 
-    # Numba's dispatcher works out each record's type in Python, which takes longer than tagging a
-    # sentence. So it sees only the first call with each set of types, and refuses a wrong one.
+    # Checking works out each record's type in Python, which takes longer than tagging a sentence.
+    # So only the first call with each set of types is checked.
     entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
-    @functools.wraps(function)
+    @functools.wraps(declared.function)
     def run(*arguments: Any) -> Any:
         kinds = tuple(
             [
@@ -74,62 +108,68 @@ def _entry_point(function: Function, nogil: bool) -> Function:
         )
         if entry := entries.get(kinds):
             return entry(*arguments)
-        dispatcher = _compile(function, nogil)
-        result = dispatcher(*arguments)
-        entries[kinds] = next(iter(dispatcher.overloads.values())).entry_point
+        code = declared.bind()
+        result = code.checked(*arguments)
+        entries[kinds] = code.unchecked
         return result
 
-    return cast(Function, run)
+    return run
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function for Python to call, once, for its annotated types; it frees the GIL."""
-    return _entry_point(function, nogil=True)
+    """Declare a function for Python to call, compiled for its annotated types; it frees the GIL."""
+    return cast(Function, _declare(Kernel(function)))
 
 
 def kernel_with_gil(function: Function) -> Function:
-    """Compile a kernel that reads Python objects."""
-    return _entry_point(function, nogil=False)
+    """Declare a kernel that reads Python objects."""
+    return cast(Function, _declare(Kernel(function, frees_gil=False)))
 
 
 def helper(function: Function) -> Function:
-    """Compile a function that only compiled code calls."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Declare a function that only compiled code calls."""
+    return cast(Function, Helper(function, is_inline=False))
 
 
 def inline(function: Function) -> Function:
-    """Compile a helper into each of its callers, for use in their inner loops."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
-    return cast(Function, numba.njit(**options)(function))
+    """Declare a helper that is compiled into each of its callers, for use in their inner loops."""
+    return cast(Function, Helper(function, is_inline=True))
 
 
-def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """Define an operation by the LLVM code that it generates; see `numba.extending.intrinsic`."""
-    return cast(Callable[..., Any], numba.extending.intrinsic(definition))
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Declare an operation with no body, whose LLVM code `compiler.intrinsics` generates."""
+    return cast(Callable[..., Any], Intrinsic(function))
 
 
 def compiled(method: Function) -> Function:
-    """Compile a record's method, for both Python and compiled code to call."""
-
-    fingerprint(method.__module__)
-
-    @functools.wraps(method)
-    def run(record: Any, *arguments: Any) -> Any:
-        # A kernel's first call also lands here; its later ones find the address and skip Python.
-        return _link(record.__class__, run)(record, *arguments)
-
-    return cast(Function, run)
+    """Declare a record's method, for both Python and compiled code to call."""
+    return cast(Function, _Method(method))
 
 
-@functools.cache
-def _link(cls: Any, method: Any) -> Any:
-    name = method.__name__
-    owner = next(base for base in cls.__mro__ if vars(base).get(name) is method)
-    dispatcher = _compile(method.__wrapped__, True, owner)
-    _KEPT.append(dispatcher)
-    if getattr(cls, name) is method:  # and not reached through an override's super()
-        cls._method_addresses[cls._methods[name]] = _address_of(dispatcher)
-    return dispatcher
+@dataclass
+class _Method:
+    """Holds a compiled method's place until its class exists."""
+
+    function: Callable[..., Any]
+
+    def __set_name__(self, owner: type[Record], name: str) -> None:
+        declared = Kernel(self.function, owner=owner)
+        call = _declare(declared)
+
+        @functools.wraps(self.function)
+        def run(record: Record, *arguments: Any) -> Any:
+            # A kernel's first call also lands here; its later ones find the address and skip this.
+            if getattr(type(record), name) is run:  # and not reached through an override's super()
+                record._method_addresses[record._methods[name]] = declared.bind().address
+            return call(record, *arguments)
+
+        setattr(owner, name, run)
+
+
+def is_jitted(function: Any) -> bool:
+    """Say whether a user compiled this function with Numba, which must then have been imported."""
+    extending = sys.modules.get("numba.extending")
+    return extending is not None and extending.is_jitted(function)
 
 
 def override(record: Record, name: str, function: Callable[..., Any]) -> None:
@@ -137,19 +177,10 @@ def override(record: Record, name: str, function: Callable[..., Any]) -> None:
 
     The function may allocate and call users' compiled code, so it is never kept on disk.
     """
-    with _compiling():
+    with _compiling() as compiler:
         if function not in _OVERRIDES:
-            dispatcher = numba.njit(signature_of(function))(function)
+            code = compiler.compile_override(function)
             table = array("q", [0] * len(record._methods))
-            table[record._methods[name]] = _address_of(dispatcher)
-            _OVERRIDES[function] = dispatcher, table
+            table[record._methods[name]] = code.address
+            _OVERRIDES[function] = code, table
     record._slots[METHODS_SLOT] = _OVERRIDES[function][1].buffer_info()[0]
-
-
-def _address_of(dispatcher: Any) -> Any:
-    (code,) = dispatcher.overloads.values()
-    return code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
-
-
-_OVERRIDES: dict[Any, tuple[Any, "array[int]"]] = {}  # the code, and a method table that holds it
-_KEPT: list[Any] = []  # threads that race to compile may each link a copy, and all must stay alive

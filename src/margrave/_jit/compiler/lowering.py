@@ -58,10 +58,10 @@ def numba_type(annotation: Any) -> Any:
     return RecordType(annotation)
 
 
-def signature_of(function: Any, *receiver: type[Record]) -> Any:
-    """Return the Numba signature that a function's annotations declare."""
+def signature_of(function: Any, owner: type[Record] | None = None) -> Any:
+    """Return the Numba signature that a function's annotations declare, with a method's owner."""
     *arguments, result = get_type_hints(function).values()
-    return numba_type(result)(*map(numba_type, (*receiver, *arguments)))
+    return numba_type(result)(*map(numba_type, [owner, *arguments] if owner else arguments))
 
 
 @register_model(RecordType)
@@ -115,14 +115,11 @@ class _Members(templates.AttributeTemplate):  # type: ignore[misc]
         return None
 
 
-def view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
-    """Make a C-contiguous array that borrows ``data``."""
-    strides = [_SLOT(kind.dtype.bitwidth // 8)]
-    for extent in reversed(shape[1:]):
-        strides.insert(0, builder.mul(strides[0], extent))
-    array = context.make_array(kind)(context, builder)
+def view(context: Any, builder: Any, kind: Any, data: Any, length: Any) -> Any:
+    """Make a contiguous array that borrows ``data``."""
+    array, step = context.make_array(kind)(context, builder), _SLOT(kind.dtype.bitwidth // 8)
     context.populate_array(
-        array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
+        array, data=data, shape=[length], strides=[step], itemsize=step, meminfo=None
     )
     return array._getvalue()
 
@@ -135,7 +132,7 @@ def _get(context: Any, builder: Any, kind: RecordType, record: Any, name: str) -
         pointer = context.get_data_type(content.dtype).as_pointer()
         data = builder.load(_slot(builder, record, field.slot, pointer))
         length = builder.load(_slot(builder, record, field.slot + 1))
-        return view(context, builder, content, data, [length])
+        return view(context, builder, content, data, length)
     stored = types.int64 if content == types.boolean else content
     value = builder.load(_slot(builder, record, field.slot, context.get_value_type(stored)))
     return context.cast(builder, value, stored, content)

@@ -5,9 +5,7 @@ beside the source, which a read-only install forbids.
 """
 
 import functools
-import hashlib
 import os
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,44 +14,16 @@ from typing import Any
 import platformdirs
 from numba.core import caching, config
 
-_SOURCE_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(rb"^from (margrave[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+from margrave._jit.sources import fingerprint
 
-
-@functools.cache
-def _source(module: str) -> bytes:
-    path = _SOURCE_ROOT.joinpath(*module.split("."))
-    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
-
-
-@functools.cache
-def _imports(module: str) -> list[str]:
-    found = []
-    for parent, names in _IMPORT.findall(_source(module)):
-        found.append(parent.decode())
-        folder = _SOURCE_ROOT.joinpath(*found[-1].split("."))
-        if folder.is_dir():
-            words = re.findall(r"\w+", names.decode())
-            found += [f"{parent.decode()}.{w}" for w in words if (folder / f"{w}.py").exists()]
-    return list(dict.fromkeys(found))
-
-
-@functools.cache
-def fingerprint(module: str) -> str:
-    """Hash a module with all that it imports from this package, directly or not."""
-    modules = [module]
-    for name in modules:
-        modules.extend([other for other in _imports(name) if other not in modules])
-    digest = hashlib.sha256(b"checked" if config.BOUNDSCHECK else b"")
-    for name in modules:
-        digest.update(_source(name))
-    return digest.hexdigest()[:16]
+# A kernel's module does not import the compiler, so its own fingerprint leaves that out.
+_COMPILER = fingerprint("margrave._jit.compiler") + ("-checked" if config.BOUNDSCHECK else "")
 
 
 class _Locator(caching._CacheLocator):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any], path: str) -> None:
         self._py_file = path
-        self._fingerprint = fingerprint(function.__module__)
+        self._fingerprint = f"{fingerprint(function.__module__)}-{_COMPILER}"
 
     def get_cache_path(self) -> str:
         if config.CACHE_DIR:

@@ -1,0 +1,243 @@
+"""The LLVM code of the intrinsics that `simd`, `buffers` and `objects` declare."""
+
+import functools
+import operator
+from collections.abc import Callable
+from ctypes import c_double, c_int, c_ssize_t, c_void_p
+from dataclasses import dataclass
+from typing import Any, get_type_hints
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing import templates
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from margrave._jit import buffers, objects, simd
+from margrave._jit.arrays import Bytes
+from margrave._jit.compiler.lowering import numba_type, view
+from margrave._jit.decorators import Intrinsic
+from margrave._jit.simd import LANES
+
+_I32, _I64, _POINTER, _VOID = ir.IntType(32), ir.IntType(64), cgutils.voidptr_t, ir.VoidType()
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_C_TYPES = {c_void_p: _POINTER, c_ssize_t: _I64, c_int: _I32, c_double: ir.DoubleType()}
+_TYPE_OFFSET = object.__basicsize__ - 8  # an object's header ends with the address of its type
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    pass
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _DOUBLES)
+
+
+_vector = _VectorType("float64x8")
+
+
+def _define_arithmetic(operation: Any, instruction: str) -> None:
+    @type_callable(operation)
+    def infer(context: Any) -> Any:
+        return lambda left, right: _vector if left == right == _vector else None
+
+    @lower_builtin(operation, _VectorType, _VectorType)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments)
+
+
+for _operation in operator.add, operator.iadd:
+    _define_arithmetic(_operation, "fadd")
+_define_arithmetic(operator.mul, "fmul")
+_define_arithmetic(operator.truediv, "fdiv")
+
+
+@dataclass
+class _Generator:
+    """Writes the code of one call. Each intrinsic has the method of its own name."""
+
+    context: Any
+    builder: Any
+    signature: Any
+
+    def load(self, array: Any, at: Any) -> Any:
+        lanes = self.builder.load(self._lanes_at(array, at), align=4)
+        return lanes if lanes.type == _DOUBLES else self.builder.fpext(lanes, _DOUBLES)
+
+    def store(self, array: Any, at: Any, lanes: Any) -> None:
+        self.builder.store(lanes, self._lanes_at(array, at), align=8)
+
+    def splat(self, value: Any) -> Any:
+        first = self.builder.insert_element(_DOUBLES(None), value, _I32(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(_I32, LANES)(None))
+
+    def lane_numbers(self) -> Any:
+        return _DOUBLES(list(map(float, range(LANES))))
+
+    def maximum(self, left: Any, right: Any) -> Any:
+        return self.where_above(left, right, left, right)
+
+    def where_above(self, left: Any, right: Any, chosen: Any, other: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered(">", left, right), chosen, other)
+
+    def bits_reaching(self, lanes: Any, floor: Any) -> Any:
+        reaches = self.builder.fcmp_ordered(">=", lanes, floor)
+        return self.builder.zext(self.builder.bitcast(reaches, ir.IntType(LANES)), _I64)
+
+    def lowest_bit(self, bits: Any) -> Any:
+        return self.builder.cttz(bits, cgutils.true_bit)
+
+    def multiply_add(self, left: Any, right: Any, addend: Any) -> Any:
+        return self._call(f"llvm.fmuladd.v{LANES}f64", _DOUBLES, left, right, addend)
+
+    def shift_into_exponent(self, lanes: Any) -> Any:
+        integers = ir.VectorType(_I64, LANES)
+        shifted = self.builder.shl(self.builder.bitcast(lanes, integers), integers([52] * LANES))
+        return self.builder.bitcast(shifted, _DOUBLES)
+
+    def total(self, lanes: Any) -> Any:
+        return self._reduce(self.builder.fadd, lanes)
+
+    def largest(self, lanes: Any) -> Any:
+        return self._reduce(self.maximum, lanes)
+
+    def prefetch(self, array: Any, at: Any) -> None:
+        self._prefetch(self.builder.bitcast(self._item(array, at), _POINTER))
+
+    def add_atomically(self, array: Any, at: Any, value: Any) -> None:
+        self.builder.atomic_rmw("fadd", self._item(array, at), value, "monotonic")
+
+    def span(self, array: Any, at: Any, length: Any) -> Any:
+        context, builder = self.context, self.builder
+        if context.enable_boundscheck:
+            limit = builder.add(self._unpack(array).nitems, _I64(1))
+            for index in at, length, builder.add(at, length):
+                cgutils.do_boundscheck(context, builder, index, limit)
+        return view(context, builder, self.signature.return_type, self._item(array, at), length)
+
+    def resize(self, buffer: Any, size: Any) -> Any:
+        context, builder, kind = self.context, self.builder, self.signature.args[0]
+        context.compile_internal(builder, _set_size, types.none(kind, types.int64), [buffer, size])
+        return context.get_getattr(kind, "data")(context, builder, kind, buffer, "data")
+
+    def kind_of(self, value: Any) -> Any:
+        builder, known = self.builder, objects.LIST | objects.TUPLE | objects.STRING | objects.DICT
+        at = builder.inttoptr(builder.add(value, _I64(_TYPE_OFFSET)), _POINTER.as_pointer())
+        flags = builder.zext(self._call("PyType_GetFlags", _I32, builder.load(at)), _I64)
+        return builder.and_(flags, _I64(known))
+
+    def utf8(self, value: Any) -> Any:
+        context, builder = self.context, self.builder
+        string = builder.inttoptr(value, _POINTER)
+        size = cgutils.alloca_once_value(builder, _I64(0))
+        data = self._call("PyUnicode_AsUTF8AndSize", _POINTER, string, size)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, data)):
+            self._call("PyErr_Clear", _VOID)
+            builder.store(_I64(0), size)
+        text = view(context, builder, numba_type(Bytes), data, builder.load(size))
+        valid = cgutils.is_not_null(builder, data)
+        return context.make_tuple(builder, self.signature.return_type, [valid, text])
+
+    def word_at(self, text: Any, at: Any) -> Any:
+        word = self.builder.bitcast(self._item(text, at), _I64.as_pointer())
+        return self.builder.load(word, align=1)
+
+    def prefetch_object(self, value: Any) -> None:
+        for offset in 0, 56:
+            self._prefetch(self.builder.inttoptr(self.builder.add(value, _I64(offset)), _POINTER))
+
+    def call_c(self, *values: Any, function: objects.CFunction) -> Any:
+        arguments = [
+            self.builder.inttoptr(value, _POINTER) if kind is c_void_p else value
+            for value, kind in zip(values, function.parameters, strict=True)
+        ]
+        value = self._call(function.name, _C_TYPES.get(function.result, _VOID), *arguments)
+        if function.result is c_void_p:
+            return self.builder.ptrtoint(value, _I64)
+        return self.builder.sext(value, _I64) if function.result is c_int else value
+
+    def _call(self, name: str, result: Any, *arguments: Any) -> Any:
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        value = self.builder.call(function, arguments)
+        return None if result == _VOID else value
+
+    def _unpack(self, array: Any) -> Any:
+        """Return the fields of the call's first argument, an array."""
+        return self.context.make_array(self.signature.args[0])(self.context, self.builder, array)
+
+    def _item(self, array: Any, at: Any) -> Any:
+        return self.builder.gep(self._unpack(array).data, [at])
+
+    def _lanes_at(self, array: Any, at: Any) -> Any:
+        context, builder = self.context, self.builder
+        if context.enable_boundscheck:
+            for index in at, builder.add(at, _I64(LANES - 1)):
+                cgutils.do_boundscheck(context, builder, index, self._unpack(array).nitems)
+        lanes = ir.VectorType(context.get_data_type(self.signature.args[0].dtype), LANES)
+        return builder.bitcast(self._item(array, at), lanes.as_pointer())
+
+    def _reduce(self, join: Any, lanes: Any) -> Any:
+        for distance in 4, 2, 1:
+            partners = ir.VectorType(_I32, LANES)([k ^ distance for k in range(LANES)])
+            lanes = join(lanes, self.builder.shuffle_vector(lanes, lanes, partners))
+        return self.builder.extract_element(lanes, _I32(0))
+
+    def _prefetch(self, line: Any) -> None:
+        read, keep, data = _I32(0), _I32(3), _I32(1)
+        self._call("llvm.prefetch.p0", _VOID, line, read, keep, data)
+
+
+def _set_size(buffer: Any, size: int) -> None:
+    if size + LANES > len(buffer.data):
+        buffer.grow(size)
+    buffer.size = size
+
+
+_TYPES = {  # of the annotations that only intrinsics use
+    simd.Vector: _vector,
+    np.uint64: types.uint64,
+    tuple[bool, Bytes]: types.Tuple([types.boolean, numba_type(Bytes)]),
+}
+
+
+def _infer(declared: Any, given: Any) -> Any:
+    """Return a call's signature. An argument annotated ``Any`` keeps the type that it has."""
+    if isinstance(declared, objects.CFunction):
+        result = {c_double: types.float64, None: types.none}.get(declared.result, types.int64)
+        return result(*[types.int64] * len(given))
+    *parameters, result = [
+        None if hint is Any else _TYPES.get(hint) or numba_type(hint)
+        for hint in get_type_hints(declared.function).values()
+    ]
+    arguments = [kind or own for kind, own in zip(parameters, given, strict=True)]
+    return (result or _array_in(given[0]))(*arguments)
+
+
+def _array_in(kind: Any) -> Any:
+    """Return what a result annotated ``Any`` is: the type of an array, or of a buffer's."""
+    is_array = isinstance(kind, types.Array)
+    return kind if is_array else numba_type(kind.cls._fields["data"].annotation)
+
+
+def _define(declared: Any, generate: Callable[..., Any]) -> None:
+    class Typing(templates.AbstractTemplate):  # type: ignore[misc]
+        key = declared
+
+        def generic(self, given: Any, keywords: Any) -> Any:
+            return _infer(declared, given)
+
+    @lower_builtin(declared, types.VarArg(types.Any))
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return generate(_Generator(context, builder, signature), *arguments)
+
+    templates.infer_global(declared, types.Function(Typing))
+
+
+for _name, _member in (vars(simd) | vars(buffers) | vars(objects)).items():
+    if isinstance(_member, Intrinsic):
+        _define(_member, getattr(_Generator, _name))
+    elif isinstance(_member, objects.CFunction):
+        _define(_member, functools.partial(_Generator.call_c, function=_member))
