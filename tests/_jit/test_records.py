@@ -14,7 +14,7 @@ from margrave._core.weights import Weights
 from margrave._jit import compiler  # noqa: F401 (`settle` is compiled by Numba directly)
 from margrave._jit.arrays import Float64s
 from margrave._jit.buffers import Ints, append
-from margrave._jit.records import EMPTY, Record, fresh
+from margrave._jit.records import EMPTY, Downcast, Record, fresh
 from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.structure import Chain
 
@@ -77,6 +77,19 @@ def test_a_record_keeps_alive_what_it_points_to_and_no_longer():
     assert amounts() is not None
     del bank
     assert amounts() is None
+
+
+def test_a_downcast_reaches_the_fields_of_a_subclass():
+    class Limited(Account):
+        limit: int
+
+    as_costly, as_limited = Downcast(Costly), Downcast(Limited)
+
+    @numba.njit
+    def read(bank):
+        return as_costly(bank.accounts[0]).rate, as_limited(bank.accounts[1]).limit
+
+    assert read(Bank(accounts=(Costly(rate=0.25), Limited(limit=7)))) == (0.25, 7)
 
 
 def test_an_unknown_field_is_refused():

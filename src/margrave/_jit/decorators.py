@@ -137,7 +137,10 @@ def inline(function: Function) -> Function:
 
 
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Declare an operation with no body, whose LLVM code `compiler.intrinsics` generates."""
+    """Declare an operation with no body, whose LLVM code `compiler.intrinsics` generates.
+
+    Only this package can add one. To change a record's type, use `records.Downcast`.
+    """
     return cast(Callable[..., Any], Intrinsic(function))
 
 

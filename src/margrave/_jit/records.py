@@ -154,6 +154,13 @@ def _rebuild(cls: type[Record], fields: dict[str, Any]) -> Record:
     return record
 
 
+class Downcast:
+    """In compiled code, ``Downcast(cls)`` is a function that takes a record to be a ``cls``."""
+
+    def __init__(self, cls: type[Record]) -> None:
+        self.cls = cls
+
+
 def fresh(factory: Any) -> Any:
     """Give a field a default that is made anew for each record."""
     return functools.partial(factory)

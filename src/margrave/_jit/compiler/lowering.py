@@ -24,7 +24,7 @@ from numba.extending import (
 )
 
 from margrave._jit.arrays import DTYPES
-from margrave._jit.records import METHODS_SLOT, OBJECT_SLOT, Record
+from margrave._jit.records import METHODS_SLOT, OBJECT_SLOT, Downcast, Record
 
 _SLOT = ir.IntType(64)
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
@@ -101,6 +101,22 @@ def _box(kind: RecordType, record: Any, c: Any) -> Any:
 @lower_cast(RecordType, RecordType)
 def _upcast(context: Any, builder: Any, source: Any, target: Any, record: Any) -> Any:
     return record
+
+
+@typeof_impl.register(Downcast)
+def _typeof_downcast(downcast: Downcast, context: Any) -> Any:
+    class Typing(templates.AbstractTemplate):  # type: ignore[misc]
+        key = Downcast
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return RecordType(downcast.cls)(*arguments)
+
+    return types.Function(Typing)
+
+
+@lower_builtin(Downcast, RecordType)
+def _downcast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return arguments[0]
 
 
 @templates.infer_getattr
