@@ -1,8 +1,10 @@
+import bz2
 import codecs
 import gzip
 import io
 import lzma
 import sys
+import zipfile
 
 import pytest
 
@@ -22,22 +24,35 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "\r\r\n"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 def test_marked_files_read_as_the_clean_one(read, encoding, line_end, pack):
     assert read(pack(("\ufeff" + TEXT.replace("\n", line_end)).encode(encoding))) == TEXT
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_unicode_needs_no_mark(read, encoding):
+    assert read(TEXT.encode(encoding)) == TEXT
+
+
+@pytest.mark.parametrize("text", ["", "a", "é", "Zoë\n", "MZ O\n", "+AGE- O\n", "東京 O"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_tiny_unicode_files(read, text, encoding):
+    assert read(text.encode(encoding)) == text
+
+
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
         (TEXT, "cp1252"),
-        ("a\x81é O\n", "latin-1"),
-        (TEXT, "utf-16-le"),
-        (TEXT, "utf-16-be"),
-        ("一\t一\n一一\t一\n", "utf-16-le"),  # its NULs are mostly on the big-endian side
+        ("à O\n", "cp1252"),
+        ("“½” – 5 °C", "cp1252"),
+        ("1,naïve\n2,red\n" * 1000, "cp1252"),
+        ("word O\n" * 50_000 + "café O\n", "cp1252"),
+        ("a\x81é O\n", "iso8859-1"),
     ],
+    ids=lambda value: value[:9],
 )
 def test_a_guess_is_announced_and_a_given_encoding_is_not(read, text, encoding):
     with pytest.warns(UserWarning, match=f"data.txt is not UTF-8.* read as {encoding}"):
@@ -45,11 +60,39 @@ def test_a_guess_is_announced_and_a_given_encoding_is_not(read, text, encoding):
     assert read(text.encode(encoding), encoding) == text
 
 
-def test_fallback_applies_only_to_what_is_not_utf8(read):
-    text = "Москва B-LOC\n"
-    assert read(text.encode(), fallback="cp1251") == text
-    with pytest.warns(UserWarning, match="cp1251"):
-        assert read(text.encode("cp1251"), fallback="cp1251") == text
+def test_the_spanish_corpus_is_recognised(data_dir):
+    path = data_dir / "conll2002/esp.testa.gz"
+    with pytest.warns(UserWarning, match="not UTF-8"):
+        assert read_text(path) == gzip.decompress(path.read_bytes()).decode("latin-1")
+
+
+def test_damaged_utf8_is_announced_and_its_encoding_finds_the_line(read):
+    data = TEXT.encode() + b"caf\xe9 O\n"
+    with pytest.warns(UserWarning, match="not UTF-8"):
+        read(data)
+    with pytest.raises(ValueError, match="line 5: byte 0xe9 is not valid utf-8"):
+        read(data, "utf-8")
+
+
+def test_a_name_does_not_make_a_file_compressed(tmp_path):
+    (tmp_path / "data.gz").write_bytes(TEXT.encode())
+    assert read_text(tmp_path / "data.gz") == TEXT
+
+
+def test_an_archive_is_named_as_such(tmp_path):
+    with zipfile.ZipFile(tmp_path / "data", "w") as archive:
+        archive.writestr("xl/workbook.xml", TEXT)
+    with pytest.raises(ValueError, match=r"not a text file, but .*spreadsheet"):
+        read_text(tmp_path / "data")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Москва B-LOC\n", "cp1251"), ("東京\\: O\n", "shift_jis")]
+)
+def test_fallback_applies_only_to_what_is_not_utf8(read, text, encoding):
+    assert read(text.encode(), fallback=encoding) == text
+    with pytest.warns(UserWarning, match=encoding):
+        assert read(text.encode(encoding), fallback=encoding) == text
 
 
 def test_unicode_line_separators_are_not_line_ends(read):
@@ -69,12 +112,12 @@ def test_dash_is_standard_input(monkeypatch):
 @pytest.mark.parametrize(
     ("data", "encoding", "message"),
     [
-        (TEXT.encode() + b"caf\xe9 O\n", None, "line 5: byte 0xe9 is not valid utf-8"),
+        (codecs.BOM_UTF8 + b"a O\n\xe9 O\n", "utf-8-sig", "line 2: byte 0xe9 is not valid utf-8"),
         (b"a O\r\xe9 O\r", "ascii", "line 2"),
         (b"a O\n", "klingon", "unknown encoding"),
-        (gzip.compress(TEXT.encode())[:-5], None, "damaged gzip"),
-        (lzma.compress(TEXT.encode()), None, "xz"),
-        (b"PK\x03\x04\x14\x00", None, "spreadsheet"),
+        (gzip.compress(TEXT.encode())[:-5], None, "damaged compressed"),
+        (lzma.compress(TEXT.encode())[:-5], None, "damaged compressed"),
+        (b"PK\x03\x04\x14\x00", None, "application/zip"),
         (b"\x7fELF\x02\x01\x01\x00\x00\x00\n\x00", None, "not a text file"),
         (b"a O\nb\x00 O\nc O\n", None, "not a text file"),
     ],

@@ -1,6 +1,7 @@
 """Decide a file's format: the one place that weighs the user's choice, the name and the text."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Sequence
 
 from margrave.formats.tabular.arff import looks_like_arff
@@ -52,5 +53,5 @@ def check_format(given: str, choices: Sequence[str]) -> str:
 
 
 def is_named(path: FilePath, *endings: str) -> bool:
-    """Tell whether a file's name has one of these endings, in any case and before any .gz."""
-    return os.fspath(path).lower().removesuffix(".gz").endswith(endings)
+    """Tell whether a file's name has one of these endings, in any case and even if compressed."""
+    return re.sub(r"\.(gz|bz2|xz|zst)$", "", os.fspath(path).lower()).endswith(endings)

@@ -2,14 +2,16 @@
 
 import errno
 import os
-import secrets
-import stat
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 StrPath = str | os.PathLike[str]
+
+_DRAFT_PREFIX = ".margrave-"
 
 
 @contextmanager
@@ -19,63 +21,53 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     Symbolic links are followed, and a replaced file keeps its permissions. A device or a pipe
     cannot be replaced, so it is written directly.
     """
-    mode = _writable_mode(path)
-    if _is_stream(mode):
+    if not _is_replaceable(path):
         with open(path, "wb") as stream:
             yield stream
         return
-    with _draft(path) as file:
-        if mode is not None:
-            os.chmod(file.name, stat.S_IMODE(mode))
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
-        file.close()  # Windows cannot rename an open file
-        os.replace(file.name, os.path.realpath(path))
+    with _draft(path) as draft:
+        with open(draft, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if os.path.exists(path):
+            shutil.copymode(path, draft)
+        os.replace(draft, os.path.realpath(path))
 
 
 def check_writable(path: StrPath) -> None:
     """Raise the `OSError` with which `atomic_write` would refuse `path`, changing nothing."""
-    if not _is_stream(_writable_mode(path)):
+    if _is_replaceable(path):
         with _draft(path):
             pass
 
 
-def _writable_mode(path: StrPath) -> int | None:
-    """Return the mode of the file at `path`, or None if it is new; refuse a forbidden one."""
+def _is_replaceable(path: StrPath) -> bool:
+    """Tell a new or regular file from a device or a pipe; refuse what cannot be written."""
     try:
-        mode = os.stat(path).st_mode
+        os.stat(path)
     except FileNotFoundError:
         if not os.path.basename(path):  # "", or "missing/"
             raise
-        return None
-    if stat.S_ISDIR(mode):
-        raise _os_error(errno.EISDIR, path)
-    if not os.access(path, os.W_OK):  # renaming alone would ignore a read-only flag
-        raise _os_error(errno.EACCES, path)
-    return mode
-
-
-def _is_stream(mode: int | None) -> bool:
-    return mode is not None and not stat.S_ISREG(mode)
+        return True
+    # Renaming alone would ignore a read-only flag.
+    if os.path.isdir(path) or not os.access(path, os.W_OK):
+        code = errno.EISDIR if os.path.isdir(path) else errno.EACCES
+        raise OSError(code, os.strerror(code), os.fspath(path))
+    return os.path.isfile(path)
 
 
 @contextmanager
-def _draft(path: StrPath) -> Iterator[BinaryIO]:
-    """Yield a new file beside `path`, and remove it afterwards unless it was renamed."""
-    # Not tempfile: its files are private to their owner, whatever the umask.
-    draft = Path(os.path.realpath(path)).with_name(f".margrave-{secrets.token_hex(8)}.tmp")
+def _draft(path: StrPath) -> Iterator[Path]:
+    """Yield a name in a temporary folder beside `path`.
+
+    A temporary file would be private to its owner, but one made in the folder follows the umask.
+    """
+    beside = os.path.dirname(os.path.realpath(path))
     try:
-        with open(draft, "xb") as file:
-            yield file
+        with tempfile.TemporaryDirectory(".tmp", _DRAFT_PREFIX, beside) as folder:
+            yield Path(folder, "draft")
     except OSError as error:
-        if error.errno and error.filename in (draft, str(draft)):  # a name the user never gave
-            raise _os_error(error.errno, path) from None
+        if _DRAFT_PREFIX in str(error.filename):  # a name the user never gave
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
-    finally:
-        if os.path.lexists(draft):
-            draft.unlink()
-
-
-def _os_error(code: int, path: StrPath) -> OSError:
-    return OSError(code, os.strerror(code), os.fspath(path))

@@ -9,7 +9,7 @@ from margrave.formats.detection import choose_format
 from margrave.formats.text import FilePath, display_name
 from margrave.formats.tokens.columns import parse_columns
 from margrave.formats.tokens.conllu import parse_conllu
-from margrave.formats.tokens.parsed_file import Column, ParsedFile, restore
+from margrave.formats.tokens.parsed_file import Column, Count, ParsedFile, match_positions, restore
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
 TABLE_FORMATS = ("columns", "conllu")
@@ -20,9 +20,9 @@ class FileLayout:
     """Which columns of a file were the inputs and the label. Its fields are plain JSON."""
 
     format: str
-    n_columns: int
-    label_column: int
-    columns: list[int]
+    n_columns: Count
+    label_column: Count
+    columns: list[Count]
     separator: str = "\t"
     encoding: str | None = None
 
@@ -53,10 +53,9 @@ class FileLayout:
             return locate_inputs(table, len(self.columns), labelled=labelled)
         if self.matches(table):
             return table.index(self.label_column), list(map(table.index, self.columns))
-        if not labelled and table.width == self.n_columns - 1:
-            return None, [column - (column > self.label_column) for column in self.columns]
-        if not labelled and table.width == len(self.columns):
-            return None, list(map(sorted(self.columns).index, self.columns))
+        inputs = match_positions(self.columns, [self.label_column], self.n_columns, table.width)
+        if inputs is not None and not labelled:
+            return None, inputs
         raise ValueError(
             f"{table.name} has {count_of(table.width, 'column')}, but the model was trained on a "
             f"file with {self.n_columns}, with the label in column {self.label_column}"

@@ -1,17 +1,16 @@
 """Refuse work that clearly cannot fit in memory, before the system ends the process for it."""
 
-import contextlib
+import os
+import re
 import sys
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from margrave.formats import limits
 
 _SURELY_FREE = 2**26  # bytes; asking the system would slow small jobs down
 _OWN_GROUPS = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
-# By controller, which only version 1 of control groups names.
-_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 
 class NoRoomError(ValueError):
@@ -37,32 +36,25 @@ def available_memory() -> int:
     """Return the bytes left on the machine, in any container, and under ``ulimit -v``."""
     import psutil
 
-    own = psutil.Process().memory_info()
+    process = psutil.Process()
+    used = process.memory_info()
     rooms = [psutil.virtual_memory().available + psutil.swap_memory().free]
-    # A group's own count of its usage includes cached files, which would make way.
-    rooms += [limit - own.rss for limit in _group_limits()]
     if sys.platform == "linux":
-        import resource
-
-        if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            rooms.append(limit - own.vms)
+        # A group's own count of its usage includes cached files, which would make way.
+        rooms += [limit - used.rss for limit in _group_limits()]
+        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            rooms.append(limit - used.vms)
     return max(int(min(rooms)), 0)
 
 
 def _group_limits() -> Iterator[int]:
-    """Yield the limits of this process's control group and of those around it."""
-    for line in _read(_OWN_GROUPS).splitlines():
-        _, controller, path = line.split(":", 2)
-        if controller in _LIMIT_FILES:
-            group = PurePosixPath(path.lstrip("/"))
-            for folder in (group, *group.parents):
-                if (
-                    limit := _read(_GROUPS / controller / folder / _LIMIT_FILES[controller])
-                ).isdigit():
-                    yield int(limit)
+    """Yield the limits of this process's control group and those around it, which psutil lacks."""
+    for controller, path in re.findall(r"(?m)^[0-9]+:(memory|):/(.*)", _read(_OWN_GROUPS)):
+        name = "memory.limit_in_bytes" if controller else "memory.max"  # version 1, or 2
+        for group in (Path(path), *Path(path).parents):
+            if (limit := _read(_GROUPS / controller / group / name)).isdigit():
+                yield int(limit)
 
 
 def _read(path: Path) -> str:
-    with contextlib.suppress(OSError):
-        return path.read_text(errors="replace").strip()
-    return ""
+    return path.read_text(errors="replace").strip() if os.access(path, os.R_OK) else ""

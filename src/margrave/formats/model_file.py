@@ -13,8 +13,9 @@ import os
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Annotated, Any, BinaryIO
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -34,6 +35,11 @@ _SCALARS = {type(None), bool, int, float, str}
 _DTYPES = {"bool", "float16", "float32", "float64"} | {
     f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
 }
+
+
+class _ArrayHeader(msgspec.Struct):
+    array: str  # its type
+    shape: list[Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]]
 
 
 def write_model(target: StrPath | BinaryIO, state: Any) -> None:
@@ -200,18 +206,18 @@ class _Restorer:
                 return [self.restore(item, depth + 1) for item in node]
             case {"dict": dict(items)}:
                 return {key: self.restore(item, depth + 1) for key, item in items.items()}
-            case {"array": str(dtype), "shape": list(shape)}:
-                return self._read_array(dtype, shape)
             case dict():
-                raise ValueError("an object is neither a dict nor an array")
+                return self._read_array(node)
         return node
 
-    def _read_array(self, dtype: str, shape: list[Any]) -> NDArray[Any]:
+    def _read_array(self, node: dict[str, Any]) -> NDArray[Any]:
+        try:
+            dtype, shape = msgspec.structs.astuple(msgspec.convert(node, _ArrayHeader))
+        except msgspec.ValidationError as error:
+            raise ValueError(f"an object is neither a dict nor an array: {error}") from None
         if dtype not in _DTYPES:
             raise ValueError("an array has an unknown type")
         limits.AXES.check(len(shape))
-        if not all(type(length) is int and 0 <= length < 2**63 for length in shape):
-            raise ValueError("an array has an impossible shape")
         self.array_bytes += math.prod(shape) * np.dtype(dtype).itemsize
         limits.ARRAY_BYTES.check(self.array_bytes)
         require_memory(self.array_bytes, "the model")

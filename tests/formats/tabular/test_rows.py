@@ -38,6 +38,8 @@ def saved(tmp_path):
         BARE.replace(",", " ").replace(".", ","),
         CLEAN.replace(",", "\t"),
         MARKED.replace(",", "   "),
+        MARKED.replace(",a", "\ta").replace(",b\n", "\tb\n").replace(",", " "),
+        CLEAN.replace(",", " ; "),
         CLEAN.replace(",", ", "),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n", "\n,,\n\n"),

@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+from msgspec.structs import astuple
+
 from margrave.formats import limits
 from margrave.formats.detection import check_format
 from margrave.formats.spans.annotations import Annotation, as_annotation, as_spans
@@ -15,6 +18,22 @@ _FORMATS = ("json", "jsonl")
 _SPACE = re.compile(r"\s*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _FORM = 'a sentence is an object with "tokens", "entities" and "relations"'
+
+
+# What a sentence must have. Its offsets and types are left for `annotations` to check.
+class _Mention(msgspec.Struct):
+    start: Any
+    end: Any
+
+
+class _Entity(_Mention):
+    type: Any
+
+
+class _Relation(msgspec.Struct):
+    head: Any
+    tail: Any
+    type: Any
 
 
 def read_relations(
@@ -66,10 +85,10 @@ class RelationFile(NamedTuple):
         """Return each sentence's tokens, and its mentions if it lists any."""
         X = []
         for record, place in zip(self.records, self.places, strict=True):
-            tokens = _tokens(record, place)
+            tokens = _field(record, "tokens", list[str], place)
             X.append({"tokens": tokens})
             if with_mentions and record.get("entities") is not None:
-                spans = _fields(record, "entities", ("start", "end"), place)
+                spans = map(astuple, _field(record, "entities", list[_Mention], place))
                 X[-1]["mentions"] = as_spans(spans, len(tokens), place)
         return X
 
@@ -78,8 +97,8 @@ class RelationFile(NamedTuple):
         if not X:
             raise ValueError(f"{self.name} holds no sentences")
         for record, place in zip(self.records, self.places, strict=True):
-            entities = _fields(record, "entities", ("start", "end", "type"), place)
-            relations = _fields(record, "relations", ("head", "tail", "type"), place)
+            entities = map(astuple, _field(record, "entities", list[_Entity], place))
+            relations = map(astuple, _field(record, "relations", list[_Relation], place))
             y.append(as_annotation((entities, relations), place))
         return X, y
 
@@ -134,27 +153,12 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _tokens(record: Any, place: str) -> list[Any]:
-    if not isinstance(record, dict) or "tokens" not in record:
+def _field(record: Any, key: str, shape: Any, place: str) -> Any:
+    """Return a sentence's value for a key, which must have this shape."""
+    if not isinstance(record, dict) or key not in record:
         found = f"has the keys {list(record)}" if isinstance(record, dict) else f"is {record!r}"
         raise ValueError(f"{place}: {_FORM}, but this one {found:.80}")
-    tokens = record["tokens"]
-    if not isinstance(tokens, list) or not all(isinstance(token, str) for token in tokens):
-        raise ValueError(f'{place}: "tokens" must be a list of strings, not {tokens!r:.60}')
-    return tokens
-
-
-def _fields(record: dict[str, Any], key: str, names: Sequence[str], place: str) -> list[Any]:
-    """Return these fields of each object that the record lists under a key."""
-    items = record.get(key)
-    if not isinstance(items, list):
-        raise ValueError(f'{place}: "{key}" must be a list, [] for none, but is {_found(items)}')
-    for k, item in enumerate(items):
-        if not isinstance(item, dict) or not item.keys() >= set(names):
-            wanted = ", ".join(map(json.dumps, names))
-            raise ValueError(f"{place}: {key}[{k}] needs {wanted}, but is {_found(item)}")
-    return [tuple(item[name] for name in names) for item in items]
-
-
-def _found(value: Any) -> str:
-    return "missing" if value is None else f"{json.dumps(value):.80}"
+    try:
+        return msgspec.convert(record[key], shape)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise ValueError(f'{place}, "{key}": {error}') from None

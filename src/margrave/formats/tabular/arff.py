@@ -3,14 +3,16 @@
 import math
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
-from margrave.formats.tabular.schema import Field, Schema, number_fields
+from margrave.formats.tabular.schema import Field, Schema, category_fields, number_fields
 from margrave.formats.tabular.sheet import Row, Sheet
-from margrave.formats.tabular.values import PLAIN_NUMBER, as_flag
+from margrave.formats.tabular.values import as_flag, finite_number
+from margrave.formats.text import join_lines
 from margrave.formats.tokens.parsed_file import require_rows
 from margrave.formats.wording import count_of
 
@@ -19,7 +21,6 @@ _BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
 _CELL = re.compile(rf"(?:^|,)\s*((?:(?:[0-9]+\s+)?(?:{_QUOTED}))?[^,]*)")
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|([a-z]+)\b.*)")
 _ENTRY = re.compile(r"([0-9]{1,9})\s+(.+)")
-_NUMBER = re.compile(PLAIN_NUMBER)
 _NUMERIC = ("numeric", "real", "integer")
 
 
@@ -79,6 +80,17 @@ class Arff(Sheet):
             return super().numbers(column)
         return [math.nan if cell == "?" else float(cell) for cell in self.columns[column]]
 
+    def without_texts(self, columns: list[int]) -> list[int]:
+        """Leave out strings and dates, which are seldom categories."""
+        texts = [i for i in columns if self.attributes[i].kind in ("string", "date")]
+        if texts:
+            warnings.warn(
+                f"{self.name}: strings and dates, such as {self.title(texts[0])}, were left "
+                "out; list them in --columns to read them as categories",
+                stacklevel=2,
+            )
+        return [i for i in columns if i not in texts]
+
     def schema(
         self, label: int, inputs: list[int], categorical: set[int], scale: bool | None
     ) -> Schema:
@@ -88,8 +100,7 @@ class Arff(Sheet):
             fields = {i: Field(i, None, self.attributes[i].mean()) for i in numbers}
         else:
             fields = number_fields(self, numbers, scale)
-        for i in set(inputs) - set(numbers):
-            fields[i] = Field(i, sorted(set(filter(None, self.categories(i)))))
+        fields |= category_fields(self, set(inputs) - set(numbers))
         return Schema(len(self.columns), self.column_names, label, [fields[i] for i in inputs], ",")
 
     def matrix(self, schema: Schema, inputs: Sequence[int]) -> Any:
@@ -140,7 +151,7 @@ class Arff(Sheet):
             else:
                 new = ",".join(cells.values())
             lines[at.start] = lines[at.start].replace(code, new, 1)
-        return "\n".join(lines) + ("\n" if lines[-1] else "")
+        return join_lines(lines)
 
     def _spellings(self, column: int) -> tuple[str, str, str]:
         """Return how a column writes 0 and 1, and what a sparse row leaves out."""
@@ -244,7 +255,7 @@ def _cells(code: str, width: int, place: str) -> dict[int, str]:
 
 def _store(attribute: Attribute, row: int, cell: str, place: str) -> None:
     if attribute.kind == "numeric":
-        is_valid = _NUMBER.fullmatch(cell) is not None and math.isfinite(float(cell))
+        is_valid = finite_number(cell) is not None
     else:
         is_valid = attribute.kind != "nominal" or cell in attribute.values
     if not is_valid and cell != "?":

@@ -8,7 +8,7 @@ from typing import Any
 
 from margrave.formats import limits
 from margrave.formats.tabular.values import PLAIN_NUMBER, as_labels
-from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.text import FilePath, display_name, join_lines, read_text
 from margrave.formats.tokens.parsed_file import require_rows
 
 _PAIR = re.compile(rf"[0-9]{{1,9}}:{PLAIN_NUMBER}")
@@ -60,7 +60,7 @@ class LibsvmFile:
         lines = self.lines.copy()
         for index, old, new in zip(self.row_lines, self.label_cells, predictions, strict=True):
             lines[index] = f"{new} {lines[index].lstrip().removeprefix(old).lstrip()}".rstrip()
-        return "\n".join(lines) + ("\n" if lines[-1] else "")
+        return join_lines(lines)
 
 
 def read_libsvm(
@@ -75,7 +75,7 @@ def read_libsvm(
     Parameters
     ----------
     path : str or path-like
-        The file, plain or compressed with gzip; ``"-"`` is standard input.
+        The file, plain or compressed; ``"-"`` is standard input.
     n_features : int, optional
         For test data, the number of training features. Any beyond it are dropped.
     zero_based : bool, optional

@@ -1,7 +1,6 @@
 """Files whose rows have sets of labels: LIBSVM, tables and ARFF."""
 
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -18,7 +17,8 @@ from margrave.formats.tabular.libsvm import LibsvmFile, parse_libsvm
 from margrave.formats.tabular.rows import (
     Indexing,
     RowLayout,
-    later_matrix,
+    as_schema,
+    libsvm_matrix,
     refuse_table_options,
     restore_layout,
     untrained_layout,
@@ -26,7 +26,14 @@ from margrave.formats.tabular.rows import (
 from margrave.formats.tabular.schema import Schema
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
 from margrave.formats.text import FilePath, display_name, read_text
-from margrave.formats.tokens.parsed_file import Column, choose_inputs, require_rows, restore
+from margrave.formats.tokens.parsed_file import (
+    Column,
+    Count,
+    choose_inputs,
+    match_positions,
+    require_rows,
+    restore,
+)
 from margrave.formats.wording import count_of
 
 _FORMATS = ("csv", "arff", "libsvm")
@@ -44,7 +51,11 @@ class SetLayout:
     def of(cls, model: Any) -> Self:
         """Return how a fitted model reads files, even if it was trained on none."""
         if saved := getattr(model, "file_layout_", None):
-            return restore(cls, saved | {"inputs": restore_layout(saved.get("inputs", {}))})
+            return cls(
+                restore_layout(saved.get("inputs")),
+                restore(list[Count], saved.get("label_columns")),
+                restore(str, saved.get("separator")),
+            )
         first = model.n_features_in_
         return cls(untrained_layout(model), list(range(first, first + len(model.classes_))))
 
@@ -85,7 +96,7 @@ def read_multilabel(
     Parameters
     ----------
     path : str or path-like
-        The file, plain or compressed with gzip; ``"-"`` is standard input.
+        The file, plain or compressed; ``"-"`` is standard input.
     labels : int, list of int or str, or path-like, optional
         The labels' 0/1 columns: how many of the last, which, or Mulan's XML file that names them.
         By default MEKA's ``-C``, or the XML file beside `path`, or the 0/1 columns at the end.
@@ -127,10 +138,7 @@ def read_training_sets(
     if format == "libsvm":
         refuse_table_options(name, *choices._replace(scale=choices.scale or None))
         file = parse_libsvm(text, name)
-        X = file.matrix()
-        return _from_libsvm(
-            file, X, SetLayout(Indexing(X.shape[1], file.first_index, encoding), [])
-        )
+        return _from_libsvm(file, SetLayout(Indexing.of(file, encoding), []))
     sheet = (
         parse_arff(text, name)
         if format == "arff"
@@ -144,9 +152,8 @@ def read_training_sets(
     schema = replace(_schema(sheet, flags, choices), encoding=encoding)
     separator = "," if flags else choices.separator or label_separator(sheet, schema.label_column)
     names = [sheet.column_names[i] for i in flags] if sheet.header else list(range(len(flags)))
-    inputs = [field.position for field in schema.fields]
     layout = SetLayout(schema, flags, separator)
-    return _from_sheet(sheet, schema, inputs, layout, flags or [schema.label_column], names)
+    return _from_sheet(sheet, schema, schema.inputs, layout, flags or [schema.label_column], names)
 
 
 def read_sets(
@@ -162,11 +169,8 @@ def read_sets(
     format = choose_format(path, text, format, _FORMATS)
     if format == "libsvm":
         refuse_table_options(name, *choices)
-        file = parse_libsvm(text, name)
-        return _from_libsvm(file, later_matrix(file, layout.inputs), layout)
-    schema = layout.inputs
-    if isinstance(schema, Indexing):
-        schema = Schema.of_numbers(schema.n_features)
+        return _from_libsvm(parse_libsvm(text, name), layout)
+    schema = as_schema(layout.inputs)
     sheet = parse_arff(text, name) if format == "arff" else schema.parse(text, name)
     require_rows(name, sheet.row_lines)
     if layout.label_columns and choices.label_column is None:
@@ -181,19 +185,9 @@ def _schema(sheet: Sheet, flags: list[int], choices: Choices) -> Schema:
     categorical = choices.categorical or ()
     label = flags[0] if flags else choices.label_column
     label = sheet.index(-1 if label is None else label)
-    skipped = {label, *flags, *range(sheet.column_names[:1] == [""])}  # with any row numbers
+    others = [i for i in sheet.data_columns if i != label and i not in flags]
     if isinstance(sheet, Arff) and choices.columns is None:
-        texts = {
-            i for i, a in enumerate(sheet.attributes) if a.kind in ("string", "date")
-        } - skipped
-        if texts:
-            warnings.warn(
-                f"{sheet.name}: strings and dates, such as {sheet.title(min(texts))}, were left "
-                "out; list them in --columns to read them as categories",
-                stacklevel=2,
-            )
-        skipped |= texts
-    others = [i for i in range(len(sheet.columns)) if i not in skipped]
+        others = sheet.without_texts(others)
     inputs = choose_inputs(sheet.name, sheet.index, label, choices.columns, others)
     if both := set(inputs) & set(flags):
         raise ValueError(f"{sheet.name}: column {min(both)} cannot be both a label and an input")
@@ -210,22 +204,16 @@ def _locate(
     columns: Sequence[Column] | None,
 ) -> tuple[list[int], list[int]]:
     """Return a later table's label columns (none unless it has them all) and its inputs."""
-    positions, width = [field.position for field in schema.fields], len(sheet.columns)
-    full_width = max(schema.n_columns, flags[-1] + 1)
+    width, full_width = len(sheet.columns), max(schema.n_columns, flags[-1] + 1)
     by_name = bool(sheet.header and schema.names and sheet.column_names != schema.names)
+    inputs = match_positions(schema.inputs, flags, full_width, width)
     if columns is not None or by_name:
         inputs = schema.locate(sheet, None, columns)[1]
-    elif width == full_width:
-        inputs = positions
-    elif width == full_width - len(flags):
-        inputs = [i - sum(flag < i for flag in flags) for i in positions]
-    elif width == len(positions):
-        inputs = [sorted(positions).index(i) for i in positions]
-    else:
+    if inputs is None:
         raise ValueError(
             f"{sheet.name} has {count_of(width, 'column')}, but the model reads "
-            f"{count_of(len(positions), 'input')} and {count_of(len(flags), 'label')} from a table "
-            f"with {full_width}. For a file laid out otherwise, pass --columns"
+            f"{count_of(len(schema.fields), 'input')} and {count_of(len(flags), 'label')} from a "
+            f"table with {full_width}. For a file laid out otherwise, pass --columns"
         )
     is_named = all(isinstance(name, str) for name in names)
     if sheet.header and is_named and sheet.column_names != schema.names:
@@ -236,9 +224,9 @@ def _locate(
     return (flags if width == full_width and set(flags).isdisjoint(inputs) else []), inputs
 
 
-def _from_libsvm(file: LibsvmFile, X: Any, layout: SetLayout) -> SetFile:
+def _from_libsvm(file: LibsvmFile, layout: SetLayout) -> SetFile:
     return SetFile(
-        X,
+        libsvm_matrix(file, layout.inputs),
         layout,
         lambda: LabelSets.of_cells(file.label_cells, ",", file.name),
         lambda sets: file.with_predictions(sets.cells(","), may_be_empty=True),

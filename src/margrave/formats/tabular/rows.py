@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from margrave.formats.detection import choose_format
 from margrave.formats.tabular.libsvm import LibsvmFile, parse_libsvm
@@ -11,17 +11,22 @@ from margrave.formats.tabular.schema import Schema
 from margrave.formats.tabular.sheet import parse_sheet
 from margrave.formats.tabular.values import as_labels
 from margrave.formats.text import FilePath, display_name, read_text
-from margrave.formats.tokens.parsed_file import Column, check_record, require_rows, restore
+from margrave.formats.tokens.parsed_file import Column, Count, require_rows, restore
 
 
 @dataclass(frozen=True)
 class Indexing:
     """How a LIBSVM training file numbered its features. Its fields are plain JSON."""
 
-    n_features: int
-    first_index: int | None  # None if no file has shown it
+    n_features: Count
+    first_index: Count | None  # None if no file has shown it
     encoding: str | None = None
     format: str = "libsvm"
+
+    @classmethod
+    def of(cls, file: LibsvmFile, encoding: str | None) -> Self:
+        """Learn from a training file."""
+        return cls(file.entries.shape[1] - file.first_index, file.first_index, encoding)
 
     def feature_names(self, features: Sequence[int]) -> list[str]:
         """Return the features' indices in the file."""
@@ -59,7 +64,7 @@ def read_csv(
     Parameters
     ----------
     path : str or path-like
-        The file, plain or compressed with gzip; ``"-"`` is standard input.
+        The file, plain or compressed; ``"-"`` is standard input.
     label_column : int or str, optional
         The column that holds the labels, counted from 0 or named; by default the last.
     columns : sequence of int or str, optional
@@ -119,14 +124,12 @@ def read_training_rows(
             name, label_column, columns, header, categorical or None, scale or None
         )
         file = parse_libsvm(text, name)
-        X = file.matrix()
-        indexing = Indexing(X.shape[1], file.first_index, encoding)
-        return RowFile(X, indexing, file.labels, file.with_predictions)
+        return _from_libsvm(file, Indexing.of(file, encoding))
     sheet = parse_sheet(text, name, header=header)
     schema = Schema.of(
         sheet, label_column, columns, categorical=categorical, scale=scale, encoding=encoding
     )
-    X = schema.matrix(sheet, [field.position for field in schema.fields])
+    X = schema.matrix(sheet, schema.inputs)
     return RowFile(X, schema, lambda: sheet.labels(schema.label_column), sheet.with_predictions)
 
 
@@ -142,9 +145,8 @@ def read_rows(
     name, text = display_name(path), read_text(path, encoding, fallback=layout.encoding)
     if _is_libsvm(path, text, format):
         refuse_table_options(name, label_column, columns)
-        file = parse_libsvm(text, name)
-        return RowFile(later_matrix(file, layout), layout, file.labels, file.with_predictions)
-    schema = layout if isinstance(layout, Schema) else Schema.of_numbers(layout.n_features)
+        return _from_libsvm(parse_libsvm(text, name), layout)
+    schema = as_schema(layout)
     sheet = schema.parse(text, name)
     require_rows(name, sheet.row_lines)
     label, inputs = schema.locate(sheet, label_column, columns)
@@ -157,7 +159,16 @@ def read_rows(
     return RowFile(schema.matrix(sheet, inputs), layout, labels, sheet.with_predictions)
 
 
-def later_matrix(file: LibsvmFile, layout: RowLayout) -> Any:
+def as_schema(layout: RowLayout) -> Schema:
+    """Return how to read a table, even for a model that was trained on a LIBSVM file."""
+    return layout if isinstance(layout, Schema) else Schema.of_numbers(layout.n_features)
+
+
+def _from_libsvm(file: LibsvmFile, layout: RowLayout) -> RowFile:
+    return RowFile(libsvm_matrix(file, layout), layout, file.labels, file.with_predictions)
+
+
+def libsvm_matrix(file: LibsvmFile, layout: RowLayout) -> Any:
     """Return a LIBSVM file's rows with the features of a training file."""
     if isinstance(layout, Schema):
         raise ValueError(f"{file.name} is a LIBSVM file, but the model was trained on a table")
@@ -170,10 +181,10 @@ def layout_of(model: Any) -> RowLayout:
     return restore_layout(saved) if saved else untrained_layout(model)
 
 
-def restore_layout(saved: dict[str, Any]) -> RowLayout:
+def restore_layout(saved: Any) -> RowLayout:
     """Return the layout that `dataclasses.asdict` turned into `saved`."""
-    check_record(isinstance(saved, dict))
-    return Schema.from_dict(saved) if saved.get("format") == "csv" else restore(Indexing, saved)
+    is_table = isinstance(saved, dict) and saved.get("format") == "csv"
+    return Schema.from_dict(saved) if is_table else restore(Indexing, saved)
 
 
 def untrained_layout(model: Any) -> RowLayout:

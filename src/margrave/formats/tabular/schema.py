@@ -11,8 +11,10 @@ from margrave.formats.tabular.sheet import Sheet, parse_sheet
 from margrave.formats.tabular.values import is_missing, is_number, lookalikes
 from margrave.formats.tokens.parsed_file import (
     Column,
+    Count,
     check_record,
     choose_inputs,
+    match_positions,
     require_rows,
     restore,
 )
@@ -27,7 +29,7 @@ _AMOUNT = re.compile(r"[-(]?(?:[$€£¥]\s?-?[0-9][0-9., ]*|[0-9][0-9.,\s]*[%$�
 class Field:
     """An input column: categories, or numbers if `categories` is None."""
 
-    position: int
+    position: Count
     categories: list[str] | None = None
     fill: float | None = None  # for a missing number
     shift: float = 0.0
@@ -38,9 +40,9 @@ class Field:
 class Schema:
     """The label and inputs of a table. `dataclasses.asdict` turns it into plain JSON."""
 
-    n_columns: int
+    n_columns: Count
     names: list[str]  # empty without a header
-    label_column: int
+    label_column: Count
     fields: list[Field]
     separator: str | None = None
     encoding: str | None = None
@@ -66,15 +68,14 @@ class Schema:
                 "separated by commas, semicolons, tabs or spaces"
             )
         label = _default_label(sheet) if label_column is None else sheet.index(label_column)
-        # pandas and R write the row numbers first, under no name.
-        others = [i for i in range(names[:1] == [""], width) if i != label]
+        others = [i for i in sheet.data_columns if i != label]
         inputs = choose_inputs(sheet.name, sheet.index, label, columns, others)
         texts = {*map(sheet.index, [categorical] if isinstance(categorical, str) else categorical)}
         texts |= {i for i in inputs if i not in texts and _holds_text(sheet, i)}
         for column in (label, *sorted(texts)):
             _warn_of_lookalikes(sheet, column)
         fields = number_fields(sheet, [i for i in inputs if i not in texts], scale)
-        fields |= {i: Field(i, sorted(set(filter(None, sheet.categories(i))))) for i in texts}
+        fields |= category_fields(sheet, texts)
         return cls(width, names, label, [fields[i] for i in inputs], sheet.separator, encoding)
 
     @classmethod
@@ -86,12 +87,15 @@ class Schema:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         """Return the schema that `dataclasses.asdict` turned into `saved`."""
-        check_record(isinstance(saved.get("fields"), list))
-        self = restore(cls, saved | {"fields": [restore(Field, own) for own in saved["fields"]]})
-        positions = self.label_column, *(field.position for field in self.fields)
+        self = restore(cls, saved)
         check_record(len(self.names) in (0, self.n_columns))
-        check_record(all(0 <= position < self.n_columns for position in positions))
+        check_record(max([self.label_column, *self.inputs]) < self.n_columns)
         return self
+
+    @property
+    def inputs(self) -> list[int]:
+        """The fields' columns in the training table."""
+        return [field.position for field in self.fields]
 
     @property
     def is_scaled(self) -> bool:
@@ -113,7 +117,7 @@ class Schema:
         return {
             "format": self.format,
             "label_column": names[self.label_column],
-            "columns": [names[field.position] for field in self.fields],
+            "columns": [names[i] for i in self.inputs],
             "categorical": [names[f.position] for f in self.fields if f.categories is not None],
             "scaled": self.is_scaled,
             "encoding": self.encoding,
@@ -176,7 +180,7 @@ class Schema:
 
     @property
     def _input_names(self) -> list[str]:
-        return [self.names[field.position] for field in self.fields] if self.names else []
+        return [self.names[i] for i in self.inputs] if self.names else []
 
     def _match_names(self, sheet: Sheet) -> list[int]:
         found = Counter(name.casefold() for name in sheet.column_names)
@@ -189,17 +193,16 @@ class Schema:
         return list(map(sheet.index, self._input_names))
 
     def _match_positions(self, sheet: Sheet, label: int | None) -> list[int]:
-        positions, width = [field.position for field in self.fields], len(sheet.columns)
-        others = [i for i in range(width) if i != label]
+        width = len(sheet.columns)
         if width == self.n_columns and label in (None, self.label_column):
-            return positions
-        if len(others) == self.n_columns - 1:
-            return [others[i - (i > self.label_column)] for i in positions]
-        if len(others) == len(positions):
-            return [others[sorted(positions).index(i)] for i in positions]
+            return self.inputs
+        others = [i for i in range(width) if i != label]
+        found = match_positions(self.inputs, [self.label_column], self.n_columns, len(others))
+        if found is not None and len(others) != self.n_columns:
+            return [others[i] for i in found]
         raise ValueError(
             f"{sheet.name} has {count_of(width, 'column')}, but the model reads "
-            f"{count_of(len(positions), 'input')} from a table with {self.n_columns}. "
+            f"{count_of(len(self.fields), 'input')} from a table with {self.n_columns}. "
             "For a file laid out otherwise, pass --columns and --label-column"
         )
 
@@ -254,6 +257,11 @@ def _warn_of_lookalikes(sheet: Sheet, column: int) -> None:
             f"in {sheet.title(column)} were read as different values",
             stacklevel=2,
         )
+
+
+def category_fields(sheet: Sheet, positions: set[int]) -> dict[int, Field]:
+    """Learn columns of categories."""
+    return {i: Field(i, sorted(set(filter(None, sheet.categories(i))))) for i in positions}
 
 
 def number_fields(sheet: Sheet, positions: list[int], scale: bool | None) -> dict[int, Field]:

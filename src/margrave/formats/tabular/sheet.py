@@ -3,12 +3,13 @@
 import csv
 import io
 import math
+import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
 from margrave.formats import limits
@@ -16,8 +17,11 @@ from margrave.formats.tabular.values import as_number, decimal_mark, is_missing,
 from margrave.formats.tokens.parsed_file import Column, commonest, find_column
 from margrave.formats.wording import count_of
 
-_SEPARATORS = "\t;,| "  # of those that fit equally well, the first is taken
+_SEPARATORS = "\t;,| "
+# What would mislead the sniffer: comments, quoted text, runs of spaces, and padding.
+_NOISE = ((r"(?m)^#.*\n(?=.)", ""), (r'"[^"\n]*"', "x"), (" +", " "), (r" ?([\t;,|\n]) ?", r"\1"))
 _SAMPLE_ROWS = 200
+_SAMPLE_CHARACTERS = 1 << 16
 
 
 class Row(NamedTuple):
@@ -40,6 +44,11 @@ class Sheet:
     def column_names(self) -> list[str]:
         """The header's cells, if there is a header."""
         return self.header.cells if self.header else []
+
+    @property
+    def data_columns(self) -> range:
+        """All columns but row numbers, which pandas and R write first, under no name."""
+        return range(self.column_names[:1] == [""], len(self.columns))
 
     def where(self, row: int) -> str:
         """Return the file and line of a row, for a message."""
@@ -134,7 +143,7 @@ def parse_sheet(
     A first row that holds all of `known_names` is a header.
     """
     lines = text.split("\n")
-    separator = separator or _choose_separator(lines)
+    separator = separator or _sniff_separator(text)
     rows = list(_split(lines, separator, name))
     if not rows:
         return Sheet(name, lines, separator, None, [], [])
@@ -162,15 +171,11 @@ def parse_sheet(
     return Sheet(name, lines, separator, first, [row.lines for row in rows], columns)
 
 
-def _split(lines: list[str], separator: str, name: str | None = None) -> Iterator[Row]:
-    """Yield the rows that are not empty. Broken quotes are an error only if `name` is given."""
+def _split(lines: list[str], separator: str, name: str) -> Iterator[Row]:
+    """Yield the rows that are not empty."""
     source = (line.replace("\t", " ").strip(" ") for line in lines) if separator == " " else lines
-    reader = csv.reader(
-        (line.rstrip(" ") + "\n" for line in source),
-        delimiter=separator,
-        skipinitialspace=True,
-        strict=name is not None,
-    )
+    ended = (line.rstrip(" ") + "\n" for line in source)
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True)
     start = 0
     try:
         for cells in reader:
@@ -179,24 +184,36 @@ def _split(lines: list[str], separator: str, name: str | None = None) -> Iterato
                 yield Row(range(start, reader.line_num), cells)
             start = reader.line_num
     except csv.Error as error:
-        if name is not None:
-            is_long = "field limit" in str(error)
-            raise ValueError(
-                f"{name}, line {start + 1}: {'a cell is too long, or ' * is_long}a quoted cell "
-                f"does not end properly ({error})"
-            ) from None
+        is_long = "field limit" in str(error)
+        raise ValueError(
+            f"{name}, line {start + 1}: {'a cell is too long, or ' * is_long}a quoted cell "
+            f"does not end properly ({error})"
+        ) from None
 
 
-def _choose_separator(lines: list[str]) -> str:
-    """Return the separator that gives the evenest rows and, of equals, the most numbers."""
+def _sniff_separator(text: str) -> str:
+    """Return the separator that CleverCSV finds in the first rows; a tab for a single column."""
+    import clevercsv
 
-    def merit(separator: str) -> tuple[bool, float, float]:
-        rows = list(islice(_split(lines, separator), _SAMPLE_ROWS))
-        width, share = commonest(len(row.cells) for row in rows)
-        cells = [cell for row in rows for cell in row.cells if cell]
-        return width > 1, share, sum(map(is_number, cells)) / max(len(cells), 1)
+    sample = text[:_SAMPLE_CHARACTERS]
+    for pattern, plain in _NOISE:
+        sample = re.sub(pattern, plain, sample)
+    rows = [row for row in sample.strip(" ").split("\n") if row][:_SAMPLE_ROWS]
+    if _is_aligned(rows):
+        return " "
+    dialect = clevercsv.Detector().detect("\n".join(rows), _SEPARATORS)
+    return (dialect and dialect.delimiter) or "\t"
 
-    return max(_SEPARATORS, key=merit)
+
+def _is_aligned(rows: list[str]) -> bool:
+    """Tell whether numbers are set apart by any mix of blanks, which is no dialect of CSV."""
+    words = [word for row in rows for word in row.split()]
+    cells = [cell for row in rows for cell in row.split("\t")]
+    return (
+        len({len(row.split()) for row in rows}) == 1
+        and sum(map(is_number, words)) > sum(map(is_number, cells))
+        and all(is_number(word) or not re.search("[;,|]", word) for word in words)
+    )
 
 
 def _is_comment(row: Row, width: int) -> bool:

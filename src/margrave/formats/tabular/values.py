@@ -1,11 +1,13 @@
 """What a table's cell holds: a number, however it was spelled; a label; or nothing."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
 
 PLAIN_NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"  # as programs write it
 
+_PADDED_NUMBER = re.compile(rf" *{PLAIN_NUMBER} *")
 _MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
 _GROUP_MARKS = " \u00a0\u202f\u2009'’"
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]00?)?")
@@ -39,6 +41,12 @@ def is_number(cell: str) -> bool:
 def as_number(cell: str, decimal: str) -> float | None:
     """Return the number that a cell spells with this decimal mark, if it does."""
     return float(cell.translate(_PLAIN[decimal])) if _NUMBER[decimal].fullmatch(cell) else None
+
+
+def finite_number(text: str) -> float | None:
+    """Return the number that a program's output spells, if it does."""
+    is_plain = _PADDED_NUMBER.fullmatch(text)
+    return number if is_plain and math.isfinite(number := float(text)) else None
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

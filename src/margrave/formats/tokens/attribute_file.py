@@ -1,16 +1,12 @@
 """What files that list each token's attributes have in common: CRFsuite's and SVM-hmm's."""
 
-import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from margrave.formats.tabular.values import PLAIN_NUMBER
+from margrave.formats.text import join_lines
 from margrave.formats.tokens.parsed_file import cut
-
-_NUMBER = re.compile(rf" *{PLAIN_NUMBER} *")
 
 
 @dataclass(frozen=True)
@@ -56,9 +52,4 @@ class AttributeFile(ABC):
         for token, (index, label) in enumerate(zip(self.token_lines, predictions, strict=True)):
             confidence = confidences[token] if confidences else None
             lines[index] = self.rewrite(token, spelled[label], confidence)
-        return "\n".join(lines) + ("\n" if lines[-1] else "")
-
-
-def finite_number(text: str) -> float | None:
-    """Return the number that a field spells, if it does."""
-    return number if _NUMBER.fullmatch(text) and math.isfinite(number := float(text)) else None
+        return join_lines(lines)

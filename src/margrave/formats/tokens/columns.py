@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.text import FilePath, display_name, join_lines, read_text
 from margrave.formats.tokens.column_rows import (
     RowReader,
     choose_separator,
@@ -62,7 +62,7 @@ class ColumnFile(ParsedFile):
             lines[index] = separator.join(cells)
         if self.header_line is not None:
             lines[self.header_line] = separator.join([*self.column_names, *added])
-        return "\n".join(lines) + ("\n" if lines[-1] else "")
+        return join_lines(lines)
 
 
 def read_columns(
@@ -80,7 +80,7 @@ def read_columns(
     Parameters
     ----------
     path : str or path-like
-        The file, plain or compressed with gzip; ``"-"`` is standard input.
+        The file, plain or compressed; ``"-"`` is standard input.
     label_column : int or str, optional
         The column that holds the labels, counted from 0 or named by the file's header. With
         the default, a last column that does not look like labels is an error.

@@ -59,7 +59,7 @@ def read_conllu(
     Parameters
     ----------
     path : str or path-like
-        The file, plain or compressed with gzip; ``"-"`` is standard input.
+        The file, plain or compressed; ``"-"`` is standard input.
     label_column : str or int, default="UPOS"
         The field that holds the labels, by name or counted from 0.
     columns : sequence of str or int, optional

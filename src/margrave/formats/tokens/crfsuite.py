@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import compress, zip_longest
 from typing import Any
 
+from margrave.formats.tabular.values import finite_number
 from margrave.formats.text import FilePath, display_name, read_text
-from margrave.formats.tokens.attribute_file import AttributeFile, finite_number
+from margrave.formats.tokens.attribute_file import AttributeFile
 
 _WEIGHT = re.compile(r"(?:@weight(?::|(?=\t|$))([^\t]*)\t?)?")
 _NAMED = re.compile(r"[^=:][=:]")  # as in "w=the" or "length:3"
@@ -43,7 +44,7 @@ def read_crfsuite(
     Parameters
     ----------
     path : str or path-like
-        The file, plain or compressed with gzip; ``"-"`` is standard input.
+        The file, plain or compressed; ``"-"`` is standard input.
     encoding : str, optional
         The file's encoding, detected by default.
     return_weights : bool, default=False

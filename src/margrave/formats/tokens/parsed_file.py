@@ -1,19 +1,22 @@
 """Files in columns: choosing among them, and what readers of one token a line return."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
+
+import msgspec
 
 Column: TypeAlias = int | str
+Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]  # or a position, in a layout
 Token: TypeAlias = str | tuple[str, ...]
 LabelledSequences: TypeAlias = tuple[list[list[Token]], list[list[str]]]
 
 _Value = TypeVar("_Value")
 _BATCH_ROWS = 256  # split in one call, yet few enough to stay in the cache
+_BAD_RECORD = "the model's record of how its training file was read is not valid"
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,20 @@ def choose_inputs(
     return inputs
 
 
+def match_positions(
+    inputs: list[int], labels: Sequence[int], full_width: int, width: int
+) -> list[int] | None:
+    """Return where a training file's inputs are in a later file, if its width shows that.
+
+    The later file may lack the labels, or all but the inputs.
+    """
+    if width == full_width:
+        return inputs
+    if width == full_width - len(labels):
+        return [column - sum(label < column for label in labels) for column in inputs]
+    return list(map(sorted(inputs).index, inputs)) if width == len(inputs) else None
+
+
 def commonest(widths: Iterable[int]) -> tuple[int, float]:
     """Return the commonest of the rows' widths (the larger on a tie) and its share of them."""
     counts = Counter(widths)
@@ -169,27 +186,15 @@ def require_rows(file: str, rows: Sized) -> None:
         raise ValueError(f"{file} holds no rows")
 
 
-def restore(kind: type[_Value], saved: dict[str, Any]) -> _Value:
+def restore(kind: type[_Value], saved: Any) -> _Value:
     """Return the layout that `dataclasses.asdict` turned into `saved`."""
-    names, hints = inspect.signature(kind).parameters, get_type_hints(kind)
-    check_record(
-        isinstance(saved, dict)
-        and set(saved) == set(names)
-        and all(_is_a(saved[name], hints[name]) for name in names)
-    )
-    return kind(**saved)
+    try:
+        return msgspec.convert(saved, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{_BAD_RECORD}: {error}") from None
 
 
 def check_record(is_valid: bool) -> None:
+    """Raise ValueError unless a model's stored layout has passed a test."""
     if not is_valid:
-        raise ValueError("the model's record of how its training file was read is not valid")
-
-
-def _is_a(value: Any, hint: Any) -> bool:
-    if get_origin(hint) is list:
-        return isinstance(value, list) and all(_is_a(item, *get_args(hint)) for item in value)
-    if options := get_args(hint):
-        return any(_is_a(value, option) for option in options)
-    if type(value) is int:
-        return hint in (int, float) and abs(value) < 2**63
-    return isinstance(value, hint)
+        raise ValueError(_BAD_RECORD)

@@ -40,7 +40,7 @@ def read_svmhmm(
     Parameters
     ----------
     path : str or path-like
-        The file, plain or compressed with gzip; ``"-"`` is standard input.
+        The file, plain or compressed; ``"-"`` is standard input.
     encoding : str, optional
         The file's encoding, detected by default.
 

@@ -30,7 +30,7 @@ def read_trees(
     Parameters
     ----------
     path : str or path-like
-        The file, plain or compressed with gzip; ``"-"`` is standard input.
+        The file, plain or compressed; ``"-"`` is standard input.
     columns : sequence of str or int, optional
         One to four fields, which serve as word, tag, fine tag and morphology. By default FORM,
         UPOS, XPOS and FEATS.
