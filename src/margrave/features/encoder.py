@@ -1,11 +1,11 @@
 """What every way of turning sequences into rows has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 from margrave._jit.arrays import Int64s
-from margrave.features.rows import Rows
+from margrave.features.rows import AnyRows, Rows
 
 TOKENS, EDGES = 0, 1
 
@@ -36,33 +36,27 @@ class Encoder(ABC):
     scores_label_pairs = True  # whatever the input
 
     @abstractmethod
-    def encode(self, batch: Batch, learn: bool) -> list[Rows]:
+    def encode(self, batch: Batch, learn: bool) -> Sequence[AnyRows]:
         """Return the rows of TOKENS, and of EDGES if they have any.
 
         With ``learn``, new attributes join the vocabulary. Without, they are left out, and many
         threads may call at once.
         """
 
+    @abstractmethod
     def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
         """Return rows, and a function that encodes a batch into them, for one thread.
 
-        A subclass saves the making of new objects, which costs more than a short sequence does.
+        That saves the making of new objects, which costs more than a short sequence does.
         """
-        rows = Rows.blank(0)
-
-        def refill(batch: Batch) -> None:
-            (new,) = self.encode(batch, learn=False)
-            rows.indptr, rows.indices, rows.values = new.indptr, new.indices, new.values
-
-        return [rows], refill
 
     @abstractmethod
     def n_attributes(self) -> list[int]:
         """Return the size of each vocabulary, in the order of `encode`."""
 
     @abstractmethod
-    def rank(self, encoded: list[Rows], min_count: int, n_fixed: list[int]) -> None:
-        """Apply `Rows.rank` to these rows and to the vocabularies."""
+    def rank(self, encoded: list[Any], min_count: int, n_fixed: list[int]) -> None:
+        """Apply `Rows.rank` to the rows that `encode` returned, and to the vocabularies."""
 
     @abstractmethod
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:

@@ -9,7 +9,9 @@ import scipy.sparse
 from margrave._core import checks
 from margrave._jit.arrays import Float64s, Int32s
 from margrave.features.encoder import Batch, Encoder
-from margrave.features.rows import VALUE_RULE, Rows, is_usable
+from margrave.features.rows import VALUE_RULE, AnyRows, DenseRows, Rows, is_usable
+
+_DENSE = 1 / 3  # the share of nonzeros above which 4 bytes a number is less than 12 a nonzero
 
 
 def as_matrix(values: Any, what: str) -> Any:
@@ -63,33 +65,52 @@ class MatrixEncoder(Encoder):
     def __init__(self, n_features: int) -> None:
         self.n_features = n_features
 
-    def encode(self, batch: Batch, learn: bool) -> list[Rows]:
-        matrices = [np.empty((0, self.n_features))]
-        for k in np.flatnonzero(np.diff(batch.starts)):
-            matrices.append(as_matrix(batch.sequences[k], f"sequence {batch.first + k}"))
-            if learn and len(matrices) == 2 and matrices[1].shape[1] > self.n_features:
-                self.n_features = matrices[1].shape[1]  # a later batch brings new columns
-                matrices[0] = np.empty((0, self.n_features))
-            if matrices[-1].shape[1] != self.n_features:
+    def encode(self, batch: Batch, learn: bool) -> list[AnyRows]:
+        stacked = self._stack(batch, learn)
+        is_dense = stacked.dtype == np.float32 and np.count_nonzero(stacked) > _DENSE * stacked.size
+        if is_dense and np.isfinite(stacked).all():
+            return [DenseRows(stacked)]
+        return [pack_matrix(stacked, batch.place_of_row)]
+
+    def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
+        rows = Rows.blank(0)
+
+        def refill(batch: Batch) -> None:
+            new = pack_matrix(self._stack(batch, learn=False), batch.place_of_row)
+            rows.indptr, rows.indices, rows.values = new.indptr, new.indices, new.values
+
+        return [rows], refill
+
+    def _stack(self, batch: Batch, learn: bool) -> Any:
+        """Copy all tokens' rows into one matrix: float32 if they come in such arrays."""
+        filled = {k: batch.sequences[k] for k in np.flatnonzero(np.diff(batch.starts)).tolist()}
+        is_single = all(type(s) is np.ndarray and s.dtype == np.float32 for s in filled.values())
+        matrices = []
+        for k, sequence in filled.items():
+            matrix = sequence if is_single else as_matrix(sequence, f"sequence {batch.first + k}")
+            if learn and not matrices:  # a later batch may bring new columns
+                self.n_features = max(self.n_features, matrix.shape[1])
+            if matrix.shape[1] != self.n_features:
                 raise ValueError(
-                    f"sequence {batch.first + k} has {matrices[-1].shape[1]} features a token, "
+                    f"sequence {batch.first + k} has {matrix.shape[1]} features a token, "
                     f"but the model has {self.n_features}"
                 )
-
+            matrices.append(matrix)
         if any(map(scipy.sparse.issparse, matrices)):
-            stacked = scipy.sparse.vstack(list(map(scipy.sparse.csr_array, matrices)))
-        else:
-            stacked = np.concatenate(matrices)
-        return [pack_matrix(stacked, batch.place_of_row)]
+            return scipy.sparse.vstack(list(map(scipy.sparse.csr_array, matrices)))
+        return np.concatenate(matrices) if matrices else np.empty((0, self.n_features))
 
     def n_attributes(self) -> list[int]:
         return [self.n_features]
 
-    def rank(self, encoded: list[Rows], min_count: int, n_fixed: list[int]) -> None:
+    def rank(self, encoded: list[AnyRows], min_count: int, n_fixed: list[int]) -> None:
         # Columns keep their places, so that coef_ still matches the input.
         (rows,) = encoded
-        kept = rows.rank(self.n_features, min_count)
-        rows.indices = kept.astype(np.int32)[rows.indices]
+        if isinstance(rows, DenseRows):
+            rows.values[:, np.count_nonzero(rows.values, axis=0) < min_count] = 0
+        else:
+            kept = rows.rank(self.n_features, min_count)
+            rows.indices = kept.astype(np.int32)[rows.indices]
 
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
         return [f"x{attribute}" for attribute in attributes]

@@ -1,11 +1,11 @@
 """Packed feature rows."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
 
-from margrave._jit.arrays import Float64s, Int32s, Int64s, unsigned
+from margrave._jit.arrays import Float32s, Float64s, Int32s, Int64s, unsigned
 from margrave._jit.decorators import kernel
 from margrave._jit.records import EMPTY, Record
 
@@ -71,6 +71,25 @@ class Rows(Record):
         _renumber(self, numbers)
         self.indices, self.values = self.indices[: self.indptr[-1]], self.values[: self.indptr[-1]]
         return kept
+
+
+class DenseRows:
+    """Rows that give every attribute a value, as embeddings do, at four bytes a number."""
+
+    def __init__(self, values: Float32s) -> None:
+        self.values = values  # rows × attributes
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def largest_value(self) -> float:
+        return float(max(self.values.max(initial=1), -self.values.min(initial=0)))
+
+    def matrix(self, n_attributes: int) -> Any:
+        return scipy.sparse.csr_array(self.values, (len(self), n_attributes), np.float64)
+
+
+AnyRows: TypeAlias = Rows | DenseRows
 
 
 @kernel

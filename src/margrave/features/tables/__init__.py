@@ -1,0 +1,11 @@
+"""Features in which a part pairs a row of attributes with a column of weights.
+
+A token's row meets the column of a label, an edge's row that of a label pair. Weights are stored
+attribute by attribute, so that scoring a row sums a few contiguous runs of them.
+"""
+
+from margrave.features.tables.layout import Layout, Shape, strongest
+from margrave.features.tables.pairs import Pairs
+from margrave.features.tables.scoring import TableFeatures
+
+__all__ = ["Layout", "Pairs", "Shape", "TableFeatures", "strongest"]

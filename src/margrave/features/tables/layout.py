@@ -1,0 +1,161 @@
+"""Where each table's weights lie, and which kind of table serves which rows."""
+
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave._core.blocks import Block, Blocks
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.records import EMPTY
+from margrave.features.rows import AnyRows, DenseRows, Rows
+from margrave.features.tables.dense import DenseTable
+from margrave.features.tables.paired import PairedTable
+from margrave.features.tables.pairs import Pairs
+from margrave.features.tables.scoring import TableFeatures
+from margrave.features.tables.table import Table
+
+
+class Shape(NamedTuple):
+    """A table's weights: a row for each attribute, then one for the intercept if it has one."""
+
+    n_attributes: int
+    width: int
+    intercept: bool
+    pairs: Pairs | None = None  # the cells that have weights, if not all do
+    block: str | None = None  # of the parts that it scores, if the table is not named after it
+
+    @property
+    def n_rows(self) -> int:
+        return self.n_attributes + self.intercept
+
+    @property
+    def size(self) -> int:
+        return self.n_rows * self.width if self.pairs is None else self.pairs.n_slots
+
+
+class Layout:
+    """Where the weights of each table lie in the one weight vector."""
+
+    def __init__(self, shapes: Mapping[str, Shape]) -> None:
+        self.shapes = {name: _checked(shape) for name, shape in shapes.items()}
+        *firsts, self.size = accumulate((shape.size for shape in self.shapes.values()), initial=0)
+        self.offsets = dict(zip(shapes, firsts, strict=True))
+        self._names: dict[str, list[str]] = {}  # of each block's tables
+        for name, shape in shapes.items():
+            self._names.setdefault(shape.block or name, []).append(name)
+        self._constant = {name: self._table(name, Rows.blank(1), EMPTY) for name in shapes}
+
+    def coefficients(self, weights: Weights, table: str) -> NDArray[Any]:
+        """Return a table's weights, attributes × columns: a view, unless it has pairs."""
+        return self._matrix(weights, table)[: self.shapes[table].n_attributes]
+
+    def intercept(self, weights: Weights, table: str) -> Float64s:
+        """Return a copy of a table's intercept; zeros if it has none."""
+        shape = self.shapes[table]
+        values = self._matrix(weights, table)[-1] if shape.intercept else [0] * shape.width
+        return np.array(values, np.float64)
+
+    def strongest(self, weights: Weights, table: str, n: int) -> tuple[Any, Any, list[float]]:
+        """Return the attributes, columns and values of up to n weights of largest magnitude."""
+        return strongest(self.coefficients(weights, table), n)
+
+    def carry(self, weights: Weights, old: "Layout", columns: Mapping[str, Any]) -> Weights:
+        """Copy weights from an older layout, given where the columns now lie in wider tables."""
+        carried = Weights.zeros(self.size, weights.dtype)
+        for table, shape in old.shapes.items():
+            before, now, new = (
+                old._matrix(weights, table),
+                self._matrix(carried, table),
+                self.shapes[table],
+            )
+            if shape.n_attributes > new.n_attributes:
+                raise ValueError("a model cannot go on learning with fewer features than it has")
+            places = slice(None) if shape.width == new.width else columns[table]
+            now[: shape.n_attributes, places] = before[: shape.n_attributes]
+            if shape.intercept:
+                now[-1, places] = before[-1]
+            if new.pairs is not None:
+                rows, places, slots = new.pairs.locate()
+                self._own(carried, table)[slots] = now[rows, places]
+        return carried
+
+    def features(self, blocks: Blocks, rows: Mapping[str, AnyRows]) -> TableFeatures:
+        """Score these blocks from each table's rows of attributes; one without has only a bias.
+
+        A table that is wider than its block scores several of the block's rows from one of its own.
+        """
+        tables = tuple(
+            self._table_on(block, name, rows.get(name))
+            for block_name, block in blocks.items()
+            for name in self._names[block_name]
+        )
+        largest = max((own.largest_value() for own in rows.values()), default=1.0)
+        return TableFeatures(n_weights=self.size, largest_value=largest, tables=tables)
+
+    def _own(self, weights: Weights, table: str) -> NDArray[Any]:
+        return weights.values[self.offsets[table] :][: self.shapes[table].size]
+
+    def _matrix(self, weights: Weights, table: str) -> NDArray[Any]:
+        shape, own = self.shapes[table], self._own(weights, table)
+        if shape.pairs is None:
+            return own.reshape(-1, shape.width)
+        rows, columns, slots = shape.pairs.locate()
+        matrix = np.zeros((shape.n_rows, shape.width), own.dtype)
+        matrix[rows, columns] = own[slots]
+        return matrix
+
+    def _table_on(self, block: Block, name: str, rows: AnyRows | None) -> Table:
+        starts, width = block.starts, self.shapes[name].width
+        if starts is None:
+            return self._constant[name]
+        starts = starts if width == block.width else starts * block.width // width
+        return self._table(name, Rows.blank(starts[-1]) if rows is None else rows, starts)
+
+    def _table(self, name: str, rows: AnyRows, starts: Int64s) -> Table:
+        shape = self.shapes[name]
+        common: dict[str, Any] = {
+            "starts": starts,
+            "width": shape.width,
+            "offset": self.offsets[name],
+            "intercept": shape.n_attributes if shape.intercept else -1,
+            "ends_block": name == self._names[shape.block or name][-1],
+        }
+        if shape.pairs is not None:
+            rows = Rows.of(rows.matrix(shape.n_attributes)) if isinstance(rows, DenseRows) else rows
+            return PairedTable(rows=rows, pairs=shape.pairs, **common)
+        if isinstance(rows, Rows):
+            return Table(is_plain=True, rows=rows, **common)
+        if rows.values.shape[1] != shape.n_attributes:
+            raise ValueError(
+                f"table {name!r} has {shape.n_attributes} attributes, not {rows.values.shape[1]}"
+            )
+        return DenseTable(
+            rows=Rows.blank(len(rows)),
+            values=rows.values.ravel(),
+            n_attributes=shape.n_attributes,
+            **common,
+        )
+
+
+def _checked(shape: Shape) -> Shape:
+    """Refuse pairs that belong to another table, and drop those that leave nothing out."""
+    if shape.pairs is None:
+        return shape
+    if (shape.pairs.n_rows, shape.pairs.width) != (shape.n_rows, shape.width):
+        raise ValueError(f"the pairs do not fit a {shape.n_rows} × {shape.width} table")
+    is_complete = shape.pairs.n_pairs == shape.n_rows * shape.width
+    return shape._replace(pairs=None) if is_complete else shape
+
+
+def strongest(matrix: NDArray[Any], n: int) -> tuple[Any, Any, list[float]]:
+    """Return the rows, columns and values of up to n cells of largest magnitude."""
+    values = matrix.ravel()
+    places = np.flatnonzero(values)
+    if 0 < n < len(places):
+        places = places[np.argpartition(-np.abs(values[places]), n)]
+    rows, columns = np.divmod(places[:n], matrix.shape[1])
+    return rows, columns, values[places[:n]].tolist()

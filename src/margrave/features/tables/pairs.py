@@ -1,0 +1,62 @@
+"""Which (attribute, column) pairs of a table have weights, and where those lie."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from margrave._jit.arrays import Float32s, Int32s, Int64s
+from margrave._jit.records import Record
+from margrave._jit.simd import LANES
+
+
+class Pairs(Record):
+    """Gives each pair a *slot* among the table's weights.
+
+    The first attributes, which `Rows.rank` makes the frequent ones, have full rows, since vectors
+    are nearly three times as fast as lists. A slot there that has no pair is in no feature vector,
+    and stays 0. One row of such slots follows, for kernels to use in place of a later attribute's.
+    Then come the lists, with a slot for each pair.
+    """
+
+    n_pairs: int
+    n_rows: int
+    width: int
+    n_full: int
+    stride: int  # the width, rounded up to whole vectors
+    exists: Float32s  # 1 or 0, for each slot before the lists
+    indptr: Int64s  # the slot at which each row's list starts
+    columns: Int32s  # of each slot in a list
+
+    @classmethod
+    def of(cls, cells: Any, n_rows: int, width: int) -> Self:
+        """Take each pair as row * width + column, in order. An intercept is the last row."""
+        cells, stride = np.asarray(cells, np.int64), width + -width % LANES
+        if (np.diff(cells, prepend=-1, append=n_rows * width) <= 0).any():
+            raise ValueError(f"pairs must be distinct, sorted cells of a {n_rows} × {width} table")
+        n_before = cells.searchsorted(np.arange(n_rows + 1) * width)
+        # Full rows may add one empty slot for every two pairs. The last row is always a list.
+        n_empty = np.arange(n_rows) * stride - n_before[:-1]
+        n_full = np.count_nonzero(2 * n_empty[1:] <= len(cells))
+        (rows, columns), split = np.divmod(cells, width), n_before[n_full]
+        exists = np.zeros((n_full + 1, stride), np.float32)
+        exists[rows[:split], columns[:split]] = 1
+        return cls(
+            n_pairs=len(cells),
+            n_rows=n_rows,
+            width=width,
+            n_full=n_full,
+            stride=stride,
+            exists=exists.ravel(),
+            indptr=exists.size + (n_before - split).clip(0),
+            columns=np.pad(columns[split:], (exists.size, 0)),
+        )
+
+    @property
+    def n_slots(self) -> int:
+        return len(self.columns)
+
+    def locate(self) -> tuple[Int64s, Int64s, Int64s]:
+        """Return the row, the column and the slot of each pair."""
+        full, listed = np.flatnonzero(self.exists), np.arange(len(self.exists), self.n_slots)
+        rows = np.append(full // self.stride, np.arange(self.n_rows).repeat(np.diff(self.indptr)))
+        return rows, np.append(full % self.stride, self.columns[listed]), np.append(full, listed)

@@ -1,0 +1,90 @@
+"""The features that tables make together."""
+
+from margrave._core.contract import Features, Workspace
+from margrave._core.weights import Vectors, Weights
+from margrave._jit.arrays import signed, unsigned
+from margrave._jit.buffers import Ints, resize
+from margrave._jit.decorators import compiled, inline
+from margrave._jit.simd import LANES, prefetch, span
+from margrave.features.tables import plain
+from margrave.features.tables.table import Table
+
+
+class TableFeatures(Features):
+    """An example's parts are the cells of its rows × columns, one block after another."""
+
+    tables: tuple[Table, ...]
+
+    @compiled
+    def score(self, example: int, weights: Weights, work: Workspace) -> None:
+        upcoming, end, begins_block = example, 0, True
+        if work.upcoming >= 0:
+            upcoming = work.upcoming
+            self.prefetch(upcoming)
+        for k in range(len(self.tables)):
+            table = self.tables[k]
+            first, n_rows = _rows_of(table, example)
+            size = n_rows * table.width
+            scores = resize(work.scores, end + size)
+            own, next_row = span(scores, end, size + LANES), _rows_of(table, upcoming)[0]
+            if not table.is_plain:
+                table.score(first, n_rows, weights, work.scores, end)
+            elif len(weights.single):
+                plain.score(table, first, n_rows, next_row, weights.single, own)
+            else:
+                plain.score(table, first, n_rows, next_row, weights.double, own)
+            if begins_block:
+                end += size
+            else:
+                for part in range(end - size, end):
+                    scores[unsigned(part)] += scores[unsigned(part + size)]
+            begins_block = table.ends_block
+        work.scores.size = end
+
+    @compiled
+    def prefetch(self, example: int) -> None:
+        for k in range(len(self.tables)):
+            rows, (first, n_rows) = self.tables[k].rows, _rows_of(self.tables[k], example)
+            for at in range(rows.indptr[first], rows.indptr[first + n_rows], 16):
+                prefetch(rows.indices, at)
+
+    @compiled
+    def spread(self, example: int, step: float, weights: Weights, work: Workspace) -> None:
+        at = 0
+        for k in range(len(self.tables)):
+            table = self.tables[k]
+            first, n_rows = _rows_of(table, example)
+            if table.is_plain:
+                amounts = span(work.marginals.data, at, n_rows * table.width + LANES)
+                plain.spread(table, first, n_rows, step, amounts, weights.double)
+            else:
+                table.spread(first, n_rows, step, weights, work.marginals, at)
+            at += n_rows * table.width * table.ends_block
+
+    @compiled
+    def expand(self, example: int, parts: Ints, vectors: Vectors) -> None:
+        indptr = resize(vectors.indptr, parts.size + 1)
+        indptr[0] = vectors.indices.size = vectors.values.size = 0
+        for position in range(parts.size):
+            part = parts.data[position]
+            for k in range(len(self.tables)):
+                table = self.tables[k]
+                first, n_rows = _rows_of(table, example)
+                if part < n_rows * table.width:
+                    row = signed(unsigned(part) // unsigned(table.width))
+                    if table.is_plain:
+                        plain.extend_vector(table, first + row, part - row * table.width, vectors)
+                    else:
+                        table.extend_vector(first + row, part - row * table.width, vectors)
+                    if table.ends_block:
+                        break
+                elif table.ends_block:
+                    part -= n_rows * table.width
+            indptr[position + 1] = vectors.indices.size
+
+
+@inline
+def _rows_of(table: Table, example: int) -> tuple[int, int]:
+    if len(table.starts) == 0:
+        return 0, 1
+    return table.starts[example], table.starts[example + 1] - table.starts[example]
