@@ -159,7 +159,18 @@ def test_libsvm_is_written_back(saved):
 
 
 @pytest.mark.parametrize(
-    "row", ["1 2:x", "1 2:nan", "1 2:1e999", "1 2:1 2:3", "2:1", "1,2 3:1", "1 -2:1", "1 2:0,5"]
+    "row",
+    [
+        "1 1000000000:1",
+        "1 2:x",
+        "1 2:nan",
+        "1 2:1e999",
+        "1 2:1 2:3",
+        "2:1",
+        "1,2 3:1",
+        "1 -2:1",
+        "1 2:0,5",
+    ],
 )
 def test_a_bad_libsvm_row_is_located(saved, row):
     with pytest.raises(ValueError, match="line 3"):

@@ -11,7 +11,7 @@ from margrave.formats.tabular.values import PLAIN_NUMBER, as_labels
 from margrave.formats.text import FilePath, display_name, join_lines, read_text
 from margrave.formats.tokens.parsed_file import require_rows
 
-_PAIR = re.compile(rf"[0-9]{{1,9}}:{PLAIN_NUMBER}")
+_PAIR = re.compile(rf"[0-9]{{1,20}}:{PLAIN_NUMBER}")
 _PAIRS = re.compile(rf"(?:{_PAIR.pattern}(?:\s+|$))*+")
 _START = re.compile(r"\s*(?:([^\s:#]+)(?:\s+|$))?((?:qid:[0-9]+\s*)?)")
 _ROW_WITH_PAIRS = re.compile(r"(?m)^[ \t]*(?:[^\s:;#]+[ \t]+)?(?:qid|[0-9]+):[^\s:,;]+(?:\s|$)")
@@ -103,6 +103,14 @@ def looks_like_libsvm(text: str) -> bool:
     return _ROW_WITH_PAIRS.search(text, 0, 1 << 16) is not None
 
 
+def split_pairs(pairs: str) -> list[str]:
+    """Return the indices and values of ``3:0.5 7:1``, alternately."""
+    if not _PAIRS.fullmatch(pairs):
+        wrong = next(pair for pair in pairs.split() if not _PAIR.fullmatch(pair))
+        raise ValueError(f"expected index:value, such as 3:0.5, but found {wrong[:40]!r}")
+    return pairs.replace(":", " ").split()
+
+
 def parse_libsvm(text: str, name: str) -> LibsvmFile:
     """Parse the text of a LIBSVM file; `name` is what messages call it."""
     import numpy as np
@@ -116,23 +124,20 @@ def parse_libsvm(text: str, name: str) -> LibsvmFile:
             continue
         start = _START.match(row)
         assert start is not None
-        pairs = row[start.end() :]
-        if not _PAIRS.fullmatch(pairs):
-            wrong = next(pair for pair in pairs.split() if not _PAIR.fullmatch(pair))
-            if re.match(r"[0-9]{10,}:", wrong):
-                raise limits.FEATURE_INDEX.error(f"{name}, line {index + 1}")
-            raise ValueError(
-                f"{name}, line {index + 1}: expected index:value, such as 3:0.5, "
-                f"but found {wrong[:40]!r}"
-            )
+        try:
+            rows.append(np.array(split_pairs(row[start.end() :]), float))
+        except ValueError as error:
+            raise ValueError(f"{name}, line {index + 1}: {error}") from None
         row_lines.append(index)
         labels.append(start[1] or "")
-        rows.append(np.array(pairs.replace(":", " ").split(), float))
     require_rows(name, rows)
 
     numbers = np.concatenate([np.empty(0), *rows])
-    indices, values = numbers[::2].astype(np.int32), numbers[1::2].copy()
     starts = np.cumsum([0, *(len(row) // 2 for row in rows)], dtype=np.int32)
+    if (too_large := np.flatnonzero(numbers[::2] > limits.FEATURE_INDEX.most)).size:
+        line = row_lines[np.searchsorted(starts, too_large[0], "right") - 1] + 1
+        raise limits.FEATURE_INDEX.error(f"{name}, line {line}")
+    indices, values = numbers[::2].astype(np.int32), numbers[1::2].copy()
     entries = sparse.csr_array((values, indices, starts), (len(rows), indices.max(initial=1) + 1))
     entries.sum_duplicates()
     faults = {

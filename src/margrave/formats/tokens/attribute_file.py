@@ -1,19 +1,16 @@
 """What files that list each token's attributes have in common: CRFsuite's and SVM-hmm's."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from margrave.formats.text import join_lines
 from margrave.formats.tokens.parsed_file import cut
 
 
 @dataclass(frozen=True)
-class AttributeFile(ABC):
+class AttributeFile:
     """A parsed file, which keeps its lines so that it can be written back with predictions."""
-
-    format: ClassVar[str]
 
     name: str
     lines: list[str]
@@ -21,15 +18,8 @@ class AttributeFile(ABC):
     bounds: list[int]  # sequence i is tokens bounds[i] to bounds[i + 1]
     label_cells: list[str]  # empty where a token has no label
     attributes: list[Any]  # of each token: names, or a dict from name to value
+    rewrite: Callable[[str, str, str | None], str]  # a line, given its new label and confidence
     weights: list[float] | None = None  # of each sequence, if the file gives any
-
-    @abstractmethod
-    def spell(self, label: str) -> str:
-        """Return a label as this format writes it, or raise ValueError if it cannot."""
-
-    @abstractmethod
-    def rewrite(self, token: int, label: str, confidence: str | None) -> str:
-        """Return a token's line with another label."""
 
     def tokens(self) -> list[list[Any]]:
         """Return the sequences."""
@@ -48,8 +38,8 @@ class AttributeFile(ABC):
         self, predictions: Sequence[str], confidences: Sequence[str] | None = None
     ) -> str:
         """Return the file's text with predictions in the place of its labels."""
-        lines, spelled = self.lines.copy(), {label: self.spell(label) for label in set(predictions)}
+        lines = self.lines.copy()
         for token, (index, label) in enumerate(zip(self.token_lines, predictions, strict=True)):
             confidence = confidences[token] if confidences else None
-            lines[index] = self.rewrite(token, spelled[label], confidence)
+            lines[index] = self.rewrite(lines[index], label, confidence)
         return join_lines(lines)

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from dataclasses import dataclass
+from functools import partial
 from itertools import compress, zip_longest
 from typing import Any
 
@@ -13,27 +13,6 @@ from margrave.formats.tokens.attribute_file import AttributeFile
 _WEIGHT = re.compile(r"(?:@weight(?::|(?=\t|$))([^\t]*)\t?)?")
 _NAMED = re.compile(r"[^=:][=:]")  # as in "w=the" or "length:3"
 _SAMPLE_CHARACTERS = 1 << 17
-
-
-@dataclass(frozen=True)
-class CrfsuiteFile(AttributeFile):
-    """A CRFsuite file. A prediction's confidence is written as one more attribute."""
-
-    format = "crfsuite"
-
-    has_label_field: bool = True
-
-    def spell(self, label: str) -> str:
-        if not label.strip() or label == "@weight":
-            raise ValueError(f"the model has the label {label!r}, which CRFsuite files cannot hold")
-        return label.replace("\\", "\\\\").replace(":", "\\:")
-
-    def rewrite(self, token: int, label: str, confidence: str | None) -> str:
-        line = self.lines[self.token_lines[token]]
-        _, row = _split_weight(line)
-        attributes = row.partition("\t")[2] if self.has_label_field else row
-        fields = [label, attributes, confidence and f"confidence:{confidence}"]
-        return line.removesuffix(row) + "\t".join(filter(None, fields))
 
 
 def read_crfsuite(
@@ -97,7 +76,7 @@ def first_fields(text: str) -> set[str]:
     return {_unescape(row.partition("\t")[0]).partition("\n")[0].strip(" ") for row in rows} - {""}
 
 
-def parse_crfsuite(text: str, name: str, *, has_label_field: bool = True) -> CrfsuiteFile:
+def parse_crfsuite(text: str, name: str, *, has_label_field: bool = True) -> AttributeFile:
     """Parse the text of a CRFsuite file; `name` is what messages call it."""
     lines = text.split("\n")
     token_lines: list[int] = []
@@ -125,12 +104,24 @@ def parse_crfsuite(text: str, name: str, *, has_label_field: bool = True) -> Crf
     if dict in map(type, tokens):
         tokens = [token if type(token) is dict else _add_up(token) for token in tokens]
     each = [weights.get(k, 1.0) for k in range(len(bounds) - 1)] if weights else None
-    file = CrfsuiteFile(name, lines, token_lines, bounds, labels, tokens, each, has_label_field)
+    rewrite = partial(_rewrite, has_label_field=has_label_field)
+    file = AttributeFile(name, lines, token_lines, bounds, labels, tokens, rewrite, each)
     _warn_of_accidents(file)
     return file
 
 
-def _warn_of_accidents(file: CrfsuiteFile) -> None:
+def _rewrite(line: str, label: str, confidence: str | None, has_label_field: bool) -> str:
+    """Return a line with another label, and any confidence as one more attribute."""
+    if not label.strip() or label == "@weight":
+        raise ValueError(f"the model has the label {label!r}, which CRFsuite files cannot hold")
+    _, row = _split_weight(line)
+    attributes = row.partition("\t")[2] if has_label_field else row
+    escaped = label.replace("\\", "\\\\").replace(":", "\\:")
+    fields = [escaped, attributes, confidence and f"confidence:{confidence}"]
+    return line.removesuffix(row) + "\t".join(filter(None, fields))
+
+
+def _warn_of_accidents(file: AttributeFile) -> None:
     """Point to the first line that is valid, but more likely a title or an editor's work."""
     usual = set(compress(file.label_cells, file.attributes))
     for index, label, token in zip(

@@ -3,33 +3,14 @@
 import math
 import re
 
-from margrave.formats.tabular.values import PLAIN_NUMBER, as_labels, label_text
+from margrave.formats.tabular.libsvm import split_pairs
+from margrave.formats.tabular.values import as_labels, label_text
 from margrave.formats.text import FilePath, display_name, read_text
 from margrave.formats.tokens.attribute_file import AttributeFile
 from margrave.formats.tokens.parsed_file import cut
 
 _START = re.compile(r"[ \t]*+(?:([^\s:#]+)[ \t]+)?qid:([0-9]{1,20})(?:\s+|$)")
-_PAIR = re.compile(rf"[0-9]{{1,20}}:{PLAIN_NUMBER}")
-_PAIRS = re.compile(rf"(?:{_PAIR.pattern}(?:\s+|$))*+")
 _ROW = re.compile(r"(?m)^[ \t]*+(?:[^\s:#]+[ \t]+)?qid:[0-9.]+[ \t]+[0-9]+:")
-
-
-class SvmhmmFile(AttributeFile):
-    """An SVM-hmm file. A prediction's confidence is written in the line's comment."""
-
-    format = "svmhmm"
-
-    def spell(self, label: str) -> str:
-        if not re.fullmatch(r"[^\s:#]+", label):
-            raise ValueError(f"the model has the label {label!r}, which SVM-hmm files cannot hold")
-        return label
-
-    def rewrite(self, token: int, label: str, confidence: str | None) -> str:
-        line = self.lines[self.token_lines[token]]
-        line = f"{label} {line[line.index('qid:') :]}"
-        if confidence is None:
-            return line
-        return f"{line.rstrip()}{'' if '#' in line else ' #'} confidence={confidence}"
 
 
 def read_svmhmm(
@@ -62,7 +43,7 @@ def looks_like_svmhmm(text: str) -> bool:
     return _ROW.search(text, 0, 1 << 16) is not None
 
 
-def parse_svmhmm(text: str, name: str) -> SvmhmmFile:
+def parse_svmhmm(text: str, name: str) -> AttributeFile:
     """Parse the text of an SVM-hmm file; `name` is what messages call it."""
     lines = text.split("\n")
     token_lines: list[int] = []
@@ -82,14 +63,21 @@ def parse_svmhmm(text: str, name: str) -> SvmhmmFile:
             bounds.append(len(token_lines))
         token_lines.append(index)
         labels.append(label_text(start[1] or ""))
-    return SvmhmmFile(name, lines, token_lines, [*bounds, len(tokens)], labels, tokens)
+    return AttributeFile(name, lines, token_lines, [*bounds, len(tokens)], labels, tokens, _rewrite)
+
+
+def _rewrite(line: str, label: str, confidence: str | None) -> str:
+    """Return a line with another label, and any confidence in its comment."""
+    if not re.fullmatch(r"[^\s:#]+", label):
+        raise ValueError(f"the model has the label {label!r}, which SVM-hmm files cannot hold")
+    line = f"{label} {line[line.index('qid:') :]}"
+    if confidence is None:
+        return line
+    return f"{line.rstrip()}{'' if '#' in line else ' #'} confidence={confidence}"
 
 
 def _read_pairs(pairs: str) -> dict[str, float]:
-    if not _PAIRS.fullmatch(pairs):
-        wrong = next(pair for pair in pairs.split() if not _PAIR.fullmatch(pair))
-        raise ValueError(f"expected index:value, such as 3:0.5, but found {wrong[:40]!r}")
-    numbers = pairs.replace(":", " ").split()
+    numbers = split_pairs(pairs)
     indices = [index.lstrip("0") or "0" for index in numbers[::2]]
     values = dict(zip(indices, map(float, numbers[1::2]), strict=True))
     if len(values) < len(indices):
