@@ -1,0 +1,1 @@
+"""Open the pickles of the first release."""
