@@ -1,9 +1,13 @@
+import io
+import pickle
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from margrave.constraints import at, at_most, count, fix, has, implies, parse, read
+from margrave._pickles.rules import upgraded_rule
+from margrave.constraints import Quantity, Rule, at, at_most, count, fix, has, implies, parse, read
 from tests.structures.rules.worlds import WORLDS, world_named
 
 A, B = count("a"), count("b")
@@ -93,3 +97,52 @@ def test_pythons_own_logic_is_refused_rather_than_misread():
         assert 0 <= A <= 1
     with pytest.raises(TypeError, match="use &"):
         assert has("a") or has("b")
+
+
+EITHER = (has("a") | ~at_most(2, ["b", "c"])).soft(0.5).only_in(3)
+SUM = 2 * count("a") + 1
+
+
+def contents(value):
+    """Spell all that a rule holds, with the classes of its formula."""
+    return type(value), repr(sorted(vars(value).items()))
+
+
+@pytest.mark.parametrize("value", [EITHER, SUM], ids=str)
+def test_a_pickle_names_only_the_public_class(value):
+    named = []
+
+    class Watcher(pickle.Unpickler):
+        def find_class(self, *name):
+            named.append(name)
+            return super().find_class(*name)
+
+    assert contents(Watcher(io.BytesIO(pickle.dumps(value))).load()) == contents(value)
+    assert named == [("margrave.constraints", type(value).__name__)]
+
+
+@pytest.mark.parametrize("value", [EITHER, SUM], ids=str)
+def test_a_pickle_from_a_later_version_is_refused(value):
+    with pytest.raises(ValueError, match="newer version"):
+        object.__new__(type(value)).__setstate__(value.__getstate__() | {"version": 2})
+
+
+def test_the_first_releases_rules_are_upgraded():
+    class Holder:
+        def __new__(cls, *args):
+            holder = super().__new__(cls)
+            if args:
+                holder.args = args
+            return holder
+
+    class Inert(pickle.Unpickler):
+        def find_class(self, module, name):
+            return type(name, (Holder,), {})
+
+    with Path(__file__).parents[2].joinpath("fixtures/pickles/values.pickle").open("rb") as file:
+        *_, rules, either, total = Inert(file).load()
+    for rule in map(upgraded_rule, [*rules, either]):
+        assert type(rule) is Rule
+        assert rule._formula == parse(str(rule))[0]._formula
+    assert type(upgraded_rule(total)) is Quantity
+    assert contents(upgraded_rule(total)) == contents(SUM)

@@ -8,9 +8,12 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from margrave._core import checks
+from margrave._core.public import public
 
 Count = tuple[Any, ...]
 """What is counted: a kind, such as "label" or "pair", and then its names and position."""
+
+_VERSION = 1  # of the pickled state, whose keys stay as they are if an attribute is renamed
 
 
 class Range(NamedTuple):
@@ -26,6 +29,7 @@ class Logic(NamedTuple):
     operands: tuple["Range | Logic", ...]
 
 
+@public("margrave.constraints")
 @dataclass(frozen=True, repr=False)
 class Rule:
     """A condition on one example's output. Combine rules with ``&``, ``|`` and ``~``.
@@ -90,6 +94,38 @@ class Rule:
             self._text + softness + ("" if self._example is None else f".only_in({self._example})")
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "version": _VERSION,
+            "_text": self._text,
+            "_formula": _as_tuples(self._formula),
+            "_penalty": self._penalty,
+            "_example": self._example,
+            "_symbol": self._symbol,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_attributes(state), _formula=_as_formula(state["_formula"]))
+
+
+def _as_tuples(formula: Range | Logic) -> tuple[Any, ...]:
+    """Return (terms, low, high) or (operator, operands), in plain tuples."""
+    if isinstance(formula, Range):
+        return tuple(formula)
+    return formula.operator, tuple(map(_as_tuples, formula.operands))
+
+
+def _as_formula(items: tuple[Any, ...]) -> Range | Logic:
+    if isinstance(items[0], str):
+        return Logic(items[0], tuple(map(_as_formula, items[1])))
+    return Range(*items)
+
+
+def _attributes(state: dict[str, Any]) -> dict[str, Any]:
+    if state.get("version", _VERSION) > _VERSION:
+        raise ValueError("this rule was pickled by a newer version of Margrave: upgrade to read it")
+    return {name: value for name, value in state.items() if name != "version"}
+
 
 def _chain(left: Any, symbol: str, right: Any) -> str:
     """Spell an operation; a long run of one operator needs no nested brackets."""
@@ -111,6 +147,7 @@ def _combine(text: str, operator: str, *rules: Any) -> Rule:
     return Rule(text, Logic(operator, tuple(operands)))
 
 
+@public("margrave.constraints")
 @dataclass(frozen=True, eq=False, repr=False)
 class Quantity:
     """A weighted sum of counts. Add, subtract and scale them, then compare to make a `Rule`."""
@@ -169,6 +206,18 @@ class Quantity:
 
     def __repr__(self) -> str:
         return self._text
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "version": _VERSION,
+            "_text": self._text,
+            "_terms": self._terms,
+            "_constant": self._constant,
+            "_symbol": self._symbol,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_attributes(state))
 
 
 def _as_number(value: Any) -> Any:
