@@ -9,9 +9,11 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 
+from margrave._core.blocks import LABELS, first_parts
 from margrave._core.contract import EXACT, Features, Loss, Workspace
-from margrave._core.oracles.parts import PartsOracle
+from margrave._core.oracles.parts import PartsOracle, Tally
 from margrave._core.weights import Weights
+from margrave.structures.factors import Factors, FactorStructure
 
 N_TRIALS = 6
 
@@ -56,6 +58,12 @@ def as_amounts(parts, n_parts):
     return np.bincount(parts.ids.used(), parts.amounts.used(), n_parts)
 
 
+def tallies(work):
+    """Return the oracle's counts of parts, which it must leave at 0; none if it counted nothing."""
+    found = [record for record in work.scratches.records if type(record) is Tally]
+    return found[0].counts.data if found else np.zeros(0)
+
+
 def trials(listings):
     """Yield every example several times, with one workspace, so that leftovers would show."""
     rng, work = np.random.default_rng(0), Workspace()
@@ -96,7 +104,7 @@ def check_search(sample, loss_scale):
         assert work.difference.ids.size == np.count_nonzero(truth - found)
         assert_allclose(work.loss, found @ loss.costs, atol=1e-9)
         assert_allclose(work.margin, (truth - found) @ features.scores, atol=1e-9)
-        assert not work.tally.data.any()
+        assert not tallies(work).any()
 
 
 def check_rescaled_decoding(sample, draw_costs):
@@ -148,6 +156,31 @@ class Summing:
 
 class Conformance:
     """The fixture ``sample`` returns a structure, and a `Listing` for each of its examples."""
+
+    def test_blocks_cover_the_parts(self, sample):
+        structure, listings = sample
+        sizes = [block.sizes(np.arange(len(listings))) for block in structure.blocks().values()]
+        assert np.sum(sizes, axis=0).tolist() == [listing.n_parts for listing in listings]
+
+    def test_blocks_say_where_the_parts_lie(self, sample):
+        structure, listings = sample
+        blocks = structure.blocks()
+        firsts = first_parts(blocks, np.arange(len(listings)))
+        for example, listing, rng, _ in trials(listings):
+            if LABELS in blocks:
+                labels, block = listing.draw(rng), blocks[LABELS]
+                rows = np.arange(*block.starts[example : example + 2])
+                starts = rows * block.width if block.shape else block.part_starts[rows]
+                chosen = np.zeros(block.sizes(np.array([example]))[0])
+                chosen[starts - starts[:1].sum() + np.array(labels, int)] = 1
+                found = listing.amounts(labels)[firsts[LABELS][example] :][: len(chosen)]
+                assert_array_equal(found, chosen)
+            if isinstance(structure, FactorStructure):
+                structure.describe(example, factors := Factors())
+                groups = np.split(factors.parts.used(), factors.groups.used()[1:-1])
+                for name, parts in zip(blocks, groups, strict=True):
+                    step = 0 if blocks[name].starts is None else blocks[name].width
+                    assert_array_equal(parts, firsts[name][example] + step * np.arange(len(parts)))
 
     def test_decode_finds_the_best_output(self, sample):
         check_decoding(sample, lambda rng, size: rng.normal(size=size))

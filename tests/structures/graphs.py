@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margrave._core.blocks import LABELS
 from margrave.structures.graph.structure import Edges, Graph, Nodes
 from tests.structures.conformance import Listing
 
@@ -46,13 +47,17 @@ def graph_of(drawings, sizes, joins=((0, 0),), shared=False, symmetric=False):
         listings.append(Listing(len(group_of), outputs))
         groups.append(np.array(group_of, int))
 
-    nodes = [Nodes(np.array([d.counts[k] for d in drawings]), n) for k, n in enumerate(sizes)]
+    names = [LABELS] if len(sizes) == 1 else [f"nodes {k}" for k in range(len(sizes))]
+    nodes = [
+        Nodes(np.array([d.counts[k] for d in drawings]), n, names[k]) for k, n in enumerate(sizes)
+    ]
     edges = [
         Edges(
             np.array([len(drawing.edges[k]) for drawing in drawings]),
             np.reshape([pair for drawing in drawings for pair in drawing.edges[k]], (-1, 2)),
             width,
             shared,
+            f"edges {k}",
         )
         for k, width in enumerate(widths)
     ]

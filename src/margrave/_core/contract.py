@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from margrave._core.blocks import Blocks
+from margrave._core.scratch import Scratch, Scratches, scratch_for
 from margrave._core.weights import Vectors, Weights, add_each
 from margrave._jit.arrays import Int64s
 from margrave._jit.buffers import Floats, Ids, Ints, Parts, append
@@ -22,34 +23,15 @@ QUALITIES = ("exact", "relaxed", "heuristic")
 
 _PARTS_AT_ONCE = 256
 _NEGLIGIBLE = 1e-12  # a marginal below this is lost in the rounding of the others
+_scratch = scratch_for(__name__, Scratch)
 
 
 class NoMarginalsError(ValueError):
     """The outputs cannot be summed over."""
 
 
-class Factors(Record):
-    """An example as variables, and factors on one or two of them, listed group by group.
-
-    Factor k is on variable k alone for as long as there are variables. A factor has a *column* for
-    each label or label pair, and its columns are consecutive parts, which others may share.
-    """
-
-    sizes: Ints = fresh(Ints)  # each variable's number of labels
-    groups: Ints = fresh(Ints)  # where each group's factors start, and where the last end
-    lefts: Ints = fresh(Ints)
-    rights: Ints = fresh(Ints)  # -1 for a factor on one variable
-    parts: Ints = fresh(Ints)  # of each factor's column 0
-    is_symmetric: bool = False  # a pair of labels has one column in either order
-
-
-class Scratch(Record):
-    floats: Floats = fresh(Floats)
-    ints: Ints = fresh(Ints)
-
-
 class Workspace(Record):
-    """One thread's scratch memory, through which the pieces hand each other their results."""
+    """One thread's memory, through which the pieces hand each other their results."""
 
     scores: Floats = fresh(Floats)  # of every part
     costs: Floats = fresh(Floats)  # of the leading parts; the others cost nothing
@@ -65,14 +47,7 @@ class Workspace(Record):
     faulty_example: int = -1  # one whose answer claimed to be exact, and was not
     upcoming: int = -1  # a hint: the example that will be scored next, if known
     vectors: Vectors = fresh(Vectors)
-    tally: Floats = fresh(Floats)  # all zero between calls
-    floats: Floats = fresh(Floats)  # free for any call to use
-    ints: Ints = fresh(Ints)
-    factors: Factors = fresh(Factors)
-    stack: Scratch = fresh(Scratch)  # for a decoder's search
-    outer: Scratch = fresh(Scratch)  # for a structure that wraps another
-
-    lasting = ("quality", "faulty_example")
+    scratches: Scratches = fresh(Scratches)  # all else, each record private to its owner
 
     def absorb(self, other: "Workspace") -> None:
         """Take on what another thread found out about the answers' quality."""
@@ -125,14 +100,19 @@ class Features(Record):
     @compiled
     def spread(self, example: int, step: float, weights: Weights, work: Workspace) -> None:
         """Add to float64 weights each part's vector, times ``step`` and ``work.marginals``."""
+        parts, amounts = _scratch(work).ints, _scratch(work).floats
         for first in range(0, work.marginals.size, _PARTS_AT_ONCE):
-            work.ints.size = work.floats.size = 0
+            parts.size = amounts.size = 0
             for part in range(first, min(first + _PARTS_AT_ONCE, work.marginals.size)):
                 if abs(work.marginals.data[part]) > _NEGLIGIBLE:
-                    append(work.ints, part)
-                    append(work.floats, work.marginals.data[part])
-            self.expand(example, work.ints, work.vectors)
-            add_each(work.vectors, work.floats.data, step, weights)
+                    append(parts, part)
+                    append(amounts, work.marginals.data[part])
+            self.expand(example, parts, work.vectors)
+            add_each(work.vectors, amounts.data, step, weights)
+
+    def needs_gil(self) -> bool:
+        """Say whether scoring runs Python, so that threads would only take turns."""
+        return False
 
     def support(self) -> tuple[Int64s | None, "Features"]:
         """Return the weights that vectors may touch, or None for all.
@@ -179,6 +159,10 @@ class Structure(Record):
         """
         raise NoMarginalsError("the structure has no marginals, which likelihood needs")
 
+    def needs_gil(self) -> bool:
+        """Say whether decoding these examples runs Python, as far as is known yet."""
+        return False
+
 
 class Loss(Record):
     """A cost for each part; the truth's parts cost nothing."""
@@ -186,6 +170,10 @@ class Loss(Record):
     def price(self, example: int, work: Workspace) -> None:
         """Fill ``work.costs``, given the truth in ``work.labels``."""
         raise NotImplementedError
+
+    def on(self, structure: Structure) -> "Loss":
+        """Return this loss for a structure's parts, if it must know where they lie."""
+        return self
 
 
 class Oracle(Record):
@@ -216,6 +204,10 @@ class Oracle(Record):
     ) -> float:
         """Return −log p(truth) at ``scale * weights``; add its gradient × ``step`` to a target."""
         raise NoMarginalsError("likelihood needs a structure made of parts, with marginals")
+
+    def needs_gil(self) -> bool:
+        """Say whether `find` runs Python on these examples, as far as is known yet."""
+        return self.features.needs_gil()
 
     def fingerprint(self) -> str:
         """Return a hash that is equal for equal training sets."""

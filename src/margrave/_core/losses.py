@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.contract import Loss, Workspace
+from margrave._core.blocks import LABELS, first_parts
+from margrave._core.contract import Loss, Structure, Workspace
 from margrave._jit.arrays import Float64s, Int64s, offsets
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import compiled
+from margrave._jit.records import EMPTY
 from margrave._jit.simd import LANES, load, store
 
 
@@ -38,28 +40,43 @@ def cost_matrix(loss: Any, labels: Sequence[Any]) -> Float64s:
     return costs
 
 
+def first_labels(structure: Structure, n_labels: int) -> Int64s:
+    """Return where the block of labels begins in each example, whose rows must be this wide."""
+    blocks = structure.blocks()
+    if blocks[LABELS].shape != (n_labels,):
+        raise ValueError(f"the structure's variables do not each have {n_labels} labels")
+    return first_parts(blocks, np.arange(len(structure.starts) - 1))[LABELS]
+
+
 class LabelLoss(Loss):
-    """For structures whose leading parts are each variable's labels, one variable after another."""
+    """Prices a structure's block of labels by one matrix [true, predicted]."""
 
     n_labels: int
     costs: Float64s
+    firsts: Int64s = EMPTY  # of that block in each example; empty if it leads
 
     @classmethod
     def of(cls, costs: Float64s) -> "LabelLoss":
         return cls(n_labels=len(costs), costs=np.append(costs, np.zeros(LANES)))
 
+    def on(self, structure: Structure) -> Loss:
+        return self.but(firsts=first_labels(structure, self.n_labels))
+
     @compiled
     def price(self, example: int, work: Workspace) -> None:
         n_labels, matrix, truth = self.n_labels, self.costs, work.labels.data
-        costs = resize(work.costs, work.labels.size * n_labels)
+        first = self.firsts[example] if len(self.firsts) else 0
+        costs = resize(work.costs, first + work.labels.size * n_labels)
+        for part in range(first):
+            costs[part] = 0.0
         for variable in range(work.labels.size):
-            source, target = truth[variable] * n_labels, variable * n_labels
+            source, target = truth[variable] * n_labels, first + variable * n_labels
             for label in range(0, n_labels, LANES):
                 store(costs, target + label, load(matrix, source + label))
 
 
 class VariableLoss(Loss):
-    """Like `LabelLoss`, for variables of several kinds, each with a cost matrix of its own."""
+    """For variables of several kinds, each with its own matrix, whose blocks come first."""
 
     starts: Int64s  # of each example's variables
     sizes: Int64s

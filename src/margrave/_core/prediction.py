@@ -1,6 +1,6 @@
 """The one way to predict: score an example's parts, then decode or sum over its outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from margrave._core.blocks import LABELS, first_parts
 from margrave._core.contract import EXACT, Features, Structure, Workspace, visit
 from margrave._core.processes import Workers
 from margrave._core.scores import score_scaled
+from margrave._core.scratch import copy
 from margrave._core.threads import share_range
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
@@ -23,6 +24,9 @@ class Packed(NamedTuple):
 
     features: Features
     structure: Structure
+
+    def needs_gil(self) -> bool:
+        return self.features.needs_gil() or self.structure.needs_gil()
 
 
 class Marginals(NamedTuple):
@@ -47,7 +51,7 @@ class Predictor:
         starts = packed.structure.starts
         labels, qualities = np.empty(starts[-1], np.int32), np.empty(len(starts) - 1, np.int32)
         examples = np.arange(len(qualities))
-        if n_jobs == 1 and len(examples) <= _FEW_EXAMPLES:
+        if len(examples) <= (_FEW_EXAMPLES if n_jobs == 1 else 1):
             self._decode(packed, weights, examples, labels, qualities)
             return labels, qualities
 
@@ -76,16 +80,14 @@ class Predictor:
         targets = offsets(np.array([blocks[name].sizes(chosen) for name in names]).ravel())
         found, log_sums = np.empty(targets[-1]), np.empty(len(chosen))
 
-        def add_up(thread: int, first: int, last: int) -> None:
-            work = self._take()
+        def add_up(first: int, last: int, work: Workspace) -> None:
             work.bonus_scale = 1 / temperature
             _sum_each(
                 *packed, weights, chosen, first, last, work, sources, targets, found, log_sums
             )
             work.bonus_scale = 1.0
-            self._give_back(work)
 
-        share_range(add_up, len(chosen), n_jobs)
+        self.share(add_up, len(chosen), n_jobs)
         bounds = targets[np.arange(len(names) + 1) * len(chosen)]
         rows = (found[bounds[k] : bounds[k + 1]] for k in range(len(names)))
         shaped = {name: next(rows).reshape(-1, *blocks[name].shape) for name in names}
@@ -93,41 +95,52 @@ class Predictor:
 
     def scores(self, packed: Packed, weights: Weights, example: int) -> dict[str, Float64s]:
         """Return the scores of one example's parts, by block."""
-        work, blocks, one = self._take(), packed.structure.blocks(), np.array([example])
+        work, blocks = self.take(), packed.structure.blocks()
         packed.features.score(example, weights, work)
-        scores = work.scores.used().copy()
-        self._give_back(work)
-        return {
-            name: scores[first : first + block.sizes(one)[0]].reshape(-1, *block.shape)
-            for (name, block), (first,) in zip(
-                blocks.items(), first_parts(blocks, one).values(), strict=True
-            )
-        }
+        _, *firsts = np.concatenate(list(first_parts(blocks, np.array([example])).values()))
+        runs = zip(blocks.items(), np.split(work.scores.used().copy(), firsts), strict=True)
+        self.give_back(work)
+        return {name: run.reshape(-1, *block.shape) for (name, block), run in runs}
 
-    def _decode(
-        self, packed: Packed, weights: Weights, examples: Int64s, labels: Int32s, qualities: Int32s
-    ) -> None:
-        work = self._take()
-        _decode_each(*packed, weights, examples, work, labels, qualities)
-        self._give_back(work)
+    def share(self, task: Callable[[int, int, Workspace], None], size: int, n_jobs: int) -> None:
+        """Call ``task(first, last, work)`` on stretches of ``range(size)``, on threads."""
 
-    def _take(self) -> Workspace:
+        def run(thread: int, first: int, last: int) -> None:
+            work = self.take()
+            task(first, last, work)
+            work.upcoming = -1  # a stretch may end before the example that it hinted at
+            self.give_back(work)
+
+        share_range(run, size, n_jobs)
+
+    def take(self) -> Workspace:
+        """Return a workspace that no other thread has."""
         try:
             return self._idle.pop()
         except IndexError:
             return Workspace()
 
-    def _give_back(self, work: Workspace) -> None:
-        """Not called after an error, which may leave a workspace in any state."""
+    def give_back(self, work: Workspace) -> None:
+        """Keep a workspace for later; never after an error, which may leave it in any state."""
         if len(work.scores.data) <= _LARGEST_KEPT_WORKSPACE:
             self._idle.append(work)
+
+    def _decode(
+        self, packed: Packed, weights: Weights, examples: Int64s, labels: Int32s, qualities: Int32s
+    ) -> None:
+        work = self.take()
+        _decode_each(packed.features, packed.structure, weights, examples, work, labels, qualities)
+        self.give_back(work)
+
+
+SHARED = Predictor()  # for callers that have no model to keep one in
 
 
 def _decode_apart(packed: Packed, weights: Weights, examples: Int64s) -> tuple[Int32s, Int32s]:
     """Decode some examples in a worker process."""
     starts = packed.structure.starts
     found = np.zeros(starts[-1], np.int32), np.zeros(len(starts) - 1, np.int32)
-    Predictor()._decode(packed, weights, examples, *found)
+    SHARED._decode(packed, weights, examples, *found)
     return found
 
 
@@ -146,9 +159,8 @@ def _decode_each(
         features.score(example, weights, work)
         work.quality = EXACT
         structure.decode(example, work)
-        qualities[example], start = work.quality, structure.starts[example]
-        for variable in range(work.labels.size):
-            labels[start + variable] = work.labels.data[variable]
+        qualities[example] = work.quality
+        copy(work.labels.data, labels[structure.starts[example] :], work.labels.size)
 
 
 @kernel

@@ -1,30 +1,23 @@
-"""Share a pass at fixed weights among threads, or among processes if the GIL is in the way.
+"""Share a pass at fixed weights among threads, or among processes if it needs the GIL.
 
-Only running an oracle shows whether it calls Python: rules reach HiGHS on some data and not on
-other. So a pass starts on threads, and moves once it has proved to be both long and in Python.
+Processes are slow to start, so a pass begins on threads, and moves once it has proved to be long.
 """
 
 import functools
 import math
 import pickle
-import sys
 import tempfile
 import time
-import uuid
 from collections.abc import Callable
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
-import joblib
 import numpy as np
 
 from margrave._core.threads import share_range
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Int64s
 from margrave._jit.decorators import working_time
-
-Job = Callable[[Any, Weights, Int64s], Any]
 
 _COLD_SECONDS, _WARM_SECONDS = 5.0, 0.3  # the work that repays new workers, and waiting ones
 _IDLE_SECONDS = 300  # for which joblib lets its workers wait
@@ -33,14 +26,13 @@ _last_used = -math.inf
 
 
 class Workers:
-    """Runs passes over one subject, such as an oracle, which must not change between them."""
+    """Runs passes over one subject, which has ``needs_gil()`` and must not change between them."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Callable[[Any, Weights, Int64s], Any]) -> None:
         """``job(subject, weights, examples)`` is what a process runs."""
-        self.job = job
-        self.seconds, self.n_done = 0.0, 0  # on the caller's thread
-        self.is_in_python = self.has_failed = False
-        self.path: Path | None = None  # of the pickled subject
+        self.job, self.has_failed = job, False
+        self.seconds, self.n_done = 0.0, 0  # on threads
+        self.folder: tempfile.TemporaryDirectory[str] | None = None
 
     def share(
         self,
@@ -55,13 +47,13 @@ class Workers:
         trip = _TRIP_SECONDS + n_jobs * weights.values.nbytes / _BYTES_A_SECOND
 
         def run_or_leave(thread: int, first: int, last: int) -> None:
-            is_worthwhile = n_jobs > 1 and self._is_worthwhile(len(examples), trip)
-            if is_worthwhile and self.is_in_python:
+            if n_jobs > 1 and subject.needs_gil() and self._is_worthwhile(len(examples), trip):
                 left[first] = examples[first:last]
-            elif thread:
-                task(thread, examples[first:last])
-            else:
-                self._watch(task, examples[first:last], n_jobs, is_worthwhile)
+                return
+            began = working_time()
+            task(thread, examples[first:last])
+            self.seconds += (working_time() - began) / n_jobs
+            self.n_done += last - first
 
         share_range(run_or_leave, len(examples), n_jobs)
         if not left:
@@ -78,52 +70,26 @@ class Workers:
         start = _WARM_SECONDS if time.monotonic() < _last_used + _IDLE_SECONDS else _COLD_SECONDS
         return not self.has_failed and seconds >= trip and self.seconds + seconds >= start
 
-    def _watch(self, task: Callable[..., None], some: Int64s, n_jobs: int, looks: bool) -> None:
-        began = working_time()
-        if looks and sys.getprofile() is None:
-            self.is_in_python = _count_python_calls(task, 0, some) > len(some) + 1
-        else:
-            task(0, some)
-        self.seconds += working_time() - began
-        self.n_done += n_jobs * len(some)  # the other threads did about as many meanwhile
-
     def _send(self, subject: Any, weights: Weights, examples: Int64s, n_jobs: int) -> list[Any]:
+        import joblib
+
         global _last_used
-        if self.path is None:  # a file, so that each worker reads it once for all passes
+        if self.folder is None:  # a file, so that each worker reads it once for all passes
             self.folder = tempfile.TemporaryDirectory(prefix="margrave-")
-            self.path = Path(self.folder.name, uuid.uuid4().hex)
             by_value = joblib.wrap_non_picklable_objects([self.job, subject], keep_wrapper=False)
-            self.path.write_bytes(pickle.dumps(by_value))
+            Path(self.folder.name, "job").write_bytes(pickle.dumps(by_value))
         shards = [examples[k::n_jobs] for k in range(min(n_jobs, len(examples)))]
-        calls = (joblib.delayed(_run)(self.path, weights.values, shard) for shard in shards)
+        calls = (joblib.delayed(_run)(self.folder.name, weights.values, some) for some in shards)
         results = joblib.Parallel(n_jobs, backend="loky", batch_size=1, max_nbytes=None)(calls)
         _last_used = time.monotonic()
         return list(zip(shards, results, strict=True))
 
 
-def _count_python_calls(function: Callable[..., None], *arguments: Any) -> int:
-    """Count calls of the package's Python code, but for the core's, which kernels need too."""
-    n_calls = 0
-
-    def count(frame: FrameType, event: str, _: Any) -> None:
-        nonlocal n_calls
-        if event == "call":
-            module = frame.f_globals.get("__name__", "")
-            n_calls += module.startswith("margrave.") and not module.startswith(__package__)
-
-    sys.setprofile(count)
-    try:
-        function(*arguments)
-    finally:
-        sys.setprofile(None)
-    return n_calls
-
-
 @functools.lru_cache(maxsize=2)  # training and development data take turns
-def _load(path: Path) -> Any:
-    return pickle.loads(path.read_bytes())
+def _load(folder: str) -> Any:
+    return pickle.loads(Path(folder, "job").read_bytes())
 
 
-def _run(path: Path, values: Any, examples: Int64s) -> Any:
-    job, subject = _load(path)
+def _run(folder: str, values: Any, examples: Int64s) -> Any:
+    job, subject = _load(folder)
     return job(subject, Weights.of(values), examples)

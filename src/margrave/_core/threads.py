@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import joblib
-
 from margrave._jit.decorators import working_time
 
 _STRETCH_SECONDS = 0.1
@@ -20,7 +18,11 @@ def count_threads(n_jobs: Any) -> int:
         return 1
     if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
-    return int(n_jobs) if int(n_jobs) > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))
+    if int(n_jobs) > 0:
+        return int(n_jobs)
+    import joblib
+
+    return max(1, int(joblib.cpu_count()) + 1 + int(n_jobs))
 
 
 def stretches(first: int, last: int) -> Iterator[tuple[int, int]]:

@@ -56,8 +56,6 @@ class Vectors(Record):
     indices: Ints = fresh(Ints)
     values: Floats = fresh(Floats)
 
-    lasting = ("indptr", "indices", "values")
-
 
 @inline
 def vector_at(vectors: Vectors, row: int) -> tuple[Any, Any]:

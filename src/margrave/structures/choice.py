@@ -5,6 +5,7 @@ import numpy as np
 from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import Structure, Workspace
 from margrave._core.scores import softmax
+from margrave._core.scratch import copy
 from margrave._jit.buffers import resize, resize_parts
 from margrave._jit.decorators import compiled
 from margrave._jit.simd import span
@@ -51,8 +52,7 @@ class Choice(Structure):
     @compiled
     def marginalise(self, example: int, work: Workspace) -> float:
         shares, log_sum = resize(work.marginals, work.scores.size), 0.0
-        for part in range(work.scores.size):
-            shares[part] = work.scores.data[part]
+        copy(work.scores.data, shares, work.scores.size)
         for first in range(0, work.scores.size, self.n_labels):
             log_sum += softmax(span(shares, first, self.n_labels))
         return log_sum

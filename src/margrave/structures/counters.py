@@ -6,13 +6,15 @@ counter stops at its cap, and each unit beyond adds to the score. So does the st
 
 from typing import NamedTuple
 
-from margrave._core.contract import Scratch
+from margrave._core.contract import Workspace
+from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import span
 
 _HEADER = 3  # the numbers of counters, states and ticks
+_scratch = scratch_for(__name__, Scratch)
 
 
 class Counters(NamedTuple):
@@ -29,17 +31,17 @@ class Counters(NamedTuple):
 
 
 @helper
-def new_counters(scratch: Scratch, n_counters: int, n_states: int, n_ticks: int) -> Counters:
+def new_counters(work: Workspace, n_counters: int, n_states: int, n_ticks: int) -> Counters:
     """Make room for counters, for the caller to fill in."""
-    header = resize(scratch.ints, _HEADER + (2 + n_states) * n_counters + 5 * n_ticks)
+    header = resize(_scratch(work).ints, _HEADER + (2 + n_states) * n_counters + 5 * n_ticks)
     header[0], header[1], header[2] = n_counters, n_states, n_ticks
-    resize(scratch.floats, n_counters + n_states)
-    return counters_in(scratch)
+    resize(_scratch(work).floats, n_counters + n_states)
+    return counters_in(work)
 
 
 @inline
-def counters_in(scratch: Scratch) -> Counters:
-    ints, floats = scratch.ints.data, scratch.floats.data
+def counters_in(work: Workspace) -> Counters:
+    ints, floats = _scratch(work).ints.data, _scratch(work).floats.data
     n_counters, n_states, n_ticks = ints[0], ints[1], ints[2]
     ticks = _HEADER + (2 + n_states) * n_counters
     return Counters(

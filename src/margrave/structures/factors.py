@@ -7,10 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.contract import Factors, Structure, Workspace
+from margrave._core.contract import Structure, Workspace
+from margrave._core.scratch import scratch_for
 from margrave._jit.arrays import Int32s, Int64s
-from margrave._jit.buffers import resize
+from margrave._jit.buffers import Ints, resize
 from margrave._jit.decorators import compiled, inline, kernel
+from margrave._jit.records import Record, fresh
+
+
+class Factors(Record):
+    """An example as variables, and factors on one or two of them: a group for each block of parts.
+
+    Factor k is on variable k alone for as long as there are variables. A factor has a *column* for
+    each label or label pair, and its columns are consecutive parts, which others may share.
+    """
+
+    sizes: Ints = fresh(Ints)  # each variable's number of labels
+    groups: Ints = fresh(Ints)  # where each group's factors start, and where the last end
+    lefts: Ints = fresh(Ints)
+    rights: Ints = fresh(Ints)  # -1 for a factor on one variable
+    parts: Ints = fresh(Ints)  # of each factor's column 0
+    is_symmetric: bool = False  # a pair of labels has one column in either order
+
+
+factors_in = scratch_for(__name__, Factors)  # of the example at hand; only `describe` writes them
 
 
 class FactorStructure(Structure):
@@ -18,8 +38,8 @@ class FactorStructure(Structure):
         """Fill in an example's variables and factors."""
         raise NotImplementedError
 
-    def forbidden(self) -> dict[int, Any]:
-        """Return, for a group of factors, the columns that the decoder avoids by itself."""
+    def forbidden(self) -> dict[str, Any]:
+        """Return, by block, the columns that the decoder avoids by itself."""
         return {}
 
     @compiled
@@ -28,7 +48,7 @@ class FactorStructure(Structure):
         return 0
 
     def decode_counting(self, example: int, work: Workspace) -> None:
-        """Like `decode`, with what the `Counters` in ``work.stack`` add; it must leave them be."""
+        """Like `decode`, with what `counters_in` add to the score."""
         raise NotImplementedError
 
 
@@ -76,7 +96,7 @@ def width_of(factors: Factors, factor: int) -> int:
 def list_variables(structure: FactorStructure) -> tuple[Int64s, Int64s, Int64s]:
     """Return each variable's number of labels, its first part and its factor's group."""
     sizes, parts, groups = (np.empty(structure.starts[-1], np.int64) for _ in range(3))
-    _list_variables(structure, Workspace().factors, sizes, parts, groups)
+    _list_variables(structure, Factors(), sizes, parts, groups)
     return sizes, parts, groups
 
 

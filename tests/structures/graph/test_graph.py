@@ -84,3 +84,8 @@ def test_variables_are_listed_with_their_sizes_parts_and_groups():
     graph, _, _ = graph_of([*map(mentions, (2, 0, 1))], [3, 2], [(1, 0)] * 2)
     listed = [column.tolist() for column in list_variables(graph)]
     assert listed == [[3, 3, 2, 2, 3], [0, 3, 6, 8, 0], [0, 0, 1, 1, 0]]
+
+
+def test_groups_may_not_share_a_name():
+    with pytest.raises(ValueError, match="a name of its own"):
+        Graph.of([Nodes(np.array([1]), 2), Nodes(np.array([1]), 3)], [])

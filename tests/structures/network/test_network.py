@@ -5,7 +5,7 @@ import pytest
 
 from margrave.structures.network.dag import Dag
 from margrave.structures.network.elimination import Network
-from margrave.structures.network.plan import Limit
+from margrave.structures.network.plan import TableLimit
 from tests.structures.conformance import Conformance, Listing, check_rescaled_decoding
 
 SIZES = [2, 3, 1, 4, 2]
@@ -29,7 +29,7 @@ def listing(dag, hidden):
 def sample(request):
     dag = Dag.of(range(5), SIZES, GRAPHS[request.param])
     roles = np.array([np.isin(range(5), hidden) for hidden in HIDDEN], np.uint8)
-    return Network.of(dag, roles, Limit(1000, False)), [listing(dag, h) for h in HIDDEN]
+    return Network.of(dag, roles, TableLimit(1000, False)), [listing(dag, h) for h in HIDDEN]
 
 
 class TestNetwork(Conformance):

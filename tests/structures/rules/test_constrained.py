@@ -75,7 +75,7 @@ def check(trial, work):
     """Check that an answer is what it says it is, and return its quality."""
     work.scores.fill(trial.scores)
     work.scores.data[len(trial.scores) :] = np.nan  # must not be used
-    work.quality, best, rules = EXACT, trial.values.max(), trial.structure.setting.book.rules
+    work.quality, best, rules = EXACT, trial.values.max(), trial.structure.book.rules
     try:
         trial.structure.decode(trial.example, work)
     except ValueError as error:
@@ -266,3 +266,10 @@ def test_a_rule_that_clashes_with_an_impossible_label_is_named(inference):
 def test_a_rule_that_does_not_fit_is_named(name, rule, message):
     with pytest.raises(ValueError, match=re.escape(f"rule {rule}: {message}")):
         world_named(name).under([rule])
+
+
+def test_it_needs_the_gil_once_it_has_called_highs():
+    structure, scores = frustrated("exact", 0.01)
+    assert not structure.needs_gil()
+    decode(structure, scores)
+    assert structure.needs_gil()

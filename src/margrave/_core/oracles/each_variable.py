@@ -5,11 +5,14 @@ import numpy as np
 from margrave._core.contract import Features, Oracle, Workspace, answer_with_truth
 from margrave._core.losses import VariableLoss
 from margrave._core.scores import softmax
+from margrave._core.scratch import Scratch, scratch_for
 from margrave._core.weights import Vectors, Weights, add_each, dot_each
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._jit.buffers import Ints, resize, resize_parts
 from margrave._jit.decorators import compiled, helper, kernel
 from margrave._jit.simd import span
+
+_scratch = scratch_for(__name__, Scratch)
 
 
 class _OfOwner(Features):
@@ -103,10 +106,11 @@ class EachVariable(Oracle):
 def _score(
     oracle: EachVariable, variable: int, weights: Weights, work: Workspace, scores: Float64s
 ) -> None:
-    parts = resize(work.ints, oracle.loss.sizes[variable])
-    for label in range(work.ints.size):
-        parts[label] = oracle.first_parts[variable] + label
-    oracle.features.expand(variable, work.ints, work.vectors)
+    parts = _scratch(work).ints
+    ids = resize(parts, oracle.loss.sizes[variable])
+    for label in range(parts.size):
+        ids[label] = oracle.first_parts[variable] + label
+    oracle.features.expand(variable, parts, work.vectors)
     dot_each(work.vectors, weights, scores)
 
 

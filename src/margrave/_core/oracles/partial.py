@@ -4,39 +4,55 @@ import math
 from typing import Any
 
 from margrave._core.contract import Loss, Structure, Workspace
+from margrave._core.losses import first_labels
 from margrave._core.oracles.parts import PartsOracle, find_in_scores, log_loss
 from margrave._core.scores import score_scaled
+from margrave._core.scratch import copy, scratch_for
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Int32s, Int64s
-from margrave._jit.buffers import resize
+from margrave._jit.buffers import Floats, resize
 from margrave._jit.decorators import compiled, helper, inline
+from margrave._jit.records import Record, fresh
 from margrave._jit.simd import add_scaled, span
 
 UNKNOWN = -1
 _OVERRULING = 1e9  # finite, so that there is a completion even where known labels are illegal
 
 
+class _Copies(Record):
+    scores: Floats = fresh(Floats)  # from before they were clamped
+    marginals: Floats = fresh(Floats)  # given the known labels
+
+
+_copies = scratch_for(__name__, _Copies)
+
+
+class _KnownLabels(Record):
+    labels: Int32s  # of all examples' variables, or UNKNOWN
+    starts: Int64s
+    firsts: Int64s  # where the block of labels begins among each example's parts
+    n_labels: int
+
+
 class _LossOnKnown(Loss):
     inner: Loss
-    known: Int32s
-    starts: Int64s
-    n_labels: int
+    known: _KnownLabels
 
     @compiled
     def price(self, example: int, work: Workspace) -> None:
         self.inner.price(example, work)
-        first, n_labels = self.starts[example], self.n_labels
-        for variable in range(work.labels.size):
-            if self.known[first + variable] == UNKNOWN:
-                for part in range(variable * n_labels, (variable + 1) * n_labels):
-                    work.costs.data[part] = 0.0
+        for variable, label in enumerate(span(self.known.labels, *_variables(self.known, example))):
+            if label == UNKNOWN:
+                costs = span(work.costs.data, *_parts_of(self.known, example, variable))
+                for other in range(len(costs)):
+                    costs[other] = 0.0
 
 
 class _CompletedOracle(PartsOracle):
-    known: Int32s
+    known: _KnownLabels
 
     def known_truth(self) -> Int32s:
-        return self.known
+        return self.known.labels
 
 
 class PartialOracle(_CompletedOracle):
@@ -45,19 +61,20 @@ class PartialOracle(_CompletedOracle):
     An unknown variable costs nothing, whatever its label.
     """
 
-    n_labels: int
     completer: Structure  # the structure without any rules, which known labels may break
 
     @classmethod
     def over(
         cls, oracle: PartsOracle, completer: Structure, known: Int32s, n_labels: int
     ) -> "PartialOracle":
-        """Wrap an oracle whose leading parts are labels, and whose truth is some completion."""
-        loss = _LossOnKnown(
-            inner=oracle.loss, known=known, starts=completer.starts, n_labels=n_labels
+        """Wrap an oracle whose structure has a block of labels, and whose truth is a completion."""
+        firsts = first_labels(completer, n_labels)
+        given = _KnownLabels(
+            labels=known, starts=completer.starts, firsts=firsts, n_labels=n_labels
         )
+        loss = _LossOnKnown(inner=oracle.loss, known=given)
         fields: Any = oracle.fields() | {"loss": loss, "is_latent": True}
-        return cls(**fields, known=known, n_labels=n_labels, completer=completer)
+        return cls(**fields, known=given, completer=completer)
 
     def completed(self) -> PartsOracle:
         """Return an ordinary oracle, whose truth is each example's latest completion."""
@@ -67,9 +84,8 @@ class PartialOracle(_CompletedOracle):
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
         self.features.score(example, weights, work)
-        if _clamp(self, example, _OVERRULING, work):
+        if _is_partial(self.known, example):
             _complete(self, example, work)
-            self.features.score(example, weights, work)
         find_in_scores(self, example, loss_scale, work)
 
     @compiled
@@ -84,19 +100,17 @@ class PartialOracle(_CompletedOracle):
     ) -> float:
         work.bonus_scale, known_sum = 1.0, -math.inf
         score_scaled(self.features, example, weights, scale, work)
-        if _clamp(self, example, math.inf, work):
+        kept = _copies(work).marginals
+        if _is_partial(self.known, example):
+            _clamp(self.known, example, math.inf, work)
             known_sum = self.structure.marginalise(example, work)
-            known = resize(work.costs, work.marginals.size)
-            for part in range(work.marginals.size):
-                known[part] = work.marginals.data[part]
+            copy(work.marginals.data, resize(kept, work.marginals.size), work.marginals.size)
+            _unclamp(work)
             if known_sum == -math.inf:
-                score_scaled(self.features, example, weights, scale, work)
-                _clamp(self, example, _OVERRULING, work)
                 _complete(self, example, work)
-            score_scaled(self.features, example, weights, scale, work)
         if known_sum > -math.inf:
             loss, share = self.structure.marginalise(example, work) - known_sum, 1.0
-            add_scaled(work.marginals.data, -1.0, span(work.costs.data, 0, work.costs.size))
+            add_scaled(work.marginals.data, -1.0, span(kept.data, 0, kept.size))
         else:
             loss, share = log_loss(self, example, work)
         self.features.spread(example, step * share, target, work)
@@ -104,28 +118,43 @@ class PartialOracle(_CompletedOracle):
 
 
 @inline
-def _variables_of(oracle: PartialOracle, example: int) -> tuple[int, int]:
-    first = oracle.structure.starts[example]
-    return first, oracle.structure.starts[example + 1] - first
+def _variables(known: _KnownLabels, example: int) -> tuple[int, int]:
+    return known.starts[example], known.starts[example + 1] - known.starts[example]
+
+
+@inline
+def _parts_of(known: _KnownLabels, example: int, variable: int) -> tuple[int, int]:
+    return known.firsts[example] + variable * known.n_labels, known.n_labels
+
+
+@inline
+def _is_partial(known: _KnownLabels, example: int) -> bool:
+    return UNKNOWN in span(known.labels, *_variables(known, example))
 
 
 @helper
-def _clamp(oracle: PartialOracle, example: int, penalty: float, work: Workspace) -> bool:
-    """If any label is unknown, say so, and lower the scores that contradict the known ones."""
-    known, is_partial = span(oracle.known, *_variables_of(oracle, example)), False
-    for label in known:
-        is_partial |= label == UNKNOWN
-    for variable in range(len(known) if is_partial else 0):
-        for label in range(oracle.n_labels if known[variable] != UNKNOWN else 0):
-            if label != known[variable]:
-                work.scores.data[variable * oracle.n_labels + label] -= penalty
-    return is_partial
+def _clamp(known: _KnownLabels, example: int, penalty: float, work: Workspace) -> None:
+    """Lower the scores that contradict the known labels, until `_unclamp`."""
+    copy(work.scores.data, resize(_copies(work).scores, work.scores.size), work.scores.size)
+    for variable, label in enumerate(span(known.labels, *_variables(known, example))):
+        scores = span(work.scores.data, *_parts_of(known, example, variable))
+        for other in range(len(scores) if label != UNKNOWN else 0):
+            if other != label:
+                scores[other] -= penalty
+
+
+@inline
+def _unclamp(work: Workspace) -> None:
+    copy(_copies(work).scores.data, work.scores.data, work.scores.size)
 
 
 @helper
 def _complete(oracle: PartialOracle, example: int, work: Workspace) -> None:
+    """Make the best completion under ``work.scores`` the example's truth."""
+    _clamp(oracle.known, example, _OVERRULING, work)
     oracle.completer.decode(example, work)
-    first = oracle.structure.starts[example]
-    for variable, label in enumerate(span(oracle.known, *_variables_of(oracle, example))):
-        if label == UNKNOWN:
+    _unclamp(work)
+    first, size = _variables(oracle.known, example)
+    for variable in range(size):
+        if oracle.known.labels[first + variable] == UNKNOWN:
             oracle.truth[first + variable] = work.labels.data[variable]

@@ -13,11 +13,20 @@ from margrave._core.contract import (
     report_fault,
 )
 from margrave._core.scores import score_scaled
+from margrave._core.scratch import scratch_for
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Int32s, unsigned
-from margrave._jit.buffers import resize, resize_parts
+from margrave._jit.buffers import Floats, resize, resize_parts
 from margrave._jit.decorators import compiled, helper, inline
+from margrave._jit.records import Record, fresh
 from margrave._jit.simd import add_scaled, span
+
+
+class Tally(Record):
+    counts: Floats = fresh(Floats)  # of each part; all 0 between calls
+
+
+_tallies = scratch_for(__name__, Tally)
 
 
 class PartsOracle(Oracle):
@@ -29,7 +38,7 @@ class PartsOracle(Oracle):
     def of(
         cls, features: Features, structure: Structure, loss: Loss, truth: Int32s
     ) -> "PartsOracle":
-        n_examples = len(structure.starts) - 1
+        n_examples, loss = len(structure.starts) - 1, loss.on(structure)
         return cls(
             n_examples=n_examples, features=features, structure=structure, loss=loss, truth=truth
         )
@@ -37,6 +46,9 @@ class PartsOracle(Oracle):
     def known_truth(self) -> Int32s:
         """Return the truth, with -1 for any label that was not given."""
         return self.truth
+
+    def needs_gil(self) -> bool:
+        return self.features.needs_gil() or self.structure.needs_gil()
 
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
@@ -158,7 +170,7 @@ def compare_with_truth(
 @helper
 def _tally(work: Workspace, sign: float) -> None:
     """Count the output's parts, and note them in ``work.difference`` as candidates."""
-    tally = resize(work.tally, work.scores.size)
+    tally = resize(_tallies(work).counts, work.scores.size)
     ids, amounts = work.output.ids, work.output.amounts.data
     n_noted = work.difference.ids.size
     noted, _ = resize_parts(work.difference, n_noted + ids.size)
@@ -170,7 +182,7 @@ def _tally(work: Workspace, sign: float) -> None:
 @helper
 def _collect_difference(work: Workspace) -> float:
     """Keep the parts whose counts did not cancel; set their loss and return their score."""
-    tally, scores, costs = work.tally.data, work.scores.data, work.costs.data
+    tally, scores, costs = _tallies(work).counts.data, work.scores.data, work.costs.data
     ids, amounts = work.difference.ids.data, work.difference.amounts.data
     n_costs, size, loss, score = work.costs.size, 0, 0.0, 0.0
     for part in span(ids, 0, work.difference.ids.size):

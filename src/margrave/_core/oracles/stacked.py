@@ -37,6 +37,9 @@ class Stacked(Oracle):
         n_examples = first.n_examples + second.n_examples
         return cls(n_examples=n_examples, features=features, first=first, second=second)
 
+    def needs_gil(self) -> bool:
+        return self.first.needs_gil() or self.second.needs_gil()
+
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
         owner, own = _locate(self, example, work)

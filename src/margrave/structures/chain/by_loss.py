@@ -3,15 +3,18 @@
 import numpy as np
 
 from margrave._core.contract import Workspace
+from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit.arrays import Float64s, Int64s, signed
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import compiled, helper, inline
 from margrave._jit.simd import LANES, padded, span
 from margrave.structures.chain.mask import advance, mask_pairs
+from margrave.structures.chain.offsets import edge_into, offsets_of
 from margrave.structures.chain.structure import Chain
 
 _MOST_STATES = 2**27  # tokens × losses × labels: 1 GB
 _MOST_UNITS = 100  # in the largest cost
+_scratch = scratch_for(__name__, Scratch)
 
 
 class ChainByLoss(Chain):
@@ -50,7 +53,7 @@ class ChainByLoss(Chain):
 def _count_units(chain: ChainByLoss, n_tokens: int, work: Workspace) -> tuple[Int64s, int]:
     """Return each label's cost in units, and how many totals a path could have."""
     n_labels, n_totals = chain.mask.n_labels, 1
-    units = resize(work.ints, n_tokens * n_labels)
+    units = resize(_scratch(work).ints, n_tokens * n_labels)
     for token in range(n_tokens):
         largest = 0
         for part in range(token * n_labels, (token + 1) * n_labels):
@@ -64,22 +67,20 @@ def _count_units(chain: ChainByLoss, n_tokens: int, work: Workspace) -> tuple[In
 def _search(chain: ChainByLoss, n_tokens: int, threshold: float, work: Workspace) -> None:
     mask, scores, labels = chain.mask, work.scores.data, work.labels.data
     n_labels, width = mask.n_labels, padded(mask.n_labels)
-    ends, pairs_at = n_tokens * n_labels, (n_tokens + 2) * n_labels
-    stride = n_labels * n_labels if chain.pairs_per_edge else 0
+    at = offsets_of(n_tokens, n_labels, chain.pairs_per_edge)
     units, n_totals = _count_units(chain, n_tokens, work)
     layer = n_totals * n_labels  # a token's best scores, for each total loss × label
-    scratch = resize(work.floats, (n_labels + 1) * width + n_tokens * layer)
+    scratch = resize(_scratch(work).floats, (n_labels + 1) * width + n_tokens * layer)
     pairs, reached = span(scratch, 0, n_labels * width), span(scratch, n_labels * width, width)
     forward = span(scratch, (n_labels + 1) * width, n_tokens * layer)
     for state in range(len(forward)):
         forward[state] = -np.inf
 
     for label in range(n_labels):
-        forward[units[label] * n_labels + label] = (
-            scores[label] + scores[ends + label] + mask.first[label]
-        )
+        score = scores[label] + scores[at.first + label] + mask.first[label]
+        forward[units[label] * n_labels + label] = score
     for token in range(1, n_tokens):
-        mask_pairs(scores, pairs_at + (token - 1) * stride, mask, pairs)
+        mask_pairs(scores, edge_into(at, token), mask, pairs)
         for total in range(n_totals):
             before = span(forward, (token - 1) * layer + total * n_labels, n_labels)
             advance(before, pairs, scores, token * n_labels, reached)
@@ -91,22 +92,15 @@ def _search(chain: ChainByLoss, n_tokens: int, threshold: float, work: Workspace
     total, label, highest = 0, 0, -np.inf
     for state in range(layer):
         loss, last = divmod(state, n_labels)
-        score = (
-            forward[(n_tokens - 1) * layer + state]
-            + scores[ends + n_labels + last]
-            + mask.last[last]
-        )
+        score = forward[(n_tokens - 1) * layer + state] + scores[at.last + last] + mask.last[last]
         if score > -np.inf and loss * (score - threshold) > highest:
             total, label, highest = loss, last, loss * (score - threshold)
     labels[n_tokens - 1] = label
     for token in range(n_tokens - 1, 0, -1):
-        mask_pairs(scores, pairs_at + (token - 1) * stride, mask, pairs)
+        mask_pairs(scores, edge_into(at, token), mask, pairs)
         total = max(total - units[token * n_labels + label], 0)
-        before, best, highest = (
-            span(forward, (token - 1) * layer + total * n_labels, n_labels),
-            0,
-            -np.inf,
-        )
+        before = span(forward, (token - 1) * layer + total * n_labels, n_labels)
+        best, highest = 0, -np.inf
         for source in range(n_labels):
             if before[source] + pairs[source * width + label] > highest:
                 best, highest = source, before[source] + pairs[source * width + label]

@@ -1,7 +1,7 @@
 """Viterbi's algorithm on pairs of a label and a state of `Counters`.
 
 Each of the chain's factors is a *layer*: the first label, then tokens and edges by turns, then the
-last label. Most moves leave the counters alone, and are taken in vectors as in the plain algorithm.
+last label. Most transitions leave the counters alone, and are taken in vectors as usual.
 """
 
 from typing import NamedTuple
@@ -9,15 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from margrave._core.contract import Workspace
+from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import padded, span
 from margrave.structures.chain.mask import TransitionMask, advance, mask_pairs
 from margrave.structures.counters import Counters, counters_in, follow, link_ticks
+from margrave.structures.factors import factors_in
 
 _MOST_STATES = 1024
 _MOST_CELLS = 2**23  # of the forward scores of all layers
+_scratch = scratch_for(__name__, Scratch)
 
 
 class _Layer(NamedTuple):
@@ -28,7 +31,7 @@ class _Layer(NamedTuple):
     zeros: Float64s
     heads: Int64s  # see `link_ticks`
     links: Int64s
-    sources: Int64s  # of the moves that tick
+    sources: Int64s  # of the transitions that tick
     targets: Int64s
     ticks: Int64s
     gains: Float64s
@@ -42,8 +45,8 @@ def states_that_fit(n_tokens: int, n_labels: int) -> int:
 
 @helper
 def viterbi_with_counters(mask: TransitionMask, work: Workspace) -> None:
-    """Fill ``work.labels`` for the chain that ``work.factors`` describe."""
-    counters, n_tokens, width = counters_in(work.stack), work.labels.size, padded(mask.n_labels)
+    """Fill ``work.labels`` for the chain that `factors_in` describe."""
+    counters, n_tokens, width = counters_in(work), work.labels.size, padded(mask.n_labels)
     n_layers, size = 2 * n_tokens + 1, len(counters.finals) * width
     layer, forward = _lay_out(mask.n_labels, len(counters.owners), (n_layers + 1) * size, work)
     for cell in range(size):
@@ -70,8 +73,8 @@ def viterbi_with_counters(mask: TransitionMask, work: Workspace) -> None:
 def _lay_out(n_labels: int, n_ticks: int, n_cells: int, work: Workspace) -> tuple[_Layer, Float64s]:
     width = padded(n_labels)
     at = (n_labels + 1) * width
-    floats = resize(work.floats, at + n_ticks + n_cells)
-    ints = resize(work.ints, 4 * n_ticks + n_labels**2)
+    floats = resize(_scratch(work).floats, at + n_ticks + n_cells)
+    ints = resize(_scratch(work).ints, 4 * n_ticks + n_labels**2)
     for label in range(width):
         floats[label] = 0.0
     layer = _Layer(
@@ -91,7 +94,7 @@ def _lay_out(n_labels: int, n_ticks: int, n_cells: int, work: Workspace) -> tupl
 @helper
 def _load(mask: TransitionMask, counters: Counters, k: int, work: Workspace, layer: _Layer) -> bool:
     """Set out the scores and ticks of layer k, and say whether it is an edge."""
-    n_tokens, n_labels, is_edge = work.factors.sizes.size, mask.n_labels, False
+    n_tokens, n_labels, is_edge = work.labels.size, mask.n_labels, False
     if k % 2:
         factor, penalties = k // 2, layer.zeros
     elif k == 0:
@@ -100,7 +103,7 @@ def _load(mask: TransitionMask, counters: Counters, k: int, work: Workspace, lay
         factor, penalties = n_tokens + 1, mask.last
     else:
         factor, penalties, is_edge = n_tokens + 1 + k // 2, mask.pairs, True
-    scores, at = work.scores.data, work.factors.parts.data[factor]
+    scores, at = work.scores.data, factors_in(work).parts.data[factor]
     if is_edge:
         mask_pairs(scores, at, mask, layer.scores)
     else:
@@ -112,18 +115,19 @@ def _load(mask: TransitionMask, counters: Counters, k: int, work: Workspace, lay
 
 
 @inline
-def _set_ticking_moves_aside(layer: _Layer, is_edge: bool) -> int:
-    """Take the moves that tick out of the layer's scores, list them, and return their number."""
-    n_labels, n_moves = layer.n_labels, 0
+def _set_ticking_aside(layer: _Layer, is_edge: bool) -> int:
+    """Move the transitions that tick from the layer's scores to its lists; return their number."""
+    n_labels, n_ticking = layer.n_labels, 0
     for row in range(n_labels if is_edge else 1):
         heads = span(layer.heads, row * n_labels, n_labels)
         scores = span(layer.scores, row * padded(n_labels), n_labels)
         for label in range(n_labels):
             if heads[label] >= 0 and scores[label] > -np.inf:
-                layer.sources[n_moves], layer.targets[n_moves] = row if is_edge else label, label
-                layer.ticks[n_moves], layer.gains[n_moves] = heads[label], scores[label]
-                scores[label], n_moves = -np.inf, n_moves + 1
-    return n_moves
+                layer.sources[n_ticking] = row if is_edge else label
+                layer.targets[n_ticking] = label
+                layer.ticks[n_ticking], layer.gains[n_ticking] = heads[label], scores[label]
+                scores[label], n_ticking = -np.inf, n_ticking + 1
+    return n_ticking
 
 
 @helper
@@ -131,7 +135,7 @@ def _step_forward(
     counters: Counters, layer: _Layer, is_edge: bool, before: Float64s, after: Float64s
 ) -> None:
     n_labels, width = layer.n_labels, padded(layer.n_labels)
-    n_moves = _set_ticking_moves_aside(layer, is_edge)
+    n_ticking = _set_ticking_aside(layer, is_edge)
     # Ticks lead to higher states, so those are written first.
     for state in range(len(counters.finals) - 1, -1, -1):
         paths, longer = span(before, state * width, n_labels), span(after, state * width, width)
@@ -143,13 +147,11 @@ def _step_forward(
         else:
             for label in range(n_labels):
                 longer[label] = paths[label] + layer.scores[label]
-        for move in range(n_moves if is_reached else 0):
-            if paths[layer.sources[move]] > -np.inf:
-                reached, gain = follow(counters, state, layer.ticks[move], layer.links)
-                cell = reached * width + layer.targets[move]
-                after[cell] = max(
-                    after[cell], paths[layer.sources[move]] + layer.gains[move] + gain
-                )
+        for k in range(n_ticking if is_reached else 0):
+            if paths[layer.sources[k]] > -np.inf:
+                reached, gain = follow(counters, state, layer.ticks[k], layer.links)
+                cell = reached * width + layer.targets[k]
+                after[cell] = max(after[cell], paths[layer.sources[k]] + layer.gains[k] + gain)
 
 
 @helper

@@ -1,4 +1,4 @@
-"""The moves that a chain allows, and the step of Viterbi's algorithm that its decoders share."""
+"""The transitions that a chain allows, and the Viterbi step that its decoders share."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from margrave._jit.simd import LANES, load, maximum, padded, splat, store
 class TransitionMask(Record):
     """What is added to a path for its first label, each label pair and its last label.
 
-    Minus infinity forbids a move. Each array has a spare vector at its end.
+    Minus infinity forbids one. Each array has a spare vector at its end.
     """
 
     n_labels: int

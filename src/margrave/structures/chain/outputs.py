@@ -17,6 +17,7 @@ from margrave._core.contract import EXACT, Structure, Workspace
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._jit.decorators import inline, kernel
 from margrave._jit.simd import span
+from margrave.structures.chain.offsets import edge_into, offsets_of
 from margrave.structures.chain.structure import Chain
 from margrave.structures.rules.constrained import Constrained, NoOutputError
 
@@ -64,10 +65,10 @@ class ChainOutputs:
         self.work = Workspace()
         self._whole = self._narrowed = structure
         self._ruled = structure if isinstance(structure, Constrained) else None
-        self._chain = cast(Chain, self._ruled.setting.inner if self._ruled else structure)
+        self._chain = cast(Chain, self._ruled.inner if self._ruled else structure)
         if self._ruled:
             self._narrowed = self._ruled.but(expects_output=False)
-            self._is_unfolded = self._ruled.setting.book.is_additive == 0
+            self._is_unfolded = self._ruled.book.is_additive == 0
 
     def begin(self, example: int) -> Output:
         """Turn to the example whose scores are in ``work``, and return its best output."""
@@ -182,11 +183,10 @@ def _transitions_into(
 ) -> tuple[Float64s, Float64s]:
     """Return the scores and the penalties of reaching each of a token's labels from a source."""
     n_labels = chain.mask.n_labels
+    at, row = offsets_of(n_tokens, n_labels, chain.pairs_per_edge), source * n_labels
     if token == 0:
-        return span(scores, n_tokens * n_labels, n_labels), span(chain.mask.first, 0, n_labels)
-    row = n_tokens + 2 + source + ((token - 1) * n_labels if chain.pairs_per_edge else 0)
-    penalties = span(chain.mask.pairs, source * n_labels, n_labels)
-    return span(scores, row * n_labels, n_labels), penalties
+        return span(scores, at.first, n_labels), span(chain.mask.first, 0, n_labels)
+    return span(scores, edge_into(at, token) + row, n_labels), span(chain.mask.pairs, row, n_labels)
 
 
 @kernel
@@ -194,8 +194,9 @@ def _look_ahead(chain: Chain, scores: Float64s, ahead: Float64s) -> None:
     """Find the best score of the rest of the chain, from each label on each token inclusive."""
     n_labels = chain.mask.n_labels
     n_tokens, last = len(ahead) // n_labels, len(ahead) - n_labels
+    at = offsets_of(n_tokens, n_labels, chain.pairs_per_edge)
     for label in range(n_labels):
-        ending = scores[(n_tokens + 1) * n_labels + label] + chain.mask.last[label]
+        ending = scores[at.last + label] + chain.mask.last[label]
         ahead[last + label] = scores[last + label] + ending
     for token in range(n_tokens - 1, 0, -1):
         later = span(ahead, token * n_labels, n_labels)

@@ -3,7 +3,7 @@
 The other labels count as if they all reached the cut-off and had the best pair scores, so every
 forward score is an upper bound. If the way back finds a real source for each score, the path
 reaches its bound and is the best. The cut-off lies the range of the pair scores below the best, so
-that fails only where moves are forbidden; the caller must then decode without pruning.
+that fails only where transitions are forbidden; the caller must then decode without pruning.
 """
 
 import math
@@ -11,6 +11,7 @@ import sys
 from typing import Any
 
 from margrave._core.contract import Workspace
+from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit.arrays import Float64s, Int64s, signed, unsigned
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import helper, inline
@@ -29,37 +30,34 @@ from margrave._jit.simd import (
     where_above,
 )
 from margrave.structures.chain.mask import TransitionMask, extend_paths
+from margrave.structures.chain.offsets import offsets_of
 
 FEWEST_LABELS = 33  # with fewer, mispredicted branches cost as much as pruning saves
 _BITS = 64
 _LOWEST = -sys.float_info.max
+_scratch = scratch_for(__name__, Scratch)
 
 
 @helper
 def pruned_viterbi(mask: TransitionMask, n_tokens: int, work: Workspace) -> bool:
     """Fill ``work.labels``, where all edges share their parts; say whether they are the best."""
     n, width, scores = mask.n_labels, padded(mask.n_labels), work.scores.data
-    ends, n_words = n_tokens * n, (n + _BITS - 1) // _BITS
-    floats, kept = (
-        resize(work.floats, (n + 1 + n_tokens) * width),
-        resize(work.ints, n_tokens * n_words),
-    )
-    pairs, forward = (
-        span(floats, 0, (n + 1) * width),
-        span(floats, (n + 1) * width, n_tokens * width),
-    )
-    beam = _load_pairs(mask, scores, ends + 2 * n, pairs)
+    parts, n_words = offsets_of(n_tokens, n, False), (n + _BITS - 1) // _BITS
+    floats = resize(_scratch(work).floats, (n + 1 + n_tokens) * width)
+    kept = resize(_scratch(work).ints, n_tokens * n_words)
+    pairs = span(floats, 0, (n + 1) * width)
+    forward = span(floats, len(pairs), n_tokens * width)
+    beam = _load_pairs(mask, scores, parts.transitions, pairs)
 
     best = splat(-math.inf)
     for at in range(0, width, LANES):
-        lanes = load_some(scores, at, n - at, -math.inf) + load_some(scores, ends + at, n - at, 0.0)
+        lanes = load_some(scores, at, n - at, -math.inf)
+        lanes += load_some(scores, parts.first + at, n - at, 0.0)
         store(forward, at, lanes + load(mask.first, at))
         best = maximum(load(forward, at), best)
     for token in range(1, n_tokens):
-        before, sources = (
-            span(forward, (token - 1) * width, width),
-            span(kept, token * n_words, n_words),
-        )
+        before = span(forward, (token - 1) * width, width)
+        sources = span(kept, token * n_words, n_words)
         cut_off = max(largest(best) - beam, _LOWEST)
         _keep(before, cut_off, sources)
         best = splat(-math.inf)
@@ -73,7 +71,7 @@ def pruned_viterbi(mask: TransitionMask, n_tokens: int, work: Workspace) -> bool
 
     label, top = -1, -math.inf
     for last in range(n):
-        score = forward[(n_tokens - 1) * width + last] + scores[ends + n + last] + mask.last[last]
+        score = forward[(n_tokens - 1) * width + last] + scores[parts.last + last] + mask.last[last]
         if score > top:
             label, top = last, score
     for token in range(n_tokens - 1, -1, -1):
@@ -81,10 +79,8 @@ def pruned_viterbi(mask: TransitionMask, n_tokens: int, work: Workspace) -> bool
             return False
         work.labels.data[token] = label
         if token:
-            before, sources = (
-                span(forward, (token - 1) * width, width),
-                span(kept, token * n_words, n_words),
-            )
+            before = span(forward, (token - 1) * width, width)
+            sources = span(kept, token * n_words, n_words)
             own, wanted = scores[token * n + label], forward[token * width + label]
             label = _source_of(before, sources, pairs, label, own, wanted)
     return True
@@ -144,9 +140,7 @@ def _source_of(
         bits = unsigned(sources[word])
         while bits:
             source, bits = word * _BITS + lowest_bit(bits), bits & bits - unsigned(1)
-            if (
-                before[unsigned(source)] + pairs[unsigned(source * len(before) + label)] + own
-                == wanted
-            ):
+            pair = pairs[unsigned(source * len(before) + label)]
+            if before[unsigned(source)] + pair + own == wanted:
                 return source  # type: ignore[no-any-return]
     return -1

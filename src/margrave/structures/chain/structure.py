@@ -9,19 +9,23 @@ from typing import Any
 import numpy as np
 
 from margrave._core.blocks import LABELS, Block, Blocks
-from margrave._core.contract import Factors, Workspace
+from margrave._core.contract import Workspace
+from margrave._core.scratch import Scratch, copy, scratch_for
 from margrave._jit.arrays import Int32s, offsets, signed, unsigned
 from margrave._jit.buffers import resize, resize_parts
 from margrave._jit.decorators import compiled, helper
 from margrave._jit.simd import LANES, load, padded, span, store
 from margrave.structures.chain.counting import states_that_fit, viterbi_with_counters
 from margrave.structures.chain.mask import TransitionMask, advance, mask_pairs
+from margrave.structures.chain.offsets import edge_into, offsets_of
 from margrave.structures.chain.pruning import FEWEST_LABELS, pruned_viterbi
 from margrave.structures.chain.sums import sum_over_chain
-from margrave.structures.factors import FactorStructure, resize_factors
+from margrave.structures.factors import Factors, FactorStructure, factors_in, resize_factors
 from margrave.structures.graph.forest_sums import sum_over_forest
 
-FIRST, LAST, TRANSITIONS = "first", "last", "transitions"  # its blocks, after the labels
+FIRST, LAST, TRANSITIONS = "first", "last", "transitions"
+BLOCKS = (LABELS, FIRST, LAST, TRANSITIONS)
+_scratch = scratch_for(__name__, Scratch)
 
 
 class Chain(FactorStructure):
@@ -31,12 +35,8 @@ class Chain(FactorStructure):
     def blocks(self) -> Blocks:
         n = self.mask.n_labels
         edges = offsets(np.maximum(np.diff(self.starts) - 1, 0)) if self.pairs_per_edge else None
-        return {
-            LABELS: Block((n,), self.starts),
-            FIRST: Block((n,)),
-            LAST: Block((n,)),
-            TRANSITIONS: Block((n, n), edges),
-        }
+        blocks = Block((n,), self.starts), Block((n,)), Block((n,)), Block((n, n), edges)
+        return dict(zip(BLOCKS, blocks, strict=True))
 
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
@@ -60,12 +60,11 @@ class Chain(FactorStructure):
             return
         for token in range(n_tokens):
             ids[token] = token * n_labels + labels[token]
-        ids[n_tokens] = n_tokens * n_labels + labels[0]
-        ids[n_tokens + 1] = (n_tokens + 1) * n_labels + labels[n_tokens - 1]
-        pairs, edges = (n_tokens + 2) * n_labels, span(ids, n_tokens + 2, n_tokens - 1)
-        stride = n_labels * n_labels if self.pairs_per_edge else 0
+        at = offsets_of(n_tokens, n_labels, self.pairs_per_edge)
+        ids[n_tokens], ids[n_tokens + 1] = at.first + labels[0], at.last + labels[n_tokens - 1]
+        edges = span(ids, n_tokens + 2, n_tokens - 1)
         for edge in range(n_tokens - 1):
-            edges[edge] = pairs + edge * stride + labels[edge] * n_labels + labels[edge + 1]
+            edges[edge] = edge_into(at, edge + 1) + labels[edge] * n_labels + labels[edge + 1]
         for k in range(work.output.ids.size):
             amounts[k] = 1.0
 
@@ -77,16 +76,16 @@ class Chain(FactorStructure):
         groups[0], groups[1], groups[2] = 0, n_tokens, n_tokens + has_ends
         groups[3], groups[4] = n_tokens + 2 * has_ends, 2 * n_tokens + has_ends
         lefts, rights, parts = resize_factors(factors, groups[4])
-        for factor in range(groups[3]):
-            lefts[factor], rights[factor], parts[factor] = factor, -1, factor * n_labels
-        if has_ends:
-            lefts[n_tokens], lefts[n_tokens + 1] = 0, n_tokens - 1
+        at = offsets_of(n_tokens, n_labels, self.pairs_per_edge)
         for token in range(n_tokens):
             sizes[token] = n_labels
-        stride = n_labels * n_labels if self.pairs_per_edge else 0
-        for edge in range(n_tokens - 1):
-            lefts[groups[3] + edge], rights[groups[3] + edge] = edge, edge + 1
-            parts[groups[3] + edge] = groups[3] * n_labels + edge * stride
+            lefts[token], rights[token], parts[token] = token, -1, token * n_labels
+        if has_ends:
+            lefts[groups[1]], rights[groups[1]], parts[groups[1]] = 0, -1, at.first
+            lefts[groups[2]], rights[groups[2]], parts[groups[2]] = n_tokens - 1, -1, at.last
+        for token in range(1, n_tokens):
+            edge = groups[3] + token - 1
+            lefts[edge], rights[edge], parts[edge] = token - 1, token, edge_into(at, token)
 
     @compiled
     def allows(self, example: int, work: Workspace) -> bool:
@@ -106,17 +105,16 @@ class Chain(FactorStructure):
     @compiled
     def marginalise_in_logs(self, example: int, work: Workspace) -> float:
         """Do the same for any scores, many times more slowly."""
-        factors, mask, n_parts = work.factors, self.mask, work.scores.size
+        factors, mask, n_parts = factors_in(work), self.mask, work.scores.size
         self.describe(example, factors)
-        masked, n_tokens = span(resize(work.stack.floats, n_parts), 0, n_parts), factors.sizes.size
-        for part in range(n_parts):
-            masked[part] = work.scores.data[part]
+        masked, n_tokens = resize(_scratch(work).floats, n_parts), factors.sizes.size
+        copy(work.scores.data, masked, n_parts)
         for factor in range(n_tokens, factors.parts.size):
             kind, first = factor - n_tokens, factors.parts.data[factor]
             penalties = mask.first if kind == 0 else mask.last if kind == 1 else mask.pairs
             for column in range(len(penalties) - LANES):
                 masked[first + column] += penalties[column]
-        return sum_over_forest(masked, work)
+        return sum_over_forest(span(masked, 0, n_parts), work)
 
     @compiled
     def most_states(self, example: int) -> int:
@@ -124,39 +122,38 @@ class Chain(FactorStructure):
 
     @compiled
     def decode_counting(self, example: int, work: Workspace) -> None:
-        self.describe(example, work.factors)
-        resize(work.labels, work.factors.sizes.size)
+        self.describe(example, factors_in(work))
+        resize(work.labels, self.starts[example + 1] - self.starts[example])
         if work.labels.size:
             viterbi_with_counters(self.mask, work)
         self.encode(example, work)
 
-    def forbidden(self) -> dict[int, Any]:
+    def forbidden(self) -> dict[str, Any]:
         mask = self.mask
-        return {1: mask.first < 0, 2: mask.last < 0, 3: mask.pairs < 0}
+        return {FIRST: mask.first < 0, LAST: mask.last < 0, TRANSITIONS: mask.pairs < 0}
 
 
 @helper
 def _viterbi(chain: Chain, n_tokens: int, work: Workspace, labels: Int32s) -> None:
     mask, scores = chain.mask, work.scores.data
     n_labels, width = mask.n_labels, padded(mask.n_labels)
-    ends, pairs_at = n_tokens * n_labels, (n_tokens + 2) * n_labels
-    stride = n_labels * n_labels if chain.pairs_per_edge else 0
+    at = offsets_of(n_tokens, n_labels, chain.pairs_per_edge)
     # Rows are padded to whole vectors. The extra lanes hold rubbish, and are never read back.
-    scratch = resize(work.floats, (n_labels + n_tokens) * width)
+    scratch = resize(_scratch(work).floats, (n_labels + n_tokens) * width)
     pairs = span(scratch, 0, n_labels * width)
     forward = span(scratch, n_labels * width, n_tokens * width)
 
     for to in range(0, n_labels, LANES):
-        store(forward, to, load(scores, to) + load(scores, ends + to) + load(mask.first, to))
+        store(forward, to, load(scores, to) + load(scores, at.first + to) + load(mask.first, to))
     for token in range(1, n_tokens):
-        if token == 1 or stride:
-            mask_pairs(scores, pairs_at + (token - 1) * stride, mask, pairs)
+        if token == 1 or at.stride:
+            mask_pairs(scores, edge_into(at, token), mask, pairs)
         before = span(forward, (token - 1) * width, n_labels)
         advance(before, pairs, scores, token * n_labels, span(forward, token * width, width))
 
     final, label, best = span(forward, (n_tokens - 1) * width, n_labels), 0, -np.inf
     for last in range(n_labels):
-        score = final[last] + scores[ends + n_labels + last] + mask.last[last]
+        score = final[last] + scores[at.last + last] + mask.last[last]
         if score > best:
             label, best = last, score
     labels[n_tokens - 1] = label
@@ -164,8 +161,8 @@ def _viterbi(chain: Chain, n_tokens: int, work: Workspace, labels: Int32s) -> No
     # No back-pointers: finding one source a token on the way back is cheaper than noting one for
     # every label on the way out. It is the source whose sum repeats the forward score exactly.
     for token in range(n_tokens - 1, 0, -1):
-        if stride:
-            mask_pairs(scores, pairs_at + (token - 1) * stride, mask, pairs)
+        if at.stride:
+            mask_pairs(scores, edge_into(at, token), mask, pairs)
         before, source = span(forward, (token - 1) * width, n_labels), unsigned(0)
         column = span(pairs, label, len(pairs) - label)
         own, reached = scores[token * n_labels + label], forward[token * width + label]

@@ -9,6 +9,7 @@ import math
 from typing import Any, NamedTuple
 
 from margrave._core.contract import Workspace
+from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit.arrays import Float64s, unsigned
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import helper, inline
@@ -28,11 +29,13 @@ from margrave._jit.simd import (
     where_above,
 )
 from margrave.structures.chain.mask import TransitionMask
+from margrave.structures.chain.offsets import Offsets, edge_into, offsets_of
 
 _FLOOR = -250.0  # of exponents: two such factors and _LEAST multiply without underflow
 _LEAST = 1e-85  # far above exp(_FLOOR), so that raising a factor to the floor changes nothing
 _ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a whole number's biased exponent in the low bits
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_scratch = scratch_for(__name__, Scratch)
 
 
 class _Tables(NamedTuple):
@@ -51,7 +54,8 @@ def sum_over_chain(mask: TransitionMask, n_tokens: int, per_edge: bool, work: Wo
     """Do `Structure.marginalise` for at least one token; return NaN if precision would be lost."""
     width, scores = padded(mask.n_labels), work.scores.data
     size, square = n_tokens * width, mask.n_labels * width
-    floats = resize(work.floats, 3 * size + 2 * square + width)
+    parts = offsets_of(n_tokens, mask.n_labels, per_edge)
+    floats = resize(_scratch(work).floats, 3 * size + 2 * square + width)
     tables = _Tables(
         span(floats, 0, size),
         span(floats, size, size),
@@ -60,29 +64,30 @@ def sum_over_chain(mask: TransitionMask, n_tokens: int, per_edge: bool, work: Wo
         span(floats, 3 * size + square, square),
         span(floats, 3 * size + 2 * square, width),
     )
-    log_sum = _load_tokens(mask, n_tokens, scores, tables.factors)
-    log_sum += _go_forward(mask, per_edge, scores, tables)
+    log_sum = _load_tokens(mask, parts, scores, tables.factors)
+    log_sum += _go_forward(mask, parts, scores, tables)
     if not log_sum > -math.inf:
         return math.nan
-    _go_back(mask, per_edge, scores, tables)
-    _write_marginals(mask, per_edge, tables, work)
+    _go_back(mask, parts, scores, tables)
+    _write_marginals(mask, parts, tables, work)
     return log_sum
 
 
 @inline
-def _load_tokens(mask: TransitionMask, n_tokens: int, scores: Float64s, factors: Float64s) -> float:
+def _load_tokens(
+    mask: TransitionMask, parts: Offsets, scores: Float64s, factors: Float64s
+) -> float:
     """Set the factors to exp(score − the token's largest), and return the sum of those."""
     n, width, shifts = mask.n_labels, padded(mask.n_labels), 0.0
+    n_tokens = len(factors) // width
     for token in range(n_tokens):
         own = span(factors, token * width, width)
         for at in range(0, width, LANES):
             lanes = load_some(scores, token * n + at, n - at, -math.inf)
             if token == 0:
-                lanes += load_some(scores, n_tokens * n + at, n - at, 0.0) + load(mask.first, at)
+                lanes += load_some(scores, parts.first + at, n - at, 0.0) + load(mask.first, at)
             if token == n_tokens - 1:
-                lanes += load_some(scores, (n_tokens + 1) * n + at, n - at, 0.0) + load(
-                    mask.last, at
-                )
+                lanes += load_some(scores, parts.last + at, n - at, 0.0) + load(mask.last, at)
             store(own, at, lanes)
         shifts += _shift(own)
     _exponentiate(factors)
@@ -90,7 +95,7 @@ def _load_tokens(mask: TransitionMask, n_tokens: int, scores: Float64s, factors:
 
 
 @inline
-def _go_forward(mask: TransitionMask, per_edge: bool, scores: Float64s, tables: _Tables) -> float:
+def _go_forward(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: _Tables) -> float:
     """Return the log-sum of the shifted scores, or NaN; start the last backward vector."""
     forward, factors, reached = tables.forward, tables.factors, tables.row
     n, width, n_tokens = mask.n_labels, len(reached), len(forward) // len(reached)
@@ -99,8 +104,8 @@ def _go_forward(mask: TransitionMask, per_edge: bool, scores: Float64s, tables: 
     for at in range(0, width, LANES):
         store(reached, at, splat(1.0))
     for token in range(n_tokens):
-        if token == 1 or (token and per_edge):
-            top = _load_pairs(mask, scores, _edge_into(token, n_tokens, n), tables.pairs)
+        if token == 1 or (token and parts.stride):
+            top = _load_pairs(mask, scores, edge_into(parts, token), tables.pairs)
         if token:
             _mix(span(forward, (token - 1) * width, n), 1, n, tables.pairs, reached)
         sums, scale = zeros, splat(1 / mass)
@@ -122,23 +127,23 @@ def _go_forward(mask: TransitionMask, per_edge: bool, scores: Float64s, tables: 
 
 
 @inline
-def _go_back(mask: TransitionMask, per_edge: bool, scores: Float64s, tables: _Tables) -> None:
+def _go_back(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: _Tables) -> None:
     backward, n, width = tables.backward, mask.n_labels, len(tables.row)
     n_tokens = len(backward) // width
     for token in range(n_tokens - 1, 0, -1):
         factor = span(tables.factors, token * width, width)
         for at in range(0, width, LANES):
             store(factor, at, load(factor, at) * load(backward, token * width + at))
-        if per_edge:
-            _load_pairs(mask, scores, _edge_into(token, n_tokens, n), tables.pairs)
-        if per_edge or token == n_tokens - 1:
+        if parts.stride:
+            _load_pairs(mask, scores, edge_into(parts, token), tables.pairs)
+        if parts.stride or token == n_tokens - 1:
             _flip(tables.pairs, n, tables.flipped)
         _mix(factor, 1, n, tables.flipped, span(backward, (token - 1) * width, width))
 
 
 @inline
 def _write_marginals(
-    mask: TransitionMask, per_edge: bool, tables: _Tables, work: Workspace
+    mask: TransitionMask, parts: Offsets, tables: _Tables, work: Workspace
 ) -> None:
     forward, n, width = tables.forward, mask.n_labels, len(tables.row)
     marginals, n_tokens = resize(work.marginals, work.scores.size), len(forward) // width
@@ -147,22 +152,16 @@ def _write_marginals(
             lanes = load(forward, token * width + at) * load(tables.backward, token * width + at)
             store(marginals, token * n + at, lanes)
     for label in range(n):
-        marginals[n_tokens * n + label] = marginals[label]
-        marginals[(n_tokens + 1) * n + label] = marginals[(n_tokens - 1) * n + label]
-    end, n_edges = n_tokens if per_edge else 2, 1 if per_edge else n_tokens - 1
-    for token in range(1, end):
-        first = _edge_into(token, n_tokens, n)
-        if per_edge:
+        marginals[parts.first + label] = marginals[label]
+        marginals[parts.last + label] = marginals[(n_tokens - 1) * n + label]
+    n_tables, n_edges = (n_tokens - 1, 1) if parts.stride else (1, n_tokens - 1)
+    for token in range(1, n_tables + 1):
+        first = edge_into(parts, token)
+        if parts.stride:
             _load_pairs(mask, work.scores.data, first, tables.pairs)
         _sum_pairs(tables, token, n_edges, span(marginals, first, n * n))
-    for part in range(_edge_into(end, n_tokens, n), work.scores.size):
+    for part in range(parts.transitions + n_tables * n * n, work.scores.size):
         marginals[part] = 0.0
-
-
-@inline
-def _edge_into(token: int, n_tokens: int, n_labels: int) -> int:
-    """Return the first part of an edge, if each has its own."""
-    return (n_tokens + 2 + (token - 1) * n_labels) * n_labels
 
 
 @inline
@@ -251,13 +250,8 @@ def _sum_pairs(tables: _Tables, token: int, n_edges: int, out: Float64s) -> None
     later = span(tables.factors, token * width, n_edges * width)
     for source in range(n):
         first = (token - 1) * width + source
-        _mix(
-            span(tables.forward, first, len(tables.forward) - first),
-            width,
-            n_edges,
-            later,
-            tables.row,
-        )
+        earlier = span(tables.forward, first, len(tables.forward) - first)
+        _mix(earlier, width, n_edges, later, tables.row)
         own, factors = span(out, source * n, n), span(tables.pairs, source * width, n)
         for target in range(n):
             own[target] = tables.row[target] * factors[target] if n_edges else 0.0

@@ -3,24 +3,35 @@
 import numpy as np
 
 from margrave._core.contract import Workspace
-from margrave._jit.buffers import resize
+from margrave._core.scratch import copy, scratch_for
+from margrave._jit.buffers import Floats, Ints, resize
 from margrave._jit.decorators import helper, inline
+from margrave._jit.records import Record, fresh
 from margrave._jit.simd import span
 from margrave.structures.graph.messages import Net, build_net, read_labels, sweep
 
 _STALLED = 0.03  # the share of the gap that a sweep must close, or it is time to branch
 
 
+class _Search(Record):
+    trial: Ints = fresh(Ints)  # the labels of the latest sweep
+    pending: Floats = fresh(Floats)  # a stack of branches
+
+
+_search = scratch_for(__name__, _Search)
+
+
 @helper
 def find_best_labels(work: Workspace, most_sweeps: int) -> bool:
-    """Fill ``work.labels`` for ``work.factors``; say whether they are proven the best.
+    """Fill ``work.labels`` for `factors_in`; say whether they are proven the best.
 
     The search is depth first. A pending branch is a copy of the label scores with some ruled out;
     messages need no saving, as any give a valid bound.
     """
     net = build_net(work)
     n, size = len(net.sizes), len(net.unary)
-    labels, trial, pending = resize(work.labels, n), resize(work.stack.ints, n), work.stack.floats
+    labels, trial = resize(work.labels, n), resize(_search(work).trial, n)
+    pending = _search(work).pending
     for variable in range(n):
         labels[variable] = 0
     best, n_sweeps, pending.size = -np.inf, 0, 0
@@ -31,27 +42,23 @@ def find_best_labels(work: Workspace, most_sweeps: int) -> bool:
             score = read_labels(net, direction, trial) if bound > best else -np.inf
             if score > best:
                 best = score
-                for variable in range(n):
-                    labels[variable] = trial[variable]
+                copy(trial, labels, n)
             is_open = bound - best > 1e-12 * abs(bound) and not net.is_forest
-            if not (
-                is_open and earlier - bound > _STALLED * (bound - best) and n_sweeps < most_sweeps
-            ):
+            is_closing = earlier - bound > _STALLED * (bound - best)
+            if not (is_open and is_closing and n_sweeps < most_sweeps):
                 break
             earlier, direction = bound, -direction
 
         choice = _most_doubtful(net) if is_open else -1
         if choice >= 0:
             other = span(resize(pending, pending.size + size), pending.size - size, size)
-            for k in range(size):
-                other[k] = net.unary[k]
+            copy(net.unary, other, size)
             other[choice], first = -np.inf, choice - choice % net.width
             for k in range(first, first + net.width):
                 net.unary[k] = net.unary[k] if k == choice else -np.inf
         elif pending.size:
             pending.size -= size
-            for k in range(size):
-                net.unary[k] = pending.data[pending.size + k]
+            copy(span(pending.data, pending.size, size), net.unary, size)
         else:
             return True
     return False

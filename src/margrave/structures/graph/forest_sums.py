@@ -3,15 +3,17 @@
 import math
 from typing import NamedTuple
 
-from margrave._core.contract import Factors, Workspace
+from margrave._core.contract import Workspace
 from margrave._core.scores import softmax
+from margrave._core.scratch import Scratch, copy, scratch_for
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import add_scaled, span
-from margrave.structures.factors import pair_column
+from margrave.structures.factors import Factors, factors_in, pair_column
 
 _ROOT = -1
+_scratch = scratch_for(__name__, Scratch)
 
 
 class _Forest(NamedTuple):
@@ -25,11 +27,11 @@ class _Forest(NamedTuple):
 
 @helper
 def sum_over_forest(scores: Float64s, work: Workspace) -> float:
-    """Do `Structure.marginalise` for ``work.factors``; return NaN if they have a loop."""
-    factors, n = work.factors, work.factors.sizes.size
-    parts, sizes = factors.parts.data, factors.sizes.data
+    """Do `Structure.marginalise` for `factors_in`; return NaN if they have a loop."""
+    factors, scratch = factors_in(work), _scratch(work)
+    parts, sizes, n = factors.parts.data, factors.sizes.data, factors.sizes.size
     n_labels = parts[n - 1] + sizes[n - 1] if n else 0
-    ints, floats = resize(work.ints, 3 * n), resize(work.floats, 2 * n_labels)
+    ints, floats = resize(scratch.ints, 3 * n), resize(scratch.floats, 2 * n_labels)
     below, shares = span(floats, 0, n_labels), span(floats, n_labels, n_labels)
     forest = _Forest(factors, scores, span(ints, 0, n), span(ints, n, n), below, shares)
     if not _peel(factors, forest.order, forest.edges, span(ints, 2 * n, n)):
@@ -37,8 +39,7 @@ def sum_over_forest(scores: Float64s, work: Workspace) -> float:
     marginals = resize(work.marginals, len(scores))
     for part in range(len(scores)):
         marginals[part] = 0.0
-    for part in range(n_labels):
-        below[part] = scores[part]
+    copy(scores, below, n_labels)
     for factor in range(n, factors.parts.size):
         if factors.rights.data[factor] < 0:
             own = span(below, *_labels_of(factors, factors.lefts.data[factor]))

@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margrave._core.contract import Factors, Workspace
+from margrave._core.contract import Workspace
+from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import LANES, load, maximum, padded, span, splat, store
-from margrave.structures.factors import pair_column
+from margrave.structures.factors import Factors, factors_in, pair_column
+
+_scratch = scratch_for(__name__, Scratch)
 
 
 class Net(NamedTuple):
@@ -37,15 +40,16 @@ class Net(NamedTuple):
 
 @helper
 def build_net(work: Workspace) -> Net:
-    """Lay out ``work.factors`` and ``work.scores`` in ``work.floats`` and ``work.ints``."""
-    factors, n, width = work.factors, work.factors.sizes.size, LANES
+    """Lay out `factors_in` and ``work.scores``, in memory that the next call takes back."""
+    factors, scratch = factors_in(work), _scratch(work)
+    n, width = factors.sizes.size, LANES
     sizes, n_arcs, n_rows = span(factors.sizes.data, 0, n), 2 * (factors.parts.size - n), 0
     for size in sizes:
         width = max(width, padded(size))
     for factor in range(n, factors.parts.size):
         n_rows += sizes[factors.lefts.data[factor]] + sizes[factors.rights.data[factor]]
-    ints = resize(work.ints, 3 * n + 1 + 3 * n_arcs)
-    floats = resize(work.floats, (n_rows + n_arcs + 2 * n + 1) * width)
+    ints = resize(scratch.ints, 3 * n + 1 + 3 * n_arcs)
+    floats = resize(scratch.floats, (n_rows + n_arcs + 2 * n + 1) * width)
     order, ranks, first_arcs = span(ints, 0, n), span(ints, n, n), span(ints, 2 * n, n + 1)
     arcs, sources = span(ints, 3 * n + 1, n_arcs), span(ints, 3 * n + 1 + n_arcs, n_arcs)
     _link(factors, first_arcs, arcs, sources)
@@ -67,7 +71,7 @@ def build_net(work: Workspace) -> Net:
         span(floats, vectors + n * width, n * width),
         span(floats, vectors + 2 * n * width, width),
     )
-    for k in range(work.floats.size):
+    for k in range(scratch.floats.size):
         floats[k] = 0.0
     _copy_scores(factors, work.scores.data, net)
     return net
@@ -113,10 +117,8 @@ def _copy_scores(factors: Factors, scores: Float64s, net: Net) -> None:
     n, width, parts, at = len(net.sizes), net.width, factors.parts.data, 0
     for variable in range(n):
         for label in range(width):
-            is_real = label < net.sizes[variable]
-            net.unary[variable * width + label] = (
-                scores[parts[variable] + label] if is_real else -np.inf
-            )
+            score = scores[parts[variable] + label] if label < net.sizes[variable] else -np.inf
+            net.unary[variable * width + label] = score
     for arc in range(0, len(net.arcs), 2):
         n_left, n_right = net.sizes[net.sources[arc]], net.sizes[net.sources[arc + 1]]
         back, first = at + n_left * width, parts[n + arc // 2]
@@ -124,9 +126,8 @@ def _copy_scores(factors: Factors, scores: Float64s, net: Net) -> None:
         for left in range(n_left):
             for right in range(n_right):
                 score = scores[first + pair_column(left, right, n_right, factors.is_symmetric)]
-                net.tables[at + left * width + right] = net.tables[back + right * width + left] = (
-                    score
-                )
+                net.tables[at + left * width + right] = score
+                net.tables[back + right * width + left] = score
         at = back + n_right * width
 
 
@@ -134,10 +135,8 @@ def _copy_scores(factors: Factors, scores: Float64s, net: Net) -> None:
 def _pull(net: Net, arc: int, target: int) -> None:
     """Move to a variable the best that an edge offers each of its labels."""
     width, source = net.width, net.sources[arc]
-    back, alive = (
-        span(net.messages, (arc ^ 1) * width, width),
-        span(net.unary, source * width, width),
-    )
+    back = span(net.messages, (arc ^ 1) * width, width)
+    alive = span(net.unary, source * width, width)
     for at in range(0, width, LANES):
         best = splat(-np.inf)
         for label in range(net.sizes[source]):
@@ -157,11 +156,8 @@ def sweep(net: Net, direction: int) -> float:
     n, width, bound = len(net.order), net.width, 0.0
     for step in range(n):
         variable = net.order[step if direction > 0 else n - 1 - step]
-        arcs = span(
-            net.arcs,
-            net.first_arcs[variable],
-            net.first_arcs[variable + 1] - net.first_arcs[variable],
-        )
+        first, last = net.first_arcs[variable], net.first_arcs[variable + 1]
+        arcs = span(net.arcs, first, last - first)
         n_behind, rank = 0, net.ranks[variable] * direction
         for arc in arcs:
             if net.ranks[net.sources[arc]] * direction < rank:
@@ -203,9 +199,8 @@ def read_labels(net: Net, direction: int, labels: Int64s) -> float:
             lanes = load(net.unary, variable * width + at)
             for arc in span(net.arcs, first, last - first):
                 if net.ranks[net.sources[arc]] * direction > rank:
-                    lanes += load(
-                        net.tables, net.table_starts[arc] + labels[net.sources[arc]] * width + at
-                    )
+                    row = net.table_starts[arc] + labels[net.sources[arc]] * width
+                    lanes += load(net.tables, row + at)
                 else:
                     lanes += load(net.messages, arc * width + at)
             store(total, at, lanes)

@@ -6,12 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave._core.blocks import LABELS, Block, Blocks
-from margrave._core.contract import HEURISTIC, Factors, NoMarginalsError, Workspace
+from margrave._core.contract import HEURISTIC, NoMarginalsError, Workspace
 from margrave._jit.arrays import Int32s, Int64s, offsets
 from margrave._jit.buffers import resize, resize_parts
 from margrave._jit.decorators import compiled
 from margrave._jit.simd import span
-from margrave.structures.factors import FactorStructure, column_of, resize_factors
+from margrave.structures.factors import (
+    Factors,
+    FactorStructure,
+    column_of,
+    factors_in,
+    resize_factors,
+)
 from margrave.structures.graph.branching import find_best_labels
 from margrave.structures.graph.forest_sums import sum_over_forest
 
@@ -23,7 +29,7 @@ class Nodes(NamedTuple):
 
     counts: Int64s  # in each example
     n_labels: int
-    name: str = LABELS  # of its block
+    name: str = LABELS  # of its block; no two groups of a graph share one
 
 
 class Edges(NamedTuple):
@@ -70,6 +76,8 @@ class Graph(FactorStructure):
             is_symmetric=symmetric,
         )
         graph.names = [group.name for group in (*nodes, *edges)]
+        if len(set(graph.names)) < len(graph.names):
+            raise ValueError(f"each group needs a name of its own, but they are {graph.names}")
         return graph
 
     def blocks(self) -> Blocks:
@@ -102,14 +110,14 @@ class Graph(FactorStructure):
 
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
-        self.describe(example, work.factors)
+        self.describe(example, factors_in(work))
         if not find_best_labels(work, self.most_sweeps):
             work.quality = HEURISTIC
         self.encode(example, work)
 
     @compiled
     def encode(self, example: int, work: Workspace) -> None:
-        factors = work.factors
+        factors = factors_in(work)
         self.describe(example, factors)
         ids, amounts = resize_parts(work.output, factors.parts.size)
         for factor in range(factors.parts.size):
@@ -118,7 +126,7 @@ class Graph(FactorStructure):
 
     @compiled
     def marginalise(self, example: int, work: Workspace) -> float:
-        self.describe(example, work.factors)
+        self.describe(example, factors_in(work))
         log_sum = sum_over_forest(span(work.scores.data, 0, work.scores.size), work)
         if np.isnan(log_sum):
             self.refuse_loop(example)

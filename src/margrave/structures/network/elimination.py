@@ -6,23 +6,37 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import HEURISTIC, Features, Structure, Workspace
+from margrave._core.scratch import copy, scratch_for
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s, offsets
-from margrave._jit.buffers import resize, resize_parts
+from margrave._jit.buffers import Floats, Ints, resize, resize_parts
 from margrave._jit.decorators import compiled, helper, inline, kernel
+from margrave._jit.records import Record, fresh
 from margrave.structures.network.dag import Dag
-from margrave.structures.network.plan import Limit, Plan, plan_for
+from margrave.structures.network.plan import EliminationPlan, TableLimit, plan_for
+
+CELLS = "cells"  # the block after the labels: one row, with the slices of the probability tables
+
+
+class _Tables(Record):
+    states: Ints = fresh(Ints)  # of the hidden variables
+    messages: Floats = fresh(Floats)  # the tables that the steps add
+    totals: Floats = fresh(Floats)  # of the latest step's inputs, for each state of its variable
+
+
+_tables = scratch_for(__name__, _Tables)
 
 
 class Network(Structure):
     """An example's variables are its targets. Only without summed variables has an output parts."""
 
-    plans: tuple[Plan, ...]
+    plans: tuple[EliminationPlan, ...]
     patterns: Int64s  # each example's plan
 
     @classmethod
-    def of(cls, dag: Dag, roles: NDArray[np.uint8], limit: Limit) -> Self:
+    def of(cls, dag: Dag, roles: NDArray[np.uint8], limit: TableLimit) -> Self:
         """Take the role of each variable in each row."""
         numbers: dict[bytes, int] = {}
         keys = np.ascontiguousarray(roles).view(f"V{roles.shape[1]}").ravel().tolist()
@@ -31,16 +45,26 @@ class Network(Structure):
         counts = np.array([plan.n_targets for plan in plans], np.int64)
         return cls(starts=offsets(counts[patterns]), plans=plans, patterns=patterns)
 
+    def blocks(self) -> Blocks:
+        plans = [self.plans[pattern] for pattern in self.patterns]
+        sizes = [size for plan in plans for size in plan.sizes[: plan.n_targets]]
+        n_cells = [plan.starts[plan.n_given] - plan.starts[plan.n_targets] for plan in plans]
+        return {
+            LABELS: Block.ragged(self.starts, sizes),
+            CELLS: Block.ragged(np.arange(len(plans) + 1), n_cells),
+        }
+
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
         plan = self.plans[self.patterns[example]]
         _eliminate(plan, work)
-        states, last = work.stack.ints.data, len(plan.eliminated)
+        states, last = _tables(work).states.data, len(plan.eliminated)
         while last > 0 and plan.eliminated[last - 1] < plan.n_targets:
             variable, first = plan.eliminated[last - 1], last - 1
             while first > 0 and plan.eliminated[first - 1] == variable:  # its mini-buckets
                 first -= 1
-            states[variable], last = _add_inputs(plan, first, last, work), first
+            states[variable] = _add_inputs(plan, first, last, work.scores, _tables(work))
+            last = first
         if not plan.is_exact:
             work.quality = HEURISTIC
         _keep_states(plan, work)
@@ -50,7 +74,7 @@ class Network(Structure):
     def decode_rescaled(self, example: int, threshold: float, work: Workspace) -> None:
         """Try every output, as a product does not split into tables."""
         plan, highest = self.plans[self.patterns[example]], -np.inf
-        states = resize(work.stack.ints, plan.n_targets)
+        states = resize(_tables(work).states, plan.n_targets)
         for variable in range(plan.n_targets):
             states[variable] = 0
         _keep_states(plan, work)
@@ -91,12 +115,11 @@ def score_labels(
         plan = network.plans[network.patterns[example]]
         features.score(example, weights, work)
         _eliminate(plan, work)  # whose last step is the target's, and leaves its totals
-        for label in range(plan.sizes[0]):
-            scores[example * plan.sizes[0] + label] = work.floats.data[label]
+        copy(_tables(work).totals.data, scores[example * plan.sizes[0] :], plan.sizes[0])
 
 
 @inline
-def _cell(plan: Plan, table: int, states: NDArray[Any]) -> int:
+def _cell(plan: EliminationPlan, table: int, states: NDArray[Any]) -> int:
     cell = plan.starts[table]
     for k in range(plan.scopes[table], plan.scopes[table + 1]):
         cell += plan.strides[k] * states[plan.members[k]]
@@ -104,7 +127,7 @@ def _cell(plan: Plan, table: int, states: NDArray[Any]) -> int:
 
 
 @inline
-def _advance(plan: Plan, first: int, last: int, states: Int64s) -> bool:
+def _advance(plan: EliminationPlan, first: int, last: int, states: Int64s) -> bool:
     """Step the variables of these tables to their next joint state; after the last, to zeros."""
     for k in range(plan.scopes[last] - 1, plan.scopes[first] - 1, -1):
         variable = plan.members[k]
@@ -116,23 +139,21 @@ def _advance(plan: Plan, first: int, last: int, states: Int64s) -> bool:
 
 
 @helper
-def _keep_states(plan: Plan, work: Workspace) -> None:
-    labels = resize(work.labels, plan.n_targets)
-    for variable in range(plan.n_targets):
-        labels[variable] = work.stack.ints.data[variable]
+def _keep_states(plan: EliminationPlan, work: Workspace) -> None:
+    copy(_tables(work).states.data, resize(work.labels, plan.n_targets), plan.n_targets)
 
 
 @helper
-def _add_inputs(plan: Plan, first: int, last: int, work: Workspace) -> int:
+def _add_inputs(plan: EliminationPlan, first: int, last: int, scores: Floats, own: _Tables) -> int:
     """Total these steps' inputs for each state of their variable, and return the best state."""
     size, best = plan.sizes[plan.eliminated[first]], 0
-    totals = resize(work.floats, size)
+    totals = resize(own.totals, size)
     for state in range(size):
         totals[state] = 0.0
     for k in range(plan.steps[first], plan.steps[last]):
         table, stride = plan.inputs[k], plan.input_strides[k]
-        cell = _cell(plan, table, work.stack.ints.data)
-        values = work.scores.data if table < plan.n_given else work.stack.floats.data
+        cell = _cell(plan, table, own.states.data)
+        values = scores.data if table < plan.n_given else own.messages.data
         for state in range(size):
             totals[state] += values[cell + state * stride]
     for state in range(size):
@@ -142,21 +163,22 @@ def _add_inputs(plan: Plan, first: int, last: int, work: Workspace) -> int:
 
 
 @helper
-def _eliminate(plan: Plan, work: Workspace) -> None:
+def _eliminate(plan: EliminationPlan, work: Workspace) -> None:
     """Fill every step's table, and leave all states at 0."""
-    messages = resize(work.stack.floats, plan.starts[len(plan.starts) - 1])
-    states = resize(work.stack.ints, len(plan.sizes))
+    own = _tables(work)
+    messages = resize(own.messages, plan.starts[len(plan.starts) - 1])
+    states = resize(own.states, len(plan.sizes))
     for variable in range(len(plan.sizes)):
         states[variable] = 0
     for step in range(len(plan.eliminated)):
         table, variable = plan.n_given + step, plan.eliminated[step]
         for cell in range(plan.starts[table], plan.starts[table + 1]):
-            best = _add_inputs(plan, step, step + 1, work)
-            value = work.floats.data[best]
+            best = _add_inputs(plan, step, step + 1, work.scores, own)
+            value = own.totals.data[best]
             if variable >= plan.n_targets:
                 total = 0.0
                 for state in range(plan.sizes[variable]):
-                    total += math.exp(work.floats.data[state] - value)
+                    total += math.exp(own.totals.data[state] - value)
                 value += math.log(total)
             messages[cell] = value
             _advance(plan, table, table + 1, states)

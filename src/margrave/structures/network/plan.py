@@ -19,12 +19,15 @@ from margrave.structures.network.dag import Dag, strides
 OBSERVED, TARGET, SUMMED = 0, 1, 2  # a variable's role in a row
 
 
-class Limit(NamedTuple):
+class TableLimit(NamedTuple):
     max_cells: int
     may_split: bool
 
 
-class Plan(Record):
+Limit = TableLimit
+
+
+class EliminationPlan(Record):
     """Tables over the hidden variables, and the steps that eliminate those.
 
     Targets are numbered first. The first tables hold the parts: one for each target's labels, which
@@ -49,7 +52,7 @@ class Plan(Record):
 
 
 @functools.lru_cache(maxsize=4096)
-def plan_for(dag: Dag, roles: bytes, limit: Limit) -> Plan:
+def plan_for(dag: Dag, roles: bytes, limit: TableLimit) -> EliminationPlan:
     targets = [v for v, role in enumerate(roles) if role == TARGET]
     slices = [[v for v in family if roles[v] != OBSERVED] for family in dag.families]
     reached = _connected(targets, slices)  # the rest would only multiply every answer alike
@@ -72,7 +75,7 @@ def plan_for(dag: Dag, roles: bytes, limit: Limit) -> Plan:
     steps = _eliminate(scopes, sizes, len(targets), limit)
     shapes = [[sizes[v] for v in scope] for scope in scopes]
     all_strides = list(map(strides, shapes))
-    return Plan(
+    return EliminationPlan(
         n_targets=len(targets),
         n_given=n_given,
         is_exact=len(steps) == len(hidden),
@@ -103,7 +106,7 @@ def _connected(seeds: list[int], scopes: list[list[int]]) -> set[int]:
 
 
 def _eliminate(
-    scopes: list[list[int]], sizes: list[int], n_targets: int, limit: Limit
+    scopes: list[list[int]], sizes: list[int], n_targets: int, limit: TableLimit
 ) -> list[tuple[int, list[int]]]:
     """Return each step's variable and input tables, and add the scopes of its output.
 

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core.contract import Features, Loss, Workspace
+from margrave._core.prediction import SHARED
 from margrave._core.weights import Vectors, Weights
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import Ints, resize
 from margrave._jit.decorators import compiled, inline
 from margrave.structures.network.dag import Dag
-from margrave.structures.network.elimination import Network
-from margrave.structures.network.plan import OBSERVED, Limit, Plan
+from margrave.structures.network.elimination import Network, score_labels
+from margrave.structures.network.plan import OBSERVED, EliminationPlan, TableLimit
 
 
 class Slices(Features):
@@ -23,7 +24,7 @@ class Slices(Features):
     corners: Int64s  # for each row and table, the first cell of its slice; -1 leaves the table out
 
     @classmethod
-    def of(cls, dag: Dag, codes: NDArray[Any], roles: NDArray[np.uint8], limit: Limit) -> Self:
+    def of(cls, dag: Dag, codes: NDArray[Any], roles: NDArray[np.uint8], limit: TableLimit) -> Self:
         """A table is left out of a row in which one of its observed variables has the code -1."""
         return cls(
             n_weights=int(dag.starts[-1]),
@@ -32,6 +33,16 @@ class Slices(Features):
             n_variables=len(dag.sizes),
             corners=dag.cells(np.where(roles == OBSERVED, codes, 0)).ravel(),
         )
+
+    def label_scores(self, weights: Weights, n_labels: int, n_jobs: int) -> Float64s:
+        """Return rows × labels of the one target: log-probabilities, up to a constant a row."""
+        scores = np.empty((len(self.network.patterns), n_labels))
+
+        def fill(first: int, last: int, work: Workspace) -> None:
+            score_labels(self, self.network, weights, first, last, work, scores.ravel())
+
+        SHARED.share(fill, len(scores), n_jobs)
+        return scores
 
     @compiled
     def score(self, example: int, weights: Weights, work: Workspace) -> None:
@@ -55,7 +66,7 @@ class Slices(Features):
 
 
 @inline
-def _weight_of(slices: Slices, plan: Plan, example: int, part: int) -> int:
+def _weight_of(slices: Slices, plan: EliminationPlan, example: int, part: int) -> int:
     owner = plan.owners[part]
     corner = slices.corners[example * slices.n_variables + owner] if owner >= 0 else -1
     return corner + plan.shifts[part] if corner >= 0 else -1

@@ -1,13 +1,15 @@
 """Decode one example whose parts' scores are given, and say what the answer is worth."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.contract import EXACT, QUALITIES, RELAXED, Workspace
+from margrave._core.contract import EXACT, QUALITIES, RELAXED
+from margrave._core.prediction import SHARED
+from margrave._core.public import public
 from margrave._jit.arrays import Float64s
 from margrave.structures.factors import FactorStructure
 from margrave.structures.rules.constrained import INFERENCES, Constrained
@@ -16,6 +18,7 @@ from margrave.structures.rules.parsing import as_rules
 from margrave.structures.rules.rulebook import Rulebook
 
 
+@public("margrave.results")
 class Answer(NamedTuple):
     """A legal output, and what it is worth.
 
@@ -54,14 +57,18 @@ def _rulebook(rules: tuple[Rule, ...], kind: type, labels: tuple[Any, ...]) -> R
 
 def find_answer(
     structure: FactorStructure,
-    scores: Sequence[Float64s],
+    scores: Mapping[str, Float64s],
     book: Rulebook,
     inference: str,
     time_limit: float | None,
 ) -> Answer:
-    """Return the numbers of the best labels, given the parts' scores in blocks."""
-    work = Workspace()
-    work.scores.fill(np.concatenate([block.ravel() for block in scores]))
+    """Return the numbers of the best labels, given the scores by block; any other scores 0."""
+    checks.one_of("inference", inference, INFERENCES)
+    work = SHARED.take()
+    work.scores.size = 0
+    for name, block in structure.blocks().items():
+        given = scores[name].ravel() if name in scores else np.zeros(block.sizes(np.array([0])))
+        work.scores.extend(given)
 
     def decode(method: str) -> float:
         work.quality = EXACT
@@ -72,10 +79,11 @@ def find_answer(
         output = work.output
         return float(output.amounts.used() @ work.scores.used()[output.ids.used()] + work.bonus)
 
-    checks.one_of("inference", inference, INFERENCES)
     score = decode("exact" if inference == "auto" else inference)
     bound = score if inference == "lp" else None
     if work.quality == RELAXED:  # a fractional answer has no labels
         score = decode("fast")
         work.quality = min(work.quality, RELAXED)
-    return Answer(work.labels.used().tolist(), score, QUALITIES[work.quality], bound)
+    answer = Answer(work.labels.used().tolist(), score, QUALITIES[work.quality], bound)
+    SHARED.give_back(work)
+    return answer

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from margrave._core import checks
+from margrave._core.blocks import LABELS
 from margrave._jit.arrays import Float64s, offsets
 from margrave.metrics.schemes import SCHEMES, allowed_transitions
 from margrave.structures.chain.mask import TransitionMask
-from margrave.structures.chain.structure import Chain
-from margrave.structures.graph.structure import Edges, Graph, Nodes
+from margrave.structures.chain.structure import TRANSITIONS, Chain
+from margrave.structures.graph.relations import ENTITIES, RELATIONS, graph_of_pairs
+from margrave.structures.graph.structure import PAIRS, Edges, Graph, Nodes
 from margrave.structures.outside.answer import Answer, find_answer, rulebook_for
 from margrave.structures.rules.language import plain
 from margrave.structures.rules.names import ChainNames, Names, RelationNames, RowNames
@@ -60,8 +62,8 @@ def decode_chain(
             raise ValueError("tag_scheme needs labels, such as ['O', 'B-PER', 'I-PER']")
         mask = TransitionMask.allowing(*allowed)
     chain = Chain(starts=offsets([n_tokens]), mask=mask, pairs_per_edge=pairs.ndim == 3)
-    book, ends = rulebook_for(constraints, ChainNames, names), np.zeros(2 * n_labels)
-    answer = find_answer(chain, [scores, ends, pairs], book, inference, time_limit)
+    book = rulebook_for(constraints, ChainNames, names)
+    answer = find_answer(chain, {LABELS: scores, TRANSITIONS: pairs}, book, inference, time_limit)
     return answer._replace(labels=[names[k] for k in answer.labels])
 
 
@@ -98,7 +100,7 @@ def decode_graph(
     pairs = _pair_scores("edge_scores", edge_scores, len(ends), n_labels)
     links = Edges(np.array([len(ends)]), ends, n_labels**2, pairs.ndim == 2)
     graph, book = Graph.of([_nodes(scores)], [links]), rulebook_for(constraints, Names, names)
-    answer = find_answer(graph, [scores, pairs], book, inference, time_limit)
+    answer = find_answer(graph, {LABELS: scores, PAIRS: pairs}, book, inference, time_limit)
     return answer._replace(labels=[names[k] for k in answer.labels])
 
 
@@ -132,7 +134,7 @@ def decode_multilabel(
         raise ValueError(f"scores must have shape (n_labels,) or (n_labels, 2), not {scores.shape}")
     book = rulebook_for(constraints, RowNames, _names("labels", labels, len(scores)))
     graph = Graph.of([_nodes(scores)], [Edges(np.array([0]), np.zeros((0, 2)), 4, False)])
-    return find_answer(graph, [scores], book, inference, time_limit)
+    return find_answer(graph, {LABELS: scores}, book, inference, time_limit)
 
 
 def decode_relations(
@@ -173,11 +175,10 @@ def decode_relations(
     ends, n = _pairs("pairs", pairs, len(mentions)), len(mentions)
     if len(ends) != len(links):
         raise ValueError(f"there are {len(ends)} pairs, but {len(links)} rows of relation_scores")
-    own, width = n + np.arange(len(ends)), len(types) * len(kinds)
-    edges = [Edges(np.array([len(ends)]), np.c_[own, end], width, True) for end in ends.T]
-    graph = Graph.of([_nodes(mentions), _nodes(links)], edges)
+    ends = np.column_stack([n + np.arange(len(ends)), ends])
+    graph = graph_of_pairs(np.array([n]), np.array([len(ends)]), ends, len(types), len(kinds))
     book = rulebook_for(constraints, RelationNames, types, tuple((kind,) for kind in kinds))
-    answer = find_answer(graph, [mentions, links, np.zeros(2 * width)], book, inference, time_limit)
+    answer = find_answer(graph, {ENTITIES: mentions, RELATIONS: links}, book, inference, time_limit)
     chosen = answer.labels
     return answer._replace(labels=([types[k] for k in chosen[:n]], [kinds[k] for k in chosen[n:]]))
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margrave._core.contract import Factors, Workspace
+from margrave._core.contract import Workspace
+from margrave._core.scratch import copy
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import span
-from margrave.structures.factors import column_of
+from margrave.structures.factors import Factors, column_of, factors_in
 from margrave.structures.rules.breaches import factors_of, is_formula
 from margrave.structures.rules.rulebook import Rulebook
 
@@ -20,33 +21,34 @@ Branch = tuple[int, int]  # an answer, and the variable that changes
 ROOT = (-1, -1)  # the branch that rules nothing out
 
 
-class Tree(NamedTuple):
+class SearchTree(NamedTuple):
     n_variables: int
     bounds: Float64s  # on the branches of each answer that are still to be tried
     rows: Int64s  # for each answer: its branch, then each variable's label, or -1 if no suspect
 
 
 @inline
-def _row_of(tree: Tree, answer: int) -> tuple[Int64s, Int64s]:
+def _row_of(tree: SearchTree, answer: int) -> tuple[Int64s, Int64s]:
     at = answer * (tree.n_variables + 2)
     return span(tree.rows, at, 2), span(tree.rows, at + 2, tree.n_variables)
 
 
 @helper
-def add_answer(tree: Tree, answer: int, branch: Branch, bound: float, work: Workspace) -> None:
+def add_answer(
+    tree: SearchTree, answer: int, branch: Branch, bound: float, work: Workspace
+) -> None:
     """Note ``work.labels`` as a branch's answer, with every variable a suspect."""
     origin, suspects = _row_of(tree, answer)
     origin[0], origin[1], tree.bounds[answer] = branch[0], branch[1], bound
-    for variable in range(tree.n_variables):
-        suspects[variable] = work.labels.data[variable]
+    copy(work.labels.data, suspects, tree.n_variables)
 
 
 @helper
 def blame(
-    tree: Tree, answer: int, book: Rulebook, rule: int, sums: Float64s, work: Workspace
+    tree: SearchTree, answer: int, book: Rulebook, rule: int, sums: Float64s, work: Workspace
 ) -> None:
     """If a broken hard rule counts too many of something, suspect only the variables counted."""
-    index, factors, labels = book.range_starts[rule], work.factors, work.labels.data
+    index, factors, labels = book.range_starts[rule], factors_in(work), work.labels.data
     if is_formula(book, rule) or not book.only_rises[index] or sums[index] <= book.highs[index]:
         return
     _, suspects = _row_of(tree, answer)
@@ -62,7 +64,7 @@ def blame(
 
 
 @helper
-def restrict(tree: Tree, branch: Branch, factors: Factors, scores: Float64s) -> None:
+def restrict(tree: SearchTree, branch: Branch, factors: Factors, scores: Float64s) -> None:
     """Rule out the labels that a branch and its ancestors do not allow."""
     answer, changed = branch
     while answer >= 0:
@@ -76,7 +78,7 @@ def restrict(tree: Tree, branch: Branch, factors: Factors, scores: Float64s) -> 
 
 
 @helper
-def next_branch(tree: Tree, n_answers: int, branch: Branch, best: float) -> Branch:
+def next_branch(tree: SearchTree, n_answers: int, branch: Branch, best: float) -> Branch:
     """Go on to the answer's next suspect, or to the most promising answer; else to the root."""
     answer, changed = branch
     while True:

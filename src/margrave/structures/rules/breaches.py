@@ -4,11 +4,11 @@ Each factor's column looks up the terms that count it, so rules that an output n
 next to nothing.
 """
 
-from margrave._core.contract import Factors, Workspace
+from margrave._core.contract import Workspace
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import span
-from margrave.structures.factors import column_of
+from margrave.structures.factors import Factors, column_of, factors_in
 from margrave.structures.rules.names import EVERY
 from margrave.structures.rules.rulebook import AND, NOT, Rulebook
 
@@ -58,7 +58,7 @@ def factors_of(book: Rulebook, term: int, factors: Factors) -> tuple[int, int]:
 
 @helper
 def add_up(book: Rulebook, example: int, work: Workspace, sums: Float64s) -> None:
-    """Set the sum of each range in an example's rules, for ``work.factors`` and ``work.labels``."""
+    """Set the sum of each range in an example's rules, for `factors_in` and ``work.labels``."""
     for first, last in _runs_of(book, example):
         if first < last:
             _add_up_ranges(book, book.range_starts[first], book.range_starts[last], work, sums)
@@ -66,7 +66,7 @@ def add_up(book: Rulebook, example: int, work: Workspace, sums: Float64s) -> Non
 
 @inline
 def _add_up_ranges(book: Rulebook, first: int, last: int, work: Workspace, sums: Float64s) -> None:
-    factors, labels, starts = work.factors, work.labels.data, book.by_column_starts
+    factors, labels, starts = factors_in(work), work.labels.data, book.by_column_starts
     for index in range(first, last):
         sums[index] = 0.0
     for group in range(min(len(book.column_starts), factors.groups.size) - 1):

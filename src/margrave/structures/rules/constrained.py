@@ -8,12 +8,13 @@ import numpy as np
 from margrave._core import checks
 from margrave._core.blocks import Block, Blocks
 from margrave._core.contract import HEURISTIC, RELAXED, Structure, Workspace
+from margrave._core.scratch import Scratch, copy, scratch_for
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._jit.buffers import append, resize
 from margrave._jit.decorators import compiled, helper, kernel
 from margrave._jit.records import EMPTY
 from margrave._jit.simd import span
-from margrave.structures.factors import FactorStructure
+from margrave.structures.factors import Factors, FactorStructure, factors_in
 from margrave.structures.rules.breaches import add_up, breach_of, learned_part, list_rules, worth_of
 from margrave.structures.rules.program import Program, Sum
 from margrave.structures.rules.rulebook import Rulebook
@@ -22,7 +23,6 @@ from margrave.structures.rules.search import (
     IMPOSSIBLE,
     LEGAL,
     NOTHING,
-    Setting,
     fold_rules,
     search,
     sum_under_rules,
@@ -30,6 +30,7 @@ from margrave.structures.rules.search import (
 
 INFERENCES = ("auto", "fast", "exact", "ilp", "lp")
 BREACHES = "breaches"  # the block of the rules with learned penalties
+_scratch = scratch_for(__name__, Scratch)
 
 
 class NoOutputError(ValueError):
@@ -39,12 +40,17 @@ class NoOutputError(ValueError):
 class Constrained(Structure):
     """Its parts are the inner structure's, then the breach of each rule with a learned penalty."""
 
-    setting: Setting
+    inner: FactorStructure
+    book: Rulebook
+    scales: Float64s  # of each block's scores; empty if all are 1
+    first_example: int  # the number that the book gives to example 0
     searches: bool  # in compiled code, before HiGHS
     settles: bool  # for any legal answer of that search
     relaxes: bool
     seconds: float  # that HiGHS may take on an example
     expects_output: bool = True  # so it is worth finding the rules to blame if there is none
+
+    _has_called_highs = False
 
     @classmethod
     def of(
@@ -58,20 +64,30 @@ class Constrained(Structure):
     ) -> "Constrained":
         return cls(
             starts=inner.starts,
-            setting=Setting(inner=inner, book=book, scales=scales, first_example=first_example),
+            inner=inner,
+            book=book,
+            scales=scales,
+            first_example=first_example,
             searches=checks.one_of("inference", inference, INFERENCES) not in ("ilp", "lp"),
             settles=inference == "fast",
             relaxes=inference == "lp",
             seconds=math.inf if time_limit is None else checks.positive("time_limit", time_limit),
         )
 
+    @property
+    def setting(self) -> "Constrained":
+        return self
+
     def blocks(self) -> Blocks:
-        n_learned = self.setting.book.n_learned
-        return self.setting.inner.blocks() | ({BREACHES: Block((n_learned,))} if n_learned else {})
+        n_learned = self.book.n_learned
+        return self.inner.blocks() | ({BREACHES: Block((n_learned,))} if n_learned else {})
+
+    def needs_gil(self) -> bool:
+        return self._has_called_highs or not self.searches
 
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
-        found = search(self.setting, example, work) if self.searches else NOTHING
+        found = search(self, example, work) if self.searches else NOTHING
         if found > NOTHING:
             self.encode(example, work)
         if found == LEGAL and self.settles:
@@ -81,11 +97,11 @@ class Constrained(Structure):
 
     @compiled
     def encode(self, example: int, work: Workspace) -> None:
-        book, work.bonus = self.setting.book, 0.0
-        self.setting.inner.encode(example, work)
+        book, work.bonus = self.book, 0.0
+        self.inner.encode(example, work)
         if not book.has_soft_rules:
             return
-        rules, sums = _measure(self.setting, example, work)
+        rules, sums = _measure(self, example, work)
         for rule in rules:
             breach = breach_of(book, rule, sums) if book.penalties[rule] < np.inf else 0.0
             if breach > 0 and book.learned[rule] >= 0:
@@ -96,17 +112,17 @@ class Constrained(Structure):
 
     @compiled
     def allows(self, example: int, work: Workspace) -> bool:
-        return self.setting.inner.allows(example, work) and self.broken_rule(example, work) < 0
+        return self.inner.allows(example, work) and self.broken_rule(example, work) < 0
 
     @compiled
     def marginalise(self, example: int, work: Workspace) -> float:
         """Sum under the additive rules. Callers must say that the others are left out."""
-        return sum_under_rules(self.setting, example, work)
+        return sum_under_rules(self, example, work)
 
     @compiled
     def broken_rule(self, example: int, work: Workspace) -> int:
         """Return a hard rule that ``work.labels`` break, by its index, or -1."""
-        book, (rules, sums) = self.setting.book, _measure(self.setting, example, work)
+        book, (rules, sums) = self.book, _measure(self, example, work)
         for rule in rules:
             if book.penalties[rule] == np.inf and breach_of(book, rule, sums) > 0:
                 return rule  # type: ignore[no-any-return]
@@ -114,19 +130,19 @@ class Constrained(Structure):
 
     @compiled
     def fold(self, example: int, work: Workspace) -> bool:
-        return fold_rules(self.setting, example, work)
+        return fold_rules(self, example, work)
 
     def worths(self, example: int, work: Workspace) -> Float64s:
         """Return what each of the book's rules adds to the score of ``work.labels``."""
-        worths = np.zeros(len(self.setting.book.rules))
-        _find_worths(self.setting, example, work, worths)
+        worths = np.zeros(len(self.book.rules))
+        _find_worths(self, example, work, worths)
         return worths
 
     def solve(self, example: int, found: int, work: Workspace) -> None:
         """Decode with HiGHS. If search found a legal answer, ``work`` holds it to fall back on."""
         if found == IMPOSSIBLE and not self.expects_output:
             raise NoOutputError
-        book, rules = self.setting.book, self._rules(example)
+        book, rules, self._has_called_highs = self.book, self._rules(example), True
         program = self._program(example, work)
         breaches = {rule: program.add_rule(book, rule) for rule in rules}
         variables, parts = program.parts()
@@ -180,15 +196,17 @@ class Constrained(Structure):
         return rules
 
     def _rules(self, example: int) -> Any:
-        return np.flatnonzero(np.isin(self.setting.book.examples, (-1, self._number(example))))
+        return np.flatnonzero(np.isin(self.book.examples, (-1, self._number(example))))
 
     def _number(self, example: int) -> int:
-        return self.setting.first_example + example
+        return self.first_example + example
 
     def _program(self, example: int, work: Workspace) -> Program:
-        self.setting.inner.describe(example, work.factors)
+        self.inner.describe(example, factors := Factors())
+        by_block = self.inner.forbidden()
+        groups = list(self.inner.blocks()) if by_block else []
         try:
-            program = Program(work.factors, self.setting.inner.forbidden())
+            program = Program(factors, {groups.index(name): by_block[name] for name in by_block})
         except ValueError as error:
             raise ValueError(f"example {self._number(example)}: {error}") from None
         variables, parts = program.parts()
@@ -197,7 +215,7 @@ class Constrained(Structure):
 
     def _scaled(self, program: Program, scores: Float64s) -> Float64s:
         factors = np.ones(len(scores))
-        for group, scale in enumerate(self.setting.scales):
+        for group, scale in enumerate(self.scales):
             for factor in range(program.groups[group], program.groups[group + 1]):
                 factors[program.first_parts[factor] + program.cells[factor][1]] = scale
         return scores * factors
@@ -205,7 +223,7 @@ class Constrained(Structure):
     def _failure(self, example: int, is_finished: bool, work: Workspace) -> ValueError:
         if not self.expects_output:
             return NoOutputError()
-        book, place = self.setting.book, f"example {self._number(example)}"
+        book, place = self.book, f"example {self._number(example)}"
         if not is_finished:
             return ValueError(f"{place}: no legal output was found in time; raise time_limit")
         # Leave out each rule in turn, and keep it out if the rest still cannot be met.
@@ -224,28 +242,27 @@ class Constrained(Structure):
 
 
 @helper
-def _measure(setting: Setting, example: int, work: Workspace) -> tuple[Int64s, Float64s]:
+def _measure(ruled: Constrained, example: int, work: Workspace) -> tuple[Int64s, Float64s]:
     """Return an example's rules, and the sums of their ranges for ``work.labels``."""
-    book, number = setting.book, setting.first_example + example
-    sums = span(resize(work.outer.floats, len(book.lows)), 0, len(book.lows))
-    setting.inner.describe(example, work.factors)
+    book, number = ruled.book, ruled.first_example + example
+    sums = span(resize(_scratch(work).floats, len(book.lows)), 0, len(book.lows))
+    ruled.inner.describe(example, factors_in(work))
     add_up(book, number, work, sums)
-    rules = resize(work.outer.ints, len(book.examples))
+    rules = resize(_scratch(work).ints, len(book.examples))
     return rules[: list_rules(book, number, rules)], sums
 
 
 @kernel
-def _find_worths(setting: Setting, example: int, work: Workspace, worths: Float64s) -> None:
-    rules, sums = _measure(setting, example, work)
+def _find_worths(ruled: Constrained, example: int, work: Workspace, worths: Float64s) -> None:
+    rules, sums = _measure(ruled, example, work)
     for rule in rules:
-        worths[rule] = worth_of(setting.book, rule, sums, work)
+        worths[rule] = worth_of(ruled.book, rule, sums, work)
 
 
 @kernel
 def _find_breaches(structure: Constrained, labels: Int32s, broken: Int32s, work: Workspace) -> None:
     starts = structure.starts
     for example in range(len(broken)):
-        own = resize(work.labels, starts[example + 1] - starts[example])
-        for variable in range(work.labels.size):
-            own[variable] = labels[starts[example] + variable]
+        size = starts[example + 1] - starts[example]
+        copy(labels[starts[example] :], resize(work.labels, size), size)
         broken[example] = structure.broken_rule(example, work)

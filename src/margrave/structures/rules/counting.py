@@ -10,6 +10,7 @@ from margrave._core.contract import Workspace
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import helper, inline
 from margrave.structures.counters import Counters, new_counters
+from margrave.structures.factors import factors_in
 from margrave.structures.rules.breaches import factors_of, is_formula, reward_of, worth_of
 from margrave.structures.rules.rulebook import Rulebook
 
@@ -31,13 +32,13 @@ def states_of(book: Rulebook, rule: int) -> float:
 
 @helper
 def set_counters(book: Rulebook, rules: Int64s, sums: Float64s, work: Workspace) -> None:
-    """Put these rules' counters in ``work.stack``. Their ``sums`` are overwritten."""
+    """Set these rules' counters for the decoder. Their ``sums`` are overwritten."""
     n_counters, n_states, n_ticks = 0, 1, 0
     for rule in rules:
         first, last = book.range_starts[rule], book.range_starts[rule + 1]
         n_counters, n_states = n_counters + last - first, n_states * int(states_of(book, rule))
         n_ticks += book.term_starts[last] - book.term_starts[first]
-    counters = new_counters(work.stack, n_counters, n_states, n_ticks)
+    counters = new_counters(work, n_counters, n_states, n_ticks)
     _set_ticks(book, rules, work, counters)
     for state in range(n_states):
         counter, rest, counters.finals[state] = 0, state, 0.0
@@ -51,7 +52,7 @@ def set_counters(book: Rulebook, rules: Int64s, sums: Float64s, work: Workspace)
 
 @inline
 def _set_ticks(book: Rulebook, rules: Int64s, work: Workspace, counters: Counters) -> None:
-    counter, tick, stride = 0, 0, 1
+    counter, tick, stride, factors = 0, 0, 1, factors_in(work)
     for rule in rules:
         for index in range(book.range_starts[rule], book.range_starts[rule + 1]):
             counters.caps[counter], counters.strides[counter] = _cap(book, rule, index), stride
@@ -59,7 +60,7 @@ def _set_ticks(book: Rulebook, rules: Int64s, work: Workspace, counters: Counter
             overflow = reward_of(book, rule, work) * book.units[index]
             counters.overflows[counter] = overflow if is_breach else 0.0
             for term in range(book.term_starts[index], book.term_starts[index + 1]):
-                counters.firsts[tick], counters.lasts[tick] = factors_of(book, term, work.factors)
+                counters.firsts[tick], counters.lasts[tick] = factors_of(book, term, factors)
                 counters.owners[tick], counters.columns[tick] = counter, book.columns[term]
                 counters.amounts[tick] = book.coefficients[term]
                 tick += 1

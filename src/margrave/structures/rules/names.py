@@ -7,10 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave.metrics.schemes import extract_spans
+from margrave.structures.chain import structure as chain
 from margrave.structures.factors import pair_columns
+from margrave.structures.graph import relations as graph
 from margrave.structures.rules.language import Count
 
 EVERY = 2**40  # in place of a position
+
+# A group of factors has the number of its block.
+_FIRST, _TRANSITIONS = map(chain.BLOCKS.index, (chain.FIRST, chain.TRANSITIONS))
+_ENTITIES, _RELATIONS, _HEADS, _TAILS = map(
+    graph.BLOCKS.index, (graph.ENTITIES, graph.RELATIONS, graph.HEADS, graph.TAILS)
+)
 
 
 class Term(NamedTuple):
@@ -55,7 +63,7 @@ class Names:
 
 class ChainNames(Names):
     what = "a sequence"
-    pair_group = 3
+    pair_group = _TRANSITIONS
 
     def __init__(self, labels: Sequence[Any]) -> None:
         super().__init__(labels)
@@ -73,11 +81,10 @@ class ChainNames(Names):
             if (label := kind - len(kinds) + n_labels) < 0:
                 begins = found[found[:, 2] == kind, 0]
             else:
-                is_run = (ids == label) & (
-                    (np.arange(len(ids)) % 2 == 0) | (np.roll(ids, 1) != label)
-                )
-                begins = np.flatnonzero(is_run)
-            terms |= {Term(3, EVERY, t // 2) if t % 2 else Term(1, EVERY, ids[t]) for t in begins}
+                is_new = (np.arange(len(ids)) % 2 == 0) | (np.roll(ids, 1) != label)
+                begins = np.flatnonzero((ids == label) & is_new)
+            terms |= {Term(_TRANSITIONS, EVERY, t // 2) for t in begins if t % 2}
+            terms |= {Term(_FIRST, EVERY, ids[t]) for t in begins if not t % 2}
         return sorted(terms)
 
 
@@ -100,7 +107,7 @@ class RowNames(Names):
 
 
 class RelationNames(Names):
-    """For entities (group 0) and relations (1), with edges from a relation to its head and tail.
+    """For entities and relations, with edges from a relation to its head and tail.
 
     Each relation variable's label is a tuple of relation types, empty for none.
     """
@@ -116,15 +123,15 @@ class RelationNames(Names):
         match count:
             case ("label", names):
                 n_entities, found = len(self.labels), find(names, self.labels + self.types)
-                terms = [Term(0, EVERY, k) for k in found if k < n_entities]
+                terms = [Term(_ENTITIES, EVERY, k) for k in found if k < n_entities]
                 types = [k - n_entities for k in found if k >= n_entities]
-                return terms + [Term(1, EVERY, k) for t in types for k in self._holding(t)]
+                return terms + [Term(_RELATIONS, EVERY, k) for t in types for k in self._holding(t)]
             case ("misfit", relations, heads, tails):
                 return [
                     Term(group, EVERY, label * len(self.labels) + entity)
                     for relation in find(relations, self.types)
                     for label in self._holding(relation)
-                    for group, allowed in ((2, heads), (3, tails))
+                    for group, allowed in ((_HEADS, heads), (_TAILS, tails))
                     for entity in others(allowed, self.labels)
                 ]
             case ("pair", *_):

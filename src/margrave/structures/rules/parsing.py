@@ -30,6 +30,7 @@ _OPERATORS: dict[type, Any] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
+_UNREADABLE = SyntaxError, TypeError, ValueError, OverflowError, RecursionError, MemoryError
 
 
 def parse(text: str) -> list[Rule]:
@@ -50,14 +51,7 @@ def parse(text: str) -> list[Rule]:
         if line and not line.startswith("#"):
             try:
                 rules.append(_parse_line(line))
-            except (
-                SyntaxError,
-                TypeError,
-                ValueError,
-                OverflowError,
-                RecursionError,
-                MemoryError,
-            ) as error:
+            except _UNREADABLE as error:
                 reason = error.msg if isinstance(error, SyntaxError) else error
                 if isinstance(error, RecursionError | MemoryError):  # Python's parser gives either
                     reason = "it nests too deeply"

@@ -4,12 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.optimize
-import scipy.sparse
 
-from margrave._core.contract import Factors
 from margrave._jit.arrays import Float64s
-from margrave.structures.factors import pair_columns
+from margrave.structures.factors import Factors, pair_columns
 from margrave.structures.rules.names import EVERY
 from margrave.structures.rules.rulebook import AND, NOT, Rulebook
 
@@ -100,9 +97,8 @@ class Program:
         for term in range(book.term_starts[index], book.term_starts[index + 1]):
             group, position = book.groups[term], book.positions[term]
             factors = range(self.groups[group], self.groups[group + 1])
-            for factor in (
-                factors if position == EVERY else factors[position : position + 1 or None]
-            ):
+            chosen = factors if position == EVERY else factors[position : position + 1 or None]
+            for factor in chosen:
                 row = weights.setdefault(factor, np.zeros(np.diff(book.column_starts)[group]))
                 row[book.columns[term]] += book.coefficients[term]
         variables = [np.zeros(0, int), *(self.cells[factor][0] for factor in weights)]
@@ -140,13 +136,10 @@ class Program:
                 self.require(Sum([result, stack.pop()], [1, 1]), 1, 1)
             else:
                 operands = stack.pop(), stack.pop()
+                each, both = ((-1, 0), (-1, 1)) if step == AND else ((0, 1), (-2, 0))
                 for operand in operands:
-                    self.require(
-                        Sum([result, operand], [1, -1]), *((-1, 0) if step == AND else (0, 1))
-                    )
-                self.require(
-                    Sum([result, *operands], [1, -1, -1]), *((-1, 1) if step == AND else (-2, 0))
-                )
+                    self.require(Sum([result, operand], [1, -1]), *each)
+                self.require(Sum([result, *operands], [1, -1, -1]), *both)
             stack.append(result)
         return stack[0]
 
@@ -161,18 +154,18 @@ class Program:
 
     def maximise(self, gains: Float64s, relax: bool, seconds: float) -> tuple[Any, bool]:
         """Return the best values found, or None, and whether the search came to its end."""
+        import scipy.optimize  # slow to import, and most rules never need it
+        import scipy.sparse
+
         self.new(upper=0)  # HiGHS takes no empty program
         self.require(Sum([self.n_variables - 1], [1]), 0, 0)
-        rows, variables, values = (
-            np.concatenate(column) for column in zip(*self.rows, strict=True)
-        )
+        rows, variables, values = map(np.concatenate, zip(*self.rows, strict=True))
         places = rows.astype(np.int32), variables.astype(np.int32)  # older SciPy takes no other
         matrix = scipy.sparse.csr_array((values, places), (len(self.bounds), self.n_variables))
         matrix.eliminate_zeros()
         costs = np.zeros(self.n_variables)
-        costs[: len(gains)] = -1e4 * (
-            gains / (np.abs(gains).max(initial=0) or 1)
-        )  # its tolerances are absolute
+        largest = np.abs(gains).max(initial=0) or 1
+        costs[: len(gains)] = -1e4 * (gains / largest)  # HiGHS's tolerances are absolute
         result = scipy.optimize.milp(
             costs,
             constraints=scipy.optimize.LinearConstraint(matrix, *np.transpose(self.bounds)),

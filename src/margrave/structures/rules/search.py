@@ -5,19 +5,25 @@ the scores. Another is *counted*, if the decoder can carry counters, once an ans
 the rest the search *branches*, and each branch is one more call of the decoder.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from margrave._core.contract import EXACT, Workspace
+from margrave._core.scratch import Scratch, copy, scratch_for
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import helper, inline
-from margrave._jit.records import Record
 from margrave._jit.simd import span
-from margrave.structures.factors import FactorStructure, width_of
-from margrave.structures.rules.branches import ROOT, Tree, add_answer, blame, next_branch, restrict
+from margrave.structures.factors import FactorStructure, factors_in, width_of
+from margrave.structures.rules.branches import (
+    ROOT,
+    SearchTree,
+    add_answer,
+    blame,
+    next_branch,
+    restrict,
+)
 from margrave.structures.rules.breaches import (
     add_up,
     factors_of,
@@ -29,17 +35,14 @@ from margrave.structures.rules.breaches import (
 from margrave.structures.rules.counting import set_counters, states_of
 from margrave.structures.rules.rulebook import Rulebook
 
+if TYPE_CHECKING:
+    from margrave.structures.rules.constrained import Constrained
+
 IMPOSSIBLE, NOTHING, LEGAL, BEST = -1, 0, 1, 2  # what a search found, or proved
 _MOST_CALLS = 1000  # of the decoder
 _STATES_A_CALL = 16  # a call with more states of counters counts as several
 _MOST_LABELS = 2**21  # in all the answers that the tree holds
-
-
-class Setting(Record):
-    inner: FactorStructure
-    book: Rulebook
-    scales: Float64s  # of each group's scores; empty if all are 1
-    first_example: int  # the number that the book gives to example 0
+_scratch = scratch_for(__name__, Scratch)
 
 
 class _Search(NamedTuple):
@@ -48,90 +51,88 @@ class _Search(NamedTuple):
     given_scores: Float64s
     label_scores: Float64s  # with rules folded in, and no label ruled out by a branch
     best_labels: Int64s
-    tree: Tree
+    tree: SearchTree
 
 
 @helper
-def search(setting: Setting, example: int, work: Workspace) -> int:
+def search(ruled: "Constrained", example: int, work: Workspace) -> int:
     """Leave the best labels found in ``work.labels``, and say how good they are."""
-    setting.inner.describe(example, work.factors)
-    state, scores, quality = _lay_out(setting, example, work), work.scores.data, work.quality
-    _copy(scores, state.given_scores, len(state.given_scores))
-    _scale(setting.scales, work)
-    n_unfolded = _fold(setting.book, state.rules, work)
-    _copy(scores, state.label_scores, len(state.label_scores))
+    (state, n_unfolded), quality = _begin(ruled, example, work), work.quality
+    copy(work.scores.data, state.label_scores, len(state.label_scores))
 
-    found = _explore(setting, example, state.rules[:n_unfolded], state, work)
+    found = _explore(ruled, example, state.rules[:n_unfolded], state, work)
 
-    _copy(state.given_scores, scores, len(state.given_scores))
-    _copy(state.best_labels, work.labels.data, len(state.best_labels))
+    copy(state.given_scores, work.scores.data, work.scores.size)
+    copy(state.best_labels, work.labels.data, len(state.best_labels))
     work.quality = quality
     return found
 
 
 @helper
-def sum_under_rules(setting: Setting, example: int, work: Workspace) -> float:
+def sum_under_rules(ruled: "Constrained", example: int, work: Workspace) -> float:
     """Do `Structure.marginalise` under the additive rules, and no others."""
-    book = setting.book
-    setting.inner.describe(example, work.factors)
-    state, scores = _lay_out(setting, example, work), work.scores.data
-    _copy(scores, state.given_scores, len(state.given_scores))
-    _scale(setting.scales, work)
-    _fold(book, state.rules, work)
-    list_rules(book, setting.first_example + example, state.rules)  # undo the folding's order
-    log_sum = setting.inner.marginalise(example, work)
-    _copy(state.given_scores, scores, len(state.given_scores))
+    book, (state, _) = ruled.book, _begin(ruled, example, work)
+    list_rules(book, ruled.first_example + example, state.rules)  # undo the folding's order
+    log_sum = ruled.inner.marginalise(example, work)
+    copy(state.given_scores, work.scores.data, work.scores.size)
 
     marginals = work.marginals.data
     for rule in state.rules:
         if book.learned[rule] >= 0 and book.is_additive[rule]:
-            marginals[learned_part(book, rule, work)] = _visit_parts(
-                book, rule, marginals, 0.0, work
-            )
+            breach = _visit_parts(book, rule, marginals, 0.0, work)
+            marginals[learned_part(book, rule, work)] = breach
     return log_sum
 
 
 @helper
-def fold_rules(setting: Setting, example: int, work: Workspace) -> bool:
+def fold_rules(ruled: "Constrained", example: int, work: Workspace) -> bool:
     """Scale ``work.scores`` and add the additive rules; say if another rule rewards a breach."""
-    setting.inner.describe(example, work.factors)
-    rules, can_reward = _lay_out(setting, example, work).rules, False
-    _scale(setting.scales, work)
-    for rule in rules[: _fold(setting.book, rules, work)]:
-        can_reward |= reward_of(setting.book, rule, work) > 0
+    (state, n_unfolded), can_reward = _begin(ruled, example, work), False
+    for rule in state.rules[:n_unfolded]:
+        can_reward |= reward_of(ruled.book, rule, work) > 0
     return can_reward
 
 
 @inline
-def _explore(setting: Setting, example: int, rules: Int64s, state: _Search, work: Workspace) -> int:
+def _begin(ruled: "Constrained", example: int, work: Workspace) -> tuple[_Search, int]:
+    """Keep a copy of the scores, then scale and `_fold` them; count the rules that are left."""
+    ruled.inner.describe(example, factors_in(work))
+    state = _lay_out(ruled, example, work)
+    copy(work.scores.data, state.given_scores, work.scores.size)
+    _scale(ruled.scales, work)
+    return state, _fold(ruled.book, state.rules, work)
+
+
+@inline
+def _explore(
+    ruled: "Constrained", example: int, rules: Int64s, state: _Search, work: Workspace
+) -> int:
     """Search under the rules that are not folded, of which the first ``n_counted`` are counted."""
-    book, tree = setting.book, state.tree
+    book, tree = ruled.book, state.tree
     # A reward for breaking a rule voids the bounds, unless the decoder knows of it.
-    n_counted, n_states = _count_more(setting, example, rules, 0, False, state.sums, work)
+    n_counted, n_states = _count_more(ruled, example, rules, 0, False, state.sums, work)
     is_proven = True
     for rule in rules[n_counted:]:
         is_proven &= reward_of(book, rule, work) <= 0
 
     best, branch, n_answers, n_calls = -np.inf, ROOT, 0, 0
     while n_calls < len(tree.bounds):
-        _copy(state.label_scores, work.scores.data, len(state.label_scores))
-        restrict(tree, branch, work.factors, work.scores.data)
-        bound = _decode(setting.inner, example, n_counted > 0, work)
+        copy(state.label_scores, work.scores.data, len(state.label_scores))
+        restrict(tree, branch, factors_in(work), work.scores.data)
+        bound = _decode(ruled.inner, example, n_counted > 0, work)
         is_proven &= work.quality == EXACT
         n_calls += 1 + n_states // _STATES_A_CALL
 
-        add_up(book, setting.first_example + example, work, state.sums)
+        add_up(book, ruled.first_example + example, work, state.sums)
         bound += _judge(book, rules[:n_counted], state.sums, work)[0]
         worth, broken = _judge(book, rules[n_counted:], state.sums, work)
         if bound + worth > best:
             best = bound + worth
-            _copy(work.labels.data, state.best_labels, len(state.best_labels))
+            copy(work.labels.data, state.best_labels, len(state.best_labels))
 
         if bound > best:  # the branch may hold a better output
             before = n_counted
-            n_counted, n_states = _count_more(
-                setting, example, rules, before, True, state.sums, work
-            )
+            n_counted, n_states = _count_more(ruled, example, rules, before, True, state.sums, work)
             if n_counted > before:
                 continue
             add_answer(tree, n_answers, branch, bound, work)
@@ -173,7 +174,7 @@ def _judge(book: Rulebook, rules: Int64s, sums: Float64s, work: Workspace) -> tu
 
 @helper
 def _count_more(
-    setting: Setting,
+    ruled: "Constrained",
     example: int,
     rules: Int64s,
     n_counted: int,
@@ -185,7 +186,7 @@ def _count_more(
 
     Move them to the front, and return the numbers of counted rules and of their states.
     """
-    book, before, n_states = setting.book, n_counted, 1.0
+    book, before, n_states = ruled.book, n_counted, 1.0
     for rule in rules[:before]:
         n_states *= states_of(book, rule)
     for k in range(before, len(rules)):
@@ -194,7 +195,7 @@ def _count_more(
             matters = worth_of(book, rule, sums, work) < 0
         else:
             matters = reward_of(book, rule, work) > 0
-        if matters and n_states * states_of(book, rule) <= setting.inner.most_states(example):
+        if matters and n_states * states_of(book, rule) <= ruled.inner.most_states(example):
             rules[k], rules[n_counted] = rules[n_counted], rule
             n_counted, n_states = n_counted + 1, n_states * states_of(book, rule)
     if n_counted > before:
@@ -204,7 +205,7 @@ def _count_more(
 
 @inline
 def _scale(scales: Float64s, work: Workspace) -> None:
-    factors, parts = work.factors, work.factors.parts.data
+    factors, parts = factors_in(work), factors_in(work).parts.data
     for group in range(len(scales)):
         first, last = factors.groups.data[group], factors.groups.data[group + 1]
         if first < last:
@@ -229,9 +230,10 @@ def _visit_parts(
     book: Rulebook, rule: int, values: Float64s, reward: float, work: Workspace
 ) -> float:
     """Reward each part by its breach of an additive rule; return the values' summed breach."""
-    parts, index, total = work.factors.parts.data, book.range_starts[rule], 0.0
+    factors, index, total = factors_in(work), book.range_starts[rule], 0.0
+    parts = factors.parts.data
     for term in range(book.term_starts[index], book.term_starts[index + 1]):
-        first, last = factors_of(book, term, work.factors)
+        first, last = factors_of(book, term, factors)
         breach = book.units[index] * book.coefficients[term]
         for factor in range(first, last):
             if factor == first or parts[factor] != parts[factor - 1]:  # shared parts, once
@@ -241,28 +243,20 @@ def _visit_parts(
 
 
 @inline
-def _lay_out(setting: Setting, example: int, work: Workspace) -> _Search:
-    book, factors, n = setting.book, work.factors, work.factors.sizes.size
+def _lay_out(ruled: "Constrained", example: int, work: Workspace) -> _Search:
+    book, factors, scratch = ruled.book, factors_in(work), _scratch(work)
+    n = factors.sizes.size
     n_rules, n_sums, n_scores = len(book.examples), len(book.lows), work.scores.size
     n_labels = factors.parts.data[n - 1] + factors.sizes.data[n - 1] if n else 0
     n_answers = min(_MOST_CALLS, 1 + _MOST_LABELS // (n + 2))
-    ints = resize(work.outer.ints, n_rules + n + n_answers * (n + 2))
-    floats = resize(work.outer.floats, n_sums + n_scores + n_labels + n_answers)
+    ints = resize(scratch.ints, n_rules + n + n_answers * (n + 2))
+    floats = resize(scratch.floats, n_sums + n_scores + n_labels + n_answers)
+    bounds = span(floats, n_sums + n_scores + n_labels, n_answers)
     return _Search(
-        span(ints, 0, list_rules(book, setting.first_example + example, ints)),
+        span(ints, 0, list_rules(book, ruled.first_example + example, ints)),
         span(floats, 0, n_sums),
         span(floats, n_sums, n_scores),
         span(floats, n_sums + n_scores, n_labels),
         span(ints, n_rules, n),
-        Tree(
-            n,
-            span(floats, n_sums + n_scores + n_labels, n_answers),
-            span(ints, n_rules + n, n_answers * (n + 2)),
-        ),
+        SearchTree(n, bounds, span(ints, n_rules + n, n_answers * (n + 2))),
     )
-
-
-@inline
-def _copy(source: NDArray[Any], target: NDArray[Any], size: int) -> None:
-    for k in range(size):
-        target[k] = source[k]

@@ -9,12 +9,14 @@ import math
 from typing import NamedTuple
 
 from margrave._core.contract import Workspace
+from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import span
 
 _FRESH, _ON_PATH, _DONE = range(3)
+_scratch = scratch_for(__name__, Scratch)
 
 
 class _Graph(NamedTuple):
@@ -43,10 +45,8 @@ def best_arborescence(n_words: int, single_root: bool, work: Workspace) -> None:
             for head in range(1, size):
                 if row[head] > best:
                     source, best = head, row[head]
-            sources[slot], graph.entries[graph.nodes[slot]] = (
-                source,
-                graph.arcs[slot * size + source],
-            )
+            sources[slot] = source
+            graph.entries[graph.nodes[slot]] = graph.arcs[slot * size + source]
             if states[source] == _ON_PATH:
                 _contract(graph, source, n_nodes)
                 n_nodes += 1
@@ -66,18 +66,16 @@ def best_arborescence(n_words: int, single_root: bool, work: Workspace) -> None:
 
 @inline
 def _lay_out(size: int, work: Workspace) -> _Graph:
-    n_cells = size * size
-    scores, ints = resize(work.floats, n_cells), resize(work.ints, n_cells + 7 * size)
+    n_cells, scratch = size * size, _scratch(work)
+    scores, ints = resize(scratch.floats, n_cells), resize(scratch.ints, n_cells + 7 * size)
     for cell in range(size, n_cells):
         scores[cell], ints[cell] = work.scores.data[cell - size], cell
     states, nodes = span(ints, n_cells, size), span(ints, n_cells + 2 * size, size)
     for slot in range(size):
         scores[slot * size + slot], states[slot], nodes[slot] = -math.inf, _FRESH, slot
     states[0] = _DONE
-    entries, cycles = (
-        span(ints, n_cells + 3 * size, 2 * size),
-        span(ints, n_cells + 5 * size, 2 * size),
-    )
+    entries = span(ints, n_cells + 3 * size, 2 * size)
+    cycles = span(ints, n_cells + 5 * size, 2 * size)
     return _Graph(scores, ints, states, span(ints, n_cells + size, size), nodes, entries, cycles)
 
 

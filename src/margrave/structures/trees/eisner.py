@@ -9,12 +9,14 @@ import math
 
 from margrave._core.contract import Workspace
 from margrave._core.scores import softmax
+from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit.arrays import Float64s
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import LANES, largest, load, load_some, maximum, span, splat
 
 _COMPLETE, _TRANSPOSED, _ARC = range(3)
+_scratch = scratch_for(__name__, Scratch)
 
 
 @inline
@@ -28,11 +30,8 @@ def _between(left: int, right: int, size: int, single_root: bool) -> tuple[int, 
 def _completing(head: int, end: int, size: int) -> tuple[int, int, int]:
     """Return the runs whose sums give a complete item: an arc, and the rest beyond it."""
     first = head + 1 if head < end else end
-    return (
-        (_ARC * size + head) * size + first,
-        (_TRANSPOSED * size + end) * size + first,
-        abs(end - head),
-    )
+    arc, rest = (_ARC * size + head) * size, (_TRANSPOSED * size + end) * size
+    return arc + first, rest + first, abs(end - head)
 
 
 @inline
@@ -54,9 +53,9 @@ def _join(chart: Float64s, runs: tuple[int, int, int], sums: bool, shares: Float
 
 @helper
 def fill_chart(n_words: int, single_root: bool, sums: bool, work: Workspace) -> float:
-    """Fill the chart in ``work.floats``; return the best tree's score, or the log-sum of all."""
+    """Fill the chart, and return the best tree's score, or the log-sum of all."""
     size, scores = n_words + 1, work.scores.data
-    chart = resize(work.floats, (6 * size + 1) * size)
+    chart = resize(_scratch(work).floats, (6 * size + 1) * size)
     shares = span(chart, 6 * size * size, size)
     for k in range(size):
         chart[k * size + k] = chart[(size + k) * size + k] = 0.0
@@ -66,9 +65,8 @@ def fill_chart(n_words: int, single_root: bool, sums: bool, work: Workspace) -> 
             inside = _join(chart, _between(left, right, size, single_root), sums, shares)
             for head, end in (left, right), (right, left):
                 if end:
-                    chart[(_ARC * size + head) * size + end] = (
-                        inside + scores[(end - 1) * size + head]
-                    )
+                    arc = inside + scores[(end - 1) * size + head]
+                    chart[(_ARC * size + head) * size + end] = arc
                     complete = _join(chart, _completing(head, end, size), sums, shares)
                     chart[head * size + end] = chart[(size + end) * size + head] = complete
     return chart[n_words]  # type: ignore[no-any-return]
@@ -77,11 +75,9 @@ def fill_chart(n_words: int, single_root: bool, sums: bool, work: Workspace) -> 
 @helper
 def follow_chart(n_words: int, single_root: bool, sums: bool, work: Workspace) -> None:
     """Pass each item's amount down to smaller ones; fill ``work.marginals``, or the labels."""
-    size, chart = n_words + 1, work.floats.data
-    amounts, shares = (
-        span(chart, 3 * size * size, 3 * size * size),
-        span(chart, 6 * size * size, size),
-    )
+    size, chart = n_words + 1, _scratch(work).floats.data
+    amounts = span(chart, 3 * size * size, 3 * size * size)
+    shares = span(chart, 6 * size * size, size)
     for item in range(len(amounts)):
         amounts[item] = 0.0
     amounts[n_words] = 0.0 if sums and chart[n_words] == -math.inf else 1.0

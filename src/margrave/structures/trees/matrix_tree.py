@@ -8,10 +8,13 @@ single root, only the last pivot counts the root's arc. Undoing the removals giv
 import math
 
 from margrave._core.contract import Workspace
+from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import span
+
+_scratch = scratch_for(__name__, Scratch)
 
 
 @inline
@@ -23,8 +26,8 @@ def _add_logs(a: float, b: float) -> float:
 @helper
 def sum_over_arborescences(n_words: int, single_root: bool, work: Workspace) -> float:
     """Do `Structure.marginalise`."""
-    size, n_parts = n_words + 1, n_words * (n_words + 1)
-    floats, order = resize(work.floats, 2 * size * size + 2 * size), resize(work.ints, size)
+    size, n_parts, scratch = n_words + 1, n_words * (n_words + 1), _scratch(work)
+    floats, order = resize(scratch.floats, 2 * size * size + 2 * size), resize(scratch.ints, size)
     logs, slopes = span(floats, 0, size * size), span(floats, size * size, size * size)
     pivots, flows = span(floats, 2 * size * size, size), span(floats, 2 * size * size + size, size)
     marginals = resize(work.marginals, n_parts)

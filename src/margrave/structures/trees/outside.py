@@ -2,7 +2,6 @@
 
 import functools
 import math
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from margrave._core import checks
 from margrave._core.contract import Workspace
+from margrave._core.prediction import SHARED
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import kernel
@@ -55,8 +55,9 @@ def decode_tree(
         raise ValueError(f"scores are for {n_words:,} words; a tree may have {MOST_WORDS:,}")
     flags = checks.flag("projective", projective), checks.flag("single_root", single_root)
     arcs, heads = given.T[1:].astype(np.float64, order="C").ravel(), np.empty(n_words, np.int64)
-    with nullcontext(Workspace()) as work:
-        outcome = _decode(arcs, _one_tree(n_words, *flags), work, heads)
+    work = SHARED.take()
+    outcome = _decode(arcs, _one_tree(n_words, *flags), work, heads)
+    SHARED.give_back(work)
     if outcome == _NO_TREE:
         raise ValueError("every such tree has an arc whose score is -inf")
     if outcome != _FOUND:

@@ -5,6 +5,7 @@ The parts are the arcs, as a matrix of n dependents × (n + 1) heads. A word nev
 
 import numpy as np
 
+from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import Loss, Structure, Workspace
 from margrave._jit.arrays import Int32s, Int64s
 from margrave._jit.buffers import resize, resize_parts
@@ -22,6 +23,10 @@ class Tree(Structure):
     """Any tree."""
 
     single_root: bool
+
+    def blocks(self) -> Blocks:
+        n_words = np.diff(self.starts)
+        return {LABELS: Block.ragged(self.starts, (n_words + 1).repeat(n_words))}
 
     @compiled
     def decode(self, example: int, work: Workspace) -> None:

@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-import joblib
 import numpy as np
 import scipy.sparse
 
@@ -141,6 +140,8 @@ class Adapter(ABC, Generic[AnyCase]):
 
     def identify(self, *data: Any) -> str:
         """Hash the structure with some data; what cannot be hashed matches nothing."""
+        import joblib
+
         try:
             # Classes are pickled by name, which a redefined class shares with the old one.
             state = getattr(self.given, "__dict__", self.given)

@@ -5,14 +5,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.extending import is_jitted
 
+from margrave._core.blocks import Block, Blocks
 from margrave._core.contract import HEURISTIC, Loss, NoMarginalsError, Structure, Workspace
+from margrave._core.scratch import copy
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import resize, resize_parts
-from margrave._jit.decorators import compiled, override
+from margrave._jit.decorators import compiled, is_jitted, override
 from margrave._jit.records import Record
 from margrave.structures.user.base import ROUNDING, as_numbers, broken, call, describe, name_example
+
+PARTS = "parts"  # the one block
 
 
 def as_parts(given: Any, n_parts: int, method: str, where: str) -> Int64s:
@@ -113,6 +116,12 @@ class PartSets(Structure):
     decoder: Decoder
     exact: bool
 
+    def blocks(self) -> Blocks:
+        return {PARTS: Block((), self.starts)}
+
+    def needs_gil(self) -> bool:
+        return not is_jitted(vars(self.decoder)["function"])
+
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
         self.decoder.choose(example, work)
@@ -150,6 +159,5 @@ class PartPrices(Loss):
 
     @compiled
     def price(self, example: int, work: Workspace) -> None:
-        first, costs = self.starts[example], resize(work.costs, work.labels.size)
-        for part in range(work.labels.size):
-            costs[part] = self.prices[first + part]
+        size = work.labels.size
+        copy(self.prices[self.starts[example] :], resize(work.costs, size), size)

@@ -145,12 +145,18 @@ class JointAdapter(Adapter[JointCase]):
         return score
 
 
+class _Cases(list[JointCase]):
+    def needs_gil(self) -> bool:
+        return True
+
+
 def _infer(cases: list[JointCase], weights: Weights, examples: Int64s) -> list[Any]:
     return [cases[example].infer(weights.values, 0) for example in examples]
 
 
 def _predictor(cases: list[JointCase], n_jobs: int) -> Callable[[Weights], list[Any]]:
-    workers, examples = Workers(_infer), np.arange(len(cases))
+    """Outputs are the user's own objects, not labels, so a `Predictor` cannot hold them."""
+    workers, subject, examples = Workers(_infer), _Cases(cases), np.arange(len(cases))
 
     def predict(weights: Weights) -> list[Any]:
         outputs: dict[int, Any] = {}
@@ -158,7 +164,7 @@ def _predictor(cases: list[JointCase], n_jobs: int) -> Callable[[Weights], list[
         def infer(thread: int, some: Int64s) -> None:
             outputs.update(zip(some.tolist(), _infer(cases, weights, some), strict=True))
 
-        for some, found in workers.share(infer, cases, weights, examples, n_jobs):
+        for some, found in workers.share(infer, subject, weights, examples, n_jobs):
             outputs.update(zip(some.tolist(), found, strict=True))
         return [outputs[example] for example in range(len(cases))]
 
@@ -178,6 +184,9 @@ class _Identity(Features):
 
 
 class _JointOracle(Oracle):
+    def needs_gil(self) -> bool:
+        return True
+
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
         case: JointCase = vars(self)["cases"][example]
         w = np.asarray(weights.values, np.float64)

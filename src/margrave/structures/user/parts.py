@@ -3,23 +3,23 @@
 import itertools
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse
-from numba.extending import is_jitted
 
-from margrave._core.blocks import Block
-from margrave._core.contract import Features, Oracle, Workspace
+from margrave._core.contract import Oracle, Workspace
 from margrave._core.oracles.parts import PartsOracle
-from margrave._core.prediction import Packed, Predictor
+from margrave._core.prediction import SHARED, Packed
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
+from margrave._jit.decorators import is_jitted
 from margrave.features.matrices import as_matrix, pack_matrix
 from margrave.features.rows import Rows
 from margrave.features.tables import Layout, Shape
 from margrave.structures.user.base import Adapter, Case, Vector, as_numbers, broken, describe
 from margrave.structures.user.decoder import (
+    PARTS,
     Decoder,
     PartPrices,
     PartSets,
@@ -123,17 +123,17 @@ class PartsAdapter(Adapter[PartsCase]):
 
         work = Workspace()  # the first call compiles the decoder, which is not training time
         work.scores.fill(np.zeros(cases[0].n_parts))
-        structure.decoder.choose(0, work)
+        cast(PartSets, structure).decoder.choose(0, work)
         return oracle
 
     def predict(self, X: list[Any], weights: Weights, n_threads: int) -> list[Any]:
         if not (cases := self.cases(X, None)):
             return []
-        features, structure = self._pack(cases, "")
-        labels = Predictor().best(Packed(features, structure), weights, n_threads)[0]
+        packed = self._pack(cases, "")
+        labels, bounds = SHARED.best(packed, weights, n_threads)[0], packed.structure.starts
         return [
             case.ask("from_parts", case.x, np.flatnonzero(labels[first:end]))
-            for case, (first, end) in zip(cases, itertools.pairwise(structure.starts), strict=True)
+            for case, (first, end) in zip(cases, itertools.pairwise(bounds), strict=True)
         ]
 
     def scorer(
@@ -143,21 +143,21 @@ class PartsAdapter(Adapter[PartsCase]):
         packed, truth = self._pack(cases, suffix), _truth_of(cases)
 
         def score(weights: Weights) -> float:
-            labels = Predictor().best(Packed(*packed), weights, n_threads)[0]
+            labels = SHARED.best(packed, weights, n_threads)[0]
             return float(1 - np.sum(labels != truth) / max(labels.sum() + truth.sum(), 1))
 
         return score
 
-    def _pack(self, cases: list[PartsCase], suffix: str) -> tuple[Features, PartSets]:
+    def _pack(self, cases: list[PartsCase], suffix: str) -> Packed:
         rows = Rows.of(scipy.sparse.vstack([case.features for case in cases]))
         starts = offsets([case.n_parts for case in cases])
         contexts = [case.context for case in cases]
         context_starts = offsets([len(context) for context in contexts])
         functions = self.decode, self._function("marginals")
         decoder = Decoder.of(*functions, np.concatenate(contexts), context_starts, suffix)
-        layout = Layout({"parts": Shape(self.n_weights, 1, False)})
-        features = layout.features({"parts": Block((), starts)}, {"parts": rows})
-        return features, PartSets(starts=starts, decoder=decoder, exact=self.exact)
+        layout = Layout({PARTS: Shape(self.n_weights, 1, False)})
+        structure = PartSets(starts=starts, decoder=decoder, exact=self.exact)
+        return Packed(layout.features(structure.blocks(), {PARTS: rows}), structure)
 
 
 class _UserPartsOracle(PartsOracle):
