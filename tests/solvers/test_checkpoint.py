@@ -8,11 +8,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import margrave as mg
+from margrave.formats.model_file import read_model
 from margrave.solvers import DCD, RSD, checkpoint
 from margrave.solvers.registry import SOLVERS
 from margrave.solvers.rsd import points
 from tests.estimators.fits import FITS, fit, rows, rules
 from tests.estimators.own_structures import Joint, altered, matchings
+from tests.fixtures import make
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
@@ -181,9 +183,9 @@ def test_a_threaded_solver_refuses_other_threads(path):
 @pytest.mark.parametrize("name", FITS)
 def test_other_data_is_refused(name, path):
     fit(name, path, max_iter=1)
-    make, data = FITS[name]
+    estimator, data = FITS[name]
     X, y = (part[1:] for part in data())
-    assert_refused(path, "other data", lambda: make().fit(X, y, checkpoint=path))
+    assert_refused(path, "other data", lambda: estimator().fit(X, y, checkpoint=path))
 
 
 @pytest.mark.parametrize("name", ["tagger-matrices", "graphs", "multilabel", "classifier-local"])
@@ -252,3 +254,16 @@ def test_an_unwritable_path_fails_before_the_data_is_read(place, tmp_path):
     with pytest.raises(OSError, match=tmp_path.name):
         mg.SequenceTagger().fit(X, [["name"]], checkpoint=tmp_path / place)
     assert list(X) == [["Ada"]]
+
+
+def keys_in(state):
+    if isinstance(state, dict):
+        return {key: keys_in(value) for key, value in state.items() if key != "history"}
+    return keys_in(state[0]) if isinstance(state, list) and state else None
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_checkpoint_has_the_keys_of_the_first_format(solver, path):
+    make.train(solver, path)
+    new, old = read_model(path), read_model(make.FOLDER / f"{solver}.checkpoint")
+    assert keys_in(new["state"]) == keys_in(old["state"])

@@ -3,18 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from margrave._core.contract import EXACT, HEURISTIC, Oracle, Workspace
 from margrave._core.oracles.answers import Answers
+from margrave._core.threads import stretches
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s
+from margrave.solvers.registry import HOMES, SLACKS, require
 from margrave.solvers.regularizers import Regularizer
+from margrave.solvers.state import Keys
 
-SLACKS = ("linear", "squared")
+# Users pickle a memory, so it holds only dicts, lists, numbers, strings and arrays.
+Memory = dict[str, Any]
+Carry = Callable[[Weights], Weights]  # from an earlier model's layout to the present one
 
 
 @dataclass
@@ -31,8 +36,9 @@ class Problem:
     is_partial: bool = False  # one batch of a stream
     n_seen: int = 0  # examples in the stream's earlier batches
     regularizer: Regularizer = field(default_factory=Regularizer)
+    definition: str = ""  # the loss, rules and structure as text; if it changes, fits start cold
 
-    lasting = ("rng",)
+    checkpoint_keys = Keys(rng="rng")
 
     @property
     def n_examples(self) -> int:
@@ -61,7 +67,8 @@ class Problem:
 class Run(ABC):
     """The state of one solver on one problem."""
 
-    lasting: ClassVar[tuple[str, ...]] = ("problem", "work", "finished")  # in a checkpoint
+    checkpoint_keys = Keys(problem="problem", work="work", finished="finished")
+    memory_kind: ClassVar[str]  # names the keys of its memory and their meaning, with a version
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -115,18 +122,27 @@ class Run(ABC):
     def close(self) -> None:  # noqa: B027
         """Release what lies outside this process."""
 
-    def memory(self) -> Any:
+    def memory(self) -> Memory | None:
         """Return what a later run needs to go on from this one, without the training data."""
         return None
 
-    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:  # noqa: B027
-        """Start from an earlier fit as far as is sound; ``carry`` lays its weights out anew."""
+    def resume(self, weights: Weights, memory: Memory | None, carry: Carry) -> None:  # noqa: B027
+        """Start from an earlier fit as far as is sound, and leave its memory as it is."""
+
+    def conditions(self) -> Memory:
+        """Return the entries that a memory must have for this run to go on from it."""
+        return {"kind": self.memory_kind}
+
+    def matches(self, memory: Memory) -> bool:
+        conditions = self.conditions().items()
+        return all(key in memory and np.array_equal(memory[key], own) for key, own in conditions)
 
 
+@dataclass_transform(kw_only_default=True, eq_default=False)
 class Solver(BaseEstimator, ABC):  # type: ignore[misc]
-    """A training method with its own options."""
+    """A training method. One in the registry declares its options as a dataclass does."""
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # as in the registry
     slacks: ClassVar[tuple[str, ...]] = SLACKS
     default_max_iter: ClassVar[int] = 1000
     is_online: ClassVar[bool] = False  # it can learn from a stream of batches
@@ -135,16 +151,36 @@ class Solver(BaseEstimator, ABC):  # type: ignore[misc]
     is_svm: ClassVar[bool] = True  # it minimises the objective of `Problem`
     is_likelihood: ClassVar[bool] = False  # so its scores are log-probabilities
     takes_regularizer: ClassVar[bool] = False  # any `Regularizer`, and not only ½‖w‖²
+    cluster_method: ClassVar[str | None] = None  # "cocoa" or "mixing", if it can train on one
     bytes_per_weight: ClassVar[int] = 8  # the least that it writes, however sparse the data
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name, home in HOMES.items():
+            if f"{cls.__module__}:{cls.__name__}" == f"margrave.solvers.{home}":
+                dataclass(cls, kw_only=True, repr=False, eq=False)
+                cls.name, cls.__module__ = name, "margrave.solvers"  # which a pickle then names
+
+    def _check(self, problem: Problem) -> None:
+        if type(problem.regularizer) is not Regularizer:
+            require(self, lambda one: one.takes_regularizer, "train with this regularizer")
+
     def _start(self, problem: Problem) -> Run:
-        if not (self.takes_regularizer or type(problem.regularizer) is Regularizer):
-            raise ValueError(f"solver {self.name!r} takes no regularizer but its own")
+        self._check(problem)
         return self._new_run(problem)
+
+    def _serial(self) -> "Solver":
+        """Return the solver that a cluster's worker runs on its shard."""
+        return self
 
     @abstractmethod
     def _new_run(self, problem: Problem) -> Run:
         """Check the options, and begin."""
+
+
+def chunks(examples: Int64s) -> Iterator[Int64s]:
+    """Cut examples into pieces, between which Ctrl-C and the time limit are noticed."""
+    return (examples[first:last] for first, last in stretches(0, len(examples)))
 
 
 def storage_for(problem: Problem, rate: float) -> Any:

@@ -13,12 +13,12 @@ from margrave._core.weights import Weights
 from margrave._jit.decorators import working_time
 from margrave.solvers.base import Run
 from margrave.solvers.checkpoint import Checkpoint
+from margrave.solvers.state import Keys
 
 Entry = dict[str, Any]
 Stop = Literal["tol", "max_iter", "max_time", "patience", "callback", "finished", "interrupt"]
 _ROUNDING_GAP = 1e-6  # a run with tol=0 may come to rest this far from the optimum
-
-_EAGERNESS = 1.3
+_ESTIMATE_LAG = 1.3  # an estimated gap lags behind the true one by about this factor
 
 
 @dataclass
@@ -83,7 +83,15 @@ def train(run: Run, schedule: Schedule) -> Result:
 
 
 class _Loop:
-    lasting = ("run", "history", "best", "best_score", "best_pass", "threshold", "stop")
+    checkpoint_keys = Keys(
+        run="run",
+        history="history",
+        best="best",
+        best_score="best_score",
+        best_pass="best_pass",
+        threshold="threshold",
+        stop="stop",
+    )
 
     def __init__(self, run: Run, schedule: Schedule) -> None:
         self.run, self.schedule, self.clock = run, schedule, _Clock()
@@ -93,8 +101,8 @@ class _Loop:
         self.measured: Result | None = None  # of the latest pass
         self.best: Weights | None = None  # on the development data
         self.best_score, self.best_pass = -math.inf, 0
-        # The estimated gap that is worth a full pass. Estimates lag behind, so run a little high.
-        self.threshold = _EAGERNESS * run.problem.tol
+        # The estimated gap that is worth a full pass.
+        self.threshold = _ESTIMATE_LAG * run.problem.tol
 
     def begin(self) -> Stop | None:
         """Go on from the checkpoint, if there is one, and say whether it had come to its end."""
@@ -155,7 +163,7 @@ class _Loop:
         estimate, tol = self.run.estimated_gap(), self.run.problem.tol
         if estimate is None or not estimate <= self.threshold:
             # One poor certificate may be chance, so it puts off the next for a few passes only.
-            self.threshold = min(1.1 * self.threshold, _EAGERNESS * tol)
+            self.threshold = min(1.1 * self.threshold, _ESTIMATE_LAG * tol)
             return False
         self.measured = self._measure(self.run.weights())
         gap = self.measured.gap

@@ -13,35 +13,23 @@ from margrave._core.weights import Weights
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.cluster.shard import DualShard, MixingShard, Report, Shard
 from margrave.solvers.cluster.team import LostShardError, Order, Team
-from margrave.solvers.dual.dcd import DCD
-from margrave.solvers.online.parallel_perceptron import MIXINGS, ParallelPerceptron, mixing_shares
-from margrave.solvers.online.perceptron import Perceptron
+from margrave.solvers.online.parallel_perceptron import MIXINGS, mixing_shares
+from margrave.solvers.registry import require
 
 
 def check_solver(solver: Solver) -> None:
-    if not isinstance(solver, DCD | Perceptron | ParallelPerceptron):
-        raise ValueError(
-            f"solver {solver.name!r} cannot train on a cluster; these can: dcd, ms-dcd, demi-dcd, "
-            "perceptron, margin-perceptron, parallel-perceptron"
-        )
+    require(solver, lambda one: one.cluster_method, "train on a cluster")
 
 
 def start_on_cluster(
     client: Any, solver: Solver, problem: Problem, pieces: Sequence[Callable[[], Problem]]
 ) -> "ClusterRun":
     """Begin a run on a problem without examples, whose pieces the workers will make."""
-    kind, mixing = DualShard if isinstance(solver, DCD) else MixingShard, "uniform"
-    if isinstance(solver, DCD):
-        solver = DCD(sweeps=solver.sweeps, cache_mb=solver.cache_mb)
-    elif isinstance(solver, ParallelPerceptron):
-        mixing = checks.one_of("mixing", solver.mixing, MIXINGS)
-        solver = Perceptron(average=solver.average, rate=solver.rate)
-    team = Team(client, [functools.partial(_make, kind, p, solver, len(pieces)) for p in pieces])
-    return (
-        _DualRun(problem, team)
-        if kind is DualShard
-        else _MixingRun(problem, team, mixing, solver.get_params()["average"])
-    )
+    solver._check(problem)
+    methods = {"cocoa": (_DualRun, DualShard), "mixing": (_MixingRun, MixingShard)}
+    run, shard = methods[str(solver.cluster_method)]
+    makers = [functools.partial(_make, shard, p, solver._serial(), len(pieces)) for p in pieces]
+    return run(problem, Team(client, makers), solver.get_params())
 
 
 def _make(kind: type[Shard], piece: Callable[[], Problem], solver: Solver, n_shards: int) -> Shard:
@@ -49,7 +37,7 @@ def _make(kind: type[Shard], piece: Callable[[], Problem], solver: Solver, n_sha
 
 
 class ClusterRun(Run):
-    def __init__(self, problem: Problem, team: Team) -> None:
+    def __init__(self, problem: Problem, team: Team, options: dict[str, Any]) -> None:
         super().__init__(problem)
         self.team, self.current, self.is_whole = team, Weights.zeros(problem.n_weights), False
 
@@ -74,9 +62,8 @@ class ClusterRun(Run):
         """Agree with the shards again, after some were built anew."""
 
     def primal(self, weights: Weights, answers: Answers | None = None) -> float:
-        risks, qualities, faults = zip(
-            *(r.numbers for r in self.ask("measure", weights)), strict=True
-        )
+        reports = self.ask("measure", weights)
+        risks, qualities, faults = zip(*(report.numbers for report in reports), strict=True)
         self.work.quality, self.work.faulty_example = int(max(qualities)), int(max(faults))
         return self.problem.regularizer.value(weights.values) + float(sum(risks))
 
@@ -90,18 +77,18 @@ class ClusterRun(Run):
 
 
 class _MixingRun(ClusterRun):
-    def __init__(self, problem: Problem, team: Team, mixing: str, average: bool) -> None:
-        super().__init__(problem, team)
-        self.mixing, self.total, self.n_steps = mixing, np.zeros(problem.n_weights), 0.0
-        self.is_averaged = average
+    def __init__(self, problem: Problem, team: Team, options: dict[str, Any]) -> None:
+        super().__init__(problem, team, options)
+        self.mixing = checks.one_of("mixing", options.get("mixing", "uniform"), MIXINGS)
+        self.total, self.n_steps = np.zeros(problem.n_weights), 0.0
+        self.is_averaged = options["average"]
 
     def run_pass(self) -> Iterator[None]:
         reports = self.ask("train")
         losses, n_mistakes, n_steps = np.transpose([report.numbers for report in reports])
         self.total += n_steps.sum() * self.current.values
-        for report, share, n in zip(
-            reports, mixing_shares(self.mixing, n_mistakes), n_steps, strict=True
-        ):
+        shares = mixing_shares(self.mixing, n_mistakes)
+        for report, share, n in zip(reports, shares, n_steps, strict=True):
             report.changes[0].add_to(self.current.values, share)
             report.changes[1].add_to(self.total, n)
         self.training_loss, self.n_steps = float(losses.sum()), self.n_steps + n_steps.sum()

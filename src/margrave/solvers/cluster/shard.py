@@ -41,6 +41,8 @@ class Report(NamedTuple):
 class Shard:
     """A subclass's methods are its tasks. ``shared`` holds the driver's weights."""
 
+    scale = 1.0  # of the local penalties, over the true ones
+
     def __init__(self, problem: Problem, solver: Solver, n_shards: int) -> None:
         self.problem, self.solver, self.n_shards = problem, solver, n_shards
         self.shared = Weights.zeros(problem.n_weights)
@@ -57,8 +59,6 @@ class Shard:
         risk = total - self.problem.regularizer.value(self.shared.values)
         return Report((), (risk / self.scale, work.quality, work.faulty_example))
 
-    scale = 1.0  # of the local penalties, over the true ones
-
 
 class MixingShard(Shard):
     def train(self, seed: int) -> Report:
@@ -69,8 +69,8 @@ class MixingShard(Shard):
         state.vector.values[:] = self.shared.values
         start = state.vector.values.copy()
         run.run_passes(1)
-        moves = (Change.of(end.values - start) for end in (state.vector, run.weights()))
-        return Report(tuple(moves), (run.training_loss, state.n_updates, self.problem.n_examples))
+        changes = tuple(Change.of(end.values - start) for end in (state.vector, run.weights()))
+        return Report(changes, (run.training_loss, state.n_updates, self.problem.n_examples))
 
 
 class DualShard(Shard):

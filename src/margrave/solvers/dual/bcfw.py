@@ -8,15 +8,15 @@ from collections.abc import Iterator
 
 from margrave._core import checks
 from margrave._core.contract import Oracle, Workspace, visit
-from margrave._core.threads import stretches
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Int64s
 from margrave._jit.decorators import kernel
-from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.base import Problem, Run, Solver, chunks
 from margrave.solvers.dual.run import Dual, DualRun, check_answer, close_block, open_block
 from margrave.solvers.dual.steps import step_pair, step_to_corner
 from margrave.solvers.dual.working_sets import admit
 from margrave.solvers.online.averaging import Average, note_iterate, note_update
+from margrave.solvers.state import Keys
 
 
 class BCFW(Solver):
@@ -32,15 +32,11 @@ class BCFW(Solver):
         The size of the cached outputs past which they are merged.
     """
 
-    name = "bcfw"
     slacks = ("linear",)
 
-    def __init__(
-        self, *, pairwise: bool = True, average: bool = True, cache_mb: float = 256
-    ) -> None:
-        self.pairwise = pairwise
-        self.average = average
-        self.cache_mb = cache_mb
+    pairwise: bool = True
+    average: bool = True
+    cache_mb: float = 256
 
     def _new_run(self, problem: Problem) -> Run:
         flags = checks.flag("pairwise", self.pairwise), checks.flag("average", self.average)
@@ -48,7 +44,7 @@ class BCFW(Solver):
 
 
 class _BCFWRun(DualRun):
-    lasting = (*DualRun.lasting, "average", "n_passes")
+    checkpoint_keys = Keys(DualRun.checkpoint_keys, average="average", n_passes="n_passes")
 
     def __init__(self, problem: Problem, pairwise: bool, average: bool, cache_mb: float) -> None:
         super().__init__(problem, cache_mb, patience=1)
@@ -58,11 +54,10 @@ class _BCFWRun(DualRun):
             self.state.sets.most_outputs = 2  # the mix so far, and the new corner
 
     def run_pass(self) -> Iterator[None]:
-        order, self.training_loss = self.problem.shuffled(), 0.0
-        self.n_passes += 1
+        self.training_loss, self.n_passes = 0.0, self.n_passes + 1
         pieces = self.problem.oracle, self.state, self.average, self.pairwise
-        for first, last in stretches(0, len(order)):
-            self.training_loss += _train(*pieces, self.n_passes**3, order[first:last], self.work)
+        for examples in chunks(self.problem.shuffled()):
+            self.training_loss += _train(*pieces, self.n_passes**3, examples, self.work)
             yield
         self.end_selection()
 
@@ -89,10 +84,10 @@ def _train(
         block, penalty = open_block(dual, example, work), dual.penalties[example]
         if oracle.is_audited:
             check_answer(dual, example, work)
+        violations = dual.violations.data
         if pairwise:
-            dual.value += step_pair(block.duals, block.gram, dual.violations.data, penalty)
+            dual.value += step_pair(block.duals, block.gram, violations, penalty)
         else:
-            violations = dual.violations.data
             dual.value += step_to_corner(block.duals, block.gram, violations, penalty, corner)
         close_block(dual, block, work)
         note_update(average, work.vectors, dual.per_part.data, 1.0)

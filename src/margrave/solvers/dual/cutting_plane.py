@@ -25,22 +25,17 @@ class CuttingPlane(Solver):
         The size of the cached outputs past which they are merged.
     """
 
-    name = "cutting-plane"
-
-    def __init__(self, *, precision: float = 0.1, cache_mb: float = 256) -> None:
-        self.precision = precision
-        self.cache_mb = cache_mb
+    precision: float = 0.1
+    cache_mb: float = 256
 
     def _new_run(self, problem: Problem) -> Run:
-        return _CuttingPlaneRun(
-            problem, checks.positive("precision", self.precision), self.cache_mb
-        )
+        return _CuttingPlaneRun(problem, self.precision, self.cache_mb)
 
 
 class _CuttingPlaneRun(DualRun):
     def __init__(self, problem: Problem, precision: float, cache_mb: float) -> None:
         super().__init__(problem, cache_mb, patience=20)
-        self.precision = precision
+        self.precision = checks.positive("precision", precision)
         self.answers = Answers.room_for(problem.oracle, problem.n_threads, keeps_outputs=True)
 
     def run_pass(self) -> Iterator[None]:
@@ -48,6 +43,6 @@ class _CuttingPlaneRun(DualRun):
         yield from self.select(self.answers, self.problem.shuffled())
         self.gap = gap
         for _ in range(_MOST_SWEEPS):
-            yield from self.sweep(self.problem.shuffled())
+            yield from self.sweep(self.state, self.problem.shuffled())
             if self.state.gaps.sum() <= self.precision * min(gap, self.state.value):
                 break

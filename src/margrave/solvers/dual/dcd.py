@@ -29,23 +29,22 @@ class DCD(Solver):
         The size of the cached outputs past which they are merged.
     """
 
-    name = "dcd"
+    cluster_method = "cocoa"
 
-    def __init__(self, *, sweeps: int = 4, cache_mb: float = 256) -> None:
-        self.sweeps = sweeps
-        self.cache_mb = cache_mb
+    sweeps: int = 4
+    cache_mb: float = 256
 
     def _new_run(self, problem: Problem) -> Run:
-        return self._run(problem, checks.integer("sweeps", self.sweeps, least=0))
+        return DCDRun(problem, self)
 
-    def _run(self, problem: Problem, sweeps: int) -> Run:
-        return _DCDRun(problem, sweeps, self.cache_mb)
+    def _serial(self) -> Solver:
+        return DCD(sweeps=self.sweeps, cache_mb=self.cache_mb)
 
 
-class _DCDRun(DualRun):
-    def __init__(self, problem: Problem, sweeps: int, cache_mb: float) -> None:
-        super().__init__(problem, cache_mb, patience=3)
-        self.sweeps = sweeps
+class DCDRun(DualRun):
+    def __init__(self, problem: Problem, options: DCD) -> None:
+        self.sweeps = checks.integer("sweeps", options.sweeps, least=0)
+        super().__init__(problem, options.cache_mb, patience=3)
 
     def run_pass(self) -> Iterator[None]:
         order = self.problem.shuffled()
@@ -53,4 +52,4 @@ class _DCDRun(DualRun):
         for _ in range(self.sweeps):
             gaps = self.state.gaps
             active = np.flatnonzero(gaps > abs(gaps.mean()) / 2)  # the others have little to gain
-            yield from self.sweep(self.problem.rng.permutation(active))
+            yield from self.sweep(self.state, self.problem.rng.permutation(active))

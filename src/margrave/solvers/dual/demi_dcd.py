@@ -25,9 +25,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from margrave._core.contract import Workspace
-from margrave._core.threads import run_threads, stretches
+from margrave._core.threads import run_threads
 from margrave._jit.decorators import working_time
-from margrave.solvers.base import Problem, Run
+from margrave.solvers.base import Problem, Run, chunks
 from margrave.solvers.dual.dcd import DCD
 from margrave.solvers.dual.run import select, sweep
 from margrave.solvers.dual.sharded import ShardedRun
@@ -49,17 +49,15 @@ class DEMIDCD(DCD):
         The size of the cached outputs past which they are merged.
     """
 
-    name = "demi-dcd"
-
-    def _run(self, problem: Problem, sweeps: int) -> Run:
-        return _DEMIRun(problem, sweeps, self.cache_mb)
+    def _new_run(self, problem: Problem) -> Run:
+        return _DEMIRun(problem, self)
 
 
 class _DEMIRun(ShardedRun):
-    def __init__(self, problem: Problem, sweeps: int, cache_mb: float) -> None:
+    def __init__(self, problem: Problem, options: DCD) -> None:
         n_threads = max(problem.n_threads, 2)
-        super().__init__(problem, cache_mb, _SHARDS_A_THREAD * n_threads, n_threads)
-        self.state.weights.is_shared, self.sweeps = True, sweeps
+        super().__init__(problem, options, _SHARDS_A_THREAD * n_threads, n_threads)
+        self.state.weights.is_shared = True
         self.lock = threading.Lock()
         self.is_taken = [False] * len(self.shards)
         self.to_select: list[int] = []
@@ -72,9 +70,9 @@ class _DEMIRun(ShardedRun):
         self.to_select = rng.permutation(n_shards).tolist()
         sweeps = [int(k) for _ in range(self.sweeps) for k in rng.permutation(n_shards)]
         self.to_learn, self.to_finish = sweeps[: len(sweeps) // 2], sweeps[len(sweeps) // 2 :]
-        rngs = list(map(np.random.default_rng, rng.integers(2**63, size=len(self.spaces))))
+        rngs = list(map(np.random.default_rng, rng.integers(2**63, size=len(self.workspaces))))
         while self.to_select or self.to_learn or self.to_finish:
-            run_threads(functools.partial(self._work, rngs), len(self.spaces))
+            run_threads(functools.partial(self._work, rngs), len(self.workspaces))
             yield
         self.gap, self.training_loss = float(self.shard_gaps.sum()), float(self.losses.sum())
         self.end_round()
@@ -85,10 +83,10 @@ class _DEMIRun(ShardedRun):
         while not stop.is_set() and working_time() < deadline and (task := self._take(queues)):
             shard, queue = task
             if queue is self.to_select:
-                self._select(shard, rngs[thread], self.spaces[thread], stop)
+                self._select(shard, rngs[thread], self.workspaces[thread], stop)
             else:
                 examples = self.promising(shard, rngs[thread], float(self.state.gaps[::8].mean()))
-                sweep(self.shards[shard], examples, self.spaces[thread])
+                sweep(self.shards[shard], examples, self.workspaces[thread])
             with self.lock:
                 self.is_taken[shard] = False
 
@@ -106,9 +104,9 @@ class _DEMIRun(ShardedRun):
         self, shard: int, rng: np.random.Generator, work: Workspace, stop: threading.Event
     ) -> None:
         examples, self.losses[shard] = rng.permutation(self.members[shard]), 0.0
-        large_gap = 2 * self.gap / self.problem.oracle.n_examples
-        for first, last in stretches(0, len(examples)):
+        oracle = self.problem.oracle
+        large_gap = 2 * self.gap / oracle.n_examples
+        for some in chunks(examples):
             if not stop.is_set():
-                pieces = self.problem.oracle, self.shards[shard], examples[first:last]
-                self.losses[shard] += select(*pieces, large_gap, work)
+                self.losses[shard] += select(oracle, self.shards[shard], some, large_gap, work)
         self.shard_gaps[shard] = self.state.gaps[examples].sum()

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from margrave._core.oracles.answers import Answers
-from margrave._core.threads import run_threads, stretches
+from margrave._core.threads import run_threads
 from margrave.solvers.base import Problem, Run
 from margrave.solvers.dual.dcd import DCD
-from margrave.solvers.dual.run import remember, sweep
+from margrave.solvers.dual.run import cache_outputs
 from margrave.solvers.dual.sharded import ShardedRun
 
 _ROUNDS = 16  # in a pass; outputs chosen at fresher weights are better ones
@@ -30,34 +30,30 @@ class MSDCD(DCD):
         The size of the cached outputs past which they are merged.
     """
 
-    name = "ms-dcd"
     is_threaded = True
 
-    def _run(self, problem: Problem, sweeps: int) -> Run:
-        return _MSRun(problem, sweeps, self.cache_mb)
+    def _new_run(self, problem: Problem) -> Run:
+        return _MSRun(problem, self)
 
 
 class _MSRun(ShardedRun):
-    def __init__(self, problem: Problem, sweeps: int, cache_mb: float) -> None:
-        super().__init__(problem, cache_mb, _ROUNDS * problem.n_threads, problem.n_threads)
-        self.sweeps = sweeps
+    def __init__(self, problem: Problem, options: DCD) -> None:
+        super().__init__(problem, options, _ROUNDS * problem.n_threads, problem.n_threads)
         self.answers = Answers.room_for(problem.oracle, problem.n_threads, keeps_outputs=True)
 
     def run_pass(self) -> Iterator[None]:
         rng, order = self.problem.rng, self.problem.rng.permutation(len(self.shards))
-        for first in range(0, len(order), len(self.spaces)):
-            shards = order[first : first + len(self.spaces)]
+        for first in range(0, len(order), len(self.workspaces)):
+            shards = order[first : first + len(self.workspaces)]
             self._select(shards)
             for shard in shards:
-                yield from self._learn(shard, rng.permutation(self.members[shard]))
-        self.training_loss, self.gap = (
-            float(self.answers.losses.sum()),
-            float(self.state.gaps.sum()),
-        )
+                yield from self.sweep(self.shards[shard], rng.permutation(self.members[shard]))
+        self.training_loss = float(self.answers.losses.sum())
+        self.gap = float(self.state.gaps.sum())
         for _ in range(self.sweeps):
             mean_gap = float(self.state.gaps.mean())
             for shard in rng.permutation(len(self.shards)):
-                yield from self._learn(shard, self.promising(shard, rng, mean_gap))
+                yield from self.sweep(self.shards[shard], self.promising(shard, rng, mean_gap))
         self.end_round()
 
     def _select(self, shards: np.ndarray) -> None:
@@ -66,11 +62,8 @@ class _MSRun(ShardedRun):
 
         def admit_answers(thread: int, stop: threading.Event) -> None:
             shard = shards[thread]
-            remember(self.answers, self.shards[shard], self.members[shard], self.spaces[thread])
+            cache_outputs(
+                self.answers, self.shards[shard], self.members[shard], self.workspaces[thread]
+            )
 
         run_threads(admit_answers, len(shards))
-
-    def _learn(self, shard: int, examples: np.ndarray) -> Iterator[None]:
-        for first, last in stretches(0, len(examples)):
-            sweep(self.shards[shard], examples[first:last], self.work)
-            yield

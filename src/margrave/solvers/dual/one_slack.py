@@ -5,22 +5,20 @@ over such sums. Cached outputs are tried first; the oracle is asked, and a pass 
 they no longer give a constraint that is violated enough.
 """
 
-import copy
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from margrave._core.contract import Workspace, visit
 from margrave._core.oracles.answers import Answers
-from margrave._core.threads import stretches
 from margrave._core.weights import Weights, add_each
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import kernel
-from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.base import Memory, Problem, Run, Solver, chunks
 from margrave.solvers.dual.planes import Planes
-from margrave.solvers.dual.run import Dual, DualRun, open_block, remember
+from margrave.solvers.dual.run import Dual, DualRun, cache_outputs, open_block
 from margrave.solvers.dual.working_sets import expand_block, row_of
+from margrave.solvers.state import Keys, restore, snapshot
 
 _CACHED_OUTPUTS = 10
 _MOST_ITERATIONS = 30  # in a pass
@@ -36,12 +34,10 @@ class OneSlack(Solver):
         as much again.
     """
 
-    name = "one-slack"
     bytes_per_weight = 24
     slacks = ("linear",)
 
-    def __init__(self, *, cache_mb: float = 128) -> None:
-        self.cache_mb = cache_mb
+    cache_mb: float = 128
 
     def _new_run(self, problem: Problem) -> Run:
         return _OneSlackRun(problem, self.cache_mb)
@@ -50,7 +46,10 @@ class OneSlack(Solver):
 class _OneSlackRun(DualRun):
     """Its working sets are only a cache: their duals stay 0, and the planes hold the real ones."""
 
-    lasting = (*DualRun.lasting, "planes", "best", "lowest", "latest")
+    checkpoint_keys = Keys(
+        DualRun.checkpoint_keys, planes="planes", best="best", lowest="lowest", latest="latest"
+    )
+    memory_kind = "planes 1"
 
     def __init__(self, problem: Problem, cache_mb: float) -> None:
         super().__init__(problem, cache_mb, patience=np.iinfo(np.int64).max)
@@ -78,8 +77,8 @@ class _OneSlackRun(DualRun):
         if len(self.planes.duals) and primal < self.lowest:
             self.best, self.lowest = Weights.of(state.weights.values), primal
         self.gap = self.lowest - state.value
-        for first, last in stretches(0, len(examples)):
-            remember(self.answers, state, examples[first:last], self.work)
+        for some in chunks(examples):
+            cache_outputs(self.answers, state, some, self.work)
         state.sets.enforce_budget()
         return primal
 
@@ -88,8 +87,7 @@ class _OneSlackRun(DualRun):
         problem, state, planes = self.problem, self.state, self.planes
         for _ in range(_MOST_ITERATIONS):
             totals = np.zeros(2)  # the plane's loss and violation
-            for first, last in stretches(0, len(examples)):
-                some = examples[first:last]
+            for some in chunks(examples):
                 _sum_plane(state, problem.importance, some, self.plane, totals, self.work)
             gap = state.weights.squared_norm() / 2 + problem.C * totals[1] - state.value
             planes.add(self.plane, totals[0])
@@ -107,16 +105,15 @@ class _OneSlackRun(DualRun):
     def dual(self) -> float:
         return float(self.planes.duals @ self.planes.losses) - self.state.weights.squared_norm() / 2
 
-    def memory(self) -> Any:
-        return self._kind(), (self.state.sets, self.planes)
+    def conditions(self) -> Memory:
+        return super().conditions() | {"importance": self.problem.importance.copy()}
 
-    def _kind(self) -> Any:
-        return super()._kind(), "planes", self.problem.importance.tobytes()
+    def memory(self) -> Memory:
+        return super().memory() | {"planes": snapshot(self.planes)}
 
-    def _adopt(self, kept: Any) -> None:
-        super()._adopt(kept[0])
-        budget, self.planes = self.planes.budget, copy.deepcopy(kept[1])
-        self.planes.budget = budget
+    def adopt(self, weights: Weights, memory: Memory) -> None:
+        super().adopt(weights, memory)
+        restore(memory["planes"], self.planes)
         self.planes.duals *= self.problem.C / max(self.planes.duals.sum(), self.problem.C)
         self.planes.solve(self.problem.C, 0.0)
         self.planes.combine(self.state.weights)

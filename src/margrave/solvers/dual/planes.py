@@ -7,6 +7,7 @@ from margrave._core.weights import Vectors, Weights, add_all, dot_all
 from margrave._jit.arrays import Float64s
 from margrave._jit.decorators import kernel
 from margrave.solvers.dual.steps import gap_of, step_pair
+from margrave.solvers.state import Keys
 
 _PATIENCE = 30  # solutions without a plane, after which it may be dropped
 _MOST_PLANES = 400
@@ -15,7 +16,9 @@ _MOST_PLANES = 400
 class Planes:
     """Sparse constraints w · plane ≥ loss − ξ. Their duals sum to at most C."""
 
-    lasting = ("vectors", "losses", "duals", "idle", "gram")
+    checkpoint_keys = Keys(
+        vectors="vectors", losses="losses", duals="duals", idle="idle", gram="gram"
+    )
 
     def __init__(self, budget_bytes: float, n_weights: int) -> None:
         self.budget = budget_bytes / 16  # entries, of an index and a value each
@@ -30,10 +33,8 @@ class Planes:
         vectors, n_planes = self.vectors, len(self.duals)
         rows = vectors.values.used(), vectors.indices.used(), vectors.indptr.used()
         scipy.sparse.csr_array(rows, (n_planes, self.n_weights)).check_format()
-        self.gram, self.losses = (
-            self.gram.reshape(n_planes, n_planes),
-            self.losses.reshape(n_planes),
-        )
+        self.gram = self.gram.reshape(n_planes, n_planes)
+        self.losses = self.losses.reshape(n_planes)
 
     def add(self, plane: Weights, loss: float, dual: float = 0.0) -> None:
         """Store a plane that is given as a dense vector, and set that vector to zero."""

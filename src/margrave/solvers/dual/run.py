@@ -9,21 +9,19 @@ and changes the weights once (`close_block`).
 """
 
 import copy
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from margrave._core import checks
 from margrave._core.contract import Features, Oracle, Workspace, is_above, report_fault, visit
-from margrave._core.threads import stretches
 from margrave._core.weights import Weights, add_each, dot_each
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import Floats, resize
 from margrave._jit.decorators import helper, kernel
 from margrave._jit.records import Record, fresh
 from margrave._jit.simd import add_scaled, dot
-from margrave.solvers.base import Problem, Run
+from margrave.solvers.base import Memory, Problem, Run, chunks
 from margrave.solvers.dual.steps import gap_of, mass_of, step_one, step_pair
 from margrave.solvers.dual.working_sets import (
     Block,
@@ -33,6 +31,8 @@ from margrave.solvers.dual.working_sets import (
     expand_block,
     row_of,
 )
+from margrave.solvers.state import Keys, restore, snapshot
+from margrave.solvers.warm_start import WarmRun
 
 _MOST_TURNS = 5
 
@@ -49,7 +49,7 @@ class Dual(Record):
     opening_duals: Floats = fresh(Floats)
     per_part: Floats = fresh(Floats)  # its parts' scores, and once it is closed their changes
 
-    lasting = ("sets", "weights", "gaps", "value")
+    checkpoint_keys = Keys(sets="sets", weights="weights", gaps="gaps", value="value")
 
     def after_loading(self) -> None:
         self.sets.check(self.features, len(self.penalties))
@@ -137,7 +137,7 @@ def select(
 
 
 @kernel
-def remember(oracle: Oracle, dual: Dual, examples: Int64s, work: Workspace) -> None:
+def cache_outputs(oracle: Oracle, dual: Dual, examples: Int64s, work: Workspace) -> None:
     """Cache each example's most violated output, and change no weights."""
     for position in range(len(examples)):
         example = visit(examples, position, work)
@@ -189,19 +189,18 @@ def _value_without_norm(dual: Dual) -> float:
     return value
 
 
-class DualRun(Run):
+class DualRun(WarmRun):
     """The base of the solvers that keep working sets."""
 
-    lasting = (*Run.lasting, "state", "gap")
+    checkpoint_keys = Keys(Run.checkpoint_keys, state="state", gap="gap")
+    memory_kind = "working sets 1"
 
     def __init__(self, problem: Problem, cache_mb: float, patience: int) -> None:
         super().__init__(problem)
-        n_examples = problem.oracle.n_examples
+        n_examples, budget = problem.oracle.n_examples, checks.positive("cache_mb", cache_mb)
         self.state = Dual(
             features=problem.oracle.features,
-            sets=WorkingSets.empty(
-                n_examples, checks.positive("cache_mb", cache_mb) * 2**20, patience
-            ),
+            sets=WorkingSets.empty(n_examples, budget * 2**20, patience),
             weights=Weights.zeros(problem.n_weights),
             penalties=problem.penalties,
             squared=problem.squared,
@@ -211,8 +210,7 @@ class DualRun(Run):
 
     def select(self, oracle: Oracle, examples: Int64s, large_gap: float = np.inf) -> Iterator[None]:
         self.training_loss = 0.0
-        for first, last in stretches(0, len(examples)):
-            some = examples[first:last]
+        for some in chunks(examples):
             self.training_loss += select(oracle, self.state, some, large_gap, self.work)
             yield
         self.end_selection()
@@ -221,9 +219,9 @@ class DualRun(Run):
         self.gap = float(self.state.gaps.sum())
         self.state.sets.enforce_budget()
 
-    def sweep(self, examples: Int64s) -> Iterator[None]:
-        for first, last in stretches(0, len(examples)):
-            sweep(self.state, examples[first:last], self.work)
+    def sweep(self, dual: Dual, examples: Int64s) -> Iterator[None]:
+        for some in chunks(examples):
+            sweep(dual, some, self.work)
             yield
 
     def audit(self, weights: Weights, slacks: Float64s) -> None:
@@ -231,26 +229,16 @@ class DualRun(Run):
         probe.weights, probe.gaps = weights, probe.gaps.copy()
         _audit(probe, slacks, self.work)
 
-    def memory(self) -> Any:
-        return self._kind(), self.state.sets
+    def conditions(self) -> Memory:
+        return super().conditions() | {"n_examples": self.problem.oracle.n_examples}
 
-    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:
-        if memory and memory[0] == self._kind():
-            self._adopt(memory[1])
+    def memory(self) -> Memory:
+        return super().memory() | {"sets": snapshot(self.state.sets)}
 
-    def _kind(self) -> Any:
-        """Return what must be equal for duals to carry over."""
-        return self.problem.oracle.fingerprint()
-
-    def _adopt(self, kept: Any) -> None:
-        self.state.sets = self.fitted(kept)
+    def adopt(self, weights: Weights, memory: Memory) -> None:
+        sets = self.state.sets
+        restore(memory["sets"] | {"most_outputs": sets.most_outputs}, sets)
         self.state.value = self.rebuild()
-
-    def fitted(self, kept: WorkingSets) -> WorkingSets:
-        """Copy an earlier run's sets, under this run's limits."""
-        sets, own = copy.deepcopy(kept), self.state.sets
-        sets.budget, sets.patience, sets.most_outputs = own.budget, own.patience, own.most_outputs
-        return sets
 
     def rebuild(self) -> float:
         """Set the weights from the duals, and return the dual value."""

@@ -1,27 +1,26 @@
 """Working sets split into shards, so that threads can change different ones at the same time."""
 
-from typing import Any
-
 import numpy as np
 
 from margrave._core.contract import Workspace
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import Floats
-from margrave.solvers.base import Problem
-from margrave.solvers.dual.run import Dual, DualRun
+from margrave.solvers.base import Memory, Problem
+from margrave.solvers.dual.dcd import DCD, DCDRun
+from margrave.solvers.dual.run import Dual
 from margrave.solvers.dual.working_sets import WorkingSets
 
 
-class ShardedRun(DualRun):
+class ShardedRun(DCDRun):
     """Each shard has an arena of its own. All share the weights, and the arrays over examples."""
 
-    def __init__(self, problem: Problem, cache_mb: float, n_shards: int, n_threads: int) -> None:
-        super().__init__(problem, cache_mb, patience=3)
+    def __init__(self, problem: Problem, options: DCD, n_shards: int, n_threads: int) -> None:
+        super().__init__(problem, options)
         order = problem.shuffled()
         self.members = [np.sort(some) for some in np.array_split(order, min(n_shards, len(order)))]
         # Faults noted in these are ignored: sound answers look wrong once the weights have moved.
-        self.spaces = [Workspace() for _ in range(n_threads)]
+        self.workspaces = [Workspace() for _ in range(n_threads)]
         self.split()
 
     def split(self) -> None:
@@ -38,6 +37,8 @@ class ShardedRun(DualRun):
         """Bring ``state`` up to date. No thread may be at work."""
         self.state.sets = WorkingSets.joined([shard.sets for shard in self.shards])
 
+    before_saving, after_loading = gather, split
+
     def promising(self, shard: int, rng: np.random.Generator, mean_gap: float) -> Int64s:
         members = self.members[shard]
         return rng.permutation(members[self.state.gaps[members] > abs(mean_gap) / 2])
@@ -53,21 +54,14 @@ class ShardedRun(DualRun):
         self.settled_value = self.state.value - sum(shard.value for shard in self.shards)
         return self.state.value
 
-    def before_saving(self) -> None:
-        self.gather()
-
-    def after_loading(self) -> None:
-        self.split()
-
     def audit(self, weights: Weights, slacks: Float64s) -> None:
         self.gather()
         super().audit(weights, slacks)
 
-    def memory(self) -> Any:
+    def memory(self) -> Memory:
         self.gather()
         return super().memory()
 
-    def _adopt(self, kept: Any) -> None:
-        self.state.sets = self.fitted(kept)
-        self.state.value = self.rebuild()
+    def adopt(self, weights: Weights, memory: Memory) -> None:
+        super().adopt(weights, memory)
         self.split()

@@ -23,8 +23,10 @@ def gap_of(duals: Float64s, violations: Float64s, penalty: float, squared: bool)
     slack = 0.0
     for output in range(len(duals)):
         slack = max(slack, violations[output])
-    owed = penalty * slack**2 + mass_of(duals) ** 2 / (4 * penalty) if squared else penalty * slack
-    return owed - dot(duals, violations)  # type: ignore[no-any-return]
+    primal = (
+        penalty * slack**2 + mass_of(duals) ** 2 / (4 * penalty) if squared else penalty * slack
+    )
+    return primal - dot(duals, violations)  # type: ignore[no-any-return]
 
 
 @inline
@@ -36,12 +38,12 @@ def _shift(duals: Float64s, gram: Float64s, violations: Float64s, output: int, s
 @helper
 def step_one(duals: Float64s, gram: Float64s, violations: Float64s, penalty: float) -> float:
     """Maximise over the one dual that gains most (squared slack)."""
-    n_outputs, softness = len(duals), 0.5 / penalty
-    level = mass_of(duals) * softness
+    n_outputs, ridge = len(duals), 0.5 / penalty
+    shift = mass_of(duals) * ridge
     best, best_step, best_gain = 0, 0.0, 0.0
     for output in range(n_outputs):
-        slope = violations[output] - level
-        curvature = max(gram[output * (n_outputs + 1)], 0.0) + softness
+        slope = violations[output] - shift
+        curvature = max(gram[output * (n_outputs + 1)], 0.0) + ridge
         step = max(-duals[output], slope / curvature)
         gain = step * (slope - step * curvature / 2)
         if gain > best_gain:
@@ -63,13 +65,13 @@ def step_pair(duals: Float64s, gram: Float64s, violations: Float64s, penalty: fl
     source, best_step, best_gain = -1, 0.0, 0.0
     for output in range(-1, n_outputs):
         if output < 0:
-            held, slope, curvature = penalty - mass_of(duals), highest, own
+            available, slope, curvature = penalty - mass_of(duals), highest, own
         else:
-            held, slope = duals[output], highest - violations[output]
+            available, slope = duals[output], highest - violations[output]
             shared = gram[target * n_outputs + output] if target >= 0 else 0.0
             curvature = own - 2 * shared + gram[output * (n_outputs + 1)]
-        if held > 0 and slope > 0:
-            step = held if slope >= held * curvature else slope / curvature
+        if available > 0 and slope > 0:
+            step = available if slope >= available * curvature else slope / curvature
             gain = step * (slope - step * curvature / 2)
             if gain > best_gain:
                 source, best_step, best_gain = output, step, gain

@@ -19,7 +19,8 @@ from margrave._jit.buffers import Floats, Ints, resize
 from margrave._jit.decorators import helper, inline, kernel
 from margrave._jit.records import Record, fresh
 from margrave._jit.simd import LANES, dot, prefetch, span
-from margrave.solvers.dual.sparse_sum import SparseSum, clear, slot_of, sum_vectors
+from margrave.solvers.sparse_sum import SparseSum, clear, slot_of, sum_vectors
+from margrave.solvers.state import Keys
 
 _MOST_OUTPUTS = 40
 _N_COLUMNS = 4  # of one number an output, in a block
@@ -48,7 +49,13 @@ class WorkingSets(Record):
     ids: Ints = fresh(Ints)  # scratch, with a number for each part of one block
     overlaps: Floats = fresh(Floats)  # likewise
 
-    lasting = ("starts", "n_outputs", "n_parts", "most_outputs", "arena")
+    checkpoint_keys = Keys(
+        starts="starts",
+        n_outputs="n_outputs",
+        n_parts="n_parts",
+        most_outputs="most_outputs",
+        arena="arena",
+    )
 
     @classmethod
     def empty(cls, n_examples: int, budget_bytes: float, patience: int) -> "WorkingSets":

@@ -13,13 +13,13 @@ import numpy as np
 from margrave._core import checks
 from margrave._core.contract import Oracle, Workspace, visit
 from margrave._core.oracles.answers import Answers
-from margrave._core.threads import stretches
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import kernel
-from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.base import Memory, Problem, Run, Solver, chunks
 from margrave.solvers.online.averaging import Average
 from margrave.solvers.online.run import Iterate, OnlineRun
+from margrave.solvers.state import Keys
 
 
 class L2SGD(Solver):
@@ -47,7 +47,6 @@ class L2SGD(Solver):
         The most rates to try in all.
     """
 
-    name = "l2sgd"
     bytes_per_weight = 24
     slacks = ()
     default_max_iter = 100
@@ -55,26 +54,14 @@ class L2SGD(Solver):
     is_svm = False
     is_likelihood = True
 
-    def __init__(
-        self,
-        *,
-        l2: float = 1.0,
-        period: int = 10,
-        delta: float = 1e-6,
-        calibration_eta: float = 0.1,
-        calibration_rate: float = 2.0,
-        calibration_samples: int = 1000,
-        calibration_candidates: int = 10,
-        calibration_max_trials: int = 20,
-    ) -> None:
-        self.l2 = l2
-        self.period = period
-        self.delta = delta
-        self.calibration_eta = calibration_eta
-        self.calibration_rate = calibration_rate
-        self.calibration_samples = calibration_samples
-        self.calibration_candidates = calibration_candidates
-        self.calibration_max_trials = calibration_max_trials
+    l2: float = 1.0
+    period: int = 10
+    delta: float = 1e-6
+    calibration_eta: float = 0.1
+    calibration_rate: float = 2.0
+    calibration_samples: int = 1000
+    calibration_candidates: int = 10
+    calibration_max_trials: int = 20
 
     def _new_run(self, problem: Problem) -> Run:
         for name in "l2", "delta":
@@ -88,7 +75,8 @@ class L2SGD(Solver):
 
 
 class _Run(OnlineRun):
-    lasting = (*OnlineRun.lasting, "rate", "values", "best")
+    checkpoint_keys = Keys(OnlineRun.checkpoint_keys, rate="rate", values="values", best="best")
+    memory_kind = "l2sgd 1"
 
     def __init__(self, problem: Problem, options: L2SGD) -> None:
         super().__init__(problem, np.float64, False)
@@ -120,8 +108,7 @@ class _Run(OnlineRun):
     def _estimate(self, weights: Weights, rate: float, examples: Int64s) -> float:
         """Return these examples' share of the objective, along a pass that changes the weights."""
         state = Iterate(vector=weights, average=Average.beside(weights, False))
-        pieces = stretches(0, len(examples))
-        risk = sum(self._descend(state, rate, examples[first:last]) for first, last in pieces)
+        risk = sum(self._descend(state, rate, some) for some in chunks(examples))
         value = risk + self.decay * len(examples) * state.scale**2 * weights.squared_norm() / 2
         return value if math.isfinite(value) else math.inf
 
@@ -152,14 +139,13 @@ class _Run(OnlineRun):
     def details(self) -> dict[str, Any]:
         return {"value": self.values[-1] if self.values else None}
 
-    def memory(self) -> Any:
+    def memory(self) -> Memory | None:
         shared = super().memory()
-        return shared and (*shared, self.rate)
+        return shared and shared | {"rate": self.rate}
 
-    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:
-        super().resume(weights, memory, carry)
-        if self.follows(memory):
-            self.rate = memory[-1]
+    def follow(self, memory: Memory, carried: Callable[[Any], Weights]) -> None:
+        super().follow(memory, carried)
+        self.rate = memory["rate"]
 
 
 @kernel

@@ -19,14 +19,10 @@ from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import kernel
 from margrave._jit.records import EMPTY
-from margrave.solvers.base import Problem, Run, Solver
-from margrave.solvers.likelihood.vectors import (
-    Point,
-    accept,
-    combine_pairs,
-    multiply_pairs,
-    try_step,
-)
+from margrave.solvers.base import Memory, Problem, Run, Solver
+from margrave.solvers.likelihood import vectors
+from margrave.solvers.state import Keys
+from margrave.solvers.warm_start import WarmRun
 
 _SUFFICIENT = 1e-4  # share of the first-order decrease that a step must reach
 _MOST_TRIALS = 30
@@ -51,16 +47,14 @@ class LBFGS(Solver):
         The steps to remember. Each takes 8 bytes a weight.
     """
 
-    name = "lbfgs"
     slacks = ()
     is_threaded = True
     is_svm = False
     is_likelihood = True
 
-    def __init__(self, *, l1: float = 0.0, l2: float = 1.0, memory: int = 6) -> None:
-        self.l1 = l1
-        self.l2 = l2
-        self.memory = memory
+    l1: float = 0.0
+    l2: float = 1.0
+    memory: int = 6
 
     @property
     def bytes_per_weight(self) -> int:  # type: ignore[override]
@@ -72,8 +66,17 @@ class LBFGS(Solver):
         return _LBFGSRun(problem, l1, l2, checks.integer("memory", self.memory, most=1000))
 
 
-class _LBFGSRun(Run):
-    lasting = (*Run.lasting, "point", "rows", "units", "products", "values", "steepness")
+class _LBFGSRun(WarmRun):
+    checkpoint_keys = Keys(
+        Run.checkpoint_keys,
+        point="point",
+        rows="rows",
+        units="units",
+        products="products",
+        values="values",
+        steepness="gradient_norm",
+    )
+    memory_kind = "weights 1"
 
     def __init__(self, problem: Problem, l1: float, l2: float, memory: int) -> None:
         super().__init__(problem)
@@ -82,14 +85,14 @@ class _LBFGSRun(Run):
         self.free = slice(None) if support is None else support
         self.size = problem.n_weights if support is None else len(support)
         self.examples = np.flatnonzero(problem.importance)
-        self.spaces = [Workspace() for _ in range(min(problem.n_threads, len(self.examples)))]
-        self.point = Point(
+        self.workspaces = [Workspace() for _ in range(min(problem.n_threads, len(self.examples)))]
+        self.point = vectors.Point(
             size=self.size,
             l1=l1,
             l2=l2,
             support=EMPTY if support is None else support,
             trial=Weights.zeros(problem.n_weights),
-            risk_gradients=tuple(Weights.zeros(problem.n_weights) for _ in self.spaces),
+            risk_gradients=tuple(Weights.zeros(problem.n_weights) for _ in self.workspaces),
             position=Weights.zeros(self.size),
             gradient=Weights.zeros(self.size),
             direction=Weights.zeros(self.size),
@@ -99,7 +102,7 @@ class _LBFGSRun(Run):
         self.units = np.ones(2 * memory)  # of each row, to keep it within float32's range
         self.products = np.zeros((2 * memory, 2 * memory))  # of each row with later gradient rows
         self.values: list[float] = []  # of the objective, after each step
-        self.steepness = self.norm = 0.0  # of the least subgradient, and of the weights
+        self.gradient_norm = self.weight_norm = 0.0  # the first is of the least subgradient
         self.is_at_trial = False
 
     def after_loading(self) -> None:
@@ -112,25 +115,25 @@ class _LBFGSRun(Run):
 
     def run_pass(self) -> Iterator[None]:
         if not self.values:
-            self._arrive(self._try(0.0)[0], 1.0)
+            self._accept(self._evaluate(0.0)[0], 1.0)
             self.rows.clear()
-        while not (self.steepness == 0 or self.finished or self._search()):
+        while not (self.gradient_norm == 0 or self.finished or self._line_search()):
             self.finished, self.rows = not self.rows, []  # forget the past, and try once more
         values = self.values
         if self.dual() is None and len(values) > _PERIOD:
             self.finished |= values[-1 - _PERIOD] - values[-1] <= self.problem.tol * values[-1]
-        self.finished |= self.steepness == 0
+        self.finished |= self.gradient_norm == 0
         yield
 
-    def _search(self) -> bool:
+    def _line_search(self) -> bool:
         """Step along the next direction if that lowers the objective enough; say whether it did."""
-        self._aim()
+        self._set_direction()
         step = 1.0
         for _ in range(_MOST_TRIALS):
-            value, change, distance = self._try(step)
+            value, change, distance = self._evaluate(step)
             is_flat = not value < self.values[-1] and -change < 1e-15 * self.values[-1]
             if value < self.values[-1] and value <= self.values[-1] + _SUFFICIENT * change:
-                self._arrive(value, math.sqrt(distance))
+                self._accept(value, math.sqrt(distance))
                 return True
             for gradient in self.point.risk_gradients:
                 gradient.values[self.free] = 0
@@ -139,13 +142,13 @@ class _LBFGSRun(Run):
             step /= 2
         return False
 
-    def _aim(self) -> None:
+    def _set_direction(self) -> None:
         """Set the direction, by the two-loop recursion on the amounts of the kept rows."""
         products, rows = self.products, self.rows
         n_rows, newest = max(rows, default=-2) + 2, rows[-1] + 1 if rows else 0
-        sums = self._share(2 * n_rows, multiply_pairs, newest).reshape(-1, 2)
+        sums = self._sum_in_threads(2 * n_rows, vectors.multiply_pairs, newest).reshape(-1, 2)
         units = self.units[:n_rows]
-        downhill = sums[:, 0] * units
+        descent = sums[:, 0] * units
         products[:n_rows, newest] = sums[:, 1] * units * self.units[newest]
         if rows and not products[newest - 1, newest] > 0:  # it does not curve upwards
             rows.pop()
@@ -153,42 +156,42 @@ class _LBFGSRun(Run):
         if rows:
             factor = products[rows[-1], rows[-1] + 1] / products[rows[-1] + 1, rows[-1] + 1]
         else:
-            factor = 1 / (self.steepness * self.oracle.features.largest_value)
+            factor = 1 / (self.gradient_norm * self.oracle.features.largest_value)
         alphas: dict[int, float] = {}
         for row in reversed(rows):
             done = sum(alpha * products[row, later + 1] for later, alpha in alphas.items())
-            alphas[row] = (downhill[row] - done) / products[row, row + 1]
+            alphas[row] = (descent[row] - done) / products[row, row + 1]
             amounts[row + 1] = -factor * alphas[row]
         for k, row in enumerate(rows):
-            reach = factor * downhill[row + 1]
-            reach += sum(amounts[early] * products[early, row + 1] for early in rows[:k])
-            reach += sum(amounts[early + 1] * products[early + 1, row + 1] for early in rows[:k])
-            reach += sum(amounts[late + 1] * products[row + 1, late + 1] for late in rows[k:])
-            amounts[row] = alphas[row] - reach / products[row, row + 1]
-        self._share(0, combine_pairs, factor, amounts * units)
+            dot = factor * descent[row + 1]
+            dot += sum(amounts[early] * products[early, row + 1] for early in rows[:k])
+            dot += sum(amounts[early + 1] * products[early + 1, row + 1] for early in rows[:k])
+            dot += sum(amounts[late + 1] * products[row + 1, late + 1] for late in rows[k:])
+            amounts[row] = alphas[row] - dot / products[row, row + 1]
+        self._sum_in_threads(0, vectors.combine_pairs, factor, amounts * units)
 
-    def _try(self, step: float) -> tuple[float, float, float]:
+    def _evaluate(self, step: float) -> tuple[float, float, float]:
         """Return the objective a step away, its first-order change, and the squared distance."""
         self.is_at_trial = False
-        penalty, change, distance = self._share(3, try_step, step)
+        penalty, change, distance = self._sum_in_threads(3, vectors.try_step, step)
         return penalty + self._risk(self.point.trial, self.point.risk_gradients), change, distance
 
-    def _arrive(self, value: float, distance: float) -> None:
+    def _accept(self, value: float, distance: float) -> None:
         unused = [row for row in range(0, len(self.units), 2) if row not in self.rows]
         row = unused[0] if unused else self.rows.pop(0)
-        self.units[row : row + 2] = distance or 1.0, self.steepness or math.inf
-        squares = self._share(2, accept, row, self.units[row : row + 2])
+        self.units[row : row + 2] = distance or 1.0, self.gradient_norm or math.inf
+        squares = self._sum_in_threads(2, vectors.accept, row, self.units[row : row + 2])
         if not np.isfinite([value, *squares]).all():
             raise ValueError("training overflowed: scale the features down, or lower C")
-        self.units[row + 1] = self.steepness
-        self.steepness, self.norm = map(math.sqrt, squares)
+        self.units[row + 1] = self.gradient_norm
+        self.gradient_norm, self.weight_norm = map(math.sqrt, squares)
         self.rows.append(row)
         self.values.append(float(value))
         self.is_at_trial = True
 
-    def _share(self, n_sums: int, task: Callable[..., None], *arguments: Any) -> Float64s:
+    def _sum_in_threads(self, n_sums: int, task: Callable[..., None], *arguments: Any) -> Float64s:
         """Run a kernel over the free weights, an equal range a thread, and add up its sums."""
-        n_threads = max(1, min(len(self.spaces), self.size // _LEAST_A_THREAD))
+        n_threads = max(1, min(len(self.workspaces), self.size // _LEAST_A_THREAD))
         sums = np.zeros((n_threads, n_sums))
 
         def run(thread: int, stop: Any) -> None:
@@ -203,12 +206,12 @@ class _LBFGSRun(Run):
         penalties, losses = self.problem.penalties, np.zeros(self.oracle.n_examples)
 
         def run(thread: int, first: int, last: int) -> None:
-            examples, work = self.examples[first:last], self.spaces[thread]
+            examples, work = self.examples[first:last], self.workspaces[thread]
             _add_gradients(
                 self.oracle, weights, penalties, examples, gradients[thread], losses, work
             )
 
-        share_range(run, len(self.examples), len(self.spaces))
+        share_range(run, len(self.examples), len(self.workspaces))
         self.training_loss = float(losses.sum())
         return float(np.sum(losses * penalties))
 
@@ -220,28 +223,25 @@ class _LBFGSRun(Run):
     def primal(self, weights: Weights, answers: Answers | None = None) -> float:
         if weights is self.point.trial and self.values:
             return self.values[-1]
-        risk = self._risk(weights, tuple(Weights.zeros(len(weights.values)) for _ in self.spaces))
-        l1, l2 = self.point.l1, self.point.l2
+        gradients = tuple(Weights.zeros(len(weights.values)) for _ in self.workspaces)
+        risk, l1, l2 = self._risk(weights, gradients), self.point.l1, self.point.l2
         return risk + l1 * float(np.abs(weights.values).sum()) + l2 * weights.squared_norm() / 2
 
     def dual(self) -> float | None:
         if self.point.l2 == 0 or self.oracle.is_latent:
             return None
-        return max(self.values[-1] - self.steepness**2 / (2 * self.point.l2), 0.0)
+        return max(self.values[-1] - self.gradient_norm**2 / (2 * self.point.l2), 0.0)
 
     def estimated_gap(self) -> float | None:
         bound = self.dual()
         return None if bound is None else 1 - bound / self.values[-1] if self.values[-1] else 0.0
 
     def details(self) -> dict[str, Any]:
-        return {"value": self.values[-1], "gradient_norm": self.steepness, "weight_norm": self.norm}
+        norms = {"gradient_norm": self.gradient_norm, "weight_norm": self.weight_norm}
+        return {"value": self.values[-1], **norms}
 
-    def memory(self) -> Any:
-        return type(self), self.problem.oracle.fingerprint()
-
-    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:
-        if memory and memory[0] is type(self) and memory == self.memory():
-            self.point.position.values[:] = weights.values[self.free]
+    def adopt(self, weights: Weights, memory: Memory) -> None:
+        self.point.position.values[:] = weights.values[self.free]
 
 
 @kernel

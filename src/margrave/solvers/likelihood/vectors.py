@@ -7,6 +7,7 @@ from margrave._jit.arrays import Float64s, Int64s, unsigned
 from margrave._jit.decorators import inline, kernel
 from margrave._jit.records import Record
 from margrave._jit.simd import add_scaled, dot, span
+from margrave.solvers.state import Keys
 
 _BLOCK = 2048  # weights; their share of the direction stays in the cache while pairs stream by
 
@@ -25,7 +26,7 @@ class Point(Record):
     direction: Weights
     pairs: Weights  # float32 rows: a change in position, that in gradient, and so on
 
-    lasting = ("position", "gradient", "pairs")
+    checkpoint_keys = Keys(position="position", gradient="gradient", pairs="pairs")
 
 
 @inline
@@ -34,8 +35,8 @@ def _place(point: Point, k: int) -> int:
 
 
 @inline
-def _slope(weight: float, gradient: float, l1: float) -> float:
-    """Return the objective's subgradient of least magnitude."""
+def _subgradient(weight: float, gradient: float, l1: float) -> float:
+    """Return the objective's subgradient of least magnitude: OWL-QN's pseudo-gradient."""
     if weight != 0:
         return gradient + (l1 if weight > 0 else -l1)
     return max(gradient - l1, 0.0) + min(gradient + l1, 0.0)
@@ -43,17 +44,17 @@ def _slope(weight: float, gradient: float, l1: float) -> float:
 
 @kernel
 def multiply_pairs(point: Point, newest: int, first: int, last: int, sums: Float64s) -> None:
-    """Point downhill; add each row's products with that direction and with the row ``newest``."""
+    """Set the steepest descent direction; add each row's products with it and row ``newest``."""
     position, gradient, l1 = point.position.double, point.gradient.double, point.l1
     pairs, size = point.pairs.single, point.size
     for at in range(first, last, _BLOCK):
         count = min(_BLOCK, last - at)
-        downhill = span(point.direction.double, at, count)
+        descent = span(point.direction.double, at, count)
         for k in range(count):
-            downhill[k] = -_slope(position[unsigned(at + k)], gradient[unsigned(at + k)], l1)
+            descent[k] = -_subgradient(position[unsigned(at + k)], gradient[unsigned(at + k)], l1)
         for row in range(len(sums) // 2):
             values = span(pairs, row * size + at, count)
-            sums[2 * row] += dot(values, downhill)
+            sums[2 * row] += dot(values, descent)
             sums[2 * row + 1] += dot(values, span(pairs, newest * size + at, count))
 
 
@@ -72,19 +73,15 @@ def combine_pairs(
         for row in range(len(amounts)):
             add_scaled(direction, amounts[row], span(pairs, row * size + at, count))
         for k in range(count if l1 else 0):
-            if direction[k] * _slope(position[at + k], gradient[at + k], l1) >= 0:
+            if direction[k] * _subgradient(position[at + k], gradient[at + k], l1) >= 0:
                 direction[k] = 0.0
 
 
 @kernel
 def try_step(point: Point, step: float, first: int, last: int, sums: Float64s) -> None:
     """Set the trial. Add its penalty, the first-order change to it, and its squared distance."""
-    position, gradient, direction = (
-        point.position.double,
-        point.gradient.double,
-        point.direction.double,
-    )
-    trial, l1, l2 = point.trial.double, point.l1, point.l2
+    position, gradient, l1, l2 = point.position.double, point.gradient.double, point.l1, point.l2
+    direction, trial = point.direction.double, point.trial.double
     penalty = change = distance = 0.0
     for k in range(first, last):
         weight = position[k] + step * direction[k]
@@ -92,7 +89,7 @@ def try_step(point: Point, step: float, first: int, last: int, sums: Float64s) -
             weight = 0.0
         trial[_place(point, k)] = weight
         penalty += l1 * abs(weight) + 0.5 * l2 * weight * weight
-        change += _slope(position[k], gradient[k], l1) * (weight - position[k])
+        change += _subgradient(position[k], gradient[k], l1) * (weight - position[k])
         distance += (weight - position[k]) ** 2
     sums[0] += penalty
     sums[1] += change
@@ -103,22 +100,22 @@ def try_step(point: Point, step: float, first: int, last: int, sums: Float64s) -
 def accept(point: Point, row: int, units: Float64s, first: int, last: int, sums: Float64s) -> None:
     """Move to the trial, and note the pair of changes in these units; clear the risk's gradients.
 
-    Add the squared norms of the new slope and position.
+    Add the squared norms of the new subgradient and position.
     """
     position, gradient, trial = point.position.double, point.gradient.double, point.trial.double
     pairs, size = point.pairs.single, point.size
-    moved, turned = span(pairs, row * size, size), span(pairs, (row + 1) * size, size)
-    l1, l2, steepness, norm = point.l1, point.l2, 0.0, 0.0
+    s, y = span(pairs, row * size, size), span(pairs, (row + 1) * size, size)
+    l1, l2, gradient_square, weight_square = point.l1, point.l2, 0.0, 0.0
     for k in range(first, last):
         place = _place(point, k)
         weight, slope = trial[place], l2 * trial[place]
         for thread in range(len(point.risk_gradients)):
             risk = point.risk_gradients[thread].double
             slope, risk[place] = slope + risk[place], 0.0
-        moved[k] = np.float32((weight - position[k]) / units[0])
-        turned[k] = np.float32((slope - gradient[k]) / units[1])
+        s[k] = np.float32((weight - position[k]) / units[0])
+        y[k] = np.float32((slope - gradient[k]) / units[1])
         position[k], gradient[k] = weight, slope
-        steepness += _slope(weight, slope, l1) ** 2
-        norm += weight * weight
-    sums[0] += steepness
-    sums[1] += norm
+        gradient_square += _subgradient(weight, slope, l1) ** 2
+        weight_square += weight * weight
+    sums[0] += gradient_square
+    sums[1] += weight_square

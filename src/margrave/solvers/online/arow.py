@@ -13,9 +13,10 @@ from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import kernel
 from margrave._jit.records import Record, fresh
-from margrave.solvers.base import Problem, Run
-from margrave.solvers.dual.sparse_sum import SparseSum, sum_vectors
-from margrave.solvers.online.mistakes import MistakeRun, MistakeSolver
+from margrave.solvers.base import Memory, Problem, Run
+from margrave.solvers.online.run import MistakeRun, MistakeSolver
+from margrave.solvers.sparse_sum import SparseSum, sum_vectors
+from margrave.solvers.state import Keys
 
 
 class AROW(MistakeSolver):
@@ -31,79 +32,76 @@ class AROW(MistakeSolver):
         Stop after a pass in which the margin lacking in an example is below this, on average.
     """
 
-    name = "arow"
-
-    def __init__(self, *, variance: float = 1.0, gamma: float = 1.0, epsilon: float = 0.0) -> None:
-        self.variance = variance
-        self.gamma = gamma
-        self.epsilon = epsilon
+    variance: float = 1.0
+    gamma: float = 1.0
+    epsilon: float = 0.0
 
     def _new_run(self, problem: Problem) -> Run:
-        belief = _Belief(
+        precision = _Precision(
             prior=1 / checks.positive("variance", self.variance),
             gamma=checks.positive("gamma", self.gamma),
-            evidence=Weights.zeros(problem.n_weights),
+            added=Weights.zeros(problem.n_weights),
         )
-        return _Run(problem, self.epsilon, belief)
+        return _Run(problem, self.epsilon, precision)
 
 
-class _Belief(Record):
-    """A weight's variance is 1 / (prior + its evidence)."""
+class _Precision(Record):
+    """The diagonal of Σ's inverse: the prior, plus what the updates have added."""
 
     prior: float
     gamma: float
-    evidence: Weights
+    added: Weights
     table: SparseSum = fresh(SparseSum)
 
-    lasting = ("evidence",)
+    checkpoint_keys = Keys(evidence="added")
 
 
 class _Run(MistakeRun):
-    lasting = (*MistakeRun.lasting, "belief")
+    checkpoint_keys = Keys(MistakeRun.checkpoint_keys, belief="precision")
+    memory_kind = "arow 1"
 
-    def __init__(self, problem: Problem, epsilon: float, belief: _Belief) -> None:
+    def __init__(self, problem: Problem, epsilon: float, precision: _Precision) -> None:
         super().__init__(problem, False, epsilon)
-        self.belief = belief
+        self.precision = precision
 
     def train(self, examples: Int64s) -> float:
         oracle, importance = self.problem.oracle, self.problem.importance
-        return _train(oracle, self.state.vector, self.belief, importance, examples, self.work)
+        return _train(oracle, self.state.vector, self.precision, importance, examples, self.work)
 
-    def memory(self) -> Any:
+    def memory(self) -> Memory | None:
         shared = super().memory()
-        return shared and (*shared, self.belief.evidence)
+        return shared and shared | {"precision": self.precision.added.values}
 
-    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:
-        super().resume(weights, memory, carry)
-        if self.follows(memory):
-            self.belief.evidence = carry(memory[-1])
+    def follow(self, memory: Memory, carried: Callable[[Any], Weights]) -> None:
+        super().follow(memory, carried)
+        self.precision.added = carried(memory["precision"])
 
 
 @kernel
 def _train(
     oracle: Oracle,
     weights: Weights,
-    belief: _Belief,
+    precision: _Precision,
     importance: Float64s,
     examples: Int64s,
     work: Workspace,
 ) -> float:
-    mean, evidence, prior, total = weights.double, belief.evidence.double, belief.prior, 0.0
+    mean, added, prior, total = weights.double, precision.added.double, precision.prior, 0.0
     for position in range(len(examples)):
         example = visit(examples, position, work)
         oracle.find(example, weights, 0.0, work)
         cost = work.loss - work.margin
         if cost > 0 and work.difference.ids.size:
             oracle.features.expand(example, work.difference.ids, work.vectors)
-            keys, values = sum_vectors(belief.table, work.vectors, work.difference.amounts.data)
-            divisor = gamma = belief.gamma / importance[example]
+            keys, values = sum_vectors(precision.table, work.vectors, work.difference.amounts.data)
+            divisor = gamma = precision.gamma / importance[example]
             for slot in range(len(keys)):
                 if values[slot] != 0:
-                    divisor += values[slot] ** 2 / (prior + evidence[keys[slot]])
+                    divisor += values[slot] ** 2 / (prior + added[keys[slot]])
             for slot in range(len(keys)):
                 if values[slot] != 0:
                     key, value = keys[slot], values[slot]
-                    mean[key] += cost / divisor * value / (prior + evidence[key])
-                    evidence[key] += value**2 / gamma
+                    mean[key] += cost / divisor * value / (prior + added[key])
+                    added[key] += value**2 / gamma
             total += importance[example] * cost
     return total

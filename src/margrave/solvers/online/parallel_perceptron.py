@@ -12,18 +12,19 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.contract import Workspace
-from margrave._core.threads import run_threads, share_range, stretches
+from margrave._core.threads import run_threads, share_range
 from margrave._core.weights import Weights
-from margrave.solvers.base import Problem, Run, Solver, storage_for
+from margrave.solvers.base import Problem, Run, Solver, chunks, storage_for
 from margrave.solvers.online.averaging import Average
-from margrave.solvers.online.perceptron import train_on
-from margrave.solvers.online.run import Iterate
+from margrave.solvers.online.perceptron import Perceptron, train_on
+from margrave.solvers.online.run import Iterate, MistakeSolver
+from margrave.solvers.state import Keys
 
 MIXINGS = ("uniform", "mistakes")
 _BLOCK = 1 << 15  # weights mixed at once, so that they stay in the cache
 
 
-class ParallelPerceptron(Solver):
+class ParallelPerceptron(MistakeSolver):
     """The perceptron on a shard for each thread, mixed after every pass: ``"parallel-perceptron"``.
 
     Parameters
@@ -36,21 +37,21 @@ class ParallelPerceptron(Solver):
         The size of an update.
     """
 
-    name = "parallel-perceptron"
     bytes_per_weight = 4
     is_threaded = True
-    default_max_iter = 10
-    needs_loss = False
-    is_svm = False
+    is_online = False
+    cluster_method = "mixing"
 
-    def __init__(self, *, mixing: str = "uniform", average: bool = True, rate: float = 1.0) -> None:
-        self.mixing = mixing
-        self.average = average
-        self.rate = rate
+    mixing: str = "uniform"
+    average: bool = True
+    rate: float = 1.0
 
     def _new_run(self, problem: Problem) -> Run:
         average, rate = checks.flag("average", self.average), checks.positive("rate", self.rate)
         return _MixingRun(problem, checks.one_of("mixing", self.mixing, MIXINGS), average, rate)
+
+    def _serial(self) -> Solver:
+        return Perceptron(average=self.average, rate=self.rate)
 
 
 def mixing_shares(mixing: str, n_mistakes: Any) -> Any:
@@ -60,7 +61,7 @@ def mixing_shares(mixing: str, n_mistakes: Any) -> Any:
 
 
 class _MixingRun(Run):
-    lasting = (*Run.lasting, "states")
+    checkpoint_keys = Keys(Run.checkpoint_keys, states="states")
 
     def __init__(self, problem: Problem, mixing: str, average: bool, rate: float) -> None:
         super().__init__(problem)
@@ -70,20 +71,17 @@ class _MixingRun(Run):
             Weights.zeros(problem.n_weights, storage_for(problem, rate)) for _ in range(n_shards)
         ]
         self.states = [Iterate(vector=v, average=Average.beside(v, average)) for v in vectors]
-        self.spaces = [Workspace() for _ in vectors]
+        self.workspaces = [Workspace() for _ in vectors]
 
     def run_pass(self) -> Iterator[None]:
         shards = np.array_split(self.problem.shuffled(), len(self.states))
-        losses = np.zeros(len(shards))
+        oracle, losses = self.problem.oracle, np.zeros(len(shards))
 
         def train_shard(thread: int, stop: threading.Event) -> None:
-            state, work, state.n_updates = self.states[thread], self.spaces[thread], 0
-            for first, last in stretches(0, len(shards[thread])):
+            state, work, state.n_updates = self.states[thread], self.workspaces[thread], 0
+            for some in chunks(shards[thread]):
                 if not stop.is_set():
-                    some = shards[thread][first:last]
-                    losses[thread] += train_on(
-                        self.problem.oracle, state, self.rates, 0.0, some, work
-                    )
+                    losses[thread] += train_on(oracle, state, self.rates, 0.0, some, work)
 
         run_threads(train_shard, len(shards))
         self._mix(mixing_shares(self.mixing, [state.n_updates for state in self.states]).tolist())
@@ -97,10 +95,8 @@ class _MixingRun(Run):
                 vectors = [state.vector.values[block] for state in self.states]
                 mixed = sum(share * vector for share, vector in zip(shares, vectors, strict=True))
                 for state, vector in zip(self.states, vectors, strict=True):
-                    if state.average.is_on:  # to the average, the jump to the mix is an update
-                        state.average.lateness.values[block] += state.average.reach * (
-                            mixed - vector
-                        )
+                    if (average := state.average).is_on:  # the jump to the mix is an update
+                        average.correction.values[block] += average.scale_sum * (mixed - vector)
                     vector[:] = mixed
 
         if len(shares) > 1:
@@ -112,6 +108,6 @@ class _MixingRun(Run):
             return first.average.of(first.vector)
         total = Average.beside(first.vector, True)
         for state in self.states:
-            total.lateness.values[:] += state.average.lateness.values
-        total.reach = total.mass = sum(state.average.mass for state in self.states)
-        return total.of(first.vector, into=total.lateness)
+            total.correction.values[:] += state.average.correction.values
+        total.scale_sum = total.share_sum = sum(state.average.share_sum for state in self.states)
+        return total.of(first.vector, into=total.correction)

@@ -14,10 +14,9 @@ from margrave._jit.decorators import kernel
 from margrave._jit.records import Record, fresh
 from margrave._jit.simd import dot
 from margrave.solvers.base import Problem, Run
-from margrave.solvers.dual.sparse_sum import SparseSum, sum_vectors
 from margrave.solvers.online.averaging import note_iterate, note_update
-from margrave.solvers.online.mistakes import MistakeRun, MistakeSolver
-from margrave.solvers.online.run import Iterate
+from margrave.solvers.online.run import Iterate, MistakeRun, MistakeSolver
+from margrave.solvers.sparse_sum import SparseSum, sum_vectors
 
 
 class PassiveAggressive(MistakeSolver):
@@ -37,22 +36,11 @@ class PassiveAggressive(MistakeSolver):
         Stop after a pass in which the margin lacking in an example is below this, on average.
     """
 
-    name = "pa"
-
-    def __init__(
-        self,
-        *,
-        variant: int = 1,
-        c: float = 1.0,
-        error_sensitive: bool = True,
-        average: bool = True,
-        epsilon: float = 0.0,
-    ) -> None:
-        self.variant = variant
-        self.c = c
-        self.error_sensitive = error_sensitive
-        self.average = average
-        self.epsilon = epsilon
+    variant: int = 1
+    c: float = 1.0
+    error_sensitive: bool = True
+    average: bool = True
+    epsilon: float = 0.0
 
     def _new_run(self, problem: Problem) -> Run:
         variant, c = checks.one_of("variant", self.variant, (0, 1, 2)), checks.positive("c", self.c)
@@ -72,6 +60,8 @@ class _Rule(Record):
 
 
 class _Run(MistakeRun):
+    memory_kind = "pa 1"
+
     def __init__(self, problem: Problem, average: bool, epsilon: float, rule: _Rule) -> None:
         super().__init__(problem, average, epsilon)
         self.rule = rule

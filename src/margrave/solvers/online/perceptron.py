@@ -10,12 +10,12 @@ from margrave._core.contract import Oracle, Workspace, visit
 from margrave._core.weights import add_each
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import kernel
-from margrave.solvers.base import Problem, Run, Solver, storage_for
+from margrave.solvers.base import Problem, Run, storage_for
 from margrave.solvers.online.averaging import note_iterate, note_update
-from margrave.solvers.online.run import Iterate, OnlineRun
+from margrave.solvers.online.run import Iterate, MistakeSolver, OnlineRun
 
 
-class Perceptron(Solver):
+class Perceptron(MistakeSolver):
     """The structured perceptron: ``solver="perceptron"``.
 
     Parameters
@@ -26,16 +26,11 @@ class Perceptron(Solver):
         The size of an update.
     """
 
-    name = "perceptron"
     bytes_per_weight = 4
-    default_max_iter = 10
-    is_online = True
-    is_svm = False
-    needs_loss = False
+    cluster_method = "mixing"
 
-    def __init__(self, *, average: bool = True, rate: float = 1.0) -> None:
-        self.average = average
-        self.rate = rate
+    average: bool = True
+    rate: float = 1.0
 
     def _new_run(self, problem: Problem) -> Run:
         average, rate = checks.flag("average", self.average), checks.positive("rate", self.rate)
@@ -55,14 +50,14 @@ class MarginPerceptron(Perceptron):
         The size of an update. A smaller one asks for a wider margin.
     """
 
-    name = "margin-perceptron"
     needs_loss = True
 
-    def __init__(self, *, average: bool = True, rate: float = 0.1) -> None:
-        super().__init__(average=average, rate=rate)
+    rate: float = 0.1
 
 
 class _PerceptronRun(OnlineRun):
+    memory_kind = "perceptron 1"
+
     def __init__(self, problem: Problem, average: bool, rate: float, loss_scale: float) -> None:
         super().__init__(problem, storage_for(problem, rate), average)
         self.rates, self.loss_scale = rate * problem.importance, loss_scale

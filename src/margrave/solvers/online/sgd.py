@@ -15,9 +15,9 @@ from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import kernel
 from margrave._jit.simd import dot
 from margrave.solvers.base import Problem, Run, Solver
-from margrave.solvers.dual.sparse_sum import SparseSum, sum_vectors
 from margrave.solvers.online.averaging import note_iterate, note_update
 from margrave.solvers.online.run import Iterate, OnlineRun
+from margrave.solvers.sparse_sum import SparseSum, sum_vectors
 
 _POWER = 2
 
@@ -34,13 +34,11 @@ class SGD(Solver):
         counts as a new one, so several passes act like a larger C.
     """
 
-    name = "sgd"
     default_max_iter = 100
     is_online = True
 
-    def __init__(self, *, average: bool = True, n_examples: int | None = None) -> None:
-        self.average = average
-        self.n_examples = n_examples
+    average: bool = True
+    n_examples: int | None = None
 
     def _new_run(self, problem: Problem) -> Run:
         n_examples = 0 if self.n_examples is None else checks.integer("n_examples", self.n_examples)
@@ -49,6 +47,7 @@ class SGD(Solver):
 
 class _SGDRun(OnlineRun):
     power = _POWER
+    memory_kind = "sgd 1"
 
     def __init__(self, problem: Problem, average: bool, n_examples: int) -> None:
         super().__init__(problem, np.float64, average)

@@ -14,6 +14,7 @@ from margrave._jit.decorators import kernel
 from margrave.solvers.regularizers import Proximal, Regularizer
 from margrave.solvers.rsd.points import Points
 from margrave.solvers.rsd.simplex_qp import maximise
+from margrave.solvers.state import Keys
 
 _MOST_STEPS = 20
 _SUFFICIENT_RISE = 1e-4  # Armijo's constant
@@ -32,7 +33,7 @@ class Iterate(NamedTuple):
 
 
 class Master:
-    lasting = ("centre", "gamma")
+    checkpoint_keys = Keys(centre="centre", gamma="gamma")
 
     def __init__(self, regularizer: Regularizer, centre: Float64s, gamma: float) -> None:
         self.regularizer, self.centre, self.gamma = regularizer, centre, gamma
@@ -49,22 +50,22 @@ class Master:
         for _ in range(_MOST_STEPS):
             slopes = offsets - pulls @ iterate.proximal.weights
             slopes -= np.bincount(blocks, points.shares * slopes)[blocks]
-            leads = np.zeros(blocks.max() + 1)
-            np.maximum.at(leads, blocks, slopes)
-            if leads.sum() <= precision:
+            gaps = np.zeros(blocks.max() + 1)
+            np.maximum.at(gaps, blocks, slopes)
+            if gaps.sum() <= precision:
                 break
             curvature = iterate.proximal.curvature
             hessian = (points.gram() if curvature is None else curvature(pulls)) / self.gamma
-            ridge = 1e-13 * np.abs(hessian.diagonal()) + 1e-11 * (np.abs(slopes) + leads.sum())
+            ridge = 1e-13 * np.abs(hessian.diagonal()) + 1e-11 * (np.abs(slopes) + gaps.sum())
             hessian[np.diag_indices(len(slopes))] += ridge
-            target = maximise(hessian, slopes, points.shares, blocks, precision / len(leads) / 4)
+            target = maximise(hessian, slopes, points.shares, blocks, precision / len(gaps) / 4)
 
-            move = target - points.shares
-            rise, length = slopes @ move, 1.0
+            direction = target - points.shares
+            rise, length = slopes @ direction, 1.0
             while True:
                 trial = self.evaluate(
-                    pulls.T @ (length * move) + iterate.pull,
-                    iterate.offset + length * float(offsets @ move),
+                    pulls.T @ (length * direction) + iterate.pull,
+                    iterate.offset + length * float(offsets @ direction),
                 )
                 due = _SUFFICIENT_RISE * length * rise - 1e-14 * abs(iterate.value)
                 if rise > 0 and trial.value - iterate.value >= due:

@@ -25,7 +25,7 @@ class _Problem(Record):
     n_factored: int = 0
     factor: Float64s  # lower triangular, row after row
     steps: Float64s
-    moves: Float64s  # of every point
+    direction: Float64s  # of every point
 
 
 def maximise(
@@ -46,7 +46,7 @@ def maximise(
         n_free=len(free),
         factor=np.empty(n * (n + 1) // 2),
         steps=np.empty(n),
-        moves=np.empty(n),
+        direction=np.empty(n),
     )
     _maximise(problem, tolerance)
     return problem.shares / np.bincount(simplices, problem.shares)[simplices]
@@ -59,27 +59,28 @@ def _anchor_of(problem: _Problem, point: int) -> int:
 
 @kernel
 def _maximise(problem: _Problem, tolerance: float) -> None:
-    n, shares, slopes, moves = len(problem.shares), problem.shares, problem.slopes, problem.moves
+    shares, slopes, direction = problem.shares, problem.slopes, problem.direction
+    n = len(shares)
     for _ in range(10 * n):
-        _newton_moves(problem)
+        _newton_direction(problem)
         length, blocking = 1.0, -1
         for point in range(n):
-            if shares[point] + length * moves[point] < 0:
-                length, blocking = -shares[point] / moves[point], point
+            if shares[point] + length * direction[point] < 0:
+                length, blocking = -shares[point] / direction[point], point
         for point in range(n):
-            if moves[point] != 0:
-                shares[point] = max(shares[point] + length * moves[point], 0.0)
-                add_scaled(slopes, -length * moves[point], span(problem.hessian, point * n, n))
+            if direction[point] != 0:
+                shares[point] = max(shares[point] + length * direction[point], 0.0)
+                add_scaled(slopes, -length * direction[point], span(problem.hessian, point * n, n))
         if blocking >= 0:
             if length == 0 and problem.n_free and blocking == problem.free[problem.n_free - 1]:
-                return  # the newest point cannot move: its lead was rounding
+                return  # the newest point cannot move: its gain was rounding
             shares[blocking] = 0.0
             _retire(problem, blocking)
             continue
-        entering, lead = -1, tolerance
+        entering, gain = -1, tolerance
         for point in range(n):
-            if shares[point] == 0 and slopes[point] - slopes[_anchor_of(problem, point)] > lead:
-                entering, lead = point, slopes[point] - slopes[_anchor_of(problem, point)]
+            if shares[point] == 0 and slopes[point] - slopes[_anchor_of(problem, point)] > gain:
+                entering, gain = point, slopes[point] - slopes[_anchor_of(problem, point)]
         if entering < 0 or _place_of(problem, entering) >= 0:
             return
         problem.free[problem.n_free] = entering
@@ -87,7 +88,7 @@ def _maximise(problem: _Problem, tolerance: float) -> None:
 
 
 @helper
-def _newton_moves(problem: _Problem) -> None:
+def _newton_direction(problem: _Problem) -> None:
     n, hessian, factor, steps = len(problem.shares), problem.hessian, problem.factor, problem.steps
     free = span(problem.free, 0, problem.n_free)
     for i in range(problem.n_factored, len(free)):
@@ -108,13 +109,13 @@ def _newton_moves(problem: _Problem) -> None:
         slope = problem.slopes[free[i]] - problem.slopes[_anchor_of(problem, free[i])]
         steps[i] = (slope - dot(span(row, 0, i), steps)) / row[i]
     for point in range(n):
-        problem.moves[point] = 0.0
+        problem.direction[point] = 0.0
     for i in range(len(free) - 1, -1, -1):
         row = span(factor, i * (i + 1) // 2, i + 1)
         step = steps[i] / row[i]
         add_scaled(steps, -step, span(row, 0, i))
-        problem.moves[free[i]] = step
-        problem.moves[_anchor_of(problem, free[i])] -= step
+        problem.direction[free[i]] = step
+        problem.direction[_anchor_of(problem, free[i])] -= step
 
 
 @inline

@@ -6,7 +6,7 @@ that is not strongly convex is wrapped in a proximal point method, whose centre 
 """
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,12 @@ from margrave._core.weights import Weights, dot_each
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import Floats, resize
 from margrave._jit.decorators import kernel
-from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.base import Memory, Problem, Run, Solver
 from margrave.solvers.rsd.master import Iterate, Master
 from margrave.solvers.rsd.points import Points
 from margrave.solvers.rsd.sweep import Sweep
+from margrave.solvers.state import Keys, restore, snapshot
+from margrave.solvers.warm_start import WarmRun
 
 _MOST_JOINT_POINTS = 2000  # the master's Hessian has their number squared
 _FEWEST_POINTS = 8  # in a block
@@ -45,22 +47,13 @@ class RSD(Solver):
         The size of the retained points past which they are merged.
     """
 
-    name = "rsd"
     bytes_per_weight = 40
     takes_regularizer = True
 
-    def __init__(
-        self,
-        *,
-        n_blocks: int = 10,
-        schedule: str = "joint",
-        max_points: int = 200,
-        cache_mb: float = 64,
-    ) -> None:
-        self.n_blocks = n_blocks
-        self.schedule = schedule
-        self.max_points = max_points
-        self.cache_mb = cache_mb
+    n_blocks: int = 10
+    schedule: str = "joint"
+    max_points: int = 200
+    cache_mb: float = 64
 
     def _new_run(self, problem: Problem) -> Run:
         checks.integer("n_blocks", self.n_blocks)
@@ -70,21 +63,22 @@ class RSD(Solver):
         return _RSDRun(problem, self)
 
 
-class _RSDRun(Run):
-    lasting = (
-        *Run.lasting,
-        "points",
-        "best",
-        "new_pulls",
-        "new_offsets",
-        "upper",
-        "lower",
-        "master",
-        "centre_objective",
-        "inner_gap",
-        "least_gamma",
-        "n_stays",
+class _RSDRun(WarmRun):
+    checkpoint_keys = Keys(
+        Run.checkpoint_keys,
+        points="points",
+        best="best",
+        new_pulls="new_pulls",
+        new_offsets="new_offsets",
+        upper="upper",
+        lower="lower",
+        master="master",
+        centre_objective="centre_objective",
+        inner_gap="inner_gap",
+        least_gamma="least_gamma",
+        n_stays="n_null_steps",
     )
+    memory_kind = "points 1"
 
     def __init__(self, problem: Problem, options: RSD) -> None:
         super().__init__(problem)
@@ -113,7 +107,7 @@ class _RSDRun(Run):
         self.upper, self.lower = np.inf, 0.0
         self.master = Master(problem.regularizer, np.zeros(problem.n_weights), 0.0)
         self.centre_objective = self.inner_gap = self.least_gamma = 0.0
-        self.n_stays = 0  # passes since the centre moved
+        self.n_null_steps = 0  # passes since the centre moved
 
     def after_loading(self) -> None:
         if self.master.centre.shape != (self.problem.n_weights,):
@@ -143,7 +137,7 @@ class _RSDRun(Run):
         objective = self._measure(iterate.proximal.weights)
         self.inner_gap = objective - regularizer.value(iterate.proximal.weights) - iterate.plane
         if not regularizer.kappa:
-            self._steer(master, iterate, objective)
+            self._move_centre(master, iterate, objective)
 
     def _begin(self) -> Master:
         regularizer, start = self.problem.regularizer, self.best.values.copy()
@@ -162,18 +156,15 @@ class _RSDRun(Run):
 
     def _iterate(self, master: Master) -> Iterate:
         pull = sum(points.pulls.T @ points.shares for points in self.points)
-        return master.evaluate(
-            np.asarray(pull), float(sum(p.offsets @ p.shares for p in self.points))
-        )
+        offset = sum(points.offsets @ points.shares for points in self.points)
+        return master.evaluate(np.asarray(pull), float(offset))
 
     def _measure(self, values: Float64s) -> float:
         """Make a pass of inference, and keep the weights if they are the best so far."""
         weights, problem, answers = Weights.of(values), self.problem, self.sweep.answers
         if self.is_varying:  # subsets of growing size; without the whole, it could stall
-            order, ends = (
-                problem.rng.permutation(self.examples),
-                self._ends(range(len(self.blocks))),
-            )
+            order = problem.rng.permutation(self.examples)
+            ends = self._ends(range(len(self.blocks)))
         else:
             order, ends = self.examples, self._ends(self.groups[0])
         self.new_pulls, self.new_offsets = self.sweep.planes(weights, order, ends)
@@ -186,16 +177,16 @@ class _RSDRun(Run):
             self.upper, self.best = objective, weights
         return objective
 
-    def _steer(self, master: Master, iterate: Iterate, objective: float) -> None:
-        """Move the centre if the step kept enough of its promise, and adapt the proximal weight."""
-        promise, wanted = self.centre_objective - iterate.value, self.problem.tol * self.upper
-        if self.inner_gap <= 0.9 * promise or promise <= 1e-13 * self.centre_objective:
+    def _move_centre(self, master: Master, iterate: Iterate, objective: float) -> None:
+        """Move the centre if the step gave enough of the predicted descent, and adapt γ."""
+        predicted, wanted = self.centre_objective - iterate.value, self.problem.tol * self.upper
+        if self.inner_gap <= 0.9 * predicted or predicted <= 1e-13 * self.centre_objective:
             master.centre, self.centre_objective = iterate.proximal.weights, objective
-            factor, self.n_stays = 0.5 if self.n_stays <= 2 else 1.0, 0
+            factor, self.n_null_steps = 0.5 if self.n_null_steps <= 2 else 1.0, 0
         else:
-            self.n_stays += 1
-            is_stuck = self.n_stays % 20 == 0 and promise > wanted
-            factor = 0.5 if promise < 0.1 * wanted else 2.0 if is_stuck else 1.0
+            self.n_null_steps += 1
+            is_stuck = self.n_null_steps % 20 == 0 and predicted > wanted
+            factor = 0.5 if predicted < 0.1 * wanted else 2.0 if is_stuck else 1.0
         master.gamma = max(factor * master.gamma, self.least_gamma)
 
     def _ends(self, blocks: Any) -> Int64s:
@@ -213,19 +204,16 @@ class _RSDRun(Run):
     def estimated_gap(self) -> float:
         return 1 - self.lower / self.upper if self.upper > 0 else 0.0
 
-    def memory(self) -> Any:
-        return self._kind(), self.problem.C, self.points
+    def conditions(self) -> Memory:
+        slacks = {"importance": self.problem.importance.copy(), "squared": self.problem.squared}
+        return super().conditions() | slacks | dict(self.options.get_params())
 
-    def resume(self, weights: Weights, memory: Any, carry: Callable[[Weights], Weights]) -> None:
-        if memory and memory[0] == self._kind():
-            self.points = copy.deepcopy(memory[2])
-            for points in self.points:
-                points.scale(self.problem.C / memory[1])
+    def memory(self) -> Memory:
+        return super().memory() | {"C": self.problem.C, "points": snapshot(self.points)}
 
-    def _kind(self) -> Any:
-        problem = self.problem
-        data = problem.oracle.fingerprint(), problem.importance.tobytes(), problem.squared
-        return data, self.options.get_params()
+    def adopt(self, weights: Weights, memory: Memory) -> None:
+        for points in restore(memory["points"], self.points):
+            points.scale(self.problem.C / memory["C"])
 
 
 @kernel

@@ -1,0 +1,64 @@
+"""Turn a run's state into plain data, and put that back into a run that was started afresh.
+
+A class maps each key that it stores to an attribute, in ``checkpoint_keys``. The keys are in users'
+checkpoints and pickles, so they stay when an attribute is renamed. Nothing is built from the data:
+it fills the objects that the new run already has, whose ``after_loading`` then checks it.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from margrave._core.contract import Workspace
+from margrave._core.weights import Vectors, Weights
+from margrave._jit.buffers import Buffer
+
+Keys = dict[str, str]
+
+_CORE_KEYS: dict[type, Keys] = {
+    Workspace: Keys(quality="quality", faulty_example="faulty_example"),
+    Vectors: Keys(indptr="indptr", indices="indices", values="values"),
+}
+
+
+def _keys_of(value: Any) -> Keys | None:
+    return getattr(value, "checkpoint_keys", _CORE_KEYS.get(type(value)))
+
+
+def snapshot(value: Any) -> Any:
+    """Return dicts, lists, numbers and arrays. The arrays are not copied."""
+    if keys := _keys_of(value):
+        getattr(value, "before_saving", lambda: None)()
+        return {key: snapshot(getattr(value, attribute)) for key, attribute in keys.items()}
+    if isinstance(value, list):
+        return list(map(snapshot, value))
+    if isinstance(value, Weights):
+        return value.values
+    if isinstance(value, Buffer):
+        return value.used()
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
+    return [value.data, value.indices, value.indptr] if scipy.sparse.issparse(value) else value
+
+
+def restore(saved: Any, value: Any) -> Any:
+    """Return the new object with a copy of the saved state in it, or that copy in its place."""
+    if keys := _keys_of(value):
+        for key, attribute in keys.items():
+            setattr(value, attribute, restore(saved[key], getattr(value, attribute)))
+        getattr(value, "after_loading", lambda: None)()
+    elif isinstance(value, list) and value and _keys_of(value[0]):
+        return [restore(*pair) for pair in zip(saved, value, strict=True)]
+    elif isinstance(value, Weights):
+        value.values[:] = saved.reshape(len(value.values))
+    elif isinstance(value, Buffer):
+        value.fill(saved)
+    elif isinstance(value, np.random.Generator):
+        value.bit_generator.state = saved
+    elif scipy.sparse.issparse(value):
+        value = scipy.sparse.csr_array(tuple(saved), (len(saved[2]) - 1, value.shape[1]), copy=True)
+        value.check_format()
+    else:
+        return saved.copy() if isinstance(saved, np.ndarray) else saved
+    return value
