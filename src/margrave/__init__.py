@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from margrave import compat, constraints, datasets, formats, metrics, plots, solvers
+    from margrave._models.loading import load_predictor
+    from margrave.estimators.bayesian_network import BayesianNetwork
     from margrave.estimators.check_structure import check_structure
     from margrave.estimators.classifier import Classifier
     from margrave.estimators.graph_labeler import GraphLabeler
     from margrave.estimators.hmm import HMM
     from margrave.estimators.loading import load
     from margrave.estimators.multilabel import MultilabelClassifier
-    from margrave.estimators.network.model import BayesianNetwork
     from margrave.estimators.parser import DependencyParser
     from margrave.estimators.relations import EntityRelationExtractor
+    from margrave.estimators.sequence_tagger import SequenceTagger
     from margrave.estimators.structured import StructuredPredictor
-    from margrave.estimators.tagger.training import SequenceTagger
     from margrave.features.graphs import grid_edges
     from margrave.features.text.templates import Templates
     from margrave.structures.trees.outside import decode_tree
@@ -40,6 +41,7 @@ __all__ = [
     "formats",
     "grid_edges",
     "load",
+    "load_predictor",
     "metrics",
     "plots",
     "solvers",
@@ -47,7 +49,7 @@ __all__ = [
 
 # Names are imported on first use, so that the command starts without Numba or scikit-learn.
 _HOMES = {
-    "BayesianNetwork": "estimators.network.model",
+    "BayesianNetwork": "estimators.bayesian_network",
     "Classifier": "estimators.classifier",
     "DependencyParser": "estimators.parser",
     "decode_tree": "structures.trees.outside",
@@ -58,9 +60,10 @@ _HOMES = {
     "grid_edges": "features.graphs",
     "StructuredPredictor": "estimators.structured",
     "check_structure": "estimators.check_structure",
-    "SequenceTagger": "estimators.tagger.training",
+    "SequenceTagger": "estimators.sequence_tagger",
     "Templates": "features.text.templates",
     "load": "estimators.loading",
+    "load_predictor": "_models.loading",
 }
 
 

@@ -90,8 +90,8 @@ def test_the_optimum_is_clarabels(regularizer, variant):
 
 def shortened(model):
     """Take a different share of its mass from every row."""
-    rows = model._distributions.rows
-    model._weights.values[:] -= np.random.default_rng(1).random(len(rows))[rows]
+    rows = model._model.counts.rows.rows
+    model._model.weights.values[:] -= np.random.default_rng(1).random(len(rows))[rows]
     return model
 
 
@@ -195,7 +195,7 @@ def test_a_large_table_is_refused_and_the_approximation_certifies_nothing():
 
 def test_drawn_targets_cover_the_graph():
     model = BayesianNetwork(EDGES, targets=2).fit(DATA)
-    mask = model._target_mask(None, 40)
+    mask = model._model.domain.target_mask(None, 40, model)
     assert (mask.sum(axis=1) == 2).all()
     assert mask.sum(axis=0).min() >= 16
     assert model.score(DATA) > 0.5

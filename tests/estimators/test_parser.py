@@ -142,7 +142,7 @@ def test_empty_short_long_and_unseen_sentences(model):
 )
 def test_other_containers_give_the_same_model(model, wrap):
     other = parser().fit(wrap(X), wrap(y))
-    np.testing.assert_array_equal(other._weights.values, model._weights.values)
+    np.testing.assert_array_equal(other._model.weights.values, model._model.weights.values)
 
 
 @pytest.mark.parametrize(

@@ -70,8 +70,8 @@ def test_predictions_are_the_best_legal_outputs_by_enumeration(inference):
     rng = np.random.default_rng(0)
     y = [([(0, 1, "a"), (1, 2, "b"), (0, 3, "a")], [(0, 1, "r")])] * 5
     fitted = Extractor(None, propose_mentions=False).fit(random_sentences(rng, 5), y)
-    fitted._weights.values[:] = rng.normal(size=fitted._layout.size)
-    on_mention, on_pair, head, tail = np.split(fitted._weights.values, [6, 12, 16])
+    fitted._model.weights.values[:] = rng.normal(size=fitted._model.layout.size)
+    on_mention, on_pair, head, tail = np.split(fitted._model.weights.values, [6, 12, 16])
     sentences = random_sentences(rng, 20)
     predicted = fitted.set_params(inference=inference).predict(sentences, at_most(1, "r"))
     assert {len(relations) for _, relations in predicted} == {0, 1}

@@ -42,7 +42,7 @@ SETTINGS = {
 
 
 def with_random_weights(tagger, seed=0):
-    values = tagger._weights.values
+    values = tagger._model.weights.values
     values[:] = np.random.default_rng(seed).normal(size=len(values))
     return tagger
 
@@ -104,7 +104,7 @@ def test_against_enumeration_under_each_kind_of_rule(setting):
     rules = [rule if p == INF else rule.soft(p if p > 0 else None) for (rule, _), p in given]
     tagger = fit(constraints=rules, **parameters)
     if setting == "rewarding":
-        tagger._weights.values[-2:] = 1
+        tagger._model.weights.values[-2:] = 1
         assert set(tagger.penalties_.values()) == {-1}
 
     def cost(y):
@@ -212,7 +212,7 @@ def test_examples_keep_their_numbers(plain):
 
 def test_answers_that_are_not_proven_say_so():
     tagger = fit(constraints=MORE_A[0].soft(), inference="fast")
-    tagger._weights.values[-1] = 1  # a reward that no counter can follow
+    tagger._model.weights.values[-1] = 1  # a reward that no counter can follow
     X = inputs(4)
     assert tagger.predict_nbest(X, return_quality=True)[1] == ["heuristic"]
     with pytest.warns(UserWarning, match="not proven") as seen:

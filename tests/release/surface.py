@@ -8,11 +8,16 @@ import typer.main
 
 import margrave as mg
 from margrave.cli.app import build_app
-from margrave.compat.tagger import Tagger
-from margrave.estimators.tagger.alternatives import Scored
-from margrave.estimators.tagger.confidence import Confidence, Span
-from margrave.estimators.tagger.explanation import Contribution, Explanation, Explanations
-from margrave.formats.spans.annotations import Annotation
+from margrave.results import (
+    Annotation,
+    Confidence,
+    Contribution,
+    Explanation,
+    Explanations,
+    Scored,
+    Span,
+    Tagger,
+)
 from margrave.solvers.registry import SOLVERS
 
 # Users get these from functions, and neither import nor construct them.

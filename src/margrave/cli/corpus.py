@@ -43,7 +43,7 @@ def read_corpus(
         for later, *_ in read[1:]:
             X, y = [*X, *later.X], [*y, *later.y]
     else:
-        from margrave.estimators.shards import Loader
+        from margrave._training.shards import Loader
         from margrave.solvers.cluster.team import run_anywhere
 
         if "-" in (*files, dev):

@@ -38,6 +38,7 @@ def explain(
     inferring: Inferring,
 ) -> None:
     """Show why a tagger gave a token its label rather than the runner-up."""
+    from margrave._models.tagger import alternatives
     from margrave.features.sequences import as_batch
 
     if as_json and as_html:
@@ -53,7 +54,9 @@ def explain(
         )
     # A model trained in Python may have integer labels, which an option spells as text.
     labels: dict[str | None, Any] = {str(label): label for label in model.classes_.tolist()}
-    explained = model._explain(whole, sequence, token, labels.get(against, against), None)
+    explained: Any = alternatives.explain(
+        model, whole, sequence, token, labels.get(against, against), None
+    )
     if as_json:
         tokens = explained if token is None else [explained]
         output.write_json({"sequence": sequence, "tokens": list(map(_as_json, tokens))})

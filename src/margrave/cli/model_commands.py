@@ -73,7 +73,8 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show a model's settings, sizes, rules and strongest weights."""
-    model = mg.load(model_path)
+    estimator = mg.load(model_path)
+    model = estimator._model
     task = task_of(model)
     facts = {
         "task": task.name,
@@ -88,10 +89,10 @@ def inspect(
     if hasattr(model, "temperature_"):
         facts["temperature"] = model.temperature_
     facts, settings, weights = _plain(
-        [facts, model.get_params(deep=False), task.strongest_weights(model, top)]
+        [facts, estimator.get_params(deep=False), task.strongest_weights(model, top)]
     )
     settings.pop("constraints", None)
-    rules = model._describe_rules() if hasattr(model, "constraints") else []
+    rules = model.rules.describe(model.penalties_) if hasattr(model, "rules") else []
     if as_json:
         keys = ("feature", "label", "weight")
         strongest = [dict(zip(keys, row, strict=True)) for row in weights]
@@ -114,11 +115,12 @@ def _task(model: Any, end_to_end: bool) -> Task:
 
 
 def _load(path: str, inferring: Inferring) -> Any:
-    model = mg.load(path)
-    given = task_of(model).shared_parameters(inferring)
+    model = mg.load_predictor(path)
+    given = task_of(model).shared_parameters(inferring, vars(model.settings))
     if "constraints" in given:
-        model._added_rules = given.pop("constraints")
-    return model.set_params(**given)
+        model.rules.added = given.pop("constraints")
+    vars(model.settings).update(given)
+    return model
 
 
 def _rule_grid(rules: list[dict[str, Any]]) -> Grid:

@@ -80,7 +80,7 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
 
 
 def _save(model: Any, layout: dict[str, Any], path: str) -> None:
-    model.file_layout_ = layout
+    model._model.file_layout_ = layout
     model.save(path)
 
 

@@ -8,19 +8,22 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from margrave._core.public import public
+from margrave._models.tagger.model import TaggerModel
 from margrave.compat.log import TrainingLog
 from margrave.compat.metrics import flat_accuracy_score
-from margrave.compat.models import open_model, with_sorted_labels
-from margrave.compat.settings import Settings
+from margrave.compat.models import as_tagger, open_model
+from margrave.compat.parameters import Parameters
 from margrave.compat.tagger import Tagger
 from margrave.compat.tokens import as_tokens
 from margrave.compat.training import train
-from margrave.estimators.tagger.training import SequenceTagger
+from margrave.estimators.sequence_tagger import SequenceTagger
 from margrave.features.sequences import as_batch, as_sequences, flat_labels
 from margrave.formats.files import StrPath, check_writable
 from margrave.solvers.loop import Entry
 
 
+@public("margrave.compat")
 class CRF(BaseEstimator):  # type: ignore[misc]
     """A linear-chain CRF that stands in for ``sklearn_crfsuite.CRF``.
 
@@ -141,19 +144,20 @@ class CRF(BaseEstimator):  # type: ignore[misc]
         """
         if (X_dev is None) != (y_dev is None):
             raise ValueError("X_dev and y_dev must be given together")
-        settings, log, dev = Settings(self.get_params(deep=False)), TrainingLog(), None
+        parameters, log, dev = Parameters(self.get_params(deep=False)), TrainingLog(), None
         if self.model_filename is not None:
             check_writable(self.model_filename)
         if X_dev is not None:
             dev = as_tokens(X_dev, "X_dev"), as_sequences(y_dev, "y_dev")
             flat_labels(as_batch(dev[0]), dev[1], "_dev")
 
-        def watch(trainer: Any, entry: Entry) -> None:
-            log.note(trainer, entry, dev)
+        def watch(model: TaggerModel, entry: Entry) -> None:
+            log.note(model, entry, dev)
             if self.verbose:
                 print(log.line(), flush=True)
 
-        self._tagger, self.training_log_ = Tagger(train(settings, X, y, self.n_jobs, watch)), log
+        model, log.featgen_num_features = train(parameters, X, y, self.n_jobs, watch)
+        self._tagger, self.training_log_ = Tagger(model), log
         if self.model_filename is not None:
             self.to_tagger().save(self.model_filename)
         return self
@@ -210,7 +214,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
 
         Its labels are sorted, and its tokens must be dicts or lists.
         """
-        return with_sorted_labels(self._model())
+        return as_tagger(self._model())
 
     @property
     def tagger_(self) -> Any:
@@ -246,11 +250,11 @@ class CRF(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return self.tagger_ is not None
 
-    def _model(self) -> SequenceTagger:
+    def _model(self) -> TaggerModel:
         if self._tagger is None:
             if self.model_filename is None:
                 raise NotFittedError("this CRF is not fitted: call fit, or give a model_filename")
             self._tagger = Tagger(open_model(self.model_filename))
         model = self._tagger.model
-        model.n_jobs = self.n_jobs
+        model.settings.n_jobs = self.n_jobs
         return model

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from margrave._core.public import public
+from margrave._models.tagger.model import TaggerModel
 from margrave.compat.utils import flatten
 from margrave.solvers.loop import Entry
 
 _SHOWN = "time", "loss", "active_features", "feature_norm", "avg_f1", "item_accuracy_float"
 
 
+@public("margrave.results")
 class LabelScore(NamedTuple):
     """A label's tokens on the development data: right, predicted and true."""
 
@@ -23,6 +26,7 @@ class LabelScore(NamedTuple):
     f1: float | None
 
 
+@public("margrave.results")
 class TrainingLog:
     """``iterations`` has a dict of figures for each pass."""
 
@@ -35,8 +39,8 @@ class TrainingLog:
     def last_iteration(self) -> dict[str, Any]:
         return self.iterations[-1]
 
-    def note(self, trainer: Any, entry: Entry, dev: tuple[Any, Any] | None) -> None:
-        weights = trainer._weights.values[trainer.free]
+    def note(self, model: TaggerModel, entry: Entry, dev: tuple[Any, Any] | None) -> None:
+        weights = model.weights.values
         figures = {
             "num": entry["pass"],
             "time": entry["seconds"] - self.training_seconds,
@@ -48,9 +52,9 @@ class TrainingLog:
         if "gradient_norm" in entry:
             figures["error_norm"] = entry["gradient_norm"]
         if dev:
-            figures |= _evaluate(trainer.classes_.tolist(), dev[1], trainer.predict(dev[0]))
+            figures |= _evaluate(model.classes_.tolist(), dev[1], model.predict(dev[0]))
         self.iterations.append(figures)
-        self.featgen_num_features, self.training_seconds = trainer.n_made, entry["seconds"]
+        self.training_seconds = entry["seconds"]
 
     def line(self) -> str:
         """Describe the latest pass."""

@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave._core.contract import Workspace
-from margrave.compat.models import with_sorted_labels
+from margrave._core.blocks import LABELS
+from margrave._core.public import public
+from margrave._models.labels import number_labels
+from margrave._models.tagger.model import TaggerModel
+from margrave.compat.models import as_tagger, assemble
 from margrave.compat.tokens import as_tokens
-from margrave.estimators.engine import marginals
-from margrave.estimators.labels import number_labels
-from margrave.estimators.tagger.training import SequenceTagger
+from margrave.features.attributes import AttributeEncoder
 from margrave.features.sequences import as_batch
 
 
+@public("margrave.results")
 class Info(NamedTuple):
     """A model's names with their numbers, which are strings there too, and its non-zero weights."""
 
@@ -26,16 +28,25 @@ class Info(NamedTuple):
     state_features: dict[tuple[str, Any], float]
 
 
+@public("margrave.results")
 class Tagger:
     """``CRF.tagger_``: it answers questions about the sequence that was last `set`."""
 
-    def __init__(self, model: SequenceTagger) -> None:
+    def __init__(self, model: TaggerModel) -> None:
         self.model = model
         self._sequence: list[Any] = []
         self._marginals: Any = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.model,)  # without what is cached
+    def __getstate__(self) -> dict[str, Any]:
+        model = self.model
+        weights = {"states": model.coef_.T, "transitions": model.transitions_}
+        return {"version": 1, "labels": self.labels(), "encoder": model.encoder.state(), **weights}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        encoder = AttributeEncoder.from_state(state["encoder"])
+        Tagger.__init__(
+            self, assemble(state["labels"], encoder, state["states"], state["transitions"])
+        )
 
     def labels(self) -> list[Any]:
         """Return the labels, in the order in which training met them."""
@@ -86,13 +97,14 @@ class Tagger:
         ----------
         yseq : sequence of labels
         """
-        model, labels, work = self.model, self._numbers(list(yseq)), Workspace()
+        model, labels = self.model, self._numbers(list(yseq))
         if len(labels) != len(self._sequence):
             raise ValueError(f"there are {len(self._sequence)} tokens, but {len(labels)} labels")
-        features, chain = model._pack(as_batch([self._sequence]), model._rulebook())
-        (log_sum,) = marginals(features, chain, model._weights, np.zeros(1, np.int64))[1]
-        features.score(0, model._weights, work)
-        states = work.scores.used()[np.arange(len(labels)) * len(model.classes_) + labels]
+        packed = model.pack(as_batch([self._sequence]), model.rules.book())
+        (log_sum,) = model.predictor.marginals(packed, model.weights).log_sums
+        states = model.predictor.scores(packed, model.weights, 0)[LABELS][
+            range(len(labels)), labels
+        ]
         return math.exp(states.sum() + model.transitions_[labels[:-1], labels[1:]].sum() - log_sum)
 
     def _numbers(self, labels: list[Any]) -> Any:
@@ -114,7 +126,7 @@ class Tagger:
     @functools.cached_property
     def _size(self) -> int:
         with tempfile.TemporaryDirectory() as folder:
-            with_sorted_labels(self.model).save(path := os.path.join(folder, "model"))
+            as_tagger(self.model).save(path := os.path.join(folder, "model"))
             return os.path.getsize(path)
 
 

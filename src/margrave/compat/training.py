@@ -6,91 +6,97 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.contract import Loss, Oracle, Workspace
+from margrave._core.contract import Loss, Workspace
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.oracles.parts import PartsOracle
-from margrave._jit.arrays import Float64s, Int32s, Int64s
+from margrave._jit.arrays import Int32s, Int64s
 from margrave._jit.decorators import compiled
-from margrave.compat.models import BARE, rearranged
-from margrave.compat.settings import Settings
+from margrave._models.base import TrainingSet
+from margrave._models.labels import learn_classes, number_labels
+from margrave._models.tagger.model import TaggerModel
+from margrave._training.fit import fit
+from margrave._training.options import Options
+from margrave.compat.models import bare_model, rearranged
+from margrave.compat.parameters import Parameters
 from margrave.compat.tokens import as_tokens
-from margrave.estimators.labels import learn_classes, number_labels
-from margrave.estimators.tagger.training import SequenceTagger
 from margrave.features.attributes import AttributeEncoder
-from margrave.features.restricted import RestrictedFeatures
+from margrave.features.encoder import Batch
 from margrave.features.rows import Rows
 from margrave.features.sequences import as_batch, encode, flat_labels
+from margrave.features.tables import Pairs
 from margrave.features.vocabulary import Vocabulary
 from margrave.solvers.loop import Entry
 
 
 def train(
-    settings: Settings, X: Any, y: Any, n_jobs: int | None, watch: Callable[[Any, Entry], None]
-) -> SequenceTagger:
-    """Return a tagger with labels and attributes in order of first sight, as CRFsuite has them."""
+    parameters: Parameters,
+    X: Any,
+    y: Any,
+    n_jobs: int | None,
+    watch: Callable[[TaggerModel, Entry], None],
+) -> tuple[TaggerModel, int]:
+    """Return a model, and the number of features that were made.
+
+    Its labels and attributes are in order of first sight, as CRFsuite has them.
+    """
+    solver, batch = parameters.solver(), as_batch(as_tokens(X))
+    tags, n_sequences = flat_labels(batch, y, ""), len(batch.sequences)
+    plain = {label: label for label in learn_classes(tags, batch.place_of_row).tolist()}
+    labels = [plain[tag] for tag in dict.fromkeys(tags)]
+    endless = {"solver": solver, "C": 1, "tol": 0, "max_iter": sys.maxsize, "n_jobs": n_jobs}
+    model = bare_model(labels, AttributeEncoder(Vocabulary(), {}), **endless)
+    truth = number_labels(tags, model.classes_)
+    rows, first_sights, n_made = _make_features(model, batch, truth, parameters)
+
+    chain, loss = model.chain(batch.starts), LabelLoss.of(cost_matrix("hamming", labels))
+    counted = _ShareOfTokens(count=loss) if parameters.algorithm == "ap" else loss
+    oracle = PartsOracle.of(model.features([rows], chain.blocks()), chain, counted, truth)
     history: list[Entry] = []
 
-    def after_pass(trainer: Any, entry: Entry) -> bool:
+    def after_pass(entry: Entry) -> bool:
         history.append(entry)
-        watch(trainer, entry)
-        return settings.says_stop(history, trainer.n_sequences)
+        watch(model, entry)
+        return parameters.says_stop(history, n_sequences)
 
-    solver = settings.solver()
-    trainer = _Trainer(solver=solver, C=1, tol=0, max_iter=sys.maxsize, n_jobs=n_jobs, **BARE)
-    trainer.settings = settings
-    trainer.fit(as_tokens(X), y, callbacks=after_pass)
-    used = np.flatnonzero(trainer.coef_.any(axis=0))
-    used = used[np.argsort(trainer.first_sights[used])]
-    n_steps = trainer.n_iter_ * trainer.n_sequences  # CRFsuite's mean also counts the start, at 0
+    fit(model, TrainingSet(oracle, np.ones(n_sequences)), Options(callbacks=[after_pass]))
+    used = np.flatnonzero(model.coef_.any(axis=0))
+    used = used[np.argsort(first_sights[used])]
+    n_steps = model.n_iter_ * n_sequences  # CRFsuite's mean also counts the start, at 0
     scale = n_steps / (n_steps + 1) if getattr(solver, "average", False) else 1.0
-    return rearranged(trainer, used, np.arange(len(trainer.classes_)), scale)
+    return rearranged(model, used, np.arange(len(labels)), scale), n_made
 
 
-class _Trainer(SequenceTagger):
-    settings: Settings
+def _make_features(
+    model: Any, batch: Batch, truth: Int32s, parameters: Parameters
+) -> tuple[Rows, Int64s, int]:
+    """Lay out the model. Return its rows, each attribute's place by first sight, and the count."""
+    encoder, n_labels = model.encoder, len(model.classes_)
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> tuple[Oracle, Float64s]:
-        batch, settings = as_batch(X), self.settings
-        labels = flat_labels(batch, y, "")
-        known = learn_classes(labels, batch.place_of_row).tolist()
-        plain = dict(zip(known, known, strict=True))
-        self.classes_ = np.array([plain[label] for label in dict.fromkeys(labels)], object)
-        truth, n_labels = number_labels(labels, self.classes_), len(known)
-
-        # An attribute that is 0 or False on a token still makes a feature with that token's label.
-        encoder = self._encoder = AttributeEncoder(Vocabulary(), {})
-        encoder.keeps_zeros = True
-        (rows,) = encode(encoder, batch, learn=True)
-        shape = len(encoder.vocabulary), n_labels
-        states = self._made(rows, truth, shape, settings["all_possible_states"])
-        pairs = _labels_before(truth, batch.starts)
-        transitions = self._made(
-            pairs, truth, (n_labels, n_labels), settings["all_possible_transitions"]
-        )
-        self.n_made = int(states.sum() + transitions.sum())
-
-        rows = rows.without_zeros()
-        self.first_sights = rows.rank(len(encoder.vocabulary), 1)
-        encoder.vocabulary = encoder.vocabulary.subset(self.first_sights)
-        self.tag_scheme_, self.n_sequences = None, len(batch.sequences)
-        self._lay_out(intercept=False)
-        is_free = np.append(states[self.first_sights], transitions)
-        self.free = np.flatnonzero(is_free)
-        features, chain = self._join([rows], batch.starts)
-        if not is_free.all():
-            features = RestrictedFeatures.of(features, is_free)
-        loss: Loss = LabelLoss.of(cost_matrix("hamming", known))
-        if settings.algorithm == "ap":
-            loss = _ShareOfTokens(count=loss)
-        return PartsOracle.of(features, chain, loss, truth), np.ones(self.n_sequences)
-
-    def _made(self, rows: Rows, truth: Int32s, shape: tuple[int, int], takes_all: bool) -> Any:
+    def made(rows: Rows, n_attributes: int, takes_all: bool) -> Any:
         """Say which (attribute, label) occur, or may, and have values that sum to ``min_freq``."""
-        cells = rows.indices * np.int64(shape[1]) + truth.repeat(np.diff(rows.indptr))
-        sums = np.bincount(cells, rows.values if len(rows.values) else None, shape[0] * shape[1])
+        cells = rows.indices * np.int64(n_labels) + truth.repeat(np.diff(rows.indptr))
+        sums = np.bincount(
+            cells, rows.values if len(rows.values) else None, n_attributes * n_labels
+        )
         is_made = np.full(len(sums), takes_all)
         is_made[cells] = True
-        return (is_made & (sums >= self.settings["min_freq"])).reshape(shape)
+        return (is_made & (sums >= parameters["min_freq"])).reshape(-1, n_labels)
+
+    encoder.keeps_zeros = True  # an attribute that is 0 or False still makes a feature
+    (rows,) = encode(encoder, batch, learn=True)
+    states = made(rows, len(encoder.vocabulary), parameters["all_possible_states"])
+    before = _labels_before(truth, batch.starts)
+    transitions = made(before, n_labels, parameters["all_possible_transitions"])
+    rows = rows.without_zeros()
+    first_sights = rows.rank(len(encoder.vocabulary), 1)
+    encoder.vocabulary = encoder.vocabulary.subset(first_sights)
+    on_tokens, on_edges = _pairs(states[first_sights]), _pairs(transitions.reshape(1, -1))
+    model.lay_out(intercept=False, labels=on_tokens, transitions=on_edges)
+    return rows, first_sights, int(states.sum() + transitions.sum())
+
+
+def _pairs(is_made: Any) -> Pairs | None:
+    return None if is_made.all() else Pairs.of(np.flatnonzero(is_made), *is_made.shape)
 
 
 def _labels_before(truth: Int32s, starts: Int64s) -> Rows:

@@ -1,1 +1,1 @@
-"""The scikit-learn classes: each joins features, a structure and a solver."""
+"""The scikit-learn classes: parameters and docstrings around a plain model."""

@@ -1,35 +1,18 @@
 """The hidden Markov model."""
 
-import itertools
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
-
-from margrave._core import checks
-from margrave._core.contract import Features, Oracle
-from margrave._core.losses import LabelLoss, cost_matrix
-from margrave._core.oracles.parts import ORACLES
-from margrave._core.threads import count_threads
-from margrave._core.weights import Weights
-from margrave._jit.arrays import Float64s, Int32s, Int64s
-from margrave.estimators.arguments import as_importance
-from margrave.estimators.engine import marginals, predict_labels
-from margrave.estimators.hmm_model import HMMModel
-from margrave.estimators.hmm_tables import Tables
-from margrave.estimators.labels import learn_classes, number_labels
-from margrave.features.rows import Rows
-from margrave.features.sequences import flat_labels, require_scores
-from margrave.features.symbols import Alphabets, Streams, read_streams
-from margrave.formats.limits import PAIRED_LABELS
-from margrave.structures.chain.by_loss import ChainByLoss
-from margrave.structures.chain.mask import TransitionMask
-from margrave.structures.chain.structure import Chain
-
-_DECODERS = ("viterbi", "min-risk")
+from margrave._core.public import public
+from margrave._models.base import Data
+from margrave._models.hmm.model import HMMModel
+from margrave._models.hmm.tables import Tables
+from margrave._training.options import Options
+from margrave._training.tables import fit_tables
+from margrave.estimators.base import Estimator, delegated
 
 
-class HMM(HMMModel):
+@public("margrave")
+class HMM(Estimator):
     """A hidden Markov model of discrete symbols, trained on labelled sequences to predict well.
 
     A token is any hashable symbol, or a tuple with a symbol for each stream; streams are
@@ -83,6 +66,8 @@ class HMM(HMMModel):
     [['sun', 'rain']]
     """
 
+    _models = (HMMModel,)
+
     def __init__(
         self,
         *,
@@ -106,131 +91,58 @@ class HMM(HMMModel):
     ) -> None:
         self._keep(locals())
 
-    def predict(self, X: Any, decoder: str | None = None) -> list[list[Any]]:
-        """Return the states of each sequence.
+    predict = delegated(HMMModel.predict)
+    predict_proba = delegated(HMMModel.predict_proba)
+    log_likelihood = delegated(HMMModel.log_likelihood)
+    sample = delegated(HMMModel.sample)
+    normalized_tables = delegated(HMMModel.normalized_tables)
+    distance_from_ml = delegated(HMMModel.distance_from_ml)
+    strongest_weights = delegated(HMMModel.strongest_weights)
+    to_hmmlearn = delegated(HMMModel.to_hmmlearn)
+    encode = delegated(HMMModel.encode)
+
+    @classmethod
+    def from_tables(
+        cls, startprob: Any, transmat: Any, emissionprob: Any, **parameters: Any
+    ) -> Self:
+        """Return a model with these tables, whose states and symbols are 0, 1, and so on.
 
         Parameters
         ----------
-        X : iterable of sequences
-            Arrays of integers are the fastest.
-        decoder : "viterbi" or "min-risk", optional
-            In place of the model's own.
+        startprob : array of shape (n_states,)
+        transmat : array of shape (n_states, n_states)
+        emissionprob : array of shape (n_states, n_symbols), or a list with one for each stream
+        **parameters
+            Those of the constructor, such as ``loss``.
 
         Returns
         -------
-        list of lists of states
+        HMM
         """
-        streams = self._read(X)
-        chosen = self._chooser(streams, self.decoder if decoder is None else decoder)(self._weights)
-        return _cut(self.classes_[chosen].tolist(), streams.batch.starts)
+        estimator = cls(**parameters)
+        estimator._model = estimator._new_model()
+        estimator._model.take_tables(Tables.of(startprob, transmat, emissionprob))
+        return estimator
 
-    def predict_proba(self, X: Any) -> list[Float64s]:
-        """Return the probability of each state at each position, given the whole sequence.
+    @classmethod
+    def from_hmmlearn(cls, model: Any, **parameters: Any) -> Self:
+        """Return a copy of an hmmlearn model.
 
         Parameters
         ----------
-        X : iterable of sequences
+        model : hmmlearn.hmm.CategoricalHMM
+        **parameters
+            Those of the constructor, such as ``loss``.
 
         Returns
         -------
-        list of ndarrays of shape (length, n_states)
+        HMM
         """
-        streams = self._read(X)
-        return _cut(self._posteriors(*self._pack(streams), self._weights), streams.batch.starts)
+        from hmmlearn.hmm import CategoricalHMM
 
-    def log_likelihood(self, X: Any) -> Float64s:
-        """Return the logarithm of each sequence's probability, under the tables as they are.
+        if not (isinstance(model, CategoricalHMM) and hasattr(model, "emissionprob_")):
+            raise TypeError(f"expected a fitted CategoricalHMM, not {model!r:.60}")
+        return cls.from_tables(model.startprob_, model.transmat_, model.emissionprob_, **parameters)
 
-        Parameters
-        ----------
-        X : iterable of sequences
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,)
-        """
-        packed = self._pack(self._read(X))
-        return self._marginals(*packed, self._weights)[1]
-
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, earlier: Any) -> tuple[Oracle, Float64s]:
-        checks.one_of("decoder", self.decoder, _DECODERS)
-        if isinstance(self.states, str):
-            raise TypeError(f"states must be a list, not {self.states!r:.40}")
-        streams = read_streams(X)
-        batch, declared = streams.batch, [] if self.states is None else list(self.states)
-        labels = flat_labels(batch, y, "")
-        importance = as_importance(sample_weight, len(batch.sequences))
-        classes = learn_classes(labels, batch.place_of_row, declared, limit=PAIRED_LABELS)
-        self._lay_out(classes, Alphabets.learn(streams))
-        truth, rows = number_labels(labels, self.classes_), self._alphabets.rows(streams)
-        self._counts = self._count(rows, batch.starts, truth, importance)
-        costs = cost_matrix(self.loss, self.classes_.tolist())
-        features, chain = self._join(rows, batch.starts)
-        if checks.one_of("rescale", self.rescale, ORACLES) == "slack":
-            chain = ChainByLoss.of(chain, costs)
-        return ORACLES[self.rescale].of(features, chain, LabelLoss.of(costs), truth), importance
-
-    def _count(self, rows: Rows, starts: Int64s, truth: Int32s, importance: Float64s) -> Float64s:
-        # The weights are a matrix with a column for each state, and a row for each symbol, for
-        # the start, and for each previous state.
-        lengths, start_row = np.diff(starts), self._alphabets.starts[-1]
-        origins = start_row + 1 + np.roll(truth, 1).astype(np.int64)
-        origins[starts[:-1][lengths > 0]] = start_row
-        tokens = np.arange(len(truth))
-        tokens = np.append(tokens.repeat(np.diff(rows.indptr)), tokens)
-        cells = np.append(rows.indices, origins) * len(self.classes_) + truth[tokens]
-        amounts = importance.repeat(lengths)[tokens]
-        return np.bincount(cells, amounts, self._layout.size).astype(np.float64)
-
-    def _flatten_tables(self, tables: Any) -> Float64s:
-        if not isinstance(tables, list | tuple) or len(tables) != 3:
-            raise ValueError(
-                "regularizer must be 'ml', 'uniform', 'l2' or (startprob, transmat, emissionprob)"
-            )
-        given = Tables.of(*tables)
-        shapes = [table.shape for table in given.emissions]
-        needed = [(len(self.classes_), len(symbols)) for symbols in self._alphabets.symbols]
-        if shapes != needed:
-            raise ValueError(
-                f"the regularizer's emissions have shapes {shapes}, but the data's states and "
-                f"symbols need {needed}"
-            )
-        return given.flatten()
-
-    def _pack(self, streams: Streams) -> tuple[Features, Chain]:
-        return self._join(self._alphabets.rows(streams), streams.batch.starts)
-
-    def _join(self, rows: Rows, starts: Int64s) -> tuple[Features, Chain]:
-        require_scores(starts, len(self.classes_))
-        features = self._layout.features([(rows, starts), None, None, None])
-        return features, Chain(starts=starts, mask=TransitionMask.free(len(self.classes_)))
-
-    def _marginals(
-        self, features: Features, chain: Chain, weights: Weights
-    ) -> tuple[Float64s, Float64s]:
-        sizes, n_threads = np.diff(chain.starts) * len(self.classes_), count_threads(self.n_jobs)
-        return marginals(features, chain, weights, sizes, n_threads=n_threads)
-
-    def _posteriors(self, features: Features, chain: Chain, weights: Weights) -> Any:
-        posteriors, log_sums = self._marginals(features, chain, weights)
-        if np.isneginf(log_sums).any():
-            raise ValueError(f"sequence {log_sums.argmin()} has probability 0 under this model")
-        return posteriors.reshape(-1, len(self.classes_))
-
-    def _chooser(self, streams: Streams, decoder: str) -> Callable[[Weights], Any]:
-        """Return a function from weights to each token's state."""
-        packed, n_threads = self._pack(streams), count_threads(self.n_jobs)
-        if checks.one_of("decoder", decoder, _DECODERS) == "viterbi":
-            return lambda weights: predict_labels(*packed, weights, n_threads)
-        costs = cost_matrix(self.loss, self.classes_.tolist())
-        return lambda weights: (self._posteriors(*packed, weights) @ costs).argmin(axis=1)
-
-    def _scorer(self, X: Any, y: Any, suffix: str) -> Callable[[Weights], float]:
-        streams = read_streams(X, f"X{suffix}", self.n_columns_)
-        truth = number_labels(flat_labels(streams.batch, y, suffix), self.classes_)
-        choose = self._chooser(streams, self.decoder)
-        return lambda weights: float(np.mean(choose(weights) == truth))
-
-
-def _cut(items: Any, starts: Int64s) -> list[Any]:
-    return [items[first:end] for first, end in itertools.pairwise(starts.tolist())]
+    def _train(self, model: Any, data: Data, options: Options) -> None:
+        fit_tables(model, data, options)

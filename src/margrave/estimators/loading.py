@@ -1,24 +1,11 @@
-"""Open a saved model of any kind."""
+"""Open a saved model as the estimator that it came from."""
 
-import importlib
-import os
+import pkgutil
 from typing import Any
 
+from margrave._models.base import Model
+from margrave._models.loading import blaming, load_predictor
 from margrave.formats.files import StrPath
-from margrave.formats.model_file import read_model
-
-# Imported on demand, to keep start-up short.
-_MODULES = {
-    "BayesianNetwork": "network.model",
-    "Classifier": "classifier",
-    "DependencyParser": "parser",
-    "EntityRelationExtractor": "relations",
-    "GraphLabeler": "graph_labeler",
-    "HMM": "hmm",
-    "MultilabelClassifier": "multilabel",
-    "SequenceTagger": "tagger.training",
-    "StructuredPredictor": "structured",
-}
 
 
 def load(path: StrPath, *, structure: Any = None) -> Any:
@@ -41,28 +28,10 @@ def load(path: StrPath, *, structure: Any = None) -> Any:
     ValueError
         If the file is damaged, is not a model, or needs a newer Margrave.
     """
-    content = read_model(path)
-    try:
-        if content["kind"] == "checkpoint":
-            raise ValueError(
-                "it is a checkpoint of training, not a model. Run the same training again with "
-                "this checkpoint, and save the result"
-            )
-        if content["kind"] not in _MODULES:
-            raise ValueError(f"its kind, {content['kind']!r:.40}, needs a newer Margrave")
-        if structure is not None:
-            if "structure" not in content["parameters"]:
-                raise ValueError(f"a {content['kind']} takes no structure")
-            content["parameters"]["structure"] = structure
-        module = importlib.import_module(f"margrave.estimators.{_MODULES[content['kind']]}")
-        return getattr(module, content["kind"])._from_file(content)
-    except (
-        AttributeError,
-        LookupError,
-        OverflowError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
-        reason = error if isinstance(error, ValueError) else repr(error)
-        raise ValueError(f"{os.fspath(path)}: this model cannot be used: {reason}") from None
+    model = load_predictor(path, structure=structure)
+    with blaming(path):
+        return as_estimator(model)
+
+
+def as_estimator(model: Model) -> Any:
+    return pkgutil.resolve_name(f"margrave:{model.kind}")._around(model)

@@ -1,25 +1,14 @@
 """The estimator for a user's own structure."""
 
-import copy
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-
-from margrave._core import checks
-from margrave._core.contract import Oracle
-from margrave._core.threads import count_threads
-from margrave._core.weights import Weights
-from margrave._jit.arrays import Float64s
-from margrave.estimators.arguments import as_importance
-from margrave.estimators.linear import LinearModel
-from margrave.estimators.saving import checked_weights
-from margrave.formats.files import StrPath
-from margrave.structures.user.base import Adapter, as_examples, as_labelled
-from margrave.structures.user.ways import adapt
+from margrave._core.public import public
+from margrave._models.structured import StructuredModel
+from margrave.estimators.base import Estimator, delegated
 
 
-class StructuredPredictor(LinearModel):
+@public("margrave")
+class StructuredPredictor(Estimator):
     """Train any solver on a structure of your own. `check_structure` tests that structure.
 
     Parameters
@@ -49,8 +38,7 @@ class StructuredPredictor(LinearModel):
     {training attributes}
     """
 
-    structure: Any
-    _adapter: Adapter[Any]
+    _models = (StructuredModel,)
 
     def __init__(
         self,
@@ -70,90 +58,5 @@ class StructuredPredictor(LinearModel):
     ) -> None:
         self._keep(locals())
 
-    def predict(self, X: Any) -> list[Any]:
-        """Return the best output for each example.
-
-        Parameters
-        ----------
-        X : iterable of examples
-
-        Returns
-        -------
-        list
-            Of what the structure's ``inference`` or ``from_parts`` returns.
-        """
-        self._check_fitted()
-        return self._adapter.predict(as_examples(X, "X"), self._weights, count_threads(self.n_jobs))
-
-    def save(self, path: StrPath) -> None:
-        """Write the weights and settings, which ``margrave.load(path, structure=...)`` reads.
-
-        Parameters
-        ----------
-        path : str or path-like
-            The structure is code, and is not stored.
-        """
-        without_code = copy.copy(self)
-        without_code.structure = None
-        LinearModel.save(without_code, path)
-
-    @property
-    def structure_(self) -> Any:
-        return self._adapter.structure
-
-    @property
-    def coef_(self) -> Float64s:
-        return np.asarray(self._weights.values, np.float64)
-
-    @property
-    def n_features_(self) -> int:
-        return self._adapter.n_weights
-
-    def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, earlier: Self | None
-    ) -> tuple[Oracle, Float64s]:
-        X, y = as_labelled(X, y)
-        importance = as_importance(sample_weight, len(X))
-        kept = earlier and earlier._adapter
-        if kept and kept.given is self.structure and kept.has("initialize"):
-            self._adapter = kept  # initialising anew could change what the weights mean
-        else:
-            self._adapter = adapt(self.structure)
-            self._adapter.initialize(X, y)
-        return self._adapter.oracle(X, y), importance
-
-    def _check_cluster(self) -> None:
-        super()._check_cluster()
-        if adapt(self.structure).has("initialize"):
-            raise ValueError(
-                "a structure's initialize needs all the data, which no worker of a cluster has: "
-                "give its sizes to the constructor instead, and remove the method"
-            )
-
-    def _carry(self, earlier: Self, weights: Weights) -> Weights:
-        if earlier.n_features_ != self.n_features_:
-            raise ValueError(
-                f"the structure gives {self.n_features_} features, but the model that is being "
-                f"continued has {earlier.n_features_}"
-            )
-        return Weights.of(weights.values)
-
-    def _scorer(self, X: Any, y: Any, suffix: str) -> Callable[[Weights], float]:
-        return self._adapter.scorer(*as_labelled(X, y, suffix), suffix, count_threads(self.n_jobs))
-
-    def _state(self) -> dict[str, Any]:
-        return {"way": self._adapter.way, "weights": self.coef_}
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        if self.structure is None:
-            raise ValueError(
-                "its structure is code, which a model file never holds: open it in Python, with "
-                "margrave.load(path, structure=...)"
-            )
-        self._adapter = adapt(self.structure)
-        if state["way"] != self._adapter.way:
-            raise ValueError(
-                f"its structure was given by {state['way']!r:.40}, not by {self._adapter.way!r}"
-            )
-        self._adapter.restore(checks.integer("the number of weights", len(state["weights"])))
-        self._weights = checked_weights(state["weights"], self.n_features_)
+    predict = delegated(StructuredModel.predict)
+    save = delegated(StructuredModel.save)

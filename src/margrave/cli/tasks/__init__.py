@@ -24,8 +24,7 @@ TASKS: tuple[type[Task], ...] = (
 
 def task_of(model: Any) -> Task:
     """Return the task that handles a loaded model."""
-    kind = type(model).__name__
     for task in TASKS:
-        if task.estimator == kind:
+        if task.estimator == model.kind:
             return task()
-    raise ValueError(f"a {kind} can be used only from Python")
+    raise ValueError(f"a {model.kind} can be used only from Python")

@@ -1,6 +1,7 @@
 """What the commands need to know about one kind of model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Container
 from typing import Any, ClassVar, NamedTuple
 
 import margrave as mg
@@ -55,12 +56,13 @@ class Task(ABC):
 
     def build(self, fitting: Fitting, quiet: bool) -> Any:
         """Return the estimator that the options ask for, not yet fitted."""
-        parameters = self.shared_parameters(fitting) | self.parameters()
-        return getattr(mg, self.estimator)(**parameters, verbose=int(not quiet))
+        estimator = getattr(mg, self.estimator)
+        shared = self.shared_parameters(fitting, estimator().get_params(deep=False))
+        return estimator(**shared | self.parameters(), verbose=int(not quiet))
 
-    def shared_parameters(self, options: Inferring) -> dict[str, Any]:
+    def shared_parameters(self, options: Inferring, known: Container[str]) -> dict[str, Any]:
         """Return what the options of all tasks set, refusing any that this estimator lacks."""
-        given, known = options.parameters(), getattr(mg, self.estimator)().get_params(deep=False)
+        given = options.parameters()
         for name in given:
             if name not in known:
                 raise ValueError(f"a {self.name} model takes no --{name.replace('_', '-')}")

@@ -46,7 +46,7 @@ class HMMTask(SequenceTask):
             "n_features": sum(map(len, _alphabets(model))),
             "n_streams": model.n_columns_,
             "missing_mass": missing,
-            "distance_from_ml": model.distance_from_ml() if len(model._counts) else None,
+            "distance_from_ml": model.distance_from_ml() if len(model.counts.values) else None,
         }
 
 

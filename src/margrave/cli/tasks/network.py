@@ -55,7 +55,7 @@ class NetworkTask(Task):
         return [] if self.graph in _BUILT_GRAPHS else [self.graph]
 
     def read_training(self, path: str, reading: Reading, dev: str | None) -> list[Examples]:
-        from margrave.estimators.network.training import read_graph
+        from margrave._models.network.domain import read_graph
 
         _check_format(reading)
         states = {} if self.graph in _BUILT_GRAPHS else read_graph(self.graph).states

@@ -102,7 +102,7 @@ class ParserTask(Task):
 
     def describe(self, model: Any) -> dict[str, Any]:
         return {
-            "n_features": 2**model._bits,
+            "n_features": 2**model.hash_bits,
             "projective": model.projective_,
             "single_root": model.single_root_,
         }
@@ -153,7 +153,7 @@ def _later_inputs(model: Any, table: ParsedFile, reading: Reading) -> list[int]:
 
 def _from_columns(file: ColumnFile, fields: list[int], reading: Reading) -> ParsedFile:
     """Put a column file's words and tags into the fields that the model reads."""
-    from margrave.estimators.treebank import check_lengths
+    from margrave._models.parser.treebank import check_lengths
 
     check_lengths(file.bounds, file.where)  # while the lines are still the user's
     if reading.inputs is None and file.width > 2:
@@ -171,7 +171,7 @@ def _from_columns(file: ColumnFile, fields: list[int], reading: Reading) -> Pars
 def _sentences(
     table: ParsedFile, inputs: list[int], advice: str = "run a tagger on it first"
 ) -> list[list[Any]]:
-    from margrave.estimators.treebank import check_lengths
+    from margrave._models.parser.treebank import check_lengths
 
     check_lengths(table.bounds, table.where)
     if len(inputs) > 1 and table.token_lines and BLANKS.issuperset(table.columns[inputs[1]]):

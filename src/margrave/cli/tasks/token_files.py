@@ -136,7 +136,7 @@ def _later_attributes(model: Any, text: str, name: str, format: str, reading: Re
     from margrave.features.attributes import AttributeEncoder
     from margrave.features.sequences import as_batch
 
-    if not isinstance(model._encoder, AttributeEncoder):
+    if not isinstance(model.encoder, AttributeEncoder):
         raise ValueError(
             "this model was trained on arrays built in Python, so it cannot read a file; "
             "use margrave.load and its predict method"
@@ -146,7 +146,7 @@ def _later_attributes(model: Any, text: str, name: str, format: str, reading: Re
     _refuse_columns(name, format, reading)
 
     def knows_any(X: list[list[Any]]) -> bool:
-        return bool(model._encoder.encode(as_batch(X), learn=False)[0].indptr[-1])
+        return bool(model.encoder.encode(as_batch(X), learn=False)[0].indptr[-1])
 
     parse = _PARSERS[format]
     if format == "crfsuite":

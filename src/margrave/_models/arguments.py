@@ -1,0 +1,49 @@
+"""Check what callers pass to every kind of model, beside the examples' own form."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from margrave._core import checks
+from margrave._jit.arrays import Float64s
+
+
+def rereadable(items: Any) -> Any:
+    """Return examples in a form that can be read more than once."""
+    if isinstance(items, Iterator) or (type(items) is list and any(map(_is_iterator, items))):
+        return [list(item) if _is_iterator(item) else item for item in items]
+    return items
+
+
+def _is_iterator(item: Any) -> bool:
+    return isinstance(item, Iterator)
+
+
+def as_importance(sample_weight: Any, n_examples: int) -> Float64s:
+    """Check a user's ``sample_weight``."""
+    if sample_weight is None:
+        return np.ones(n_examples)
+    importance = np.array(sample_weight, np.float64)
+    if importance.shape != (n_examples,):
+        raise ValueError(
+            f"sample_weight has shape {importance.shape}, but there are {n_examples} examples"
+        )
+    if (wrong := ~np.isfinite(importance) | (importance < 0)).any():
+        at = wrong.argmax()
+        raise ValueError(
+            f"sample_weight[{at}] is {importance[at]}: it must be finite, and 0 or more"
+        )
+    if not importance.any():
+        raise ValueError("every sample weight is zero")
+    return importance
+
+
+def as_generator(random_state: Any, n_seen: int = 0) -> np.random.Generator:
+    """Seed a run. Each batch of a stream gets its own order, as a repeated one biases SGD."""
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    source = np.random if random_state is None else random_state  # as in scikit-learn
+    if not hasattr(source, "randint"):
+        source = np.random.RandomState(checks.integer("random_state", source, 0, 2**32 - 1))
+    return np.random.default_rng(source.randint(2**31, dtype=np.int64) + n_seen)

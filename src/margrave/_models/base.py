@@ -1,0 +1,242 @@
+"""What every kind of model offers to users, to training and to the model file."""
+
+import functools
+import io
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, SupportsIndex, TypeAlias
+
+import numpy as np
+
+from margrave._core import checks
+from margrave._core.contract import Oracle
+from margrave._core.losses import cost_matrix
+from margrave._core.prediction import Packed, Predictor
+from margrave._core.threads import count_threads
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s
+from margrave._models.saving import describe_settings
+from margrave.formats.files import StrPath
+from margrave.formats.model_file import write_model
+
+Settings: TypeAlias = SimpleNamespace  # an estimator's parameters, by their names
+State: TypeAlias = dict[str, Any]
+Scorer: TypeAlias = Callable[[Weights], float]
+
+UNLABELLED = -2  # in place of a true label; -1 is one that the model lacks
+_STORED = ("objective_", "duality_gap_", "n_iter_", "history_", "file_layout_")
+
+
+class Data(NamedTuple):
+    """Labelled examples, as the user gave them."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    classes: Sequence[Any] = ()  # labels to include even if y lacks them
+    suffix: str = ""  # of X and y in messages, such as "_dev"
+
+
+class TrainingSet(NamedTuple):
+    """Labelled examples, as solvers see them."""
+
+    oracle: Oracle
+    importance: Float64s  # of each of the oracle's examples
+
+
+class Labelled(NamedTuple):
+    """Examples packed for prediction, and the true label of each of their variables."""
+
+    packed: Packed
+    truth: Int32s
+
+
+class SolverTraits(Protocol):
+    """What a model may ask about the solver for which it prepares examples."""
+
+    is_online: ClassVar[bool]
+    is_likelihood: ClassVar[bool]
+
+
+class Model:
+    """Users call the methods, and read the attributes, that its estimator has too.
+
+    It starts with settings alone. `prepare` learns its labels and features, and training then
+    calls `finish`. Or `restored` makes it whole from a file.
+    """
+
+    kind: ClassVar[str]  # its estimator's name, which model files hold
+    shaping: ClassVar[tuple[str, ...]] = ()  # the settings that decide what each weight means
+    stored: ClassVar[tuple[str, ...]] = ()  # attributes that a file holds as they are, if set
+
+    classes_: Any
+    weights: Weights
+    n_iter_: int
+    objective_: float | None
+    duality_gap_: float | None
+    history_: list[dict[str, Any]]
+    file_layout_: dict[str, Any]  # only if the command trained it
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.predictor = settings, Predictor()
+        self.agreed: dict[str, Any] = {}  # by `settle`, for all shards on a cluster
+        self.fitted_shape: dict[str, Any] | None = None  # `shaped_by`, as it was in training
+        self.n_seen = 0  # examples, in all the batches so far
+        self.memory: Any = None  # what the solver needs to go on
+
+    def __repr__(self) -> str:
+        return f"<the plain model of a {self.kind}>"
+
+    @property
+    def n_jobs(self) -> int:
+        return count_threads(self.settings.n_jobs)
+
+    @property
+    def is_finished(self) -> bool:
+        return hasattr(self, "history_")
+
+    def score(self, X: Any, y: Any) -> float:
+        """Return the share of parts, such as tokens or nodes, that get the right label.
+
+        Parameters
+        ----------
+        X, y : iterables
+
+        Returns
+        -------
+        float
+        """
+        return self.scorer(Data(X, y))(self.weights)
+
+    def save(self, path: StrPath) -> None:
+        """Write the model to one file, which `margrave.load` reads.
+
+        Parameters
+        ----------
+        path : str or path-like
+            An existing file is replaced only once the new one is whole.
+        """
+        write_model(path, self.content())
+
+    # Training
+
+    def prepare(self, data: Data, earlier: Any, solver: SolverTraits) -> TrainingSet:
+        """Learn labels and features, after those of any earlier model, and pack the examples."""
+        raise NotImplementedError
+
+    def labelled(self, data: Data) -> Labelled:
+        """Pack held-out examples, for the default `scorer` and for calibration."""
+        raise NotImplementedError
+
+    def scorer(self, data: Data) -> Scorer:
+        """Pack held-out examples once, and return what scores any weights on them."""
+        packed, truth = self.labelled(data)
+        is_known = truth != UNLABELLED
+
+        def score(weights: Weights) -> float:
+            labels, _ = self.predictor.best(packed, weights, self.n_jobs)
+            return float(np.mean((labels == truth)[is_known]))
+
+        return score
+
+    def carry(self, earlier: Any, weights: Weights) -> Weights:
+        """Copy weights from an earlier model's layout into this one's, for an online solver."""
+        raise NotImplementedError
+
+    def shaped_by(self) -> dict[str, Any]:
+        """Return what must not change if training is to go on from these weights, by name."""
+        return {name: getattr(self.settings, name) for name in self.shaping}
+
+    def known_labels(self, data: Data, earlier: Any) -> list[Any]:
+        inherited = [] if earlier is None else earlier.classes_.tolist()
+        return [*data.classes, *self.agreed.get("labels", ()), *inherited]
+
+    def finish(
+        self,
+        weights: Weights,
+        objective: float | None = None,
+        gap: float | None = None,
+        history: Sequence[dict[str, Any]] = (),
+    ) -> None:
+        self.weights, self.fitted_shape = weights, self.shaped_by()
+        self.objective_, self.duality_gap_ = objective, gap
+        self.n_iter_, self.history_ = max(len(history), 1), list(history)
+
+    # Training on a cluster
+
+    def check_shardable(self) -> None:
+        """Refuse the settings with which shards would not add up to the same objective."""
+
+    def survey(self, data: Data) -> Any:
+        """Summarise a shard for `settle`, on a worker."""
+
+    def settle(self, surveys: list[Any]) -> dict[str, Any]:
+        """Return what `prepare` must find in ``agreed`` to treat a shard as part of the whole."""
+        return {}
+
+    # Files and pickles
+
+    def state(self) -> State:
+        """Return what it takes to predict, as plain values and arrays. The keys never change."""
+        raise NotImplementedError
+
+    def restore(self, state: State) -> None:
+        """Undo `state`, checking all that a kernel would trust."""
+        raise NotImplementedError
+
+    def saved_settings(self) -> dict[str, Any]:
+        """Return the settings for a file, or refuse if it cannot hold this model."""
+        saved = describe_settings(vars(self.settings))
+        if np.ndim(saved.get("loss", 0)) == 2:  # a data frame may list the labels in any order
+            saved["loss"] = cost_matrix(self.settings.loss, self.loss_labels())
+        return saved
+
+    def loss_labels(self) -> list[Any]:
+        """Return what the rows and columns of a ``loss`` matrix stand for."""
+        return list(self.classes_.tolist())
+
+    def whole_state(self) -> State:
+        names = [name for name in (*_STORED, *self.stored) if hasattr(self, name)]
+        own = {name: getattr(self, name) for name in names}
+        return self.state() | own | {"_n_seen": self.n_seen}
+
+    def content(self) -> dict[str, Any]:
+        """Return what the model's file holds. Keys with an outer underscore have their section."""
+        parameters, state = self.saved_settings(), self.whole_state()
+        plain = {key: state.pop(key) for key in list(state) if key.strip("_") != key}
+        return {"kind": self.kind, "parameters": parameters, "plain": plain, "state": state}
+
+    @classmethod
+    def restored(cls, settings: Settings, state: State) -> Self:
+        """Undo `whole_state`."""
+        model = cls(settings)
+        model.objective_, model.duality_gap_, model.history_ = None, None, []  # if saved mid-fit
+        for name in "n_iter_", *state.keys() & {*_STORED, *cls.stored}:
+            setattr(model, name, state[name])
+        if not isinstance(state.get("file_layout_", {}), dict):
+            raise ValueError("its record of the training file is damaged")
+        model.n_seen = checks.integer("its count of examples", state.get("_n_seen", 0), 0, 2**53)
+        model.restore(state)
+        model.fitted_shape = model.shaped_by()
+        return model
+
+    def pickled(self) -> State:
+        """Return what an estimator's pickle holds: more than a file, and users' own objects too."""
+        state, shape = self.whole_state(), self.fitted_shape
+        return {"kind": self.kind, "state": state, "memory": self.memory, "shaped_by": shape}
+
+    @classmethod
+    def unpickled(cls, settings: Settings, saved: State) -> Self:
+        model = cls.restored(settings, saved["state"])
+        model.memory, model.fitted_shape = saved["memory"], saved["shaped_by"]
+        return model
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if not self.is_finished:  # on its way between a cluster's workers, and never stored
+            return super().__reduce_ex__(protocol)
+        from margrave._models.loading import load_predictor
+
+        write_model(file := io.BytesIO(), self.content())
+        file.seek(0)
+        structure = getattr(self.settings, "structure", None)
+        return functools.partial(load_predictor, structure=structure), (file,)

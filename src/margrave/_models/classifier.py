@@ -1,0 +1,225 @@
+"""The multiclass classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave._core import checks
+from margrave._core.blocks import LABELS
+from margrave._core.losses import LabelLoss, cost_matrix
+from margrave._core.oracles.one_versus_all import OneVersusAll
+from margrave._core.oracles.parts import ORACLES
+from margrave._core.prediction import Packed
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s
+from margrave._models.arguments import as_importance
+from margrave._models.base import Data, Labelled, Model, Scorer, SolverTraits, State, TrainingSet
+from margrave._models.labels import checked_classes, learn_classes, number_labels, row_labels
+from margrave._models.probabilities import label_probabilities
+from margrave._models.rows import Columns
+from margrave._models.saving import checked_weights
+from margrave.features.matrices import merge_equal_rows
+from margrave.features.rows import Rows
+from margrave.features.tables import Layout, Shape
+from margrave.formats import limits
+from margrave.formats.memory import require_memory, require_weights
+from margrave.structures.choice import Choice
+
+
+class ClassifierModel(Model):
+    kind = "Classifier"
+    shaping = ("fit_intercept", "estimator")
+    stored = ("temperature_",)
+
+    columns: Columns
+    temperature_: float | None = None
+    n_features_in_ = property(lambda self: self.columns.size)
+    feature_names_in_ = property(lambda self: self.columns.feature_names())
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the class with the highest score for each row.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        chosen, _ = self.predictor.best(self._pack(self.columns.read(X)), self.weights, self.n_jobs)
+        return np.asarray(self.classes_[chosen])
+
+    def decision_function(self, X: Any) -> Float64s:
+        """Return each class's score.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            For two classes, as in scikit-learn, the second's score less the first's.
+        """
+        return as_decisions(self.columns.read(X) @ self.coef_.T + self.intercept_)
+
+    def predict_proba(self, X: Any) -> Float64s:
+        """Return the probability of each class: the softmax of its score over ``temperature_``.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+        """
+        return label_probabilities(self, self._pack(self.columns.read(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows that get the right class.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_rows, n_features)
+        y : array of shape (n_rows,)
+        sample_weight : array of shape (n_rows,), optional
+
+        Returns
+        -------
+        float
+        """
+        return self.scorer(Data(X, y, sample_weight))(self.weights)
+
+    def strongest_weights(self, n: int = 20) -> list[tuple[str, Any, float]]:
+        """Return the weights of largest magnitude.
+
+        Parameters
+        ----------
+        n : int, default=20
+
+        Returns
+        -------
+        list of (feature, label, weight)
+        """
+        return self.columns.strongest(self.coef_, self.classes_, n)
+
+    @property
+    def coef_(self) -> NDArray[Any]:
+        return self.layout.coefficients(self.weights, LABELS).T
+
+    @property
+    def intercept_(self) -> Float64s:
+        return self.layout.intercept(self.weights, LABELS)
+
+    def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
+        settings = self.settings
+        matrix, truth, importance = self.read_training(data, earlier)
+        self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
+        # Already, as merging takes room for each feature.
+        require_weights(self.layout.size, 8, "use fewer features or labels")
+        n_classes = len(self.classes_)
+        advice = limits.LABELS.advice
+        require_memory(16 * n_classes**2, f"the loss of {n_classes:,} classes", advice)
+        if not solver.is_online:
+            matrix, truth, importance = merge_equal_rows(matrix, truth, importance)
+        features, choice = self._pack(matrix)
+        loss = LabelLoss.of(cost_matrix(settings.loss, self.classes_.tolist()))
+        if settings.learning == "local":
+            is_true = truth[:, None] == np.arange(n_classes)
+            return TrainingSet(OneVersusAll.of(features, is_true), importance.repeat(n_classes))
+        oracle = ORACLES[checks.one_of("rescale", settings.rescale, ORACLES)]
+        return TrainingSet(oracle.of(features, choice, loss, truth), importance)
+
+    def read_training(self, data: Data, earlier: Self | None) -> tuple[Any, Int32s, Float64s]:
+        """Learn columns and classes; return the rows, and each one's class and weight."""
+        settings = self.settings
+        self.columns, matrix = Columns.learn(
+            self.kind, data.X, earlier.columns if earlier else None
+        )
+        labels = row_labels(data.y, matrix.shape[0], "")
+        self.classes_ = learn_classes(labels, "row {}".format, self.known_labels(data, earlier))
+        truth = number_labels(labels, self.classes_)
+        if checks.one_of("learning", settings.learning, ("global", "local")) == "local" and (
+            not isinstance(settings.loss, str) or settings.rescale != "margin"
+        ):
+            raise ValueError("loss and rescale need learning='global'; try class_weight instead")
+        importance = as_importance(data.sample_weight, len(truth))
+        given = self.agreed.get("class_weight", settings.class_weight)
+        importance *= _class_weights(given, self.classes_.tolist(), truth, importance)[truth]
+        if not importance.any():
+            raise ValueError("class_weight leaves every row with a weight of zero")
+        return matrix, truth, importance
+
+    def labelled(self, data: Data) -> Labelled:
+        matrix = self.columns.read(data.X)
+        labels = row_labels(data.y, matrix.shape[0], data.suffix)
+        return Labelled(self._pack(matrix), number_labels(labels, self.classes_))
+
+    def scorer(self, data: Data) -> Scorer:
+        packed, truth = self.labelled(data)
+        importance = as_importance(data.sample_weight, len(truth))
+
+        def score(weights: Weights) -> float:
+            chosen, _ = self.predictor.best(packed, weights, self.n_jobs)
+            return float(np.average(chosen == truth, weights=importance))
+
+        return score
+
+    def carry(self, earlier: Self, weights: Weights) -> Weights:
+        places = number_labels(earlier.classes_.tolist(), self.classes_)
+        return self.layout.carry(weights, earlier.layout, {LABELS: places})
+
+    def survey(self, data: Data) -> Any:
+        labels = row_labels(data.y, Columns.learn(self.kind, data.X)[1].shape[0], "")
+        classes = learn_classes(labels, "row {}".format)
+        importance = as_importance(data.sample_weight, len(labels))
+        return classes.tolist(), np.bincount(number_labels(labels, classes), importance)
+
+    def settle(self, surveys: list[Any]) -> dict[str, Any]:
+        labels = [label for some, _ in surveys for label in some]
+        classes, totals = learn_classes(labels, str), np.concatenate([t for _, t in surveys])
+        names, truth = classes.tolist(), number_labels(labels, classes)
+        weights = _class_weights(self.settings.class_weight, names, truth, totals)
+        return {"labels": names, "class_weight": dict(zip(names, weights.tolist(), strict=True))}
+
+    def state(self) -> State:
+        return self.columns.state() | {
+            "labels": self.classes_.tolist(),
+            "intercept": self.layout.shapes[LABELS].intercept,
+            "weights": self.weights.values,
+        }
+
+    def restore(self, state: State) -> None:
+        self.classes_ = checked_classes(state["labels"])
+        self.columns = Columns.from_state(self.kind, state)
+        self._lay_out(bool(state["intercept"]))
+        self.weights = checked_weights(state["weights"], self.layout.size)
+
+    def _lay_out(self, intercept: bool) -> None:
+        self.layout = Layout({LABELS: Shape(self.columns.size, len(self.classes_), intercept)})
+
+    def _pack(self, matrix: Any) -> Packed:
+        choice = Choice.for_rows(matrix.shape[0], len(self.classes_))
+        return Packed(self.layout.features(choice.blocks(), {LABELS: Rows.of(matrix)}), choice)
+
+
+def as_decisions(scores: Any) -> Float64s:
+    """For two classes, as in scikit-learn, give the second's score less the first's."""
+    return np.asarray(scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores)
+
+
+def _class_weights(given: Any, labels: list[Any], truth: Int32s, importance: Float64s) -> Any:
+    if isinstance(given, dict):
+        # A fold or a batch may lack a class, but one that is left out too suggests a slip.
+        unknown = [label for label in given if label not in labels]
+        if unknown and not given.keys() >= set(labels):
+            raise ValueError(f"class_weight names {unknown[0]!r}, which is not a class")
+        weights = (given.get(label, 1) for label in labels)
+        return np.array([checks.positive("a class weight", w, or_zero=True) for w in weights])
+    if checks.one_of("class_weight", given, (None, "balanced")) is None:
+        return np.ones(len(labels))
+    totals = np.bincount(truth, importance, len(labels))
+    return totals[totals > 0].mean() / np.where(totals > 0, totals, 1)

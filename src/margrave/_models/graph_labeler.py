@@ -1,0 +1,194 @@
+"""The graph labeler."""
+
+import functools
+import itertools
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave._core import checks
+from margrave._core.blocks import LABELS, Blocks
+from margrave._core.contract import Features
+from margrave._core.losses import cost_matrix
+from margrave._core.prediction import Packed
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s
+from margrave._models.arguments import as_importance
+from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
+from margrave._models.labels import checked_classes, learn_classes, number_labels, split
+from margrave._models.probabilities import label_probabilities
+from margrave._models.rules import (
+    RuleSet,
+    check_shardable_rules,
+    learned_penalties,
+    shaping_of_rules,
+    warn_of_unsummed,
+    with_quality,
+)
+from margrave._models.saving import checked_weights
+from margrave.features.graphs import Graphs, node_labels, place_of, read_graphs
+from margrave.features.tables import Layout, Shape
+from margrave.formats.limits import PAIRED_LABELS
+from margrave.structures.factors import pair_columns
+from margrave.structures.graph.structure import PAIRS, Edges, Graph, Nodes
+from margrave.structures.rules.names import Names
+from margrave.structures.rules.rulebook import Rulebook
+
+
+class GraphModel(Model):
+    kind = "GraphLabeler"
+    shaping = ("directed", "fit_intercept")
+    stored = ("temperature_",)
+
+    rules: RuleSet
+    temperature_: float | None = None
+    penalties_ = property(learned_penalties)
+    local_temperatures_ = property(lambda self: self.rules.temperatures)
+
+    def predict(self, X: Any, constraints: Any = None, *, return_quality: bool = False) -> Any:
+        """Return the best labels for each graph.
+
+        Parameters
+        ----------
+        X : iterable of graphs
+        constraints : rule, list of rules or str, optional
+            Rules to obey besides the model's own.
+        return_quality : bool, default=False
+
+        Returns
+        -------
+        labels : list of lists of labels
+        qualities : list of "exact" or "heuristic"
+            Only with ``return_quality``.
+        """
+        graphs = read_graphs(X, "X", self._widths())
+        packed = self._pack(graphs, self.rules.book(constraints, len(graphs.nodes.starts) - 1))
+        chosen, qualities = self.predictor.best(packed, self.weights, self.n_jobs)
+        predicted = split(self.classes_[chosen].tolist(), graphs.nodes.starts)
+        return with_quality(predicted, qualities.tolist(), return_quality)
+
+    def predict_proba(self, X: Any, constraints: Any = None) -> list[Float64s]:
+        """Return the probability of each label on each node. The graphs must be forests.
+
+        Parameters
+        ----------
+        X : iterable of graphs
+        constraints : rule, list of rules or str, optional
+            Rules besides the model's own. Those that tie many parts together are left out.
+
+        Returns
+        -------
+        list of ndarray of shape (n_nodes, n_labels)
+        """
+        graphs = read_graphs(X, "X", self._widths())
+        warn_of_unsummed(book := self.rules.book(constraints, len(graphs.nodes.starts) - 1))
+        return split(label_probabilities(self, self._pack(graphs, book)), graphs.nodes.starts)
+
+    @property
+    def coef_(self) -> NDArray[Any]:
+        return self.layout.coefficients(self.weights, LABELS).T
+
+    @property
+    def intercept_(self) -> Float64s:
+        return self.layout.intercept(self.weights, LABELS)
+
+    @property
+    def transitions_(self) -> Float64s:
+        return np.asarray(self.layout.intercept(self.weights, PAIRS)[self._pairs])
+
+    @property
+    def edge_coef_(self) -> NDArray[Any]:
+        return np.asarray(self.layout.coefficients(self.weights, PAIRS).T[self._pairs])
+
+    def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
+        settings = self.settings
+        graphs = read_graphs(data.X, "X", earlier._widths() if earlier else None)
+        starts, known = graphs.nodes.starts, self.known_labels(data, earlier)
+        labels = node_labels(data.y, starts, "")
+        place = functools.partial(place_of, "y", "node", starts)
+        self.classes_ = learn_classes(labels, place, known, limit=PAIRED_LABELS)
+        self.n_features_, self.n_edge_features_ = graphs.nodes.n_features, graphs.edges.n_features
+        self._is_symmetric = not checks.flag("directed", settings.directed)
+        self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
+        return self.rules.training_set(
+            self._graph(graphs),
+            functools.partial(self._features, graphs),
+            number_labels(labels, self.classes_),
+            [cost_matrix(settings.loss, self.classes_.tolist())],
+            as_importance(data.sample_weight, len(starts) - 1),
+            solver,
+        )
+
+    def labelled(self, data: Data) -> Labelled:
+        graphs = read_graphs(data.X, f"X{data.suffix}", self._widths())
+        truth = number_labels(node_labels(data.y, graphs.nodes.starts, data.suffix), self.classes_)
+        return Labelled(self._pack(graphs, self.rules.book()), truth)
+
+    def carry(self, earlier: Self, weights: Weights) -> Weights:
+        labels = number_labels(earlier.classes_.tolist(), self.classes_)
+        pairs = np.empty(earlier.layout.shapes[PAIRS].width, np.int64)
+        pairs[earlier._pairs] = self._pairs[np.ix_(labels, labels)]
+        return self.layout.carry(weights, earlier.layout, {LABELS: labels, PAIRS: pairs})
+
+    def shaped_by(self) -> dict[str, Any]:
+        return super().shaped_by() | shaping_of_rules(self.settings)
+
+    def check_shardable(self) -> None:
+        check_shardable_rules(self.settings)
+
+    def survey(self, data: Data) -> Any:
+        starts = read_graphs(data.X, "X", None).nodes.starts
+        place = functools.partial(place_of, "y", "node", starts)
+        return learn_classes(node_labels(data.y, starts, ""), place).tolist()
+
+    def settle(self, surveys: list[Any]) -> dict[str, Any]:
+        return {"labels": list(itertools.chain(*surveys))}
+
+    def state(self) -> State:
+        return self.rules.state() | {
+            "labels": self.classes_.tolist(),
+            "widths": list(self._widths()),
+            "symmetric": self._is_symmetric,
+            "intercept": self.layout.shapes[LABELS].intercept,
+            "weights": self.weights.values,
+        }
+
+    def restore(self, state: State) -> None:
+        self.classes_ = checked_classes(state["labels"], PAIRED_LABELS)
+        self._is_symmetric = bool(state["symmetric"])
+        self.n_features_, self.n_edge_features_ = (
+            checks.integer("a number of features", width, least=0) for width in state["widths"]
+        )
+        self._lay_out(bool(state["intercept"]), state)
+        self.weights = checked_weights(state["weights"], self.layout.size)
+
+    def _widths(self) -> tuple[int, int]:
+        return self.n_features_, self.n_edge_features_
+
+    def _lay_out(self, intercept: bool, state: State | None = None) -> None:
+        labels = self.classes_.tolist()
+        self._pairs = pair_columns(len(labels), len(labels), self._is_symmetric)
+        self.rules = RuleSet(self.settings, Names(labels, self._is_symmetric), state)
+        shapes = {
+            LABELS: Shape(self.n_features_, len(labels), intercept),
+            PAIRS: Shape(self.n_edge_features_, int(self._pairs.max()) + 1, True),
+        }
+        self.layout = Layout(shapes | self.rules.shapes())
+
+    def _graph(self, graphs: Graphs) -> Graph:
+        nodes, edges, ends = graphs
+        width = self.layout.shapes[PAIRS].width
+        return Graph.of(
+            [Nodes(np.diff(nodes.starts), len(self.classes_))],
+            [Edges(np.diff(edges.starts), ends, width, is_shared=not edges.n_features)],
+            self._is_symmetric,
+        )
+
+    def _features(self, graphs: Graphs, blocks: Blocks) -> Features:
+        rows = {LABELS: graphs.nodes.rows, PAIRS: graphs.edges.rows}
+        return self.layout.features(blocks, rows)
+
+    def _pack(self, graphs: Graphs, book: Rulebook) -> Packed:
+        structure = self.rules.over(self._graph(graphs), book)
+        return Packed(self._features(graphs, structure.blocks()), structure)

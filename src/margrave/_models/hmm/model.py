@@ -1,0 +1,364 @@
+"""The hidden Markov model: a chain whose weights are the logarithms of its tables."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave._core import checks
+from margrave._core.blocks import LABELS
+from margrave._core.distributions import Distributions
+from margrave._core.losses import LabelLoss, cost_matrix
+from margrave._core.oracles.parts import ORACLES
+from margrave._core.prediction import Packed
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s, Int64s
+from margrave._models.arguments import as_generator, as_importance
+from margrave._models.base import Data, Model, Scorer, SolverTraits, State, TrainingSet
+from margrave._models.hmm.tables import Tables
+from margrave._models.labels import checked_classes, learn_classes, number_labels, split
+from margrave._models.tables import Counts, checked_tables
+from margrave.features.rows import Rows
+from margrave.features.sequences import flat_labels, require_scores
+from margrave.features.symbols import Alphabets, Streams, read_streams
+from margrave.features.tables import Layout, Shape
+from margrave.formats.limits import PAIRED_LABELS
+from margrave.formats.memory import require_weights
+from margrave.structures.chain.by_loss import ChainByLoss
+from margrave.structures.chain.mask import TransitionMask
+from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS, Chain
+
+_DECODERS = ("viterbi", "min-risk")
+_SINGLE_PRECISION = 1e-5  # by which a given row's sum may pass 1
+
+
+class HMMModel(Model):
+    kind = "HMM"
+
+    alphabets: Alphabets
+    counts: Counts
+
+    def predict(self, X: Any, decoder: str | None = None) -> list[list[Any]]:
+        """Return the states of each sequence.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+            Arrays of integers are the fastest.
+        decoder : "viterbi" or "min-risk", optional
+            In place of the model's own.
+
+        Returns
+        -------
+        list of lists of states
+        """
+        streams = self._read(X)
+        choose = self._chooser(streams, self.settings.decoder if decoder is None else decoder)
+        return split(self.classes_[choose(self.weights)].tolist(), streams.batch.starts)
+
+    def predict_proba(self, X: Any) -> list[Float64s]:
+        """Return the probability of each state at each position, given the whole sequence.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+
+        Returns
+        -------
+        list of ndarrays of shape (length, n_states)
+        """
+        streams = self._read(X)
+        return split(self._posteriors(self._pack(streams), self.weights), streams.batch.starts)
+
+    def log_likelihood(self, X: Any) -> Float64s:
+        """Return the logarithm of each sequence's probability, under the tables as they are.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+        """
+        packed = self._pack(self._read(X))
+        return self.predictor.marginals(packed, self.weights, n_jobs=self.n_jobs).log_sums
+
+    def to_hmmlearn(self) -> Any:
+        """Return an hmmlearn model with the same posteriors, best paths and likelihoods.
+
+        If mass is missing it goes to one more state and one more symbol, both last, which no real
+        sequence uses. Several streams become one. `encode` prepares that model's input.
+        Where several paths are equally probable, hmmlearn may choose another of them.
+
+        Returns
+        -------
+        hmmlearn.hmm.CategoricalHMM
+            Its state k is ``classes_[k]``.
+        """
+        from hmmlearn.hmm import CategoricalHMM
+
+        start, transitions, (emissions,) = self._tables().joined().with_sink()
+        model = CategoricalHMM(len(start), n_features=emissions.shape[1], init_params="")
+        model.startprob_, model.transmat_, model.emissionprob_ = start, transitions, emissions
+        return model
+
+    def encode(self, X: Any) -> tuple[Int64s, Int64s]:
+        """Number sequences for the model that `to_hmmlearn` returns.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+            hmmlearn takes no empty sequence, and no unknown or missing symbol.
+
+        Returns
+        -------
+        symbols : ndarray of shape (n_tokens, 1)
+        lengths : ndarray of shape (n_sequences,)
+        """
+        streams = self._read(X)
+        numbers, lengths = self.alphabets.number(streams), np.diff(streams.batch.starts)
+        if (numbers < 0).any():
+            place = streams.batch.place_of_row(int(numbers.min(axis=1).argmin()))
+            raise ValueError(f"{place}: hmmlearn takes no unknown or missing symbol")
+        if not lengths.all():
+            raise ValueError(f"sequence {lengths.argmin()} is empty, which hmmlearn does not take")
+        sizes = np.diff(self.alphabets.starts).tolist()
+        return np.reshape(np.ravel_multi_index(tuple(numbers.T), sizes), (-1, 1)), lengths
+
+    def normalized_tables(self, length: int) -> tuple[Float64s, Float64s, Any]:
+        """Return tables whose rows sum to 1, with the same p(states | symbols) at this length.
+
+        Parameters
+        ----------
+        length : int
+
+        Returns
+        -------
+        startprob : ndarray of shape (n_states,)
+        transmats : ndarray of shape (length - 1, n_states, n_states)
+            One for each step.
+        emissionprob : ndarray, or a list with one for each stream
+        """
+        start, steps, emissions = self._tables().proper(checks.integer("length", length))
+        transitions = np.reshape(list(steps), (length - 1, len(start), len(start)))
+        return start, transitions, _alone_or_all(emissions)
+
+    def sample(
+        self, n_sequences: int, length: int, random_state: Any = None
+    ) -> tuple[list[list[Any]], list[list[Any]]]:
+        """Draw sequences from `normalized_tables`, so each in proportion to its probability.
+
+        Parameters
+        ----------
+        n_sequences, length : int
+        random_state : int, RandomState or Generator, optional
+
+        Returns
+        -------
+        X, y : lists of lists
+            Symbols and states, as `fit` takes them.
+        """
+        sizes = checks.integer("n_sequences", n_sequences), checks.integer("length", length)
+        numbers, states = self._tables().sample(*sizes, as_generator(random_state))
+        streams = [
+            np.fromiter(symbols, object)[drawn].tolist()
+            for symbols, drawn in zip(self.alphabets.symbols, numbers, strict=True)
+        ]
+        X = streams[0]
+        if len(streams) > 1 or any(isinstance(s, tuple) for s in self.alphabets.symbols[0]):
+            X = [list(zip(*sequence, strict=True)) for sequence in zip(*streams, strict=True)]
+        return X, self.classes_[states].tolist()
+
+    def strongest_weights(self, n: int = 20) -> list[tuple[str, Any, float]]:
+        """Return the largest cells of the tables.
+
+        Parameters
+        ----------
+        n : int, default=20
+
+        Returns
+        -------
+        list of (event, state, log-probability)
+            The state "emits" a symbol, is the "start", or comes "after" another.
+        """
+        states, logs, streams = self.classes_.tolist(), self.weights.values, self.alphabets.symbols
+        names = [f"stream {k} " if len(streams) > 1 else "" for k in range(len(streams))]
+        events = [f"{name}emits {s}" for name, own in zip(names, streams, strict=True) for s in own]
+        events += ["start", *(f"after {state}" for state in states)]
+        return [
+            (events[k // len(states)], states[k % len(states)], float(logs[k]))
+            for k in np.argsort(-logs, kind="stable")[:n]
+            if logs[k] > -np.inf
+        ]
+
+    def distance_from_ml(self) -> dict[str, float]:
+        """Measure how far training took the tables from the smoothed maximum-likelihood ones.
+
+        Returns
+        -------
+        dict
+            The Euclidean distance over all cells, between "logs" and between "probabilities".
+        """
+        return self.counts.distance(self.weights)
+
+    @property
+    def startprob_(self) -> Float64s:
+        return self._tables().start
+
+    @property
+    def transmat_(self) -> Float64s:
+        return self._tables().transitions
+
+    @property
+    def emissionprob_(self) -> Any:
+        return _alone_or_all(self._tables().emissions)
+
+    @property
+    def symbols_(self) -> Any:
+        return _alone_or_all([list(symbols) for symbols in self.alphabets.symbols])
+
+    @property
+    def missing_mass_(self) -> dict[str, Any]:
+        missing, n_states = self.counts.missing_mass(self.weights), len(self.classes_)
+        *emissions, transitions = missing[1:].reshape(-1, n_states)
+        return {
+            "startprob": float(missing[0]),
+            "transmat": transitions,
+            "emissionprob": _alone_or_all(emissions),
+        }
+
+    def take_tables(self, tables: Tables) -> None:
+        """Become the model with these tables, whose states and symbols are their numbers."""
+        alphabets = Alphabets([range(table.shape[1]) for table in tables.emissions])
+        rows, cells = self._lay_out(np.arange(len(tables.start)), alphabets), tables.flatten()
+        if not ((cells >= 0).all() and (rows.sums(cells) <= 1 + _SINGLE_PRECISION).all()):
+            raise ValueError("the tables must hold probabilities, and no row may sum to over 1")
+        with np.errstate(divide="ignore"):
+            logs = np.log(cells / np.maximum(rows.sums(cells), 1)[rows.rows])
+        self.counts = Counts(rows, np.empty(0))
+        self.finish(Weights.of(logs))
+
+    def count(self, data: Data) -> tuple[Packed, Int32s, Float64s]:
+        """Learn states, symbols and counts; return the sequences, their states and weights."""
+        settings = self.settings
+        checks.one_of("decoder", settings.decoder, _DECODERS)
+        checks.one_of("rescale", settings.rescale, ORACLES)
+        if isinstance(settings.states, str):
+            raise TypeError(f"states must be a list, not {settings.states!r:.40}")
+        streams = read_streams(data.X)
+        batch, declared = streams.batch, [] if settings.states is None else list(settings.states)
+        labels = flat_labels(batch, data.y, "")
+        importance = as_importance(data.sample_weight, len(batch.sequences))
+        classes = learn_classes(labels, batch.place_of_row, declared, limit=PAIRED_LABELS)
+        distributions = self._lay_out(classes, Alphabets.learn(streams))
+        cost_matrix(settings.loss, classes.tolist())  # now, though counting has no use for it
+        truth, rows = number_labels(labels, classes), self.alphabets.rows(streams)
+        uses = self._count(rows, batch.starts, truth, importance)
+        self.counts = Counts(distributions, uses + checks.positive("smoothing", settings.smoothing))
+        return self._join(rows, batch.starts), truth, importance
+
+    def prepare(self, data: Data, earlier: None, solver: SolverTraits) -> TrainingSet:
+        (features, chain), truth, importance = self.count(data)
+        costs = cost_matrix(self.settings.loss, self.classes_.tolist())
+        if self.settings.rescale == "slack":
+            chain = ChainByLoss.of(cast(Chain, chain), costs)
+        oracle = ORACLES[self.settings.rescale].of(features, chain, LabelLoss.of(costs), truth)
+        return TrainingSet(oracle, importance)
+
+    def flatten_tables(self, tables: Any) -> Float64s:
+        """Check the shapes of a user's tables, and lay them out as the weights are."""
+        if not isinstance(tables, list | tuple) or len(tables) != 3:
+            raise ValueError(
+                "regularizer must be 'ml', 'uniform', 'l2' or (startprob, transmat, emissionprob)"
+            )
+        given = Tables.of(*tables)
+        shapes = [table.shape for table in given.emissions]
+        needed = [(len(self.classes_), len(symbols)) for symbols in self.alphabets.symbols]
+        if shapes != needed:
+            raise ValueError(
+                f"the regularizer's emissions have shapes {shapes}, but the data's states and "
+                f"symbols need {needed}"
+            )
+        return given.flatten()
+
+    def scorer(self, data: Data) -> Scorer:
+        streams = read_streams(data.X, f"X{data.suffix}", self.n_columns_)
+        truth = number_labels(flat_labels(streams.batch, data.y, data.suffix), self.classes_)
+        choose = self._chooser(streams, self.settings.decoder)
+        return lambda weights: float(np.mean(choose(weights) == truth))
+
+    def saved_settings(self) -> dict[str, Any]:
+        self.alphabets.check_plain()
+        return super().saved_settings()
+
+    def state(self) -> State:
+        names = {"labels": self.classes_.tolist(), "symbols": self.alphabets.state()}
+        return names | {"weights": self.weights.values, "counts": self.counts.values}
+
+    def restore(self, state: State) -> None:
+        classes = checked_classes(state["labels"], PAIRED_LABELS)
+        rows = self._lay_out(classes, Alphabets.from_state(state["symbols"]))
+        self.weights, self.counts = checked_tables(rows, state)
+
+    def _lay_out(self, classes: NDArray[Any], alphabets: Alphabets) -> Distributions:
+        self.classes_, self.alphabets, self.n_columns_ = classes, alphabets, len(alphabets.symbols)
+        n, sizes = len(classes), np.diff(alphabets.starts)
+        shapes = {
+            LABELS: Shape(int(sizes.sum()), n, False),
+            FIRST: Shape(0, n, True),
+            LAST: Shape(0, n, False),  # a chain's last state has no weight here
+            TRANSITIONS: Shape(0, n * n, True),
+        }
+        self.layout = Layout(shapes)
+        require_weights(self.layout.size, 24)  # each with its count and its row
+        # Row 0 is the start; then each stream has a row for each state, and so have transitions.
+        *emissions, transitions = 1 + np.arange((len(sizes) + 1) * n).reshape(-1, n)
+        rows = [np.repeat(emissions, sizes, axis=0), np.zeros(n, np.int64), transitions.repeat(n)]
+        return Distributions(np.concatenate(rows, None))
+
+    def _count(self, rows: Rows, starts: Int64s, truth: Int32s, importance: Float64s) -> Float64s:
+        # The weights are a matrix with a column for each state, and a row for each symbol, for
+        # the start, and for each previous state.
+        lengths, start_row = np.diff(starts), self.alphabets.starts[-1]
+        origins = start_row + 1 + np.roll(truth, 1).astype(np.int64)
+        origins[starts[:-1][lengths > 0]] = start_row
+        tokens = np.arange(len(truth))
+        tokens = np.append(tokens.repeat(np.diff(rows.indptr)), tokens)
+        cells = np.append(rows.indices, origins) * len(self.classes_) + truth[tokens]
+        amounts = importance.repeat(lengths)[tokens]
+        return np.bincount(cells, amounts, self.layout.size).astype(np.float64)
+
+    def _read(self, X: Any) -> Streams:
+        return read_streams(X, "X", self.n_columns_)
+
+    def _tables(self) -> Tables:
+        cells = np.exp(self.weights.values)
+        return Tables.unflatten(cells, len(self.classes_), self.alphabets.starts)
+
+    def _pack(self, streams: Streams) -> Packed:
+        return self._join(self.alphabets.rows(streams), streams.batch.starts)
+
+    def _join(self, rows: Rows, starts: Int64s) -> Packed:
+        require_scores(starts, len(self.classes_))
+        chain = Chain(starts=starts, mask=TransitionMask.free(len(self.classes_)))
+        return Packed(self.layout.features(chain.blocks(), {LABELS: rows}), chain)
+
+    def _posteriors(self, packed: Packed, weights: Weights) -> Float64s:
+        blocks, log_sums = self.predictor.marginals(packed, weights, n_jobs=self.n_jobs)
+        if np.isneginf(log_sums).any():
+            raise ValueError(f"sequence {log_sums.argmin()} has probability 0 under this model")
+        return blocks[LABELS]
+
+    def _chooser(self, streams: Streams, decoder: str) -> Callable[[Weights], Any]:
+        """Return a function from weights to each token's state."""
+        packed = self._pack(streams)
+        if checks.one_of("decoder", decoder, _DECODERS) == "viterbi":
+            return lambda weights: self.predictor.best(packed, weights, self.n_jobs)[0]
+        costs = cost_matrix(self.settings.loss, self.classes_.tolist())
+        return lambda weights: (self._posteriors(packed, weights) @ costs).argmin(axis=1)
+
+
+def _alone_or_all(streams: list[Any]) -> Any:
+    return streams[0] if len(streams) == 1 else streams

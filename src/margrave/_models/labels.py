@@ -1,0 +1,114 @@
+"""Number users' labels, and give them back as they came."""
+
+import itertools
+import numbers
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave._core.warnings import warn
+from margrave._jit.arrays import Int32s, Int64s
+from margrave.formats import limits
+
+
+def _sorted_labels(
+    labels: Sequence[Any], place: Callable[[int], str], skips_none: bool = False
+) -> list[Any]:
+    """Return the distinct labels, integers before strings; ``place`` names a bad one's position."""
+    try:
+        distinct = set(labels) - ({None} if skips_none else set())
+        is_valid = all(map(_is_label, distinct))
+    except TypeError:
+        is_valid = False
+    if not is_valid:
+        fine = [_is_label(label) or (skips_none and label is None) for label in labels]
+        at = fine.index(False)
+        raise TypeError(
+            f"{place(at)}: a label must be a string or an integer, not {labels[at]!r:.40}"
+        )
+    plain = [label.item() if isinstance(label, np.generic) else label for label in distinct]
+    return sorted(plain, key=lambda label: (isinstance(label, str), label))
+
+
+def _is_label(label: Any) -> bool:
+    is_whole = isinstance(label, float | np.floating) and float(label).is_integer()
+    return is_whole or isinstance(label, str | numbers.Integral | np.bool_)
+
+
+def learn_classes(
+    labels: Sequence[Any],
+    place: Callable[[int], str],
+    known: Sequence[Any] = (),
+    may_be_unknown: bool = False,
+    limit: limits.Limit = limits.LABELS,
+) -> NDArray[Any]:
+    """Return the classes of these labels and of those that are known already."""
+    own = _sorted_labels(labels, place, may_be_unknown)
+    if may_be_unknown and not own:
+        raise ValueError("every label in y is unknown")
+    return _as_classes(_sorted_labels([*own, *known], lambda _: "classes"), limit)
+
+
+def _as_classes(labels: list[Any], limit: limits.Limit) -> NDArray[Any]:
+    """Return labels as an array; of objects wherever NumPy's own types would change one."""
+    limit.check(len(labels))
+    classes = np.array(labels)
+    is_kept = classes.dtype.kind in "biu" or all(type(label) is float for label in labels)
+    return classes if is_kept else np.array(labels, object)
+
+
+def checked_classes(labels: Any, limit: limits.Limit = limits.LABELS) -> NDArray[Any]:
+    """Return the classes that a model file lists."""
+    if not labels or _sorted_labels(labels, "label {}".format) != labels:
+        raise ValueError("its labels are not a sorted list")
+    return _as_classes(labels, limit)
+
+
+def number_labels(labels: Iterable[Any], classes: NDArray[Any]) -> Int32s:
+    """Return each label's index in ``classes``, or -1."""
+    numbers = _Numbers(zip(classes.tolist(), range(len(classes)), strict=True))
+    return np.fromiter(map(numbers.__getitem__, labels), np.int32)
+
+
+class _Numbers(dict[Any, int]):
+    def __missing__(self, label: Any) -> int:
+        return -1
+
+
+def row_labels(y: Any, n_rows: int, suffix: str) -> list[Any]:
+    """Return the labels of rows, given as one column."""
+    if y is None:
+        raise ValueError("Classifier requires y to be passed, but the target y is None")
+    labels = as_column(y)
+    if len(labels) != n_rows:
+        raise ValueError(f"X{suffix} has {n_rows} rows, but y{suffix} has {len(labels)} labels")
+    if labels.dtype.kind == "f" and (wrong := np.isinf(labels) | (labels != labels.round())).any():
+        raise ValueError(
+            f"Unknown label type: continuous. y{suffix}[{wrong.argmax()}] is "
+            f"{labels[wrong.argmax()]}, but a label must be a string or an integer"
+        )
+    return labels.tolist()  # type: ignore[no-any-return]
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """Lists become arrays of objects, so that NumPy does not turn their integers into strings."""
+    return np.asarray(values) if hasattr(values, "__array__") else np.array(list(values), object)
+
+
+def as_column(y: Any) -> NDArray[Any]:
+    column = as_array(y)
+    if column.shape[1:] == (1,):
+        # scikit-learn's checks ask for its own warning, and whoever uses them has imported it.
+        category = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", Warning)
+        warn("A column-vector y was passed when a 1d array was expected", category)
+    elif column.ndim != 1:
+        raise ValueError(f"y should be a 1d array, but has shape {column.shape}")
+    return column.ravel()
+
+
+def split(items: Any, starts: Int64s) -> list[Any]:
+    """Cut what belongs to all examples' variables into each example's own."""
+    return [items[first:end] for first, end in itertools.pairwise(starts.tolist())]

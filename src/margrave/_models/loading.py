@@ -1,0 +1,86 @@
+"""Open a saved model of any kind."""
+
+import contextlib
+import os
+import pkgutil
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from margrave._models.base import Model, Settings
+from margrave._models.saving import rebuild_settings
+from margrave.formats.files import StrPath
+from margrave.formats.model_file import read_model
+
+# Each is imported when a file of its kind is opened, to keep start-up short.
+KINDS = {
+    "BayesianNetwork": "network.model:NetworkModel",
+    "Classifier": "classifier:ClassifierModel",
+    "DependencyParser": "parser.model:ParserModel",
+    "EntityRelationExtractor": "relations.model:RelationModel",
+    "GraphLabeler": "graph_labeler:GraphModel",
+    "HMM": "hmm.model:HMMModel",
+    "MultilabelClassifier": "multilabel.model:MultilabelModel",
+    "SequenceTagger": "tagger.model:TaggerModel",
+    "StructuredPredictor": "structured:StructuredModel",
+}
+_SIGNS_OF_DAMAGE = AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError
+
+
+def load_predictor(path: StrPath | BinaryIO, *, structure: Any = None) -> Any:
+    """Read a saved model to predict with, importing neither scikit-learn nor a solver.
+
+    No code in the file is ever run.
+
+    Parameters
+    ----------
+    path : str, path-like or binary file
+    structure : object, optional
+        As in `load`.
+
+    Returns
+    -------
+    model
+        It has the fitted attributes of the estimator that was saved, its ways to predict, `score`
+        and `save`. Its ``settings`` has the estimator's parameters, such as ``n_jobs``, as
+        attributes that can be changed. It cannot be trained.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a model, or needs a newer Margrave.
+    """
+    content = read_model(path)
+    with blaming(path):
+        return model_of(content, structure)
+
+
+load_predictor.__module__ = "margrave"  # as the pickle of a plain model names it
+
+
+def model_of(content: dict[str, Any], structure: Any = None) -> Model:
+    """Undo `Model.content`."""
+    if (kind := content["kind"]) == "checkpoint":
+        raise ValueError(
+            "it is a checkpoint of training, not a model. Run the same training again with "
+            "this checkpoint, and save the result"
+        )
+    if kind not in KINDS:
+        raise ValueError(f"its kind, {kind!r:.40}, needs a newer Margrave")
+    settings = Settings(**rebuild_settings(content["parameters"]))
+    if structure is not None:
+        if not hasattr(settings, "structure"):
+            raise ValueError(f"a {kind} takes no structure")
+        settings.structure = structure
+    cls: type[Model] = pkgutil.resolve_name(f"margrave._models.{KINDS[kind]}")
+    return cls.restored(settings, content["plain"] | content["state"])
+
+
+@contextlib.contextmanager
+def blaming(path: StrPath | BinaryIO) -> Iterator[None]:
+    """Turn whatever a file's content makes go wrong into one error that names the file."""
+    try:
+        yield
+    except _SIGNS_OF_DAMAGE as error:
+        name = os.fspath(path) if isinstance(path, str | os.PathLike) else "the open file"
+        reason = error if isinstance(error, ValueError) else repr(error)
+        raise ValueError(f"{name}: this model cannot be used: {reason}") from None

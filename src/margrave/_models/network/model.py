@@ -1,0 +1,360 @@
+"""The Bayesian network's model: a domain, and the logarithms of its tables as weights."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import astuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from margrave._core import checks
+from margrave._core.contract import Workspace
+from margrave._core.distributions import Distributions
+from margrave._core.prediction import Packed
+from margrave._core.threads import share_range
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s
+from margrave._models.arguments import as_generator, as_importance
+from margrave._models.base import Data, Model, Scorer, SolverTraits, State, TrainingSet
+from margrave._models.network.domain import Domain, fixed_targets, learn_domain
+from margrave._models.network.margins import margin_oracle, selected_rows, table_limit
+from margrave._models.network.variables import MISSING, Variable
+from margrave._models.tables import ROUNDING, Counts, checked_tables
+from margrave.formats.bif import Bif, write_bif
+from margrave.formats.files import StrPath
+from margrave.structures.network.elimination import score_labels
+from margrave.structures.network.plan import OBSERVED, SUMMED, TARGET
+from margrave.structures.network.slices import Slices
+
+_LOG_ZERO = -800.0  # its exponential is 0, yet impossible evidence gives no NaN
+
+
+class Goal(NamedTuple):
+    """What ``fit`` is told of each row, which is the y of a network's `Data`."""
+
+    y: Any = None
+    targets: Any = None
+    loss_scale: Any = None
+
+
+class NetworkModel(Model):
+    kind = "BayesianNetwork"
+    stored = ("n_selected_",)
+
+    domain: Domain
+    counts: Counts
+
+    def predict(self, X: Any, targets: Any = None) -> NDArray[Any]:
+        """Return the targets' most probable joint states, with missing values summed out.
+
+        Parameters
+        ----------
+        X : table
+            A state that training never saw counts as missing. The targets' own values are ignored.
+        targets : str or list, optional
+            By default ``targets_``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_targets), or (n_rows,) for one target
+        """
+        codes, places = self._query(X, targets)
+        found = self._decoder(codes, _in_every_row(places, codes))(self.weights)
+        columns = [self.domain.variables[k].labels[found[:, k]] for k in places]
+        return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+    def predict_proba(self, X: Any, target: Any = None) -> Float64s:
+        """Return the probabilities of one variable's states, given each row's observed values.
+
+        Parameters
+        ----------
+        X : table
+        target : name, optional
+            Needed unless the network has one target. Its own values in X are ignored.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_states)
+        """
+        codes, places = self._query(X, None if target is None else [target])
+        if len(places) != 1:
+            raise ValueError(f"predict_proba needs one target; choose from {self.targets_}")
+        slices = self._slices(codes, _in_every_row(places, codes))
+        scores = np.empty((len(codes), self.domain.dag.sizes[places[0]]))
+
+        def fill(thread: int, first: int, last: int) -> None:
+            pieces = slices, slices.network, self.weights
+            score_labels(*pieces, first, last, Workspace(), scores.ravel())
+
+        share_range(fill, len(codes), self.n_jobs)
+        return np.asarray(softmax(scores, axis=1))
+
+    def impute(self, X: Any, targets: Any = None) -> dict[Any, NDArray[Any]]:
+        """Fill in each row with the most probable joint states of the variables that it lacks.
+
+        Parameters
+        ----------
+        X : table
+        targets : list of lists, optional
+            The variables to predict in each row; the other missing ones are then summed out.
+
+        Returns
+        -------
+        dict
+            A column of states for each variable, with None for what is still missing.
+        """
+        codes, domain = self.domain.codes(X), self.domain
+        mask = (
+            codes < 0 if targets is None else domain.target_mask(targets, len(codes), self.settings)
+        )
+        found = self._decoder(codes, mask)(self.weights).clip(MISSING)
+        return {
+            variable.name: np.array([*variable.states, None], object)[column]
+            for variable, column in zip(domain.variables, found.T, strict=True)
+        }
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the share of targets that get the right state, of those that are not missing.
+
+        Parameters
+        ----------
+        X : table
+        y : column or table, optional
+            The targets, unless X holds them. Without fixed ones, they are drawn as in training.
+        sample_weight : array of shape (n_rows,), optional
+
+        Returns
+        -------
+        float
+        """
+        return self.scorer(Data(X, Goal(y), sample_weight))(self.weights)
+
+    def to_bif(self, path: StrPath, *, repair: str = "exact") -> None:
+        """Write the network as a BIF file, in which every row sums to 1.
+
+        Parameters
+        ----------
+        path : str or path-like
+        repair : "exact", "evidence" or "rescale", default="exact"
+            What to do with missing mass. "exact" moves it towards the roots, which changes no
+            answer, and raises ValueError if the graph does not allow that. "evidence" then gives
+            each table that is still short a new variable, NAME_kept: with those observed as "yes",
+            no answer changes. "rescale" divides those tables' rows by their sums, which does.
+        """
+        tables, short = self._repaired(repair, ("exact", "evidence", "rescale"))
+        parents = {name: [a for a, b in self.edges_ if b == name] for name in self.variables_}
+        bif = Bif(dict(self.states_), parents, tables)
+        for name, sums in short.items() if repair == "evidence" else ():
+            if (flag := f"{name}_kept") in self.states_:
+                raise ValueError(f"repair='evidence' needs the name {flag!r}, which is taken")
+            bif.states[flag], parents[flag] = ["yes", "no"], parents[name]
+            tables[flag] = np.stack([sums, 1 - sums], axis=-1).clip(0, 1)
+        write_bif(path, bif)
+
+    def sample(
+        self, n_rows: int = 1, random_state: Any = None, *, repair: str = "exact"
+    ) -> dict[Any, NDArray[Any]]:
+        """Draw rows from the joint distribution.
+
+        Parameters
+        ----------
+        n_rows : int, default=1
+        random_state : int, RandomState or Generator, optional
+        repair : "exact" or "rescale", default="exact"
+            As in `to_bif`.
+
+        Returns
+        -------
+        dict
+            A column for each variable, as ``fit`` and ``pandas.DataFrame`` take them. A binned
+            variable's column holds the names of its bins.
+        """
+        tables = list(self._repaired(repair, ("exact", "rescale"))[0].values())
+        n_rows = checks.integer("n_rows", n_rows, least=0)
+        codes = self.domain.dag.sample(tables, n_rows, as_generator(random_state))
+        return {
+            v.name: v.labels[column]
+            for v, column in zip(self.domain.variables, codes.T, strict=True)
+        }
+
+    def strongest_weights(self, n: int = 20) -> list[tuple[str, str, float]]:
+        """Return the cells that are most above what an even row would give them.
+
+        Parameters
+        ----------
+        n : int, default=20
+
+        Returns
+        -------
+        list of (str, str, float)
+            The parents' states, the variable's state, and the log-probability.
+        """
+        rows, dag, logs, found = self.counts.rows, self.domain.dag, self.weights.values, []
+        for cell in np.argsort(-logs - np.log(rows.sizes[rows.rows]), kind="stable")[:n]:
+            owner = np.searchsorted(dag.starts, cell, "right") - 1
+            states = np.unravel_index(cell - dag.starts[owner], dag.shapes[owner])
+            members = (self.domain.variables[k] for k in dag.families[owner])
+            *given, own = (f"{v.name}={v.states[k]}" for v, k in zip(members, states, strict=True))
+            found.append((", ".join(given), own, float(logs[cell])))
+        return found
+
+    def distance_from_ml(self) -> dict[str, float]:
+        """Measure how far training took the tables from the smoothed maximum-likelihood ones.
+
+        Returns
+        -------
+        dict
+            The Euclidean distance over all cells, between "logs" and between "probabilities".
+        """
+        return self.counts.distance(self.weights)
+
+    @property
+    def tables_(self) -> dict[Any, NDArray[np.float64]]:
+        tables = self.domain.dag.tables(np.exp(self.weights.values))
+        return dict(zip(self.variables_, tables, strict=True))
+
+    @property
+    def missing_mass_(self) -> dict[Any, NDArray[np.float64]]:
+        tables = self.domain.dag.tables(
+            self.counts.missing_mass(self.weights)[self.counts.rows.rows]
+        )
+        return {name: table[..., 0] for name, table in zip(self.variables_, tables, strict=True)}
+
+    def take_bif(self, bif: Bif) -> None:
+        """Become the network with a BIF file's probabilities."""
+        variables = [Variable(name, states) for name, states in bif.states.items()]
+        domain = Domain(variables, bif.edges, fixed_targets(self.settings), len(variables))
+        rows, cells = self._lay_out(domain), self.flatten_tables(bif.tables)
+        self.counts = Counts(rows, np.maximum(cells, np.finfo(float).tiny))
+        self.finish(Weights.of(np.where(cells > 0, np.log(self.counts.values), _LOG_ZERO)))
+
+    def count(self, data: Data) -> tuple[NDArray[np.int32], Float64s]:
+        """Learn the domain and the counts; return the table's codes, and each row's weight."""
+        domain, codes, importance = learn_domain(
+            self.settings, data.X, data.y.y, data.sample_weight
+        )
+        rows, cells = self._lay_out(domain), domain.dag.cells(codes)
+        shares = np.broadcast_to(importance[:, None], cells.shape)[cells >= 0]
+        uses = np.bincount(cells[cells >= 0], shares, len(rows.rows)).astype(np.float64)
+        self.counts = Counts(rows, uses + checks.positive("smoothing", self.settings.smoothing))
+        return codes, importance
+
+    def prepare(self, data: Data, earlier: None, solver: SolverTraits) -> TrainingSet:
+        (codes, importance), settings, goal = self.count(data), self.settings, data.y
+        is_target = self.domain.target_mask(goal.targets, len(codes), settings) & (codes >= 0)
+        oracle = margin_oracle(self.domain, settings, codes, is_target, goal.loss_scale)
+        is_selected = selected_rows(oracle, self.counts.ml_weights(), settings.selection)
+        importance *= is_target.any(axis=1) & is_selected
+        if not importance.any():
+            raise ValueError("no row is left to train on: give targets, or raise selection")
+        self.n_selected_ = int(np.count_nonzero(importance))
+        return TrainingSet(oracle, importance)
+
+    def flatten_tables(self, tables: Any) -> Float64s:
+        """Check the shapes of a user's tables, and lay them out as the weights are."""
+        if not isinstance(tables, Mapping) or set(tables) != set(self.variables_):
+            raise ValueError("the regularizer must map every variable to a table, as tables_ does")
+        for name, shape in zip(self.variables_, self.domain.dag.shapes, strict=True):
+            if (found := np.shape(tables[name])) != shape:
+                raise ValueError(
+                    f"the regularizer's table of {name!r} has shape {found}, not {shape}"
+                )
+        return np.concatenate([tables[name] for name in self.variables_], None, dtype=np.float64)
+
+    def scorer(self, data: Data) -> Scorer:
+        codes, suffix = self.domain.codes(data.X, data.y.y, data.suffix), data.suffix
+        is_target = self.domain.target_mask(None, len(codes), self.settings)
+        importance = as_importance(data.sample_weight, len(codes))
+        shares = (is_target & (codes != MISSING)) * importance[:, None]
+        if not shares.any():
+            raise ValueError(f"neither X{suffix} nor y{suffix} holds a value of the targets")
+        decode = self._decoder(codes, is_target)
+        return lambda weights: float(np.average(decode(weights) == codes, weights=shares))
+
+    def saved_settings(self) -> dict[str, Any]:
+        saved, graph = super().saved_settings(), self.settings.graph
+        is_path = isinstance(graph, str | os.PathLike)
+        return saved | {"graph": os.fspath(graph) if is_path else self.edges_}
+
+    def state(self) -> State:
+        return {
+            "weights": self.weights.values,
+            "counts": self.counts.values,
+            "variables": list(map(astuple, self.domain.variables)),
+            "edges": self.edges_,
+            "targets": self.targets_,
+            "n_inputs": self.n_features_in_,
+            "is_named": self.domain.is_named,
+        }
+
+    def restore(self, state: State) -> None:
+        variables = [Variable.checked(*fields) for fields in state["variables"]]
+        if len({variable.name for variable in variables}) < len(variables):
+            raise ValueError("two of its variables have one name")
+        n_inputs = checks.integer("its number of inputs", state["n_inputs"], most=len(variables))
+        is_named = bool(state["is_named"])
+        domain = Domain(variables, state["edges"], state["targets"], n_inputs, is_named)
+        self.weights, self.counts = checked_tables(self._lay_out(domain), state)
+
+    def _lay_out(self, domain: Domain) -> Distributions:
+        self.domain, variables = domain, domain.variables
+        self.variables_, self.edges_, self.targets_ = domain.names, domain.edges, domain.targets
+        self.states_ = {variable.name: list(variable.states) for variable in variables}
+        self.bins_ = {v.name: list(v.cuts) for v in variables if v.cuts is not None}
+        labels = [variables[k].labels for k in domain.places(domain.targets)]
+        self.classes_ = labels[0] if len(labels) == 1 else labels
+        self.n_features_in_ = domain.n_inputs
+        if domain.is_named:
+            self.feature_names_in_ = np.array(domain.names[: domain.n_inputs], object)
+        return Distributions(domain.dag.rows())
+
+    def _query(self, X: Any, targets: Any) -> tuple[NDArray[np.int32], list[int]]:
+        codes = self.domain.codes(X)
+        if not (places := self.domain.places(self.targets_ if targets is None else targets)):
+            raise ValueError("this network has no fixed targets: name some, or use impute")
+        return codes, places
+
+    def _slices(self, codes: NDArray[np.int32], is_target: NDArray[np.bool_]) -> Slices:
+        roles = np.where(is_target, TARGET, np.where(codes < 0, SUMMED, OBSERVED)).astype(np.uint8)
+        return Slices.of(self.domain.dag, codes, roles, table_limit(self.settings))
+
+    def _decoder(
+        self, codes: NDArray[np.int32], is_target: NDArray[np.bool_]
+    ) -> Callable[[Weights], NDArray[np.int32]]:
+        """Return a function from weights to the codes, with predictions for the targets."""
+        slices = self._slices(codes, is_target)
+
+        def decode(weights: Weights) -> NDArray[np.int32]:
+            found, packed = codes.copy(), Packed(slices, slices.network)
+            found[is_target], _ = self.predictor.best(packed, weights, self.n_jobs)
+            return found
+
+        return decode
+
+    def _repaired(
+        self, repair: str, ways: tuple[str, ...]
+    ) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        """Return normalised tables, and the row sums of those that could not be repaired."""
+        checks.one_of("repair", repair, ways)
+        tables, short = {}, {}
+        for name, table in zip(
+            self.variables_, self.domain.dag.repaired(np.exp(self.weights.values)), strict=True
+        ):
+            sums = table.sum(axis=-1)
+            tables[name] = table / sums[..., None]
+            if sums.min() < 1 - ROUNDING:
+                short[name] = sums
+        if short and repair == "exact":
+            name, sums = next(iter(short.items()))
+            raise ValueError(
+                f"rows of {name!r} lack up to {1 - sums.min():.3g} of their mass, and no parent's "
+                "table can take it. Lower C, or pass repair='rescale', which changes predictions; "
+                "to_bif also takes repair='evidence', which does not"
+            )
+        return tables, short
+
+
+def _in_every_row(places: list[int], codes: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.broadcast_to(np.isin(np.arange(codes.shape[1]), places), codes.shape)

@@ -1,0 +1,169 @@
+"""The dependency parser's model: a tree over arcs, then a choice of relation for each word."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from margrave._core import checks
+from margrave._core.blocks import LABELS
+from margrave._core.losses import LabelLoss, cost_matrix
+from margrave._core.oracles.parts import PartsOracle
+from margrave._core.oracles.stacked import Stacked
+from margrave._core.prediction import Packed
+from margrave._core.threads import share_range
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Int32s, Int64s
+from margrave._models.arguments import as_importance
+from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
+from margrave._models.labels import checked_classes, learn_classes, number_labels, split
+from margrave._models.parser.treebank import as_sentences, as_trees, count_columns
+from margrave._models.saving import checked_weights
+from margrave.features.arcs.heads import RUN, ArcFeatures
+from margrave.features.arcs.relations import relation_rows
+from margrave.features.arcs.words import ParserWords
+from margrave.features.tables import Layout, Shape
+from margrave.formats.tokens.trees import INPUTS
+from margrave.structures.choice import Choice
+from margrave.structures.trees.tree import HeadLoss, trees
+
+_FEWER_BITS = 4  # for relations, whose features each have a weight for every relation
+_MOST_CROSSING, _MOST_ROOTED = 0.1, 0.01  # shares of trees that the decoder may be unable to give
+_BARE_EVERY = 5  # sentences, one is trained on without its fine tags and morphology
+
+
+class ParserModel(Model):
+    kind = "DependencyParser"
+    shaping = ("hash_bits",)
+
+    n_columns_: int
+    projective_: bool
+    single_root_: bool
+
+    def predict(self, X: Any) -> list[list[Any]]:
+        """Return the best tree for each sentence.
+
+        Parameters
+        ----------
+        X : iterable of sentences
+            Of at most 1,000 tokens each, with the columns given to `fit`.
+
+        Returns
+        -------
+        list of lists of (head, relation), or of heads
+        """
+        whole = as_sentences(X)
+        predicted: list[list[Any]] = [[]] * len(whole.sequences)
+
+        def parse(thread: int, first: int, last: int) -> None:
+            batch = whole.slice(first, last)
+            words = ParserWords(batch, self.n_columns_)
+            heads, _ = self.predictor.best(self._arcs(words, batch.starts), self.weights)
+            arcs = heads.tolist()
+            if len(self.classes_):
+                relations = self._name_relations(words, heads, batch.starts)
+                arcs = list(zip(arcs, relations, strict=True))
+            predicted[first:last] = split(arcs, batch.starts)
+
+        share_range(parse, len(predicted), self.n_jobs)
+        return predicted
+
+    def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
+        batch = as_sentences(data.X)
+        importance = as_importance(data.sample_weight, len(batch.sequences))
+        heads, relations, counts = as_trees(batch, data.y, "")
+        known = self.known_labels(data, earlier)
+        if (earlier or known) and bool(known) != bool(relations):
+            raise ValueError("either all trees have relations, or none")
+        self.classes_ = learn_classes(relations or [], batch.place_of_row, known)
+        self.n_columns_ = earlier.n_columns_ if earlier else count_columns(batch)
+        self._choose_decoder(self.agreed.get("counts", counts), earlier)
+        self._lay_out(self.settings.hash_bits)
+
+        # So that the model also parses text from a tagger, which has only the first two columns.
+        words = ParserWords(batch, self.n_columns_, _BARE_EVERY)
+        oracle = PartsOracle.of(*self._arcs(words, batch.starts), HeadLoss(), heads)
+        self._relation_counts = np.zeros((2, len(self.classes_)), np.int64)
+        if not relations:
+            return TrainingSet(oracle, importance)
+
+        truth = number_labels(relations, self.classes_)
+        np.add.at(self._relation_counts, ((heads == 0).astype(np.intp), truth), 1)
+        if earlier:
+            self._relation_counts[:, self._places_of(earlier)] += earlier._relation_counts
+        loss = LabelLoss.of(cost_matrix("hamming", self.classes_.tolist()))
+        naming = PartsOracle.of(*self._relations(words, heads, batch.starts), loss, truth)
+        return TrainingSet(Stacked.of(oracle, naming), np.tile(importance, 2))
+
+    def labelled(self, data: Data) -> Labelled:
+        batch = as_sentences(data.X, f"X{data.suffix}")
+        heads = as_trees(batch, data.y, data.suffix).heads
+        return Labelled(self._arcs(ParserWords(batch, self.n_columns_), batch.starts), heads)
+
+    def carry(self, earlier: Self, weights: Weights) -> Weights:
+        return self.layout.carry(weights, earlier.layout, {LABELS: self._places_of(earlier)})
+
+    def survey(self, data: Data) -> Any:
+        batch = as_sentences(data.X)
+        _, relations, counts = as_trees(batch, data.y, "")
+        return learn_classes(relations or [], batch.place_of_row).tolist(), counts
+
+    def settle(self, surveys: list[Any]) -> dict[str, Any]:
+        labels = [label for some, _ in surveys for label in some]
+        return {"labels": labels, "counts": np.sum([counts for _, counts in surveys], axis=0)}
+
+    def state(self) -> State:
+        return {
+            "labels": self.classes_.tolist(),
+            "relation_counts": self._relation_counts.ravel(),
+            "n_columns": self.n_columns_,
+            "hash_bits": self.hash_bits,
+            "projective": self.projective_,
+            "single_root": self.single_root_,
+            "weights": self.weights.values,
+        }
+
+    def restore(self, state: State) -> None:
+        self.classes_ = checked_classes(state["labels"]) if state["labels"] else np.array([])
+        self._relation_counts = state["relation_counts"].reshape(2, len(self.classes_))
+        self.n_columns_ = checks.integer("n_columns", state["n_columns"], most=len(INPUTS))
+        self.projective_, self.single_root_ = bool(state["projective"]), bool(state["single_root"])
+        self._lay_out(state["hash_bits"])
+        self.weights = checked_weights(state["weights"], self.layout.size)
+
+    def _choose_decoder(self, counts: Int64s, earlier: Self | None) -> None:
+        n_trees, n_crossing, n_rooted = counts.tolist()
+        for name, suits in [
+            ("projective", n_crossing <= _MOST_CROSSING * n_trees),
+            ("single_root", n_rooted <= _MOST_ROOTED * n_trees),
+        ]:
+            given = getattr(self.settings, name)
+            if not isinstance(given, bool | np.bool_):
+                checks.one_of(name, given, ("auto", True, False))
+                given = getattr(earlier, f"{name}_", suits)
+            setattr(self, f"{name}_", bool(given))
+
+    def _lay_out(self, hash_bits: Any) -> None:
+        bits = self.hash_bits = checks.integer("hash_bits", hash_bits, least=8, most=26)
+        shapes = {"arcs": Shape(2**bits + RUN, 1, False)}  # first, where `ArcFeatures` reads them
+        if len(self.classes_):
+            shapes[LABELS] = Shape(2 ** (bits - _FEWER_BITS), len(self.classes_), True)
+        self.layout = Layout(shapes)
+
+    def _arcs(self, words: ParserWords, starts: Int64s) -> Packed:
+        features = ArcFeatures.of(words, self.hash_bits, self.layout.size)
+        return Packed(features, trees(starts, self.projective_, self.single_root_))
+
+    def _relations(self, words: ParserWords, heads: Int32s, starts: Int64s) -> Packed:
+        rows = relation_rows(words, heads, self.hash_bits - _FEWER_BITS)
+        choice = Choice(starts=starts, n_labels=len(self.classes_))
+        return Packed(self.layout.features(choice.blocks(), {LABELS: rows}), choice)
+
+    def _name_relations(self, words: ParserWords, heads: Int32s, starts: Int64s) -> Any:
+        chosen, _ = self.predictor.best(self._relations(words, heads, starts), self.weights)
+        # The root's relations and the others' are kept apart, as far as they were in training.
+        counts, kinds = self._relation_counts, (heads == 0).astype(np.intp)
+        chosen = np.where(counts[kinds, chosen] > 0, chosen, counts.argmax(axis=1)[kinds])
+        return self.classes_[chosen].tolist()
+
+    def _places_of(self, earlier: Self) -> Int32s:
+        return number_labels(earlier.classes_.tolist(), self.classes_)

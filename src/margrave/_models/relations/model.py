@@ -1,0 +1,258 @@
+"""The joint model of entities and relations: a graph over mentions and their ordered pairs."""
+
+import copy
+import functools
+from typing import Any, Self
+
+from margrave._core import checks
+from margrave._core.blocks import Blocks
+from margrave._core.contract import Features
+from margrave._core.prediction import Packed
+from margrave._core.weights import Weights
+from margrave._models.arguments import as_importance
+from margrave._models.base import Data, Labelled, Model, Settings, SolverTraits, State, TrainingSet
+from margrave._models.labels import checked_classes
+from margrave._models.loading import model_of
+from margrave._models.relations.labels import RelationLabels, witnesses
+from margrave._models.relations.proposals import propose
+from margrave._models.rules import (
+    RuleSet,
+    check_shardable_rules,
+    learned_penalties,
+    shaping_of_rules,
+    with_quality,
+)
+from margrave._models.saving import checked_weights
+from margrave._models.tagger.model import TaggerModel
+from margrave.features.attributes import AttributeEncoder
+from margrave.features.mentions.sentences import (
+    Sentence,
+    as_labelled,
+    as_sentences,
+    encode_sentences,
+)
+from margrave.features.rows import Rows
+from margrave.features.tables import Layout, Shape
+from margrave.features.vocabulary import Vocabulary
+from margrave.structures.graph.relations import ENTITIES, HEADS, RELATIONS, TAILS, relation_graph
+from margrave.structures.graph.structure import Graph
+from margrave.structures.rules.language import Range, Rule
+from margrave.structures.rules.names import RelationNames
+from margrave.structures.rules.rulebook import Rulebook
+from margrave.structures.rules.words import arguments
+
+_ENCODED = ENTITIES, RELATIONS  # the blocks that have features, in the order of the encoders
+
+
+class RelationModel(Model):
+    kind = "EntityRelationExtractor"
+    shaping = ("features", "fit_intercept", "propose_mentions")
+
+    labels: RelationLabels
+    encoders: list[AttributeEncoder]
+    rules: RuleSet
+    n_columns: int
+    tagger_: TaggerModel | None = None
+    penalties_ = property(learned_penalties)
+    local_temperatures_ = property(lambda self: self.rules.temperatures)
+
+    def predict(self, X: Any, constraints: Any = None, *, return_quality: bool = False) -> Any:
+        """Return the best entity types and relations for each sentence.
+
+        Parameters
+        ----------
+        X : iterable of sentences
+            The tagger proposes mentions for those that come without.
+        constraints : rule, list of rules or str, optional
+            Rules to obey besides the model's own.
+        return_quality : bool, default=False
+
+        Returns
+        -------
+        outputs : list of (entities, relations)
+            Named tuples. Entities are in the order of the mentions.
+        qualities : list of "exact" or "heuristic"
+            Only with ``return_quality``.
+        """
+        sentences = as_sentences(X)
+        self._check_columns(sentences)
+        if bare := [k for k, sentence in enumerate(sentences) if not sentence.has_mentions]:
+            if self.tagger_ is None:
+                raise ValueError(
+                    f"{sentences[bare[0]].place} has no mentions, and the model was trained "
+                    "without a tagger to propose them"
+                )
+            found = propose(self.tagger_, [sentences[k].tokens for k in bare])
+            for k, mentions in zip(bare, found, strict=True):
+                sentences[k] = sentences[k]._replace(mentions=mentions)
+        packed = self._pack(sentences, self.rules.book(constraints, len(sentences)))
+        chosen, qualities = self.predictor.best(packed, self.weights, self.n_jobs)
+        outputs = self.labels.spell(sentences, chosen)
+        return with_quality(outputs, qualities.tolist(), return_quality)
+
+    def strongest_weights(self, n: int = 20) -> list[tuple[str, Any, float]]:
+        """Return the weights of largest magnitude that tie a feature to a label.
+
+        Parameters
+        ----------
+        n : int, default=20
+
+        Returns
+        -------
+        list of (feature, label, weight)
+            The label is an entity type, or one of ``relation_labels_``.
+        """
+        found: list[tuple[str, Any, float]] = []
+        for table, encoder, labels in zip(_ENCODED, self.encoders, self.labels[:2], strict=True):
+            attributes, columns, weights = self.layout.strongest(self.weights, table, n)
+            names = encoder.names(0, attributes)
+            found += zip(names, [labels[k] for k in columns], weights, strict=True)
+        return sorted(found, key=lambda item: -abs(item[2]))[:n]
+
+    def read_training(self, data: Data, earlier: Self | None) -> tuple[list[Sentence], list[Any]]:
+        """Check sentences and their outputs, and learn how many columns a token has."""
+        X, y = as_labelled(data.X, data.y, "")
+        first = next(sentence for sentence in X if sentence.tokens)
+        self.n_columns = earlier.n_columns if earlier else first.n_columns
+        self._check_columns(X)
+        return X, y
+
+    def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
+        settings, (X, y) = self.settings, self.read_training(data, earlier)
+        importance = as_importance(data.sample_weight, len(X))
+        self._has_words = checks.one_of("features", settings.features, ("words", None)) == "words"
+        if earlier is None:
+            known = RelationLabels([], [], {})
+            self.encoders = [AttributeEncoder(Vocabulary(), {}) for _ in _ENCODED]
+        else:
+            known, self.encoders = earlier.labels, copy.deepcopy(earlier.encoders)
+        self.labels = RelationLabels.learn([*self.agreed.get("witnesses", ()), *y], known)
+        costs = self.labels.costs(settings.entity_cost, settings.miss_cost)
+        n_known = [encoder.n_attributes() for encoder in self.encoders]
+        encoded = self._encode(X, learn=True)
+        for encoder, rows, n_fixed in zip(self.encoders, encoded, n_known, strict=True):
+            encoder.rank([rows], checks.integer("min_count", settings.min_count), n_fixed)
+        self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
+        features_of, truth = functools.partial(self._features, encoded), self.labels.number(y)
+        return self.rules.training_set(
+            self._graph(X), features_of, truth, costs, importance, solver
+        )
+
+    def labelled(self, data: Data) -> Labelled:
+        sentences, y = as_labelled(data.X, data.y, data.suffix)
+        self._check_columns(sentences)
+        if not len(truth := self.labels.number(y)):
+            raise ValueError(f"y{data.suffix} holds no entities to score")
+        return Labelled(self._pack(sentences, self.rules.book()), truth)
+
+    def carry(self, earlier: Self, weights: Weights) -> Weights:
+        columns = zip(
+            (*_ENCODED, HEADS, TAILS), earlier.labels.columns_in(self.labels), strict=True
+        )
+        return self.layout.carry(weights, earlier.layout, dict(columns))
+
+    def shaped_by(self) -> dict[str, Any]:
+        return super().shaped_by() | shaping_of_rules(self.settings)
+
+    def check_shardable(self) -> None:
+        check_shardable_rules(self.settings)
+
+    def survey(self, data: Data) -> Any:
+        return witnesses(as_labelled(data.X, data.y, "")[1])
+
+    def settle(self, surveys: list[Any]) -> dict[str, Any]:
+        return {"witnesses": [annotation for some in surveys for annotation in some]}
+
+    def state(self) -> State:
+        return self.rules.state() | {
+            "_n_columns": self.n_columns,
+            "_has_words": self._has_words,
+            "labels": self.labels.state(),
+            "intercept": self.layout.shapes[ENTITIES].intercept,
+            "encoders": [encoder.state() for encoder in self.encoders],
+            "weights": self.weights.values,
+            "tagger": self.tagger_ and self.tagger_.content(),
+        }
+
+    def restore(self, state: State) -> None:
+        self.n_columns = checks.integer("its number of columns", state["_n_columns"], least=0)
+        self._has_words = checks.flag("its use of words", state["_has_words"])
+        self.labels = RelationLabels.from_state(state["labels"])
+        self.encoders = list(map(AttributeEncoder.from_state, state["encoders"]))
+        self._lay_out(bool(state["intercept"]), state)
+        self.weights = checked_weights(state["weights"], self.layout.size)
+        if state["tagger"]:
+            if not isinstance(tagger := model_of(state["tagger"]), TaggerModel):
+                raise ValueError("its tagger is a model of another kind")
+            self.tagger_ = tagger
+
+    def pickled(self) -> State:
+        return super().pickled() | {"tagger_memory": self.tagger_ and self.tagger_.memory}
+
+    @classmethod
+    def unpickled(cls, settings: Settings, saved: State) -> Self:
+        model = super().unpickled(settings, saved)
+        if model.tagger_:
+            model.tagger_.memory = saved["tagger_memory"]
+        return model
+
+    def _lay_out(self, intercept: bool, state: State | None = None) -> None:
+        entities, self.relation_labels_, self.arguments_ = self.labels
+        self.classes_ = checked_classes(entities)
+        on_mentions, on_pairs = (len(encoder.vocabulary) for encoder in self.encoders)
+        self.n_features_ = on_mentions + on_pairs
+        names = RelationNames(entities, self.relation_labels_)
+        implied = functools.partial(_argument_rules, self.settings, self.arguments_)
+        self.rules = RuleSet(self.settings, names, state, implied)
+        edges = Shape(0, len(self.relation_labels_) * len(entities), True)
+        shapes = {
+            ENTITIES: Shape(on_mentions, len(entities), intercept),
+            RELATIONS: Shape(on_pairs, len(self.relation_labels_), intercept),
+        }
+        self.layout = Layout(shapes | {HEADS: edges, TAILS: edges} | self.rules.shapes())
+
+    def _check_columns(self, sentences: list[Sentence]) -> None:
+        for sentence in sentences:
+            if sentence.tokens and sentence.n_columns != self.n_columns:
+                raise ValueError(
+                    f"{sentence.place} has {sentence.n_columns} columns in a token, but the model "
+                    f"takes {self.n_columns}"
+                )
+
+    def _encode(self, sentences: list[Sentence], learn: bool) -> list[Rows]:
+        most = checks.integer("max_mentions", self.settings.max_mentions)
+        for sentence in sentences:
+            if len(sentence.mentions) > most:
+                raise ValueError(
+                    f"{sentence.place} has {len(sentence.mentions)} mentions, and the limit is "
+                    f"{most}: split it, or train with a higher max_mentions"
+                )
+        return encode_sentences(self.encoders, sentences, self._has_words, learn)
+
+    def _graph(self, sentences: list[Sentence]) -> Graph:
+        counts = [len(sentence.mentions) for sentence in sentences]
+        return relation_graph(counts, len(self.classes_), len(self.relation_labels_))
+
+    def _features(self, encoded: list[Rows], blocks: Blocks) -> Features:
+        return self.layout.features(blocks, dict(zip(_ENCODED, encoded, strict=True)))
+
+    def _pack(self, sentences: list[Sentence], book: Rulebook) -> Packed:
+        encoded = self._encode(sentences, learn=False)
+        structure = self.rules.over(self._graph(sentences), book)
+        return Packed(self._features(encoded, structure.blocks()), structure)
+
+
+def _argument_rules(settings: Settings, seen: dict[Any, Any], declared: list[Rule]) -> list[Rule]:
+    """Hold each relation to the types that it joined in training, unless a rule types it."""
+    if not checks.flag("learn_arguments", settings.learn_arguments):
+        return []
+    typed = [kind for rule in declared for kind in _relations_typed_by(rule)]
+    return [arguments(kind, *types) for kind, types in seen.items() if kind not in typed]
+
+
+def _relations_typed_by(rule: Rule) -> list[Any]:
+    """Return the relation types of an ``arguments`` rule for all examples."""
+    match rule._formula:
+        case Range(terms=[(("misfit", kinds, *_), _)]) if rule._example is None:
+            return kinds if isinstance(kinds, list) else [kinds]
+    return []

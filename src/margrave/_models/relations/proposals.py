@@ -1,0 +1,46 @@
+"""Propose mentions with a sequence tagger."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from margrave._jit.arrays import offsets
+from margrave._models.base import Data
+from margrave._models.labels import number_labels
+from margrave._models.tagger.model import TaggerModel
+from margrave.features.mentions.sentences import as_labelled
+from margrave.formats.spans.annotations import Span
+from margrave.metrics.schemes import extract_spans
+
+
+def tagged(data: Data) -> tuple[list[Any], list[list[str]], Any]:
+    """Return the X, y and sample weights on which the tagger learns to find these mentions."""
+    sentences, y = as_labelled(data.X, data.y, "")
+    tokens = [sentence.tokens for sentence in sentences]
+    tags = list(map(_as_tags, map(len, tokens), [entities for entities, _ in y]))
+    return tokens, tags, data.sample_weight
+
+
+def _as_tags(n_tokens: int, entities: Sequence[tuple[int, int, Any]]) -> list[str]:
+    """Return BIOES tags. Of entities that overlap, the longest is kept."""
+    tags = ["O"] * n_tokens
+    for start, end, kind in sorted(entities, key=lambda entity: (entity[0] - entity[1], entity[0])):
+        if set(tags[start:end]) == {"O"}:
+            marks = "S" if end - start == 1 else "B" + "I" * (end - start - 2) + "E"
+            tags[start:end] = [f"{mark}-{kind!r}" for mark in marks]
+    return tags
+
+
+def propose(tagger: TaggerModel, sentences: Sequence[list[Any]]) -> list[list[Span]]:
+    """Return the mentions that a tagger finds among each sentence's tokens."""
+    tags = [tag for labels in tagger.predict(sentences) for tag in labels]
+    starts = offsets(list(map(len, sentences)))
+    spans, _ = extract_spans(tagger.classes_.tolist(), number_labels(tags, tagger.classes_), starts)
+    owners = np.searchsorted(starts, spans[:, 0], side="right") - 1
+    mentions: list[list[Span]] = [[] for _ in sentences]
+    for owner, (start, end) in zip(
+        owners, (spans[:, :2] - starts[owners, None]).tolist(), strict=True
+    ):
+        mentions[owner].append((start, end))
+    return mentions

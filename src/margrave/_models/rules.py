@@ -1,0 +1,211 @@
+"""The rules of a model that labels several variables at once, in training and in prediction."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from margrave._core import checks
+from margrave._core.blocks import Blocks
+from margrave._core.contract import HEURISTIC, QUALITIES, Features
+from margrave._core.losses import VariableLoss
+from margrave._core.oracles.each_variable import EachVariable
+from margrave._core.oracles.parts import PartsOracle
+from margrave._core.warnings import warn
+from margrave._jit.arrays import Float64s, Int32s
+from margrave._models.base import Settings, SolverTraits, State, TrainingSet
+from margrave.features.tables import Shape
+from margrave.structures.factors import FactorStructure, list_variables
+from margrave.structures.rules.constrained import BREACHES, INFERENCES, Constrained
+from margrave.structures.rules.language import Rule
+from margrave.structures.rules.names import Names
+from margrave.structures.rules.parsing import as_rules
+from margrave.structures.rules.rulebook import Rulebook
+
+
+class RuleSet:
+    """Follows the settings ``constraints``, ``learning``, ``inference`` and ``time_limit``.
+
+    ``implied`` gives the rules that a model derives for itself, from those that were declared.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        names: Names,
+        state: State | None = None,
+        implied: Callable[[list[Rule]], list[Rule]] | None = None,
+    ) -> None:
+        """Begin a fit, or take up a saved `state`."""
+        self.settings, self.names, self.implied = settings, names, implied
+        self.fitted = frozenset(declared := as_rules(settings.constraints))
+        if state is None and settings.time_limit is not None:
+            checks.positive("time_limit", settings.time_limit)
+        self.learned = _learned(declared) if state is None else state["_learned_rules"]
+        self.temperatures = [] if state is None else state["local_temperatures_"]
+        for temperature in self.temperatures:
+            checks.positive("a temperature", temperature)
+        self.added: Sequence[Rule] = ()  # as if passed to every prediction
+        self._latest: tuple[list[Rule], Rulebook] | None = None
+
+    def shapes(self) -> dict[str, Shape]:
+        """Return the table of weights for the learned penalties, if there are any."""
+        return {BREACHES: Shape(0, len(self.learned), True)} if self.learned else {}
+
+    def state(self) -> State:
+        return {"_learned_rules": self.learned, "local_temperatures_": self.temperatures}
+
+    def own(self) -> list[Rule]:
+        """Return the rules that the model always obeys."""
+        declared = as_rules(self.settings.constraints)
+        return declared + self.implied(declared) if self.implied else declared
+
+    def describe(self, penalties: dict[str, float]) -> list[dict[str, Any]]:
+        """Return each of the model's rules with its kind and its penalty, as JSON."""
+        described = []
+        for rule in self.own():
+            kind = {None: "learned", math.inf: "hard"}.get(rule._penalty, "soft")
+            penalty = None if kind == "hard" else penalties.get(str(rule), rule._penalty)
+            described.append({"rule": str(rule), "kind": kind, "penalty": penalty})
+        return described
+
+    def training_set(
+        self,
+        structure: FactorStructure,
+        features_of: Callable[[Blocks], Features],
+        truth: Int32s,
+        costs: Sequence[Float64s],
+        importance: Float64s,
+        solver: SolverTraits,
+    ) -> TrainingSet:
+        """Take a cost matrix for each group of variables, and each example's weight.
+
+        Local learning leaves out the variables whose truth is -1; in global learning it becomes 0.
+        """
+        settings, book = self.settings, Rulebook(self.own(), self.names)
+        inference = checks.one_of("inference", settings.inference, INFERENCES)
+        ruled = Constrained.of(
+            structure, book, "fast" if inference == "auto" else inference, settings.time_limit
+        )
+        _check_examples(book, len(importance))
+        _report_breaches(ruled, book, truth)
+        is_known, truth = truth >= 0, truth.clip(0)
+        sizes, parts, groups = list_variables(structure)
+        features, loss = (
+            features_of(ruled.blocks()),
+            VariableLoss.of(structure.starts, sizes, groups, costs),
+        )
+        if checks.one_of("learning", settings.learning, ("global", "local")) == "global":
+            if book.non_additive() and solver.is_likelihood:
+                raise ValueError(
+                    f"rule {book.non_additive()[0]} ties many parts together, so likelihood cannot "
+                    "sum over it: pass it to predict only, or use a solver that trains by margin"
+                )
+            return TrainingSet(PartsOracle.of(features, ruled, loss, truth), importance)
+
+        if self.learned:
+            raise ValueError(f"{self.learned[0]} needs a penalty, or learning='global'")
+        oracle = EachVariable.of(features, loss, parts, groups, truth)
+        return TrainingSet(oracle, importance.repeat(np.diff(structure.starts)) * is_known)
+
+    def book(self, constraints: Any = None, n_examples: int = 0) -> Rulebook:
+        """Return the rules for predicting so many examples, with any that a caller adds."""
+        rules = []
+        for rule in self.own():
+            if rule._example is None:
+                rules.append(rule)
+            elif rule not in self.fitted:
+                raise ValueError(
+                    f"rule {rule} is on a training example: fit, or pass it to predict"
+                )
+        rules += [*self.added, *as_rules(constraints)]
+        latest = self._latest
+        if latest is None or latest[0] != rules:
+            if _learned(rules) != self.learned:
+                raise ValueError(
+                    f"the model learned penalties for {self.learned}, not for "
+                    f"{_learned(rules)}: give a new soft rule its penalty, or fit again"
+                )
+            latest = self._latest = rules, Rulebook(rules, self.names)
+        _check_examples(latest[1], n_examples)
+        return latest[1]
+
+    def over(self, structure: FactorStructure, book: Rulebook, first: int = 0) -> Constrained:
+        """Wrap a structure for prediction; its example 0 is the caller's example ``first``."""
+        inference = self.settings.inference
+        inference = "exact" if inference in ("auto", "lp") else inference
+        scales = 1 / np.array(self.temperatures[: len(book.column_starts) - 1], np.float64)
+        return Constrained.of(structure, book, inference, self.settings.time_limit, scales, first)
+
+
+def shaping_of_rules(settings: Settings) -> dict[str, Any]:
+    """Return what a model with rules adds to `Model.shaped_by`."""
+    learned = _learned(as_rules(settings.constraints))
+    return {"learning": settings.learning, "the rules with learned penalties": learned}
+
+
+def check_shardable_rules(settings: Settings) -> None:
+    if settings.learning == "local":
+        raise ValueError(
+            "learning='local' calibrates on held-out examples, which a cluster cannot do"
+        )
+    for rule in as_rules(settings.constraints):
+        if rule._example is not None:
+            raise ValueError(f"rule {rule} names an example, but shards number their own")
+
+
+def learned_penalties(model: Any) -> dict[str, float]:
+    """Return a model's ``penalties_``."""
+    rules = model.rules.learned
+    rewards = model.layout.intercept(model.weights, BREACHES) if rules else np.empty(0)
+    return dict(zip(rules, (-rewards).tolist(), strict=True))
+
+
+def with_quality(outputs: Any, qualities: list[int], return_quality: bool) -> Any:
+    """Return predictions as ``predict`` should: an inexact one never passes in silence."""
+    if return_quality:
+        return outputs, [QUALITIES[quality] for quality in qualities]
+    warn_of_unproven(qualities, "return_quality=True")
+    return outputs
+
+
+def warn_of_unproven(qualities: list[int], witness: str) -> None:
+    if n_unproven := qualities.count(HEURISTIC):
+        warn(
+            f"{n_unproven} of {len(qualities)} outputs are legal but not proven the best; "
+            f"{witness} says which"
+        )
+
+
+def warn_of_unsummed(book: Rulebook) -> None:
+    if left_out := book.non_additive():
+        warn(
+            f"probabilities leave out {len(left_out)} rule(s) that tie many parts together, such "
+            f"as {left_out[0]}; predicted labels obey them"
+        )
+
+
+def _learned(rules: Iterable[Rule]) -> list[str]:
+    learned = [rule for rule in rules if rule._penalty is None]
+    if single := [rule for rule in learned if rule._example is not None]:
+        raise ValueError(f"{single[0]}: a rule for one example needs a given penalty")
+    return list(map(str, learned))
+
+
+def _check_examples(book: Rulebook, n_examples: int) -> None:
+    if len(book.examples) and book.examples[-1] >= n_examples:
+        raise ValueError(f"rule {book.rules[-1]}: there are only {n_examples} examples")
+
+
+def _report_breaches(structure: Constrained, book: Rulebook, truth: Int32s) -> None:
+    if not book.rules:
+        return
+    broken = structure.first_breaches(truth.clip(0))
+    broken[structure.starts.searchsorted(np.flatnonzero(truth < 0), "right") - 1] = -1
+    if len(examples := np.flatnonzero(broken >= 0)):
+        warn(
+            f"{len(examples)} of {len(broken)} training examples break a hard rule; example "
+            f"{examples[0]} breaks {book.rules[broken[examples[0]]]}. They are learned from as "
+            "they stand, but no prediction will break the rule; .soft() would allow exceptions"
+        )

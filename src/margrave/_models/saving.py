@@ -1,0 +1,76 @@
+"""How a model file spells settings, and the check of the weights that it holds."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave._core.weights import Weights
+from margrave.features.text.templates import Templates
+from margrave.formats.memory import require_weights
+from margrave.structures.rules.language import Rule
+from margrave.structures.rules.parsing import as_rules, parse
+
+
+class SavedSolver(NamedTuple):
+    """Stands for a solver object in the settings of a loaded model, which imports none."""
+
+    name: str
+    options: dict[str, Any]
+
+    def get_params(self) -> dict[str, Any]:
+        return self.options
+
+
+def describe_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return each setting as plain values."""
+    return {name: _describe(value) for name, value in settings.items()}
+
+
+def rebuild_settings(described: dict[str, Any]) -> dict[str, Any]:
+    return {name: _rebuild(value) for name, value in described.items()}
+
+
+def _describe(value: Any) -> Any:
+    if hasattr(value, "name") and hasattr(value, "get_params"):
+        return {"solver": value.name, "options": value.get_params()}
+    if isinstance(value, Templates):
+        return {"templates": value.text}
+    if isinstance(value, Rule) or (isinstance(value, list | tuple) and _has_rule(value)):
+        text = "\n".join(map(str, as_rules(value)))
+        parse(text)  # never write what cannot be read back
+        return {"rules": text}
+    if isinstance(value, dict):
+        return {"items": list(value.items())}
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None
+    return value
+
+
+def _rebuild(value: Any) -> Any:
+    match value:
+        case {"solver": name, "options": options}:
+            return SavedSolver(name, options)
+        case {"rules": text}:
+            return parse(text)
+        case {"templates": text}:
+            return Templates(text)
+        case {"items": items}:
+            return dict(items)
+        case int() if abs(value) > sys.float_info.max:
+            raise ValueError("a parameter is out of range")
+    return value
+
+
+def checked_weights(values: Any, size: int) -> Weights:
+    """Return weights from a file, if they are what the model's layout needs."""
+    if values.shape != (size,) or values.dtype not in (np.float32, np.float64):
+        raise ValueError("its weights do not fit its features and labels")
+    require_weights(size, values.itemsize)
+    if not np.isfinite(values).all():
+        raise ValueError("its weights are not all finite")
+    return Weights.of(values)
+
+
+def _has_rule(items: Any) -> bool:
+    return any(isinstance(x, Rule) or (isinstance(x, list | tuple) and _has_rule(x)) for x in items)

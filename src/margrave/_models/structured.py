@@ -1,0 +1,116 @@
+"""The model of a user's own structure."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from margrave._core import checks
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s
+from margrave._models.arguments import as_importance
+from margrave._models.base import Data, Model, Scorer, Settings, SolverTraits, State, TrainingSet
+from margrave._models.saving import checked_weights, describe_settings
+from margrave.formats.files import StrPath
+from margrave.structures.user.base import Adapter, as_examples, as_labelled
+from margrave.structures.user.ways import adapt
+
+
+class StructuredModel(Model):
+    kind = "StructuredPredictor"
+
+    adapter: Adapter[Any]
+
+    def predict(self, X: Any) -> list[Any]:
+        """Return the best output for each example.
+
+        Parameters
+        ----------
+        X : iterable of examples
+
+        Returns
+        -------
+        list
+            Of what the structure's ``inference`` or ``from_parts`` returns.
+        """
+        return self.adapter.predict(as_examples(X, "X"), self.weights, self.n_jobs)
+
+    def save(self, path: StrPath) -> None:
+        """Write the weights and settings, which ``margrave.load(path, structure=...)`` reads.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The structure is code, and is not stored.
+        """
+        super().save(path)
+
+    @property
+    def structure_(self) -> Any:
+        return self.adapter.structure
+
+    @property
+    def coef_(self) -> Float64s:
+        return np.asarray(self.weights.values, np.float64)
+
+    @property
+    def n_features_(self) -> int:
+        return self.adapter.n_weights
+
+    def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
+        X, y = as_labelled(data.X, data.y)
+        importance = as_importance(data.sample_weight, len(X))
+        kept = earlier.adapter if earlier else None
+        if kept and kept.given is self.settings.structure and kept.has("initialize"):
+            self.adapter = kept  # initialising anew could change what the weights mean
+        else:
+            self.adapter = adapt(self.settings.structure)
+            self.adapter.initialize(X, y)
+        return TrainingSet(self.adapter.oracle(X, y), importance)
+
+    def scorer(self, data: Data) -> Scorer:
+        X, y = as_labelled(data.X, data.y, data.suffix)
+        return self.adapter.scorer(X, y, data.suffix, self.n_jobs)
+
+    def carry(self, earlier: Self, weights: Weights) -> Weights:
+        if earlier.n_features_ != self.n_features_:
+            raise ValueError(
+                f"the structure gives {self.n_features_} features, but the model that is being "
+                f"continued has {earlier.n_features_}"
+            )
+        return Weights.of(weights.values)
+
+    def check_shardable(self) -> None:
+        if adapt(self.settings.structure).has("initialize"):
+            raise ValueError(
+                "a structure's initialize needs all the data, which no worker of a cluster has: "
+                "give its sizes to the constructor instead, and remove the method"
+            )
+
+    def saved_settings(self) -> dict[str, Any]:
+        return describe_settings(vars(self.settings) | {"structure": None})
+
+    def state(self) -> State:
+        return {"way": self.adapter.way, "weights": self.coef_}
+
+    def restore(self, state: State) -> None:
+        if self.settings.structure is None:
+            raise ValueError(
+                "its structure is code, which a model file never holds: open it in Python, with "
+                "margrave.load(path, structure=...)"
+            )
+        self.adapter = adapt(self.settings.structure)
+        if state["way"] != self.adapter.way:
+            raise ValueError(
+                f"its structure was given by {state['way']!r:.40}, not by {self.adapter.way!r}"
+            )
+        self.adapter.restore(checks.integer("the number of weights", len(state["weights"])))
+        self.weights = checked_weights(state["weights"], self.n_features_)
+
+    def pickled(self) -> State:
+        return super().pickled() | {"given": self.adapter.given, "initialised": self.structure_}
+
+    @classmethod
+    def unpickled(cls, settings: Settings, saved: State) -> Self:
+        model = super().unpickled(Settings(structure=saved["initialised"]), saved)
+        model.settings, model.adapter.given = settings, saved["given"]
+        return model

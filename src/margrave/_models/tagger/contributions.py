@@ -1,0 +1,86 @@
+"""Split the difference between two outputs' scores into the terms that make it up."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from margrave._core.blocks import LABELS
+from margrave._models.tagger.explanation import Contribution
+from margrave.features.attributes import AttributeEncoder
+from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
+from margrave.features.sequences import encode
+from margrave.features.vocabulary import Vocabulary
+from margrave.structures.chain.outputs import Output
+from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS
+from margrave.structures.rules.rulebook import Rulebook
+
+if TYPE_CHECKING:
+    from margrave._models.tagger.model import TaggerModel
+
+_INTERCEPTS = {LABELS: "intercept", FIRST: "start", LAST: "end", TRANSITIONS: "transition"}
+_FEATURES = {LABELS: (TOKENS, "feature"), TRANSITIONS: (EDGES, "edge feature")}
+
+
+class Contributions:
+    """The terms of a model's scores on one sequence."""
+
+    def __init__(self, model: "TaggerModel", batch: Batch, book: Rulebook) -> None:
+        self._model, self._rules, self._labels = model, book.rules, model.classes_.tolist()
+        self._temperatures = dict(zip([LABELS], model.rules.temperatures, strict=False))
+        self._rows, self._names = [], []
+        encoder = model.encoder
+        for kind, rows in enumerate(encode(encoder, batch, learn=False)):
+            self._rows.append(rows.matrix(encoder.n_attributes()[kind]).copy())
+            self._rows[kind].sum_duplicates()
+            self._names.append(_name(encoder, kind, np.unique(rows.indices).tolist(), batch))
+
+    def between(self, chosen: Output, other: Output) -> list[Contribution]:
+        """Return the terms that differ, the largest in magnitude first."""
+        both, differs = np.stack([chosen.labels, other.labels]), chosen.labels != other.labels
+        found: list[Contribution] = []
+        for token in np.flatnonzero(differs).tolist():
+            tables = [LABELS] + [FIRST] * (token == 0) + [LAST] * (token == len(differs) - 1)
+            for table in tables:
+                found += self._terms(table, token, both[:, token : token + 1])
+        for edge in np.flatnonzero(differs[:-1] | differs[1:]).tolist():
+            found += self._terms(TRANSITIONS, edge, both[:, edge : edge + 2])
+        for rule, amount in zip(self._rules, (chosen.worths - other.worths).tolist(), strict=True):
+            found.append(Contribution(amount, "rule", None, str(rule)))
+        return sorted((each for each in found if each.amount), key=lambda each: -abs(each.amount))
+
+    def _terms(self, table: str, row: int, both: Any) -> Iterator[Contribution]:
+        """Compare two labels on a token, or two pairs of them on an edge, in one table."""
+        layout, weights, width = self._model.layout, self._model.weights, both.shape[1]
+        columns = np.ravel_multi_index(tuple(both.T), (len(self._labels),) * width)
+        named = [tuple(self._labels[label] for label in labels) for labels in both]
+        sides, position = [each if width > 1 else each[0] for each in named], row + width - 1
+        signs = np.array([1, -1]) / self._temperatures.get(table, 1)
+
+        amount = float((layout.intercept(weights, table)[columns] * signs).sum())
+        yield Contribution(amount, _INTERCEPTS[table], position, None, 1.0, *sides)
+        if table in _FEATURES and _FEATURES[table][0] < len(self._rows):
+            source, kind = _FEATURES[table]
+            rows, names = self._rows[source], self._names[source]
+            own = slice(*rows.indptr[row : row + 2])
+            attributes, values = rows.indices[own], rows.data[own]
+            both_weights = layout.coefficients(weights, table)[attributes[:, None], columns]
+            gaps = (both_weights * signs).sum(axis=1)
+            for k, value, gap in zip(
+                attributes.tolist(), values.tolist(), gaps.tolist(), strict=True
+            ):
+                yield Contribution(value * gap, kind, position, names[k], value, *sides)
+
+
+def _name(encoder: Encoder, kind: int, attributes: list[int], batch: Batch) -> dict[int, str]:
+    names = dict(zip(attributes, encoder.names(kind, attributes), strict=True))
+    if isinstance(encoder, AttributeEncoder) and encoder.vocabulary.bucket_mask:
+        # A bucket goes by the first string that fell into it, which this sequence may not have.
+        exact = AttributeEncoder(Vocabulary(), dict(encoder.vector_lengths))
+        exact.encode(batch, learn=True)
+        strings, buckets = exact.names(kind, range(len(exact.vocabulary))), defaultdict(list)
+        for string, bucket in zip(strings, encoder.vocabulary.number(strings, False), strict=True):
+            buckets[int(bucket)].append(string)
+        names |= {bucket: " | ".join(shared) for bucket, shared in buckets.items()}
+    return names

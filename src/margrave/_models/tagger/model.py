@@ -1,0 +1,398 @@
+"""The sequence tagger's model: an encoder of tokens, and a chain over their labels."""
+
+import copy
+import functools
+import itertools
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave._core import checks
+from margrave._core.blocks import LABELS, Blocks
+from margrave._core.contract import Features, Structure
+from margrave._core.losses import LabelLoss, cost_matrix
+from margrave._core.oracles.partial import UNKNOWN, PartialOracle
+from margrave._core.oracles.parts import ORACLES, PartsOracle
+from margrave._core.prediction import Packed
+from margrave._core.threads import share_range
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s, Int64s
+from margrave._models.arguments import as_importance
+from margrave._models.base import (
+    UNLABELLED,
+    Data,
+    Labelled,
+    Model,
+    SolverTraits,
+    State,
+    TrainingSet,
+)
+from margrave._models.labels import checked_classes, learn_classes, number_labels, split
+from margrave._models.probabilities import label_probabilities
+from margrave._models.rules import (
+    RuleSet,
+    check_shardable_rules,
+    learned_penalties,
+    shaping_of_rules,
+    warn_of_unsummed,
+    with_quality,
+)
+from margrave._models.saving import checked_weights
+from margrave._models.tagger import alternatives, schemes
+from margrave._models.tagger.confidence import Confidence, find_confidences
+from margrave._models.tagger.single import InputBuffers
+from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
+from margrave.features.sequences import (
+    ENCODERS,
+    as_batch,
+    choose_encoder,
+    encode,
+    flat_labels,
+    require_scores,
+)
+from margrave.features.tables import Layout, Pairs, Shape
+from margrave.formats.limits import PAIRED_LABELS
+from margrave.structures.chain.by_loss import ChainByLoss
+from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS, Chain
+from margrave.structures.rules.names import ChainNames
+from margrave.structures.rules.rulebook import Rulebook
+
+_ENCODED = LABELS, TRANSITIONS  # the blocks that an encoder's rows of TOKENS and EDGES score
+
+
+class TaggerModel(Model):
+    kind = "SequenceTagger"
+    shaping = ("features", "hash_bits", "fit_intercept")
+    stored = ("tag_scheme_", "temperature_")
+
+    encoder: Encoder
+    rules: RuleSet
+    tag_scheme_: str | None
+    temperature_: float | None = None
+    penalties_ = property(learned_penalties)
+    local_temperatures_ = property(lambda self: self.rules.temperatures)
+
+    def predict(self, X: Any, constraints: Any = None, *, return_quality: bool = False) -> Any:
+        """Return the best labels for each sequence.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+            In the form given to `fit`. Features that it never saw are ignored.
+        constraints : rule, list of rules or str, optional
+            Rules to obey besides the model's own.
+        return_quality : bool, default=False
+
+        Returns
+        -------
+        labels : list of lists of labels
+        qualities : list of "exact" or "heuristic"
+            Only with ``return_quality``.
+        """
+        if self._buffers.can_hold(X):
+            chosen, qualities = self._buffers.tag(self, X[0], self.rules.book(constraints, 1))
+            return with_quality(
+                [self.classes_[chosen].tolist()], qualities.tolist(), return_quality
+            )
+        whole = as_batch(X)
+        book = self.rules.book(constraints, len(whole.sequences))
+        predicted: list[list[Any]] = [[]] * len(whole.sequences)
+        qualities = np.empty(len(predicted), np.int32)
+
+        def tag(thread: int, first: int, end: int) -> None:
+            for batch in alternatives.pieces(whole, first, end):
+                own = slice(batch.first, batch.first + len(batch.sequences))
+                chosen, qualities[own] = self.predictor.best(self.pack(batch, book), self.weights)
+                predicted[own] = split(self.classes_[chosen].tolist(), batch.starts)
+
+        share_range(tag, len(predicted), self.n_jobs)
+        return with_quality(predicted, qualities.tolist(), return_quality)
+
+    def predict_proba(self, X: Any, constraints: Any = None) -> list[Float64s]:
+        """Return the probability of each label on each token.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+        constraints : rule, list of rules or str, optional
+            Rules besides the model's own. Those that tie many parts together are left out.
+
+        Returns
+        -------
+        list of ndarray of shape (n_tokens, n_labels)
+            Columns follow ``classes_``.
+        """
+        batch = as_batch(X)
+        warn_of_unsummed(book := self.rules.book(constraints, len(batch.sequences)))
+        return split(label_probabilities(self, self.pack(batch, book)), batch.starts)
+
+    def predict_confidence(self, X: Any, constraints: Any = None) -> list[Confidence]:
+        """Return the labels of `predict`, with how likely each token, span and sequence is right.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+        constraints : rule, list of rules or str, optional
+            Rules besides the model's own. Probabilities leave out those that tie many parts.
+
+        Returns
+        -------
+        list of named tuples (labels, tokens, spans, sequence)
+            ``tokens`` has a probability for each label, and ``sequence`` one for them all.
+            ``spans`` lists named tuples (start, end, type, confidence); ``end`` is exclusive.
+        """
+        return find_confidences(self, as_batch(X), constraints)
+
+    def predict_nbest(
+        self, X: Any, n: int = 5, constraints: Any = None, *, return_quality: bool = False
+    ) -> Any:
+        """Return the n best outputs for each sequence, under the tag scheme and all rules.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+        n : int, default=5
+        constraints : rule, list of rules or str, optional
+            Rules to obey besides the model's own.
+        return_quality : bool, default=False
+
+        Returns
+        -------
+        outputs : list of lists of named tuples (labels, score)
+            Best first, and fewer than n where fewer are legal.
+        qualities : list of "exact" or "heuristic"
+            One for each sequence's list; only with ``return_quality``.
+        """
+        found = alternatives.n_best(self, as_batch(X), checks.integer("n", n), constraints)
+        return with_quality(*found, return_quality)
+
+    def explain(
+        self,
+        sequence: Any,
+        position: int | None = None,
+        *,
+        against: Any = None,
+        constraints: Any = None,
+    ) -> Any:
+        """Say why a token got its label rather than the runner-up.
+
+        The runner-up is the best legal output in which that token has another label.
+
+        Parameters
+        ----------
+        sequence : sequence
+            One item of ``X``.
+        position : int, optional
+            The token, counted from 0, or from the end if negative. By default, every token.
+        against : label, optional
+            Compare with the best output that gives the token this label, unless it has it already.
+        constraints : rule, list of rules or str, optional
+            Rules to obey besides the model's own.
+
+        Returns
+        -------
+        Explanation, or without a position a list of them
+            Its ``contributions`` sum to its ``margin``. Either prints as a table.
+        """
+        if isinstance(sequence, str):
+            raise TypeError("explain takes one sequence, not text: split it into tokens")
+        batch = as_batch([sequence], "[sequence]")
+        return alternatives.explain(self, batch, 0, position, against, constraints)
+
+    def get_feature_names_out(self, input_features: None = None) -> NDArray[np.object_]:
+        """Return the name of each column of ``coef_``.
+
+        Parameters
+        ----------
+        input_features : None
+            Not used.
+
+        Returns
+        -------
+        ndarray of str
+        """
+        return np.array(self.encoder.names(TOKENS, range(self.n_features_)), object)
+
+    def strongest_weights(self, n: int = 20) -> list[tuple[str, Any, float]]:
+        """Return the weights of largest magnitude that tie a feature to a label.
+
+        Parameters
+        ----------
+        n : int, default=20
+
+        Returns
+        -------
+        list of (feature, label, weight)
+            For a ``B`` template, the label is a pair (from, to).
+        """
+        labels = self.classes_.tolist()
+        found: list[tuple[str, Any, float]] = []
+        kinds = [(TOKENS, labels), (EDGES, [*itertools.product(labels, labels)])]
+        for kind, columns in kinds[: len(self.encoder.n_attributes())]:
+            attributes, places, weights = self.layout.strongest(self.weights, _ENCODED[kind], n)
+            names = self.encoder.names(kind, attributes)
+            found += zip(names, [columns[k] for k in places], weights, strict=True)
+        return sorted(found, key=lambda item: -abs(item[2]))[:n]
+
+    @property
+    def coef_(self) -> NDArray[Any]:
+        return self.layout.coefficients(self.weights, LABELS).T
+
+    @property
+    def intercept_(self) -> Float64s:
+        return self.layout.intercept(self.weights, LABELS)
+
+    @property
+    def start_(self) -> Float64s:
+        return self.layout.intercept(self.weights, FIRST)
+
+    @property
+    def end_(self) -> Float64s:
+        return self.layout.intercept(self.weights, LAST)
+
+    @property
+    def transitions_(self) -> Float64s:
+        return self.layout.intercept(self.weights, TRANSITIONS).reshape(len(self.classes_), -1)
+
+    # Packing
+
+    def lay_out(self, intercept: bool, state: State | None = None, **pairs: Pairs | None) -> None:
+        """Give weights to the model's classes and features; in a named block, only to some."""
+        labels, n = self.classes_.tolist(), len(self.classes_)
+        self.n_features_, *on_edges = self.encoder.n_attributes()
+        self.n_columns_, self._has_edge_features = self.encoder.n_columns, bool(on_edges)
+        self.rules = RuleSet(self.settings, ChainNames(labels), state)
+        shapes = {
+            LABELS: Shape(self.n_features_, n, intercept, pairs.get(LABELS)),
+            FIRST: Shape(0, n, intercept),
+            LAST: Shape(0, n, intercept),
+            TRANSITIONS: Shape(
+                sum(on_edges), n * n, self.encoder.scores_label_pairs, pairs.get(TRANSITIONS)
+            ),
+        }
+        self.layout = Layout(shapes | self.rules.shapes())
+        self._mask = schemes.transition_mask(labels, self.tag_scheme_)
+        self._buffers = InputBuffers(n + n * n * len(on_edges))
+
+    def chain(self, starts: Int64s, per_edge: bool = False) -> Chain:
+        """With ``per_edge``, each edge has parts of its own even if all have the same scores."""
+        n, per_edge = len(self.classes_), per_edge or self._has_edge_features
+        require_scores(starts, n + n * n * per_edge)
+        return Chain(starts=starts, mask=self._mask, pairs_per_edge=per_edge)
+
+    def under_rules(self, chain: Chain, book: Rulebook, first: int = 0) -> Structure:
+        is_plain = not (book.rules or self.rules.temperatures) and self.settings.inference == "auto"
+        return chain if is_plain else self.rules.over(chain, book, first)
+
+    def features(self, encoded: list[Any], blocks: Blocks) -> Features:
+        return self.layout.features(blocks, dict(zip(_ENCODED, encoded, strict=False)))
+
+    def pack(self, batch: Batch, book: Rulebook, per_edge: bool = False) -> Packed:
+        encoded = encode(self.encoder, batch, learn=False)
+        structure = self.under_rules(self.chain(batch.starts, per_edge), book, batch.first)
+        return Packed(self.features(encoded, structure.blocks()), structure)
+
+    # Training
+
+    def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
+        settings, batch = self.settings, as_batch(data.X)
+        importance = as_importance(data.sample_weight, len(batch.sequences))
+        labels, known = flat_labels(batch, data.y, ""), self.known_labels(data, earlier)
+        self.classes_ = learn_classes(
+            labels, batch.place_of_row, known, may_be_unknown=True, limit=PAIRED_LABELS
+        )
+        truth, names = number_labels(labels, self.classes_), self.classes_.tolist()
+        costs = cost_matrix(settings.loss, names)
+        wanted = self.agreed.get("tag_scheme", settings.tag_scheme)
+        settled = earlier.tag_scheme_ if earlier and len(earlier.classes_) == len(names) else None
+        self.tag_scheme_ = schemes.choose(wanted, settled, names, truth, batch.starts)
+        encoded = self._learn_features(batch, earlier)
+        self.lay_out(checks.flag("fit_intercept", settings.fit_intercept))
+        return self._training_set(
+            encoded, self.chain(batch.starts), truth, costs, importance, solver
+        )
+
+    def _learn_features(self, batch: Batch, earlier: Self | None) -> Any:
+        settings = self.settings
+        if settings.hash_bits is not None:
+            checks.integer("hash_bits", settings.hash_bits, most=26)
+        if earlier is None:
+            self.encoder = choose_encoder(settings.features, batch, settings.hash_bits)
+        else:
+            self.encoder = copy.deepcopy(earlier.encoder)
+        n_known, encoded = self.encoder.n_attributes(), encode(self.encoder, batch, learn=True)
+        self.encoder.rank(encoded, checks.integer("min_count", settings.min_count), n_known)
+        return encoded
+
+    def _training_set(
+        self,
+        encoded: list[Any],
+        chain: Chain,
+        truth: Int32s,
+        costs: Float64s,
+        importance: Float64s,
+        solver: SolverTraits,
+    ) -> TrainingSet:
+        settings, features_of = self.settings, functools.partial(self.features, encoded)
+        is_joint = self.rules.own() or settings.learning != "global" or settings.inference != "auto"
+        is_partial = bool((truth == UNKNOWN).any())
+        if checks.one_of("rescale", settings.rescale, ORACLES) == "slack":
+            if is_joint or is_partial:
+                raise ValueError(
+                    "rescale='slack' takes no constraints, learning, inference or unknown labels"
+                )
+            chain = ChainByLoss.of(chain, costs)
+        if is_joint:
+            oracle, importance = self.rules.training_set(
+                chain, features_of, truth, [costs], importance, solver
+            )
+        else:
+            features, loss = features_of(chain.blocks()), LabelLoss.of(costs)
+            oracle = ORACLES[settings.rescale].of(features, chain, loss, truth.clip(0))
+        if is_partial and isinstance(oracle, PartsOracle):
+            oracle = PartialOracle.over(oracle, chain, truth, len(costs))
+        return TrainingSet(oracle, importance)
+
+    def labelled(self, data: Data) -> Labelled:
+        batch = as_batch(data.X, f"X{data.suffix}")
+        labels = flat_labels(batch, data.y, data.suffix)
+        truth = number_labels(labels, self.classes_)
+        truth[[k for k in np.flatnonzero(truth < 0) if labels[k] is None]] = UNLABELLED
+        if (truth == UNLABELLED).all():
+            raise ValueError(f"every label in y{data.suffix} is unknown")
+        return Labelled(self.pack(batch, self.rules.book()), truth)
+
+    def carry(self, earlier: Self, weights: Weights) -> Weights:
+        labels = number_labels(earlier.classes_.tolist(), self.classes_)
+        pairs = np.add.outer(labels * len(self.classes_), labels).ravel()
+        columns = {LABELS: labels, FIRST: labels, LAST: labels, TRANSITIONS: pairs}
+        return self.layout.carry(weights, earlier.layout, columns)
+
+    def shaped_by(self) -> dict[str, Any]:
+        return super().shaped_by() | shaping_of_rules(self.settings)
+
+    def check_shardable(self) -> None:
+        check_shardable_rules(self.settings)
+
+    def survey(self, data: Data) -> Any:
+        return schemes.survey(as_batch(data.X), data.y)
+
+    def settle(self, surveys: list[Any]) -> dict[str, Any]:
+        return schemes.settle(self.settings.tag_scheme, surveys)
+
+    def state(self) -> State:
+        kind = next(name for name, cls in ENCODERS.items() if type(self.encoder) is cls)
+        return self.rules.state() | {
+            "labels": self.classes_.tolist(),
+            "intercept": self.layout.shapes[LABELS].intercept,
+            "encoder": [kind, self.encoder.state()],
+            "weights": self.weights.values,
+        }
+
+    def restore(self, state: State) -> None:
+        self.classes_ = checked_classes(state["labels"], PAIRED_LABELS)
+        kind, encoder = state["encoder"]
+        self.encoder = ENCODERS[kind].from_state(encoder)
+        self.lay_out(bool(state["intercept"]), state)
+        self.weights = checked_weights(state["weights"], self.layout.size)

@@ -1,0 +1,63 @@
+"""Pack one short sequence at a time, as a server does, into memory that is set up once.
+
+Packing afresh would take longer than tagging.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from margrave._core.prediction import Packed
+from margrave._jit.arrays import Int32s
+from margrave.features.encoder import Batch
+from margrave.features.sequences import FEW_SCORES
+from margrave.structures.chain.structure import TRANSITIONS
+from margrave.structures.rules.rulebook import Rulebook
+
+if TYPE_CHECKING:
+    from margrave._models.tagger.model import TaggerModel
+
+MOST_TOKENS = 256
+
+
+class _InputBuffer:
+    """One packed sequence, whose tokens can be replaced."""
+
+    def __init__(self, model: "TaggerModel", book: Rulebook) -> None:
+        rows, self.refill = model.encoder.refiller(MOST_TOKENS)
+        self.batch = Batch([None], np.zeros(2, np.int64))
+        structure = model.under_rules(model.chain(self.batch.starts), book)
+        blocks = structure.blocks()
+        self.packed = Packed(model.features(rows, blocks), structure)
+        self.edge_starts = blocks[TRANSITIONS].starts
+
+    def fill(self, tokens: list[Any]) -> Packed:
+        self.batch.sequences[0], self.batch.starts[1] = tokens, len(tokens)
+        if self.edge_starts is not None:
+            self.edge_starts[1] = len(tokens) - 1
+        self.refill(self.batch)
+        return self.packed
+
+
+class InputBuffers:
+    """A model's idle buffers. A thread takes one, or makes one."""
+
+    def __init__(self, n_scores_each: int) -> None:
+        self.longest = min(MOST_TOKENS, FEW_SCORES // n_scores_each)  # so memory needs no check
+        self.idle: tuple[Any, list[_InputBuffer]] = None, []  # what they were made for, and they
+
+    def can_hold(self, X: Any) -> bool:
+        is_one = type(X) is list and len(X) == 1 and type(X[0]) is list
+        return is_one and 0 < len(X[0]) <= self.longest
+
+    def tag(self, model: "TaggerModel", tokens: list[Any], book: Rulebook) -> tuple[Int32s, Int32s]:
+        made_for, idle = self.idle
+        if made_for != (wanted := (book, model.settings.inference, model.settings.time_limit)):
+            _, idle = self.idle = wanted, []
+        try:
+            buffer = idle.pop()
+        except IndexError:
+            buffer = _InputBuffer(model, book)
+        answer = model.predictor.best(buffer.fill(tokens), model.weights)
+        idle.append(buffer)
+        return answer

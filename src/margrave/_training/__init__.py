@@ -1,0 +1,1 @@
+"""Train a model: one function joins it to data and a solver."""

@@ -1,0 +1,137 @@
+"""Give the shards of a training set one objective, without bringing them to the driver.
+
+Workers read each shard three times: for a survey of its labels, to add its features to the
+vocabulary, and to pack it for training.
+"""
+
+import copy
+import dataclasses
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave._core.contract import Features, Oracle
+from margrave._core.warnings import warn
+from margrave._models.base import Data, Model, TrainingSet
+from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.cluster.runs import check_solver, start_on_cluster
+from margrave.solvers.cluster.team import check_client, run_anywhere
+
+
+class Loader(NamedTuple):
+    """A shard's name in messages, and what returns its X, its y and perhaps its sample weights."""
+
+    name: str
+    load: Callable[[], Any]
+
+    def __call__(self) -> Any:
+        return self.load()
+
+    def apply(self, function: Callable[..., Any], *more: Any) -> Any:
+        """Return ``function(data, *more)``, naming the shard in any complaint."""
+        try:
+            data = self.load()
+            if not isinstance(data, tuple) or len(data) not in (2, 3):
+                raise TypeError("its function must return a tuple (X, y) or (X, y, sample_weight)")
+            return function(Data(*data), *more)
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            reason = str(error).removeprefix(f"{self.name}: ")  # as after `through`
+            raise kind(f"{self.name}: {reason}") from error
+
+    def through(self, function: Callable[..., Any]) -> "Loader":
+        """Return the loader of what a function makes of this shard."""
+        return Loader(self.name, functools.partial(self.apply, function))
+
+
+def as_loaders(data: Data, client: Any) -> list[Loader]:
+    """Take functions that load shards, or deal data in memory into a shard for each worker."""
+    check_client(client)
+    X, y, sample_weight = data.X, data.y, data.sample_weight
+    if y is None:
+        given = [] if callable(X) else list(X)
+        if not given or not all(map(callable, given)) or sample_weight is not None:
+            raise TypeError(
+                "without y, X must list functions that each return a shard's (X, y) or "
+                "(X, y, sample_weight)"
+            )
+        return [
+            f if isinstance(f, Loader) else Loader(f"shard {k}", f) for k, f in enumerate(given)
+        ]
+    columns = [given if hasattr(given, "shape") else list(given) for given in (X, y)]
+    columns += [] if sample_weight is None else [np.atleast_1d(sample_weight)]
+    sizes = [given.shape[0] if hasattr(given, "shape") else len(given) for given in columns]
+    if len(set(sizes)) > 1 or not sizes[0]:
+        raise ValueError(f"X, y and any sample_weight need one length above 0, not {sizes}")
+    n = min(max(len(client.nthreads()), 1), sizes[0])
+    shards = [[_every(given, k, n) for given in columns] for k in range(n)]
+    return [Loader(f"shard X[{k}::{n}]", functools.partial(tuple, x)) for k, x in enumerate(shards)]
+
+
+def _every(given: Any, first: int, step: int) -> Any:
+    given = given.tocsr() if hasattr(given, "tocsr") else getattr(given, "iloc", given)
+    return given[first::step]
+
+
+def check_shardable(model: Model, solver: Solver) -> None:
+    """Refuse the settings with which shards would not add up to the same objective."""
+    check_solver(solver)
+    if getattr(model.settings, "min_count", 1) != 1:
+        raise ValueError("min_count must be 1 on a cluster: a shard knows only its own counts")
+    model.check_shardable()
+
+
+class Shards:
+    """A training set that stays on a cluster's workers."""
+
+    def __init__(self, model: Model, data: Data, solver: Solver, client: Any) -> None:
+        check_shardable(model, solver)
+        self.model, self.solver, self.client = model, solver, client
+        self.loaders = as_loaders(data, client)
+
+    def outline(self) -> TrainingSet:
+        """Give the model the labels and features of all shards; return a set without examples."""
+        blank, client = type(self.model)(self.model.settings), self.client
+        surveys = [functools.partial(loader.apply, blank.survey) for loader in self.loaders]
+        blank.agreed, shared = blank.settle(run_anywhere(client, surveys)), None
+        for loader in self.loaders:
+            step = functools.partial(_extend, blank, shared, loader, self.solver)
+            [(shared, oracle, notes)] = run_anywhere(client, [step])
+            for note in notes:
+                warn(f"{loader.name}: {note}")
+        self.shared = shared  # workers pack with this copy, which training leaves as it is
+        vars(self.model).update(vars(shared))
+        return TrainingSet(oracle, np.zeros(0))
+
+    def start(self, problem: Problem) -> Run:
+        pieces = [
+            functools.partial(_piece_of, problem, self.shared, loader, self.solver)
+            for loader in self.loaders
+        ]
+        return start_on_cluster(self.client, self.solver, problem, pieces)
+
+
+def _extend(
+    blank: Model, earlier: Model | None, loader: Loader, solver: Solver
+) -> tuple[Model, Oracle, list[str]]:
+    model = copy.copy(blank)
+    with warnings.catch_warnings(record=True) as caught:  # nobody reads a worker's log
+        warnings.simplefilter("always", UserWarning)
+        oracle, _ = loader.apply(model.prepare, earlier, solver)
+    features = Features(n_weights=oracle.features.n_weights, largest_value=1.0)
+    notes = [str(warning.message) for warning in caught if warning.category is UserWarning]
+    return model, Oracle(n_examples=0, features=features, can_augment=oracle.can_augment), notes
+
+
+def _piece_of(whole: Problem, shared: Any, loader: Loader, solver: Solver) -> Problem:
+    """Read and pack one shard, on its worker, in the shared feature space."""
+    oracle, importance = loader.apply(copy.copy(shared).prepare, shared, solver)
+    if oracle.features.n_weights != whole.n_weights:
+        raise ValueError(
+            f"{loader.name} needs {oracle.features.n_weights} weights, but the model has "
+            f"{whole.n_weights}: shards must have one width, and be the same at every reading"
+        )
+    return dataclasses.replace(whole, oracle=oracle, importance=importance, n_threads=1)

@@ -1,1 +1,0 @@
-"""The Bayesian network: its variables, its graph, its training and its use."""

@@ -1,0 +1,103 @@
+"""The sequence tagger."""
+
+from typing import Any
+
+from margrave._core.public import public
+from margrave._models.tagger.model import TaggerModel
+from margrave.estimators.base import Estimator, calibrate, delegated
+from margrave.features.text.templates import Templates
+
+
+@public("margrave")
+class SequenceTagger(Estimator):
+    """Label each token of a sequence, scoring labels on tokens and pairs of adjacent labels.
+
+    In ``y``, None marks a token whose label is unknown.
+
+    Parameters
+    ----------
+    features : "auto", "words" or Templates, default="auto"
+        With "auto", strings and tuples of columns get the built-in word features; dicts and lists
+        of attribute strings are the user's own features; arrays and sparse matrices are used as
+        they are. With "words" or `Templates`, lists hold columns too.
+    min_count : int, default=1
+        Ignore features that occur fewer times than this in the training data.
+    hash_bits : int, optional
+        Hash features into at most ``2 ** hash_bits`` buckets. By default they are exact.
+    tag_scheme : "auto", "IOB1", "IOB2", "BIOES", "BILOU" or None, default="auto"
+        Only give tags that are well formed in this scheme. "auto" takes the one that most of the
+        training data follows, if any; None allows every sequence of labels.
+    loss : "hamming" or array of shape (n_labels, n_labels), default="hamming"
+        The cost of each [true, predicted] pair of labels, in the order of ``classes_``.
+    rescale : "margin" or "slack", default="margin"
+        Whether an output's loss sets the margin that it must lose by, or multiplies its slack.
+    fit_intercept : bool, default=True
+        Learn a bias for each label, and weights for starting and ending with it.
+    {probability parameters}
+    {joint parameters}
+    {training parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_labels,)
+        The labels, sorted.
+    coef_ : ndarray of shape (n_labels, n_features_)
+        Its columns are named by `get_feature_names_out`.
+    intercept_, start_, end_ : ndarray of shape (n_labels,)
+        The weight of a label anywhere, on the first token and on the last.
+    transitions_ : ndarray of shape (n_labels, n_labels)
+        The weight of each pair of labels, from × to.
+    tag_scheme_ : str or None
+    n_features_ : int
+    n_columns_ : int or None
+        The columns in a token, if tokens are text.
+    {joint attributes}
+    {probability attributes}
+    {training attributes}
+
+    Examples
+    --------
+    >>> tagger = SequenceTagger().fit([["Ada", "left", "London"]], [["B-PER", "O", "B-LOC"]])
+    >>> tagger.predict([["Ada", "left"]])
+    [['B-PER', 'O']]
+    """
+
+    _models = (TaggerModel,)
+
+    def __init__(
+        self,
+        features: str | Templates = "auto",
+        *,
+        min_count: int = 1,
+        hash_bits: int | None = None,
+        tag_scheme: str | None = "auto",
+        loss: Any = "hamming",
+        rescale: str = "margin",
+        fit_intercept: bool = True,
+        auto_calibrate: bool = True,
+        constraints: Any = None,
+        learning: str = "global",
+        inference: str = "auto",
+        time_limit: float | None = 10,
+        solver: Any = "dcd",
+        C: float = 0.1,
+        slack: str = "auto",
+        tol: float = 0.05,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        patience: int | None = 5,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self._keep(locals())
+
+    predict = delegated(TaggerModel.predict)
+    predict_proba = delegated(TaggerModel.predict_proba)
+    predict_confidence = delegated(TaggerModel.predict_confidence)
+    predict_nbest = delegated(TaggerModel.predict_nbest)
+    explain = delegated(TaggerModel.explain)
+    get_feature_names_out = delegated(TaggerModel.get_feature_names_out)
+    strongest_weights = delegated(TaggerModel.strongest_weights)
+    calibrate = calibrate

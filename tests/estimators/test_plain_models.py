@@ -1,0 +1,143 @@
+"""The plain models that `load_predictor` gives, and the estimators' thin faces around them."""
+
+import copy
+import inspect
+import json
+import pickle
+import pickletools
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.exceptions import NotFittedError
+
+import margrave as mg
+from tests.estimators import fits
+from tests.fixtures import pickled
+from tests.fixtures.make import FOLDER, MODELS, answers
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*break a hard rule")
+
+PUBLIC_MODULES = {"margrave"} | {
+    f"margrave.{name}" for name in ("compat", "constraints", "results", "solvers")
+}
+
+
+def opened(name, load=mg.load_predictor):
+    structure = MODELS[name][0]().get_params(deep=False).get("structure")
+    return load(FOLDER / f"{name}.margrave", structure=structure)
+
+
+def our_modules_in(value):
+    strings = {argument for _, argument, _ in pickletools.genops(pickle.dumps(value))}
+    return {s for s in strings if isinstance(s, str) and s.partition(".")[0] == "margrave"}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_plain_model_answers_as_its_estimator_did(name, tmp_path):
+    expected, model = json.loads((FOLDER / f"{name}.json").read_text()), opened(name)
+    model.save(tmp_path / "again")
+    again = mg.load(tmp_path / "again", structure=getattr(model.settings, "structure", None))
+    for each in model, again, pickle.loads(pickle.dumps(model)):
+        found = answers(name, each)
+        assert found["predictions"] == expected["predictions"]
+        assert found["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-6)
+    assert repr(again) == repr(opened(name, mg.load)) or "own" in name
+
+
+@pytest.mark.parametrize("name", fits.FITS)
+def test_a_plain_model_has_all_of_its_estimator_but_training(name):
+    estimator, model = opened(name, mg.load), opened(name)
+    ours = [n for n in dir(estimator) if n[0] != "_" and n not in estimator.get_params(deep=False)]
+    training = {"fit", "partial_fit", "calibrate", "from_tables", "from_hmmlearn", "from_bif"}
+    lacking = {n for n in ours if not hasattr(model, n)} - training
+    assert all(n.startswith(("get_", "set_")) for n in lacking), lacking
+
+
+def test_predicting_imports_neither_scikit_learn_nor_a_solver(tmp_path):
+    names = [name for name in MODELS if "own" not in name and "frame" not in name]
+    inputs = {str(FOLDER / f"{name}.margrave"): MODELS[name][1]()[0] for name in names}
+    (tmp_path / "inputs").write_bytes(pickle.dumps(inputs))
+    code = (
+        "import pickle, sys, margrave as mg\n"
+        "for path, X in pickle.load(open(sys.argv[1], 'rb')).items():\n"
+        "    mg.load_predictor(path).predict(X)\n"
+        "print(*sys.modules)"
+    )
+    run = subprocess.run([sys.executable, "-c", code, tmp_path / "inputs"], capture_output=True)
+    assert run.returncode == 0, run.stderr
+    modules = run.stdout.decode().split()
+    unwanted = "sklearn", "margrave.solvers", "margrave._training", "margrave.estimators"
+    assert "margrave._models.hmm.model" in modules
+    assert not [name for name in modules if name.startswith(unwanted)]
+
+
+def test_a_plain_model_follows_its_settings():
+    model, (X, _) = opened("tagger-words"), fits.sentences("words")
+    assert "place" in model.predict(X[:1])[0]
+    model.settings.constraints = mg.constraints.at_most(0, "place")
+    assert "place" not in model.predict(X[:1])[0]
+
+
+def test_a_pickle_names_only_public_classes():
+    seen = set()
+    for name, value, _ in pickled._objects():
+        seen |= (modules := our_modules_in(value))
+        assert modules <= PUBLIC_MODULES, name
+    assert seen == PUBLIC_MODULES
+    assert our_modules_in(opened("tagger-rules")) == {"margrave"}
+
+
+def test_a_pickle_from_a_later_version_is_refused():
+    state = mg.Classifier().__getstate__() | {"_version": 2}
+    with pytest.raises(ValueError, match="needs a newer Margrave"):
+        mg.Classifier().__setstate__(state)
+
+
+def test_no_public_class_is_more_than_three_of_ours_deep():
+    classes = [
+        getattr(module, name) for module in (mg, mg.solvers, mg.compat) for name in dir(module)
+    ]
+    for cls in filter(inspect.isclass, classes):
+        assert sum(base.__module__.startswith("margrave") for base in cls.__mro__) <= 3, cls
+
+
+def test_fitted_attributes_are_the_models():
+    X, y = fits.rows()
+    with pytest.raises(NotFittedError):
+        _ = mg.Classifier().coef_
+    classifier = mg.Classifier().fit(X, y)
+    with pytest.raises(AttributeError, match="'Classifier' object has no attribute 'cof_'"):
+        _ = classifier.cof_
+    other = copy.copy(classifier)
+    other.temperature_ = 1e9
+    np.testing.assert_allclose(other.predict_proba(X), 1 / len(other.classes_))
+    assert classifier.temperature_ != 1e9
+
+
+def test_a_subclass_keeps_its_own_parameters_and_attributes(tmp_path):
+    class Strict(mg.Classifier):
+        def __init__(self, level=3):
+            super().__init__(C=level)
+            self.level = level
+
+        def fit(self, X, y):
+            super().fit(X, y).n_rows_ = len(X)
+            return self
+
+    X, y = fits.rows()
+    model = copy.deepcopy(Strict().fit(X, y))
+    assert model.n_rows_ == len(X)
+    model.save(tmp_path / "model")
+    assert mg.load(tmp_path / "model").C == 3
+
+
+def test_a_warning_points_at_the_users_line():
+    X, y = fits.sentences("words")
+    tagger = mg.SequenceTagger(solver="perceptron").fit(X, y)
+    for model in tagger, tagger._model:
+        with pytest.warns(UserWarning, match="not calibrated") as caught:
+            model.predict_proba(X)
+        assert Path(caught[0].filename) == Path(__file__)
