@@ -4,11 +4,6 @@ An example has *parts*, numbered from 0, and an output is an amount of each. Its
 of its parts' scores. Solvers see an `Oracle` and nothing else.
 """
 
-import hashlib
-from typing import Any
-
-import numpy as np
-
 from margrave._core.blocks import Blocks
 from margrave._core.scratch import Scratch, Scratches, scratch_for
 from margrave._core.weights import Vectors, Weights, add_each
@@ -208,18 +203,3 @@ class Oracle(Record):
     def needs_gil(self) -> bool:
         """Say whether `find` runs Python on these examples, as far as is known yet."""
         return self.features.needs_gil()
-
-    def fingerprint(self) -> str:
-        """Return a hash that is equal for equal training sets."""
-        digest = hashlib.sha256()
-        pending: list[Any] = [self]
-        for value in pending:
-            if isinstance(value, Record):
-                digest.update(type(value).__name__.encode())
-                pending += value.fields().values()
-            elif isinstance(value, tuple):
-                pending += value
-            else:
-                digest.update(repr(np.shape(value)).encode())
-                digest.update(np.ascontiguousarray(value).data)
-        return digest.hexdigest()

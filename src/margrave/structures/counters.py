@@ -13,8 +13,14 @@ from margrave._jit.buffers import resize
 from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import span
 
-_HEADER = 3  # the numbers of counters, states and ticks
-_scratch = scratch_for(__name__, Scratch)
+
+class _Storage(Scratch):
+    n_counters: int = 0
+    n_states: int = 0
+    n_ticks: int = 0
+
+
+_storage = scratch_for(__name__, _Storage)
 
 
 class Counters(NamedTuple):
@@ -33,23 +39,24 @@ class Counters(NamedTuple):
 @helper
 def new_counters(work: Workspace, n_counters: int, n_states: int, n_ticks: int) -> Counters:
     """Make room for counters, for the caller to fill in."""
-    header = resize(_scratch(work).ints, _HEADER + (2 + n_states) * n_counters + 5 * n_ticks)
-    header[0], header[1], header[2] = n_counters, n_states, n_ticks
-    resize(_scratch(work).floats, n_counters + n_states)
+    own = _storage(work)
+    own.n_counters, own.n_states, own.n_ticks = n_counters, n_states, n_ticks
+    resize(own.ints, (2 + n_states) * n_counters + 5 * n_ticks)
+    resize(own.floats, n_counters + n_states)
     return counters_in(work)
 
 
 @inline
 def counters_in(work: Workspace) -> Counters:
-    ints, floats = _scratch(work).ints.data, _scratch(work).floats.data
-    n_counters, n_states, n_ticks = ints[0], ints[1], ints[2]
-    ticks = _HEADER + (2 + n_states) * n_counters
+    own = _storage(work)
+    ints, floats, n_counters, n_ticks = own.ints.data, own.floats.data, own.n_counters, own.n_ticks
+    ticks = (2 + own.n_states) * n_counters
     return Counters(
-        span(ints, _HEADER, n_counters),
-        span(ints, _HEADER + n_counters, n_counters),
+        span(ints, 0, n_counters),
+        span(ints, n_counters, n_counters),
         span(floats, 0, n_counters),
-        span(ints, _HEADER + 2 * n_counters, n_states * n_counters),
-        span(floats, n_counters, n_states),
+        span(ints, 2 * n_counters, own.n_states * n_counters),
+        span(floats, n_counters, own.n_states),
         span(ints, ticks, n_ticks),
         span(ints, ticks + n_ticks, n_ticks),
         span(ints, ticks + 2 * n_ticks, n_ticks),

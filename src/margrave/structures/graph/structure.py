@@ -54,6 +54,8 @@ class Graph(FactorStructure):
     is_symmetric: bool
     most_sweeps: int = 2000  # of message passing, after which the best answer so far is given
 
+    names = tuple[str, ...]()  # of the groups' blocks; for Python alone
+
     @classmethod
     def of(cls, nodes: Sequence[Nodes], edges: Sequence[Edges], symmetric: bool = False) -> "Graph":
         """Join checked groups: each edge must join two different variables of its example.
@@ -65,17 +67,18 @@ class Graph(FactorStructure):
             first + offsets(group.counts)[:-1] * (group.counts.sum() == len(group.ends))
             for first, group in zip(firsts, edges, strict=False)
         ]
+        groups: list[Nodes | Edges] = [*nodes, *edges]
         graph = cls(
             starts=offsets(np.sum([group.counts for group in nodes], axis=0)),
             n_node_groups=len(nodes),
-            counts=np.transpose([g.counts for g in nodes] + [g.counts for g in edges]).ravel(),
+            counts=np.transpose([group.counts for group in groups]).ravel(),
             widths=np.array([g.n_labels for g in nodes] + [g.width for g in edges]),
             is_shared=np.array([False] * len(nodes) + [group.is_shared for group in edges]),
             edge_starts=np.transpose(edge_starts).ravel(),
             ends=np.concatenate([np.zeros(0), *[np.ravel(group.ends) for group in edges]]),
             is_symmetric=symmetric,
         )
-        graph.names = [group.name for group in (*nodes, *edges)]
+        graph.names = tuple(group.name for group in groups)
         if len(set(graph.names)) < len(graph.names):
             raise ValueError(f"each group needs a name of its own, but they are {graph.names}")
         return graph

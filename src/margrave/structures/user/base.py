@@ -1,7 +1,6 @@
 """What both ways of writing a structure share: calling the user's code, and blaming it clearly."""
 
 import copy
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -137,17 +136,6 @@ class Adapter(ABC, Generic[AnyCase]):
             self.case(self, x, None if y is None else y[k], name_example(k, suffix))
             for k, x in enumerate(X)
         ]
-
-    def identify(self, *data: Any) -> str:
-        """Hash the structure with some data; what cannot be hashed matches nothing."""
-        import joblib
-
-        try:
-            # Classes are pickled by name, which a redefined class shares with the old one.
-            state = getattr(self.given, "__dict__", self.given)
-            return str(joblib.hash((id(type(self.given)), state, data)))
-        except Exception:  # pickling can fail in any way
-            return uuid.uuid4().hex
 
     @abstractmethod
     def oracle(self, X: list[Any], y: list[Any]) -> Oracle: ...

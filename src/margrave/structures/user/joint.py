@@ -125,7 +125,7 @@ class JointAdapter(Adapter[JointCase]):
             can_augment=self.can_augment,
             is_audited=self.exact,
         )
-        vars(oracle).update(adapter=self, cases=cases)
+        vars(oracle).update(cases=cases)
         return oracle
 
     def predict(self, X: list[Any], weights: Weights, n_threads: int) -> list[Any]:
@@ -204,7 +204,3 @@ class _JointOracle(Oracle):
         work.loss, work.margin = loss, margin
         if not case.adapter.exact:
             work.quality = HEURISTIC
-
-    def fingerprint(self) -> str:
-        data = [(case.x, case.y) for case in vars(self)["cases"]]
-        return str(vars(self)["adapter"].identify(data))

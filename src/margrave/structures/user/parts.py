@@ -117,9 +117,8 @@ class PartsAdapter(Adapter[PartsCase]):
         features, structure = self._pack(cases, "")
         prices = np.concatenate([case.prices for case in cases])
         loss = PartPrices(starts=structure.starts, prices=prices)
-        oracle = _UserPartsOracle.of(features, structure, loss, _truth_of(cases))
+        oracle = PartsOracle.of(features, structure, loss, _truth_of(cases))
         oracle.is_audited = self.exact
-        vars(oracle).update(adapter=self)
 
         work = Workspace()  # the first call compiles the decoder, which is not training time
         work.scores.fill(np.zeros(cases[0].n_parts))
@@ -158,11 +157,6 @@ class PartsAdapter(Adapter[PartsCase]):
         layout = Layout({PARTS: Shape(self.n_weights, 1, False)})
         structure = PartSets(starts=starts, decoder=decoder, exact=self.exact)
         return Packed(layout.features(structure.blocks(), {PARTS: rows}), structure)
-
-
-class _UserPartsOracle(PartsOracle):
-    def fingerprint(self) -> str:
-        return str(vars(self)["adapter"].identify(super().fingerprint()))
 
 
 def _truth_of(cases: list[PartsCase]) -> Int32s:
