@@ -4,9 +4,12 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from margrave._core.public import public
+
 Span = tuple[int, int]
 
 
+@public("margrave.results")
 class Annotation(NamedTuple):
     """The entities of a sentence, and the relations between them."""
 
