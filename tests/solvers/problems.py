@@ -11,8 +11,10 @@ import scipy.sparse
 
 import margrave as mg
 from margrave._core.contract import Features, Oracle
+from margrave._models.base import Data
 from margrave.constraints import at_most, count, exactly, excludes, fix, forbid, implies
 from margrave.solvers.base import Problem
+from margrave.solvers.registry import resolve
 from margrave.structures.user.ways import adapt
 from tests.estimators import own_structures
 from tests.solvers.judge import Outputs
@@ -36,9 +38,16 @@ def listed(vectors, losses, rescale="margin"):
     return Outputs(differences * losses[:, None] if rescale == "slack" else differences, losses)
 
 
+def prepare(estimator, *data):
+    """Give an estimator an untrained model of these examples, and return them packed."""
+    solver, _ = resolve(estimator.solver, estimator.slack)
+    estimator._model = estimator._new_model()
+    return estimator._model.prepare(Data(*data), None, solver)
+
+
 def reader(model, weights_of):
     def read(weights):
-        model._weights = weights
+        model._model.weights = weights
         return weights_of(model)
 
     return read
@@ -76,7 +85,7 @@ def chains(
     tagger = mg.SequenceTagger(
         loss=costs, fit_intercept=intercept, tag_scheme=scheme, rescale=rescale
     )
-    oracle, _ = tagger._prepare(X, list(map(list, y)), None, None)
+    oracle, _ = prepare(tagger, X, list(map(list, y)))
     return Case(oracle, examples, reader(tagger, chain_weights))
 
 
@@ -106,7 +115,7 @@ def ruled_chains(*rules):
         return np.append(chain_weights(tagger), np.negative([*tagger.penalties_.values()]))
 
     tagger = mg.SequenceTagger(constraints=[rule for rule, _ in rules])
-    oracle, _ = tagger._prepare(X, list(map(list, TAGS)), None, None)
+    oracle, _ = prepare(tagger, X, list(map(list, TAGS)))
     return Case(oracle, examples, reader(tagger, weights_of))
 
 
@@ -140,7 +149,7 @@ def classes(costs="hamming", sample_weight=None, **options):
     X = (np.eye(3, 4)[y] + rng.normal(size=(9, 4))) * (rng.random((9, 4)) < 0.7)
     # With an online solver, the rows stay in their order.
     classifier = mg.Classifier(loss=costs, solver="sgd", **options)
-    oracle, importance = classifier._prepare(scipy.sparse.csr_array(X), y, sample_weight, None)
+    oracle, importance = prepare(classifier, scipy.sparse.csr_array(X), y, sample_weight)
     examples = listed_classes(X, y, None if costs == "hamming" else costs, **options)
     return Case(oracle, examples, reader(classifier, class_weights), importance)
 

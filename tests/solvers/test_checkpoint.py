@@ -39,7 +39,7 @@ def crash(model, entry):
 
 
 def assert_same(model, other):
-    assert_array_equal(model._weights.values, other._weights.values)
+    assert_array_equal(model._model.weights.values, other._model.weights.values)
     assert (model.objective_, model.duality_gap_) == (other.objective_, other.duality_gap_)
     for one, another in zip(model.history_, other.history_, strict=True):
         # Shards add up the estimate in another order after loading.

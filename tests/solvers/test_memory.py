@@ -128,9 +128,9 @@ def with_old_memory(model, name):
     """Give a model that was fitted alike the weights and the memory in a pickle."""
     old = Holders(io.BytesIO((pickled.FOLDER / f"{name}.pickle").read_bytes())).load()
     stored = old._weights.single if len(old._weights.single) else old._weights.double
-    model._weights.values[:] = stored[:-8]
-    model._memory = upgraded_memory(old._memory, old.objective_, old.C)
-    assert old._memory is None or is_plain(model._memory)
+    model._model.weights.values[:] = stored[:-8]
+    model._model.memory = upgraded_memory(old._memory, old.objective_, old.C)
+    assert old._memory is None or is_plain(model._model.memory)
     return model
 
 

@@ -14,7 +14,7 @@ from margrave.constraints import at_most, forbid
 from margrave.solvers import LBFGS
 from margrave.solvers.loop import Schedule, train
 from tests.estimators import own_structures
-from tests.solvers.problems import TAGS, blobs, case_named, ruled_chains
+from tests.solvers.problems import TAGS, blobs, case_named, prepare, ruled_chains
 
 NAMES = [
     "chain",
@@ -70,7 +70,7 @@ def test_gradients_sum_over_unknown_labels():
     rng = np.random.default_rng(0)
     X = [rng.normal(size=(len(tags), 3)) for tags in TAGS]
     y = [[None if tag == "?" else tag for tag in tags] for tags in hidden]
-    oracle, _ = mg.SequenceTagger(tag_scheme=None)._prepare(X, y, None, None)
+    oracle, _ = prepare(mg.SequenceTagger(tag_scheme=None), X, y)
 
     def value_at(point):
         total, weights = 0, case.read(Weights.of(point))
