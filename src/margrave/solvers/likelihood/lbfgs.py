@@ -18,7 +18,6 @@ from margrave._core.threads import run_threads, share_range
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import kernel
-from margrave._jit.records import EMPTY
 from margrave.solvers.base import Memory, Problem, Run, Solver
 from margrave.solvers.likelihood import vectors
 from margrave.solvers.state import Keys
@@ -80,19 +79,15 @@ class _LBFGSRun(WarmRun):
 
     def __init__(self, problem: Problem, l1: float, l2: float, memory: int) -> None:
         super().__init__(problem)
-        support, features = problem.oracle.features.support()
-        self.oracle = problem.oracle if support is None else problem.oracle.but(features=features)
-        self.free = slice(None) if support is None else support
-        self.size = problem.n_weights if support is None else len(support)
+        self.oracle, self.size = problem.oracle, problem.n_weights
         self.examples = np.flatnonzero(problem.importance)
         self.workspaces = [Workspace() for _ in range(min(problem.n_threads, len(self.examples)))]
         self.point = vectors.Point(
             size=self.size,
             l1=l1,
             l2=l2,
-            support=EMPTY if support is None else support,
-            trial=Weights.zeros(problem.n_weights),
-            risk_gradients=tuple(Weights.zeros(problem.n_weights) for _ in self.workspaces),
+            trial=Weights.zeros(self.size),
+            risk_gradients=tuple(Weights.zeros(self.size) for _ in self.workspaces),
             position=Weights.zeros(self.size),
             gradient=Weights.zeros(self.size),
             direction=Weights.zeros(self.size),
@@ -136,7 +131,7 @@ class _LBFGSRun(WarmRun):
                 self._accept(value, math.sqrt(distance))
                 return True
             for gradient in self.point.risk_gradients:
-                gradient.values[self.free] = 0
+                gradient.values[:] = 0
             if is_flat:
                 break
             step /= 2
@@ -190,7 +185,7 @@ class _LBFGSRun(WarmRun):
         self.is_at_trial = True
 
     def _sum_in_threads(self, n_sums: int, task: Callable[..., None], *arguments: Any) -> Float64s:
-        """Run a kernel over the free weights, an equal range a thread, and add up its sums."""
+        """Run a kernel over the weights, an equal range a thread, and add up its sums."""
         n_threads = max(1, min(len(self.workspaces), self.size // _LEAST_A_THREAD))
         sums = np.zeros((n_threads, n_sums))
 
@@ -217,7 +212,7 @@ class _LBFGSRun(WarmRun):
 
     def weights(self) -> Weights:
         if not self.is_at_trial:
-            self.point.trial.values[self.free], self.is_at_trial = self.point.position.values, True
+            self.point.trial.values[:], self.is_at_trial = self.point.position.values, True
         return self.point.trial
 
     def primal(self, weights: Weights, answers: Answers | None = None) -> float:
@@ -241,7 +236,7 @@ class _LBFGSRun(WarmRun):
         return {"value": self.values[-1], **norms}
 
     def adopt(self, weights: Weights, memory: Memory) -> None:
-        self.point.position.values[:] = weights.values[self.free]
+        self.point.position.values[:] = weights.values
 
 
 @kernel

@@ -1,9 +1,9 @@
-"""The steps of L-BFGS that visit every free weight. Each takes a range, for a thread."""
+"""The steps of L-BFGS that visit every weight. Each takes a range, for a thread."""
 
 import numpy as np
 
 from margrave._core.weights import Weights
-from margrave._jit.arrays import Float64s, Int64s, unsigned
+from margrave._jit.arrays import Float64s, unsigned
 from margrave._jit.decorators import inline, kernel
 from margrave._jit.records import Record
 from margrave._jit.simd import add_scaled, dot, span
@@ -13,13 +13,12 @@ _BLOCK = 2048  # weights; their share of the direction stays in the cache while 
 
 
 class Point(Record):
-    """The free weights, and what is known of the objective around them."""
+    """The weights, and what is known of the objective around them."""
 
     size: int
     l1: float
     l2: float
-    support: Int64s  # where the free weights lie among all; empty if all are free
-    trial: Weights  # all the weights, at the place being tried
+    trial: Weights  # the weights being tried
     risk_gradients: tuple[Weights, ...]  # there, from each thread's examples
     position: Weights
     gradient: Weights  # of the objective without its L1 term
@@ -27,11 +26,6 @@ class Point(Record):
     pairs: Weights  # float32 rows: a change in position, that in gradient, and so on
 
     checkpoint_keys = Keys(position="position", gradient="gradient", pairs="pairs")
-
-
-@inline
-def _place(point: Point, k: int) -> int:
-    return point.support[k] if len(point.support) else k
 
 
 @inline
@@ -87,7 +81,7 @@ def try_step(point: Point, step: float, first: int, last: int, sums: Float64s) -
         weight = position[k] + step * direction[k]
         if l1 and weight * position[k] < 0:  # a weight stops at 0, where the slope jumps
             weight = 0.0
-        trial[_place(point, k)] = weight
+        trial[k] = weight
         penalty += l1 * abs(weight) + 0.5 * l2 * weight * weight
         change += _subgradient(position[k], gradient[k], l1) * (weight - position[k])
         distance += (weight - position[k]) ** 2
@@ -107,11 +101,10 @@ def accept(point: Point, row: int, units: Float64s, first: int, last: int, sums:
     s, y = span(pairs, row * size, size), span(pairs, (row + 1) * size, size)
     l1, l2, gradient_square, weight_square = point.l1, point.l2, 0.0, 0.0
     for k in range(first, last):
-        place = _place(point, k)
-        weight, slope = trial[place], l2 * trial[place]
+        weight, slope = trial[k], l2 * trial[k]
         for thread in range(len(point.risk_gradients)):
             risk = point.risk_gradients[thread].double
-            slope, risk[place] = slope + risk[place], 0.0
+            slope, risk[k] = slope + risk[k], 0.0
         s[k] = np.float32((weight - position[k]) / units[0])
         y[k] = np.float32((slope - gradient[k]) / units[1])
         position[k], gradient[k] = weight, slope
