@@ -181,14 +181,15 @@ def test_a_warm_start_follows_changes_in_c_and_in_the_data(way):
 
 @pytest.mark.parametrize("way", [Joint, CompiledParts])
 def test_duals_are_reused_only_for_the_same_structure_and_data(way):
-    def fingerprint(structure, inputs=X):
-        return adapt(structure).oracle(inputs, Y).fingerprint()
+    def passes(first, second, inputs=X):
+        model = fit(first, warm_start=True, tol=1e-4)
+        return model.set_params(structure=second).fit(inputs, Y).n_iter_
 
-    assert fingerprint(way()) == fingerprint(way(), matchings()[0])
-    assert fingerprint(way()) != fingerprint(way(), [2 * x for x in X])
-    assert fingerprint(way()) != fingerprint(altered(way, beam=2))
+    assert passes(way(), way(), matchings()[0]) == 1
+    assert passes(way(), way(), [2 * x for x in X]) > 1
+    assert passes(way(), altered(way, beam=2)) > 1
     unhashable = altered(way, rule=lambda: None)
-    assert fingerprint(unhashable) != fingerprint(unhashable)
+    assert passes(unhashable, unhashable) > 1
 
 
 @pytest.mark.parametrize("way", [Joint, Parts])

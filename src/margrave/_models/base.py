@@ -42,6 +42,7 @@ class TrainingSet(NamedTuple):
 
     oracle: Oracle
     importance: Float64s  # of each of the oracle's examples
+    definition: str = ""  # what else must be equal for a warm start to reuse duals
 
 
 class Labelled(NamedTuple):

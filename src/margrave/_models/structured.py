@@ -65,7 +65,8 @@ class StructuredModel(Model):
         else:
             self.adapter = adapt(self.settings.structure)
             self.adapter.initialize(X, y)
-        return TrainingSet(self.adapter.oracle(X, y), importance)
+        definition = self.adapter.identify(X, y) if self.settings.warm_start else ""
+        return TrainingSet(self.adapter.oracle(X, y), importance, definition)
 
     def scorer(self, data: Data) -> Scorer:
         X, y = as_labelled(data.X, data.y, data.suffix)

@@ -11,7 +11,7 @@ from margrave._core.oracles.partial import PartialOracle
 from margrave._models.arguments import as_generator
 from margrave._models.base import Data, Model, Settings, TrainingSet
 from margrave._training import calibration
-from margrave._training.identity import identify
+from margrave._training.identity import define, identify
 from margrave._training.options import Options
 from margrave._training.regularizers import regularizer_of
 from margrave._training.shards import Shards
@@ -108,6 +108,7 @@ def _pose(
         is_partial=options.is_partial,
         n_seen=n_seen,
         regularizer=regularizer_of(model),
+        definition=define(model) + examples.definition if settings.warm_start else "",
     )
 
 

@@ -1,4 +1,4 @@
-"""Describe a fit, so that a checkpoint of another can be told from it.
+"""Describe a fit, so that the checkpoint or the duals of another can be told from it.
 
 The description must hold in later versions and on other machines. So data is known by how it
 answers seeded weights, never by how it is stored, and numbers are compared up to rounding.
@@ -24,6 +24,8 @@ from margrave.structures.rules.parsing import as_rules
 
 # A resumed run may have a larger budget. The other two are described apart.
 _FREE = {"max_iter", "max_time", "verbose", "n_jobs", "solver"}
+_DEFINING = "loss", "rescale", "learning", "inference", "entity_cost", "miss_cost"
+_DEFINING_FITTED = "tag_scheme_", "projective_", "single_root_"
 _ROUNDING = 1e-9
 # At faint weights the loss makes every label wrong, so every feature shows in a margin. Opposite
 # ones serve where there is no loss, as both answers can hardly be the truth.
@@ -50,6 +52,20 @@ def identify(
         "regularizer values": _measure([problem.regularizer.value(-np.abs(probe))]),
         "development data": repr(has_dev),  # the loop scores its best weights on it again
     }
+
+
+def define(model: Any) -> str:
+    """Spell out what decides the losses and the legal outputs, which a warm start's duals need."""
+    named = [(name, getattr(model.settings, name, None)) for name in _DEFINING]
+    named += [(name, getattr(model, name, None)) for name in _DEFINING_FITTED]
+    rules = list(map(str, model.rules.own())) if hasattr(model, "rules") else []
+    return repr([rules, *((name, _exactly(value)) for name, value in named if value is not None)])
+
+
+def _exactly(value: Any) -> Any:
+    if hasattr(value, "items"):  # a dict of cost matrices, or a data frame and its columns
+        return {str(key): _exactly(item) for key, item in value.items()}
+    return value if isinstance(value, str) else np.asarray(value, np.float64).tolist()
 
 
 def _draws(size: int) -> Float64s:

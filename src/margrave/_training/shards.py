@@ -120,7 +120,7 @@ def _extend(
     model = copy.copy(blank)
     with warnings.catch_warnings(record=True) as caught:  # nobody reads a worker's log
         warnings.simplefilter("always", UserWarning)
-        oracle, _ = loader.apply(model.prepare, earlier, solver)
+        oracle = loader.apply(model.prepare, earlier, solver).oracle
     features = Features(n_weights=oracle.features.n_weights, largest_value=1.0)
     notes = [str(warning.message) for warning in caught if warning.category is UserWarning]
     return model, Oracle(n_examples=0, features=features, can_augment=oracle.can_augment), notes
@@ -128,7 +128,7 @@ def _extend(
 
 def _piece_of(whole: Problem, shared: Any, loader: Loader, solver: Solver) -> Problem:
     """Read and pack one shard, on its worker, in the shared feature space."""
-    oracle, importance = loader.apply(copy.copy(shared).prepare, shared, solver)
+    oracle, importance, _ = loader.apply(copy.copy(shared).prepare, shared, solver)
     if oracle.features.n_weights != whole.n_weights:
         raise ValueError(
             f"{loader.name} needs {oracle.features.n_weights} weights, but the model has "

@@ -344,7 +344,7 @@ class TaggerModel(Model):
                 )
             chain = ChainByLoss.of(chain, costs)
         if is_joint:
-            oracle, importance = self.rules.training_set(
+            oracle, importance, _ = self.rules.training_set(
                 chain, features_of, truth, [costs], importance, solver
             )
         else:
