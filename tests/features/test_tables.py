@@ -11,11 +11,17 @@ from margrave._core.blocks import Block
 from margrave._core.contract import Workspace
 from margrave._core.weights import Vectors, Weights
 from margrave._jit.buffers import Ints
+from margrave.features.attributes import AttributeEncoder
+from margrave.features.matrices import MatrixEncoder
 from margrave.features.rows import DenseRows, Rows
+from margrave.features.sequences import as_batch
 from margrave.features.tables import Layout, Pairs, Shape
+from margrave.features.text.columns import ColumnEncoder
+from margrave.features.text.templates import parse_templates
+from margrave.features.vocabulary import Vocabulary
 
 STARTS = np.array([0, 1, 1, 7, 11, 20])
-N_ATTRIBUTES = 14
+N_ATTRIBUTES = 60
 MIXTURES = [
     ["sparse"],
     ["dense"],
@@ -34,7 +40,7 @@ def pairs_of(mask):
 
 def some_pairs(rng, n_rows, width):
     """Give early rows most of their columns, and late ones few."""
-    return rng.random((n_rows, width)) < np.linspace(1, 0.3, n_rows)[:, None] ** 3
+    return rng.random((n_rows, width)) < np.where(np.arange(n_rows) < 5, 0.9, 0.4)[:, None]
 
 
 class Case:
@@ -58,6 +64,7 @@ class Case:
             mask = some_pairs(rng, N_ATTRIBUTES + intercept, width) | ("paired" not in kind)
             pairs = pairs_of(mask) if "paired" in kind else None
             shapes[name] = Shape(N_ATTRIBUTES, width, intercept, pairs, block="labels")
+            assert pairs is None or width < 8 or 0 < pairs.n_full < N_ATTRIBUTES
             self.masks[name] = mask
         self.layout = Layout(shapes | {"before": Shape(0, 3, True)})
         blocks = {"before": Block((3,)), "labels": Block((width,), STARTS), "after": Block((2, 2))}
@@ -75,8 +82,10 @@ class Case:
         """Return the feature vectors of an example's parts, parts × weights."""
 
         def of(name, inputs):
-            one_hot = self.numbers[name][..., None] == np.arange(1, self.layout.size + 1)
-            return np.tensordot(inputs, one_hot, 1).reshape(-1, self.layout.size)
+            numbers = self.numbers[name]
+            found = np.zeros((len(inputs), numbers.shape[1], self.layout.size + 1))
+            found[:, np.arange(numbers.shape[1]), numbers] = np.asarray(inputs)[..., None]
+            return found[..., 1:].reshape(-1, self.layout.size)
 
         own = slice(*STARTS[example : example + 2])
         labels = sum(of(name, inputs[own]) for name, inputs in self.inputs.items())
@@ -153,10 +162,10 @@ def test_spreading_adds_feature_vectors_and_touches_no_other_weight(case):
 
 def test_frequent_attributes_have_full_rows_and_rare_ones_lists():
     n_rows, width = 10**5, 10**5  # far more cells than would fit in memory
-    cells = np.append(np.arange(1, 3 * width, 2), np.arange(3, n_rows) * width + 7)
+    cells = np.append(np.flatnonzero(np.arange(3 * width) % 100), np.arange(3, n_rows) * width + 7)
     pairs = Pairs.of(cells, n_rows, width)
-    assert 0 < pairs.n_full < 10
-    assert pairs.n_slots <= 1.5 * len(cells) + width
+    assert pairs.n_full == 3
+    assert pairs.n_slots <= 1.1 * len(cells) + width
     rows, columns, _ = pairs.locate()
     assert_array_equal(rows * width + columns, cells)
 
@@ -200,10 +209,29 @@ def test_weights_are_carried_into_a_wider_table_with_pairs():
 @pytest.mark.parametrize("pairs", [None, Pairs.of([0, 2], 2, 2)])
 def test_features_see_rows_and_starts_that_are_refilled_in_place(pairs):
     layout = copy.deepcopy(Layout({"labels": Shape(2, 2, False, pairs)}))
-    rows, starts = Rows.blank(0), np.zeros(2, np.int64)
+    rows, starts = Rows.blank(0).but(is_refilled=True), np.zeros(2, np.int64)
     features = layout.features({"labels": Block((2,), starts)}, {"labels": rows})
     full = Layout({"labels": Shape(2, 2, False)})
     weights = layout.carry(Weights.of(np.array([1.0, 0, 10, 0])), full, {})
     rows.indptr, rows.indices, starts[1] = [0, 1, 3], [1, 0, 1], 2
     features.score(0, weights, work := Workspace())
     assert work.scores.used().tolist() == [10, 0, 11, 0]
+
+
+@pytest.mark.parametrize(
+    ("encoder", "tokens"),
+    [
+        (MatrixEncoder(2), [[1.0, 0.0], [2.0, 3.0]]),
+        (AttributeEncoder(Vocabulary(), {}), [{"a": 2.0}, {"b": 1.0, "a": 3.0}]),
+        (ColumnEncoder(parse_templates("U:%x[0,0]"), 1, 0), ["a", "b"]),
+    ],
+)
+def test_a_table_with_pairs_follows_an_encoder_that_refills_its_rows(encoder, tokens):
+    (whole,) = encoder.encode(as_batch([tokens]), learn=True)
+    layout = Layout({"labels": Shape(2, 2, False, Pairs.of([0, 3], 2, 2))})
+    identity = layout.carry(Weights.of(np.ones(4)), Layout({"labels": Shape(2, 2, False)}), {})
+    (rows,), refill = encoder.refiller(4)
+    features = layout.features({"labels": Block((2,), np.array([0, 2]))}, {"labels": rows})
+    refill(as_batch([tokens]))
+    features.score(0, identity, work := Workspace())
+    assert_array_equal(work.scores.used(), whole.matrix(2).toarray().ravel())

@@ -52,7 +52,7 @@ class AttributeEncoder(Encoder):
         return [Rows(indptr=indptr, indices=reader.indices.used(), values=reader.values.used())]
 
     def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
-        reader, rows = _Reader(self, learn=False), Rows.blank(most_tokens)
+        reader, rows = _Reader(self, learn=False), Rows.blank(most_tokens).but(is_refilled=True)
 
         def refill(batch: Batch) -> None:
             reader.batch, reader.indices.size, reader.values.size = batch, 0, 0

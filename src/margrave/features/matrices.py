@@ -73,7 +73,7 @@ class MatrixEncoder(Encoder):
         return [pack_matrix(stacked, batch.place_of_row)]
 
     def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
-        rows = Rows.blank(0)
+        rows = Rows.blank(0).but(is_refilled=True)
 
         def refill(batch: Batch) -> None:
             new = pack_matrix(self._stack(batch, learn=False), batch.place_of_row)

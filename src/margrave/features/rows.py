@@ -23,6 +23,7 @@ class Rows(Record):
     indptr: Int64s
     indices: Int32s
     values: Float64s = EMPTY  # empty when all are 1
+    is_refilled: bool = False  # its content changes between calls; see `Encoder.refiller`
 
     @classmethod
     def of(cls, matrix: Any) -> "Rows":

@@ -126,7 +126,9 @@ class Layout:
         }
         if shape.pairs is not None:
             rows = Rows.of(rows.matrix(shape.n_attributes)) if isinstance(rows, DenseRows) else rows
-            return PairedTable(rows=rows, pairs=shape.pairs, **common)
+            table = PairedTable(rows=rows, pairs=shape.pairs, **common)
+            table.note_lists(len(rows))
+            return table
         if isinstance(rows, Rows):
             return Table(is_plain=True, rows=rows, **common)
         if rows.values.shape[1] != shape.n_attributes:

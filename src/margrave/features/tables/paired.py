@@ -2,19 +2,44 @@
 
 from typing import Any
 
+import numpy as np
+
 from margrave._core.weights import Vectors, Weights
-from margrave._jit.arrays import Float64s, Int32s, unsigned
+from margrave._jit.arrays import Float32s, Float64s, Int32s, Int64s, unsigned
 from margrave._jit.buffers import Floats, resize
 from margrave._jit.decorators import compiled, helper, inline
-from margrave._jit.simd import LANES, load, load_some, multiply_add, span, splat, store
+from margrave._jit.records import EMPTY
+from margrave._jit.simd import LANES, load, load_some, multiply_add, prefetch, span, splat, store
 from margrave.features.tables.pairs import Pairs
 from margrave.features.tables.table import Table
 
 
 class PairedTable(Table):
-    """Each kernel first takes the full rows, with no branch, and then the lists."""
+    """Kernels take the full rows with no branch, and then the lists that were noted beforehand.
+
+    Looking for the lists on every pass would take a fifth longer.
+    """
 
     pairs: Pairs
+    list_starts: Int64s = EMPTY  # of each row's lists, in the four arrays below
+    owners: Int32s = EMPTY  # the row that has a list's attribute
+    begins: Int32s = EMPTY  # the list's slots
+    ends: Int32s = EMPTY
+    list_values: Float64s = EMPTY
+
+    def note_lists(self, n_rows: int) -> None:
+        """Find the attributes of the first rows that have lists, the intercept among them."""
+        rows, indptr = self.rows, self.rows.indptr[: n_rows + 1]
+        entries = np.flatnonzero(rows.indices[: indptr[-1]] >= self.pairs.n_full)
+        starts, attributes = entries.searchsorted(indptr), rows.indices[entries]
+        values = rows.values[entries] if len(rows.values) else np.ones(len(entries))
+        if self.intercept >= 0:
+            attributes = np.insert(attributes, starts[1:], self.intercept)
+            values = np.insert(values, starts[1:], 1)
+            starts += np.arange(n_rows + 1)
+        self.list_starts, self.list_values = starts, values
+        self.owners = np.arange(n_rows, dtype=np.int32).repeat(np.diff(starts))
+        self.begins, self.ends = self.pairs.indptr[attributes], self.pairs.indptr[attributes + 1]
 
     @compiled
     def score(self, first: int, n_rows: int, weights: Weights, scores: Floats, at: int) -> None:
@@ -29,50 +54,54 @@ class PairedTable(Table):
         self, first: int, n_rows: int, step: float, weights: Weights, amounts: Floats, at: int
     ) -> None:
         pairs, width, target = self.pairs, self.width, weights.double[self.offset :]
-        exists, n_full, stride = pairs.exists, pairs.n_full, pairs.stride
+        exists, columns, n_full, stride = pairs.exists, pairs.columns, pairs.n_full, pairs.stride
+        own = span(amounts.data, at, n_rows * width + LANES)
+        begin, end = _fetch_lists(self, first, n_rows, target)
         for row in range(n_rows):
             attributes, values = _entries(self, first + row)
-            own = span(amounts.data, at + row * width, width + LANES)
-            for column in range(0, width, LANES):
-                lanes = splat(step) * load_some(own, column, width - column, 0.0)
+            for column in range(0, width, 2 * LANES):
+                part, left = row * width + column, width - column
+                low = splat(step) * load_some(own, part, left, 0.0)
+                high = splat(step) * load_some(own, part + min(left, LANES), left - LANES, 0.0)
                 for k in range(len(attributes)):
                     run = min(attributes[k], n_full) * stride + column
-                    factors = splat(values[k] if len(values) else 1.0) * load(exists, run)
-                    store(target, run, multiply_add(factors, lanes, load(target, run)))
-            for k in range(len(attributes)):
-                if attributes[k] >= n_full:
-                    value = values[k] if len(values) else 1.0
-                    _spread_list(pairs, attributes[k], step * value, own, target)
-            if self.intercept >= 0:
-                _spread_list(pairs, self.intercept, step, own, target)
+                    factor = splat(values[k] if len(values) else 1.0)
+                    _add_where(exists, target, run, factor, low)
+                    if left > LANES:
+                        _add_where(exists, target, run + LANES, factor, high)
+        for k in range(begin, end):
+            parts = span(own, (self.owners[k] - first) * width, width)
+            factor = step * self.list_values[k]
+            for slot in range(unsigned(self.begins[k]), unsigned(self.ends[k])):
+                target[slot] += factor * parts[unsigned(columns[slot])]
 
     @compiled
     def extend_vector(self, row: int, column: int, vectors: Vectors) -> None:
+        begin, end = _lists_of(self, row, 1)
         (attributes, given), at = _entries(self, row), vectors.indices.size
         indices = resize(vectors.indices, at + len(attributes) + 1)
         values = resize(vectors.values, at + len(attributes) + 1)
         pairs, offset = self.pairs, self.offset
-        exists, n_full, stride = pairs.exists, pairs.n_full, pairs.stride
-        for k in range(len(attributes)):  # copies absent pairs too, to avoid a branch
-            slot = attributes[k] * stride + column
-            if attributes[k] < n_full:
-                is_present = exists[unsigned(slot)] != 0
-            else:
-                slot, is_present = _find(pairs, attributes[k], column)
-            indices[unsigned(at)] = offset + slot
+        exists, columns, n_full, stride = pairs.exists, pairs.columns, pairs.n_full, pairs.stride
+        for k in range(len(attributes)):  # absent pairs are written too, and then overwritten
+            run = min(attributes[k], n_full) * stride + column
+            indices[unsigned(at)] = offset + run
             values[unsigned(at)] = given[k] if len(given) else 1.0
-            at += is_present
-        if self.intercept >= 0:
-            slot, is_present = _find(pairs, self.intercept, column)
-            indices[at], values[at], at = offset + slot, 1.0, at + is_present
+            at += exists[unsigned(run)] != 0
+        for k in range(begin, end):
+            for slot in range(self.begins[k], self.ends[k]):
+                indices[unsigned(at)], values[unsigned(at)] = offset + slot, self.list_values[k]
+                at += columns[unsigned(slot)] == column
         vectors.indices.size = vectors.values.size = at
 
 
 @helper
 def _score(table: PairedTable, first: int, n_rows: int, weights: Any, scores: Float64s) -> None:
-    pairs, width, n_full, stride = table.pairs, table.width, table.pairs.n_full, table.pairs.stride
+    pairs, width = table.pairs, table.width
+    columns, n_full, stride = pairs.columns, pairs.n_full, pairs.stride
+    begin, end = _fetch_lists(table, first, n_rows, weights)
     for row in range(n_rows):
-        (attributes, values), own = _entries(table, first + row), span(scores, row * width, stride)
+        attributes, values = _entries(table, first + row)
         for column in range(0, width, 2 * LANES):
             low = high = splat(0.0)
             for k in range(len(attributes)):
@@ -80,14 +109,18 @@ def _score(table: PairedTable, first: int, n_rows: int, weights: Any, scores: Fl
                 factor = splat(values[k] if len(values) else 1.0)
                 low += factor * load(weights, run)
                 high += factor * load(weights, run + LANES)
-            store(own, column, low)
+            store(scores, row * width + column, low)
             if column + LANES < width:
-                store(own, column + LANES, high)
-        for k in range(len(attributes)):
-            if attributes[k] >= n_full:
-                _score_list(pairs, attributes[k], values[k] if len(values) else 1.0, weights, own)
-        if table.intercept >= 0:
-            _score_list(pairs, table.intercept, 1.0, weights, own)
+                store(scores, row * width + column + LANES, high)
+    for k in range(begin, end):
+        parts, value = span(scores, (table.owners[k] - first) * width, width), table.list_values[k]
+        for slot in range(unsigned(table.begins[k]), unsigned(table.ends[k])):
+            parts[unsigned(columns[slot])] += value * weights[slot]
+
+
+@inline
+def _add_where(exists: Float32s, weights: Float64s, at: int, factor: Any, lanes: Any) -> None:
+    store(weights, at, multiply_add(factor * load(exists, at), lanes, load(weights, at)))
 
 
 @inline
@@ -100,21 +133,17 @@ def _entries(table: PairedTable, row: int) -> tuple[Int32s, Float64s]:
 
 
 @inline
-def _find(pairs: Pairs, row: int, column: int) -> tuple[int, bool]:
-    """Return a column's slot in a list, and whether it is there."""
-    for slot in range(pairs.indptr[row], pairs.indptr[row + 1]):
-        if pairs.columns[unsigned(slot)] == column:
-            return slot, True
-    return 0, False
+def _lists_of(table: PairedTable, first: int, n_rows: int) -> tuple[int, int]:
+    if table.rows.is_refilled:
+        table.note_lists(first + n_rows)
+    return unsigned(table.list_starts[first]), unsigned(table.list_starts[first + n_rows])
 
 
 @inline
-def _score_list(pairs: Pairs, row: int, value: float, weights: Any, scores: Float64s) -> None:
-    for slot in range(unsigned(pairs.indptr[row]), unsigned(pairs.indptr[row + 1])):
-        scores[unsigned(pairs.columns[slot])] += value * weights[slot]
-
-
-@inline
-def _spread_list(pairs: Pairs, row: int, step: float, amounts: Float64s, weights: Float64s) -> None:
-    for slot in range(unsigned(pairs.indptr[row]), unsigned(pairs.indptr[row + 1])):
-        weights[slot] += step * amounts[unsigned(pairs.columns[slot])]
+def _fetch_lists(table: PairedTable, first: int, n_rows: int, weights: Any) -> tuple[int, int]:
+    """Like `_lists_of`, and start fetching the lists, which rarely are in the cache."""
+    begin, end = _lists_of(table, first, n_rows)
+    for slot in table.begins[begin:end]:
+        prefetch(table.pairs.columns, slot)
+        prefetch(weights, slot)
+    return begin, end

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from margrave._jit.arrays import Float32s, Int32s, Int64s
+from margrave._jit.arrays import Float32s, Int32s, Int64s, aligned_zeros
 from margrave._jit.records import Record
 from margrave._jit.simd import LANES
 
@@ -13,7 +13,7 @@ class Pairs(Record):
     """Gives each pair a *slot* among the table's weights.
 
     The first attributes, which `Rows.rank` makes the frequent ones, have full rows, since vectors
-    are nearly three times as fast as lists. A slot there that has no pair is in no feature vector,
+    are faster than lists. A slot there that has no pair is in no feature vector,
     and stays 0. One row of such slots follows, for kernels to use in place of a later attribute's.
     Then come the lists, with a slot for each pair.
     """
@@ -34,19 +34,19 @@ class Pairs(Record):
         if (np.diff(cells, prepend=-1, append=n_rows * width) <= 0).any():
             raise ValueError(f"pairs must be distinct, sorted cells of a {n_rows} × {width} table")
         n_before = cells.searchsorted(np.arange(n_rows + 1) * width)
-        # Full rows may add one empty slot for every two pairs. The last row is always a list.
+        # Full rows may add one empty slot for every twelve pairs, and the last row is a list.
         n_empty = np.arange(n_rows) * stride - n_before[:-1]
-        n_full = np.count_nonzero(2 * n_empty[1:] <= len(cells))
+        n_full = np.count_nonzero(12 * n_empty[1:] <= len(cells))
         (rows, columns), split = np.divmod(cells, width), n_before[n_full]
-        exists = np.zeros((n_full + 1, stride), np.float32)
-        exists[rows[:split], columns[:split]] = 1
+        exists = aligned_zeros((n_full + 1) * stride, np.float32)
+        exists[rows[:split] * stride + columns[:split]] = 1
         return cls(
             n_pairs=len(cells),
             n_rows=n_rows,
             width=width,
             n_full=n_full,
             stride=stride,
-            exists=exists.ravel(),
+            exists=exists,
             indptr=exists.size + (n_before - split).clip(0),
             columns=np.pad(columns[split:], (exists.size, 0)),
         )

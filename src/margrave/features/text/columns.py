@@ -123,7 +123,7 @@ class ColumnEncoder(Encoder):
         return encoded
 
     def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
-        encoded = self._room(most_tokens, most_tokens)
+        encoded = [rows.but(is_refilled=True) for rows in self._room(most_tokens, most_tokens)]
         return encoded, functools.partial(self._fill, encoded, Ids(), False)
 
     def _room(self, *n_rows: Any) -> list[Rows]:
