@@ -1,5 +1,6 @@
 """The model of a user's own structure."""
 
+import uuid
 from typing import Any, Self
 
 import numpy as np
@@ -65,7 +66,7 @@ class StructuredModel(Model):
         else:
             self.adapter = adapt(self.settings.structure)
             self.adapter.initialize(X, y)
-        definition = self.adapter.identify(X, y) if self.settings.warm_start else ""
+        definition = _digest(self.settings.structure, X, y) if self.settings.warm_start else ""
         return TrainingSet(self.adapter.oracle(X, y), importance, definition)
 
     def scorer(self, data: Data) -> Scorer:
@@ -115,3 +116,15 @@ class StructuredModel(Model):
         model = super().unpickled(Settings(structure=saved["initialised"]), saved)
         model.settings, model.adapter.given = settings, saved["given"]
         return model
+
+
+def _digest(structure: Any, *data: Any) -> str:
+    """Hash a structure with some data; what cannot be hashed matches nothing."""
+    import joblib
+
+    try:
+        # Classes are pickled by name, which a redefined class shares with the old one.
+        state = getattr(structure, "__dict__", structure)
+        return str(joblib.hash((id(type(structure)), state, data)))
+    except Exception:  # pickling can fail in any way
+        return uuid.uuid4().hex
