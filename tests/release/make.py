@@ -1,6 +1,7 @@
 """Rewrite docs/api/ from the docstrings, and add new names to public.txt.
 
-Run it as ``python -m tests.release.make``. It never takes a line from public.txt.
+Run it as ``python -m tests.release.make``. It takes a line from public.txt only if the changelog
+quotes it.
 """
 
 import inspect
@@ -10,7 +11,8 @@ import margrave as mg
 from tests.release import surface
 
 LISTING = Path(__file__).with_name("public.txt")
-PAGES = Path(__file__).parents[2] / "docs" / "api"
+ROOT = Path(__file__).parents[2]
+PAGES = ROOT / "docs" / "api"
 
 _NOTICE = "<!-- From the docstrings, by `python -m tests.release.make`. -->"
 
@@ -101,12 +103,18 @@ def _prose(text):
     return text.replace("``", "`")
 
 
+def updated(promised, current, changelog):
+    return sorted({*current, *(line for line in promised if f"`{line}`" not in changelog)})
+
+
 def main():
     PAGES.mkdir(exist_ok=True)
     for page, text in pages().items():
         (PAGES / page).write_text(text, encoding="utf-8")
     promised = LISTING.read_text(encoding="utf-8").splitlines() if LISTING.exists() else []
-    LISTING.write_text("\n".join(sorted({*promised, *surface.listing()})) + "\n", encoding="utf-8")
+    changelog = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+    lines = updated(promised, surface.listing(), changelog)
+    LISTING.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

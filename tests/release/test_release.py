@@ -1,4 +1,4 @@
-"""What is public keeps working: public.txt may gain lines, but never change or lose one."""
+"""What is public keeps working: a line of public.txt changes only with a step in the changelog."""
 
 import inspect
 
@@ -7,7 +7,7 @@ import pytest
 import margrave as mg
 from tests.fixtures.make import FOLDER, MODELS
 from tests.release import surface
-from tests.release.make import LISTING, PAGES, pages
+from tests.release.make import LISTING, PAGES, pages, updated
 
 PROMISED = LISTING.read_text(encoding="utf-8").splitlines()
 RERUN = "run `python -m tests.release.make`"
@@ -15,12 +15,18 @@ RERUN = "run `python -m tests.release.make`"
 
 def test_nothing_public_is_changed_or_removed():
     lost = sorted(set(PROMISED) - set(surface.listing()))
-    assert not lost, "entries may be added, but never changed or removed: mend the code"
+    assert not lost, f"mend the code or, if users gain, quote these in the changelog and {RERUN}"
+
+
+def test_a_line_goes_only_if_the_changelog_quotes_it():
+    promised, current = ["f", "f(C=1)", "f(tol=1)"], ["f", "f(C=2)"]
+    lines = updated(promised, current, "`f(C=1)` is now 2: pass it. `f` is faster; f(tol=1)")
+    assert lines == ["f", "f(C=2)", "f(tol=1)"]
 
 
 def test_everything_public_is_listed():
     new = sorted(set(surface.listing()) - set(PROMISED))
-    assert not new, f"make these private, or {RERUN} to promise them for good"
+    assert not new, f"make these private, or {RERUN} to promise them"
 
 
 @pytest.mark.parametrize("module", list(surface.modules()), ids=lambda module: module.__name__)
