@@ -85,7 +85,7 @@ class MatrixEncoder(Encoder):
         """Copy all tokens' rows into one matrix: float32 if they come in such arrays."""
         filled = {k: batch.sequences[k] for k in np.flatnonzero(np.diff(batch.starts)).tolist()}
         is_single = all(type(s) is np.ndarray and s.dtype == np.float32 for s in filled.values())
-        matrices = []
+        matrices: list[Any] = []
         for k, sequence in filled.items():
             matrix = sequence if is_single else as_matrix(sequence, f"sequence {batch.first + k}")
             if learn and not matrices:  # a later batch may bring new columns

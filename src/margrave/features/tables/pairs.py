@@ -24,7 +24,7 @@ class Pairs(Record):
     n_full: int
     stride: int  # the width, rounded up to whole vectors
     exists: Float32s  # 1 or 0, for each slot before the lists
-    indptr: Int64s  # the slot at which each row's list starts
+    indptr: Int32s  # the slot at which each row's list starts
     columns: Int32s  # of each slot in a list
 
     @classmethod
@@ -36,7 +36,7 @@ class Pairs(Record):
         n_before = cells.searchsorted(np.arange(n_rows + 1) * width)
         # Full rows may add one empty slot for every twelve pairs, and the last row is a list.
         n_empty = np.arange(n_rows) * stride - n_before[:-1]
-        n_full = np.count_nonzero(12 * n_empty[1:] <= len(cells))
+        n_full = int(np.count_nonzero(12 * n_empty[1:] <= len(cells)))
         (rows, columns), split = np.divmod(cells, width), n_before[n_full]
         exists = aligned_zeros((n_full + 1) * stride, np.float32)
         exists[rows[:split] * stride + columns[:split]] = 1
