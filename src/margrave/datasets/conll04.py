@@ -3,9 +3,10 @@
 from typing import Any
 
 from margrave.datasets.fetch import fetch, fetch_split
+from margrave.formats.files import StrPath
 from margrave.formats.spans.annotations import Annotation
 from margrave.formats.spans.relations import read_relations
-from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.text import display_name, read_text
 
 _SPELLINGS = {"COMMA": ",", "-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}"}
 
@@ -28,7 +29,7 @@ def load_conll04(split: str) -> tuple[list[dict[str, Any]], list[Annotation]]:
 
 
 def load_conll04_corpus(
-    path: FilePath | None = None,
+    path: StrPath | None = None,
 ) -> tuple[list[dict[str, Any]], list[Annotation]]:
     """Load all 5,516 sentences of ``conll04.corp`` (Roth and Yih), most with no relation.
 

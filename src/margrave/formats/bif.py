@@ -2,16 +2,16 @@
 
 import math
 import re
-import warnings
 from collections.abc import Iterable
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from margrave._core.warnings import warn
 from margrave.formats import limits
 from margrave.formats.files import StrPath, atomic_write
-from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.text import display_name, read_text
 
 _MARKS = frozenset("{}()[],;|")
 _TOKEN = re.compile(
@@ -34,7 +34,7 @@ class Bif(NamedTuple):
         return [(parent, child) for child in self.states for parent in self.parents[child]]
 
 
-def read_bif(path: FilePath) -> Bif:
+def read_bif(path: StrPath) -> Bif:
     """Read a network. Rows whose sum misses 1 by rounding are normalised."""
     return _Parser(read_text(path), display_name(path)).network()
 
@@ -202,5 +202,5 @@ def _spelled(names: Iterable[Any]) -> dict[Any, str]:
         if owners.setdefault(word, name) != name:
             raise ValueError(f"{owners[word]!r} and {name!r} would both be {word!r} in a BIF file")
         if word != str(name):
-            warnings.warn(f"BIF cannot hold {name!r}, which is written as {word!r}", stacklevel=4)
+            warn(f"BIF cannot hold {name!r}, which is written as {word!r}")
     return {name: word for word, name in owners.items()}

@@ -4,9 +4,10 @@ import os
 import re
 from collections.abc import Callable, Collection, Sequence
 
+from margrave.formats.files import StrPath
 from margrave.formats.tabular.arff import looks_like_arff
 from margrave.formats.tabular.libsvm import looks_like_libsvm
-from margrave.formats.text import FilePath, display_name
+from margrave.formats.text import display_name
 from margrave.formats.tokens.conllu import looks_like_conllu
 from margrave.formats.tokens.crfsuite import looks_like_crfsuite
 from margrave.formats.tokens.svmhmm import looks_like_svmhmm
@@ -23,7 +24,7 @@ _SIGNS: dict[str, tuple[tuple[str, ...], Callable[[str, str], bool]]] = {
 
 
 def choose_format(
-    path: FilePath,
+    path: StrPath,
     text: str,
     given: str | None,
     choices: Sequence[str],
@@ -52,6 +53,6 @@ def check_format(given: str, choices: Sequence[str]) -> str:
     return given
 
 
-def is_named(path: FilePath, *endings: str) -> bool:
+def is_named(path: StrPath, *endings: str) -> bool:
     """Tell whether a file's name has one of these endings, in any case and even if compressed."""
     return re.sub(r"\.(gz|bz2|xz|zst)$", "", os.fspath(path).lower()).endswith(endings)

@@ -1,12 +1,13 @@
 """How a training file was read, so that its model reads later files the same way."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from margrave._core.warnings import warn
 from margrave.formats.detection import choose_format
-from margrave.formats.text import FilePath, display_name
+from margrave.formats.files import StrPath
+from margrave.formats.text import display_name
 from margrave.formats.tokens.columns import parse_columns
 from margrave.formats.tokens.conllu import parse_conllu
 from margrave.formats.tokens.parsed_file import Column, Count, ParsedFile, match_positions, restore
@@ -79,10 +80,9 @@ def locate_inputs(
             f"{len(inputs)} beside its labels; pass --columns to name them"
         )
     if len(inputs) > n_inputs:
-        warnings.warn(
+        warn(
             f"the model reads only the first {count_of(n_inputs, 'column')} of {table.name}; "
-            f"pass --columns to choose others. If its lines are sentences: {ONE_TOKEN_A_LINE}",
-            stacklevel=2,
+            f"pass --columns to choose others. If its lines are sentences: {ONE_TOKEN_A_LINE}"
         )
     return label, inputs[:n_inputs]
 
@@ -108,7 +108,7 @@ def locate_chosen(
 
 
 def parse_table(
-    text: str, path: FilePath, format: str | None = None, trained_on: FileLayout | None = None
+    text: str, path: StrPath, format: str | None = None, trained_on: FileLayout | None = None
 ) -> ParsedFile:
     """Parse a column or CoNLL-U file, told apart by name and content unless `format` is given.
 

@@ -8,13 +8,11 @@ import codecs
 import io
 import os
 import sys
-import warnings
-from typing import TypeAlias
 
+from margrave._core.warnings import warn
 from margrave.formats import limits
+from margrave.formats.files import StrPath
 from margrave.formats.memory import require_memory
-
-FilePath: TypeAlias = str | os.PathLike[str]
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Offered other code pages, chardet misreads some Western files, small or with few accents.
@@ -22,13 +20,13 @@ _WESTERN = ("cp1252", "iso8859-1")
 _BLOCK_BYTES = 1 << 16
 
 
-def display_name(path: FilePath) -> str:
+def display_name(path: StrPath) -> str:
     """Return what messages call the file at `path`."""
     return "standard input" if path == "-" else os.fspath(path)
 
 
 def read_text(
-    path: FilePath,
+    path: StrPath,
     encoding: str | None = None,
     *,
     fallback: str | None = None,
@@ -86,7 +84,7 @@ def join_lines(lines: list[str]) -> str:
     return "\n".join(lines) + ("\n" if lines[-1] else "")
 
 
-def _read_bytes(path: FilePath, name: str) -> bytes:
+def _read_bytes(path: StrPath, name: str) -> bytes:
     from xopen import xopen
 
     if path == "-":
@@ -136,10 +134,7 @@ def _detect_encoding(data: bytes, name: str, fallback: str | None) -> str:
     if found["encoding"] in _UNICODE or data.isascii():
         return found["encoding"]
     encoding = fallback or found["encoding"]  # chardet's name may be that of a wider code page
-    warnings.warn(
-        f"{name} is not UTF-8, so it was read as {encoding}; give its encoding if that is wrong",
-        stacklevel=3,
-    )
+    warn(f"{name} is not UTF-8, so it was read as {encoding}; give its encoding if that is wrong")
     return encoding
 
 

@@ -11,8 +11,9 @@ from msgspec.structs import astuple
 
 from margrave.formats import limits
 from margrave.formats.detection import check_format
+from margrave.formats.files import StrPath
 from margrave.formats.spans.annotations import Annotation, as_annotation, as_spans
-from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.text import display_name, read_text
 
 _FORMATS = ("json", "jsonl")
 _SPACE = re.compile(r"\s*")
@@ -37,7 +38,7 @@ class _Relation(msgspec.Struct):
 
 
 def read_relations(
-    path: FilePath, *, encoding: str | None = None
+    path: StrPath, *, encoding: str | None = None
 ) -> tuple[list[dict[str, Any]], list[Annotation]]:
     """Read sentences with entities and relations from a JSON array or JSON Lines.
 
@@ -67,7 +68,7 @@ class RelationFile(NamedTuple):
 
     @classmethod
     def read(
-        cls, path: FilePath, format: str | None = None, encoding: str | None = None
+        cls, path: StrPath, format: str | None = None, encoding: str | None = None
     ) -> "RelationFile":
         if format is not None:
             check_format(format, _FORMATS)

@@ -3,12 +3,12 @@
 import math
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
+from margrave._core.warnings import warn
 from margrave.formats.tabular.schema import Field, Schema, category_fields, number_fields
 from margrave.formats.tabular.sheet import Row, Sheet
 from margrave.formats.tabular.values import as_flag, finite_number
@@ -84,10 +84,9 @@ class Arff(Sheet):
         """Leave out strings and dates, which are seldom categories."""
         texts = [i for i in columns if self.attributes[i].kind in ("string", "date")]
         if texts:
-            warnings.warn(
+            warn(
                 f"{self.name}: strings and dates, such as {self.title(texts[0])}, were left "
-                "out; list them in --columns to read them as categories",
-                stacklevel=2,
+                "out; list them in --columns to read them as categories"
             )
         return [i for i in columns if i not in texts]
 

@@ -3,7 +3,6 @@
 import os
 import re
 import unicodedata
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -11,6 +10,8 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 from xml.etree import ElementTree
 
+from margrave._core.warnings import warn
+from margrave.formats.files import StrPath
 from margrave.formats.tabular.arff import Arff
 from margrave.formats.tabular.sheet import Sheet
 from margrave.formats.tabular.values import (
@@ -21,10 +22,10 @@ from margrave.formats.tabular.values import (
     label_text,
     lookalikes,
 )
-from margrave.formats.text import FilePath, read_text
+from margrave.formats.text import read_text
 from margrave.formats.tokens.parsed_file import Column
 
-LabelChoice: TypeAlias = int | Sequence[Column] | FilePath | None
+LabelChoice: TypeAlias = int | Sequence[Column] | StrPath | None
 
 _SEPARATORS = ";|,"  # of the labels in a cell; the first that occurs is taken
 _SPLIT = re.compile(r"(?i)[-_.](?:train|test|dev|valid|val|tra|tst)[a-z]*[0-9]*$")
@@ -65,10 +66,7 @@ class LabelSets:
         rows = [_listed(cell, separator) for cell in cells]
         texts = sorted({label for row in rows for label in row})
         if pair := lookalikes(texts):
-            warnings.warn(
-                f"{file}: {pair[0][:40]!r} and {pair[1][:40]!r} were read as different labels",
-                stacklevel=2,
-            )
+            warn(f"{file}: {pair[0][:40]!r} and {pair[1][:40]!r} were read as different labels")
         names = sorted(as_labels(texts))
         if not names:
             raise ValueError(f"labels are needed here, but no row of {file} has any")
@@ -100,15 +98,14 @@ def label_separator(sheet: Sheet, column: int) -> str:
     found = [separator for separator in _SEPARATORS if separator in text]
     if len(found) != 1:
         reading = f"was split at {found[0]!r} only" if found else "has one label a row"
-        warnings.warn(
+        warn(
             f"{sheet.title(column)} of {sheet.name} {reading}; if that is wrong, pass "
-            "--label-separator, or name 0/1 columns with --labels",
-            stacklevel=2,
+            "--label-separator, or name 0/1 columns with --labels"
         )
     return (found or [";"])[0]
 
 
-def label_columns(sheet: Sheet, choice: LabelChoice, path: FilePath) -> list[int]:
+def label_columns(sheet: Sheet, choice: LabelChoice, path: StrPath) -> list[int]:
     """Return a training file's 0/1 label columns, or none if its last column lists labels."""
     width = len(sheet.columns)
     if choice is None and isinstance(sheet, Arff):
@@ -158,15 +155,14 @@ def _guess_columns(sheet: Sheet) -> list[int]:
             "if one column lists them"
         )
     if columns:
-        warnings.warn(
+        warn(
             f"the 0/1 columns at the end of {sheet.name}, from {sheet.title(columns[0])} on, were "
-            f"taken as labels; to choose them, {advice}",
-            stacklevel=2,
+            f"taken as labels; to choose them, {advice}"
         )
     return columns
 
 
-def _xml_beside(path: FilePath) -> Path | None:
+def _xml_beside(path: StrPath) -> Path | None:
     """Return Mulan's list of labels: emotions.xml for emotions-train.arff."""
     file = Path(os.fspath(path).removesuffix(".gz"))
     stems = file.stem, _SPLIT.sub("", file.stem)
@@ -174,7 +170,7 @@ def _xml_beside(path: FilePath) -> Path | None:
     return next((option for option in options if option.is_file()), None)
 
 
-def _read_xml(path: FilePath) -> list[str]:
+def _read_xml(path: StrPath) -> list[str]:
     try:
         root = ElementTree.fromstring(read_text(path).strip())
     except ElementTree.ParseError as error:

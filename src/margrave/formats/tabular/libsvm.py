@@ -1,14 +1,15 @@
 """The sparse format of LIBSVM and SVMlight: ``label index:value index:value # comment``."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from margrave._core.warnings import warn
 from margrave.formats import limits
+from margrave.formats.files import StrPath
 from margrave.formats.tabular.values import PLAIN_NUMBER, as_labels
-from margrave.formats.text import FilePath, display_name, join_lines, read_text
+from margrave.formats.text import display_name, join_lines, read_text
 from margrave.formats.tokens.parsed_file import require_rows
 
 _PAIR = re.compile(rf"[0-9]{{1,20}}:{PLAIN_NUMBER}")
@@ -36,10 +37,7 @@ class LibsvmFile:
         """Return the rows, without the features beyond `n_features`."""
         first = self.first_index if first_index is None else first_index
         if first > self.first_index:
-            warnings.warn(
-                f"feature 0 of {self.name} was ignored, as features count from 1 here",
-                stacklevel=2,
-            )
+            warn(f"feature 0 of {self.name} was ignored, as features count from 1 here")
         X = self.entries[:, first:]
         if n_features is not None:
             X.resize((X.shape[0], n_features))
@@ -64,7 +62,7 @@ class LibsvmFile:
 
 
 def read_libsvm(
-    path: FilePath,
+    path: StrPath,
     n_features: int | None = None,
     *,
     zero_based: bool | None = None,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from margrave.formats.detection import choose_format
+from margrave.formats.files import StrPath
 from margrave.formats.tabular.arff import Arff, parse_arff
 from margrave.formats.tabular.label_sets import (
     LabelChoice,
@@ -25,7 +26,7 @@ from margrave.formats.tabular.rows import (
 )
 from margrave.formats.tabular.schema import Schema
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
-from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.text import display_name, read_text
 from margrave.formats.tokens.parsed_file import (
     Column,
     Count,
@@ -82,7 +83,7 @@ class Choices(NamedTuple):
 
 
 def read_multilabel(
-    path: FilePath,
+    path: StrPath,
     labels: LabelChoice = None,
     *,
     label_column: Column | None = None,
@@ -130,7 +131,7 @@ def read_multilabel(
 
 
 def read_training_sets(
-    path: FilePath, choices: Choices, format: str | None, encoding: str | None
+    path: StrPath, choices: Choices, format: str | None, encoding: str | None
 ) -> SetFile:
     """Read a training file, and learn its layout."""
     name, text = display_name(path), read_text(path, encoding)
@@ -157,7 +158,7 @@ def read_training_sets(
 
 
 def read_sets(
-    path: FilePath,
+    path: StrPath,
     layout: SetLayout,
     names: list[Any],
     choices: Choices,

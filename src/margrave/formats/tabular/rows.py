@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from margrave.formats.detection import choose_format
+from margrave.formats.files import StrPath
 from margrave.formats.tabular.libsvm import LibsvmFile, parse_libsvm
 from margrave.formats.tabular.schema import Schema
 from margrave.formats.tabular.sheet import parse_sheet
 from margrave.formats.tabular.values import as_labels
-from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.text import display_name, read_text
 from margrave.formats.tokens.parsed_file import Column, Count, require_rows, restore
 
 
@@ -46,7 +47,7 @@ class RowFile(NamedTuple):
 
 
 def read_csv(
-    path: FilePath,
+    path: StrPath,
     label_column: Column | None = None,
     columns: Sequence[Column] | None = None,
     *,
@@ -107,7 +108,7 @@ def read_csv(
 
 
 def read_training_rows(
-    path: FilePath,
+    path: StrPath,
     label_column: Column | None = None,
     columns: Sequence[Column] | None = None,
     format: str | None = None,
@@ -134,7 +135,7 @@ def read_training_rows(
 
 
 def read_rows(
-    path: FilePath,
+    path: StrPath,
     layout: RowLayout,
     label_column: Column | None = None,
     columns: Sequence[Column] | None = None,
@@ -196,7 +197,7 @@ def untrained_layout(model: Any) -> RowLayout:
     return Indexing(model.n_features_in_, None)
 
 
-def _is_libsvm(path: FilePath, text: str, format: str | None) -> bool:
+def _is_libsvm(path: StrPath, text: str, format: str | None) -> bool:
     if format is None and choose_format(path, text, None, ("csv", "arff")) == "arff":
         raise ValueError(
             f"{display_name(path)} is an ARFF file, which only the multilabel task reads; "

@@ -1,12 +1,12 @@
 """What a training table's columns meant, so that later tables give the same features."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from margrave._core.warnings import warn
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
 from margrave.formats.tabular.values import is_missing, is_number, lookalikes
 from margrave.formats.tokens.parsed_file import (
@@ -241,10 +241,7 @@ def _holds_text(sheet: Sheet, column: int) -> bool:
         advice = "and so were its numbers; --categorical confirms this"
     else:
         return True
-    warnings.warn(
-        f"{place} has text such as {words[0][:40]!r}, which was read as categories, {advice}",
-        stacklevel=2,
-    )
+    warn(f"{place} has text such as {words[0][:40]!r}, which was read as categories, {advice}")
     return True
 
 
@@ -252,10 +249,9 @@ def _warn_of_lookalikes(sheet: Sheet, column: int) -> None:
     counts = Counter(cell for cell in sheet.columns[column] if not is_number(cell))
     if pair := lookalikes(cell for cell, _ in counts.most_common()):
         usual, rare = pair
-        warnings.warn(
+        warn(
             f"{sheet.where(sheet.columns[column].index(rare))}: {rare[:40]!r} and {usual[:40]!r} "
-            f"in {sheet.title(column)} were read as different values",
-            stacklevel=2,
+            f"in {sheet.title(column)} were read as different values"
         )
 
 
@@ -306,8 +302,5 @@ def _one_hot(sheet: Sheet, column: int, field: Field) -> Any:
     codes = np.array([numbers.get(value, -1) for value in sheet.categories(column)], np.int32)
     rows = np.flatnonzero(codes >= 0).astype(np.int32)
     if not rows.size and len(codes) > _MANY_VALUES >= len(numbers) > 0:
-        warnings.warn(
-            f"the model knows none of the values in {sheet.title(column)} of {sheet.name}",
-            stacklevel=2,
-        )
+        warn(f"the model knows none of the values in {sheet.title(column)} of {sheet.name}")
     return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (len(codes), len(numbers)))

@@ -5,13 +5,13 @@ import io
 import math
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
+from margrave._core.warnings import warn
 from margrave.formats import limits
 from margrave.formats.tabular.values import as_number, decimal_mark, is_missing, is_number
 from margrave.formats.tokens.parsed_file import Column, commonest, find_column
@@ -121,10 +121,9 @@ class Sheet:
         if row is None:
             return "."
         decimal = "." if self.separator == "," else ","
-        warnings.warn(
+        warn(
             f"{self.where(row)}: {cells[row]!r} was read as {as_number(cells[row], decimal)}; if "
-            "that is wrong, save the file with decimal points and no thousands separators",
-            stacklevel=2,
+            "that is wrong, save the file with decimal points and no thousands separators"
         )
         return decimal
 
@@ -272,10 +271,9 @@ def _is_header(rows: list[Row], name: str) -> bool:
     if not all(is_new) or (not is_new and (has_numbers or len(rest) < 2)):
         return False
     if has_numbers or not is_new:
-        warnings.warn(
+        warn(
             f"{name}, line {rows[0].lines.start + 1} was read as an example, though it may be a "
-            "header; if it names the columns, train with --header",
-            stacklevel=2,
+            "header; if it names the columns, train with --header"
         )
         return False
     return True

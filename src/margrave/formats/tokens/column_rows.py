@@ -5,11 +5,11 @@ begins with ``#`` is a token or a comment are all judged from the rest of the fi
 """
 
 import re
-import warnings
 from collections import Counter
 from functools import cached_property
 from itertools import pairwise, repeat
 
+from margrave._core.warnings import warn
 from margrave.formats import limits
 from margrave.formats.tokens.parsed_file import commonest, split_columns
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
@@ -47,10 +47,9 @@ def choose_separator(rows: list[str], name: str, spaces_in_tokens: bool) -> str:
         one_word_a_line = are_short and (by_blanks == 1 or share < 0.9)
         return "\t" if spaces_in_tokens and one_word_a_line else " "
     if by_blanks > by_tabs and share >= 0.9 and len(sample) > 2:
-        warnings.warn(
+        warn(
             f"{name} has both tabs and spaces on its lines; both were read as separators, "
-            f"which gives {by_blanks} columns",
-            stacklevel=2,
+            f"which gives {by_blanks} columns"
         )
         return " "
     return "\t"
@@ -177,10 +176,9 @@ class RowReader:
     def _warn_of_comments(self, index: int) -> None:
         if not self._has_warned:
             self._has_warned = True
-            warnings.warn(
+            warn(
                 f"{self.name}, line {index + 1}: {self.lines[index][:60]!r} and any lines like "
-                "it were read as comments, not as the token '#'",
-                stacklevel=2,
+                "it were read as comments, not as the token '#'"
             )
 
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from margrave.formats.text import FilePath, display_name, join_lines, read_text
+from margrave.formats.files import StrPath
+from margrave.formats.text import display_name, join_lines, read_text
 from margrave.formats.tokens.column_rows import (
     RowReader,
     choose_separator,
@@ -66,7 +67,7 @@ class ColumnFile(ParsedFile):
 
 
 def read_columns(
-    path: FilePath,
+    path: StrPath,
     label_column: Column | None = None,
     columns: Sequence[Column] | None = None,
     *,

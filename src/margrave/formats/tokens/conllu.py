@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.files import StrPath
+from margrave.formats.text import display_name, read_text
 from margrave.formats.tokens.parsed_file import (
     Column,
     LabelledSequences,
@@ -48,7 +49,7 @@ class ConlluFile(ParsedFile):
 
 
 def read_conllu(
-    path: FilePath,
+    path: StrPath,
     label_column: Column = "UPOS",
     columns: Sequence[Column] | None = None,
     *,

@@ -1,13 +1,14 @@
 """CRFsuite's data files: a label, then ``name`` or ``name:value`` attributes, separated by tabs."""
 
 import re
-import warnings
 from functools import partial
 from itertools import compress, zip_longest
 from typing import Any
 
+from margrave._core.warnings import warn
+from margrave.formats.files import StrPath
 from margrave.formats.tabular.values import finite_number
-from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.text import display_name, read_text
 from margrave.formats.tokens.attribute_file import AttributeFile
 
 _WEIGHT = re.compile(r"(?:@weight(?::|(?=\t|$))([^\t]*)\t?)?")
@@ -16,7 +17,7 @@ _SAMPLE_CHARACTERS = 1 << 17
 
 
 def read_crfsuite(
-    path: FilePath, *, encoding: str | None = None, return_weights: bool = False
+    path: StrPath, *, encoding: str | None = None, return_weights: bool = False
 ) -> tuple[Any, ...]:
     """Read a file in CRFsuite's format as training or test data for a tagger.
 
@@ -43,10 +44,7 @@ def read_crfsuite(
     if return_weights:
         return X, y, file.weights or [1.0] * len(y)
     if file.weights:
-        warnings.warn(
-            f"{file.name} weights its sequences; pass return_weights=True to get the weights",
-            stacklevel=2,
-        )
+        warn(f"{file.name} weights its sequences; pass return_weights=True to get the weights")
     return X, y
 
 
@@ -61,11 +59,10 @@ def looks_like_crfsuite(text: str, name: str) -> bool:
     n_first, *n_others = (len(set(column)) for column in zip_longest(*rows))
     has_labels_first = n_first <= max(n_others)
     if len(set(map(len, rows))) == 1:
-        warnings.warn(
+        warn(
             f"{name} could be a column file or CRFsuite's attributes, and was read as "
             f"{'attributes' if has_labels_first else 'columns'}; "
-            "--format columns or --format crfsuite settles it",
-            stacklevel=2,
+            "--format columns or --format crfsuite settles it"
         )
     return has_labels_first
 
@@ -136,7 +133,7 @@ def _warn_of_accidents(file: AttributeFile) -> None:
             doubt = "quotes were read as part of the label and the attributes"
         else:
             continue
-        warnings.warn(f"{file.name}, line {index + 1}: {doubt}", stacklevel=4)
+        warn(f"{file.name}, line {index + 1}: {doubt}")
         return
 
 

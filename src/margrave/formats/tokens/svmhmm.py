@@ -3,9 +3,10 @@
 import math
 import re
 
+from margrave.formats.files import StrPath
 from margrave.formats.tabular.libsvm import split_pairs
 from margrave.formats.tabular.values import as_labels, label_text
-from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.text import display_name, read_text
 from margrave.formats.tokens.attribute_file import AttributeFile
 from margrave.formats.tokens.parsed_file import cut
 
@@ -14,7 +15,7 @@ _ROW = re.compile(r"(?m)^[ \t]*+(?:[^\s:#]+[ \t]+)?qid:[0-9.]+[ \t]+[0-9]+:")
 
 
 def read_svmhmm(
-    path: FilePath, *, encoding: str | None = None
+    path: StrPath, *, encoding: str | None = None
 ) -> tuple[list[list[dict[str, float]]], list[list[int | str]]]:
     """Read a file in SVM-hmm's format as training or test data for a tagger.
 

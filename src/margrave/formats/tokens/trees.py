@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
-from margrave.formats.text import FilePath, display_name, read_text
+from margrave.formats.files import StrPath
+from margrave.formats.text import display_name, read_text
 from margrave.formats.tokens.columns import ColumnFile
 from margrave.formats.tokens.conllu import FIELDS, ConlluFile, parse_conllu
 from margrave.formats.tokens.parsed_file import Column, ParsedFile, Token, choose_inputs, cut
@@ -23,7 +24,7 @@ _INTEGER = re.compile(r"-?[0-9]{1,18}")
 
 
 def read_trees(
-    path: FilePath, columns: Sequence[Column] | None = None, *, encoding: str | None = None
+    path: StrPath, columns: Sequence[Column] | None = None, *, encoding: str | None = None
 ) -> LabelledTrees:
     """Read a CoNLL-U file as training or test data for a `DependencyParser`.
 
