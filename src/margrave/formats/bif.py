@@ -56,8 +56,7 @@ class _Parser:
                 continue
             if block == "probability":
                 tables.append(self.at)
-            while self.take() != "}":
-                pass
+            self.skip_past("}")
         for self.at in tables:
             self.probability()
         if not self.bif.states:
@@ -71,7 +70,7 @@ class _Parser:
         if len(names) != 1 or names[0] in self.bif.states:
             raise self.error(f"a variable needs one name, used once, not {' '.join(names)!r:.40}")
         while self.expect("property", "type") == "property":
-            self.skip_property()
+            self.skip_past(";")
         self.expect("discrete")
         self.expect("[")
         count = "".join(self.words("]"))
@@ -84,7 +83,7 @@ class _Parser:
         self.numbers[names[0]] = {state: k for k, state in enumerate(states)}
         while (token := self.expect(";", "property", "}")) != "}":
             if token == "property":
-                self.skip_property()
+                self.skip_past(";")
 
     def probability(self) -> None:
         self.expect("(")
@@ -106,7 +105,7 @@ class _Parser:
         self.expect("{")
         while (entry := self.expect("(", "table", "default", "property", "}")) != "}":
             if entry == "property":
-                self.skip_property()
+                self.skip_past(";")
             elif entry == "default":
                 default = self.rows([], size)
             else:
@@ -143,8 +142,8 @@ class _Parser:
             raise self.error("probabilities must be 0 or more, and sum to 1 in each row")
         return values / sums
 
-    def skip_property(self) -> None:
-        while self.take() != ";":
+    def skip_past(self, end: str) -> None:
+        while self.take() != end:
             pass
 
     def words(self, end: str, separator: str = ",") -> list[str]:

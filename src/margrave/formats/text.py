@@ -8,6 +8,7 @@ import codecs
 import io
 import os
 import sys
+from collections.abc import Iterable
 
 from margrave._core.warnings import warn
 from margrave.formats import limits
@@ -32,23 +33,11 @@ def read_text(
     fallback: str | None = None,
     has_lines: bool = True,
 ) -> str:
-    """Read a text file, however it was saved.
+    """Return the text of a file, plain or compressed, as `normalise` leaves it.
 
-    Parameters
-    ----------
-    path : str or path-like
-        The file, plain or compressed; ``"-"`` is standard input.
-    encoding : str, optional
-        By default Unicode is recognised, and anything else is Windows-1252, with a warning.
-    fallback : str, optional
-        The training file's encoding, which takes the place of Windows-1252.
-    has_lines : bool, default=True
-        False for a format such as JSON, in which one line may hold the whole file.
-
-    Returns
-    -------
-    str
-        The text without byte-order marks, every line end turned into a line feed.
+    With no `encoding`, Unicode is recognised, and anything else is read with a warning as
+    `fallback`, the training file's encoding, or as Windows-1252. `has_lines` is False for a format
+    such as JSON, in which one line may hold the whole file.
     """
     name = display_name(path)
     data = _read_bytes(path, name)
@@ -79,8 +68,11 @@ def normalise(text: str) -> str:
     return text.replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a")
 
 
-def join_lines(lines: list[str]) -> str:
-    """Return the text of a file with these lines, the last of them ended too."""
+def rewritten(lines: list[str], indices: Iterable[int], new_lines: Iterable[str]) -> str:
+    """Return a file's text with new lines at these indices, and its last line ended."""
+    lines = lines.copy()
+    for index, line in zip(indices, new_lines, strict=True):
+        lines[index] = line
     return "\n".join(lines) + ("\n" if lines[-1] else "")
 
 

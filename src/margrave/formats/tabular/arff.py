@@ -12,7 +12,7 @@ from margrave._core.warnings import warn
 from margrave.formats.tabular.schema import Field, Schema, category_fields, number_fields
 from margrave.formats.tabular.sheet import Row, Sheet
 from margrave.formats.tabular.values import as_flag, finite_number
-from margrave.formats.text import join_lines
+from margrave.formats.text import rewritten
 from margrave.formats.tokens.parsed_file import require_rows
 from margrave.formats.wording import count_of
 
@@ -138,8 +138,9 @@ class Arff(Sheet):
             lines[self.header.lines[-1]] += "".join(declared)
             columns = range(width, width + len(names))
         spellings = [self._spellings(column) for column in columns]
-        for at, row in zip(self.row_lines, flags.tolist(), strict=True):
-            code = _code(lines[at.start])
+        indices, rows = [at.start for at in self.row_lines], []
+        for index, row in zip(indices, flags.tolist(), strict=True):
+            code = _code(lines[index])
             cells = _cells(code, width, "")
             for column, words, flag in zip(columns, spellings, row, strict=True):
                 cells[column] = words[flag]
@@ -149,8 +150,8 @@ class Arff(Sheet):
                 new = "{" + ",".join(f"{k} {cells[k]}" for k in sorted(cells)) + "}"
             else:
                 new = ",".join(cells.values())
-            lines[at.start] = lines[at.start].replace(code, new, 1)
-        return join_lines(lines)
+            rows.append(lines[index].replace(code, new, 1))
+        return rewritten(lines, indices, rows)
 
     def _spellings(self, column: int) -> tuple[str, str, str]:
         """Return how a column writes 0 and 1, and what a sparse row leaves out."""
@@ -165,7 +166,6 @@ def looks_like_arff(text: str) -> bool:
 
 
 def parse_arff(text: str, name: str) -> Arff:
-    """Parse the text of an ARFF file; `name` is what messages call it."""
     lines = text.split("\n")
     content = ((index, code) for index, line in enumerate(lines) if (code := _code(line)))
     relation, attributes, declared = "", [], []

@@ -1,20 +1,21 @@
 """The sparse format of LIBSVM and SVMlight: ``label index:value index:value # comment``."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from margrave._core import checks
 from margrave._core.warnings import warn
 from margrave.formats import limits
 from margrave.formats.files import StrPath
 from margrave.formats.tabular.values import PLAIN_NUMBER, as_labels
-from margrave.formats.text import display_name, join_lines, read_text
+from margrave.formats.text import display_name, read_text, rewritten
 from margrave.formats.tokens.parsed_file import require_rows
 
 _PAIR = re.compile(rf"[0-9]{{1,20}}:{PLAIN_NUMBER}")
 _PAIRS = re.compile(rf"(?:{_PAIR.pattern}(?:\s+|$))*+")
-_START = re.compile(r"\s*(?:([^\s:#]+)(?:\s+|$))?((?:qid:[0-9]+\s*)?)")
+_START = re.compile(r"\s*(?:([^\s:#]+)(?:\s+|$))?(?:qid:([0-9]+)(?:\s+|$))?")
 _ROW_WITH_PAIRS = re.compile(r"(?m)^[ \t]*(?:[^\s:;#]+[ \t]+)?(?:qid|[0-9]+):[^\s:,;]+(?:\s|$)")
 
 
@@ -55,10 +56,11 @@ class LibsvmFile:
         """Return the file's text with predictions in the place of its labels."""
         if re.search(r"[\s:#]", "".join(predictions)) or not (may_be_empty or all(predictions)):
             raise ValueError("the model has a label that a LIBSVM file cannot hold")
-        lines = self.lines.copy()
-        for index, old, new in zip(self.row_lines, self.label_cells, predictions, strict=True):
-            lines[index] = f"{new} {lines[index].lstrip().removeprefix(old).lstrip()}".rstrip()
-        return join_lines(lines)
+        rows = (
+            f"{new} {self.lines[index].lstrip().removeprefix(old).lstrip()}".rstrip()
+            for index, old, new in zip(self.row_lines, self.label_cells, predictions, strict=True)
+        )
+        return rewritten(self.lines, self.row_lines, rows)
 
 
 def read_libsvm(
@@ -87,8 +89,6 @@ def read_libsvm(
     y : list of int or str
         Integers if every label is a whole number.
     """
-    from margrave._core import checks
-
     if n_features is not None:
         checks.integer("n_features", n_features)
     file = parse_libsvm(read_text(path, encoding), display_name(path))
@@ -101,37 +101,36 @@ def looks_like_libsvm(text: str) -> bool:
     return _ROW_WITH_PAIRS.search(text, 0, 1 << 16) is not None
 
 
-def split_pairs(pairs: str) -> list[str]:
-    """Return the indices and values of ``3:0.5 7:1``, alternately."""
-    if not _PAIRS.fullmatch(pairs):
-        wrong = next(pair for pair in pairs.split() if not _PAIR.fullmatch(pair))
-        raise ValueError(f"expected index:value, such as 3:0.5, but found {wrong[:40]!r}")
-    return pairs.replace(":", " ").split()
+def sparse_rows(lines: list[str], name: str) -> Iterator[tuple[int, str, str, list[str]]]:
+    """Yield each row's line index, label and qid (or ""), and its indices and values in turn."""
+    for index, line in enumerate(lines):
+        row = line.partition("#")[0].strip()
+        if row and (start := _START.match(row)):
+            pairs = row[start.end() :]
+            if not _PAIRS.fullmatch(pairs):
+                wrong = next(pair for pair in pairs.split() if not _PAIR.fullmatch(pair))
+                raise ValueError(
+                    f"{name}, line {index + 1}: expected index:value, such as 3:0.5, but found "
+                    f"{wrong[:40]!r}"
+                )
+            yield index, start[1] or "", start[2] or "", pairs.replace(":", " ").split()
 
 
 def parse_libsvm(text: str, name: str) -> LibsvmFile:
-    """Parse the text of a LIBSVM file; `name` is what messages call it."""
     import numpy as np
     from scipy import sparse
 
     lines = text.split("\n")
     row_lines, labels, rows = [], [], []
-    for index, line in enumerate(lines):
-        row = line.partition("#")[0].strip()
-        if not row:
-            continue
-        start = _START.match(row)
-        assert start is not None
-        try:
-            rows.append(np.array(split_pairs(row[start.end() :]), float))
-        except ValueError as error:
-            raise ValueError(f"{name}, line {index + 1}: {error}") from None
+    for index, label, _, pairs in sparse_rows(lines, name):
         row_lines.append(index)
-        labels.append(start[1] or "")
+        labels.append(label)
+        rows.append(np.array(pairs, float))
     require_rows(name, rows)
 
-    numbers = np.concatenate([np.empty(0), *rows])
-    starts = np.cumsum([0, *(len(row) // 2 for row in rows)], dtype=np.int32)
+    numbers = np.concatenate(rows)
+    sizes = [len(row) // 2 for row in rows]
+    starts = np.cumsum([0, *sizes], dtype=np.int32)
     if (too_large := np.flatnonzero(numbers[::2] > limits.FEATURE_INDEX.most)).size:
         line = row_lines[np.searchsorted(starts, too_large[0], "right") - 1] + 1
         raise limits.FEATURE_INDEX.error(f"{name}, line {line}")
@@ -139,7 +138,7 @@ def parse_libsvm(text: str, name: str) -> LibsvmFile:
     entries = sparse.csr_array((values, indices, starts), (len(rows), indices.max(initial=1) + 1))
     entries.sum_duplicates()
     faults = {
-        "an index occurs twice": np.diff(entries.indptr) < [len(row) // 2 for row in rows],
+        "an index occurs twice": np.diff(entries.indptr) < sizes,
         "a value is too large": np.isinf(abs(entries).max(axis=1).toarray().ravel()),
     }
     for fault, is_at in faults.items():

@@ -5,39 +5,34 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from margrave.formats.detection import choose_format
 from margrave.formats.files import StrPath
-from margrave.formats.tabular.arff import Arff, parse_arff
+from margrave.formats.tabular.arff import Arff
 from margrave.formats.tabular.label_sets import (
     LabelChoice,
     LabelSets,
     label_columns,
     label_separator,
 )
-from margrave.formats.tabular.libsvm import LibsvmFile, parse_libsvm
+from margrave.formats.tabular.libsvm import LibsvmFile
 from margrave.formats.tabular.rows import (
     Indexing,
     RowLayout,
     as_schema,
-    libsvm_matrix,
-    refuse_table_options,
+    layout_of,
+    libsvm_rows,
+    parse_rows,
     restore_layout,
-    untrained_layout,
 )
 from margrave.formats.tabular.schema import Schema
-from margrave.formats.tabular.sheet import Sheet, parse_sheet
-from margrave.formats.text import display_name, read_text
+from margrave.formats.tabular.sheet import Sheet
 from margrave.formats.tokens.parsed_file import (
     Column,
     Count,
     choose_inputs,
     match_positions,
-    require_rows,
     restore,
 )
 from margrave.formats.wording import count_of
-
-_FORMATS = ("csv", "arff", "libsvm")
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class SetLayout:
                 restore(str, saved.get("separator")),
             )
         first = model.n_features_in_
-        return cls(untrained_layout(model), list(range(first, first + len(model.classes_))))
+        return cls(layout_of(model), list(range(first, first + len(model.classes_))))
 
 
 class SetFile(NamedTuple):
@@ -134,18 +129,10 @@ def read_training_sets(
     path: StrPath, choices: Choices, format: str | None, encoding: str | None
 ) -> SetFile:
     """Read a training file, and learn its layout."""
-    name, text = display_name(path), read_text(path, encoding)
-    format = choose_format(path, text, format, _FORMATS)
-    if format == "libsvm":
-        refuse_table_options(name, *choices._replace(scale=choices.scale or None))
-        file = parse_libsvm(text, name)
-        return _from_libsvm(file, SetLayout(Indexing.of(file, encoding), []))
-    sheet = (
-        parse_arff(text, name)
-        if format == "arff"
-        else parse_sheet(text, name, header=choices.header)
-    )
-    require_rows(name, sheet.row_lines)
+    options = choices._replace(scale=choices.scale or None)
+    sheet = parse_rows(path, format, encoding, options, header=choices.header, takes_arff=True)
+    if isinstance(sheet, LibsvmFile):
+        return _from_libsvm(sheet, SetLayout(Indexing.of(sheet, encoding), []))
     if choices.label_column is not None and choices.labels is not None:
         raise ValueError("labels are in 0/1 columns or listed in one column, but not both")
     is_listed = choices.label_column is not None or choices.separator is not None
@@ -166,14 +153,10 @@ def read_sets(
     encoding: str | None,
 ) -> SetFile:
     """Read a later file, with or without labels, into the features of a training file."""
-    name, text = display_name(path), read_text(path, encoding, fallback=layout.inputs.encoding)
-    format = choose_format(path, text, format, _FORMATS)
-    if format == "libsvm":
-        refuse_table_options(name, *choices)
-        return _from_libsvm(parse_libsvm(text, name), layout)
+    sheet = parse_rows(path, format, encoding, choices, layout.inputs, takes_arff=True)
+    if isinstance(sheet, LibsvmFile):
+        return _from_libsvm(sheet, layout)
     schema = as_schema(layout.inputs)
-    sheet = parse_arff(text, name) if format == "arff" else schema.parse(text, name)
-    require_rows(name, sheet.row_lines)
     if layout.label_columns and choices.label_column is None:
         flags, inputs = _locate(sheet, schema, layout.label_columns, names, choices.columns)
         return _from_sheet(sheet, schema, inputs, layout, flags, names)
@@ -227,7 +210,7 @@ def _locate(
 
 def _from_libsvm(file: LibsvmFile, layout: SetLayout) -> SetFile:
     return SetFile(
-        libsvm_matrix(file, layout.inputs),
+        libsvm_rows(file, layout.inputs).X,
         layout,
         lambda: LabelSets.of_cells(file.label_cells, ",", file.name),
         lambda sets: file.with_predictions(sets.cells(","), may_be_empty=True),

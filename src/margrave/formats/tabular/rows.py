@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from margrave.formats.detection import choose_format
 from margrave.formats.files import StrPath
+from margrave.formats.tabular.arff import parse_arff
 from margrave.formats.tabular.libsvm import LibsvmFile, parse_libsvm
 from margrave.formats.tabular.schema import Schema
-from margrave.formats.tabular.sheet import parse_sheet
+from margrave.formats.tabular.sheet import Sheet, parse_sheet
 from margrave.formats.tabular.values import as_labels
 from margrave.formats.text import display_name, read_text
 from margrave.formats.tokens.parsed_file import Column, Count, require_rows, restore
@@ -26,7 +28,6 @@ class Indexing:
 
     @classmethod
     def of(cls, file: LibsvmFile, encoding: str | None) -> Self:
-        """Learn from a training file."""
         return cls(file.entries.shape[1] - file.first_index, file.first_index, encoding)
 
     def feature_names(self, features: Sequence[int]) -> list[str]:
@@ -90,16 +91,8 @@ def read_csv(
         Integers if every label is a whole number.
     """
     if like is None or isinstance(like, str | os.PathLike):
-        file = read_training_rows(
-            like or path,
-            label_column,
-            columns,
-            "csv",
-            encoding,
-            header=header,
-            categorical=categorical,
-            scale=scale,
-        )
+        options: dict[str, Any] = {"header": header, "categorical": categorical, "scale": scale}
+        file = read_training_rows(like or path, label_column, columns, "csv", encoding, **options)
         if like is not None:
             file = read_rows(path, file.layout, format="csv", encoding=encoding)
     else:
@@ -119,19 +112,15 @@ def read_training_rows(
     scale: bool | None = False,
 ) -> RowFile:
     """Read a training file, and learn its layout."""
-    name, text = display_name(path), read_text(path, encoding)
-    if _is_libsvm(path, text, format):
-        refuse_table_options(
-            name, label_column, columns, header, categorical or None, scale or None
-        )
-        file = parse_libsvm(text, name)
-        return _from_libsvm(file, Indexing.of(file, encoding))
-    sheet = parse_sheet(text, name, header=header)
+    options = label_column, columns, header, categorical or None, scale or None
+    file = parse_rows(path, format, encoding, options, header=header)
+    if isinstance(file, LibsvmFile):
+        return libsvm_rows(file, Indexing.of(file, encoding))
     schema = Schema.of(
-        sheet, label_column, columns, categorical=categorical, scale=scale, encoding=encoding
+        file, label_column, columns, categorical=categorical, scale=scale, encoding=encoding
     )
-    X = schema.matrix(sheet, schema.inputs)
-    return RowFile(X, schema, lambda: sheet.labels(schema.label_column), sheet.with_predictions)
+    X = schema.matrix(file, schema.inputs)
+    return RowFile(X, schema, partial(file.labels, schema.label_column), file.with_predictions)
 
 
 def read_rows(
@@ -143,21 +132,46 @@ def read_rows(
     encoding: str | None = None,
 ) -> RowFile:
     """Read a later file, with or without labels, into the features of a training file."""
-    name, text = display_name(path), read_text(path, encoding, fallback=layout.encoding)
-    if _is_libsvm(path, text, format):
-        refuse_table_options(name, label_column, columns)
-        return _from_libsvm(parse_libsvm(text, name), layout)
+    file = parse_rows(path, format, encoding, (label_column, columns), layout)
+    if isinstance(file, LibsvmFile):
+        return libsvm_rows(file, layout)
     schema = as_schema(layout)
-    sheet = schema.parse(text, name)
+    label, inputs = schema.locate(file, label_column, columns)
+    X = schema.matrix(file, inputs)
+    return RowFile(X, layout, partial(file.labels, label), file.with_predictions)
+
+
+def parse_rows(
+    path: StrPath,
+    format: str | None,
+    encoding: str | None,
+    table_options: Sequence[object],  # all that the user may say of a table; None if unsaid
+    trained_on: RowLayout | None = None,
+    *,
+    header: bool | None = None,
+    takes_arff: bool = False,
+) -> Sheet | LibsvmFile:
+    """Parse a file of any of the formats. What it leaves in doubt is settled by `trained_on`."""
+    name = display_name(path)
+    text = read_text(path, encoding, fallback=trained_on.encoding if trained_on else None)
+    formats = ("csv", "arff", "libsvm") if takes_arff or format is None else ("csv", "libsvm")
+    format = choose_format(path, text, format, formats)
+    if format == "libsvm":
+        if any(option is not None for option in table_options):
+            raise ValueError(f"{name} is a LIBSVM file, so the options for tables do not apply")
+        return parse_libsvm(text, name)
+    if format == "arff":
+        if takes_arff:
+            return parse_arff(text, name)
+        raise ValueError(
+            f"{name} is an ARFF file, which only the multilabel task reads; save it as CSV"
+        )
+    if trained_on is None:
+        sheet = parse_sheet(text, name, header=header)
+    else:
+        sheet = as_schema(trained_on).parse(text, name)
     require_rows(name, sheet.row_lines)
-    label, inputs = schema.locate(sheet, label_column, columns)
-
-    def labels() -> list[str]:
-        if label is None:
-            raise ValueError(f"labels are needed here; if {name} has them, pass --label-column")
-        return sheet.labels(label)
-
-    return RowFile(schema.matrix(sheet, inputs), layout, labels, sheet.with_predictions)
+    return sheet
 
 
 def as_schema(layout: RowLayout) -> Schema:
@@ -165,31 +179,18 @@ def as_schema(layout: RowLayout) -> Schema:
     return layout if isinstance(layout, Schema) else Schema.of_numbers(layout.n_features)
 
 
-def _from_libsvm(file: LibsvmFile, layout: RowLayout) -> RowFile:
-    return RowFile(libsvm_matrix(file, layout), layout, file.labels, file.with_predictions)
-
-
-def libsvm_matrix(file: LibsvmFile, layout: RowLayout) -> Any:
+def libsvm_rows(file: LibsvmFile, layout: RowLayout) -> RowFile:
     """Return a LIBSVM file's rows with the features of a training file."""
     if isinstance(layout, Schema):
         raise ValueError(f"{file.name} is a LIBSVM file, but the model was trained on a table")
-    return file.matrix(layout.n_features, layout.first_index)
+    X = file.matrix(layout.n_features, layout.first_index)
+    return RowFile(X, layout, file.labels, file.with_predictions)
 
 
 def layout_of(model: Any) -> RowLayout:
     """Return how a fitted model reads files, even if it was trained on none."""
-    saved = getattr(model, "file_layout_", None)
-    return restore_layout(saved) if saved else untrained_layout(model)
-
-
-def restore_layout(saved: Any) -> RowLayout:
-    """Return the layout that `dataclasses.asdict` turned into `saved`."""
-    is_table = isinstance(saved, dict) and saved.get("format") == "csv"
-    return Schema.from_dict(saved) if is_table else restore(Indexing, saved)
-
-
-def untrained_layout(model: Any) -> RowLayout:
-    """Return how a model reads files if it was trained on none."""
+    if saved := getattr(model, "file_layout_", None):
+        return restore_layout(saved)
     if not hasattr(model, "n_features_in_"):
         raise TypeError(f"like must be a path or a fitted classifier, not {model!r:.60}")
     if hasattr(model, "feature_names_in_"):
@@ -197,16 +198,6 @@ def untrained_layout(model: Any) -> RowLayout:
     return Indexing(model.n_features_in_, None)
 
 
-def _is_libsvm(path: StrPath, text: str, format: str | None) -> bool:
-    if format is None and choose_format(path, text, None, ("csv", "arff")) == "arff":
-        raise ValueError(
-            f"{display_name(path)} is an ARFF file, which only the multilabel task reads; "
-            "save it as CSV"
-        )
-    return choose_format(path, text, format, ("csv", "libsvm")) == "libsvm"
-
-
-def refuse_table_options(name: str, *options: object) -> None:
-    """Raise ValueError if any of these options was given for a LIBSVM file."""
-    if any(option is not None for option in options):
-        raise ValueError(f"{name} is a LIBSVM file, so the options for tables do not apply")
+def restore_layout(saved: Any) -> RowLayout:
+    is_table = isinstance(saved, dict) and saved.get("format") == "csv"
+    return restore(Schema, saved) if is_table else restore(Indexing, saved)

@@ -8,11 +8,10 @@ from typing import Any, Self
 
 from margrave._core.warnings import warn
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
-from margrave.formats.tabular.values import is_missing, is_number, lookalikes
+from margrave.formats.tabular.values import MISSING, is_missing, is_number, lookalikes
 from margrave.formats.tokens.parsed_file import (
     Column,
     Count,
-    check_record,
     choose_inputs,
     match_positions,
     require_rows,
@@ -47,6 +46,11 @@ class Schema:
     separator: str | None = None
     encoding: str | None = None
     format: str = "csv"
+
+    def __post_init__(self) -> None:
+        last = max([self.label_column, *self.inputs])
+        if len(self.names) not in (0, self.n_columns) or last >= self.n_columns:
+            raise ValueError(f"its names or positions do not fit {self.n_columns} columns")
 
     @classmethod
     def of(
@@ -87,10 +91,7 @@ class Schema:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         """Return the schema that `dataclasses.asdict` turned into `saved`."""
-        self = restore(cls, saved)
-        check_record(len(self.names) in (0, self.n_columns))
-        check_record(max([self.label_column, *self.inputs]) < self.n_columns)
-        return self
+        return restore(cls, saved)
 
     @property
     def inputs(self) -> list[int]:
@@ -99,7 +100,6 @@ class Schema:
 
     @property
     def is_scaled(self) -> bool:
-        """Whether numbers are standardised."""
         return any((field.shift, field.scale) != (0, 1) for field in self.fields)
 
     def feature_names(self, features: Sequence[int]) -> list[str]:
@@ -256,8 +256,7 @@ def _warn_of_lookalikes(sheet: Sheet, column: int) -> None:
 
 
 def category_fields(sheet: Sheet, positions: set[int]) -> dict[int, Field]:
-    """Learn columns of categories."""
-    return {i: Field(i, sorted(set(filter(None, sheet.categories(i))))) for i in positions}
+    return {i: Field(i, sorted({*sheet.columns[i]} - MISSING)) for i in positions}
 
 
 def number_fields(sheet: Sheet, positions: list[int], scale: bool | None) -> dict[int, Field]:
@@ -298,8 +297,8 @@ def _one_hot(sheet: Sheet, column: int, field: Field) -> Any:
     import numpy as np
     from scipy import sparse
 
-    numbers: dict[str | None, int] = {value: i for i, value in enumerate(field.categories or ())}
-    codes = np.array([numbers.get(value, -1) for value in sheet.categories(column)], np.int32)
+    numbers = {value: i for i, value in enumerate(field.categories or ())}
+    codes = np.array([numbers.get(value, -1) for value in sheet.columns[column]], np.int32)
     rows = np.flatnonzero(codes >= 0).astype(np.int32)
     if not rows.size and len(codes) > _MANY_VALUES >= len(numbers) > 0:
         warn(f"the model knows none of the values in {sheet.title(column)} of {sheet.name}")

@@ -42,7 +42,6 @@ class Sheet:
 
     @property
     def column_names(self) -> list[str]:
-        """The header's cells, if there is a header."""
         return self.header.cells if self.header else []
 
     @property
@@ -59,12 +58,7 @@ class Sheet:
         return f"column {self.column_names[column]!r}" if self.header else f"column {column}"
 
     def index(self, column: Column) -> int:
-        """Return the position of a column given by name or by number, from either end."""
         return find_column(self.name, column, len(self.columns), self.column_names)
-
-    def categories(self, column: int) -> list[str | None]:
-        """Return a column as text, with None for what is missing."""
-        return [None if is_missing(cell) else cell for cell in self.columns[column]]
 
     def numbers(self, column: int) -> list[float]:
         """Return a column as numbers, with NaN for what is missing."""
@@ -84,8 +78,12 @@ class Sheet:
             values[cell] = value
         return [values[cell] for cell in cells]
 
-    def labels(self, column: int) -> list[str]:
+    def labels(self, column: int | None) -> list[str]:
         """Return a column in which every row must have a value. "NA" can be a label."""
+        if column is None:
+            raise ValueError(
+                f"labels are needed here; if {self.name} has them, pass --label-column"
+            )
         cells = list(self.columns[column])
         for row, cell in enumerate(cells):
             if cell in ("", "?"):

@@ -5,10 +5,10 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
 PLAIN_NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"  # as programs write it
 
 _PADDED_NUMBER = re.compile(rf" *{PLAIN_NUMBER} *")
-_MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
 _GROUP_MARKS = " \u00a0\u202f\u2009'’"
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]00?)?")
 _FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
@@ -29,8 +29,7 @@ _PLAIN = {
 
 
 def is_missing(cell: str) -> bool:
-    """Tell whether a cell says that its value is unknown."""
-    return cell in _MISSING
+    return cell in MISSING
 
 
 def is_number(cell: str) -> bool:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
-from margrave.formats.text import join_lines
+from margrave.formats.text import rewritten
 from margrave.formats.tokens.parsed_file import cut
 
 
@@ -22,11 +23,9 @@ class AttributeFile:
     weights: list[float] | None = None  # of each sequence, if the file gives any
 
     def tokens(self) -> list[list[Any]]:
-        """Return the sequences."""
         return cut(self.attributes, self.bounds)
 
     def labels(self) -> list[list[str]]:
-        """Return the labels of each sequence."""
         if not self.token_lines:
             raise ValueError(f"{self.name} holds no tokens")
         if "" in self.label_cells:
@@ -38,8 +37,6 @@ class AttributeFile:
         self, predictions: Sequence[str], confidences: Sequence[str] | None = None
     ) -> str:
         """Return the file's text with predictions in the place of its labels."""
-        lines = self.lines.copy()
-        for token, (index, label) in enumerate(zip(self.token_lines, predictions, strict=True)):
-            confidence = confidences[token] if confidences else None
-            lines[index] = self.rewrite(lines[index], label, confidence)
-        return join_lines(lines)
+        old = (self.lines[index] for index in self.token_lines)
+        new = map(self.rewrite, old, predictions, confidences or repeat(None))
+        return rewritten(self.lines, self.token_lines, new)

@@ -14,10 +14,10 @@ from margrave.formats import limits
 from margrave.formats.tokens.parsed_file import commonest, split_columns
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
+SPAN_TAG = re.compile(r"O|[BIESLU][-_].+")
 _PADDED_TAB = re.compile(r"(?<! ) *\t[ \t]*")
 _BLANKS = re.compile(r"[ \t]+")
 _COMMENT_MARK = re.compile(r"#+([ \t]|$)")  # unlike a hashtag
-_SPAN_TAG = re.compile(r"O|[BIESLU][-_].+")
 _HEADING = re.compile(r"(?i)(word|token|form|text|lemma|u?pos|chunk|ner|entity|tag|label)s?")
 _SAMPLE_ROWS = 2000
 
@@ -123,7 +123,12 @@ class RowReader:
         in_doubt = at_start and marked and self.separator == " "
         if not in_doubt or self._has_tag(row.split("\t")):
             return False
-        self._warn_of_comments(index)
+        if not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"{self.name}, line {index + 1}: {self.lines[index][:60]!r} and any lines like "
+                "it were read as comments, not as the token '#'"
+            )
         return True
 
     def _refit(self, index: int) -> str:
@@ -150,7 +155,7 @@ class RowReader:
         return bool(row) and self._fits(row) and not _COMMENT_MARK.match(row)
 
     def _has_tag(self, cells: list[str]) -> bool:
-        if cells[-1] == "#" or is_span_tag(cells[-1]):
+        if cells[-1] == "#" or SPAN_TAG.fullmatch(cells[-1]):
             return True
         column, tags = self._tags
         return cells[column] in tags
@@ -172,16 +177,3 @@ class RowReader:
         """Whether some rows use spaces for tabs, as opposed to "New York" without its label."""
         misfits = (_BLANKS.split(row) for row in self.rows if row and not self._fits(row))
         return any(len(cells) == self.width and self._has_tag(cells) for cells in misfits)
-
-    def _warn_of_comments(self, index: int) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            warn(
-                f"{self.name}, line {index + 1}: {self.lines[index][:60]!r} and any lines like "
-                "it were read as comments, not as the token '#'"
-            )
-
-
-def is_span_tag(value: str) -> bool:
-    """Tell whether a value is spelled like O or B-PER."""
-    return _SPAN_TAG.fullmatch(value) is not None

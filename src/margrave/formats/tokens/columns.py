@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from margrave.formats.files import StrPath
-from margrave.formats.text import display_name, join_lines, read_text
+from margrave.formats.text import display_name, read_text, rewritten
 from margrave.formats.tokens.column_rows import (
+    SPAN_TAG,
     RowReader,
     choose_separator,
-    is_span_tag,
     separate_by_tabs,
 )
 from margrave.formats.tokens.parsed_file import (
@@ -56,14 +56,12 @@ class ColumnFile(ParsedFile):
     ) -> str:
         # A label that holds a space would read back as two columns.
         separator = "\t" if any(" " in name for name in set(predictions)) else self.separator
-        lines = self.lines.copy()
         added = {"predicted": predictions} | ({"confidence": confidences} if confidences else {})
-        rows = zip(*self.columns, *added.values(), strict=True)
-        for index, cells in zip(self.token_lines, rows, strict=True):
-            lines[index] = separator.join(cells)
-        if self.header_line is not None:
-            lines[self.header_line] = separator.join([*self.column_names, *added])
-        return join_lines(lines)
+        rows = list(map(separator.join, zip(*self.columns, *added.values(), strict=True)))
+        if self.header_line is None:
+            return rewritten(self.lines, self.token_lines, rows)
+        header = separator.join([*self.column_names, *added])
+        return rewritten(self.lines, [self.header_line, *self.token_lines], [header, *rows])
 
 
 def read_columns(
@@ -141,7 +139,7 @@ def _likelier_label(columns: list[list[str]]) -> int | None:
     first, last = set(columns[0]), set(columns[-1])
     if len(last) <= len(first) and len(last) <= 1000:
         return None
-    if all(map(is_span_tag, first)) and not all(map(is_span_tag, last)):
+    if all(map(SPAN_TAG.fullmatch, first)) and not all(map(SPAN_TAG.fullmatch, last)):
         return 0
     # Words rarely repeat in a small file, and run to hundreds in a large one.
     if len(last) > 2 * len(first) and len(last) > min(len(columns[0]) / 5, 200):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from margrave.formats.files import StrPath
-from margrave.formats.text import display_name, read_text
+from margrave.formats.text import display_name, read_text, rewritten
 from margrave.formats.tokens.parsed_file import (
     Column,
     LabelledSequences,
@@ -41,10 +41,8 @@ class ConlluFile(ParsedFile):
         columns[self.default_label() if label is None else label] = predictions
         if confidences:
             columns[-1] = list(map(_with_confidence, columns[-1], confidences))
-        lines = self.lines.copy()
-        for index, cells in zip(self.token_lines, zip(*columns, strict=True), strict=True):
-            lines[index] = "\t".join(cells)
-        text = "\n".join(lines).rstrip("\n")
+        rows = map("\t".join, zip(*columns, strict=True))
+        text = rewritten(self.lines, self.token_lines, rows).rstrip("\n")
         return text + "\n\n" if text else ""
 
 
@@ -91,7 +89,6 @@ def looks_like_conllu(text: str) -> bool:
 
 
 def parse_conllu(text: str, name: str) -> ConlluFile:
-    """Parse the text of a CoNLL-U file; `name` is what messages call it."""
     lines = text.split("\n")
     rows: list[str] = []
     token_lines: list[int] = []

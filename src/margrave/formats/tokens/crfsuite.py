@@ -74,7 +74,7 @@ def first_fields(text: str) -> set[str]:
 
 
 def parse_crfsuite(text: str, name: str, *, has_label_field: bool = True) -> AttributeFile:
-    """Parse the text of a CRFsuite file; `name` is what messages call it."""
+    """Parse the text of a CRFsuite file, whose lines may start with their attributes."""
     lines = text.split("\n")
     token_lines: list[int] = []
     labels: list[str] = []

@@ -16,7 +16,6 @@ LabelledSequences: TypeAlias = tuple[list[list[Token]], list[list[str]]]
 
 _Value = TypeVar("_Value")
 _BATCH_ROWS = 256  # split in one call, yet few enough to stay in the cache
-_BAD_RECORD = "the model's record of how its training file was read is not valid"
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,6 @@ class ParsedFile(ABC):
 
     @property
     def width(self) -> int:
-        """The number of columns."""
         return len(self.columns)
 
     def where(self, token: int) -> str:
@@ -61,7 +59,6 @@ class ParsedFile(ABC):
         return f"{self.name}, line {self.token_lines[token] + 1}"
 
     def index(self, column: Column) -> int:
-        """Return the position of a column given by name or by number, from either end."""
         return find_column(self.name, column, self.width, self.column_names)
 
     def choose(
@@ -75,9 +72,8 @@ class ParsedFile(ABC):
                 "its label beside it, separated by a tab or a space"
             )
         label = self.default_label() if label_column is None else self.index(label_column)
-        return label, choose_inputs(
-            self.name, self.index, label, columns, self.default_inputs(label)
-        )
+        default = self.default_inputs(label)
+        return label, choose_inputs(self.name, self.index, label, columns, default)
 
     def require_tokens(self) -> None:
         """Raise ValueError if the file is empty, comments aside."""
@@ -181,7 +177,6 @@ def commonest(widths: Iterable[int]) -> tuple[int, float]:
 
 
 def require_rows(file: str, rows: Sized) -> None:
-    """Raise ValueError if a file has no examples."""
     if not len(rows):
         raise ValueError(f"{file} holds no rows")
 
@@ -191,10 +186,5 @@ def restore(kind: type[_Value], saved: Any) -> _Value:
     try:
         return msgspec.convert(saved, kind)
     except msgspec.ValidationError as error:
-        raise ValueError(f"{_BAD_RECORD}: {error}") from None
-
-
-def check_record(is_valid: bool) -> None:
-    """Raise ValueError unless a model's stored layout has passed a test."""
-    if not is_valid:
-        raise ValueError(_BAD_RECORD)
+        record = "the model's record of how its training file was read"
+        raise ValueError(f"{record} is not valid: {error}") from None

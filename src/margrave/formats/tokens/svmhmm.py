@@ -4,13 +4,12 @@ import math
 import re
 
 from margrave.formats.files import StrPath
-from margrave.formats.tabular.libsvm import split_pairs
+from margrave.formats.tabular.libsvm import sparse_rows
 from margrave.formats.tabular.values import as_labels, label_text
 from margrave.formats.text import display_name, read_text
 from margrave.formats.tokens.attribute_file import AttributeFile
 from margrave.formats.tokens.parsed_file import cut
 
-_START = re.compile(r"[ \t]*+(?:([^\s:#]+)[ \t]+)?qid:([0-9]{1,20})(?:\s+|$)")
 _ROW = re.compile(r"(?m)^[ \t]*+(?:[^\s:#]+[ \t]+)?qid:[0-9.]+[ \t]+[0-9]+:")
 
 
@@ -45,25 +44,21 @@ def looks_like_svmhmm(text: str) -> bool:
 
 
 def parse_svmhmm(text: str, name: str) -> AttributeFile:
-    """Parse the text of an SVM-hmm file; `name` is what messages call it."""
     lines = text.split("\n")
     token_lines: list[int] = []
-    bounds, labels, tokens, qid = [], [], [], None
-    for index, line in enumerate(lines):
-        row = line.partition("#")[0].strip()
-        if not row:
-            continue
+    bounds, labels, tokens, sequence = [], [], [], None
+    for index, label, qid, pairs in sparse_rows(lines, name):
         try:
-            if not (start := _START.match(row)):
-                raise ValueError(f"expected a label and qid:N, but found {row[:40]!r}")
-            tokens.append(_read_pairs(row[start.end() :]))
+            if not qid:
+                raise ValueError(f"expected a label and qid:N, but found {lines[index][:40]!r}")
+            tokens.append(_by_index(pairs))
         except ValueError as error:
             raise ValueError(f"{name}, line {index + 1}: {error}") from None
-        if int(start[2]) != qid:
-            qid = int(start[2])
+        if qid.lstrip("0") != sequence:
+            sequence = qid.lstrip("0")
             bounds.append(len(token_lines))
         token_lines.append(index)
-        labels.append(label_text(start[1] or ""))
+        labels.append(label_text(label))
     return AttributeFile(name, lines, token_lines, [*bounds, len(tokens)], labels, tokens, _rewrite)
 
 
@@ -77,10 +72,9 @@ def _rewrite(line: str, label: str, confidence: str | None) -> str:
     return f"{line.rstrip()}{'' if '#' in line else ' #'} confidence={confidence}"
 
 
-def _read_pairs(pairs: str) -> dict[str, float]:
-    numbers = split_pairs(pairs)
-    indices = [index.lstrip("0") or "0" for index in numbers[::2]]
-    values = dict(zip(indices, map(float, numbers[1::2]), strict=True))
+def _by_index(pairs: list[str]) -> dict[str, float]:
+    indices = [index.lstrip("0") or "0" for index in pairs[::2]]
+    values = dict(zip(indices, map(float, pairs[1::2]), strict=True))
     if len(values) < len(indices):
         raise ValueError("an index occurs twice")
     if any(map(math.isinf, values.values())):
