@@ -94,6 +94,7 @@ def test_labels_are_integers_only_if_all_are(saved):
     ("text", "message"),
     [
         ("", "holds no rows"),
+        ("# only a note,,\n", "holds no rows"),
         ("1,a,checked\n2,b,checked\n", "1 distinct value and"),
         ("a\nb\n", "only one column"),
         (CLEAN + "1,a\n", "line 6: found 2 columns"),

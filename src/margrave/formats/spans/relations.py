@@ -17,7 +17,6 @@ from margrave.formats.text import display_name, read_text
 
 _FORMATS = ("json", "jsonl")
 _SPACE = re.compile(r"\s*")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _FORM = 'a sentence is an object with "tokens", "entities" and "relations"'
 
 
@@ -116,7 +115,7 @@ class RelationFile(NamedTuple):
                 "relations": [{"type": kind, "head": h, "tail": t} for h, t, kind in relations],
             }
             line = json.dumps(record | found, ensure_ascii=False)
-            lines.append(_SURROGATE.sub(lambda half: json.dumps(half[0])[1:-1], line))
+            lines.append(line.encode(errors="backslashreplace").decode())  # for lone surrogates
         if self.is_array:
             return "[\n" + ",\n".join(lines) + "\n]\n"
         return "".join(line + "\n" for line in lines)

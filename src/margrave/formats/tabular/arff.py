@@ -64,7 +64,7 @@ class Attribute(Sequence[str]):
 class Arff(Sheet):
     """A parsed file. Its header's lines are those of the attributes' declarations."""
 
-    attributes: list[Attribute]
+    columns: list[Attribute]
     relation: str
     is_sparse: bool
 
@@ -72,17 +72,17 @@ class Arff(Sheet):
     def meka_labels(self) -> list[int]:
         """The columns that ``-C n`` in the relation's name marks: the first n, or the last -n."""
         found = re.search(r"(?:^|[\s:])-C\s+(-?[0-9]{1,9})\b", self.relation)
-        count, columns = int(found[1]) if found else 0, list(range(len(self.attributes)))
+        count, columns = int(found[1]) if found else 0, list(range(len(self.columns)))
         return columns[:count] if count >= 0 else columns[count:]
 
     def numbers(self, column: int) -> list[float]:
-        if not self.attributes[column].holds_numbers:
+        if not self.columns[column].holds_numbers:
             return super().numbers(column)
         return [math.nan if cell == "?" else float(cell) for cell in self.columns[column]]
 
     def without_texts(self, columns: list[int]) -> list[int]:
         """Leave out strings and dates, which are seldom categories."""
-        texts = [i for i in columns if self.attributes[i].kind in ("string", "date")]
+        texts = [i for i in columns if self.columns[i].kind in ("string", "date")]
         if texts:
             warn(
                 f"{self.name}: strings and dates, such as {self.title(texts[0])}, were left "
@@ -94,9 +94,9 @@ class Arff(Sheet):
         self, label: int, inputs: list[int], categorical: set[int], scale: bool | None
     ) -> Schema:
         """Learn from a training file. Sparse rows are standardised only on request."""
-        numbers = [i for i in inputs if self.attributes[i].holds_numbers and i not in categorical]
+        numbers = [i for i in inputs if self.columns[i].holds_numbers and i not in categorical]
         if self.is_sparse and not scale:
-            fields = {i: Field(i, None, self.attributes[i].mean()) for i in numbers}
+            fields = {i: Field(i, None, self.columns[i].mean()) for i in numbers}
         else:
             fields = number_fields(self, numbers, scale)
         fields |= category_fields(self, set(inputs) - set(numbers))
@@ -108,7 +108,7 @@ class Arff(Sheet):
 
         def keeps_zeros(pair: tuple[Field, int]) -> bool:
             plain = Field(pair[0].position, None, pair[0].fill or 0.0)
-            return pair[0] == plain and self.attributes[pair[1]].holds_numbers
+            return pair[0] == plain and self.columns[pair[1]].holds_numbers
 
         blocks = []
         for is_plain, run in groupby(zip(schema.fields, inputs, strict=True), keeps_zeros):
@@ -124,8 +124,8 @@ class Arff(Sheet):
 
         values, rows, starts = [], [], [0]
         for wanted, column in zip(fields, columns, strict=True):
-            values += self.attributes[column].stored_numbers(wanted.fill or 0.0)
-            rows += list(self.attributes[column].cells)
+            values += self.columns[column].stored_numbers(wanted.fill or 0.0)
+            rows += list(self.columns[column].cells)
             starts.append(len(rows))
         return sparse.csc_array((values, rows, starts), (len(self.row_lines), len(columns)), float)
 
@@ -140,7 +140,7 @@ class Arff(Sheet):
         spellings = [self._spellings(column) for column in columns]
         indices, rows = [at.start for at in self.row_lines], []
         for index, row in zip(indices, flags.tolist(), strict=True):
-            code = _code(lines[index])
+            code = _uncommented(lines[index])
             cells = _cells(code, width, "")
             for column, words, flag in zip(columns, spellings, row, strict=True):
                 cells[column] = words[flag]
@@ -155,19 +155,18 @@ class Arff(Sheet):
 
     def _spellings(self, column: int) -> tuple[str, str, str]:
         """Return how a column writes 0 and 1, and what a sparse row leaves out."""
-        values = self.attributes[column].values if column < len(self.attributes) else {}
+        values = self.columns[column].values if column < len(self.columns) else {}
         words = {as_flag(value): value for value in values}
         return words.get(0, "0"), words.get(1, "1"), next(iter(values), "0")
 
 
 def looks_like_arff(text: str) -> bool:
-    """Tell whether one of the first lines declares an ARFF relation."""
     return re.search(r"(?im)^[ \t]*@relation\s", text[: 1 << 16]) is not None
 
 
 def parse_arff(text: str, name: str) -> Arff:
     lines = text.split("\n")
-    content = ((index, code) for index, line in enumerate(lines) if (code := _code(line)))
+    content = ((index, code) for index, line in enumerate(lines) if (code := _uncommented(line)))
     relation, attributes, declared = "", [], []
     for index, code in content:
         keyword = code.split()[0].lower()
@@ -191,10 +190,10 @@ def parse_arff(text: str, name: str) -> Arff:
     for attribute in attributes:
         attribute.n_rows = len(row_lines)
     header = Row(range(declared[0], declared[-1] + 1), [a.name for a in attributes])
-    return Arff(name, lines, ",", header, row_lines, [*attributes], attributes, relation, is_sparse)
+    return Arff(name, lines, ",", header, row_lines, attributes, relation, is_sparse)
 
 
-def _code(line: str) -> str:
+def _uncommented(line: str) -> str:
     found = _BEFORE_COMMENT.match(line) if "%" in line else None
     return (found[0] if found else line).strip()
 

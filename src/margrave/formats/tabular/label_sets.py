@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -27,7 +28,9 @@ from margrave.formats.tokens.parsed_file import Column
 
 LabelChoice: TypeAlias = int | Sequence[Column] | StrPath | None
 
-_SEPARATORS = ";|,"  # of the labels in a cell; the first that occurs is taken
+# The first of these that occurs separates a cell's labels. Lists vary in length, so a CSV sniffer,
+# which seeks rows of one width, would split "Arts, crafts;Sports" at the comma.
+_SEPARATORS = ";|,"
 _SPLIT = re.compile(r"(?i)[-_.](?:train|test|dev|valid|val|tra|tst)[a-z]*[0-9]*$")
 
 
@@ -47,15 +50,14 @@ class LabelSets:
 
         flags = np.empty((len(sheet.row_lines), len(columns)), np.int8)
         for label, column in enumerate(columns):
-            cells = list(sheet.columns[column])
-            values = {cell: as_flag(cell) for cell in dict.fromkeys(cells)}
-            for cell, value in values.items():
-                if value is None:
-                    raise ValueError(
-                        f"{sheet.where(cells.index(cell))}: {cell[:40]!r} in {sheet.title(column)} "
-                        "is not 0 or 1, as a label's column must be"
-                    )
-            flags[:, label] = [bool(values[cell]) for cell in cells]
+            values = list(map(cache(as_flag), sheet.columns[column]))
+            if None in values:
+                row = values.index(None)
+                raise ValueError(
+                    f"{sheet.where(row)}: {sheet.columns[column][row][:40]!r} in "
+                    f"{sheet.title(column)} is not 0 or 1, as a label's column must be"
+                )
+            flags[:, label] = np.array(values)
         return cls(flags, list(names))
 
     @classmethod

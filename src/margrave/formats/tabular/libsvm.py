@@ -34,7 +34,7 @@ class LibsvmFile:
         """1, as the format has it, unless the file shows that it counts from 0."""
         return int(self.entries.indices.all())
 
-    def matrix(self, n_features: int | None = None, first_index: int | None = None) -> Any:
+    def matrix(self, n_features: int | None, first_index: int | None) -> Any:
         """Return the rows, without the features beyond `n_features`."""
         first = self.first_index if first_index is None else first_index
         if first > self.first_index:

@@ -141,7 +141,7 @@ def read_training_sets(
     separator = "," if flags else choices.separator or label_separator(sheet, schema.label_column)
     names = [sheet.column_names[i] for i in flags] if sheet.header else list(range(len(flags)))
     layout = SetLayout(schema, flags, separator)
-    return _from_sheet(sheet, schema, schema.inputs, layout, flags or [schema.label_column], names)
+    return _from_sheet(sheet, layout, names, flags or [schema.label_column], schema.inputs)
 
 
 def read_sets(
@@ -156,13 +156,11 @@ def read_sets(
     sheet = parse_rows(path, format, encoding, choices, layout.inputs, takes_arff=True)
     if isinstance(sheet, LibsvmFile):
         return _from_libsvm(sheet, layout)
-    schema = as_schema(layout.inputs)
     if layout.label_columns and choices.label_column is None:
-        flags, inputs = _locate(sheet, schema, layout.label_columns, names, choices.columns)
-        return _from_sheet(sheet, schema, inputs, layout, flags, names)
-    label, inputs = schema.locate(sheet, choices.label_column, choices.columns)
-    layout = replace(layout, label_columns=[])
-    return _from_sheet(sheet, schema, inputs, layout, [] if label is None else [label], names)
+        return _from_sheet(sheet, layout, names, *_locate(sheet, layout, names, choices.columns))
+    label, inputs = as_schema(layout.inputs).locate(sheet, choices.label_column, choices.columns)
+    places = [] if label is None else [label]
+    return _from_sheet(sheet, replace(layout, label_columns=[]), names, places, inputs)
 
 
 def _schema(sheet: Sheet, flags: list[int], choices: Choices) -> Schema:
@@ -181,13 +179,10 @@ def _schema(sheet: Sheet, flags: list[int], choices: Choices) -> Schema:
 
 
 def _locate(
-    sheet: Sheet,
-    schema: Schema,
-    flags: list[int],
-    names: list[Any],
-    columns: Sequence[Column] | None,
+    sheet: Sheet, layout: SetLayout, names: list[Any], columns: Sequence[Column] | None
 ) -> tuple[list[int], list[int]]:
     """Return a later table's label columns (none unless it has them all) and its inputs."""
+    schema, flags = as_schema(layout.inputs), layout.label_columns
     width, full_width = len(sheet.columns), max(schema.n_columns, flags[-1] + 1)
     by_name = bool(sheet.header and schema.names and sheet.column_names != schema.names)
     inputs = match_positions(schema.inputs, flags, full_width, width)
@@ -218,13 +213,10 @@ def _from_libsvm(file: LibsvmFile, layout: SetLayout) -> SetFile:
 
 
 def _from_sheet(
-    sheet: Sheet,
-    schema: Schema,
-    inputs: list[int],
-    layout: SetLayout,
-    places: list[int],  # of this file's labels
-    names: list[Any],
+    sheet: Sheet, layout: SetLayout, names: list[Any], places: list[int], inputs: list[int]
 ) -> SetFile:
+    """`places` are the columns of this file's labels, and are empty if it has none."""
+
     def labels() -> LabelSets:
         if not places:
             raise ValueError(
@@ -243,5 +235,6 @@ def _from_sheet(
         headings = [f"predicted_{name}" for name in sets.columns]
         return sheet.with_columns(headings, sets.flags.T.astype(str).tolist())
 
+    schema = as_schema(layout.inputs)
     X = sheet.matrix(schema, inputs) if isinstance(sheet, Arff) else schema.matrix(sheet, inputs)
     return SetFile(X, layout, labels, with_predictions)

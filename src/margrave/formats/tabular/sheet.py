@@ -38,7 +38,7 @@ class Sheet:
     separator: str
     header: Row | None
     row_lines: list[range]
-    columns: list[Sequence[str]]
+    columns: Sequence[Sequence[str]]
 
     @property
     def column_names(self) -> list[str]:
@@ -142,11 +142,11 @@ def parse_sheet(
     lines = text.split("\n")
     separator = separator or _sniff_separator(text)
     rows = list(_split(lines, separator, name))
-    if not rows:
-        return Sheet(name, lines, separator, None, [], [])
     width, _ = commonest(len(row.cells) for row in rows)
     limits.COLUMNS.check(width, name)
     rows = [row for row in rows if not _is_comment(row, width)]
+    if not rows:
+        return Sheet(name, lines, separator, None, [], [])
     start = _count_titles(rows, width)
     titles, rows = rows[:start], _fit(rows[start:], width, name)
 
@@ -159,8 +159,7 @@ def parse_sheet(
     first = rows[0] if header else None
     if first:  # files that were joined repeat their header
         rows = [row for row in rows if row.cells != first.cells]
-    columns: list[Sequence[str]] = list(zip(*(row.cells for row in rows), strict=True))
-    columns = columns or [()] * width
+    columns = list(zip(*(row.cells for row in rows), strict=True)) or [()] * width
     while len(columns) > 1 and not any(columns[-1]) and not (first and first.cells[-1]):
         columns.pop()  # a separator at the end of each line
         if first:

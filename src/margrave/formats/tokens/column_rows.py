@@ -36,11 +36,14 @@ def _usual_width(rows: list[str]) -> tuple[int, float]:
     return n_tabs + 1, share
 
 
-def choose_separator(rows: list[str], name: str, spaces_in_tokens: bool) -> str:
-    """Return a tab if only tabs separate columns, and a space if spaces do too."""
+def _choose_separator(rows: list[str], name: str, spaces_in_tokens: bool) -> str:
+    """Return a tab if only tabs separate columns, and a space if spaces do too.
+
+    A CSV sniffer cannot tell, as a dialect has one separator and these files may mix the two.
+    """
     sample = _sample(rows)
-    by_tabs, _ = _usual_width(separate_by_tabs(sample, "\t"))
-    by_blanks, share = _usual_width(separate_by_tabs(sample, " "))
+    by_tabs, _ = _usual_width(_separate_by_tabs(sample, "\t"))
+    by_blanks, share = _usual_width(_separate_by_tabs(sample, " "))
     if by_tabs == 1:
         # Tokens such as "New York" are short; longer lines are raw sentences, and an error.
         are_short = sum(len(_BLANKS.split(row)) for row in sample) < 3 * len(sample)
@@ -55,7 +58,7 @@ def choose_separator(rows: list[str], name: str, spaces_in_tokens: bool) -> str:
     return "\t"
 
 
-def separate_by_tabs(rows: list[str], separator: str) -> list[str]:
+def _separate_by_tabs(rows: list[str], separator: str) -> list[str]:
     """Return the rows with exactly one tab between cells, working on them all at once."""
     text = "\n".join(rows).replace(separator, "\t")
     if "\t\t" in text or " \t" in text or "\t " in text:
@@ -66,12 +69,12 @@ def separate_by_tabs(rows: list[str], separator: str) -> list[str]:
 class RowReader:
     """Judges the few doubtful rows of a file by its many plain ones."""
 
-    def __init__(self, name: str, lines: list[str], rows: list[str], separator: str) -> None:
-        self.name = name
-        self.lines = lines
-        self.rows = rows
-        self.separator = separator
-        self.width, _ = _usual_width(_sample(rows))
+    def __init__(self, name: str, lines: list[str], spaces_in_tokens: bool) -> None:
+        rows = ["" if row.isspace() or "-DOCSTART-" in row else row.strip(" \t") for row in lines]
+        self.name, self.lines = name, lines
+        self.separator = _choose_separator(rows, name, spaces_in_tokens)
+        self.rows = _separate_by_tabs(rows, self.separator)
+        self.width, _ = _usual_width(_sample(self.rows))
         limits.COLUMNS.check(self.width, name)
         self._has_warned = False
 

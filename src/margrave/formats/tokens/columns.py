@@ -6,12 +6,7 @@ from dataclasses import dataclass
 
 from margrave.formats.files import StrPath
 from margrave.formats.text import display_name, read_text, rewritten
-from margrave.formats.tokens.column_rows import (
-    SPAN_TAG,
-    RowReader,
-    choose_separator,
-    separate_by_tabs,
-)
+from margrave.formats.tokens.column_rows import SPAN_TAG, RowReader
 from margrave.formats.tokens.parsed_file import (
     Column,
     LabelledSequences,
@@ -19,7 +14,6 @@ from margrave.formats.tokens.parsed_file import (
     split_columns,
 )
 
-_DOCUMENT_MARKER = "-DOCSTART-"
 _QUOTED = re.compile(r'"([^"]|"")+"')
 
 
@@ -106,19 +100,15 @@ def parse_columns(text: str, name: str, *, spaces_in_tokens: bool = False) -> Co
     a line holds a space.
     """
     lines = text.split("\n")
-    rows = ["" if line.isspace() else line.strip(" \t") for line in lines]
-    if _DOCUMENT_MARKER in text:
-        rows = ["" if _DOCUMENT_MARKER in row else row for row in rows]
-    separator = choose_separator(rows, name, spaces_in_tokens)
-    reader = RowReader(name, lines, separate_by_tabs(rows, separator), separator)
-    header_line = reader.find_header()
-    names = [] if header_line is None else reader.rows[header_line].split("\t")
+    reader = RowReader(name, lines, spaces_in_tokens)
+    header = reader.find_header()
+    names = [] if header is None else reader.rows[header].split("\t")
 
-    token_lines, bounds = reader.find_tokens(header_line)
+    token_lines, bounds = reader.find_tokens(header)
     columns = split_columns(list(map(reader.rows.__getitem__, token_lines)), reader.width)
-    if separator == "\t" and '"' in text:
+    if reader.separator == "\t" and '"' in text:
         columns = _unquote(columns)
-    return ColumnFile(name, lines, token_lines, bounds, columns, names, separator, header_line)
+    return ColumnFile(name, lines, token_lines, bounds, columns, names, reader.separator, header)
 
 
 def _unquote(columns: list[list[str]]) -> list[list[str]]:

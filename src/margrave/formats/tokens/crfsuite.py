@@ -11,7 +11,7 @@ from margrave.formats.tabular.values import finite_number
 from margrave.formats.text import display_name, read_text
 from margrave.formats.tokens.attribute_file import AttributeFile
 
-_WEIGHT = re.compile(r"(?:@weight(?::|(?=\t|$))([^\t]*)\t?)?")
+_WEIGHT = re.compile(r"@weight(?::|(?=\t|$))([^\t]*)\t?")
 _NAMED = re.compile(r"[^=:][=:]")  # as in "w=the" or "length:3"
 _SAMPLE_CHARACTERS = 1 << 17
 
@@ -143,8 +143,7 @@ def _sample(text: str) -> list[str]:
 
 def _split_weight(line: str) -> tuple[str | None, str]:
     found = _WEIGHT.match(line)
-    assert found is not None
-    return found[1], line[found.end() :]
+    return (found[1], line[found.end() :]) if found else (None, line)
 
 
 def _read_weight(text: str) -> float:
