@@ -1,7 +1,10 @@
 """Max-margin structured prediction."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
+
+from margrave._pickles.finder import OldModules
 
 if TYPE_CHECKING:
     from margrave import compat, constraints, datasets, formats, metrics, plots, solvers
@@ -65,6 +68,8 @@ _HOMES = {
     "load": "estimators.loading",
     "load_predictor": "_models.loading",
 }
+
+sys.meta_path.insert(0, OldModules())  # so that the first release's pickles open
 
 
 def __getattr__(name: str) -> Any:

@@ -242,6 +242,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return vars(self) | {"_model": model, "_version": _PICKLE_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_version" not in state:  # from the first release
+            from margrave._pickles.estimators import upgraded_estimator
+
+            state = upgraded_estimator(self._models[0].kind, state)
         state = dict(state)
         if state.pop("_version") > _PICKLE_VERSION:
             raise ValueError(f"this pickled {type(self).__name__} needs a newer Margrave")
