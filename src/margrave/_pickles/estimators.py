@@ -23,7 +23,7 @@ _CACHED = "_declared_labels", "_fitted_rules", "_added_rules", "_book", "_distri
 
 
 def upgraded_estimator(kind: str, attributes: State) -> State:
-    old = attributes | {"_version": 1, "_model": None}
+    old: State = attributes | {"_version": 1, "_model": None}
     if "n_iter_" not in old:
         return old
     convert, shaping = _KINDS[kind]
