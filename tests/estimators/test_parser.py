@@ -15,7 +15,7 @@ from margrave._core.contract import Workspace
 from margrave._core.weights import Vectors, Weights
 from margrave._jit.buffers import Ints
 from margrave.features.arcs.heads import RUN, ArcFeatures
-from margrave.features.arcs.words import Words
+from margrave.features.arcs.words import ParserWords
 from margrave.features.sequences import as_batch
 from margrave.formats.model_file import read_model, write_model
 from margrave.formats.tokens.trees import check_heads
@@ -39,7 +39,7 @@ def model():
 
 
 def arc_scores(sentences, example, weights):
-    features = ArcFeatures.of(Words(as_batch(sentences), 4), 8, 5, len(weights))
+    features = ArcFeatures.of(ParserWords(as_batch(sentences), 4), 8, len(weights))
     features.score(example, Weights.of(weights), work := Workspace())
     return features, work.scores.used().copy()
 

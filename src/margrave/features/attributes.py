@@ -5,7 +5,6 @@ it or says what is wrong with it.
 """
 
 import contextlib
-import ctypes
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, Self
@@ -25,6 +24,7 @@ from margrave._jit.objects import (
     kind_of,
     length,
     next_entry,
+    object_at,
     utf8,
 )
 from margrave._jit.records import Record, fresh
@@ -83,10 +83,6 @@ class AttributeEncoder(Encoder):
         return cls(Vocabulary.from_state(state), dict(state["vector_lengths"].items()))
 
 
-def _object_at(address: int) -> Any:
-    return ctypes.cast(address, ctypes.py_object).value
-
-
 class _Reader(Record):
     vocabulary: Vocabulary
     learn: bool
@@ -107,7 +103,7 @@ class _Reader(Record):
         self.vectors: dict[str, Int32s] = {}  # the attributes of each embedding
 
     def read_other_token(self, address: int) -> None:
-        token = _object_at(address)
+        token = object_at(address)
         if isinstance(token, Mapping):
             for key, value in token.items():
                 self._read(key, value)
@@ -121,12 +117,12 @@ class _Reader(Record):
             )
 
     def read_other_entry(self, key: int, value: int) -> None:
-        self._read(_object_at(key), _object_at(value))
+        self._read(object_at(key), object_at(value))
 
     def refuse_name(self, address: int) -> None:
         raise TypeError(
             f"{self._place()}: an attribute's name must be a string of valid Unicode, not "
-            f"{_object_at(address)!r:.40}"
+            f"{object_at(address)!r:.40}"
         )
 
     def _read(self, key: Any, value: Any, depth: int = 1) -> None:

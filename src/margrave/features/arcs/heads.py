@@ -54,10 +54,10 @@ class ArcFeatures(Features):
     shift: int  # from a hash to its run's place
 
     @classmethod
-    def of(cls, words: ParserWords, bits: int, *sizes: int) -> "ArcFeatures":
-        """Use the first 2 ** bits + RUN of a model's weights, whose number comes last."""
+    def of(cls, words: ParserWords, bits: int, n_weights: int) -> "ArcFeatures":
+        """Use the first 2 ** bits + RUN of a model's weights."""
         return cls(
-            n_weights=sizes[-1],
+            n_weights=n_weights,
             largest_value=1.0,
             starts=words.starts,
             sides=np.concatenate([words.describe(side) for side in _SIDES]).view(np.int64),

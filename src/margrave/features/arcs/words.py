@@ -106,9 +106,6 @@ class ParserWords:
         return np.where(is_inside, self._described[name].take(places, mode="clip"), _OUTSIDE)
 
 
-Words = ParserWords
-
-
 class _Column:
     """Computes a view once for each distinct cell."""
 

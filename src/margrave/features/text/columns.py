@@ -171,7 +171,7 @@ class ColumnEncoder(Encoder):
 
     def state(self) -> dict[str, Any]:
         return {
-            "templates": self.templates,
+            "templates": [(t.table, t.pieces, list(map(tuple, t.macros))) for t in self.templates],
             "n_columns": self.n_columns,
             "bucket_mask": self.bucket_mask,
             "cells": self.cells.state(),
