@@ -54,6 +54,7 @@ def startup() -> Table:
             "A script that tags with `load_predictor`": ["-c", PREDICTOR_SCRIPT, model],
             "A script that trains CRFsuite": ["-c", PEER_SCRIPT, SAMPLE, other],
         }.items():
+            _python(cache, arguments, Meter())  # compiles
             (warm,) = medians(partial(_python, cache, arguments))
             rows.append([name, "", SECONDS.format(warm["seconds"])])
     return Table(("Command", "First run", "Later runs"), rows)
