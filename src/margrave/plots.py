@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from margrave._models.arguments import rereadable
 from margrave.formats.wording import printable
 from margrave.solvers.registry import resolve
 
@@ -57,7 +58,7 @@ def compare_solvers(
     resolved = [resolve(solver, estimator.slack) for solver in given]
     slack = "linear" if any(s.slacks and own == "linear" for s, own in resolved) else "squared"
     has_svm = any(solver.is_svm for solver, _ in resolved)
-    X, y, X_dev, y_dev = map(_reusable, (X, y, X_dev, y_dev))
+    X, y, X_dev, y_dev = map(rereadable, (X, y, X_dev, y_dev))
     histories: dict[str, Any] = {}
     for name, (solver, _) in zip(names, resolved, strict=True):
         own = slack if solver.slacks else "auto"
@@ -149,7 +150,7 @@ def plot_confusion(y_true: Any, y_pred: Any, *, ax: "Axes | None" = None) -> "Fi
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     notes = np.where(counts > 0, counts.astype(str), "")
     titles = "True label", "Predicted label", "Share of the true label"
-    return _heat_map(ax, shares, notes, labels, titles, "Blues", (0, 1))
+    return _heat_map(ax, shares, notes, labels, titles, cmap="Blues", vmin=0, vmax=1)
 
 
 def plot_transitions(model: Any, *, ax: "Axes | None" = None) -> "Figure":
@@ -171,8 +172,8 @@ def plot_transitions(model: Any, *, ax: "Axes | None" = None) -> "Figure":
     weights = np.asarray(model.transitions_)
     limit = float(np.abs(weights).max()) or 1.0
     notes = np.char.mod("%.2f", weights.round(2) + 0.0)  # adding 0 turns -0.00 into 0.00
-    titles = "From", "To", "Weight"
-    return _heat_map(ax, weights, notes, list(model.classes_), titles, "RdBu", (-limit, limit))
+    labels, titles = model.classes_, ("From", "To", "Weight")
+    return _heat_map(ax, weights, notes, labels, titles, cmap="RdBu", vmin=-limit, vmax=limit)
 
 
 def best_bound(histories: Mapping[str, _History]) -> tuple[float | None, bool]:
@@ -205,11 +206,6 @@ def _zoom_to_the_ends(axes: "Axes") -> None:
         axes.set_ylim(best - span, best + span / 15)
 
 
-def _reusable(data: Any) -> Any:
-    """Return data that can be read more than once."""
-    return list(data) if hasattr(data, "__next__") else data
-
-
 def _measured(histories: Iterable[_History], key: str) -> list[Mapping[str, Any]]:
     return [entry for entry in chain.from_iterable(histories) if entry.get(key) is not None]
 
@@ -221,20 +217,14 @@ def _flatten(y: Any) -> tuple[list[Any], list[int]]:
 
 
 def _heat_map(
-    axes: "Axes | None",
-    values: Any,
-    notes: Any,
-    labels: list[Any],
-    titles: tuple[str, str, str],
-    colours: str,
-    limits: tuple[float, float],
+    axes: "Axes | None", values: Any, notes: Any, labels: Any, titles: Sequence[str], **shading: Any
 ) -> "Figure":
     """Draw a matrix over labels; `titles` are those of its rows, its columns and its colours."""
     n_labels = len(labels)
     if axes is None:
         side = min(2.5 + 0.35 * n_labels, 18)
         axes = new_figure(side + 1.2, side).add_subplot()
-    image = axes.imshow(values, colours, vmin=limits[0], vmax=limits[1])
+    image = axes.imshow(values, **shading)
     axes.figure.colorbar(image, ax=axes, label=titles[2], shrink=0.8)
     axes.set(ylabel=titles[0], xlabel=titles[1])
     ticks = range(0, n_labels, -(-n_labels // _MOST_NAMED))
@@ -244,7 +234,7 @@ def _heat_map(
     axes.set_yticks(ticks, names, **_AS_TEXT)
     if n_labels <= _MOST_ANNOTATED:
         for (row, column), note in np.ndenumerate(notes):
-            colour = "white" if abs(values[row, column]) > 0.6 * limits[1] else "black"
+            colour = "white" if abs(values[row, column]) > 0.6 * shading["vmax"] else "black"
             axes.text(column, row, note, color=colour, size=7, ha="center", va="center")
     figure: Figure = axes.figure.figure
     return figure

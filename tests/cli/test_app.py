@@ -23,6 +23,28 @@ def test_help_imports_nothing_heavy(args):
 
 
 @pytest.mark.parametrize(
+    ("task", "file"),
+    [
+        ("tagger", "ner-train.txt"),
+        ("hmm", "ner-train.txt"),
+        ("classifier", "fruit-train.csv"),
+        ("network", "fruit-train.csv"),
+        ("multilabel", "outings-train.csv"),
+        ("relations", "relations-train.jsonl"),
+        ("parser", "trees-train.conllu"),
+    ],
+)
+def test_using_a_model_imports_no_scikit_learn(run, task, file):
+    run(f"train {task} {file} -o model --max-iter 2 -q")
+    for name in ["predict", "evaluate", "explain"] if task == "tagger" else ["predict", "evaluate"]:
+        command = [sys.executable, "-X", "importtime", *COMMAND[1:], name, "model", file]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        imported = set(re.findall(r"\| +(\w+)", done.stderr))
+        assert "numpy" in imported
+        assert "sklearn" not in imported, name
+
+
+@pytest.mark.parametrize(
     ("command", "stdin", "message"),
     [
         ("train tagger missing.txt -o m", "", "missing.txt: No such file"),

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 from matplotlib.image import imread
 
-from margrave.cli.options import SOLVER_NAMES
 from margrave.solvers.registry import SOLVERS
 
 
@@ -19,8 +18,9 @@ def test_every_solver_is_compared(run, data):
     assert imread("c.png").std() > 0
 
 
-def test_help_names_every_solver():
-    assert set(re.split(", | or ", SOLVER_NAMES)) == set(SOLVERS)
+def test_help_names_every_solver(run):
+    listed = re.search(r"--solver NAME(.*?)\.", run("train tagger --help").out, re.DOTALL)[1]
+    assert re.split(", | or ", " ".join(listed.split()).replace("- ", "-")) == list(SOLVERS)
 
 
 def test_missing_matplotlib_is_told_before_any_work(run, monkeypatch):

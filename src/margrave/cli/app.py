@@ -6,11 +6,10 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
 
 import typer
 
-from margrave.cli import compare, demo, explain, importing, model_commands, output, train
+from margrave.cli import compare, demo, model_commands, output, train
 from margrave.cli.options import flatten_groups
 from margrave.cli.tasks import TASKS
 
@@ -46,16 +45,16 @@ def build_app() -> typer.Typer:
         model_commands.predict,
         model_commands.evaluate,
         model_commands.inspect,
-        explain.explain,
+        model_commands.explain,
     ):
         app.command()(flatten_groups(command))
-    app.command("import")(importing.import_model)
+    app.command("import")(model_commands.import_model)
     trainers = typer.Typer(no_args_is_help=True, help="Train a model on a labelled file.")
     comparers = typer.Typer(no_args_is_help=True, help="Plot how fast several solvers train.")
     for task in TASKS:
-        trainers.command(task.name, help=task.__doc__)(flatten_groups(train.command_for(task)))
+        trainers.command(task.name, help=task.options.__doc__)(train.command_for(task))
         summary = f"Train a {task.name} with each solver, and plot their progress."
-        comparers.command(task.name, help=summary)(flatten_groups(compare.command_for(task)))
+        comparers.command(task.name, help=summary)(compare.command_for(task))
     app.add_typer(trainers, name="train")
     app.add_typer(comparers, name="compare")
     return app
@@ -69,14 +68,12 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
-        ),
-    ] = False,
-) -> None:
+_VERSION = typer.Option(
+    False, "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+)
+
+
+def _root(version: bool = _VERSION) -> None:
     """Max-margin structured prediction. Start with `margrave demo`."""
 
 

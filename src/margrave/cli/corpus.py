@@ -1,46 +1,37 @@
 """Read the training files of ``train``: here, or on the workers of a cluster."""
 
-import contextlib
-import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
-from margrave.cli.options import Reading
-from margrave.cli.tasks.base import Examples, Task
+from margrave.cli.tasks.base import Examples
 from margrave.formats.text import display_name
 
+Reader = Callable[[str, str | None], list[Examples]]  # of a training file and a development file
 
-@contextlib.contextmanager
-def connect(scheduler: str | None) -> Iterator[Any]:
-    """Yield a Dask client, or None without an address."""
+
+def connect(scheduler: str | None) -> AbstractContextManager[Any]:
+    """Open a Dask client, or None without an address."""
     if scheduler is None:
-        yield None
-        return
+        return nullcontext()
     from margrave.solvers.cluster.team import import_distributed
 
-    with import_distributed().Client(scheduler, set_as_default=False) as client:
-        yield client
+    return import_distributed().Client(scheduler, set_as_default=False)  # type: ignore[no-any-return]
 
 
 def read_corpus(
-    task: Task,
-    files: list[str],
-    reading: Reading,
-    dev: str | None,
-    client: Any,
-    report: Callable[[str], None],
+    read: Reader, files: list[str], dev: str | None, client: Any, report: Callable[[str], None]
 ) -> list[Examples]:
     """Return the training data, then any held out. Files that stay on workers become loaders."""
-    if len(files) > 1 and not task.reads_many:
-        raise ValueError(f"a {task.name} model learns how to read from one file; join them first")
     devs = [dev] + [None] * (len(files) - 1)
     X: list[Any]
     if client is None or len(files) == 1:
-        read = [task.read_training(f, reading, d) for f, d in zip(files, devs, strict=True)]
-        first = read[0][0]
-        X, y, weights = first.X, first.y, _join_weights([examples for examples, *_ in read])
-        for later, *_ in read[1:]:
+        found = list(map(read, files, devs))
+        parts = [examples for examples, *_ in found]
+        X, y, weights = parts[0].X, parts[0].y, _join_weights(parts)
+        for later in parts[1:]:
             X, y = [*X, *later.X], [*y, *later.y]
     else:
         from margrave._training.shards import Loader
@@ -50,14 +41,14 @@ def read_corpus(
             raise ValueError("workers cannot read standard input; name a file")
         paths = list(map(os.path.abspath, files))  # workers have folders of their own
         calls = [
-            functools.partial(_describe, task, path, reading, other and os.path.abspath(other))
+            partial(_describe, read, path, other and os.path.abspath(other))
             for path, other in zip(paths, devs, strict=True)
         ]
-        read, y, weights = run_anywhere(client, calls), None, None
-        loads = [functools.partial(_load, task, path, reading) for path in paths]
+        found, y, weights = run_anywhere(client, calls), None, None
+        loads = [partial(_load, read, path) for path in paths]
         X = list(map(Loader, map(display_name, files), loads))
-    first, *held_out = read[0]
-    for file, (examples, *_) in zip(files, read, strict=True):
+    first, *held_out = found[0]
+    for file, (examples, *_) in zip(files, found, strict=True):
         if examples.layout | {"separator": ""} != first.layout | {"separator": ""}:
             raise ValueError(
                 f"{display_name(file)} does not have the columns of {display_name(files[0])}, "
@@ -73,11 +64,11 @@ def _join_weights(files: list[Examples]) -> list[float] | None:
     return [weight for file in files for weight in file.sample_weight or [1.0] * len(file.y)]
 
 
-def _describe(task: Task, path: str, reading: Reading, dev: str | None) -> list[Examples]:
-    training, *held_out = task.read_training(path, reading, dev)
+def _describe(read: Reader, path: str, dev: str | None) -> list[Examples]:
+    training, *held_out = read(path, dev)
     return [training._replace(X=None, y=None, sample_weight=None), *held_out]
 
 
-def _load(task: Task, path: str, reading: Reading) -> tuple[Any, Any, Any]:
-    [examples] = task.read_training(path, reading, None)
+def _load(read: Reader, path: str) -> tuple[Any, Any, Any]:
+    [examples] = read(path, None)
     return examples.X, examples.y, examples.sample_weight

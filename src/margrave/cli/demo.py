@@ -1,13 +1,10 @@
 """The ``demo`` command: what structure adds, on real handwriting, with no download."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import margrave as mg
 from margrave.cli import output
 from margrave.cli.output import Grid, percent
-
-_Dates = list[list[int]]
 
 _SHADES = " .:*#"
 _SIDE = 8  # of an image, in pixels
@@ -15,25 +12,29 @@ _SIDE = 8  # of an image, in pixels
 
 def demo() -> None:
     """Read handwritten dates, offline and in seconds."""
-    from margrave.datasets.digits import make_digit_dates
+    import numpy as np
 
-    X_train, y_train, X_test, truth = make_digit_dates(random_state=0)
+    X_train, y_train, X_test, truth = map(np.array, mg.datasets.make_digit_dates(random_state=0))
     output.write(
         "Reading dates (YYYYMMDD) strung together from scikit-learn's handwritten digits.\n"
         f"{len(X_train):,} dates train a structured SVM; {len(X_test):,} made of other images "
         "test it.\n\n"
     )
-    alone = _read_digit_by_digit(X_train, y_train, X_test)
-    chained = _read_as_chain(X_train, y_train, X_test)
+    # Sequences of one digit leave the same tagger no neighbours.
+    singles = (-1, 1, _SIDE**2)
+    digits = _tag(X_train.reshape(singles), y_train.reshape(-1, 1), X_test.reshape(singles))
+    alone = np.reshape(digits, truth.shape)
+    chained = np.array(_tag(X_train, y_train + 10 * np.arange(truth.shape[1]), X_test)) % 10
 
-    rows = [["Digit by digit", *_scores(truth, alone)], ["Chain", *_scores(truth, chained)]]
+    rows = [["Digit by digit", *_scores(alone == truth)], ["Chain", *_scores(chained == truth)]]
     output.write_grids([Grid(["Reader", "Digits right %", "Dates right %"], rows)])
     output.write(
         "\nThe chain labels each image with a digit and its place in the date, and learns which\n"
         "label can follow which.\n"
     )
-    mended = (i for i, date in enumerate(truth) if alone[i] != date and chained[i] == date)
-    if (example := next(mended, None)) is not None:
+    is_mended = (alone != truth).any(axis=1) & (chained == truth).all(axis=1)
+    if is_mended.any():
+        example = is_mended.argmax()
         output.write(
             f"\nThe first test date that only the chain reads right:\n\n{_draw(X_test[example])}\n"
             f"Digit by digit: {_spell(alone[example])}\n"
@@ -42,28 +43,13 @@ def demo() -> None:
     output.write("\nNext, on your own data: margrave train tagger FILE -o MODEL\n")
 
 
-def _read_digit_by_digit(X_train: Sequence[Any], y_train: _Dates, X_test: Sequence[Any]) -> _Dates:
-    """Use the same tagger on sequences of one digit, which leaves it no neighbours."""
-    tagger = mg.SequenceTagger(random_state=0).fit(_singles(X_train), _singles(y_train))
-    digits = iter(tagger.predict(_singles(X_test)))
-    return [[int(next(digits)[0]) for _ in images] for images in X_test]
+def _tag(X_train: Any, y_train: Any, X_test: Any) -> Any:
+    tagger = mg.SequenceTagger(random_state=0).fit(list(X_train), y_train.tolist())
+    return tagger.predict(list(X_test))
 
 
-def _read_as_chain(X_train: Sequence[Any], y_train: _Dates, X_test: Sequence[Any]) -> _Dates:
-    placed = [[10 * place + digit for place, digit in enumerate(date)] for date in y_train]
-    tagger = mg.SequenceTagger(random_state=0).fit(X_train, placed)
-    return [[int(label) % 10 for label in labels] for labels in tagger.predict(X_test)]
-
-
-def _singles(sequences: Iterable[Any]) -> list[Any]:
-    return [sequence[i : i + 1] for sequence in sequences for i in range(len(sequence))]
-
-
-def _scores(truth: _Dates, predicted: _Dates) -> list[str]:
-    import numpy as np
-
-    right = np.equal(truth, predicted)
-    return [percent(right.mean()), percent(right.all(axis=1).mean())]
+def _scores(is_right: Any) -> list[str]:
+    return [percent(is_right.mean()), percent(is_right.all(axis=1).mean())]
 
 
 def _draw(images: Any) -> str:
@@ -76,5 +62,5 @@ def _draw(images: Any) -> str:
     )
 
 
-def _spell(digits: list[int]) -> str:
+def _spell(digits: Any) -> str:
     return "{}{}{}{}-{}{}-{}{}".format(*digits)

@@ -1,6 +1,7 @@
-"""The commands that use a saved model: ``predict``, ``evaluate`` and ``inspect``."""
+"""The commands that take a saved model, and ``import``, which makes one of CRFsuite's."""
 
 import json
+import math
 import os
 from typing import Annotated, Any
 
@@ -8,30 +9,31 @@ import typer
 
 import margrave as mg
 from margrave.cli import output
-from margrave.cli.options import Inferring, Reading, option
+from margrave.cli.options import NEW_MODEL, QUIET, Inferring, Reading, option
 from margrave.cli.output import Grid, Number
-from margrave.cli.tasks import task_of
+from margrave.cli.tasks import relations, tagger, task_of
 from margrave.cli.tasks.base import Task
+from margrave.cli.tasks.token_files import read_later
+from margrave.formats.text import display_name
+from margrave.formats.wording import count_of
 
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
 DataPath = Annotated[str, typer.Argument(metavar="FILE", help="The data; - for standard input.")]
-AsJson = Annotated[bool, option("--json", help="Print one JSON object in place of tables.")]
-EndToEnd = Annotated[
-    bool, option("--end-to-end", help="For relations: propose mentions, ignoring the file's.")
-]
+AS_JSON = option("--json", "Print one JSON object in place of tables.", default=False)
+END_TO_END = option("--end-to-end", "For relations: propose mentions, ignoring the file's.", False)
+
+_PAGE = '<!doctype html>\n<meta charset="utf-8">\n<title>margrave explain</title>\n'
 
 
 def predict(
     *,
     model_path: ModelPath,
     file: DataPath,
-    output_path: Annotated[
-        str, option("-o", "--output", metavar="FILE", help="Write here, not to standard output.")
-    ] = "-",
-    confidence: Annotated[
-        bool, option("--confidence", help="For a tagger: add each predicted label's probability.")
-    ] = False,
-    end_to_end: EndToEnd = False,
+    output_path: str = option("-o --output FILE", "Write here, not to standard output.", "-"),
+    confidence: bool = option(
+        "--confidence", "For a tagger: add each predicted label's probability.", default=False
+    ),
+    end_to_end: bool = END_TO_END,
     reading: Reading,
     inferring: Inferring,
 ) -> None:
@@ -40,37 +42,37 @@ def predict(
     The file may have its labels or not.
     """
     output.check_output(output_path, [model_path, file, inferring.constraints])
-    model = _load(model_path, inferring)
-    task = _task(model, end_to_end)
-    annotate = task.predict_confidence if confidence else task.predict
-    output.write(annotate(model, file, reading), output_path)
+    model, task = _load(model_path, inferring, end_to_end)
+    if confidence and task is not tagger.TASK:
+        raise ValueError(f"--confidence is for taggers, not for this {task.name} model")
+    annotate = tagger.predict_confidence if confidence else task.predict
+    output.write(annotate(model, reading, file), output_path)
 
 
 def evaluate(
     *,
     model_path: ModelPath,
     file: DataPath,
-    as_json: AsJson = False,
-    end_to_end: EndToEnd = False,
+    as_json: bool = AS_JSON,
+    end_to_end: bool = END_TO_END,
     reading: Reading,
     inferring: Inferring,
 ) -> None:
     """Score a model on a labelled file."""
-    model = _load(model_path, inferring)
-    task = _task(model, end_to_end)
-    scores = task.evaluate(model, file, reading)
+    model, task = _load(model_path, inferring, end_to_end)
+    scores, grids = task.evaluate(model, reading, file)
     if as_json:
         output.write_json(scores)
     else:
-        output.write_grids(task.tabulate(scores))
+        output.write_grids(grids)
 
 
 def inspect(
     model_path: ModelPath,
-    top: Annotated[
-        int, typer.Option(metavar="N", min=0, help="How many of the strongest weights to show.")
-    ] = 20,
-    as_json: AsJson = False,
+    top: int = typer.Option(
+        20, metavar="N", min=0, help="How many of the strongest weights to show."
+    ),
+    as_json: bool = AS_JSON,
 ) -> None:
     """Show a model's settings, sizes, rules and strongest weights."""
     estimator = mg.load(model_path)
@@ -89,7 +91,7 @@ def inspect(
     if hasattr(model, "temperature_"):
         facts["temperature"] = model.temperature_
     facts, settings, weights = _plain(
-        [facts, estimator.get_params(deep=False), task.strongest_weights(model, top)]
+        [facts, estimator.get_params(deep=False), task.strongest(model, top)]
     )
     settings.pop("constraints", None)
     rules = model.rules.describe(model.penalties_) if hasattr(model, "rules") else []
@@ -99,36 +101,97 @@ def inspect(
         details = {"settings": settings, "rules": rules, "strongest_weights": strongest}
         output.write_json(facts | details)
         return
-    rows = [[feature, label, Number(f"{weight:+.4f}")] for feature, label, weight in weights]
-    output.write_grids(
-        [
-            Grid(["Model", ""], [[name, _show(value)] for name, value in facts.items()]),
-            Grid(["Setting", ""], [[name, _show(value)] for name, value in settings.items()]),
-            *([_rule_grid(rules)] if rules else []),
-            *([Grid(["Feature", "Label", "Weight"], rows)] if rows else []),
-        ]
+    grids = [
+        Grid(["Model", ""], [[name, _show(value)] for name, value in facts.items()]),
+        Grid(["Setting", ""], [[name, _show(value)] for name, value in settings.items()]),
+        Grid(["Rule", "Kind", "Penalty"], list(map(_rule_row, rules))),
+        Grid(["Feature", "Label", "Weight"], [[*row, Number(f"{w:+.4f}")] for *row, w in weights]),
+    ]
+    output.write_grids(grid for grid in grids if grid.rows)
+
+
+def explain(
+    *,
+    model_path: ModelPath,
+    file: DataPath,
+    sequence: int = typer.Option(
+        0, metavar="N", min=0, help="The file's sequence, counted from 0."
+    ),
+    token: int | None = option("N", "Its token, counted from 0; by default, each."),
+    against: str | None = option("LABEL", "Compare with this label, not the runner-up."),
+    top: int = typer.Option(10, metavar="N", min=0, help="How many contributions a table lists."),
+    as_json: bool = AS_JSON,
+    as_html: bool = option("--html", "Print the tables as a web page.", default=False),
+    reading: Reading,
+    inferring: Inferring,
+) -> None:
+    """Show why a tagger gave a token its label rather than the runner-up."""
+    from margrave._models.tagger import alternatives
+    from margrave.features.sequences import as_batch
+
+    if as_json and as_html:
+        raise ValueError("choose --json or --html, not both")
+    model, task = _load(model_path, inferring)
+    if task is not tagger.TASK:
+        raise ValueError(f"explain takes a tagger, not a {task.name} model")
+    if not (X := read_later(model, reading, file, labelled=False).X):
+        raise ValueError(f"{display_name(file)} holds no tokens")
+    if sequence >= len(X):
+        raise ValueError(
+            f"{display_name(file)} has {count_of(len(X), 'sequence')}, counted from 0, "
+            f"so there is no --sequence {sequence}"
+        )
+    # A model trained in Python may have integer labels, which an option spells as text.
+    labels: dict[str | None, Any] = {str(label): label for label in model.classes_.tolist()}
+    explained: Any = alternatives.explain(
+        model, as_batch(X), sequence, token, labels.get(against, against), None
     )
+    if as_json:
+        tokens = explained if token is None else [explained]
+        output.write_json({"sequence": sequence, "tokens": list(map(_as_json, tokens))})
+    else:
+        output.write((_PAGE + explained.to_html(top) if as_html else explained.to_text(top)) + "\n")
 
 
-def _task(model: Any, end_to_end: bool) -> Task:
-    return task_of(model).end_to_end() if end_to_end else task_of(model)
+def import_model(
+    source: str = typer.Argument(metavar="FILE", help="A model that CRFsuite trained."),
+    output_path: str = NEW_MODEL,
+    encoding: str = option("NAME", "The encoding of its names, if not UTF-8.", default="utf-8"),
+    quiet: bool = QUIET,
+) -> None:
+    """Turn a CRFsuite model into a Margrave tagger with the same weights."""
+    if output_path == "-":
+        raise ValueError("a model cannot go to standard output; name a file with -o")
+    output.check_output(output_path, [source])
+    model = mg.compat.import_model(source, encoding=encoding)
+    model.save(output_path)
+    sizes = output.sizes({"label": len(model.classes_), "attribute": model.n_features_})
+    output.reporter(quiet)(f"Saved {output_path}: {sizes}")
 
 
-def _load(path: str, inferring: Inferring) -> Any:
+def _load(path: str, inferring: Inferring, end_to_end: bool = False) -> tuple[Any, Task]:
     model = mg.load_predictor(path)
-    given = task_of(model).shared_parameters(inferring, vars(model.settings))
+    task = task_of(model)
+    given = task.shared_parameters(inferring, vars(model.settings))
     if "constraints" in given:
         model.rules.added = given.pop("constraints")
     vars(model.settings).update(given)
-    return model
+    if end_to_end and task is not relations.TASK:
+        raise ValueError(f"a {task.name} model takes no --end-to-end")
+    return model, relations.END_TO_END if end_to_end else task
 
 
-def _rule_grid(rules: list[dict[str, Any]]) -> Grid:
-    rows = [
-        [row["rule"], row["kind"], Number("" if row["kind"] == "hard" else f"{row['penalty']:.4f}")]
-        for row in rules
-    ]
-    return Grid(["Rule", "Kind", "Penalty"], rows)
+def _rule_row(rule: dict[str, Any]) -> list[str]:
+    penalty = "" if rule["kind"] == "hard" else f"{rule['penalty']:.4f}"
+    return [rule["rule"], rule["kind"], Number(penalty)]
+
+
+def _as_json(explanation: Any) -> dict[str, Any]:
+    return {
+        **vars(explanation),
+        "margin": explanation.margin if explanation.margin < math.inf else None,
+        "contributions": [each._asdict() for each in explanation.contributions],
+    }
 
 
 def _plain(value: Any) -> Any:

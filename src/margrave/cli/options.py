@@ -3,50 +3,49 @@
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Option
+import typer
 
 import margrave as mg
 from margrave.formats.tokens.parsed_file import Column
+from margrave.solvers.registry import SOLVERS
 
 
-def option(*flags: str, metavar: str | None = None, help: str) -> Any:
-    """Return a Typer option whose default, if it has one, is told in its help."""
-    return Option(*flags, metavar=metavar, help=help, show_default=False)
+def option(usage: str, help: str, default: Any = None) -> Any:
+    """Declare an option by its usage, such as "-o --output FILE". A default of ... requires it.
+
+    Without flags, it takes its parameter's name. Its default, if it has one, is told in its help.
+    """
+    flags = [word for word in usage.split() if word.startswith("-")]
+    metavar = next((word for word in usage.split() if word not in flags), None)
+    return typer.Option(default, *flags, metavar=metavar, help=help, show_default=False)
 
 
-TrainingPath = Annotated[
-    str, Argument(metavar="FILE", help="The labelled data; - for standard input.")
-]
-Quiet = Annotated[bool, option("-q", "--quiet", help="Show no progress.")]
+def given(options: Any) -> dict[str, Any]:
+    """Return those of a group's options that the user gave."""
+    return {name: value for name, value in vars(options).items() if value is not None}
 
-# Listed here because help must not wait for the solvers to be imported.
-SOLVER_NAMES = (
-    "dcd, ms-dcd, demi-dcd, bcfw, cutting-plane, one-slack, rsd, sgd, lbfgs, l2sgd, pa, arow, "
-    "perceptron, margin-perceptron or parallel-perceptron"
-)
+
+QUIET = option("-q --quiet", "Show no progress.", default=False)
+NEW_MODEL = option("-o --output MODEL", "Where to save the model.", default=...)
+SOLVER_NAMES = " or ".join(", ".join(SOLVERS).rsplit(", ", 1))
 
 
 @dataclass(frozen=True)
 class Reading:
     """How to read a data file. None leaves the choice to the file or the model."""
 
-    label_column: Annotated[
-        str | None,
-        option(metavar="N_OR_NAME", help="The column of the labels, counted from 0."),
-    ] = None
-    columns: Annotated[
-        str | None, option(metavar="LIST", help="The input columns, such as 0,1 or FORM,LEMMA.")
-    ] = None
-    format: Annotated[
-        str | None, option(metavar="NAME", help="The file's format, if not the one detected.")
-    ] = None
-    encoding: Annotated[
-        str | None, option(metavar="NAME", help="The file's encoding, if not the one detected.")
-    ] = None
+    label_column: str | None = option("N_OR_NAME", "The column of the labels, counted from 0.")
+    columns: str | None = option("LIST", "The input columns, such as 0,1 or FORM,LEMMA.")
+    format: str | None = option("NAME", "The file's format, if not the one detected.")
+    encoding: str | None = option("NAME", "The file's encoding, if not the one detected.")
+
+    @property
+    def names_columns(self) -> bool:
+        return self.label_column is not None or self.columns is not None
 
     @property
     def label(self) -> Column | None:
@@ -63,87 +62,54 @@ class Reading:
 class Inferring:
     """How to find an output, by the estimators' names. None leaves their default."""
 
-    constraints: Annotated[
-        str | None, option(metavar="FILE", help="Rules for outputs of several labels, one a line.")
-    ] = None
-    inference: Annotated[
-        str | None, option(metavar="NAME", help="How to meet them: auto, fast, exact, ilp or lp.")
-    ] = None
-    time_limit: Annotated[
-        float | None, option(metavar="SECONDS", help="The most that HiGHS spends on one example.")
-    ] = None
-    n_jobs: Annotated[
-        int | None, option("--jobs", metavar="N", help="Threads; -1 for one a core.")
-    ] = None
+    constraints: str | None = option("FILE", "Rules for outputs of several labels, one a line.")
+    inference: str | None = option("NAME", "How to meet them: auto, fast, exact, ilp or lp.")
+    time_limit: float | None = option("SECONDS", "The most that HiGHS spends on one example.")
+    n_jobs: int | None = option("--jobs N", "Threads; -1 for one a core.")
 
     def parameters(self) -> dict[str, Any]:
         """Return the estimator's parameters that the user gave."""
-        given = {name: value for name, value in asdict(self).items() if value is not None}
+        if self.constraints is None:
+            return given(self)
         if self.constraints == "-":
             raise ValueError("--constraints takes a file, not standard input")
-        if self.constraints is not None:
-            given["constraints"] = mg.constraints.read(self.constraints)
-        return given
+        return given(self) | {"constraints": mg.constraints.read(self.constraints)}
 
 
 @dataclass(frozen=True)
 class Fitting(Inferring):
     """What to minimise, and for how long."""
 
-    learning: Annotated[
-        str | None, option(metavar="NAME", help="global, or local to train the parts one by one.")
-    ] = None
-    C: Annotated[
-        float | None, option("-C", metavar="X", help="The cost of slack; less regularises more.")
-    ] = None
-    slack: Annotated[str | None, option(metavar="NAME", help="squared or linear.")] = None
-    rescale: Annotated[
-        str | None, option(metavar="NAME", help="What the loss rescales: margin or slack.")
-    ] = None
-    tol: Annotated[float | None, option(metavar="X", help="Stop at this relative duality gap.")] = (
-        None
-    )
-    max_iter: Annotated[
-        int | None, option(metavar="N", help="Stop after this many passes over the data.")
-    ] = None
-    max_time: Annotated[
-        float | None, option(metavar="SECONDS", help="Stop after this much training.")
-    ] = None
-    random_state: Annotated[
-        int | None, option("--seed", metavar="N", help="Seed for the order of the examples.")
-    ] = None
+    learning: str | None = option("NAME", "global, or local to train the parts one by one.")
+    C: float | None = option("-C X", "The cost of slack; less regularises more.")
+    slack: str | None = option("NAME", "squared or linear.")
+    rescale: str | None = option("NAME", "What the loss rescales: margin or slack.")
+    tol: float | None = option("X", "Stop at this relative duality gap.")
+    max_iter: int | None = option("N", "Stop after this many passes over the data.")
+    max_time: float | None = option("SECONDS", "Stop after this much training.")
+    random_state: int | None = option("--seed N", "Seed for the order of the examples.")
 
 
 @dataclass(frozen=True)
 class Solving(Fitting):
     """The options for training with one solver."""
 
-    solver: Annotated[str | None, option(metavar="NAME", help=f"{SOLVER_NAMES}.")] = None
-    patience: Annotated[
-        int | None, option(metavar="N", help="Stop after this many passes with no gain on --dev.")
-    ] = None
-    rate: Annotated[float | None, option(metavar="X", help="A perceptron's step size.")] = None
-    average: Annotated[
-        bool | None, option("--average/--no-average", help="Average a perceptron's weights.")
-    ] = None
-    l1: Annotated[float | None, option(metavar="X", help="The L1 penalty of lbfgs.")] = None
+    solver: str | None = option("NAME", f"{SOLVER_NAMES}.")
+    patience: int | None = option("N", "Stop after this many passes with no gain on --dev.")
+    rate: float | None = option("X", "A perceptron's step size.")
+    average: bool | None = option("--average/--no-average", "Average a perceptron's weights.")
+    l1: float | None = option("X", "The L1 penalty of lbfgs.")
 
     def parameters(self) -> dict[str, Any]:
-        given = super().parameters()
-        if "l1" in given:
-            if self.solver != "lbfgs":
-                raise ValueError("--l1 needs --solver lbfgs")
-            given["solver"] = mg.solvers.LBFGS(l1=given.pop("l1"))
-        if own := {name: given.pop(name) for name in ("rate", "average") if name in given}:
-            perceptrons = {
-                "perceptron": mg.solvers.Perceptron,
-                "margin-perceptron": mg.solvers.MarginPerceptron,
-                "parallel-perceptron": mg.solvers.ParallelPerceptron,
-            }
-            if self.solver not in perceptrons:
-                raise ValueError(f"--rate and --average need --solver {' or '.join(perceptrons)}")
-            given["solver"] = perceptrons[self.solver](**own)
-        return given
+        chosen = super().parameters()
+        if self.l1 is not None and self.solver != "lbfgs":
+            raise ValueError("--l1 needs --solver lbfgs")
+        perceptrons = [name for name in SOLVERS if name.endswith("perceptron")]
+        if chosen.keys() & {"rate", "average"} and self.solver not in perceptrons:
+            raise ValueError(f"--rate and --average need --solver {' or '.join(perceptrons)}")
+        if own := {name: chosen.pop(name) for name in chosen.keys() & {"rate", "average", "l1"}}:
+            chosen["solver"] = SOLVERS[chosen["solver"]](**own)
+        return chosen
 
 
 def flatten_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from margrave.formats.files import atomic_write, check_writable
-from margrave.formats.wording import printable
+from margrave.formats.wording import count_of, printable
 
 
 class Grid(NamedTuple):
@@ -29,6 +29,16 @@ class Number(str):
 def percent(fraction: float) -> Number:
     """Return a fraction as a percentage, without the sign."""
     return Number(f"{100 * fraction:.2f}")
+
+
+def sizes(counts: dict[str, int]) -> str:
+    """Return counts by their nouns as "12 sequences, 140 tokens"."""
+    return ", ".join(count_of(count, noun) for noun, count in counts.items())
+
+
+def totals_grid(totals: dict[str, Any]) -> Grid:
+    """Return a table of one row, given its cells by their headings."""
+    return Grid(list(totals), [list(totals.values())])
 
 
 def score_grid(heading: str, named: Iterable[tuple[str, dict[str, Any]]]) -> Grid:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,54 +11,50 @@ import typer
 
 from margrave.cli import output
 from margrave.cli.corpus import connect, read_corpus
-from margrave.cli.options import Quiet, Reading, Solving, option
+from margrave.cli.options import NEW_MODEL, QUIET, Reading, Solving, flatten_groups, option
 from margrave.cli.tasks.base import Task
 from margrave.formats.wording import count_of
 
+Files = Annotated[
+    list[str], typer.Argument(metavar="FILE...", help="Labelled data; - for standard input.")
+]
 _INTERRUPTED = 130  # what shells report after Ctrl-C
 
 
-def command_for(task_type: type[Task]) -> Callable[..., None]:
+def command_for(task: Task) -> Callable[..., None]:
     """Return ``margrave train NAME`` for one task."""
 
+    @flatten_groups
     def train(
         *,
-        files: Annotated[
-            list[str],
-            typer.Argument(metavar="FILE...", help="Labelled data; - for standard input."),
-        ],
-        model_path: Annotated[
-            str, option("-o", "--output", metavar="MODEL", help="Where to save the model.")
-        ],
-        dev: Annotated[
-            str | None, option(metavar="FILE", help="Held-out data, scored after each pass.")
-        ] = None,
-        checkpoint: Annotated[
-            str | None,
-            option(metavar="FILE", help="Keep the solver's state here, and go on from it."),
-        ] = None,
-        scheduler: Annotated[
-            str | None, option(metavar="ADDRESS", help="Train on this Dask cluster.")
-        ] = None,
-        task: Task,
+        files: Files,
+        model_path: str = NEW_MODEL,
+        dev: str | None = option("FILE", "Held-out data, scored after each pass."),
+        checkpoint: str | None = option("FILE", "Keep the solver's state here, and go on from it."),
+        scheduler: str | None = option("ADDRESS", "Train on this Dask cluster."),
+        options: task.options,  # type: ignore[name-defined]
         reading: Reading,
         solving: Solving,
-        quiet: Quiet = False,
+        quiet: bool = QUIET,
     ) -> None:
         if model_path == "-":
             raise ValueError("a model cannot go to standard output; give -o a file name")
         if solving.patience is not None and dev is None:
             raise ValueError("--patience counts passes with no gain on held-out data; give --dev")
-        output.check_output(model_path, [*files, dev, solving.constraints, *task.sources()])
+        output.check_output(model_path, [*files, dev, solving.constraints, task.source(options)])
         if checkpoint is not None:
             if checkpoint == "-" or Path(checkpoint).resolve() == Path(model_path).resolve():
                 raise ValueError("--checkpoint needs a file of its own")
             output.check_output(checkpoint, [])
-        report = output.reporter(quiet)
+        if len(files) > 1 and not task.reads_many:
+            raise ValueError(
+                f"a {task.name} model learns how to read from one file; join them first"
+            )
+        read, report = partial(task.read_training, options, reading), output.reporter(quiet)
 
         with connect(scheduler) as client:
-            training, *held_out = read_corpus(task, files, reading, dev, client, report)
-            model = task.build(solving, quiet)
+            training, *held_out = read_corpus(read, files, dev, client, report)
+            model = task.build(options, solving, quiet)
             data = {"X_dev": held_out[0].X, "y_dev": held_out[0].y} if held_out else {}
             data["sample_weight"] = training.sample_weight
 
@@ -75,7 +72,6 @@ def command_for(task_type: type[Task]) -> Callable[..., None]:
             report(f"Kept pass {best['pass']}, with the best dev accuracy: {best['dev_score']:.2%}")
         report(f"Saved {model_path}: {count_of(model.n_iter_, 'pass')} in {seconds:.1f} s{gap}")
 
-    train.__annotations__["task"] = task_type  # its fields become this command's own options
     return train
 
 

@@ -9,7 +9,17 @@ class Source(NamedTuple):
     commit: str  # owner/repository/hash
     path: str
     sha256: str  # of the member, if there is one
-    member: str | None = None  # what is wanted of a ZIP archive, or of a JSON object
+    member: str = ""  # what is wanted of a ZIP archive, or of a JSON object
+
+
+def _family(name: str, commit: str, path: str, member: str = "", **sums: str) -> dict[str, Source]:
+    """Return a source for each checksum, whose key takes the place of ``*`` in the rest."""
+    return {
+        name.replace("*", key): Source(
+            commit, path.replace("*", key), sha256, member.replace("*", key)
+        )
+        for key, sha256 in sums.items()
+    }
 
 
 _NLTK = "nltk/nltk_data/5db857e6f7df11eabb5e5665836db9ec8df07e28"
@@ -39,10 +49,7 @@ NETWORKS = {
 
 # Keyed by the file's name under MARGRAVE_DATA.
 SOURCES = {
-    **{
-        f"bn/{name}.bif": Source(_PGMPY, f"pgmpy/utils/example_models/{name}.bif.gz", sha256)
-        for name, sha256 in NETWORKS.items()
-    },
+    **_family("bn/*.bif", _PGMPY, "pgmpy/utils/example_models/*.bif.gz", **NETWORKS),
     "yeast/yeast.data": Source(
         _CMSE,
         "yeast.data",
@@ -63,75 +70,45 @@ SOURCES = {
         "measure_performance/test_data/us50_test_tagged.xml",
         "e4dbaa8a7e95fd7d099bfe89ef5881c751f4b4a808c739a8bc2493289eb2e957",
     ),
-    "conll2000/train.txt": Source(
+    **_family(
+        "conll2000/*.txt",
         _NLTK,
         "packages/corpora/conll2000.zip",
-        "82033cd7a72b209923a98007793e8f9de3abc1c8b79d646c50648eb949b87cea",
-        member="conll2000/train.txt",
+        member="conll2000/*.txt",
+        train="82033cd7a72b209923a98007793e8f9de3abc1c8b79d646c50648eb949b87cea",
+        test="73b7b1e565fa75a1e22fe52ecdf41b6624d6f59dacb591d44252bf4d692b1628",
     ),
-    "conll2000/test.txt": Source(
-        _NLTK,
-        "packages/corpora/conll2000.zip",
-        "73b7b1e565fa75a1e22fe52ecdf41b6624d6f59dacb591d44252bf4d692b1628",
-        member="conll2000/test.txt",
-    ),
-    "conll2002/esp.train": Source(
+    **_family(
+        "conll2002/esp.*",
         _NER,
-        "data/conll2002/esp.train",
-        "ec4eea28449f2503fab38009e66a25708aaf2aba9368382a4c112f1e3ba86c21",
+        "data/conll2002/esp.*",
+        train="ec4eea28449f2503fab38009e66a25708aaf2aba9368382a4c112f1e3ba86c21",
+        testa="cdbef0e0338d55bd5166bef07cb65192c0f7d35a846417bb9f6b1f1298b9b7e8",
+        testb="672c948dc02cd937adfaa567c8c4a063561530e24af1c20c9445526d202268e1",
     ),
-    "conll2002/esp.testa": Source(
-        _NER,
-        "data/conll2002/esp.testa",
-        "cdbef0e0338d55bd5166bef07cb65192c0f7d35a846417bb9f6b1f1298b9b7e8",
-    ),
-    "conll2002/esp.testb": Source(
-        _NER,
-        "data/conll2002/esp.testb",
-        "672c948dc02cd937adfaa567c8c4a063561530e24af1c20c9445526d202268e1",
-    ),
-    "ud/en_ewt-ud-train.conllu": Source(
+    **_family(
+        "ud/en_ewt-ud-*.conllu",
         _EWT,
-        "en_ewt-ud-train.conllu",
-        "3fb78e2b55482c8ee00caa653af436c88c9e5bc9a73ce26e4ae3ddc79d2b7e7b",
+        "en_ewt-ud-*.conllu",
+        train="3fb78e2b55482c8ee00caa653af436c88c9e5bc9a73ce26e4ae3ddc79d2b7e7b",
+        dev="531a54ff90d6ab12201c5a50c3e78e6ddac4de69abc4bce5d275d3cd29efe2b6",
+        test="e266e515a0a7547657ed3d90d9ba46487d6bd251f27ad4269d4e8a427c8555cd",
     ),
-    "ud/en_ewt-ud-dev.conllu": Source(
-        _EWT,
-        "en_ewt-ud-dev.conllu",
-        "531a54ff90d6ab12201c5a50c3e78e6ddac4de69abc4bce5d275d3cd29efe2b6",
-    ),
-    "ud/en_ewt-ud-test.conllu": Source(
-        _EWT,
-        "en_ewt-ud-test.conllu",
-        "e266e515a0a7547657ed3d90d9ba46487d6bd251f27ad4269d4e8a427c8555cd",
-    ),
-    "ud/la_perseus-ud-train.conllu": Source(
+    **_family(
+        "ud/la_perseus-ud-*.conllu",
         _PERSEUS,
-        "la_perseus-ud-train.conllu",
-        "49d2e3813fc34595fe8cf569f263df4396e4b21aba9429fcdb0eea3ae09e64fa",
+        "la_perseus-ud-*.conllu",
+        train="49d2e3813fc34595fe8cf569f263df4396e4b21aba9429fcdb0eea3ae09e64fa",
+        test="e0e53fdcc8040a2a6d3b6e7b5dfa69fa35d355ce11cae0682b61e6848745d386",
     ),
-    "ud/la_perseus-ud-test.conllu": Source(
-        _PERSEUS,
-        "la_perseus-ud-test.conllu",
-        "e0e53fdcc8040a2a6d3b6e7b5dfa69fa35d355ce11cae0682b61e6848745d386",
-    ),
-    "conll04/conll04_train.json": Source(
+    **_family(
+        "conll04/conll04_*.json",
         _SINCERE,
         "data/conll04.json",
-        "65c52d5b6134c72c44277c74c5ecb354bf33aa352fc7b856edf6bda0bb436eea",
-        member="train",
-    ),
-    "conll04/conll04_dev.json": Source(
-        _SINCERE,
-        "data/conll04.json",
-        "3965a5110a79671fb74a78c0fd0113c4da6583c3833bd418c1ca414bb491e010",
-        member="dev",
-    ),
-    "conll04/conll04_test.json": Source(
-        _SINCERE,
-        "data/conll04.json",
-        "347f45cf181b5641d2373248a1af0592954415234f72536835dde1df1b504556",
-        member="test",
+        member="*",
+        train="65c52d5b6134c72c44277c74c5ecb354bf33aa352fc7b856edf6bda0bb436eea",
+        dev="3965a5110a79671fb74a78c0fd0113c4da6583c3833bd418c1ca414bb491e010",
+        test="347f45cf181b5641d2373248a1af0592954415234f72536835dde1df1b504556",
     ),
     "conll04/conll04.corp": Source(
         _DOMIKNOWS,
@@ -153,15 +130,12 @@ SOURCES = {
         "pystruct/datasets/scene.pickle",
         "df347fac3e812ce6b51176d9aff6963f7cea3cc8fa11ff6c5e504bb38afcdecd",
     ),
-    "protein/protein-secondary-structure.train": Source(
+    **_family(
+        "protein/protein-secondary-structure.*",
         _PROTEIN,
-        "protein-secondary-structure.train",  # this copy lacks the eight lines of the header
-        "089030a3224116ffce9972c945b1487f0b594705189d4b7645e9e0fb6c0b5f5a",
-    ),
-    "protein/protein-secondary-structure.test": Source(
-        _PROTEIN,
-        "protein-secondary-structure.test",
-        "b794c73169bc50c88826b72332653db79415d8cca234ceb7a05232cffb5f2f9d",
+        "protein-secondary-structure.*",  # this copy of "train" lacks the eight lines of the header
+        train="089030a3224116ffce9972c945b1487f0b594705189d4b7645e9e0fb6c0b5f5a",
+        test="b794c73169bc50c88826b72332653db79415d8cca234ceb7a05232cffb5f2f9d",
     ),
     "snakes/snakes.npz": Source(
         _PYSTRUCT,

@@ -1,5 +1,6 @@
 """What the metrics share: pairing up two labellings, and scoring counts of matches."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -15,6 +16,18 @@ def match_scores(n_right: int, n_true: int, n_predicted: int) -> dict[str, float
         "f1": 2 * n_right / max(n_true + n_predicted, 1),
         "support": n_true,
     }
+
+
+def set_scores(true: set[Any], predicted: set[Any]) -> dict[str, Any]:
+    """Score predicted facts, overall and in "types". A fact is a tuple that ends in its type."""
+    counts = [Counter(fact[-1] for fact in facts) for facts in (true & predicted, true, predicted)]
+    kinds = sorted(counts[1] | counts[2], key=str)
+    types = {kind: match_scores(*(count[kind] for count in counts)) for kind in kinds}
+    return {**match_scores(*(count.total() for count in counts)), "types": types}
+
+
+def macro_f1(types: dict[Any, dict[str, float]]) -> float:
+    return float(np.mean([scores["f1"] for scores in types.values()]))
 
 
 def paired(y_true: Sequences, y_pred: Sequences) -> tuple[list[Any], list[Any]]:

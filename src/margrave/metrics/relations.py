@@ -1,11 +1,10 @@
 """Scores for entities and relations."""
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from margrave.formats.spans.annotations import Annotation, as_annotations
-from margrave.metrics.counts import match_scores
+from margrave.metrics.counts import set_scores
 
 
 def entity_f1(y_true: Iterable[Any], y_pred: Iterable[Any]) -> float:
@@ -60,7 +59,7 @@ def relation_report(y_true: Iterable[Any], y_pred: Iterable[Any]) -> dict[str, A
     true, predicted = as_annotations(y_true, "y_true"), as_annotations(y_pred, "y_pred")
     if len(true) != len(predicted):
         raise ValueError(f"y_true has {len(true)} sentences, but y_pred has {len(predicted)}")
-    entities, relations = map(_set_scores, _facts(true), _facts(predicted))
+    entities, relations = map(set_scores, _facts(true), _facts(predicted))
     return {
         "accuracy": entities["recall"],
         "entity_f1": entities["f1"],
@@ -77,10 +76,3 @@ def _facts(y: list[Annotation]) -> tuple[set[Any], set[Any]]:
         for k, (entities, relations) in enumerate(y)
         for head, tail, kind in relations
     }
-
-
-def _set_scores(true: set[Any], predicted: set[Any]) -> dict[str, Any]:
-    counts = [Counter(fact[-1] for fact in facts) for facts in (true & predicted, true, predicted)]
-    kinds = sorted(counts[1] | counts[2], key=str)
-    types = {kind: match_scores(*(count[kind] for count in counts)) for kind in kinds}
-    return {**match_scores(*(count.total() for count in counts)), "types": types}

@@ -1,4 +1,4 @@
-"""Tag schemes: recognising them, the label moves they allow, and the spans they mark.
+"""Tag schemes: recognising them, the transitions they allow, and the spans they mark.
 
 Sequences come packed: `labels` lists the distinct labels, `ids` holds an index into it for every
 token, and sequence i is `ids[starts[i]:starts[i + 1]]`.
@@ -64,9 +64,9 @@ class _Tags:
 def detect_scheme(labels: Sequence[object], ids: Indices, starts: Indices) -> str | None:
     """Return the name of the scheme that most spans follow, or None if there is none.
 
-    An illegal move is a fault, and so is a token with a label that is no tag at all, such as
-    "<pad>". A prefix that a scheme lacks, such as the M of BMES, rules the scheme out. A move to or
-    from an unknown label, -1, is no fault.
+    An illegal transition is a fault, and so is a token with a label that is no tag at all, such as
+    "<pad>". A prefix that a scheme lacks, such as the M of BMES, rules the scheme out. A transition
+    to or from an unknown label, -1, is no fault.
     """
     tags = _Tags(labels)
     in_span, foreign = tags.among(_SPAN_PREFIXES), tags.prefixes == ""

@@ -1,12 +1,15 @@
 """What the commands need to know about one kind of model."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Container
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import margrave as mg
-from margrave.cli.options import Fitting, Inferring, Reading
+from margrave.cli.options import Fitting, Inferring, Reading, given
 from margrave.cli.output import Grid
+
+Report = tuple[dict[str, Any], list[Grid]]  # scores as JSON, and as tables
+NamedWeights = list[tuple[str, Any, float]]  # feature, label and weight
 
 
 class Examples(NamedTuple):
@@ -19,67 +22,41 @@ class Examples(NamedTuple):
     sample_weight: list[float] | None = None
 
 
-class Task(ABC):
-    """The bridge between files and one estimator.
+@dataclass(frozen=True)
+class Task:
+    """The functions that stand between files and one estimator."""
 
-    A subclass is a dataclass. Its docstring is the help of ``margrave train NAME``, and its
-    fields are the options that only this task has.
-    """
+    name: str
+    estimator: str  # the name of the class in `margrave`
+    # A dataclass of the options that only this task has. Its docstring is the help of `train`.
+    options: type
+    # (options, reading, path, dev) -> the training file, then any development file
+    read_training: Callable[[Any, Reading, str, str | None], list[Examples]]
+    # (model, reading, path) -> the file's text with predictions in it; the scores on it
+    predict: Callable[[Any, Reading, str], str]
+    evaluate: Callable[[Any, Reading, str], Report]
+    # model -> "n_features", and what else `inspect` shows for this kind of model, as JSON
+    describe: Callable[[Any], dict[str, Any]]
+    # (model, n) -> its largest weights, with features named as its training file has them
+    strongest: Callable[[Any, int], NamedWeights] = lambda model, n: model.strongest_weights(n)
+    # options -> values by name; those that the estimator has become its parameters
+    parameters: Callable[[Any], dict[str, Any]] = given
+    # options -> the file that one of them names, so that no output replaces it
+    source: Callable[[Any], str | None] = lambda options: None
+    reads_many: bool = False  # training files can be read apart, and joined
 
-    name: ClassVar[str]
-    estimator: ClassVar[str]  # the name of the class in `margrave`
-    reads_many: ClassVar[bool] = False  # training files can be read apart, and joined
-
-    @abstractmethod
-    def parameters(self) -> dict[str, Any]:
-        """Return the estimator's parameters that this task's options set."""
-
-    @abstractmethod
-    def read_training(self, path: str, reading: Reading, dev: str | None) -> list[Examples]:
-        """Read the training file and, in the same way, the development file if there is one."""
-
-    @abstractmethod
-    def predict(self, model: Any, path: str, reading: Reading) -> str:
-        """Return the text of a file with the model's predictions in it."""
-
-    @abstractmethod
-    def evaluate(self, model: Any, path: str, reading: Reading) -> dict[str, Any]:
-        """Return the model's scores on a labelled file, as JSON."""
-
-    @abstractmethod
-    def tabulate(self, scores: dict[str, Any]) -> list[Grid]:
-        """Return the result of `evaluate` as tables."""
-
-    @abstractmethod
-    def describe(self, model: Any) -> dict[str, Any]:
-        """Return "n_features", and what else ``inspect`` shows for this kind of model, as JSON."""
-
-    def build(self, fitting: Fitting, quiet: bool) -> Any:
+    def build(self, options: Any, fitting: Fitting, quiet: bool) -> Any:
         """Return the estimator that the options ask for, not yet fitted."""
         estimator = getattr(mg, self.estimator)
-        shared = self.shared_parameters(fitting, estimator().get_params(deep=False))
-        return estimator(**shared | self.parameters(), verbose=int(not quiet))
+        known = estimator().get_params(deep=False)
+        shared = self.shared_parameters(fitting, known)
+        own = {name: value for name, value in self.parameters(options).items() if name in known}
+        return estimator(**shared | own, verbose=int(not quiet))
 
     def shared_parameters(self, options: Inferring, known: Container[str]) -> dict[str, Any]:
         """Return what the options of all tasks set, refusing any that this estimator lacks."""
-        given = options.parameters()
-        for name in given:
+        parameters = options.parameters()
+        for name in parameters:
             if name not in known:
                 raise ValueError(f"a {self.name} model takes no --{name.replace('_', '-')}")
-        return given
-
-    def strongest_weights(self, model: Any, n: int) -> list[tuple[str, Any, float]]:
-        """Return the model's largest weights, with features named as its training file has them."""
-        return list(model.strongest_weights(n))
-
-    def predict_confidence(self, model: Any, path: str, reading: Reading) -> str:
-        """Return what `predict` does, with the probability of each predicted label."""
-        raise ValueError(f"--confidence is for taggers, not for this {self.name} model")
-
-    def end_to_end(self) -> "Task":
-        """Return this task as one that ignores the mentions in files, and proposes its own."""
-        raise ValueError(f"a {self.name} model takes no --end-to-end")
-
-    def sources(self) -> list[str | None]:
-        """Return the files that this task's options name, so that no output replaces them."""
-        return []
+        return parameters

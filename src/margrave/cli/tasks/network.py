@@ -2,101 +2,84 @@
 
 import warnings
 from dataclasses import asdict, dataclass, replace
-from typing import Annotated, Any
+from functools import partial
+from typing import Any
 
+from margrave._core.warnings import warn
 from margrave.cli.options import Reading, option, parse_columns
-from margrave.cli.output import Grid
+from margrave.cli.output import sizes
+from margrave.cli.tasks import classifier
 from margrave.cli.tasks.base import Examples, Task
-from margrave.cli.tasks.classifier import class_grids, score_classes
 from margrave.formats.tabular.rows import RowFile
 from margrave.formats.tabular.schema import Field, Schema
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
 from margrave.formats.tabular.values import as_labels, is_missing
 from margrave.formats.text import display_name, read_text
 from margrave.formats.tokens.parsed_file import require_rows
-from margrave.formats.wording import count_of
 
-_BUILT_GRAPHS = (None, "tan", "naive")
 _MANY_VALUES = 20
 
 
 @dataclass(frozen=True)
-class NetworkTask(Task):
+class Options:
     """Train a Bayesian network on a table (CSV, TSV or spaces).
 
     A table has one example a row, with its label in the last column. Columns of numbers are cut
     into bins, and empty cells are missing values.
     """
 
-    name = "network"
-    estimator = "BayesianNetwork"
+    graph: str | None = option("NAME", "tan (tree-augmented), naive, or a BIF file.")
+    bins: int | None = option("N", "Bins for a column of numbers.")
+    regularizer: str | None = option("NAME", "ml, uniform or l2.")
+    smoothing: float | None = option("X", "Add this to every count.")
+    selection: float | None = option("X", "Skip rows that counting gets more wrong than this.")
+    header: bool | None = option("--header/--no-header", "Whether the table names its columns.")
+    categorical: str | None = option("LIST", "Columns of numbers to read as categories.")
 
-    graph: Annotated[
-        str | None, option(metavar="NAME", help="tan (tree-augmented), naive, or a BIF file.")
-    ] = None
-    bins: Annotated[int | None, option(metavar="N", help="Bins for a column of numbers.")] = None
-    regularizer: Annotated[str | None, option(metavar="NAME", help="ml, uniform or l2.")] = None
-    smoothing: Annotated[float | None, option(metavar="X", help="Add this to every count.")] = None
-    selection: Annotated[
-        float | None, option(metavar="X", help="Skip rows that counting gets more wrong than this.")
-    ] = None
-    header: Annotated[
-        bool | None, option("--header/--no-header", help="Whether the table names its columns.")
-    ] = None
-    categorical: Annotated[
-        str | None, option(metavar="LIST", help="Columns of numbers to read as categories.")
-    ] = None
 
-    def parameters(self) -> dict[str, Any]:
-        names = "graph", "bins", "regularizer", "smoothing", "selection"
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+def read_training(options: Options, reading: Reading, path: str, dev: str | None) -> list[Examples]:
+    from margrave._models.network.domain import read_graph
 
-    def sources(self) -> list[str | None]:
-        return [] if self.graph in _BUILT_GRAPHS else [self.graph]
+    _check_format(reading)
+    states = {} if _bif_file(options) is None else read_graph(options.graph).states
+    text = read_text(path, reading.encoding)
+    sheet = parse_sheet(text, display_name(path), header=options.header, known_names=states)
+    if states and not sheet.header:
+        raise ValueError(f"{sheet.name} needs a header that names the graph's variables")
+    categorical = range(len(sheet.columns)) if states else parse_columns(options.categorical)
+    with warnings.catch_warnings():  # `_without_identifiers` deals with such columns
+        warnings.filterwarnings("ignore", ".* they hardly repeat")
+        schema = Schema.of(
+            sheet,
+            reading.label,
+            reading.inputs,
+            categorical=categorical or (),
+            encoding=reading.encoding,
+        )
+    if reading.inputs is None:
+        schema = _without_identifiers(schema, sheet)
+    tables = [(sheet, schema.label_column, [field.position for field in schema.fields])]
+    if dev is not None:
+        tables.append(_open(dev, schema, replace(reading, label_column=None, columns=None)))
+    return [_examples(*table, schema, states) for table in tables]
 
-    def read_training(self, path: str, reading: Reading, dev: str | None) -> list[Examples]:
-        from margrave._models.network.domain import read_graph
 
-        _check_format(reading)
-        states = {} if self.graph in _BUILT_GRAPHS else read_graph(self.graph).states
-        text = read_text(path, reading.encoding)
-        sheet = parse_sheet(text, display_name(path), header=self.header, known_names=states)
-        if states and not sheet.header:
-            raise ValueError(f"{sheet.name} needs a header that names the graph's variables")
-        categorical = range(len(sheet.columns)) if states else parse_columns(self.categorical)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* they hardly repeat")
-            options = {"categorical": categorical or (), "encoding": reading.encoding}
-            schema = Schema.of(sheet, reading.label, reading.inputs, **options)  # type: ignore[arg-type]
-        if reading.inputs is None:
-            schema = _without_identifiers(schema, sheet)
-        tables = [(sheet, schema.label_column, [field.position for field in schema.fields])]
-        if dev is not None:
-            tables.append(_open(dev, schema, replace(reading, label_column=None, columns=None)))
-        return [_examples(*table, schema, states) for table in tables]
+def describe(model: Any) -> dict[str, Any]:
+    masses = {str(name): float(mass.max()) for name, mass in model.missing_mass_.items()}
+    facts = {
+        "n_features": model.n_features_in_,
+        "edges": [f"{parent} -> {child}" for parent, child in model.edges_],
+        "n_cells": sum(table.size for table in model.tables_.values()),
+        "missing_mass": {name: mass for name, mass in masses.items() if mass},
+        "distance_from_ml": model.distance_from_ml(),
+    }
+    if hasattr(model, "file_layout_"):
+        facts["file_layout"] = Schema.from_dict(model.file_layout_).summary()
+    return facts
 
-    def predict(self, model: Any, path: str, reading: Reading) -> str:
-        file = _read(model, path, reading)
-        return file.with_predictions(list(map(str, model.predict(file.X))))
 
-    def evaluate(self, model: Any, path: str, reading: Reading) -> dict[str, Any]:
-        return score_classes(model, _read(model, path, reading), path)
-
-    def tabulate(self, scores: dict[str, Any]) -> list[Grid]:
-        return class_grids(scores)
-
-    def describe(self, model: Any) -> dict[str, Any]:
-        masses = {str(name): float(mass.max()) for name, mass in model.missing_mass_.items()}
-        facts = {
-            "n_features": model.n_features_in_,
-            "edges": [f"{parent} -> {child}" for parent, child in model.edges_],
-            "n_cells": sum(table.size for table in model.tables_.values()),
-            "missing_mass": {name: mass for name, mass in masses.items() if mass},
-            "distance_from_ml": model.distance_from_ml(),
-        }
-        if hasattr(model, "file_layout_"):
-            facts["file_layout"] = Schema.from_dict(model.file_layout_).summary()
-        return facts
+def _bif_file(options: Options) -> str | None:
+    return None if options.graph in ("tan", "naive") else options.graph
 
 
 def _check_format(reading: Reading) -> None:
@@ -109,10 +92,9 @@ def _without_identifiers(schema: Schema, sheet: Sheet) -> Schema:
     kept = []
     for field in schema.fields:
         if len(field.categories or ()) > max(_MANY_VALUES, len(sheet.row_lines) / 2):
-            warnings.warn(
+            warn(
                 f"{sheet.name}: {sheet.title(field.position)} was left out, as its values hardly "
-                "repeat; --columns can keep it",
-                stacklevel=2,
+                "repeat; --columns can keep it"
             )
         else:
             kept.append(field)
@@ -159,11 +141,11 @@ def _examples(sheet: Sheet, label: int, inputs: list[int], schema: Schema, state
     known = [cell for cell in dict.fromkeys(cells) if cell not in ("", "?")]
     labels: dict[str, Any] = dict(zip(known, known if states else as_labels(known), strict=True))
     y = {names[schema.label_column]: list(map(labels.get, cells))}
-    sizes = (len(cells), "row"), (len(X), "feature"), (len(set(labels.values())), "class")
-    return Examples(X, y, asdict(schema), ", ".join(count_of(*size) for size in sizes))
+    counts = {"row": len(cells), "feature": len(X), "class": len(set(labels.values()))}
+    return Examples(X, y, asdict(schema), sizes(counts))
 
 
-def _read(model: Any, path: str, reading: Reading) -> RowFile:
+def _read(model: Any, reading: Reading, path: str) -> RowFile:
     if len(model.targets_) != 1:
         raise ValueError("a network that has not exactly one target can be used only from Python")
     names = [name for name in model.variables_ if name not in model.targets_]
@@ -182,3 +164,17 @@ def _read(model: Any, path: str, reading: Reading) -> RowFile:
     return RowFile(
         X, schema, lambda: sheet.labels(_label_column(sheet, label)), sheet.with_predictions
     )
+
+
+predict = partial(classifier.predict, read=_read)
+evaluate = partial(classifier.evaluate, read=_read)
+TASK = Task(
+    "network",
+    "BayesianNetwork",
+    Options,
+    read_training,
+    predict,
+    evaluate,
+    describe,
+    source=_bif_file,
+)

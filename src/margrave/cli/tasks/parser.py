@@ -1,114 +1,85 @@
 """The dependency parser."""
 
-import warnings
 from dataclasses import asdict, dataclass
 from itertools import chain
-from typing import Annotated, Any
+from typing import Any
 
 import margrave as mg
+from margrave._core.warnings import warn
 from margrave.cli.options import Reading, option
-from margrave.cli.output import Grid, percent
-from margrave.cli.tasks.base import Examples, Task
+from margrave.cli.output import percent, sizes, totals_grid
+from margrave.cli.tasks.base import Examples, Report, Task
 from margrave.cli.tasks.tagger import as_cells
 from margrave.formats.layout import FileLayout, parse_table
 from margrave.formats.text import display_name, read_text
+from margrave.formats.tokens import trees
 from margrave.formats.tokens.columns import ColumnFile
 from margrave.formats.tokens.conllu import FIELDS, parse_conllu
 from margrave.formats.tokens.parsed_file import ParsedFile
-from margrave.formats.tokens.trees import (
-    BLANKS,
-    DEPREL,
-    HEAD,
-    INPUTS,
-    as_conllu,
-    input_fields,
-    trees_in,
-    with_trees,
-)
+from margrave.formats.tokens.trees import BLANKS, DEPREL, HEAD, INPUTS
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
 
 @dataclass(frozen=True)
-class ParserTask(Task):
+class Options:
     """Train a dependency parser on CoNLL-U.
 
     It learns HEAD and DEPREL from FORM, UPOS, XPOS and FEATS, or HEAD alone if the treebank has
     no relations.
     """
 
-    name = "parser"
-    estimator = "DependencyParser"
-    reads_many = True
+    projective: bool | None = option(
+        "--projective/--non-projective",
+        "Forbid crossing arcs, or allow them; by default, as suits the treebank.",
+    )
+    single_root: bool | None = option(
+        "--single-root/--multi-root",
+        "Attach one word to the root, or any number; by default, as suits the treebank.",
+    )
+    hash_bits: int | None = option("N", "Hash the arcs' features into 2^N weights.")
 
-    projective: Annotated[
-        bool | None,
-        option(
-            "--projective/--non-projective",
-            help="Forbid crossing arcs, or allow them; by default, as suits the treebank.",
-        ),
-    ] = None
-    single_root: Annotated[
-        bool | None,
-        option(
-            "--single-root/--multi-root",
-            help="Attach one word to the root, or any number; by default, as suits the treebank.",
-        ),
-    ] = None
-    hash_bits: Annotated[
-        int | None, option(metavar="N", help="Hash the arcs' features into 2^N weights.")
-    ] = None
 
-    def parameters(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+def read_training(options: Options, reading: Reading, path: str, dev: str | None) -> list[Examples]:
+    tables = [_read_treebank(name, reading) for name in (path, dev) if name is not None]
+    inputs = trees.input_fields(tables[0], reading.inputs)
+    layout = asdict(FileLayout.of(tables[0], HEAD, inputs, reading.encoding))
+    return [_examples(table, inputs, layout) for table in tables]
 
-    def read_training(self, path: str, reading: Reading, dev: str | None) -> list[Examples]:
-        tables = [_read_treebank(name, reading) for name in (path, dev) if name is not None]
-        inputs = input_fields(tables[0], reading.inputs)
-        layout = asdict(FileLayout.of(tables[0], HEAD, inputs, reading.encoding))
-        advice = "name the fields that it has, as in --columns FORM,XPOS or --columns FORM"
-        return [
-            Examples(_sentences(table, inputs, advice), trees_in(table), layout, _summary(table))
-            for table in tables
-        ]
 
-    def predict(self, model: Any, path: str, reading: Reading) -> str:
-        _refuse_label_column(reading)
-        text = read_text(path, reading.encoding, fallback=_layout(model).encoding)
-        table = parse_table(text, path, reading.format, _layout(model))
-        if isinstance(table, ColumnFile):
-            inputs = _layout(model).columns
-            table = _from_columns(table, inputs, reading)
-        else:
-            inputs = _later_inputs(model, table, reading)
-        arcs = list(chain.from_iterable(model.predict(_sentences(table, inputs))))
-        if not len(model.classes_):
-            arcs = [(head, "_") for head in arcs]
-        relations = as_cells(model, [[relation for _, relation in arcs]])
-        return with_trees(table, [str(head) for head, _ in arcs], relations)
+def predict(model: Any, reading: Reading, path: str) -> str:
+    _refuse_label_column(reading)
+    layout = _layout(model)
+    text = read_text(path, reading.encoding, fallback=layout.encoding)
+    table = parse_table(text, path, reading.format, layout)
+    if isinstance(table, ColumnFile):
+        table, inputs = _from_columns(table, layout.columns, reading), layout.columns
+    else:
+        inputs = _later_inputs(model, table, reading)
+    arcs = list(chain.from_iterable(model.predict(_sentences(table, inputs))))
+    if not len(model.classes_):
+        arcs = [(head, "_") for head in arcs]
+    relations = as_cells(model, [[relation for _, relation in arcs]])
+    return trees.with_trees(table, [str(head) for head, _ in arcs], relations)
 
-    def evaluate(self, model: Any, path: str, reading: Reading) -> dict[str, Any]:
-        table = _read_treebank(path, reading, _layout(model).encoding)
-        truth = trees_in(table)
-        predicted = model.predict(_sentences(table, _later_inputs(model, table, reading)))
-        scores = dict.fromkeys(["accuracy", "uas"], mg.metrics.uas(truth, predicted))
-        if len(model.classes_) and isinstance(truth[0][0], tuple):
-            scores["las"] = mg.metrics.las(truth, predicted)
-        return scores | {"n_sequences": len(truth), "n_tokens": len(table.token_lines)}
 
-    def tabulate(self, scores: dict[str, Any]) -> list[Grid]:
-        shares = {f"{k.upper()} %": percent(scores[k]) for k in ("uas", "las") if k in scores}
-        sizes = scores["n_sequences"], scores["n_tokens"]
-        return [Grid(["Sentences", "Words", *shares], [[*sizes, *shares.values()]])]
+def evaluate(model: Any, reading: Reading, path: str) -> Report:
+    table = _read_treebank(path, reading, _layout(model).encoding)
+    truth, n_words = trees.trees_in(table), len(table.token_lines)
+    predicted = model.predict(_sentences(table, _later_inputs(model, table, reading)))
+    scores = dict.fromkeys(["accuracy", "uas"], mg.metrics.uas(truth, predicted))
+    totals = {"Sentences": len(truth), "Words": n_words, "UAS %": percent(scores["uas"])}
+    if len(model.classes_) and isinstance(truth[0][0], tuple):
+        scores["las"] = mg.metrics.las(truth, predicted)
+        totals["LAS %"] = percent(scores["las"])
+    return scores | {"n_sequences": len(truth), "n_tokens": n_words}, [totals_grid(totals)]
 
-    def describe(self, model: Any) -> dict[str, Any]:
-        return {
-            "n_features": 2**model.hash_bits,
-            "projective": model.projective_,
-            "single_root": model.single_root_,
-        }
 
-    def strongest_weights(self, model: Any, n: int) -> list[tuple[str, Any, float]]:
-        return []  # hashed features have no names
+def describe(model: Any) -> dict[str, Any]:
+    return {
+        "n_features": 2**model.hash_bits,
+        "projective": model.projective_,
+        "single_root": model.single_root_,
+    }
 
 
 def _refuse_label_column(reading: Reading) -> None:
@@ -123,26 +94,23 @@ def _read_treebank(path: str, reading: Reading, encoding: str | None = None) -> 
     return parse_conllu(read_text(path, reading.encoding, fallback=encoding), display_name(path))
 
 
-def _summary(table: ParsedFile) -> str:
-    sizes = {
-        "sentence": len(table.bounds) - 1,
-        "word": len(table.token_lines),
-        "relation": len(set(table.columns[DEPREL]) - BLANKS),
-    }
-    return ", ".join(count_of(size, noun) for noun, size in sizes.items())
+def _examples(table: ParsedFile, inputs: list[int], layout: dict[str, Any]) -> Examples:
+    advice = "name the fields that it has, as in --columns FORM,XPOS or --columns FORM"
+    X, relations = _sentences(table, inputs, advice), set(table.columns[DEPREL]) - BLANKS
+    counts = {"sentence": len(X), "word": len(table.token_lines), "relation": len(relations)}
+    return Examples(X, trees.trees_in(table), layout, sizes(counts))
 
 
 def _layout(model: Any) -> FileLayout:
     """Return how the model's treebank was read; one trained in Python has the usual fields."""
     if (saved := getattr(model, "file_layout_", None)) is not None:
         return FileLayout.from_dict(saved)
-    return FileLayout(
-        "conllu", len(FIELDS), HEAD, list(map(FIELDS.index, INPUTS[: model.n_columns_]))
-    )
+    inputs = list(map(FIELDS.index, INPUTS[: model.n_columns_]))
+    return FileLayout("conllu", len(FIELDS), HEAD, inputs)
 
 
 def _later_inputs(model: Any, table: ParsedFile, reading: Reading) -> list[int]:
-    inputs = input_fields(table, reading.inputs or _layout(model).columns)
+    inputs = trees.input_fields(table, reading.inputs or _layout(model).columns)
     if len(inputs) != model.n_columns_:
         raise ValueError(
             f"the model reads {count_of(model.n_columns_, 'field')}, but --columns names "
@@ -165,7 +133,7 @@ def _from_columns(file: ColumnFile, fields: list[int], reading: Reading) -> Pars
     spare = [field for field in map(FIELDS.index, INPUTS[len(fields) :]) if field not in fields]
     if len(columns) > len(fields + spare):
         raise ValueError(f"--columns names {len(columns)} columns; a parser takes {len(INPUTS)}")
-    return as_conllu(file, dict(zip(fields + spare, columns, strict=False)))
+    return trees.as_conllu(file, dict(zip(fields + spare, columns, strict=False)))
 
 
 def _sentences(
@@ -175,8 +143,18 @@ def _sentences(
 
     check_lengths(table.bounds, table.where)
     if len(inputs) > 1 and table.token_lines and BLANKS.issuperset(table.columns[inputs[1]]):
-        warnings.warn(
-            f"{table.name} has no tags ({FIELDS[inputs[1]]}), so the trees will be poor; {advice}",
-            stacklevel=2,
-        )
+        warn(f"{table.name} has no tags ({FIELDS[inputs[1]]}), so the trees will be poor; {advice}")
     return table.tokens(inputs)
+
+
+TASK = Task(
+    "parser",
+    "DependencyParser",
+    Options,
+    read_training,
+    predict,
+    evaluate,
+    describe,
+    strongest=lambda model, n: [],  # hashed features have no names
+    reads_many=True,
+)

@@ -1,11 +1,11 @@
 """Read a file of sequences, whatever its format: to train on it, or as a model takes it."""
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from margrave._core.warnings import warn
 from margrave.cli.options import Reading
 from margrave.formats.detection import choose_format
 from margrave.formats.layout import (
@@ -47,11 +47,11 @@ class TokenFile(NamedTuple):
 
 
 def read_training(
-    path: str, reading: Reading, dev: str | None, *, takes_attributes: bool
+    reading: Reading, path: str, dev: str | None, *, takes_attributes: bool
 ) -> tuple[list[TokenFile], dict[str, Any]]:
     """Return the training file and any development file, and the layout that they share."""
     name, text = display_name(path), read_text(path, reading.encoding)
-    has_columns = not takes_attributes or reading.label is not None or reading.inputs is not None
+    has_columns = not takes_attributes or reading.names_columns
     format = choose_format(path, text, reading.format, _FORMATS, ["crfsuite"] * has_columns)
     if format not in _PARSERS:
         try:
@@ -62,9 +62,8 @@ def read_training(
             raise
         layout = FileLayout.of(tables[0], reading.label, reading.inputs, reading.encoding)
         if dev is not None:
-            tables.append(
-                parse_table(read_text(dev, reading.encoding), dev, reading.format, layout)
-            )
+            dev_text = read_text(dev, reading.encoding)
+            tables.append(parse_table(dev_text, dev, reading.format, layout))
             tables[1].require_tokens()
         return [_of_table(t, *layout.locate(t, labelled=True)) for t in tables], asdict(layout)
     _refuse_columns(name, format, reading)
@@ -76,7 +75,7 @@ def read_training(
     return list(map(_of_attributes, files)), asdict(AttributeLayout(format, reading.encoding))
 
 
-def read_later(model: Any, path: str, reading: Reading, *, labelled: bool) -> TokenFile:
+def read_later(model: Any, reading: Reading, path: str, *, labelled: bool) -> TokenFile:
     """Read a file for a fitted model. Unless it is `labelled`, it may lack labels or be empty."""
     layout = _saved_layout(model)
     text = read_text(path, reading.encoding, fallback=layout.encoding if layout else None)
@@ -117,7 +116,7 @@ def _of_attributes(file: AttributeFile) -> TokenFile:
 
 
 def _refuse_columns(name: str, format: str, reading: Reading) -> None:
-    if reading.label is not None or reading.inputs is not None:
+    if reading.names_columns:
         raise ValueError(
             f"{name} is read as {format}, so --label-column and --columns do not apply"
         )
@@ -155,10 +154,7 @@ def _later_attributes(model: Any, text: str, name: str, format: str, reading: Re
             parse = functools.partial(parse_crfsuite, has_label_field=False)
     file = _of_attributes(parse(text, name))
     if file.X and not knows_any(file.X[:_SAMPLED_SEQUENCES]):
-        warnings.warn(
-            f"the model knows none of the attributes at the start of {name}, read as {format}",
-            stacklevel=2,
-        )
+        warn(f"the model knows none of the attributes at the start of {name}, read as {format}")
     return file
 
 
@@ -167,7 +163,7 @@ def _locate(
 ) -> tuple[int | None, list[int]]:
     """Return the label's column and the inputs': the user's choice, else the model's."""
     n_inputs = model.n_columns_ if layout is None else len(layout.columns)
-    if reading.label is not None or reading.inputs is not None:
+    if reading.names_columns:
         label, inputs = locate_chosen(
             table, layout, reading.label, reading.inputs, labelled=labelled
         )
@@ -186,10 +182,9 @@ def _locate(
 def _warn_if_labels_are_unknown(model: Any, table: ParsedFile, label: int) -> None:
     """Catch a file that has the expected width but other things in its columns."""
     if set(table.columns[label]).isdisjoint(map(str, model.classes_)):
-        warnings.warn(
+        warn(
             f"the model knows none of the labels in column {label} of {table.name}; "
-            "if the file is laid out otherwise, pass --columns and --label-column",
-            stacklevel=2,
+            "if the file is laid out otherwise, pass --columns and --label-column"
         )
 
 
@@ -201,8 +196,7 @@ def _warn_if_labels_are_inputs(
         return
     last = table.width - 1
     if last in inputs and set(table.columns[last]) <= set(map(str, model.classes_)):
-        warnings.warn(
+        warn(
             f"column {last} of {table.name} looks like labels, but was read as an input: "
-            f"the model needs {len(inputs)} input columns",
-            stacklevel=2,
+            f"the model needs {len(inputs)} input columns"
         )

@@ -1,10 +1,16 @@
-"""Handwritten dates, put together from the digit images that scikit-learn ships."""
+"""Data that is made, not downloaded: handwritten dates, and an HMM to sample from."""
 
 from datetime import date
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+import scipy.special
 from numpy.typing import NDArray
+
+from margrave._core import checks
+
+if TYPE_CHECKING:
+    from margrave.estimators.hmm import HMM
 
 _Images: TypeAlias = list[NDArray[np.float64]]
 _Digits: TypeAlias = list[list[int]]
@@ -12,6 +18,7 @@ _Digits: TypeAlias = list[list[int]]
 _FIRST_DAY = date(1950, 1, 1).toordinal()
 _LAST_DAY = date(2029, 12, 31).toordinal()
 _FULL_INK = 16
+_N_STATES, _N_SYMBOLS, _CLOCKWISE = 10, 7, 0.7
 
 
 def make_digit_dates(
@@ -65,3 +72,28 @@ def _write_dates(
         places = wanted == digit
         chosen[places] = rng.choice(np.flatnonzero(digits == digit), places.sum())
     return list(images[chosen]), dates
+
+
+def make_ring_hmm(q: float = 1.5) -> "HMM":
+    """Return an HMM with 10 states on a ring and 7 symbols; its ``sample`` method makes data.
+
+    The start is uniform. A step is clockwise with probability 0.7, and otherwise to any state.
+
+    Parameters
+    ----------
+    q : float, default=1.5
+        How much symbols tell: p(o | s) is proportional to exp(q cos(2π (s / 10 − o / 7))).
+
+    Returns
+    -------
+    HMM
+        Its ``loss`` is the distance along the ring.
+    """
+    from margrave.estimators.hmm import HMM
+
+    states, uniform = np.arange(_N_STATES), np.full(_N_STATES, 1 / _N_STATES)
+    steps = (states - states[:, None]) % _N_STATES
+    angles = 2 * np.pi * (states[:, None] / _N_STATES - np.arange(_N_SYMBOLS) / _N_SYMBOLS)
+    emissions = scipy.special.softmax(checks.positive("q", q, or_zero=True) * np.cos(angles), 1)
+    transitions = _CLOCKWISE * (steps == 1) + (1 - _CLOCKWISE) * uniform
+    return HMM.from_tables(uniform, transitions, emissions, loss=np.minimum(steps, steps.T))
