@@ -253,3 +253,9 @@ def test_mistakes_are_named(plain):
         plain.explain("some text")
     with pytest.raises(ValueError, match="not fitted"):
         mg.SequenceTagger().explain(x)
+
+
+def test_float32_arrays_are_explained_as_float64_ones_are():
+    X = list(np.random.default_rng(0).integers(1, 9, (4, 3, 5)).astype(np.float32))
+    tagger = mg.SequenceTagger().fit(X, [list("aba"), list("bba")] * 2)
+    assert str(tagger.explain(X[0])) == str(tagger.explain(X[0].astype(np.float64)))

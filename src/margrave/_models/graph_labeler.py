@@ -20,7 +20,6 @@ from margrave._models.labels import checked_classes, learn_classes, number_label
 from margrave._models.probabilities import label_probabilities
 from margrave._models.rules import (
     RuleSet,
-    check_shardable_rules,
     learned_penalties,
     shaping_of_rules,
     warn_of_unsummed,
@@ -133,9 +132,6 @@ class GraphModel(Model):
 
     def shaped_by(self) -> dict[str, Any]:
         return super().shaped_by() | shaping_of_rules(self.settings)
-
-    def check_shardable(self) -> None:
-        check_shardable_rules(self.settings)
 
     def survey(self, data: Data) -> Any:
         starts = read_graphs(data.X, "X", None).nodes.starts

@@ -145,16 +145,6 @@ def shaping_of_rules(settings: Settings) -> dict[str, Any]:
     return {"learning": settings.learning, "the rules with learned penalties": learned}
 
 
-def check_shardable_rules(settings: Settings) -> None:
-    if settings.learning == "local":
-        raise ValueError(
-            "learning='local' calibrates on held-out examples, which a cluster cannot do"
-        )
-    for rule in as_rules(settings.constraints):
-        if rule._example is not None:
-            raise ValueError(f"rule {rule} names an example, but shards number their own")
-
-
 def learned_penalties(model: Any) -> dict[str, float]:
     """Return a model's ``penalties_``."""
     rules = model.rules.learned

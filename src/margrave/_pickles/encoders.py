@@ -19,15 +19,15 @@ def encoder_state(old: Any) -> tuple[str, dict[str, Any]]:
         "cells": _vocabulary(old.cells),
         "values": _vocabulary(old.values),
         "cell_values": old.plan.values,
-        "grams": [_used(grams.keys) for grams in old.grams],
-        "attributes": [_used(expansion.origins) for expansion in old.plan.expansions],
+        "grams": [used(grams.keys) for grams in old.grams],
+        "attributes": [used(expansion.origins) for expansion in old.plan.expansions],
     }
 
 
 def _vocabulary(old: Any) -> dict[str, Any]:
-    lengths = np.diff(_used(old.ends), prepend=0)
-    return {"bucket_mask": old.bucket_mask, "text": _used(old.text), "lengths": lengths}
+    lengths = np.diff(used(old.ends), prepend=0)
+    return {"bucket_mask": old.bucket_mask, "text": used(old.text), "lengths": lengths}
 
 
-def _used(buffer: Any) -> Any:
+def used(buffer: Any) -> Any:
     return buffer.data[: buffer.size]

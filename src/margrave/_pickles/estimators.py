@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from margrave._pickles.encoders import encoder_state
-from margrave._pickles.solver_memory import _values, upgraded_memory
+from margrave._pickles.solver_memory import weights_of, upgraded_memory
 
 State = dict[str, Any]
 
@@ -33,7 +33,7 @@ def upgraded_estimator(kind: str, attributes: State) -> State:
         "memory": upgraded_memory(old.pop("_memory", None), old.get("objective_"), old["C"]),
         "shaped_by": None if shape is None else dict(zip(shaping, shape, strict=True)),
     }
-    state = saved["state"] = _take(old, *_STORED) | {"weights": _values(old.pop("_weights"))}
+    state = saved["state"] = _take(old, *_STORED) | {"weights": weights_of(old.pop("_weights"))}
     if "_layout" in old:
         _, _, state["intercept"], *_ = old.pop("_layout").shapes[0]
     _take(old, *_CACHED)

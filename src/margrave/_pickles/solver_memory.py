@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from margrave._pickles.encoders import used
+
 _PADDING = 8  # spare items at the end of a weight vector
 _STREAMS = {"passive_aggressive": "pa"}  # the others are named as their modules were
 
@@ -36,38 +38,34 @@ def _stream(module: str, is_averaged: bool, state: Any, extra: list[Any]) -> dic
     memory = {
         "kind": f"{_STREAMS.get(module, module)} 1",
         "is_averaged": is_averaged,
-        "vector": _values(state.vector),
+        "vector": weights_of(state.vector),
         "scale": state.scale,
         "n_steps": state.n_steps,
         "scale_sum": state.average.reach,
         "share_sum": state.average.mass,
-        "correction": _values(state.average.lateness),
+        "correction": weights_of(state.average.lateness),
     }
     if module == "arow":
-        memory["precision"] = _values(extra[0])
+        memory["precision"] = weights_of(extra[0])
     if module == "l2sgd":
         memory["rate"] = extra[0]
     return memory
 
 
-def _values(weights: Any) -> Any:
+def weights_of(weights: Any) -> Any:
     return (weights.single if len(weights.single) else weights.double)[:-_PADDING]
-
-
-def _used(buffer: Any) -> Any:
-    return buffer.data[: buffer.size]
 
 
 def _sets(sets: Any) -> dict[str, Any]:
     # An example without dual mass may have no slack, and then the objective does not vouch for it.
-    arena, blocks = _used(sets.arena), zip(sets.starts, sets.n_outputs, strict=True)
+    arena, blocks = used(sets.arena), zip(sets.starts, sets.n_outputs, strict=True)
     has_mass = np.array([arena[start : start + n_outputs].any() for start, n_outputs in blocks])
     index = {key: getattr(sets, key) * has_mass for key in ("starts", "n_outputs", "n_parts")}
     return {"n_examples": len(has_mass), "sets": index | {"arena": arena}}
 
 
 def _planes(planes: Any) -> dict[str, Any]:
-    vectors = {key: _used(getattr(planes.vectors, key)) for key in ("indptr", "indices", "values")}
+    vectors = {key: used(getattr(planes.vectors, key)) for key in ("indptr", "indices", "values")}
     arrays = {key: getattr(planes, key) for key in ("losses", "duals", "idle", "gram")}
     return arrays | {"vectors": vectors}
 

@@ -19,6 +19,7 @@ from margrave._models.base import Data, Model, TrainingSet
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.cluster.runs import check_solver, start_on_cluster
 from margrave.solvers.cluster.team import check_client, run_anywhere
+from margrave.structures.rules.parsing import as_rules
 
 
 class Loader(NamedTuple):
@@ -79,8 +80,16 @@ def _every(given: Any, first: int, step: int) -> Any:
 def check_shardable(model: Model, solver: Solver) -> None:
     """Refuse the settings with which shards would not add up to the same objective."""
     check_solver(solver)
-    if getattr(model.settings, "min_count", 1) != 1:
+    settings = vars(model.settings)
+    if settings.get("min_count", 1) != 1:
         raise ValueError("min_count must be 1 on a cluster: a shard knows only its own counts")
+    if "constraints" in settings and settings["learning"] == "local":
+        raise ValueError(
+            "learning='local' calibrates on held-out examples, which a cluster cannot do"
+        )
+    for rule in as_rules(settings.get("constraints")):
+        if rule._example is not None:
+            raise ValueError(f"rule {rule} names an example, but shards number their own")
     model.check_shardable()
 
 

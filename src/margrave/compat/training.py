@@ -90,13 +90,10 @@ def _make_features(
     rows = rows.without_zeros()
     first_sights = rows.rank(len(encoder.vocabulary), 1)
     encoder.vocabulary = encoder.vocabulary.subset(first_sights)
-    on_tokens, on_edges = _pairs(states[first_sights]), _pairs(transitions.reshape(1, -1))
+    on_tokens = Pairs.of(np.flatnonzero(states[first_sights]), len(first_sights), n_labels)
+    on_edges = Pairs.of(np.flatnonzero(transitions), 1, n_labels**2)
     model.lay_out(intercept=False, labels=on_tokens, transitions=on_edges)
     return rows, first_sights, int(states.sum() + transitions.sum())
-
-
-def _pairs(is_made: Any) -> Pairs | None:
-    return None if is_made.all() else Pairs.of(np.flatnonzero(is_made), *is_made.shape)
 
 
 def _labels_before(truth: Int32s, starts: Int64s) -> Rows:

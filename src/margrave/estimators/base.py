@@ -3,17 +3,20 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, dataclass_transform
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from margrave._core import checks
+from margrave._core.public import public
 from margrave._models.arguments import rereadable
 from margrave._models.base import Data, Model, Settings
 from margrave._models.saving import SavedSolver
 from margrave._training.calibration import temperature_on
 from margrave._training.fit import fit
+from margrave._training.identity import define
 from margrave._training.options import Options
 from margrave.estimators.docstrings import complete_docstring
 from margrave.estimators.online_only import OnlineOnly
@@ -24,8 +27,18 @@ from margrave.solvers.registry import SOLVERS
 Callback = Callable[[Any, Entry], Any]
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
+Class = TypeVar("Class", bound="type[Estimator]")
 
 _PICKLE_VERSION = 1
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
+def completed(cls: Class) -> Class:
+    """Give an estimator a constructor that takes its fields, its docstring and its address."""
+    dataclass(cls, kw_only=True, repr=False, eq=False)
+    cls._parameters = tuple(inspect.signature(cls).parameters)
+    complete_docstring(cls)
+    return public("margrave")(cls)
 
 
 def delegated(
@@ -60,19 +73,25 @@ def calibrate(self: Any, X: Any, y: Any) -> Any:
     return self
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """Its fitted attributes are the model's, and the model's settings follow its parameters."""
 
     _models: ClassVar[tuple[type[Model], ...]]  # the first is the usual one
     _parameters: ClassVar[tuple[str, ...]] = ()  # ours, whatever a user's subclass takes
-    _model: Any = None
-    warm_start: bool
+    _model: Any = field(default=None, init=False)
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if "_models" in vars(cls):
-            cls._parameters = tuple(inspect.signature(cls).parameters)
-            complete_docstring(cls)
+    solver: Any = "dcd"
+    C: float = 0.1
+    slack: str = "auto"
+    tol: float = 0.05
+    max_iter: int | None = None
+    max_time: float | None = None
+    patience: int | None = 5
+    warm_start: bool = False
+    n_jobs: int | None = None
+    random_state: Any = 0
+    verbose: int = 0
 
     def fit(
         self,
@@ -169,11 +188,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     score = delegated(Model.score)
     save = delegated(Model.save)
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's ``locals()`` unchanged, as scikit-learn asks."""
-        for name in self._parameters:
-            setattr(self, name, arguments[name])
-
     def _settings(self) -> Settings:
         return Settings(**{name: getattr(self, name) for name in sorted(self._parameters)})
 
@@ -242,7 +256,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return vars(self) | {"_model": model, "_version": _PICKLE_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_version" not in state:  # from the first release
+        if is_from_first_release := "_version" not in state:
             from margrave._pickles.estimators import upgraded_estimator
 
             state = upgraded_estimator(self._models[0].kind, state)
@@ -253,6 +267,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if saved := state["_model"]:
             cls = next(cls for cls in self._models if cls.kind == saved["kind"])
             self._model = cls.unpickled(self._settings(), saved)
+            if is_from_first_release and self._model.memory:
+                self._model.memory["definition"] = define(self._model)
 
 
 def _is_fitted_attribute(name: str) -> bool:

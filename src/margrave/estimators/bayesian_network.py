@@ -1,21 +1,21 @@
 """The Bayesian network."""
 
 import os
+from dataclasses import field
 from typing import Any, Self
 
 from sklearn.base import ClassifierMixin
 
-from margrave._core.public import public
 from margrave._models.base import Data
 from margrave._models.network.model import Goal, NetworkModel
 from margrave._training.options import Options
 from margrave._training.tables import fit_tables
-from margrave.estimators.base import Estimator, delegated
+from margrave.estimators.base import Estimator, completed, delegated
 from margrave.formats.bif import read_bif
 from margrave.formats.files import StrPath
 
 
-@public("margrave")
+@completed
 class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
     """A discrete Bayesian network, whose tables are trained to predict some of its variables.
 
@@ -87,33 +87,22 @@ class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     _models = (NetworkModel,)
 
-    def __init__(
-        self,
-        graph: Any = "tan",
-        *,
-        targets: Any = None,
-        states: Any = None,
-        bins: int | None = 4,
-        loss: Any = "hamming",
-        rescale: str = "margin",
-        selection: float | None = None,
-        regularizer: Any = "ml",
-        smoothing: float = 1.0,
-        inference: str = "exact",
-        max_cells: int | None = None,
-        solver: Any = "rsd",
-        C: float = 1.0,
-        slack: str = "linear",
-        tol: float = 1e-3,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        patience: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int = 0,
-    ) -> None:
-        self._keep(locals())
+    graph: Any = field(default="tan", kw_only=False)
+    targets: Any = None
+    states: Any = None
+    bins: int | None = 4
+    loss: Any = "hamming"
+    rescale: str = "margin"
+    selection: float | None = None
+    regularizer: Any = "ml"
+    smoothing: float = 1.0
+    inference: str = "exact"
+    max_cells: int | None = None
+    solver: Any = "rsd"
+    C: float = 1.0
+    slack: str = "linear"
+    tol: float = 1e-3
+    patience: int | None = None
 
     predict = delegated(NetworkModel.predict)
     predict_proba = delegated(NetworkModel.predict_proba)

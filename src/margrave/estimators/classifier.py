@@ -5,17 +5,16 @@ from typing import Any
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.metaestimators import available_if
 
-from margrave._core.public import public
 from margrave._core.weights import Weights
 from margrave._models.arguments import rereadable
 from margrave._models.base import Data
 from margrave._models.classifier import ClassifierModel
 from margrave._models.outside_classifier import OutsideClassifier
 from margrave._training.options import Options
-from margrave.estimators.base import Estimator, calibrate, delegated
+from margrave.estimators.base import Estimator, calibrate, completed, delegated
 
 
-@public("margrave")
+@completed
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     """Choose a class for each row of a dense or sparse matrix.
 
@@ -59,29 +58,13 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     _models = (ClassifierModel, OutsideClassifier)
 
-    def __init__(
-        self,
-        *,
-        learning: str = "global",
-        estimator: Any = None,
-        loss: Any = "hamming",
-        rescale: str = "margin",
-        class_weight: Any = None,
-        fit_intercept: bool = True,
-        auto_calibrate: bool = True,
-        solver: Any = "dcd",
-        C: float = 0.1,
-        slack: str = "auto",
-        tol: float = 0.05,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        patience: int | None = 5,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int = 0,
-    ) -> None:
-        self._keep(locals())
+    learning: str = "global"
+    estimator: Any = None
+    loss: Any = "hamming"
+    rescale: str = "margin"
+    class_weight: Any = None
+    fit_intercept: bool = True
+    auto_calibrate: bool = True
 
     predict = delegated(ClassifierModel.predict)
     decision_function = delegated(ClassifierModel.decision_function)

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from margrave._core.public import public
 from margrave._models.graph_labeler import GraphModel
-from margrave.estimators.base import Estimator, calibrate, delegated
+from margrave.estimators.base import Estimator, calibrate, completed, delegated
 
 
-@public("margrave")
+@completed
 class GraphLabeler(Estimator):
     """Label each node of a graph, scoring labels on nodes and pairs of labels on edges.
 
@@ -52,30 +51,14 @@ class GraphLabeler(Estimator):
 
     _models = (GraphModel,)
 
-    def __init__(
-        self,
-        *,
-        directed: bool = True,
-        loss: Any = "hamming",
-        fit_intercept: bool = True,
-        auto_calibrate: bool = True,
-        constraints: Any = None,
-        learning: str = "global",
-        inference: str = "auto",
-        time_limit: float | None = 10,
-        solver: Any = "dcd",
-        C: float = 0.1,
-        slack: str = "auto",
-        tol: float = 0.05,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        patience: int | None = 5,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int = 0,
-    ) -> None:
-        self._keep(locals())
+    directed: bool = True
+    loss: Any = "hamming"
+    fit_intercept: bool = True
+    auto_calibrate: bool = True
+    constraints: Any = None
+    learning: str = "global"
+    inference: str = "auto"
+    time_limit: float | None = 10
 
     predict = delegated(GraphModel.predict)
     predict_proba = delegated(GraphModel.predict_proba)

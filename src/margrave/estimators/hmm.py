@@ -2,16 +2,15 @@
 
 from typing import Any, Self
 
-from margrave._core.public import public
 from margrave._models.base import Data
 from margrave._models.hmm.model import HMMModel
 from margrave._models.hmm.tables import Tables
 from margrave._training.options import Options
 from margrave._training.tables import fit_tables
-from margrave.estimators.base import Estimator, delegated
+from margrave.estimators.base import Estimator, completed, delegated
 
 
-@public("margrave")
+@completed
 class HMM(Estimator):
     """A hidden Markov model of discrete symbols, trained on labelled sequences to predict well.
 
@@ -68,28 +67,17 @@ class HMM(Estimator):
 
     _models = (HMMModel,)
 
-    def __init__(
-        self,
-        *,
-        solver: Any = "rsd",
-        C: float = 1.0,
-        regularizer: Any = "ml",
-        smoothing: float = 1.0,
-        loss: Any = "hamming",
-        slack: str = "linear",
-        rescale: str = "margin",
-        states: Any = None,
-        decoder: str = "viterbi",
-        tol: float = 1e-3,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        patience: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int = 0,
-    ) -> None:
-        self._keep(locals())
+    solver: Any = "rsd"
+    C: float = 1.0
+    regularizer: Any = "ml"
+    smoothing: float = 1.0
+    loss: Any = "hamming"
+    slack: str = "linear"
+    rescale: str = "margin"
+    states: Any = None
+    decoder: str = "viterbi"
+    tol: float = 1e-3
+    patience: int | None = None
 
     predict = delegated(HMMModel.predict)
     predict_proba = delegated(HMMModel.predict_proba)

@@ -1,13 +1,13 @@
 """The multilabel classifier."""
 
+from dataclasses import field
 from typing import Any
 
-from margrave._core.public import public
 from margrave._models.multilabel.model import MultilabelModel
-from margrave.estimators.base import Estimator, calibrate, delegated
+from margrave.estimators.base import Estimator, calibrate, completed, delegated
 
 
-@public("margrave")
+@completed
 class MultilabelClassifier(Estimator):
     """Choose any number of labels for each row, scoring labels and pairs of labels.
 
@@ -57,31 +57,15 @@ class MultilabelClassifier(Estimator):
 
     _models = (MultilabelModel,)
 
-    def __init__(
-        self,
-        graph: Any = "auto",
-        *,
-        label_names: Any = None,
-        loss: Any = "hamming",
-        fit_intercept: bool = True,
-        auto_calibrate: bool = True,
-        constraints: Any = None,
-        learning: str = "global",
-        inference: str = "auto",
-        time_limit: float | None = 10,
-        solver: Any = "dcd",
-        C: float = 0.1,
-        slack: str = "auto",
-        tol: float = 0.05,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        patience: int | None = 5,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int = 0,
-    ) -> None:
-        self._keep(locals())
+    graph: Any = field(default="auto", kw_only=False)
+    label_names: Any = None
+    loss: Any = "hamming"
+    fit_intercept: bool = True
+    auto_calibrate: bool = True
+    constraints: Any = None
+    learning: str = "global"
+    inference: str = "auto"
+    time_limit: float | None = 10
 
     predict = delegated(MultilabelModel.predict)
     predict_proba = delegated(MultilabelModel.predict_proba)

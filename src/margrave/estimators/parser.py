@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from margrave._core.public import public
 from margrave._models.parser.model import ParserModel
-from margrave.estimators.base import Estimator, delegated
+from margrave.estimators.base import Estimator, completed, delegated
 
 
-@public("margrave")
+@completed
 class DependencyParser(Estimator):
     """Give each word a head, by scoring arcs, and then a relation, by looking at the whole tree.
 
@@ -43,24 +42,9 @@ class DependencyParser(Estimator):
 
     _models = (ParserModel,)
 
-    def __init__(
-        self,
-        *,
-        projective: bool | str = "auto",
-        single_root: bool | str = "auto",
-        hash_bits: int = 21,
-        solver: Any = "margin-perceptron",
-        C: float = 0.1,
-        slack: str = "auto",
-        tol: float = 0.05,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        patience: int | None = 5,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int = 0,
-    ) -> None:
-        self._keep(locals())
+    projective: bool | str = "auto"
+    single_root: bool | str = "auto"
+    hash_bits: int = 21
+    solver: Any = "margin-perceptron"
 
     predict = delegated(ParserModel.predict)

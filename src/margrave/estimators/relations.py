@@ -1,24 +1,24 @@
 """The joint extractor of entities and relations."""
 
 import copy
+from dataclasses import field
 from typing import Any
 
 from margrave._core import checks
-from margrave._core.public import public
 from margrave._models.arguments import rereadable
 from margrave._models.base import Data
 from margrave._models.relations.model import RelationModel
 from margrave._models.relations.proposals import tagged
 from margrave._training.options import Options
 from margrave._training.shards import as_loaders, check_shardable
-from margrave.estimators.base import Estimator, delegated
+from margrave.estimators.base import Estimator, completed, delegated
 from margrave.estimators.sequence_tagger import SequenceTagger
 from margrave.solvers.registry import resolve
 
 _SHARED_WITH_TAGGER = "solver", "max_iter", "max_time", "warm_start", "n_jobs", "random_state"
 
 
-@public("margrave")
+@completed
 class EntityRelationExtractor(Estimator):
     """Type the mentions of a sentence and the relations between them, jointly.
 
@@ -72,34 +72,19 @@ class EntityRelationExtractor(Estimator):
 
     _models = (RelationModel,)
 
-    def __init__(
-        self,
-        features: str | None = "words",
-        *,
-        min_count: int = 1,
-        learn_arguments: bool = True,
-        entity_cost: float = 4,
-        miss_cost: float = 3,
-        propose_mentions: bool = True,
-        max_mentions: int = 100,
-        fit_intercept: bool = True,
-        constraints: Any = None,
-        learning: str = "global",
-        inference: str = "auto",
-        time_limit: float | None = 10,
-        solver: Any = "dcd",
-        C: float = 0.01,
-        slack: str = "auto",
-        tol: float = 0.05,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        patience: int | None = 5,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int = 0,
-    ) -> None:
-        self._keep(locals())
+    features: str | None = field(default="words", kw_only=False)
+    min_count: int = 1
+    learn_arguments: bool = True
+    entity_cost: float = 4
+    miss_cost: float = 3
+    propose_mentions: bool = True
+    max_mentions: int = 100
+    fit_intercept: bool = True
+    constraints: Any = None
+    learning: str = "global"
+    inference: str = "auto"
+    time_limit: float | None = 10
+    C: float = 0.01
 
     predict = delegated(RelationModel.predict)
     strongest_weights = delegated(RelationModel.strongest_weights)

@@ -1,14 +1,14 @@
 """The sequence tagger."""
 
+from dataclasses import field
 from typing import Any
 
-from margrave._core.public import public
 from margrave._models.tagger.model import TaggerModel
-from margrave.estimators.base import Estimator, calibrate, delegated
+from margrave.estimators.base import Estimator, calibrate, completed, delegated
 from margrave.features.text.templates import Templates
 
 
-@public("margrave")
+@completed
 class SequenceTagger(Estimator):
     """Label each token of a sequence, scoring labels on tokens and pairs of adjacent labels.
 
@@ -64,34 +64,18 @@ class SequenceTagger(Estimator):
 
     _models = (TaggerModel,)
 
-    def __init__(
-        self,
-        features: str | Templates = "auto",
-        *,
-        min_count: int = 1,
-        hash_bits: int | None = None,
-        tag_scheme: str | None = "auto",
-        loss: Any = "hamming",
-        rescale: str = "margin",
-        fit_intercept: bool = True,
-        auto_calibrate: bool = True,
-        constraints: Any = None,
-        learning: str = "global",
-        inference: str = "auto",
-        time_limit: float | None = 10,
-        solver: Any = "dcd",
-        C: float = 0.1,
-        slack: str = "auto",
-        tol: float = 0.05,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        patience: int | None = 5,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int = 0,
-    ) -> None:
-        self._keep(locals())
+    features: str | Templates = field(default="auto", kw_only=False)
+    min_count: int = 1
+    hash_bits: int | None = None
+    tag_scheme: str | None = "auto"
+    loss: Any = "hamming"
+    rescale: str = "margin"
+    fit_intercept: bool = True
+    auto_calibrate: bool = True
+    constraints: Any = None
+    learning: str = "global"
+    inference: str = "auto"
+    time_limit: float | None = 10
 
     predict = delegated(TaggerModel.predict)
     predict_proba = delegated(TaggerModel.predict_proba)

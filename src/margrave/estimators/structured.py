@@ -1,13 +1,13 @@
 """The estimator for a user's own structure."""
 
+from dataclasses import field
 from typing import Any
 
-from margrave._core.public import public
 from margrave._models.structured import StructuredModel
-from margrave.estimators.base import Estimator, delegated
+from margrave.estimators.base import Estimator, completed, delegated
 
 
-@public("margrave")
+@completed
 class StructuredPredictor(Estimator):
     """Train any solver on a structure of your own. `check_structure` tests that structure.
 
@@ -40,23 +40,7 @@ class StructuredPredictor(Estimator):
 
     _models = (StructuredModel,)
 
-    def __init__(
-        self,
-        structure: Any,
-        *,
-        solver: Any = "dcd",
-        C: float = 0.1,
-        slack: str = "auto",
-        tol: float = 0.05,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        patience: int | None = 5,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int = 0,
-    ) -> None:
-        self._keep(locals())
+    structure: Any = field(kw_only=False)
 
     predict = delegated(StructuredModel.predict)
     save = delegated(StructuredModel.save)

@@ -21,7 +21,6 @@ from margrave._models.probabilities import label_probabilities
 from margrave._models.rows import Columns
 from margrave._models.rules import (
     RuleSet,
-    check_shardable_rules,
     learned_penalties,
     shaping_of_rules,
     warn_of_unsummed,
@@ -150,9 +149,6 @@ class MultilabelModel(Model):
         graph = self.settings.graph
         listed = {"graph": graph.tolist() if isinstance(graph, np.ndarray) else graph}
         return super().shaped_by() | listed | shaping_of_rules(self.settings)
-
-    def check_shardable(self) -> None:
-        check_shardable_rules(self.settings)
 
     def survey(self, data: Data) -> Any:
         flags = as_flags(data.y, Columns.learn(self.kind, data.X)[1].shape[0], "")

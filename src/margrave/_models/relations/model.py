@@ -17,7 +17,6 @@ from margrave._models.relations.labels import RelationLabels, witnesses
 from margrave._models.relations.proposals import propose
 from margrave._models.rules import (
     RuleSet,
-    check_shardable_rules,
     learned_penalties,
     shaping_of_rules,
     with_quality,
@@ -153,9 +152,6 @@ class RelationModel(Model):
 
     def shaped_by(self) -> dict[str, Any]:
         return super().shaped_by() | shaping_of_rules(self.settings)
-
-    def check_shardable(self) -> None:
-        check_shardable_rules(self.settings)
 
     def survey(self, data: Data) -> Any:
         return witnesses(as_labelled(data.X, data.y, "")[1])

@@ -34,7 +34,9 @@ class Contributions:
         for kind, rows in enumerate(encode(encoder, batch, learn=False)):
             self._rows.append(rows.matrix(encoder.n_attributes()[kind]).copy())
             self._rows[kind].sum_duplicates()
-            self._names.append(_name(encoder, kind, np.unique(self._rows[kind].indices).tolist(), batch))
+            self._names.append(
+                _name(encoder, kind, np.unique(self._rows[kind].indices).tolist(), batch)
+            )
 
     def between(self, chosen: Output, other: Output) -> list[Contribution]:
         """Return the terms that differ, the largest in magnitude first."""

@@ -32,7 +32,6 @@ from margrave._models.labels import checked_classes, learn_classes, number_label
 from margrave._models.probabilities import label_probabilities
 from margrave._models.rules import (
     RuleSet,
-    check_shardable_rules,
     learned_penalties,
     shaping_of_rules,
     warn_of_unsummed,
@@ -257,7 +256,7 @@ class TaggerModel(Model):
 
     # Packing
 
-    def lay_out(self, intercept: bool, state: State | None = None, **pairs: Pairs | None) -> None:
+    def lay_out(self, intercept: bool, state: State | None = None, **pairs: Pairs) -> None:
         """Give weights to the model's classes and features; in a named block, only to some."""
         labels, n = self.classes_.tolist(), len(self.classes_)
         self.n_features_, *on_edges = self.encoder.n_attributes()
@@ -371,9 +370,6 @@ class TaggerModel(Model):
 
     def shaped_by(self) -> dict[str, Any]:
         return super().shaped_by() | shaping_of_rules(self.settings)
-
-    def check_shardable(self) -> None:
-        check_shardable_rules(self.settings)
 
     def survey(self, data: Data) -> Any:
         return schemes.survey(as_batch(data.X), data.y)
