@@ -74,6 +74,15 @@ def test_damaged_utf8_is_announced_and_its_encoding_finds_the_line(read):
         read(data, "utf-8")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_mark_overrides_a_given_encoding(read, encoding):
+    assert read(TEXT.encode(encoding), "latin-1") == TEXT
+
+
+def test_control_characters_do_not_make_a_file_binary(read):
+    assert read("\x1b[2J é\x07\n".encode()) == "\x1b[2J é\x07\n"
+
+
 def test_a_name_does_not_make_a_file_compressed(tmp_path):
     (tmp_path / "data.gz").write_bytes(TEXT.encode())
     assert read_text(tmp_path / "data.gz") == TEXT

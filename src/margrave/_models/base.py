@@ -57,6 +57,7 @@ class SolverTraits(Protocol):
 
     is_online: ClassVar[bool]
     is_likelihood: ClassVar[bool]
+    bytes_per_weight: ClassVar[int]
 
 
 class Model:

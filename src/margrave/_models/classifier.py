@@ -119,7 +119,7 @@ class ClassifierModel(Model):
         matrix, truth, importance = self.read_training(data, earlier)
         self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
         # Already, as merging takes room for each feature.
-        require_weights(self.layout.size, 8, "use fewer features or labels")
+        require_weights(self.layout.size, solver.bytes_per_weight, "use fewer features or labels")
         n_classes = len(self.classes_)
         advice = limits.LABELS.advice
         require_memory(16 * n_classes**2, f"the loss of {n_classes:,} classes", advice)

@@ -15,7 +15,8 @@ from margrave.formats import limits
 from margrave.formats.files import StrPath
 from margrave.formats.memory import require_memory
 
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_MARKED, _MARK_BYTES = ("utf-8-sig", "utf-16", "utf-32"), 4  # a mark overrides a given encoding
+_UNICODE = (*_MARKED, "ascii", "utf-8", "utf-16-le", "utf-16-be")
 # Offered other code pages, chardet misreads some Western files, small or with few accents.
 _WESTERN = ("cp1252", "iso8859-1")
 _BLOCK_BYTES = 1 << 16
@@ -42,7 +43,7 @@ def read_text(
     name = display_name(path)
     data = _read_bytes(path, name)
     try:
-        encoding = encoding or _detect_encoding(data, name, fallback)
+        encoding = _detect_encoding(data, name, encoding, None if encoding else fallback)
         text = normalise(data.decode(encoding))
     except LookupError:
         raise ValueError(f"unknown encoding {encoding or fallback!r}") from None
@@ -104,7 +105,7 @@ def _require_room(size: int, name: str) -> None:
     require_memory(2 * size, f"reading {name}", "split the file")  # its bytes, and its text
 
 
-def _detect_encoding(data: bytes, name: str, fallback: str | None) -> str:
+def _detect_encoding(data: bytes, name: str, given: str | None, fallback: str | None) -> str:
     import chardet
 
     if fallback and codecs.lookup(fallback).name in _UNICODE:
@@ -112,20 +113,23 @@ def _detect_encoding(data: bytes, name: str, fallback: str | None) -> str:
     legacy = [fallback] if fallback else _WESTERN
     found = chardet.detect(
         data,
-        max_bytes=len(data) or 1,
+        max_bytes=_MARK_BYTES if given else len(data) or 1,
         include_encodings=[*_UNICODE, *legacy],
         no_match_encoding=legacy[0],
         prefer_superset=True,
         compat_names=False,
     )
-    if found["encoding"] is None:
+    encoding = found["encoding"] or "utf-8"  # to chardet, a few control characters are binary
+    if given:
+        return encoding if encoding in _MARKED else given
+    if not found["encoding"] and found["mime_type"] != "application/octet-stream":
         raise ValueError(
             f"{name} is not a text file, but {found['mime_type']}; unpack it or save it as plain "
             "text, or if it is text, give its encoding"
         )
-    if found["encoding"] in _UNICODE or data.isascii():
-        return found["encoding"]
-    encoding = fallback or found["encoding"]  # chardet's name may be that of a wider code page
+    if encoding in _UNICODE or data.isascii():
+        return encoding
+    encoding = fallback or encoding  # chardet's name may be that of a wider code page
     warn(f"{name} is not UTF-8, so it was read as {encoding}; give its encoding if that is wrong")
     return encoding
 
