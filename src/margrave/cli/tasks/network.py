@@ -10,12 +10,12 @@ from margrave.cli.options import Reading, option, parse_columns
 from margrave.cli.output import sizes
 from margrave.cli.tasks import classifier
 from margrave.cli.tasks.base import Examples, Task
-from margrave.formats.tabular.rows import RowFile
+from margrave.formats.tabular.rows import RowFile, parse_rows
 from margrave.formats.tabular.schema import Field, Schema
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
 from margrave.formats.tabular.values import as_labels, is_missing
 from margrave.formats.text import display_name, read_text
-from margrave.formats.tokens.parsed_file import require_rows
+from margrave.formats.tokens.parsed_file import restore
 
 _MANY_VALUES = 20
 
@@ -74,7 +74,7 @@ def describe(model: Any) -> dict[str, Any]:
         "distance_from_ml": model.distance_from_ml(),
     }
     if hasattr(model, "file_layout_"):
-        facts["file_layout"] = Schema.from_dict(model.file_layout_).summary()
+        facts["file_layout"] = restore(Schema, model.file_layout_).summary()
     return facts
 
 
@@ -113,9 +113,7 @@ def _names(schema: Schema) -> list[str]:
 def _open(path: str, schema: Schema, reading: Reading) -> tuple[Sheet, Any, list[int]]:
     """Return a later table, with its label column, if it has one, and its inputs."""
     _check_format(reading)
-    name = display_name(path)
-    sheet = schema.parse(read_text(path, reading.encoding, fallback=schema.encoding), name)
-    require_rows(name, sheet.row_lines)
+    sheet: Any = parse_rows(path, "csv", reading.encoding, (), schema)
     return sheet, *schema.locate(sheet, reading.label, reading.inputs)
 
 
@@ -126,18 +124,14 @@ def _cells(sheet: Sheet, column: int, field: Field, states: Any) -> list[Any]:
     return [None if is_missing(c) and c not in states else c for c in sheet.columns[column]]
 
 
-def _label_column(sheet: Sheet, label: int | None) -> int:
-    if label is None:
-        raise ValueError(f"labels are needed here; if {sheet.name} has them, pass --label-column")
-    return label
-
-
-def _examples(sheet: Sheet, label: int, inputs: list[int], schema: Schema, states: Any) -> Examples:
+def _examples(sheet: Sheet, label: Any, inputs: list[int], schema: Schema, states: Any) -> Examples:
     names, X = _names(schema), {}
     for column, field in zip(inputs, schema.fields, strict=True):
         name = names[field.position]
         X[name] = _cells(sheet, column, field, states.get(name, ()))
-    cells = sheet.columns[_label_column(sheet, label)]
+    if label is None:
+        raise ValueError(f"labels are needed here; if {sheet.name} has them, pass --label-column")
+    cells = sheet.columns[label]
     known = [cell for cell in dict.fromkeys(cells) if cell not in ("", "?")]
     labels: dict[str, Any] = dict(zip(known, known if states else as_labels(known), strict=True))
     y = {names[schema.label_column]: list(map(labels.get, cells))}
@@ -150,7 +144,7 @@ def _read(model: Any, reading: Reading, path: str) -> RowFile:
         raise ValueError("a network that has not exactly one target can be used only from Python")
     names = [name for name in model.variables_ if name not in model.targets_]
     if hasattr(model, "file_layout_"):
-        schema = Schema.from_dict(model.file_layout_)
+        schema = restore(Schema, model.file_layout_)
     else:
         states = [None if n in model.bins_ else list(map(str, model.states_[n])) for n in names]
         fields = [Field(position, values) for position, values in enumerate(states)]
@@ -161,9 +155,7 @@ def _read(model: Any, reading: Reading, path: str) -> RowFile:
         name: _cells(sheet, column, field, model.states_[name])
         for name, column, field in zip(names, inputs, schema.fields, strict=True)
     }
-    return RowFile(
-        X, schema, lambda: sheet.labels(_label_column(sheet, label)), sheet.with_predictions
-    )
+    return RowFile(X, schema, partial(sheet.labels, label), sheet.with_predictions)
 
 
 predict = partial(classifier.predict, read=_read)

@@ -15,7 +15,7 @@ from margrave.formats.text import display_name, read_text
 from margrave.formats.tokens import trees
 from margrave.formats.tokens.columns import ColumnFile
 from margrave.formats.tokens.conllu import FIELDS, parse_conllu
-from margrave.formats.tokens.parsed_file import ParsedFile
+from margrave.formats.tokens.parsed_file import ParsedFile, restore
 from margrave.formats.tokens.trees import BLANKS, DEPREL, HEAD, INPUTS
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
@@ -104,7 +104,7 @@ def _examples(table: ParsedFile, inputs: list[int], layout: dict[str, Any]) -> E
 def _layout(model: Any) -> FileLayout:
     """Return how the model's treebank was read; one trained in Python has the usual fields."""
     if (saved := getattr(model, "file_layout_", None)) is not None:
-        return FileLayout.from_dict(saved)
+        return restore(FileLayout, saved)
     inputs = list(map(FIELDS.index, INPUTS[: model.n_columns_]))
     return FileLayout("conllu", len(FIELDS), HEAD, inputs)
 

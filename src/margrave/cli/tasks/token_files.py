@@ -127,8 +127,9 @@ def _saved_layout(model: Any) -> FileLayout | AttributeLayout | None:
     if saved is None:
         return None
     saved = {key: value for key, value in saved.items() if key != "unknown_label"}
-    is_listed = saved.get("format") in list(_PARSERS)
-    return restore(AttributeLayout, saved) if is_listed else FileLayout.from_dict(saved)
+    if saved.get("format") in list(_PARSERS):
+        return restore(AttributeLayout, saved)
+    return restore(FileLayout, saved)
 
 
 def _later_attributes(model: Any, text: str, name: str, format: str, reading: Reading) -> TokenFile:
