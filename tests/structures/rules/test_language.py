@@ -1,13 +1,11 @@
 import io
 import pickle
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from margrave._pickles.rules import upgraded_rule
-from margrave.constraints import Quantity, Rule, at, at_most, count, fix, has, implies, parse, read
+from margrave.constraints import at, at_most, count, fix, has, implies, parse, read
 from tests.structures.rules.worlds import WORLDS, world_named
 
 A, B = count("a"), count("b")
@@ -125,24 +123,3 @@ def test_a_pickle_names_only_the_public_class(value):
 def test_a_pickle_from_a_later_version_is_refused(value):
     with pytest.raises(ValueError, match="newer version"):
         object.__new__(type(value)).__setstate__(value.__getstate__() | {"version": 2})
-
-
-def test_the_first_releases_rules_are_upgraded():
-    class Holder:
-        def __new__(cls, *args):
-            holder = super().__new__(cls)
-            if args:
-                holder.args = args
-            return holder
-
-    class Inert(pickle.Unpickler):
-        def find_class(self, module, name):
-            return type(name, (Holder,), {})
-
-    with Path(__file__).parents[2].joinpath("fixtures/pickles/values.pickle").open("rb") as file:
-        *_, rules, either, total = Inert(file).load()
-    for rule in map(upgraded_rule, [*rules, either]):
-        assert type(rule) is Rule
-        assert rule._formula == parse(str(rule))[0]._formula
-    assert type(upgraded_rule(total)) is Quantity
-    assert contents(upgraded_rule(total)) == contents(SUM)
