@@ -39,10 +39,11 @@ def listed(vectors, losses, rescale="margin"):
 
 
 def prepare(estimator, *data):
-    """Give an estimator an untrained model of these examples, and return them packed."""
+    """Give an estimator an untrained model of the examples; return their oracle and importance."""
     solver, _ = resolve(estimator.solver, estimator.slack)
     estimator._model = estimator._new_model()
-    return estimator._model.prepare(Data(*data), None, solver)
+    packed = estimator._model.prepare(Data(*data), None, solver)
+    return packed.oracle, packed.importance
 
 
 def reader(model, weights_of):

@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 from sklearn.base import clone
 
+import margrave as mg
 from margrave import solvers
 from margrave.solvers.cluster.runs import check_solver
 from margrave.solvers.registry import HOMES, SOLVERS
-from tests.solvers.problems import candidates
+from tests.solvers.problems import blobs, candidates
 from tests.solvers.rsd.test_rsd import ElasticNet
 
 
@@ -76,3 +77,12 @@ def test_a_cluster_names_the_solvers_that_it_takes():
     able = "perceptron, margin-perceptron, parallel-perceptron, dcd, ms-dcd, demi-dcd"
     with pytest.raises(ValueError, match=f"'sgd' cannot train on a cluster; these can: {able}$"):
         check_solver(solvers.SGD())
+
+
+@pytest.mark.parametrize("value", [-1, "many", [1]])
+@pytest.mark.parametrize(
+    ("name", "option"), [(name, one) for name, cls in SOLVERS.items() for one in cls().get_params()]
+)
+def test_every_option_is_checked(name, option, value):
+    with pytest.raises(ValueError, match=f"^{option} must be"):
+        mg.Classifier(solver=SOLVERS[name](**{option: value})).fit(*blobs())

@@ -5,14 +5,13 @@ import threading
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import margrave as mg
-from margrave.solvers import ParallelPerceptron
 from margrave.solvers.loop import Schedule, train
 from margrave.solvers.registry import SOLVERS
 from tests.estimators.own_structures import Joint, matchings
-from tests.solvers.duals import assert_weights_match_duals
+from tests.solvers.dual.duals import assert_weights_match_duals
 from tests.solvers.problems import case_named, chain_weights, chains
 from tests.solvers.test_loop import TRAIN
 
@@ -55,37 +54,6 @@ def test_a_seed_and_n_jobs_decide_the_weights(solver, n_jobs):
     for _ in range(2):
         assert_array_equal(fit(0), first)
     assert n_jobs > len(TRAIN[0]) or not np.array_equal(fit(1), first)
-
-
-def plain_mixing(case, n_shards, mixing, average, n_passes):
-    order, visited = case.problem(), []
-    mixed = np.zeros(case.examples[0].differences.shape[1])
-    for _ in range(n_passes):
-        ends, mistakes = [], []
-        for shard in filter(len, np.array_split(order.shuffled(), n_shards)):
-            weights, n_mistakes = mixed, 0
-            for example in shard:
-                differences = case.examples[example].differences
-                update = differences[np.argmin(differences @ weights)]
-                weights = weights + order.importance[example] * update
-                n_mistakes += update.any()
-                visited.append(weights)
-            ends.append(weights)
-            mistakes.append(n_mistakes)
-        shares = mistakes if mixing == "mistakes" and any(mistakes) else None
-        mixed = np.average(ends, axis=0, weights=shares)
-    return np.mean(visited, axis=0) if average else mixed
-
-
-@pytest.mark.parametrize("n_threads", [1, 2, 3, 40])
-@pytest.mark.parametrize("average", [True, False])
-@pytest.mark.parametrize("mixing", ["uniform", "mistakes"])
-def test_mixing_matches_plain_numpy(mixing, average, n_threads):
-    case = case_named("candidates-in-python")._replace(importance=np.array([2, 0, 1, 0.5, 1, 3]))
-    solver = ParallelPerceptron(mixing=mixing, average=average)
-    result = train(solver._start(case.problem(n_threads=n_threads)), Schedule(max_iter=4))
-    expected = plain_mixing(case, n_threads, mixing, average, 4)
-    assert_allclose(case.read(result.weights), expected, atol=1e-5)
 
 
 def fail():

@@ -1,13 +1,15 @@
 """What a solver is given, and what the shared loop asks of it."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, dataclass_transform
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from margrave._core import checks
 from margrave._core.contract import EXACT, HEURISTIC, Oracle, Workspace
 from margrave._core.oracles.answers import Answers
 from margrave._core.threads import stretches
@@ -15,11 +17,17 @@ from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s
 from margrave.solvers.registry import HOMES, SLACKS, require
 from margrave.solvers.regularizers import Regularizer
-from margrave.solvers.state import Keys
+from margrave.solvers.state import keys
 
 # Users pickle a memory, so it holds only dicts, lists, numbers, strings and arrays.
 Memory = dict[str, Any]
 Carry = Callable[[Weights], Weights]  # from an earlier model's layout to the present one
+_OPTION_CHECKS: dict[Any, Callable[..., Any]] = {
+    bool: checks.flag,
+    float: checks.positive,
+    int: checks.integer,
+    int | None: checks.integer,
+}
 
 
 @dataclass
@@ -38,7 +46,7 @@ class Problem:
     regularizer: Regularizer = field(default_factory=Regularizer)
     definition: str = ""  # the loss, rules and structure as text; if it changes, fits start cold
 
-    checkpoint_keys = Keys(rng="rng")
+    checkpoint_keys = keys("rng")
 
     @property
     def n_examples(self) -> int:
@@ -53,9 +61,16 @@ class Problem:
     def penalties(self) -> Float64s:
         return self.C * self.importance
 
+    @property
+    def examples(self) -> Int64s:
+        """Return the examples that have any weight."""
+        return np.flatnonzero(self.importance)
+
     def shuffled(self) -> Int64s:
-        """Return the examples that count, in a new order."""
-        return self.rng.permutation(np.flatnonzero(self.importance))
+        return self.rng.permutation(self.examples)
+
+    def new_answers(self, *, keeps_outputs: bool) -> Answers:
+        return Answers.room_for(self.oracle, self.n_threads, keeps_outputs)
 
     def objective(self, weights: Weights, slacks: Float64s) -> float:
         slacks = np.maximum(slacks, 0)
@@ -67,8 +82,8 @@ class Problem:
 class Run(ABC):
     """The state of one solver on one problem."""
 
-    checkpoint_keys = Keys(problem="problem", work="work", finished="finished")
-    memory_kind: ClassVar[str]  # names the keys of its memory and their meaning, with a version
+    checkpoint_keys = keys("problem", "work", "finished")
+    memory_kind: str  # names the keys of its memory and their meaning, with a version
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -80,6 +95,13 @@ class Run(ABC):
     def run_pass(self) -> Iterator[None]:
         """Make one pass over the data, yielding wherever it may be cut short."""
 
+    def train_on(self, examples: Int64s, kernel: Callable[..., float], *own: Any) -> Iterator[None]:
+        """Call ``kernel(*own, chunk, work)`` on each chunk; its results sum to the loss."""
+        self.training_loss = 0.0
+        for chunk in chunks(examples):
+            self.training_loss += kernel(*own, chunk, self.work)
+            yield
+
     def run_passes(self, count: int) -> None:
         """Make whole passes, outside the shared loop."""
         for _ in range(count):
@@ -90,13 +112,16 @@ class Run(ABC):
     def weights(self) -> Weights:
         """Return the weights to use if training ended now. The next pass may overwrite them."""
 
-    def primal(self, weights: Weights, answers: Answers | None = None) -> float:
+    def primal(self, weights: Weights) -> float:
         """Return the objective, from a full pass of the oracle, whose quality ``work`` notes."""
+        return self.measure(weights, self.problem.new_answers(keeps_outputs=False))
+
+    def measure(self, weights: Weights, answers: Answers) -> float:
+        """Like `primal`, and leave the pass in ``answers``."""
         problem = self.problem
-        answers = answers or Answers.room_for(problem.oracle, problem.n_threads, False)
         if self.work.quality == HEURISTIC:  # earlier answers were legal, which is all a dual needs
             self.work.quality = EXACT
-        answers.ask(problem.oracle, weights, np.flatnonzero(problem.importance), self.work)
+        answers.ask(problem.oracle, weights, problem.examples, self.work)
         if problem.oracle.is_audited:
             self.audit(weights, answers.slacks)
         return problem.objective(weights, answers.slacks)
@@ -138,9 +163,17 @@ class Run(ABC):
         return all(key in memory and np.array_equal(memory[key], own) for key, own in conditions)
 
 
+def option(default: Any, **limits: Any) -> Any:
+    """Declare a solver's option with ``choices``, or with limits for its type's check."""
+    return field(default=default, metadata=limits)
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Solver(BaseEstimator, ABC):  # type: ignore[misc]
-    """A training method. One in the registry declares its options as a dataclass does."""
+    """A training method. One in the registry declares its options as a dataclass does.
+
+    An option is checked by its type: a number must be above 0, unless `option` says otherwise.
+    """
 
     name: ClassVar[str]  # as in the registry
     slacks: ClassVar[tuple[str, ...]] = SLACKS
@@ -161,13 +194,19 @@ class Solver(BaseEstimator, ABC):  # type: ignore[misc]
                 dataclass(cls, kw_only=True, repr=False, eq=False)
                 cls.name, cls.__module__ = name, "margrave.solvers"  # which a pickle then names
 
-    def _check(self, problem: Problem) -> None:
+    def _checked(self, problem: Problem) -> Self:
+        """Return a copy whose options are checked, if this solver can train the problem."""
         if type(problem.regularizer) is not Regularizer:
             require(self, lambda one: one.takes_regularizer, "train with this regularizer")
+        solver = copy.copy(self)
+        for one in fields(self):
+            check = checks.one_of if "choices" in one.metadata else _OPTION_CHECKS[one.type]
+            if (value := getattr(self, one.name)) is not None or one.default is not None:
+                setattr(solver, one.name, check(one.name, value, **one.metadata))
+        return solver
 
     def _start(self, problem: Problem) -> Run:
-        self._check(problem)
-        return self._new_run(problem)
+        return self._checked(problem)._new_run(problem)
 
     def _serial(self) -> "Solver":
         """Return the solver that a cluster's worker runs on its shard."""
@@ -175,15 +214,9 @@ class Solver(BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def _new_run(self, problem: Problem) -> Run:
-        """Check the options, and begin."""
+        """Begin, with options that are checked."""
 
 
 def chunks(examples: Int64s) -> Iterator[Int64s]:
     """Cut examples into pieces, between which Ctrl-C and the time limit are noticed."""
     return (examples[first:last] for first, last in stretches(0, len(examples)))
-
-
-def storage_for(problem: Problem, rate: float) -> Any:
-    """Choose the precision for a method with no certificate: float32, unless it could overflow."""
-    largest_step = rate * problem.importance.max() * problem.oracle.features.largest_value
-    return np.float32 if 1e-12 < largest_step < 1e12 else np.float64

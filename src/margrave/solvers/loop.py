@@ -13,7 +13,7 @@ from margrave._core.weights import Weights
 from margrave._jit.decorators import working_time
 from margrave.solvers.base import Run
 from margrave.solvers.checkpoint import Checkpoint
-from margrave.solvers.state import Keys
+from margrave.solvers.state import keys
 
 Entry = dict[str, Any]
 Stop = Literal["tol", "max_iter", "max_time", "patience", "callback", "finished", "interrupt"]
@@ -83,15 +83,7 @@ def train(run: Run, schedule: Schedule) -> Result:
 
 
 class _Loop:
-    checkpoint_keys = Keys(
-        run="run",
-        history="history",
-        best="best",
-        best_score="best_score",
-        best_pass="best_pass",
-        threshold="threshold",
-        stop="stop",
-    )
+    checkpoint_keys = keys("run", "history", "best", "best_score", "best_pass", "threshold", "stop")
 
     def __init__(self, run: Run, schedule: Schedule) -> None:
         self.run, self.schedule, self.clock = run, schedule, _Clock()

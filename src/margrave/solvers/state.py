@@ -1,8 +1,8 @@
 """Turn a run's state into plain data, and put that back into a run that was started afresh.
 
-A class maps each key that it stores to an attribute, in ``checkpoint_keys``. The keys are in users'
-checkpoints and pickles, so they stay when an attribute is renamed. Nothing is built from the data:
-it fills the objects that the new run already has, whose ``after_loading`` then checks it.
+A class lists what it stores in ``checkpoint_keys``. The keys are in users' checkpoints and pickles,
+so they stay when an attribute is renamed. Nothing is built from the data: it fills the objects that
+the new run already has, whose ``after_loading`` then checks it.
 """
 
 from typing import Any
@@ -14,23 +14,27 @@ from margrave._core.contract import Workspace
 from margrave._core.weights import Vectors, Weights
 from margrave._jit.buffers import Buffer
 
-Keys = dict[str, str]
 
-_CORE_KEYS: dict[type, Keys] = {
-    Workspace: Keys(quality="quality", faulty_example="faulty_example"),
-    Vectors: Keys(indptr="indptr", indices="indices", values="values"),
+def keys(*same: str, **renamed: str) -> dict[str, str]:
+    """Map each key to its attribute, which has the same name unless another is given."""
+    return {name: name for name in same} | renamed
+
+
+_CORE_KEYS: dict[type, dict[str, str]] = {
+    Workspace: keys("quality", "faulty_example"),
+    Vectors: keys("indptr", "indices", "values"),
 }
 
 
-def _keys_of(value: Any) -> Keys | None:
+def _keys_of(value: Any) -> dict[str, str] | None:
     return getattr(value, "checkpoint_keys", _CORE_KEYS.get(type(value)))
 
 
 def snapshot(value: Any) -> Any:
     """Return dicts, lists, numbers and arrays. The arrays are not copied."""
-    if keys := _keys_of(value):
+    if stored := _keys_of(value):
         getattr(value, "before_saving", lambda: None)()
-        return {key: snapshot(getattr(value, attribute)) for key, attribute in keys.items()}
+        return {key: snapshot(getattr(value, attribute)) for key, attribute in stored.items()}
     if isinstance(value, list):
         return list(map(snapshot, value))
     if isinstance(value, Weights):
@@ -44,8 +48,8 @@ def snapshot(value: Any) -> Any:
 
 def restore(saved: Any, value: Any) -> Any:
     """Return the new object with a copy of the saved state in it, or that copy in its place."""
-    if keys := _keys_of(value):
-        for key, attribute in keys.items():
+    if stored := _keys_of(value):
+        for key, attribute in stored.items():
             setattr(value, attribute, restore(saved[key], getattr(value, attribute)))
         getattr(value, "after_loading", lambda: None)()
     elif isinstance(value, list) and value and _keys_of(value[0]):

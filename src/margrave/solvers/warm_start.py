@@ -15,7 +15,6 @@ from abc import abstractmethod
 import numpy as np
 
 from margrave._core.contract import Workspace
-from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
 from margrave.solvers.base import Carry, Memory, Run
@@ -56,8 +55,7 @@ class WarmRun(Run):
         return self._slacks(draws)
 
     def _slacks(self, weights: Float64s) -> Float64s:
-        oracle = self.problem.oracle
-        answers = Answers.room_for(oracle, self.problem.n_threads, keeps_outputs=False)
+        oracle, answers = self.problem.oracle, self.problem.new_answers(keeps_outputs=False)
         answers.ask(oracle, Weights.of(weights), np.arange(oracle.n_examples), Workspace())
         return answers.slacks
 

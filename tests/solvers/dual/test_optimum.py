@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from margrave.solvers import BCFW, DCD, DEMIDCD, MSDCD, RSD, SGD, CuttingPlane, OneSlack
 from margrave.solvers.loop import Schedule, train
 from tests.solvers import judge
-from tests.solvers.duals import as_dense, assert_weights_match_duals
+from tests.solvers.dual.duals import as_dense, assert_weights_match_duals
 from tests.solvers.problems import CASES, case_named
 
 C, PRECISION = 0.5, 1e-6

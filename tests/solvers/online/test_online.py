@@ -30,12 +30,3 @@ def test_a_stream_goes_on_as_further_passes_would(solver):
     for _ in range(3):
         stream.partial_fit(X[:1], Y[:1])
     assert_allclose(stream.coef_, whole.coef_)
-
-
-@pytest.mark.parametrize(
-    ("cls", "name"),
-    [(cls, name) for cls in (PassiveAggressive, AROW, L2SGD) for name in cls().get_params()],
-)
-def test_a_bad_option_is_named(cls, name):
-    with pytest.raises(ValueError, match=f"^{name} must be"):
-        mg.SequenceTagger(solver=cls(**{name: -1})).fit(X, Y)

@@ -14,8 +14,8 @@ from margrave.solvers.regularizers import Divergence, Proximal, Regularizer, pro
 from margrave.solvers.rsd import points, solver
 from margrave.solvers.rsd.simplex_qp import maximise
 from tests.solvers import judge
-from tests.solvers import probability_tables as tiny
 from tests.solvers.problems import blobs, case_named
+from tests.solvers.rsd import probability_tables as tiny
 
 
 @pytest.mark.parametrize("schedule", tiny.SCHEDULES)

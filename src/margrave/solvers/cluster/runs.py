@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core import checks
-from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights
 from margrave.solvers.base import Problem, Run, Solver
-from margrave.solvers.cluster.shard import DualShard, MixingShard, Report, Shard
+from margrave.solvers.cluster.shard import DualShard, MixingShard, Report
 from margrave.solvers.cluster.team import LostShardError, Order, Team
-from margrave.solvers.online.parallel_perceptron import MIXINGS, mixing_shares
+from margrave.solvers.online.parallel_perceptron import mixing_shares
 from margrave.solvers.registry import require
 
 
@@ -25,21 +23,18 @@ def start_on_cluster(
     client: Any, solver: Solver, problem: Problem, pieces: Sequence[Callable[[], Problem]]
 ) -> "ClusterRun":
     """Begin a run on a problem without examples, whose pieces the workers will make."""
-    solver._check(problem)
+    solver = solver._checked(problem)
     methods = {"cocoa": (_DualRun, DualShard), "mixing": (_MixingRun, MixingShard)}
     run, shard = methods[str(solver.cluster_method)]
-    makers = [functools.partial(_make, shard, p, solver._serial(), len(pieces)) for p in pieces]
-    return run(problem, Team(client, makers), solver.get_params())
-
-
-def _make(kind: type[Shard], piece: Callable[[], Problem], solver: Solver, n_shards: int) -> Shard:
-    return kind(piece(), solver, n_shards)
+    makers = [functools.partial(shard, p, solver._serial(), len(pieces)) for p in pieces]
+    return run(problem, Team(client, makers), solver)
 
 
 class ClusterRun(Run):
-    def __init__(self, problem: Problem, team: Team, options: dict[str, Any]) -> None:
+    def __init__(self, problem: Problem, team: Team, options: Any) -> None:
         super().__init__(problem)
-        self.team, self.current, self.is_whole = team, Weights.zeros(problem.n_weights), False
+        self.team, self.options = team, options
+        self.current, self.is_whole = Weights.zeros(problem.n_weights), False
 
     def ask(self, task: str, weights: Weights | None = None) -> list[Report]:
         """Run a task on all shards, by default at the current weights, until none is lost."""
@@ -61,7 +56,7 @@ class ClusterRun(Run):
     def recover(self) -> None:
         """Agree with the shards again, after some were built anew."""
 
-    def primal(self, weights: Weights, answers: Answers | None = None) -> float:
+    def primal(self, weights: Weights) -> float:
         reports = self.ask("measure", weights)
         risks, qualities, faults = zip(*(report.numbers for report in reports), strict=True)
         self.work.quality, self.work.faulty_example = int(max(qualities)), int(max(faults))
@@ -77,17 +72,15 @@ class ClusterRun(Run):
 
 
 class _MixingRun(ClusterRun):
-    def __init__(self, problem: Problem, team: Team, options: dict[str, Any]) -> None:
+    def __init__(self, problem: Problem, team: Team, options: Any) -> None:
         super().__init__(problem, team, options)
-        self.mixing = checks.one_of("mixing", options.get("mixing", "uniform"), MIXINGS)
         self.total, self.n_steps = np.zeros(problem.n_weights), 0.0
-        self.is_averaged = options["average"]
 
     def run_pass(self) -> Iterator[None]:
         reports = self.ask("train")
         losses, n_mistakes, n_steps = np.transpose([report.numbers for report in reports])
         self.total += n_steps.sum() * self.current.values
-        shares = mixing_shares(self.mixing, n_mistakes)
+        shares = mixing_shares(getattr(self.options, "mixing", "uniform"), n_mistakes)
         for report, share, n in zip(reports, shares, n_steps, strict=True):
             report.changes[0].add_to(self.current.values, share)
             report.changes[1].add_to(self.total, n)
@@ -95,7 +88,7 @@ class _MixingRun(ClusterRun):
         yield
 
     def weights(self) -> Weights:
-        return Weights.of(self.total / self.n_steps) if self.is_averaged else self.current
+        return Weights.of(self.total / self.n_steps) if self.options.average else self.current
 
 
 class _DualRun(ClusterRun):

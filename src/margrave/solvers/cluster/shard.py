@@ -43,15 +43,12 @@ class Shard:
 
     scale = 1.0  # of the local penalties, over the true ones
 
-    def __init__(self, problem: Problem, solver: Solver, n_shards: int) -> None:
-        self.problem, self.solver, self.n_shards = problem, solver, n_shards
-        self.shared = Weights.zeros(problem.n_weights)
-        self.run: Any = solver._start(problem)
+    def __init__(self, piece: Callable[[], Problem], solver: Solver, n_shards: int) -> None:
+        self.problem, self.solver = piece(), solver
+        self.problem.C *= self.scale
+        self.shared = Weights.zeros(self.problem.n_weights)
+        self.run: Any = solver._start(self.problem)
         self.lock, self.latest = threading.Lock(), (-1, Report())
-
-    def contribution(self) -> Report:
-        """Return what a driver needs to start again after another shard was lost."""
-        return Report()
 
     def measure(self) -> Report:
         """Return this shard's part of the objective, and what its answers were worth."""
@@ -84,10 +81,10 @@ class DualShard(Shard):
     they differ from what it expected. The duals themselves stay feasible, and so certify the gap.
     """
 
-    def __init__(self, problem: Problem, solver: Solver, n_shards: int) -> None:
-        self.scale, problem.C = n_shards, problem.C * n_shards
-        super().__init__(problem, solver, n_shards)
-        self.expected = np.zeros(problem.n_weights)  # had all shards made this one's last change
+    def __init__(self, piece: Callable[[], Problem], solver: Solver, n_shards: int) -> None:
+        self.scale = n_shards
+        super().__init__(piece, solver, n_shards)
+        self.expected = self.shared.values.copy()  # had all shards made this one's last change
 
     def train(self, seed: int, momentum: float) -> Report:
         run, shared, self.problem.rng = self.run, self.shared.values, np.random.default_rng(seed)
@@ -98,14 +95,15 @@ class DualShard(Shard):
         return self._report(scaled)
 
     def contribution(self) -> Report:
+        """Return what a driver needs to start again after another shard was lost."""
         self.run.rebuild()
         return self._report(self.run.state.weights.values)
 
     def _report(self, scaled: Any) -> Report:
         run, change = self.run, Change.of(scaled)
         change.values[:] /= self.scale
-        numbers = run.training_loss, run.value_without_norm() / self.scale, run.gap / self.scale
-        return Report((change,), numbers)
+        value, gap = run.state.value_without_norm() / self.scale, run.gap / self.scale
+        return Report((change,), (run.training_loss, value, gap))
 
 
 _SHARDS: dict[tuple[str, int], Shard] = {}  # by job and number

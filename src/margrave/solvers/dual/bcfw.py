@@ -6,17 +6,16 @@ plain step takes mass from all outputs alike; a pairwise one takes it from a sin
 
 from collections.abc import Iterator
 
-from margrave._core import checks
 from margrave._core.contract import Oracle, Workspace, visit
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Int64s
 from margrave._jit.decorators import kernel
-from margrave.solvers.base import Problem, Run, Solver, chunks
+from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.dual.run import Dual, DualRun, check_answer, close_block, open_block
 from margrave.solvers.dual.steps import step_pair, step_to_corner
 from margrave.solvers.dual.working_sets import admit
 from margrave.solvers.online.averaging import Average, note_iterate, note_update
-from margrave.solvers.state import Keys
+from margrave.solvers.state import keys
 
 
 class BCFW(Solver):
@@ -39,26 +38,23 @@ class BCFW(Solver):
     cache_mb: float = 256
 
     def _new_run(self, problem: Problem) -> Run:
-        flags = checks.flag("pairwise", self.pairwise), checks.flag("average", self.average)
-        return _BCFWRun(problem, *flags, self.cache_mb)
+        return _BCFWRun(problem, self)
 
 
 class _BCFWRun(DualRun):
-    checkpoint_keys = Keys(DualRun.checkpoint_keys, average="average", n_passes="n_passes")
+    checkpoint_keys = DualRun.checkpoint_keys | keys("average", "n_passes")
+    patience = 1
 
-    def __init__(self, problem: Problem, pairwise: bool, average: bool, cache_mb: float) -> None:
-        super().__init__(problem, cache_mb, patience=1)
-        self.pairwise, self.average = pairwise, Average.beside(self.state.weights, average)
-        self.n_passes = 0
-        if not pairwise:
+    def __init__(self, problem: Problem, options: BCFW) -> None:
+        super().__init__(problem, options)
+        self.average, self.n_passes = Average.beside(self.state.weights, options.average), 0
+        if not options.pairwise:
             self.state.sets.most_outputs = 2  # the mix so far, and the new corner
 
     def run_pass(self) -> Iterator[None]:
-        self.training_loss, self.n_passes = 0.0, self.n_passes + 1
-        pieces = self.problem.oracle, self.state, self.average, self.pairwise
-        for examples in chunks(self.problem.shuffled()):
-            self.training_loss += _train(*pieces, self.n_passes**3, examples, self.work)
-            yield
+        self.n_passes += 1
+        pieces = self.problem.oracle, self.state, self.average, self.options.pairwise
+        yield from self.train_on(self.problem.shuffled(), _train, *pieces, self.n_passes**3)
         self.end_selection()
 
     def weights(self) -> Weights:

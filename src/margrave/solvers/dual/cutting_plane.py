@@ -6,8 +6,6 @@ sets, and solves the restricted problem again.
 
 from collections.abc import Iterator
 
-from margrave._core import checks
-from margrave._core.oracles.answers import Answers
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.dual.run import DualRun
 
@@ -29,20 +27,17 @@ class CuttingPlane(Solver):
     cache_mb: float = 256
 
     def _new_run(self, problem: Problem) -> Run:
-        return _CuttingPlaneRun(problem, self.precision, self.cache_mb)
+        return _CuttingPlaneRun(problem, self)
 
 
 class _CuttingPlaneRun(DualRun):
-    def __init__(self, problem: Problem, precision: float, cache_mb: float) -> None:
-        super().__init__(problem, cache_mb, patience=20)
-        self.precision = checks.positive("precision", precision)
-        self.answers = Answers.room_for(problem.oracle, problem.n_threads, keeps_outputs=True)
+    patience = 20
 
     def run_pass(self) -> Iterator[None]:
-        gap = self.primal(self.state.weights, self.answers) - self.state.value
+        gap = self.measure(self.state.weights, self.answers) - self.state.value
         yield from self.select(self.answers, self.problem.shuffled())
         self.gap = gap
         for _ in range(_MOST_SWEEPS):
             yield from self.sweep(self.state, self.problem.shuffled())
-            if self.state.gaps.sum() <= self.precision * min(gap, self.state.value):
+            if self.state.gaps.sum() <= self.options.precision * min(gap, self.state.value):
                 break

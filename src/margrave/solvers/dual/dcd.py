@@ -12,8 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from margrave._core import checks
-from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.base import Problem, Run, Solver, option
 from margrave.solvers.dual.run import DualRun
 
 
@@ -31,7 +30,7 @@ class DCD(Solver):
 
     cluster_method = "cocoa"
 
-    sweeps: int = 4
+    sweeps: int = option(4, least=0)
     cache_mb: float = 256
 
     def _new_run(self, problem: Problem) -> Run:
@@ -42,14 +41,12 @@ class DCD(Solver):
 
 
 class DCDRun(DualRun):
-    def __init__(self, problem: Problem, options: DCD) -> None:
-        self.sweeps = checks.integer("sweeps", options.sweeps, least=0)
-        super().__init__(problem, options.cache_mb, patience=3)
+    patience = 3
 
     def run_pass(self) -> Iterator[None]:
         order = self.problem.shuffled()
         yield from self.select(self.problem.oracle, order, large_gap=2 * self.gap / len(order))
-        for _ in range(self.sweeps):
+        for _ in range(self.options.sweeps):
             gaps = self.state.gaps
             active = np.flatnonzero(gaps > abs(gaps.mean()) / 2)  # the others have little to gain
             yield from self.sweep(self.state, self.problem.rng.permutation(active))

@@ -68,7 +68,7 @@ class _DEMIRun(ShardedRun):
     def run_pass(self) -> Iterator[None]:
         rng, n_shards = self.problem.rng, len(self.shards)
         self.to_select = rng.permutation(n_shards).tolist()
-        sweeps = [int(k) for _ in range(self.sweeps) for k in rng.permutation(n_shards)]
+        sweeps = [int(k) for _ in range(self.options.sweeps) for k in rng.permutation(n_shards)]
         self.to_learn, self.to_finish = sweeps[: len(sweeps) // 2], sweeps[len(sweeps) // 2 :]
         rngs = list(map(np.random.default_rng, rng.integers(2**63, size=len(self.workspaces))))
         while self.to_select or self.to_learn or self.to_finish:
@@ -108,5 +108,5 @@ class _DEMIRun(ShardedRun):
         large_gap = 2 * self.gap / oracle.n_examples
         for some in chunks(examples):
             if not stop.is_set():
-                self.losses[shard] += select(oracle, self.shards[shard], some, large_gap, work)
+                self.losses[shard] += select(oracle, self.shards[shard], large_gap, some, work)
         self.shard_gaps[shard] = self.state.gaps[examples].sum()

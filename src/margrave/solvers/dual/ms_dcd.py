@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from margrave._core.oracles.answers import Answers
 from margrave._core.threads import run_threads
 from margrave.solvers.base import Problem, Run
 from margrave.solvers.dual.dcd import DCD
@@ -39,7 +38,6 @@ class MSDCD(DCD):
 class _MSRun(ShardedRun):
     def __init__(self, problem: Problem, options: DCD) -> None:
         super().__init__(problem, options, _ROUNDS * problem.n_threads, problem.n_threads)
-        self.answers = Answers.room_for(problem.oracle, problem.n_threads, keeps_outputs=True)
 
     def run_pass(self) -> Iterator[None]:
         rng, order = self.problem.rng, self.problem.rng.permutation(len(self.shards))
@@ -50,7 +48,7 @@ class _MSRun(ShardedRun):
                 yield from self.sweep(self.shards[shard], rng.permutation(self.members[shard]))
         self.training_loss = float(self.answers.losses.sum())
         self.gap = float(self.state.gaps.sum())
-        for _ in range(self.sweeps):
+        for _ in range(self.options.sweeps):
             mean_gap = float(self.state.gaps.mean())
             for shard in rng.permutation(len(self.shards)):
                 yield from self.sweep(self.shards[shard], self.promising(shard, rng, mean_gap))

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from margrave._core.contract import Workspace, visit
-from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights, add_each
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import kernel
@@ -18,7 +17,7 @@ from margrave.solvers.base import Memory, Problem, Run, Solver, chunks
 from margrave.solvers.dual.planes import Planes
 from margrave.solvers.dual.run import Dual, DualRun, cache_outputs, open_block
 from margrave.solvers.dual.working_sets import expand_block, row_of
-from margrave.solvers.state import Keys, restore, snapshot
+from margrave.solvers.state import keys, restore, snapshot
 
 _CACHED_OUTPUTS = 10
 _MOST_ITERATIONS = 30  # in a pass
@@ -40,30 +39,28 @@ class OneSlack(Solver):
     cache_mb: float = 128
 
     def _new_run(self, problem: Problem) -> Run:
-        return _OneSlackRun(problem, self.cache_mb)
+        return _OneSlackRun(problem, self)
 
 
 class _OneSlackRun(DualRun):
     """Its working sets are only a cache: their duals stay 0, and the planes hold the real ones."""
 
-    checkpoint_keys = Keys(
-        DualRun.checkpoint_keys, planes="planes", best="best", lowest="lowest", latest="latest"
-    )
+    checkpoint_keys = DualRun.checkpoint_keys | keys("planes", "best", "lowest", "latest")
     memory_kind = "planes 1"
+    patience = np.iinfo(np.int64).max
 
-    def __init__(self, problem: Problem, cache_mb: float) -> None:
-        super().__init__(problem, cache_mb, patience=np.iinfo(np.int64).max)
+    def __init__(self, problem: Problem, options: OneSlack) -> None:
+        super().__init__(problem, options)
         self.state.sets.most_outputs = _CACHED_OUTPUTS
         self.state.sets.budget //= 2
-        self.planes = Planes(cache_mb * 2**20, problem.n_weights)
-        self.answers = Answers.room_for(problem.oracle, problem.n_threads, keeps_outputs=True)
+        self.planes = Planes(options.cache_mb * 2**20, problem.n_weights)
         self.plane = Weights.zeros(problem.n_weights)
         # The iterates swing, so the best so far is kept.
         self.best, self.lowest = Weights.zeros(problem.n_weights), np.inf
         self.latest: float | None = None  # the objective when the oracle was last asked
 
     def run_pass(self) -> Iterator[None]:
-        examples = np.flatnonzero(self.problem.importance)
+        examples = self.problem.examples
         primal = self._ask(examples) if self.latest is None else self.latest
         yield from self._iterate(examples, primal - self.state.value)
         self.latest = self._ask(examples)
@@ -71,7 +68,7 @@ class _OneSlackRun(DualRun):
     def _ask(self, examples: Int64s) -> float:
         """Cache the oracle's answers at the current weights, and return their objective."""
         state = self.state
-        primal = self.primal(state.weights, self.answers)
+        primal = self.measure(state.weights, self.answers)
         self.training_loss = float(self.answers.losses.sum())
         # Zero weights can be within tol of the optimum when C is small, but they predict nothing.
         if len(self.planes.duals) and primal < self.lowest:

@@ -7,7 +7,7 @@ from margrave._core.weights import Vectors, Weights, add_all, dot_all
 from margrave._jit.arrays import Float64s
 from margrave._jit.decorators import kernel
 from margrave.solvers.dual.steps import gap_of, step_pair
-from margrave.solvers.state import Keys
+from margrave.solvers.state import keys
 
 _PATIENCE = 30  # solutions without a plane, after which it may be dropped
 _MOST_PLANES = 400
@@ -16,9 +16,7 @@ _MOST_PLANES = 400
 class Planes:
     """Sparse constraints w · plane ≥ loss − ξ. Their duals sum to at most C."""
 
-    checkpoint_keys = Keys(
-        vectors="vectors", losses="losses", duals="duals", idle="idle", gram="gram"
-    )
+    checkpoint_keys = keys("vectors", "losses", "duals", "idle", "gram")
 
     def __init__(self, budget_bytes: float, n_weights: int) -> None:
         self.budget = budget_bytes / 16  # entries, of an index and a value each

@@ -9,16 +9,18 @@ and changes the weights once (`close_block`).
 """
 
 import copy
+import functools
 from collections.abc import Iterator
+from typing import Any, ClassVar
 
 import numpy as np
 
-from margrave._core import checks
 from margrave._core.contract import Features, Oracle, Workspace, is_above, report_fault, visit
+from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights, add_each, dot_each
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import Floats, resize
-from margrave._jit.decorators import helper, kernel
+from margrave._jit.decorators import compiled, helper, kernel
 from margrave._jit.records import Record, fresh
 from margrave._jit.simd import add_scaled, dot
 from margrave.solvers.base import Memory, Problem, Run, chunks
@@ -31,7 +33,7 @@ from margrave.solvers.dual.working_sets import (
     expand_block,
     row_of,
 )
-from margrave.solvers.state import Keys, restore, snapshot
+from margrave.solvers.state import keys, restore, snapshot
 from margrave.solvers.warm_start import WarmRun
 
 _MOST_TURNS = 5
@@ -49,11 +51,21 @@ class Dual(Record):
     opening_duals: Floats = fresh(Floats)
     per_part: Floats = fresh(Floats)  # its parts' scores, and once it is closed their changes
 
-    checkpoint_keys = Keys(sets="sets", weights="weights", gaps="gaps", value="value")
+    checkpoint_keys = keys("sets", "weights", "gaps", "value")
 
     def after_loading(self) -> None:
         self.sets.check(self.features, len(self.penalties))
         self.gaps = self.gaps.reshape(len(self.penalties))
+
+    @compiled
+    def value_without_norm(self) -> float:
+        value = 0.0
+        for example in range(len(self.penalties)):
+            block = block_of(self.sets, example)
+            value += dot(block.duals, block.losses)
+            if self.squared and self.penalties[example] > 0:
+                value -= mass_of(block.duals) ** 2 / (4 * self.penalties[example])
+        return value
 
 
 @helper
@@ -111,7 +123,7 @@ def _optimise(dual: Dual, block: Block, penalty: float, work: Workspace) -> None
 
 @kernel
 def select(
-    oracle: Oracle, dual: Dual, examples: Int64s, large_gap: float, work: Workspace
+    oracle: Oracle, dual: Dual, large_gap: float, examples: Int64s, work: Workspace
 ) -> float:
     """Cache each example's most violated output and optimise its block; return the summed loss.
 
@@ -178,29 +190,20 @@ def _rebuild(dual: Dual, work: Workspace) -> None:
         close_block(dual, block, work)
 
 
-@kernel
-def _value_without_norm(dual: Dual) -> float:
-    value = 0.0
-    for example in range(len(dual.penalties)):
-        block = block_of(dual.sets, example)
-        value += dot(block.duals, block.losses)
-        if dual.squared and dual.penalties[example] > 0:
-            value -= mass_of(block.duals) ** 2 / (4 * dual.penalties[example])
-    return value
-
-
 class DualRun(WarmRun):
     """The base of the solvers that keep working sets."""
 
-    checkpoint_keys = Keys(Run.checkpoint_keys, state="state", gap="gap")
+    checkpoint_keys = Run.checkpoint_keys | keys("state", "gap")
     memory_kind = "working sets 1"
+    patience: ClassVar[int]  # idle visits after which a cached output is dropped
 
-    def __init__(self, problem: Problem, cache_mb: float, patience: int) -> None:
+    def __init__(self, problem: Problem, options: Any) -> None:
+        """Take a solver that has the option ``cache_mb``."""
         super().__init__(problem)
-        n_examples, budget = problem.oracle.n_examples, checks.positive("cache_mb", cache_mb)
+        self.options, n_examples = options, problem.oracle.n_examples
         self.state = Dual(
             features=problem.oracle.features,
-            sets=WorkingSets.empty(n_examples, budget * 2**20, patience),
+            sets=WorkingSets.empty(n_examples, options.cache_mb * 2**20, self.patience),
             weights=Weights.zeros(problem.n_weights),
             penalties=problem.penalties,
             squared=problem.squared,
@@ -208,11 +211,12 @@ class DualRun(WarmRun):
         )
         self.gap = np.inf  # the sum of the blocks' gaps as the oracle last saw them
 
+    @functools.cached_property
+    def answers(self) -> Answers:
+        return self.problem.new_answers(keeps_outputs=True)
+
     def select(self, oracle: Oracle, examples: Int64s, large_gap: float = np.inf) -> Iterator[None]:
-        self.training_loss = 0.0
-        for some in chunks(examples):
-            self.training_loss += select(oracle, self.state, some, large_gap, self.work)
-            yield
+        yield from self.train_on(examples, select, oracle, self.state, large_gap)
         self.end_selection()
 
     def end_selection(self) -> None:
@@ -250,10 +254,7 @@ class DualRun(WarmRun):
         return self.state.weights
 
     def dual(self) -> float:
-        return self.value_without_norm() - self.state.weights.squared_norm() / 2
-
-    def value_without_norm(self) -> float:
-        return _value_without_norm(self.state)
+        return self.state.value_without_norm() - self.state.weights.squared_norm() / 2
 
     def estimated_gap(self) -> float:
         return 0.0 if self.gap <= 0 else self.gap / (max(self.state.value, 0) + self.gap)

@@ -20,7 +20,7 @@ from margrave._jit.decorators import helper, inline, kernel
 from margrave._jit.records import Record, fresh
 from margrave._jit.simd import LANES, dot, prefetch, span
 from margrave.solvers.sparse_sum import SparseSum, clear, slot_of, sum_vectors
-from margrave.solvers.state import Keys
+from margrave.solvers.state import keys
 
 _MOST_OUTPUTS = 40
 _N_COLUMNS = 4  # of one number an output, in a block
@@ -49,13 +49,7 @@ class WorkingSets(Record):
     ids: Ints = fresh(Ints)  # scratch, with a number for each part of one block
     overlaps: Floats = fresh(Floats)  # likewise
 
-    checkpoint_keys = Keys(
-        starts="starts",
-        n_outputs="n_outputs",
-        n_parts="n_parts",
-        most_outputs="most_outputs",
-        arena="arena",
-    )
+    checkpoint_keys = keys("starts", "n_outputs", "n_parts", "most_outputs", "arena")
 
     @classmethod
     def empty(cls, n_examples: int, budget_bytes: float, patience: int) -> "WorkingSets":

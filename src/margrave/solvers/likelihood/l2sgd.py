@@ -5,21 +5,16 @@ shrinks w by ηλ and follows the gradient of C log p(truth). Trial passes over 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from margrave._core import checks
-from margrave._core.contract import Oracle, Workspace, visit
-from margrave._core.oracles.answers import Answers
+from margrave._core.contract import Workspace
 from margrave._core.weights import Weights
-from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.decorators import kernel
-from margrave.solvers.base import Memory, Problem, Run, Solver, chunks
-from margrave.solvers.online.averaging import Average
-from margrave.solvers.online.run import Iterate, OnlineRun
-from margrave.solvers.state import Keys
+from margrave._jit.arrays import Int64s
+from margrave._jit.decorators import compiled
+from margrave.solvers.base import Carry, Memory, Problem, Run, Solver, chunks, option
+from margrave.solvers.online.run import Learner, OnlineRun, learn
+from margrave.solvers.state import keys
 
 
 class L2SGD(Solver):
@@ -54,9 +49,9 @@ class L2SGD(Solver):
     is_svm = False
     is_likelihood = True
 
-    l2: float = 1.0
+    l2: float = option(1.0, or_zero=True)
     period: int = 10
-    delta: float = 1e-6
+    delta: float = option(1e-6, or_zero=True)
     calibration_eta: float = 0.1
     calibration_rate: float = 2.0
     calibration_samples: int = 1000
@@ -64,30 +59,23 @@ class L2SGD(Solver):
     calibration_max_trials: int = 20
 
     def _new_run(self, problem: Problem) -> Run:
-        for name in "l2", "delta":
-            checks.positive(name, getattr(self, name), or_zero=True)
-        for name in "calibration_eta", "calibration_rate":
-            checks.positive(name, getattr(self, name))
-        for name in "samples", "candidates", "max_trials":
-            checks.integer(f"calibration_{name}", getattr(self, f"calibration_{name}"))
-        checks.integer("period", self.period)
         return _Run(problem, self)
 
 
 class _Run(OnlineRun):
-    checkpoint_keys = Keys(OnlineRun.checkpoint_keys, rate="rate", values="values", best="best")
-    memory_kind = "l2sgd 1"
+    checkpoint_keys = OnlineRun.checkpoint_keys | keys("rate", "values", "best")
+    state: "_Learner"
 
     def __init__(self, problem: Problem, options: L2SGD) -> None:
-        super().__init__(problem, np.float64, False)
-        self.options, self.penalties = options, problem.penalties
-        self.decay = options.l2 / problem.n_examples
+        self.options, self.decay = options, options.l2 / problem.n_examples
+        super().__init__(problem, _Learner.at_zero(problem, False, C=problem.C, decay=self.decay))
         self.rate = 0.0  # until it is calibrated
         self.values: list[float] = []  # each pass's estimate of the objective
         self.best = Weights.zeros(problem.n_weights)
 
     def run_pass(self) -> Iterator[None]:
         self.rate = self.rate or self._calibrate()
+        self.state.first_rate = self._capped(self.rate)
         yield from super().run_pass()
         weights, values, period = super().weights(), self.values, self.options.period
         value = self.training_loss + self.options.l2 * weights.squared_norm() / 2
@@ -97,18 +85,13 @@ class _Run(OnlineRun):
         if len(values) > period:
             self.finished = values[-1 - period] - value < self.options.delta * value
 
-    def train(self, examples: Int64s) -> float:
-        return self._descend(self.state, self.rate, examples)
-
-    def _descend(self, state: Iterate, rate: float, examples: Int64s) -> float:
-        rate = min(rate, 0.5 / self.decay) if self.decay else rate  # no step may shrink w to 0
-        oracle = self.problem.oracle
-        return _train(oracle, state, rate, self.decay, self.penalties, examples, self.work)
+    def _capped(self, rate: float) -> float:
+        return min(rate, 0.5 / self.decay) if self.decay else rate  # no step may shrink w to 0
 
     def _estimate(self, weights: Weights, rate: float, examples: Int64s) -> float:
         """Return these examples' share of the objective, along a pass that changes the weights."""
-        state = Iterate(vector=weights, average=Average.beside(weights, False))
-        risk = sum(self._descend(state, rate, some) for some in chunks(examples))
+        state = self.state.but(vector=weights, scale=1.0, n_steps=0, first_rate=self._capped(rate))
+        risk = sum(learn(state, some, self.work) for some in chunks(examples))
         value = risk + self.decay * len(examples) * state.scale**2 * weights.squared_norm() / 2
         return value if math.isfinite(value) else math.inf
 
@@ -117,7 +100,7 @@ class _Run(OnlineRun):
         options, size = self.options, self.problem.n_weights
         sample = self.problem.shuffled()[: options.calibration_samples]
         untrained = self._estimate(Weights.zeros(size), 0.0, sample)
-        first, factor = float(options.calibration_eta), options.calibration_rate
+        first, factor = options.calibration_eta, options.calibration_rate
         trials: list[tuple[float, float]] = []
         for rate, is_rising in (first, True), (first / factor, False):
             n_left = options.calibration_candidates
@@ -133,8 +116,8 @@ class _Run(OnlineRun):
     def weights(self) -> Weights:
         return self.best if self.values else super().weights()
 
-    def primal(self, weights: Weights, answers: Answers | None = None) -> float:
-        return self._estimate(weights, 0.0, np.flatnonzero(self.problem.importance))
+    def primal(self, weights: Weights) -> float:
+        return self._estimate(weights, 0.0, self.problem.examples)
 
     def details(self) -> dict[str, Any]:
         return {"value": self.values[-1] if self.values else None}
@@ -143,28 +126,23 @@ class _Run(OnlineRun):
         shared = super().memory()
         return shared and shared | {"rate": self.rate}
 
-    def follow(self, memory: Memory, carried: Callable[[Any], Weights]) -> None:
-        super().follow(memory, carried)
+    def follow(self, memory: Memory, carry: Carry) -> None:
+        super().follow(memory, carry)
         self.rate = memory["rate"]
 
 
-@kernel
-def _train(
-    oracle: Oracle,
-    state: Iterate,
-    first_rate: float,
-    decay: float,
-    penalties: Float64s,
-    examples: Int64s,
-    work: Workspace,
-) -> float:
-    risk, vector = 0.0, state.vector
-    for position in range(len(examples)):
-        example = visit(examples, position, work)
-        rate = first_rate / (1 + decay * first_rate * state.n_steps)
-        state.n_steps += 1
-        state.scale *= 1 - rate * decay
-        step = -rate * penalties[example] / state.scale
-        loss = oracle.add_gradient(example, vector, state.scale, step, vector, work)
-        risk += penalties[example] * loss
-    return risk
+class _Learner(Learner):
+    C: float
+    decay: float  # λ
+    first_rate: float = 0.0  # η₀
+
+    memory_kind = "l2sgd 1"
+
+    @compiled
+    def step(self, example: int, work: Workspace) -> float:
+        rate = self.first_rate / (1 + self.decay * self.first_rate * self.n_steps)
+        self.n_steps += 1
+        self.scale *= 1 - rate * self.decay
+        penalty, vector = self.C * float(self.importance[example]), self.vector
+        step = -rate * penalty / self.scale
+        return penalty * self.oracle.add_gradient(example, vector, self.scale, step, vector, work)

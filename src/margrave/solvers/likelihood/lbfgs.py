@@ -13,18 +13,18 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.contract import Oracle, Workspace, visit
-from margrave._core.oracles.answers import Answers
 from margrave._core.threads import run_threads, share_range
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import kernel
-from margrave.solvers.base import Memory, Problem, Run, Solver
+from margrave.solvers.base import Memory, Problem, Run, Solver, option
 from margrave.solvers.likelihood import vectors
-from margrave.solvers.state import Keys
+from margrave.solvers.state import keys
 from margrave.solvers.warm_start import WarmRun
 
 _SUFFICIENT = 1e-4  # share of the first-order decrease that a step must reach
 _MOST_TRIALS = 30
+_MOST_PAIRS = 1000
 _PERIOD = 10  # steps over which progress is judged, where there is no certificate
 _LEAST_A_THREAD = 50_000  # weights
 
@@ -51,36 +51,27 @@ class LBFGS(Solver):
     is_svm = False
     is_likelihood = True
 
-    l1: float = 0.0
-    l2: float = 1.0
-    memory: int = 6
+    l1: float = option(0.0, or_zero=True)
+    l2: float = option(1.0, or_zero=True)
+    memory: int = option(6, most=_MOST_PAIRS)
 
     @property
     def bytes_per_weight(self) -> int:  # type: ignore[override]
-        return 8 * (5 + checks.integer("memory", self.memory, most=1000))
+        return 8 * (5 + checks.integer("memory", self.memory, most=_MOST_PAIRS))
 
     def _new_run(self, problem: Problem) -> Run:
-        l1 = checks.positive("l1", self.l1, or_zero=True)
-        l2 = checks.positive("l2", self.l2, or_zero=True)
-        return _LBFGSRun(problem, l1, l2, checks.integer("memory", self.memory, most=1000))
+        return _LBFGSRun(problem, self.l1, self.l2, self.memory)
 
 
 class _LBFGSRun(WarmRun):
-    checkpoint_keys = Keys(
-        Run.checkpoint_keys,
-        point="point",
-        rows="rows",
-        units="units",
-        products="products",
-        values="values",
-        steepness="gradient_norm",
+    checkpoint_keys = Run.checkpoint_keys | keys(
+        "point", "rows", "units", "products", "values", steepness="gradient_norm"
     )
     memory_kind = "weights 1"
 
     def __init__(self, problem: Problem, l1: float, l2: float, memory: int) -> None:
         super().__init__(problem)
-        self.oracle, self.size = problem.oracle, problem.n_weights
-        self.examples = np.flatnonzero(problem.importance)
+        self.oracle, self.size, self.examples = problem.oracle, problem.n_weights, problem.examples
         self.workspaces = [Workspace() for _ in range(min(problem.n_threads, len(self.examples)))]
         self.point = vectors.Point(
             size=self.size,
@@ -98,7 +89,6 @@ class _LBFGSRun(WarmRun):
         self.products = np.zeros((2 * memory, 2 * memory))  # of each row with later gradient rows
         self.values: list[float] = []  # of the objective, after each step
         self.gradient_norm = self.weight_norm = 0.0  # the first is of the least subgradient
-        self.is_at_trial = False
 
     def after_loading(self) -> None:
         n_rows = len(self.products)
@@ -167,7 +157,6 @@ class _LBFGSRun(WarmRun):
 
     def _evaluate(self, step: float) -> tuple[float, float, float]:
         """Return the objective a step away, its first-order change, and the squared distance."""
-        self.is_at_trial = False
         penalty, change, distance = self._sum_in_threads(3, vectors.try_step, step)
         return penalty + self._risk(self.point.trial, self.point.risk_gradients), change, distance
 
@@ -182,7 +171,6 @@ class _LBFGSRun(WarmRun):
         self.gradient_norm, self.weight_norm = map(math.sqrt, squares)
         self.rows.append(row)
         self.values.append(float(value))
-        self.is_at_trial = True
 
     def _sum_in_threads(self, n_sums: int, task: Callable[..., None], *arguments: Any) -> Float64s:
         """Run a kernel over the weights, an equal range a thread, and add up its sums."""
@@ -211,12 +199,10 @@ class _LBFGSRun(WarmRun):
         return float(np.sum(losses * penalties))
 
     def weights(self) -> Weights:
-        if not self.is_at_trial:
-            self.point.trial.values[:], self.is_at_trial = self.point.position.values, True
-        return self.point.trial
+        return self.point.position
 
-    def primal(self, weights: Weights, answers: Answers | None = None) -> float:
-        if weights is self.point.trial and self.values:
+    def primal(self, weights: Weights) -> float:
+        if weights is self.point.position and self.values:
             return self.values[-1]
         gradients = tuple(Weights.zeros(len(weights.values)) for _ in self.workspaces)
         risk, l1, l2 = self._risk(weights, gradients), self.point.l1, self.point.l2

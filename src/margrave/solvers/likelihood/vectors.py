@@ -7,7 +7,7 @@ from margrave._jit.arrays import Float64s, unsigned
 from margrave._jit.decorators import inline, kernel
 from margrave._jit.records import Record
 from margrave._jit.simd import add_scaled, dot, span
-from margrave.solvers.state import Keys
+from margrave.solvers.state import keys
 
 _BLOCK = 2048  # weights; their share of the direction stays in the cache while pairs stream by
 
@@ -25,7 +25,7 @@ class Point(Record):
     direction: Weights
     pairs: Weights  # float32 rows: a change in position, that in gradient, and so on
 
-    checkpoint_keys = Keys(position="position", gradient="gradient", pairs="pairs")
+    checkpoint_keys = keys("position", "gradient", "pairs")
 
 
 @inline

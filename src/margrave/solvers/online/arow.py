@@ -4,19 +4,14 @@ After a wrong prediction, whose cost is ℓ = loss − w·δφ, add Σ δφ ℓ 
 δφ² / γ to the inverse of Σ. So the weights that were updated most move least.
 """
 
-from collections.abc import Callable
-from typing import Any
-
-from margrave._core import checks
-from margrave._core.contract import Oracle, Workspace, visit
+from margrave._core.contract import Workspace
 from margrave._core.weights import Weights
-from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.decorators import kernel
-from margrave._jit.records import Record, fresh
-from margrave.solvers.base import Memory, Problem, Run
-from margrave.solvers.online.run import MistakeRun, MistakeSolver
-from margrave.solvers.sparse_sum import SparseSum, sum_vectors
-from margrave.solvers.state import Keys
+from margrave._jit.decorators import compiled
+from margrave._jit.records import Record
+from margrave.solvers.base import Carry, Memory, Problem, Run, option
+from margrave.solvers.online.run import Learner, MistakeRun, MistakeSolver
+from margrave.solvers.sparse_sum import sum_vectors
+from margrave.solvers.state import keys
 
 
 class AROW(MistakeSolver):
@@ -34,74 +29,61 @@ class AROW(MistakeSolver):
 
     variance: float = 1.0
     gamma: float = 1.0
-    epsilon: float = 0.0
+    epsilon: float = option(0.0, or_zero=True)
 
     def _new_run(self, problem: Problem) -> Run:
-        precision = _Precision(
-            prior=1 / checks.positive("variance", self.variance),
-            gamma=checks.positive("gamma", self.gamma),
-            added=Weights.zeros(problem.n_weights),
-        )
-        return _Run(problem, self.epsilon, precision)
+        return _Run(problem, self)
 
 
 class _Precision(Record):
     """The diagonal of Σ's inverse: the prior, plus what the updates have added."""
 
     prior: float
-    gamma: float
     added: Weights
-    table: SparseSum = fresh(SparseSum)
 
-    checkpoint_keys = Keys(evidence="added")
+    checkpoint_keys = keys(evidence="added")
 
 
 class _Run(MistakeRun):
-    checkpoint_keys = Keys(MistakeRun.checkpoint_keys, belief="precision")
-    memory_kind = "arow 1"
+    checkpoint_keys = MistakeRun.checkpoint_keys | keys(belief="precision")
 
-    def __init__(self, problem: Problem, epsilon: float, precision: _Precision) -> None:
-        super().__init__(problem, False, epsilon)
-        self.precision = precision
-
-    def train(self, examples: Int64s) -> float:
-        oracle, importance = self.problem.oracle, self.problem.importance
-        return _train(oracle, self.state.vector, self.precision, importance, examples, self.work)
+    def __init__(self, problem: Problem, options: AROW) -> None:
+        added = Weights.zeros(problem.n_weights)
+        self.precision = _Precision(prior=1 / options.variance, added=added)
+        learner = _Learner.at_zero(problem, False, gamma=options.gamma, precision=self.precision)
+        super().__init__(problem, learner, options.epsilon)
 
     def memory(self) -> Memory | None:
         shared = super().memory()
         return shared and shared | {"precision": self.precision.added.values}
 
-    def follow(self, memory: Memory, carried: Callable[[Any], Weights]) -> None:
-        super().follow(memory, carried)
-        self.precision.added = carried(memory["precision"])
+    def follow(self, memory: Memory, carry: Carry) -> None:
+        super().follow(memory, carry)
+        self.precision.added = carry(Weights.of(memory["precision"]))
 
 
-@kernel
-def _train(
-    oracle: Oracle,
-    weights: Weights,
-    precision: _Precision,
-    importance: Float64s,
-    examples: Int64s,
-    work: Workspace,
-) -> float:
-    mean, added, prior, total = weights.double, precision.added.double, precision.prior, 0.0
-    for position in range(len(examples)):
-        example = visit(examples, position, work)
-        oracle.find(example, weights, 0.0, work)
-        cost = work.loss - work.margin
-        if cost > 0 and work.difference.ids.size:
-            oracle.features.expand(example, work.difference.ids, work.vectors)
-            keys, values = sum_vectors(precision.table, work.vectors, work.difference.amounts.data)
-            divisor = gamma = precision.gamma / importance[example]
-            for slot in range(len(keys)):
-                if values[slot] != 0:
-                    divisor += values[slot] ** 2 / (prior + added[keys[slot]])
-            for slot in range(len(keys)):
-                if values[slot] != 0:
-                    key, value = keys[slot], values[slot]
-                    mean[key] += cost / divisor * value / (prior + added[key])
-                    added[key] += value**2 / gamma
-            total += importance[example] * cost
-    return total
+class _Learner(Learner):
+    gamma: float
+    precision: _Precision
+
+    memory_kind = "arow 1"
+
+    @compiled
+    def step(self, example: int, work: Workspace) -> float:
+        self.oracle.find(example, self.vector, 0.0, work)
+        cost, importance = work.loss - work.margin, self.importance[example]
+        if not (cost > 0 and work.difference.ids.size):
+            return 0.0
+        self.oracle.features.expand(example, work.difference.ids, work.vectors)
+        indices, values = sum_vectors(self.table, work.vectors, work.difference.amounts.data)
+        mean, added, prior = self.vector.double, self.precision.added.double, self.precision.prior
+        divisor = gamma = self.gamma / importance
+        for slot in range(len(values)):
+            if values[slot] != 0:
+                divisor += values[slot] ** 2 / (prior + added[indices[slot]])
+        for slot in range(len(values)):
+            if values[slot] != 0:
+                index, value = indices[slot], values[slot]
+                mean[index] += cost / divisor * value / (prior + added[index])
+                added[index] += value**2 / gamma
+        return float(importance * cost)

@@ -6,7 +6,7 @@ from margrave._core.weights import Vectors, Weights, add_each
 from margrave._jit.arrays import Float64s
 from margrave._jit.decorators import inline
 from margrave._jit.records import Record
-from margrave.solvers.state import Keys
+from margrave.solvers.state import keys
 
 
 class Average(Record):
@@ -21,7 +21,7 @@ class Average(Record):
     scale_sum: float = 0.0  # Σ share × scale
     share_sum: float = 0.0  # Σ share
 
-    checkpoint_keys = Keys(lateness="correction", reach="scale_sum", mass="share_sum")
+    checkpoint_keys = keys(lateness="correction", reach="scale_sum", mass="share_sum")
 
     @classmethod
     def beside(cls, vector: Weights, is_on: bool) -> "Average":

@@ -10,17 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core import checks
 from margrave._core.contract import Workspace
 from margrave._core.threads import run_threads, share_range
 from margrave._core.weights import Weights
-from margrave.solvers.base import Problem, Run, Solver, chunks, storage_for
+from margrave.solvers.base import Problem, Run, chunks, option
 from margrave.solvers.online.averaging import Average
-from margrave.solvers.online.perceptron import Perceptron, train_on
-from margrave.solvers.online.run import Iterate, MistakeSolver
-from margrave.solvers.state import Keys
+from margrave.solvers.online.perceptron import Perceptron
+from margrave.solvers.online.run import MistakeSolver, learn
+from margrave.solvers.state import keys
 
-MIXINGS = ("uniform", "mistakes")
 _BLOCK = 1 << 15  # weights mixed at once, so that they stay in the cache
 
 
@@ -42,15 +40,14 @@ class ParallelPerceptron(MistakeSolver):
     is_online = False
     cluster_method = "mixing"
 
-    mixing: str = "uniform"
+    mixing: str = option("uniform", choices=("uniform", "mistakes"))
     average: bool = True
     rate: float = 1.0
 
     def _new_run(self, problem: Problem) -> Run:
-        average, rate = checks.flag("average", self.average), checks.positive("rate", self.rate)
-        return _MixingRun(problem, checks.one_of("mixing", self.mixing, MIXINGS), average, rate)
+        return _MixingRun(problem, self)
 
-    def _serial(self) -> Solver:
+    def _serial(self) -> Perceptron:
         return Perceptron(average=self.average, rate=self.rate)
 
 
@@ -61,27 +58,23 @@ def mixing_shares(mixing: str, n_mistakes: Any) -> Any:
 
 
 class _MixingRun(Run):
-    checkpoint_keys = Keys(Run.checkpoint_keys, states="states")
+    checkpoint_keys = Run.checkpoint_keys | keys("states")
 
-    def __init__(self, problem: Problem, mixing: str, average: bool, rate: float) -> None:
+    def __init__(self, problem: Problem, options: ParallelPerceptron) -> None:
         super().__init__(problem)
-        self.mixing, self.rates = mixing, rate * problem.importance
-        n_shards = min(problem.n_threads, problem.n_examples)
-        vectors = [
-            Weights.zeros(problem.n_weights, storage_for(problem, rate)) for _ in range(n_shards)
-        ]
-        self.states = [Iterate(vector=v, average=Average.beside(v, average)) for v in vectors]
-        self.workspaces = [Workspace() for _ in vectors]
+        self.mixing, n_shards = options.mixing, min(problem.n_threads, problem.n_examples)
+        self.states = [options._serial()._new_run(problem).state for _ in range(n_shards)]
+        self.workspaces = [Workspace() for _ in self.states]
 
     def run_pass(self) -> Iterator[None]:
         shards = np.array_split(self.problem.shuffled(), len(self.states))
-        oracle, losses = self.problem.oracle, np.zeros(len(shards))
+        losses = np.zeros(len(shards))
 
         def train_shard(thread: int, stop: threading.Event) -> None:
             state, work, state.n_updates = self.states[thread], self.workspaces[thread], 0
             for some in chunks(shards[thread]):
                 if not stop.is_set():
-                    losses[thread] += train_on(oracle, state, self.rates, 0.0, some, work)
+                    losses[thread] += learn(state, some, work)
 
         run_threads(train_shard, len(shards))
         self._mix(mixing_shares(self.mixing, [state.n_updates for state in self.states]).tolist())

@@ -6,17 +6,17 @@ the least step that leaves no cost; variant 1 caps that at c; variant 2 adds 1 /
 
 import math
 
-from margrave._core import checks
-from margrave._core.contract import Oracle, Workspace, visit
-from margrave._core.weights import add_each
-from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.decorators import kernel
-from margrave._jit.records import Record, fresh
-from margrave._jit.simd import dot
-from margrave.solvers.base import Problem, Run
-from margrave.solvers.online.averaging import note_iterate, note_update
-from margrave.solvers.online.run import Iterate, MistakeRun, MistakeSolver
-from margrave.solvers.sparse_sum import SparseSum, sum_vectors
+from margrave._core.contract import Workspace
+from margrave._jit.decorators import compiled
+from margrave.solvers.base import Problem, Run, option
+from margrave.solvers.online.averaging import note_iterate
+from margrave.solvers.online.run import (
+    Learner,
+    MistakeRun,
+    MistakeSolver,
+    add_difference,
+    difference_norm,
+)
 
 
 class PassiveAggressive(MistakeSolver):
@@ -36,64 +36,37 @@ class PassiveAggressive(MistakeSolver):
         Stop after a pass in which the margin lacking in an example is below this, on average.
     """
 
-    variant: int = 1
+    variant: int = option(1, choices=(0, 1, 2))
     c: float = 1.0
     error_sensitive: bool = True
     average: bool = True
-    epsilon: float = 0.0
+    epsilon: float = option(0.0, or_zero=True)
 
     def _new_run(self, problem: Problem) -> Run:
-        variant, c = checks.one_of("variant", self.variant, (0, 1, 2)), checks.positive("c", self.c)
-        rule = _Rule(
-            cap=c if variant == 1 else math.inf,
-            damping=0.5 / c if variant == 2 else 0.0,
-            is_sensitive=checks.flag("error_sensitive", self.error_sensitive),
+        cap = self.c if self.variant == 1 else math.inf
+        damping = 0.5 / self.c if self.variant == 2 else 0.0
+        learner = _Learner.at_zero(
+            problem, self.average, cap=cap, damping=damping, is_sensitive=self.error_sensitive
         )
-        return _Run(problem, checks.flag("average", self.average), self.epsilon, rule)
+        return MistakeRun(problem, learner, self.epsilon)
 
 
-class _Rule(Record):
+class _Learner(Learner):
     cap: float
     damping: float
     is_sensitive: bool
-    table: SparseSum = fresh(SparseSum)
 
-
-class _Run(MistakeRun):
     memory_kind = "pa 1"
 
-    def __init__(self, problem: Problem, average: bool, epsilon: float, rule: _Rule) -> None:
-        super().__init__(problem, average, epsilon)
-        self.rule = rule
-
-    def train(self, examples: Int64s) -> float:
-        oracle, importance = self.problem.oracle, self.problem.importance
-        return _train(oracle, self.state, self.rule, importance, examples, self.work)
-
-
-@kernel
-def _train(
-    oracle: Oracle,
-    state: Iterate,
-    rule: _Rule,
-    importance: Float64s,
-    examples: Int64s,
-    work: Workspace,
-) -> float:
-    total = 0.0
-    for position in range(len(examples)):
-        example = visit(examples, position, work)
-        oracle.find(example, state.vector, 0.0, work)
-        cost = (math.sqrt(max(work.loss, 0.0)) if rule.is_sensitive else 1.0) - work.margin
-        if cost > 0 and work.difference.ids.size:
-            oracle.features.expand(example, work.difference.ids, work.vectors)
-            amounts = work.difference.amounts.data
-            difference = sum_vectors(rule.table, work.vectors, amounts)[1]
-            norm = dot(difference, difference)
+    @compiled
+    def step(self, example: int, work: Workspace) -> float:
+        self.oracle.find(example, self.vector, 0.0, work)
+        cost = (math.sqrt(max(work.loss, 0.0)) if self.is_sensitive else 1.0) - work.margin
+        importance, is_mistake = self.importance[example], cost > 0 and work.difference.ids.size > 0
+        if is_mistake:
+            self.oracle.features.expand(example, work.difference.ids, work.vectors)
+            norm = difference_norm(self, work)
             if norm > 0:
-                step = importance[example] * min(rule.cap, cost / (norm + rule.damping))
-                add_each(work.vectors, amounts, step, state.vector)
-                note_update(state.average, work.vectors, amounts, step)
-            total += importance[example] * cost
-        note_iterate(state.average, 1.0, 1.0)
-    return total
+                add_difference(self, importance * min(self.cap, cost / (norm + self.damping)), work)
+        note_iterate(self.average, 1.0, 1.0)
+        return importance * cost if is_mistake else 0.0

@@ -3,16 +3,13 @@
 Predict ŷ, and add rate × (φ(x, y*) − φ(x, ŷ)). It minimises no objective, and has no certificate.
 """
 
-from collections.abc import Iterator
+import numpy as np
 
-from margrave._core import checks
-from margrave._core.contract import Oracle, Workspace, visit
-from margrave._core.weights import add_each
-from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.decorators import kernel
-from margrave.solvers.base import Problem, Run, storage_for
-from margrave.solvers.online.averaging import note_iterate, note_update
-from margrave.solvers.online.run import Iterate, MistakeSolver, OnlineRun
+from margrave._core.contract import Workspace
+from margrave._jit.decorators import compiled
+from margrave.solvers.base import Problem
+from margrave.solvers.online.averaging import note_iterate
+from margrave.solvers.online.run import Learner, MistakeRun, MistakeSolver, add_difference
 
 
 class Perceptron(MistakeSolver):
@@ -32,9 +29,12 @@ class Perceptron(MistakeSolver):
     average: bool = True
     rate: float = 1.0
 
-    def _new_run(self, problem: Problem) -> Run:
-        average, rate = checks.flag("average", self.average), checks.positive("rate", self.rate)
-        return _PerceptronRun(problem, average, rate, float(self.needs_loss))
+    def _new_run(self, problem: Problem) -> MistakeRun:
+        # With no certificate to compute, float32 will do, unless it could overflow.
+        largest_step = self.rate * problem.importance.max() * problem.oracle.features.largest_value
+        dtype = np.float32 if 1e-12 < largest_step < 1e12 else np.float64
+        rule = {"rate": self.rate, "loss_scale": float(self.needs_loss)}
+        return MistakeRun(problem, _Learner.at_zero(problem, self.average, dtype, **rule))
 
 
 class MarginPerceptron(Perceptron):
@@ -55,41 +55,17 @@ class MarginPerceptron(Perceptron):
     rate: float = 0.1
 
 
-class _PerceptronRun(OnlineRun):
+class _Learner(Learner):
+    rate: float
+    loss_scale: float
+
     memory_kind = "perceptron 1"
 
-    def __init__(self, problem: Problem, average: bool, rate: float, loss_scale: float) -> None:
-        super().__init__(problem, storage_for(problem, rate), average)
-        self.rates, self.loss_scale = rate * problem.importance, loss_scale
-
-    def run_pass(self) -> Iterator[None]:
-        n_updates = self.state.n_updates
-        yield from super().run_pass()
-        self.finished = self.state.n_updates == n_updates and not self.state.average.is_on
-
-    def train(self, examples: Int64s) -> float:
-        oracle = self.problem.oracle
-        return train_on(oracle, self.state, self.rates, self.loss_scale, examples, self.work)
-
-
-@kernel
-def train_on(
-    oracle: Oracle,
-    state: Iterate,
-    rates: Float64s,
-    loss_scale: float,
-    examples: Int64s,
-    work: Workspace,
-) -> float:
-    loss = 0.0
-    for position in range(len(examples)):
-        example = visit(examples, position, work)
-        oracle.find(example, state.vector, loss_scale, work)
+    @compiled
+    def step(self, example: int, work: Workspace) -> float:
+        self.oracle.find(example, self.vector, self.loss_scale, work)
         if work.difference.ids.size:
-            oracle.features.expand(example, work.difference.ids, work.vectors)
-            add_each(work.vectors, work.difference.amounts.data, rates[example], state.vector)
-            note_update(state.average, work.vectors, work.difference.amounts.data, rates[example])
-            loss += work.loss
-            state.n_updates += 1
-        note_iterate(state.average, 1.0, 1.0)
-    return loss
+            self.oracle.features.expand(example, work.difference.ids, work.vectors)
+            add_difference(self, self.rate * self.importance[example], work)
+        note_iterate(self.average, 1.0, 1.0)
+        return work.loss if work.difference.ids.size else 0.0

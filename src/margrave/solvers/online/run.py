@@ -1,17 +1,20 @@
 """What the solvers share that update on one example and keep nothing of it."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from typing import Any, Self
 
 import numpy as np
 
-from margrave._core import checks
-from margrave._core.weights import Weights
-from margrave._jit.arrays import Int64s
-from margrave._jit.records import Record
-from margrave.solvers.base import Carry, Memory, Problem, Run, Solver, chunks
-from margrave.solvers.online.averaging import Average
-from margrave.solvers.state import Keys
+from margrave._core.contract import Oracle, Workspace, visit
+from margrave._core.weights import Weights, add_each
+from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.decorators import inline, kernel
+from margrave._jit.records import Record, fresh
+from margrave._jit.simd import dot
+from margrave.solvers.base import Carry, Memory, Problem, Run, Solver
+from margrave.solvers.online.averaging import Average, note_update
+from margrave.solvers.sparse_sum import SparseSum, sum_vectors
+from margrave.solvers.state import keys
 
 
 class MistakeSolver(Solver):
@@ -23,38 +26,66 @@ class MistakeSolver(Solver):
     needs_loss = False
 
 
-class Iterate(Record):
-    """The weights, as scale × vector, with their running mean."""
+class Learner(Record):
+    """The weights, as scale × vector, with their running mean. Each solver gives it a `step`."""
 
+    oracle: Oracle
+    importance: Float64s
     vector: Weights
     average: Average
     scale: float = 1.0
     n_steps: int = 0
     n_updates: int = 0
+    table: SparseSum = fresh(SparseSum)
 
-    checkpoint_keys = Keys(
-        vector="vector", average="average", scale="scale", n_steps="n_steps", n_updates="n_updates"
-    )
+    checkpoint_keys = keys("vector", "average", "scale", "n_steps", "n_updates")
+    memory_kind = ""  # as for `Run`
+    power = 0  # iterate t counts t to this power in the average
+
+    @classmethod
+    def at_zero(cls, problem: Problem, average: bool, dtype: Any = np.float64, **own: Any) -> Self:
+        vector = Weights.zeros(problem.n_weights, dtype)
+        data: dict[str, Any] = {"oracle": problem.oracle, "importance": problem.importance}
+        return cls(vector=vector, average=Average.beside(vector, average), **data, **own)
+
+    def step(self, example: int, work: Workspace) -> float:
+        """Learn from one example, and return its training loss."""
+        raise NotImplementedError
+
+
+@kernel
+def learn(learner: Learner, examples: Int64s, work: Workspace) -> float:
+    """Take a step on each example, and return their summed loss."""
+    loss = 0.0
+    for position in range(len(examples)):
+        loss += learner.step(visit(examples, position, work), work)
+    return loss
+
+
+@inline
+def difference_norm(learner: Learner, work: Workspace) -> Any:
+    """Return ‖δφ‖², given the vectors of ``work.difference``."""
+    values = sum_vectors(learner.table, work.vectors, work.difference.amounts.data)[1]
+    return dot(values, values)
+
+
+@inline
+def add_difference(learner: Learner, step: float, work: Workspace) -> None:
+    """Add a multiple of δφ to the learner's vector, given the vectors of ``work.difference``."""
+    add_each(work.vectors, work.difference.amounts.data, step, learner.vector)
+    note_update(learner.average, work.vectors, work.difference.amounts.data, step)
+    learner.n_updates += 1
 
 
 class OnlineRun(Run):
-    power: ClassVar[int] = 0  # iterate t counts t to this power in the average
-    checkpoint_keys = Keys(Run.checkpoint_keys, state="state")
+    checkpoint_keys = Run.checkpoint_keys | keys("state")
 
-    def __init__(self, problem: Problem, dtype: Any, average: bool) -> None:
+    def __init__(self, problem: Problem, learner: Learner) -> None:
         super().__init__(problem)
-        vector = Weights.zeros(problem.n_weights, dtype)
-        self.state = Iterate(vector=vector, average=Average.beside(vector, average))
-
-    def train(self, examples: Int64s) -> float:
-        """Take a step on each example, and return their summed loss."""
-        raise NotImplementedError
+        self.state, self.memory_kind = learner, learner.memory_kind
 
     def run_pass(self) -> Iterator[None]:
-        self.training_loss = 0.0
-        for examples in chunks(self.problem.shuffled()):
-            self.training_loss += self.train(examples)
-            yield
+        return self.train_on(self.problem.shuffled(), learn, self.state)
 
     def weights(self) -> Weights:
         return self.state.average.of(self.state.vector, self.state.scale)
@@ -63,7 +94,7 @@ class OnlineRun(Run):
         state = self.state
         if state.average.is_on and not self.problem.is_partial:  # the mean needs no new vector
             mean = state.average.of(state.vector, state.scale, into=state.average.correction)
-            self.state = Iterate(vector=mean, average=Average.beside(mean, False))
+            self.state = state.but(vector=mean, average=Average.beside(mean, False), scale=1.0)
 
     def conditions(self) -> Memory:
         return super().conditions() | {"is_averaged": self.state.average.is_on}
@@ -82,32 +113,34 @@ class OnlineRun(Run):
             return carry(old).astype(np.promote_types(old.dtype, dtype))
 
         if problem.is_partial and memory and self.matches(memory):
-            return self.follow(memory, lambda values: carried(Weights.of(values)))
+            return self.follow(memory, carried)
         # Go on as if a pass over the earlier examples had led here, so that they are not forgotten.
-        vector, power = carried(weights), self.power + 1
+        vector, power = carried(weights), self.state.power + 1
         average = Average.beside(vector, is_on)
         average.scale_sum = average.share_sum = problem.n_seen**power / power
         n_steps = problem.n_seen or problem.n_examples
-        self.state = Iterate(vector=vector, average=average, n_steps=n_steps)
+        self.state = self.state.but(vector=vector, average=average, n_steps=n_steps)
 
-    def follow(self, memory: Memory, carried: Callable[[Any], Weights]) -> None:
-        """Go on with the stream that left this memory; ``carried`` lays an array out anew."""
+    def follow(self, memory: Memory, carry: Carry) -> None:
+        """Go on with the stream that left this memory."""
         state, mean = self.state, self.state.average
-        state.vector = carried(memory["vector"])
+        state.vector = carry(Weights.of(memory["vector"]))
         state.scale, state.n_steps = memory["scale"], memory["n_steps"]
         mean.scale_sum, mean.share_sum = memory["scale_sum"], memory["share_sum"]
         if mean.is_on:
-            mean.correction = carried(memory["correction"])
+            mean.correction = carry(Weights.of(memory["correction"]))
 
 
 class MistakeRun(OnlineRun):
-    """Its training loss sums each mistake's cost: by how much the truth lacks its margin."""
+    """It ends when a pass changes nothing, or its mean training loss is below ``epsilon``."""
 
-    def __init__(self, problem: Problem, average: bool, epsilon: float) -> None:
-        super().__init__(problem, np.float64, average)
-        self.epsilon = checks.positive("epsilon", epsilon, or_zero=True)
+    def __init__(self, problem: Problem, learner: Learner, epsilon: float = 0.0) -> None:
+        super().__init__(problem, learner)
+        self.epsilon = epsilon
 
     def run_pass(self) -> Iterator[None]:
+        state, n_updates = self.state, self.state.n_updates
         yield from super().run_pass()
-        is_settled = self.training_loss == 0 and not self.state.average.is_on
-        self.finished = is_settled or self.training_loss < self.epsilon * self.problem.n_examples
+        is_clean = self.training_loss == 0 and state.n_updates == n_updates
+        is_near = 0 <= self.training_loss < self.epsilon * self.problem.n_examples
+        self.finished = is_near or (is_clean and not state.average.is_on)

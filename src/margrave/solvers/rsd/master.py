@@ -14,7 +14,7 @@ from margrave._jit.decorators import kernel
 from margrave.solvers.regularizers import Proximal, Regularizer
 from margrave.solvers.rsd.points import Points
 from margrave.solvers.rsd.simplex_qp import maximise
-from margrave.solvers.state import Keys
+from margrave.solvers.state import keys
 
 _MOST_STEPS = 20
 _SUFFICIENT_RISE = 1e-4  # Armijo's constant
@@ -33,7 +33,7 @@ class Iterate(NamedTuple):
 
 
 class Master:
-    checkpoint_keys = Keys(centre="centre", gamma="gamma")
+    checkpoint_keys = keys("centre", "gamma")
 
     def __init__(self, regularizer: Regularizer, centre: Float64s, gamma: float) -> None:
         self.regularizer, self.centre, self.gamma = regularizer, centre, gamma

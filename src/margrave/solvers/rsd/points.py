@@ -12,21 +12,14 @@ import scipy.sparse
 from margrave._core import checks
 from margrave._jit.arrays import Float64s, Int64s
 from margrave.solvers.regularizers import dense
-from margrave.solvers.state import Keys
+from margrave.solvers.state import keys
 
 _PATIENCE = 30  # passes without a share, after which a point is dropped
 _LONGEST_DENSE = 5000
 
 
 class Points:
-    checkpoint_keys = Keys(
-        pulls="pulls",
-        offsets="offsets",
-        shares="shares",
-        blocks="blocks",
-        idle="idle",
-        _gram="_gram",
-    )
+    checkpoint_keys = keys("pulls", "offsets", "shares", "blocks", "idle", "_gram")
 
     def __init__(self, n_blocks: int, n_weights: int, most_points: int, budget: float) -> None:
         """Begin with the origin in every block; the budget is in bytes."""

@@ -5,25 +5,24 @@ each block of examples a new plane, and the master problem mixes the retained on
 that is not strongly convex is wrapped in a proximal point method, whose centre follows the iterate.
 """
 
-import copy
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from margrave._core import checks
 from margrave._core.contract import Workspace, is_above, report_fault
 from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights, dot_each
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.buffers import Floats, resize
+from margrave._jit.buffers import resize
 from margrave._jit.decorators import kernel
-from margrave.solvers.base import Memory, Problem, Run, Solver
+from margrave._jit.simd import dot, span
+from margrave.solvers.base import Memory, Problem, Run, Solver, option
 from margrave.solvers.rsd.master import Iterate, Master
 from margrave.solvers.rsd.points import Points
 from margrave.solvers.rsd.sweep import Sweep
-from margrave.solvers.state import Keys, restore, snapshot
+from margrave.solvers.state import keys, restore, snapshot
 from margrave.solvers.warm_start import WarmRun
 
 _MOST_JOINT_POINTS = 2000  # the master's Hessian has their number squared
@@ -51,38 +50,33 @@ class RSD(Solver):
     takes_regularizer = True
 
     n_blocks: int = 10
-    schedule: str = "joint"
-    max_points: int = 200
+    schedule: str = option("joint", choices=("joint", "coordinate", "varying"))
+    max_points: int = option(200, least=2)
     cache_mb: float = 64
 
     def _new_run(self, problem: Problem) -> Run:
-        checks.integer("n_blocks", self.n_blocks)
-        checks.one_of("schedule", self.schedule, ("joint", "coordinate", "varying"))
-        checks.integer("max_points", self.max_points, least=2)
-        checks.positive("cache_mb", self.cache_mb)
         return _RSDRun(problem, self)
 
 
 class _RSDRun(WarmRun):
-    checkpoint_keys = Keys(
-        Run.checkpoint_keys,
-        points="points",
-        best="best",
-        new_pulls="new_pulls",
-        new_offsets="new_offsets",
-        upper="upper",
-        lower="lower",
-        master="master",
-        centre_objective="centre_objective",
-        inner_gap="inner_gap",
-        least_gamma="least_gamma",
+    checkpoint_keys = Run.checkpoint_keys | keys(
+        "points",
+        "best",
+        "new_pulls",
+        "new_offsets",
+        "upper",
+        "lower",
+        "master",
+        "centre_objective",
+        "inner_gap",
+        "least_gamma",
         n_stays="n_null_steps",
     )
     memory_kind = "points 1"
 
     def __init__(self, problem: Problem, options: RSD) -> None:
         super().__init__(problem)
-        self.options, self.examples = copy.copy(options), np.flatnonzero(problem.importance)
+        self.options, self.examples = options, problem.examples
         self.blocks = np.array_split(self.examples, min(options.n_blocks, len(self.examples)))
         self.is_varying = options.schedule == "varying"
         n_simplices = 1 if self.is_varying else len(self.blocks)
@@ -99,7 +93,7 @@ class _RSDRun(WarmRun):
         ]
         self.sweep = Sweep(problem, self.work, self.is_varying)
         if problem.oracle.is_audited:  # the latest full pass stays whole, for `audit`
-            self.earlier = Answers.room_for(problem.oracle, problem.n_threads, True)
+            self.earlier = problem.new_answers(keeps_outputs=True)
         # The first group's next points, from the latest full pass.
         self.new_pulls: Any = scipy.sparse.csr_array((0, problem.n_weights))
         self.new_offsets: Float64s = np.zeros(0)
@@ -193,7 +187,7 @@ class _RSDRun(WarmRun):
         return np.cumsum([len(self.blocks[k]) for k in blocks])
 
     def audit(self, weights: Weights, slacks: Float64s) -> None:
-        _audit(self.earlier, weights, slacks, self.examples, Floats(), self.work)
+        _audit(self.earlier, weights, slacks, self.examples, self.work)
 
     def weights(self) -> Weights:
         return self.best
@@ -218,19 +212,13 @@ class _RSDRun(WarmRun):
 
 @kernel
 def _audit(
-    earlier: Answers,
-    weights: Weights,
-    slacks: Float64s,
-    examples: Int64s,
-    scratch: Floats,
-    work: Workspace,
+    earlier: Answers, weights: Weights, slacks: Float64s, examples: Int64s, work: Workspace
 ) -> None:
     for example in examples:
         earlier.find(example, weights, 1.0, work)
         earlier.features.expand(example, work.difference.ids, work.vectors)
-        scores, margin = resize(scratch, work.difference.ids.size), 0.0
+        scores = span(resize(work.scores, work.difference.ids.size), 0, work.difference.ids.size)
         dot_each(work.vectors, weights, scores)
-        for part in range(work.difference.ids.size):
-            margin += work.difference.amounts.data[part] * scores[part]
+        margin = dot(scores, work.difference.amounts.data)
         if is_above(work.loss, margin + max(slacks[example], 0.0)):
             report_fault(example, work)

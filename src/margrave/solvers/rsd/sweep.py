@@ -22,7 +22,7 @@ class Sweep:
     def __init__(self, problem: Problem, work: Workspace, is_cumulative: bool) -> None:
         """If cumulative, each plane takes in the examples of those before it."""
         self.problem, self.work, self.is_cumulative = problem, work, is_cumulative
-        self.answers = Answers.room_for(problem.oracle, problem.n_threads, True)
+        self.answers = problem.new_answers(keeps_outputs=True)
         self.penalties, self.sum = problem.penalties, Weights.zeros(problem.n_weights)
         self.chunk_size = 16 * problem.n_threads
 
