@@ -5,6 +5,7 @@ import pytest
 
 from margrave.formats.layout import FileLayout, locate_chosen, locate_inputs, parse_table
 from margrave.formats.tokens.columns import parse_columns
+from margrave.formats.tokens.parsed_file import restore
 
 WORD = "1\tAda\t_\tPROPN\t_\t_\t0\troot\t_\t_\n"
 
@@ -18,7 +19,7 @@ def table(width):
 )
 def test_a_later_file_may_lack_the_label_or_all_but_the_inputs(width, expected):
     saved = json.dumps(asdict(FileLayout.of(table(5), 1, [-1, 0])))
-    assert FileLayout.from_dict(json.loads(saved)).locate(table(width), labelled=False) == expected
+    assert restore(FileLayout, json.loads(saved)).locate(table(width), labelled=False) == expected
 
 
 @pytest.mark.parametrize(("width", "labelled"), [(2, True), (1, False), (4, False)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from margrave._core.warnings import warn
 from margrave.formats.detection import choose_format
@@ -10,7 +10,7 @@ from margrave.formats.files import StrPath
 from margrave.formats.text import display_name
 from margrave.formats.tokens.columns import parse_columns
 from margrave.formats.tokens.conllu import parse_conllu
-from margrave.formats.tokens.parsed_file import Column, Count, ParsedFile, match_positions, restore
+from margrave.formats.tokens.parsed_file import Column, Count, ParsedFile, match_positions
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
 TABLE_FORMATS = ("columns", "conllu")
@@ -38,11 +38,6 @@ class FileLayout:
         """Return the layout of a training file, given the user's choice of columns or None."""
         label, inputs = table.choose(label_column, columns)
         return cls(table.format, table.width, label, inputs, table.separator, encoding)
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> Self:
-        """Return the layout that `dataclasses.asdict` turned into `saved`."""
-        return restore(cls, saved)
 
     def matches(self, table: ParsedFile) -> bool:
         """Tell whether a later file has the format and the width of the training file."""

@@ -74,7 +74,7 @@ def rewritten(lines: list[str], indices: Iterable[int], new_lines: Iterable[str]
     lines = lines.copy()
     for index, line in zip(indices, new_lines, strict=True):
         lines[index] = line
-    return "\n".join(lines) + ("\n" if lines[-1] else "")
+    return "\n".join(lines) + ("\n" if lines and lines[-1] else "")
 
 
 def _read_bytes(path: StrPath, name: str) -> bytes:

@@ -9,6 +9,7 @@ from sklearn.datasets import dump_svmlight_file
 from margrave.formats import read_csv, read_libsvm
 from margrave.formats.tabular.rows import read_rows, read_training_rows
 from margrave.formats.tabular.schema import Schema
+from margrave.formats.tokens.parsed_file import restore
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -129,7 +130,7 @@ def test_a_later_table_gets_the_training_features(saved):
 
 def test_a_schema_survives_json_and_needs_no_labels(saved):
     layout = read_training_rows(saved("k,n,c\na,1,3\nb,2,4\n"), "k", categorical=["c"]).layout
-    schema = Schema.from_dict(json.loads(json.dumps(asdict(layout))))
+    schema = restore(Schema, json.loads(json.dumps(asdict(layout))))
     assert schema.feature_names(range(3)) == ["n", "c=3", "c=4"]
     file = read_rows(saved("Title\n\nc;n\n4;9\n"), schema)
     assert file.X.toarray().tolist() == [[9, 0, 1]]
@@ -192,4 +193,4 @@ def test_an_arff_file_is_named_as_such(saved):
 def test_an_altered_record_of_the_training_file_is_refused(change, saved):
     record = asdict(read_training_rows(saved(CLEAN)).layout)
     with pytest.raises(ValueError, match="how its training file was read"):
-        Schema.from_dict(record | change)
+        restore(Schema, record | change)

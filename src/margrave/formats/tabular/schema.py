@@ -15,7 +15,6 @@ from margrave.formats.tokens.parsed_file import (
     choose_inputs,
     match_positions,
     require_rows,
-    restore,
 )
 from margrave.formats.wording import count_of
 
@@ -87,11 +86,6 @@ class Schema:
         """Return the schema of a model that never saw a table: its features, then the label."""
         fields = [Field(position) for position in range(n_features)]
         return cls(n_features + 1, [*names, ""] if len(names) else [], n_features, fields)
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> Self:
-        """Return the schema that `dataclasses.asdict` turned into `saved`."""
-        return restore(cls, saved)
 
     @property
     def inputs(self) -> list[int]:
