@@ -8,12 +8,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from margrave._core.contract import Workspace
+from margrave._core.contract import Workspace, visit
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Int64s
 from margrave._jit.decorators import compiled
 from margrave.solvers.base import Carry, Memory, Problem, Run, Solver, chunks, option
-from margrave.solvers.online.run import Learner, OnlineRun, learn
+from margrave.solvers.online.run import Learner, OnlineRun
 from margrave.solvers.state import keys
 
 
@@ -91,7 +91,7 @@ class _Run(OnlineRun):
     def _estimate(self, weights: Weights, rate: float, examples: Int64s) -> float:
         """Return these examples' share of the objective, along a pass that changes the weights."""
         state = self.state.but(vector=weights, scale=1.0, n_steps=0, first_rate=self._capped(rate))
-        risk = sum(learn(state, some, self.work) for some in chunks(examples))
+        risk = sum(state.learn(some, self.work) for some in chunks(examples))
         value = risk + self.decay * len(examples) * state.scale**2 * weights.squared_norm() / 2
         return value if math.isfinite(value) else math.inf
 
@@ -139,10 +139,15 @@ class _Learner(Learner):
     memory_kind = "l2sgd 1"
 
     @compiled
-    def step(self, example: int, work: Workspace) -> float:
-        rate = self.first_rate / (1 + self.decay * self.first_rate * self.n_steps)
-        self.n_steps += 1
-        self.scale *= 1 - rate * self.decay
-        penalty, vector = self.C * float(self.importance[example]), self.vector
-        step = -rate * penalty / self.scale
-        return penalty * self.oracle.add_gradient(example, vector, self.scale, step, vector, work)
+    def learn(self, examples: Int64s, work: Workspace) -> float:
+        loss = 0.0
+        for position in range(len(examples)):
+            example = visit(examples, position, work)
+            rate = self.first_rate / (1 + self.decay * self.first_rate * self.n_steps)
+            self.n_steps += 1
+            self.scale *= 1 - rate * self.decay
+            penalty, vector = self.C * self.importance[example], self.vector
+            step = -rate * penalty / self.scale
+            log_loss = self.oracle.add_gradient(example, vector, self.scale, step, vector, work)
+            loss += penalty * log_loss
+        return loss

@@ -4,8 +4,9 @@ After a wrong prediction, whose cost is ℓ = loss − w·δφ, add Σ δφ ℓ 
 δφ² / γ to the inverse of Σ. So the weights that were updated most move least.
 """
 
-from margrave._core.contract import Workspace
+from margrave._core.contract import Workspace, visit
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Int64s
 from margrave._jit.decorators import compiled
 from margrave._jit.records import Record
 from margrave.solvers.base import Carry, Memory, Problem, Run, option
@@ -69,21 +70,24 @@ class _Learner(Learner):
     memory_kind = "arow 1"
 
     @compiled
-    def step(self, example: int, work: Workspace) -> float:
-        self.oracle.find(example, self.vector, 0.0, work)
-        cost, importance = work.loss - work.margin, self.importance[example]
-        if not (cost > 0 and work.difference.ids.size):
-            return 0.0
-        self.oracle.features.expand(example, work.difference.ids, work.vectors)
-        indices, values = sum_vectors(self.table, work.vectors, work.difference.amounts.data)
+    def learn(self, examples: Int64s, work: Workspace) -> float:
         mean, added, prior = self.vector.double, self.precision.added.double, self.precision.prior
-        divisor = gamma = self.gamma / importance
-        for slot in range(len(values)):
-            if values[slot] != 0:
-                divisor += values[slot] ** 2 / (prior + added[indices[slot]])
-        for slot in range(len(values)):
-            if values[slot] != 0:
-                index, value = indices[slot], values[slot]
-                mean[index] += cost / divisor * value / (prior + added[index])
-                added[index] += value**2 / gamma
-        return float(importance * cost)
+        loss = 0.0
+        for position in range(len(examples)):
+            example = visit(examples, position, work)
+            self.oracle.find(example, self.vector, 0.0, work)
+            cost = work.loss - work.margin
+            if cost > 0 and work.difference.ids.size:
+                self.oracle.features.expand(example, work.difference.ids, work.vectors)
+                places, values = sum_vectors(self.table, work.vectors, work.difference.amounts.data)
+                divisor = gamma = self.gamma / self.importance[example]
+                for slot in range(len(values)):
+                    if values[slot] != 0:
+                        divisor += values[slot] ** 2 / (prior + added[places[slot]])
+                for slot in range(len(values)):
+                    if values[slot] != 0:
+                        place, value = places[slot], values[slot]
+                        mean[place] += cost / divisor * value / (prior + added[place])
+                        added[place] += value**2 / gamma
+                loss += self.importance[example] * cost
+        return loss

@@ -16,7 +16,7 @@ from margrave._core.weights import Weights
 from margrave.solvers.base import Problem, Run, chunks, option
 from margrave.solvers.online.averaging import Average
 from margrave.solvers.online.perceptron import Perceptron
-from margrave.solvers.online.run import MistakeSolver, learn
+from margrave.solvers.online.run import MistakeSolver
 from margrave.solvers.state import keys
 
 _BLOCK = 1 << 15  # weights mixed at once, so that they stay in the cache
@@ -74,7 +74,7 @@ class _MixingRun(Run):
             state, work, state.n_updates = self.states[thread], self.workspaces[thread], 0
             for some in chunks(shards[thread]):
                 if not stop.is_set():
-                    losses[thread] += learn(state, some, work)
+                    losses[thread] += state.learn(some, work)
 
         run_threads(train_shard, len(shards))
         self._mix(mixing_shares(self.mixing, [state.n_updates for state in self.states]).tolist())

@@ -6,7 +6,8 @@ the least step that leaves no cost; variant 1 caps that at c; variant 2 adds 1 /
 
 import math
 
-from margrave._core.contract import Workspace
+from margrave._core.contract import Workspace, visit
+from margrave._jit.arrays import Int64s
 from margrave._jit.decorators import compiled
 from margrave.solvers.base import Problem, Run, option
 from margrave.solvers.online.averaging import note_iterate
@@ -59,14 +60,18 @@ class _Learner(Learner):
     memory_kind = "pa 1"
 
     @compiled
-    def step(self, example: int, work: Workspace) -> float:
-        self.oracle.find(example, self.vector, 0.0, work)
-        cost = (math.sqrt(max(work.loss, 0.0)) if self.is_sensitive else 1.0) - work.margin
-        importance, is_mistake = self.importance[example], cost > 0 and work.difference.ids.size > 0
-        if is_mistake:
-            self.oracle.features.expand(example, work.difference.ids, work.vectors)
-            norm = difference_norm(self, work)
-            if norm > 0:
-                add_difference(self, importance * min(self.cap, cost / (norm + self.damping)), work)
-        note_iterate(self.average, 1.0, 1.0)
-        return importance * cost if is_mistake else 0.0
+    def learn(self, examples: Int64s, work: Workspace) -> float:
+        loss = 0.0
+        for position in range(len(examples)):
+            example = visit(examples, position, work)
+            self.oracle.find(example, self.vector, 0.0, work)
+            cost = (math.sqrt(max(work.loss, 0.0)) if self.is_sensitive else 1.0) - work.margin
+            if cost > 0 and work.difference.ids.size:
+                self.oracle.features.expand(example, work.difference.ids, work.vectors)
+                norm = difference_norm(self, work)
+                if norm > 0:
+                    step = min(self.cap, cost / (norm + self.damping))
+                    add_difference(self, self.importance[example] * step, work)
+                loss += self.importance[example] * cost
+            note_iterate(self.average, 1.0, 1.0)
+        return loss

@@ -5,7 +5,8 @@ Predict ŷ, and add rate × (φ(x, y*) − φ(x, ŷ)). It minimises no objective
 
 import numpy as np
 
-from margrave._core.contract import Workspace
+from margrave._core.contract import Workspace, visit
+from margrave._jit.arrays import Int64s
 from margrave._jit.decorators import compiled
 from margrave.solvers.base import Problem
 from margrave.solvers.online.averaging import note_iterate
@@ -62,10 +63,14 @@ class _Learner(Learner):
     memory_kind = "perceptron 1"
 
     @compiled
-    def step(self, example: int, work: Workspace) -> float:
-        self.oracle.find(example, self.vector, self.loss_scale, work)
-        if work.difference.ids.size:
-            self.oracle.features.expand(example, work.difference.ids, work.vectors)
-            add_difference(self, self.rate * self.importance[example], work)
-        note_iterate(self.average, 1.0, 1.0)
-        return work.loss if work.difference.ids.size else 0.0
+    def learn(self, examples: Int64s, work: Workspace) -> float:
+        loss = 0.0
+        for position in range(len(examples)):
+            example = visit(examples, position, work)
+            self.oracle.find(example, self.vector, self.loss_scale, work)
+            if work.difference.ids.size:
+                self.oracle.features.expand(example, work.difference.ids, work.vectors)
+                add_difference(self, self.rate * self.importance[example], work)
+                loss += work.loss
+            note_iterate(self.average, 1.0, 1.0)
+        return loss

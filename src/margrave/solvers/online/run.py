@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from margrave._core.contract import Oracle, Workspace, visit
+from margrave._core.contract import Oracle, Workspace
 from margrave._core.weights import Weights, add_each
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.decorators import inline, kernel
+from margrave._jit.decorators import inline
 from margrave._jit.records import Record, fresh
 from margrave._jit.simd import dot
 from margrave.solvers.base import Carry, Memory, Problem, Run, Solver
@@ -27,7 +27,7 @@ class MistakeSolver(Solver):
 
 
 class Learner(Record):
-    """The weights, as scale × vector, with their running mean. Each solver gives it a `step`."""
+    """The weights, as scale × vector, with their running mean. Each solver writes its `learn`."""
 
     oracle: Oracle
     importance: Float64s
@@ -48,18 +48,9 @@ class Learner(Record):
         data: dict[str, Any] = {"oracle": problem.oracle, "importance": problem.importance}
         return cls(vector=vector, average=Average.beside(vector, average), **data, **own)
 
-    def step(self, example: int, work: Workspace) -> float:
-        """Learn from one example, and return its training loss."""
+    def learn(self, examples: Int64s, work: Workspace) -> float:
+        """Take a step on each example, and return their summed loss."""
         raise NotImplementedError
-
-
-@kernel
-def learn(learner: Learner, examples: Int64s, work: Workspace) -> float:
-    """Take a step on each example, and return their summed loss."""
-    loss = 0.0
-    for position in range(len(examples)):
-        loss += learner.step(visit(examples, position, work), work)
-    return loss
 
 
 @inline
@@ -85,7 +76,7 @@ class OnlineRun(Run):
         self.state, self.memory_kind = learner, learner.memory_kind
 
     def run_pass(self) -> Iterator[None]:
-        return self.train_on(self.problem.shuffled(), learn, self.state)
+        return self.train_on(self.problem.shuffled(), self.state.learn)
 
     def weights(self) -> Weights:
         return self.state.average.of(self.state.vector, self.state.scale)

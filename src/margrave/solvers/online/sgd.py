@@ -6,8 +6,8 @@ subgradient's, ηC or 2ηCξ, taken at the step's end rather than its start. So 
 margin, and the rate needs no tuning. Iterate t counts t² in the average.
 """
 
-from margrave._core.contract import Workspace
-from margrave._jit.arrays import Float64s
+from margrave._core.contract import Workspace, visit
+from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import compiled
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.online.averaging import note_iterate
@@ -48,18 +48,21 @@ class _Learner(Learner):
     power = _POWER
 
     @compiled
-    def step(self, example: int, work: Workspace) -> float:
-        self.n_steps += 1
-        shrinkage = 2 / (self.n_steps + 2)
-        self.scale *= 1 - shrinkage
-        self.oracle.find(example, self.vector, 1 / self.scale, work)
-        slack = work.loss - self.scale * work.margin
-        is_violated = slack > 0 and work.difference.ids.size > 0
-        if is_violated:
-            self.oracle.features.expand(example, work.difference.ids, work.vectors)
-            norm, rate = difference_norm(self, work), shrinkage * self.penalties[example]
-            step = slack / (norm + 0.5 / rate) if self.squared else min(rate, slack / norm)
-            if norm > 0:
-                add_difference(self, step / self.scale, work)
-        note_iterate(self.average, float(self.n_steps) ** _POWER, self.scale)
-        return work.loss if is_violated else 0.0
+    def learn(self, examples: Int64s, work: Workspace) -> float:
+        loss = 0.0
+        for position in range(len(examples)):
+            example = visit(examples, position, work)
+            self.n_steps += 1
+            shrinkage = 2 / (self.n_steps + 2)
+            self.scale *= 1 - shrinkage
+            self.oracle.find(example, self.vector, 1 / self.scale, work)
+            slack = work.loss - self.scale * work.margin
+            if slack > 0 and work.difference.ids.size:
+                self.oracle.features.expand(example, work.difference.ids, work.vectors)
+                norm, rate = difference_norm(self, work), shrinkage * self.penalties[example]
+                step = slack / (norm + 0.5 / rate) if self.squared else min(rate, slack / norm)
+                if norm > 0:
+                    add_difference(self, step / self.scale, work)
+                loss += work.loss
+            note_iterate(self.average, float(self.n_steps) ** _POWER, self.scale)
+        return loss
