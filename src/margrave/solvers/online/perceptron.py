@@ -31,14 +31,10 @@ class Perceptron(MistakeSolver):
     rate: float = 1.0
 
     def _new_run(self, problem: Problem) -> MistakeRun:
-        # With no certificate to compute, float32 will do, unless it could overflow.
-        largest_step = self.rate * problem.importance.max() * problem.oracle.features.largest_value
-        dtype = np.float32 if 1e-12 < largest_step < 1e12 else np.float64
-        rule = {"rate": self.rate, "loss_scale": float(self.needs_loss)}
-        return MistakeRun(problem, _Learner.at_zero(problem, self.average, dtype, **rule))
+        return _perceptron_run(self, problem)
 
 
-class MarginPerceptron(Perceptron):
+class MarginPerceptron(MistakeSolver):
     """The perceptron with loss-augmented inference: ``solver="margin-perceptron"``.
 
     It goes on updating until the truth leads every output by that output's loss.
@@ -52,8 +48,22 @@ class MarginPerceptron(Perceptron):
     """
 
     needs_loss = True
+    bytes_per_weight = 4
+    cluster_method = "mixing"
 
+    average: bool = True
     rate: float = 0.1
+
+    def _new_run(self, problem: Problem) -> MistakeRun:
+        return _perceptron_run(self, problem)
+
+
+def _perceptron_run(solver: Perceptron | MarginPerceptron, problem: Problem) -> MistakeRun:
+    # With no certificate to compute, float32 will do, unless it could overflow.
+    largest_step = solver.rate * problem.importance.max() * problem.oracle.features.largest_value
+    dtype = np.float32 if 1e-12 < largest_step < 1e12 else np.float64
+    rule = {"rate": solver.rate, "loss_scale": float(solver.needs_loss)}
+    return MistakeRun(problem, _Learner.at_zero(problem, solver.average, dtype, **rule))
 
 
 class _Learner(Learner):
