@@ -19,6 +19,16 @@ PUBLIC = {
     },
     "margrave.compat": {"compat.crf": "CRF"},
     "margrave.constraints": {"structures.rules.language": "Quantity Rule"},
+    "margrave.datasets": {
+        "datasets.addresses": "load_addresses",
+        "datasets.digits": "make_digit_dates",
+        "datasets.dna": "load_dna",
+        "datasets.networks": "fetch_network load_yeast",
+        "datasets.ocr": "load_ocr",
+        "datasets.protein": "load_protein",
+        "datasets.ring": "make_ring_hmm",
+        "datasets.scene": "load_scene",
+    },
     "margrave.formats": {
         "formats.columns": "read_columns",
         "formats.conllu": "read_conllu",
