@@ -188,3 +188,19 @@ def test_metrics_by_a_worked_case():
     assert mg.metrics.relation_f1(true, found) == pytest.approx(2 / 5)
     scores = mg.metrics.relation_report(true, found)["entities"]["types"]["a"]
     assert (scores["precision"], scores["recall"], scores["support"]) == (0.5, 1, 1)
+
+
+def test_iterators_inside_a_sentence_are_read_once(model):
+    lazy = [(iter(entities), iter(relations)) for entities, relations in Y]
+    fitted = Extractor(C=1).fit(X, lazy)
+    assert fitted.relation_labels_ == model.relation_labels_
+    assert fitted.predict(X_TEST) == model.predict(X_TEST)
+
+
+def test_the_tagger_can_be_replaced(model, tmp_path):
+    changed = pickle.loads(pickle.dumps(model))
+    changed.tagger_ = mg.SequenceTagger(C=10).fit([WORDS], [["O", "B-verb", "O"]])
+    assert changed.tagger_.C == 10
+    changed.save(tmp_path / "model")
+    for each in changed, mg.load(tmp_path / "model"):
+        assert each.predict([WORDS])[0].mentions == [(1, 2)]

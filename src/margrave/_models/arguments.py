@@ -11,13 +11,10 @@ from margrave._jit.arrays import Float64s
 
 def rereadable(items: Any) -> Any:
     """Return examples in a form that can be read more than once."""
-    if isinstance(items, Iterator) or (type(items) is list and any(map(_is_iterator, items))):
-        return [list(item) if _is_iterator(item) else item for item in items]
+    is_lazy = type(items) is list and any(isinstance(item, Iterator) for item in items)
+    if is_lazy or isinstance(items, Iterator):
+        return [list(item) if isinstance(item, Iterator) else item for item in items]
     return items
-
-
-def _is_iterator(item: Any) -> bool:
-    return isinstance(item, Iterator)
 
 
 def as_importance(sample_weight: Any, n_examples: int) -> Float64s:

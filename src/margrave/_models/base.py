@@ -15,7 +15,7 @@ from margrave._core.prediction import Packed, Predictor
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
-from margrave._models.saving import describe_settings
+from margrave._models.saving import describe_setting
 from margrave.formats.files import StrPath
 from margrave.formats.model_file import write_model
 
@@ -23,7 +23,6 @@ Settings: TypeAlias = SimpleNamespace  # an estimator's parameters, by their nam
 State: TypeAlias = dict[str, Any]
 Scorer: TypeAlias = Callable[[Weights], float]
 
-UNLABELLED = -2  # in place of a true label; -1 is one that the model lacks
 _STORED = ("objective_", "duality_gap_", "n_iter_", "history_", "file_layout_")
 
 
@@ -49,7 +48,8 @@ class Labelled(NamedTuple):
     """Examples packed for prediction, and the true label of each of their variables."""
 
     packed: Packed
-    truth: Int32s
+    truth: Int32s  # -1 for a label that is unknown, or that the model lacks
+    importance: Any = None  # of each variable in a score; by default all count alike
 
 
 class SolverTraits(Protocol):
@@ -82,7 +82,7 @@ class Model:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.predictor = settings, Predictor()
         self.agreed: dict[str, Any] = {}  # by `settle`, for all shards on a cluster
-        self.fitted_shape: dict[str, Any] | None = None  # `shaped_by`, as it was in training
+        self.fitted_shape = self.shaped_by()  # as in training, whatever is set later
         self.n_seen = 0  # examples, in all the batches so far
         self.memory: Any = None  # what the solver needs to go on
 
@@ -132,12 +132,11 @@ class Model:
 
     def scorer(self, data: Data) -> Scorer:
         """Pack held-out examples once, and return what scores any weights on them."""
-        packed, truth = self.labelled(data)
-        is_known = truth != UNLABELLED
+        packed, truth, importance = self.labelled(data)
 
         def score(weights: Weights) -> float:
             labels, _ = self.predictor.best(packed, weights, self.n_jobs)
-            return float(np.mean((labels == truth)[is_known]))
+            return float(np.average(labels == truth, weights=importance))
 
         return score
 
@@ -147,7 +146,8 @@ class Model:
 
     def shaped_by(self) -> dict[str, Any]:
         """Return what must not change if training is to go on from these weights, by name."""
-        return {name: getattr(self.settings, name) for name in self.shaping}
+        shape = {name: getattr(self.settings, name) for name in self.shaping}
+        return {name: x.tolist() if isinstance(x, np.ndarray) else x for name, x in shape.items()}
 
     def known_labels(self, data: Data, earlier: Any) -> list[Any]:
         inherited = [] if earlier is None else earlier.classes_.tolist()
@@ -160,8 +160,7 @@ class Model:
         gap: float | None = None,
         history: Sequence[dict[str, Any]] = (),
     ) -> None:
-        self.weights, self.fitted_shape = weights, self.shaped_by()
-        self.objective_, self.duality_gap_ = objective, gap
+        self.weights, self.objective_, self.duality_gap_ = weights, objective, gap
         self.n_iter_, self.history_ = max(len(history), 1), list(history)
 
     # Training on a cluster
@@ -188,7 +187,7 @@ class Model:
 
     def saved_settings(self) -> dict[str, Any]:
         """Return the settings for a file, or refuse if it cannot hold this model."""
-        saved = describe_settings(vars(self.settings))
+        saved = {name: describe_setting(value) for name, value in vars(self.settings).items()}
         if np.ndim(saved.get("loss", 0)) == 2:  # a data frame may list the labels in any order
             saved["loss"] = cost_matrix(self.settings.loss, self.loss_labels())
         return saved
@@ -219,7 +218,6 @@ class Model:
             raise ValueError("its record of the training file is damaged")
         model.n_seen = checks.integer("its count of examples", state.get("_n_seen", 0), 0, 2**53)
         model.restore(state)
-        model.fitted_shape = model.shaped_by()
         return model
 
     def pickled(self) -> State:

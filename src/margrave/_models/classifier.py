@@ -14,10 +14,10 @@ from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._models.arguments import as_importance
-from margrave._models.base import Data, Labelled, Model, Scorer, SolverTraits, State, TrainingSet
+from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.labels import checked_classes, learn_classes, number_labels, row_labels
 from margrave._models.probabilities import label_probabilities
-from margrave._models.rows import Columns
+from margrave._models.rows import Columns, strongest_weights
 from margrave._models.saving import checked_weights
 from margrave.features.matrices import merge_equal_rows
 from margrave.features.rows import Rows
@@ -36,6 +36,7 @@ class ClassifierModel(Model):
     temperature_: float | None = None
     n_features_in_ = property(lambda self: self.columns.size)
     feature_names_in_ = property(lambda self: self.columns.feature_names())
+    strongest_weights = strongest_weights
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with the highest score for each row.
@@ -93,19 +94,6 @@ class ClassifierModel(Model):
         """
         return self.scorer(Data(X, y, sample_weight))(self.weights)
 
-    def strongest_weights(self, n: int = 20) -> list[tuple[str, Any, float]]:
-        """Return the weights of largest magnitude.
-
-        Parameters
-        ----------
-        n : int, default=20
-
-        Returns
-        -------
-        list of (feature, label, weight)
-        """
-        return self.columns.strongest(self.coef_, self.classes_, n)
-
     @property
     def coef_(self) -> NDArray[Any]:
         return self.layout.coefficients(self.weights, LABELS).T
@@ -136,9 +124,7 @@ class ClassifierModel(Model):
     def read_training(self, data: Data, earlier: Self | None) -> tuple[Any, Int32s, Float64s]:
         """Learn columns and classes; return the rows, and each one's class and weight."""
         settings = self.settings
-        self.columns, matrix = Columns.learn(
-            self.kind, data.X, earlier.columns if earlier else None
-        )
+        self.columns, matrix = Columns.learn(self.kind, data.X, earlier)
         labels = row_labels(data.y, matrix.shape[0], "")
         self.classes_ = learn_classes(labels, "row {}".format, self.known_labels(data, earlier))
         truth = number_labels(labels, self.classes_)
@@ -156,17 +142,8 @@ class ClassifierModel(Model):
     def labelled(self, data: Data) -> Labelled:
         matrix = self.columns.read(data.X)
         labels = row_labels(data.y, matrix.shape[0], data.suffix)
-        return Labelled(self._pack(matrix), number_labels(labels, self.classes_))
-
-    def scorer(self, data: Data) -> Scorer:
-        packed, truth = self.labelled(data)
-        importance = as_importance(data.sample_weight, len(truth))
-
-        def score(weights: Weights) -> float:
-            chosen, _ = self.predictor.best(packed, weights, self.n_jobs)
-            return float(np.average(chosen == truth, weights=importance))
-
-        return score
+        importance = as_importance(data.sample_weight, len(labels))
+        return Labelled(self._pack(matrix), number_labels(labels, self.classes_), importance)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         places = number_labels(earlier.classes_.tolist(), self.classes_)

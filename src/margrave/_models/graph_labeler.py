@@ -8,31 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core import checks
-from margrave._core.blocks import LABELS, Blocks
-from margrave._core.contract import Features
+from margrave._core.blocks import LABELS
 from margrave._core.losses import cost_matrix
-from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.labels import checked_classes, learn_classes, number_labels, split
 from margrave._models.probabilities import label_probabilities
-from margrave._models.rules import (
-    RuleSet,
-    learned_penalties,
-    shaping_of_rules,
-    warn_of_unsummed,
-    with_quality,
-)
+from margrave._models.rules import Examples, RuleSet, shaped_with_rules, with_quality
 from margrave._models.saving import checked_weights
 from margrave.features.graphs import Graphs, node_labels, place_of, read_graphs
-from margrave.features.tables import Layout, Shape
+from margrave.features.tables import Shape
 from margrave.formats.limits import PAIRED_LABELS
 from margrave.structures.factors import pair_columns
 from margrave.structures.graph.structure import PAIRS, Edges, Graph, Nodes
 from margrave.structures.rules.names import Names
-from margrave.structures.rules.rulebook import Rulebook
 
 
 class GraphModel(Model):
@@ -42,8 +33,9 @@ class GraphModel(Model):
 
     rules: RuleSet
     temperature_: float | None = None
-    penalties_ = property(learned_penalties)
+    penalties_ = property(lambda self: self.rules.penalties(self.weights))
     local_temperatures_ = property(lambda self: self.rules.temperatures)
+    shaped_by = shaped_with_rules
 
     def predict(self, X: Any, constraints: Any = None, *, return_quality: bool = False) -> Any:
         """Return the best labels for each graph.
@@ -62,7 +54,7 @@ class GraphModel(Model):
             Only with ``return_quality``.
         """
         graphs = read_graphs(X, "X", self._widths())
-        packed = self._pack(graphs, self.rules.book(constraints, len(graphs.nodes.starts) - 1))
+        packed = self.rules.pack(self._examples(graphs), constraints)
         chosen, qualities = self.predictor.best(packed, self.weights, self.n_jobs)
         predicted = split(self.classes_[chosen].tolist(), graphs.nodes.starts)
         return with_quality(predicted, qualities.tolist(), return_quality)
@@ -81,8 +73,8 @@ class GraphModel(Model):
         list of ndarray of shape (n_nodes, n_labels)
         """
         graphs = read_graphs(X, "X", self._widths())
-        warn_of_unsummed(book := self.rules.book(constraints, len(graphs.nodes.starts) - 1))
-        return split(label_probabilities(self, self._pack(graphs, book)), graphs.nodes.starts)
+        packed = self.rules.pack(self._examples(graphs), constraints, will_sum=True)
+        return split(label_probabilities(self, packed), graphs.nodes.starts)
 
     @property
     def coef_(self) -> NDArray[Any]:
@@ -111,8 +103,7 @@ class GraphModel(Model):
         self._is_symmetric = not checks.flag("directed", settings.directed)
         self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
         return self.rules.training_set(
-            self._graph(graphs),
-            functools.partial(self._features, graphs),
+            self._examples(graphs),
             number_labels(labels, self.classes_),
             [cost_matrix(settings.loss, self.classes_.tolist())],
             as_importance(data.sample_weight, len(starts) - 1),
@@ -122,16 +113,13 @@ class GraphModel(Model):
     def labelled(self, data: Data) -> Labelled:
         graphs = read_graphs(data.X, f"X{data.suffix}", self._widths())
         truth = number_labels(node_labels(data.y, graphs.nodes.starts, data.suffix), self.classes_)
-        return Labelled(self._pack(graphs, self.rules.book()), truth)
+        return Labelled(self.rules.pack(self._examples(graphs)), truth)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         labels = number_labels(earlier.classes_.tolist(), self.classes_)
         pairs = np.empty(earlier.layout.shapes[PAIRS].width, np.int64)
         pairs[earlier._pairs] = self._pairs[np.ix_(labels, labels)]
         return self.layout.carry(weights, earlier.layout, {LABELS: labels, PAIRS: pairs})
-
-    def shaped_by(self) -> dict[str, Any]:
-        return super().shaped_by() | shaping_of_rules(self.settings)
 
     def survey(self, data: Data) -> Any:
         starts = read_graphs(data.X, "X", None).nodes.starts
@@ -165,26 +153,19 @@ class GraphModel(Model):
     def _lay_out(self, intercept: bool, state: State | None = None) -> None:
         labels = self.classes_.tolist()
         self._pairs = pair_columns(len(labels), len(labels), self._is_symmetric)
-        self.rules = RuleSet(self.settings, Names(labels, self._is_symmetric), state)
         shapes = {
             LABELS: Shape(self.n_features_, len(labels), intercept),
             PAIRS: Shape(self.n_edge_features_, int(self._pairs.max()) + 1, True),
         }
-        self.layout = Layout(shapes | self.rules.shapes())
+        self.rules = RuleSet(self.settings, Names(labels, self._is_symmetric), shapes, state)
+        self.layout = self.rules.layout
 
-    def _graph(self, graphs: Graphs) -> Graph:
+    def _examples(self, graphs: Graphs) -> Examples:
         nodes, edges, ends = graphs
         width = self.layout.shapes[PAIRS].width
-        return Graph.of(
+        graph = Graph.of(
             [Nodes(np.diff(nodes.starts), len(self.classes_))],
             [Edges(np.diff(edges.starts), ends, width, is_shared=not edges.n_features)],
             self._is_symmetric,
         )
-
-    def _features(self, graphs: Graphs, blocks: Blocks) -> Features:
-        rows = {LABELS: graphs.nodes.rows, PAIRS: graphs.edges.rows}
-        return self.layout.features(blocks, rows)
-
-    def _pack(self, graphs: Graphs, book: Rulebook) -> Packed:
-        structure = self.rules.over(self._graph(graphs), book)
-        return Packed(self._features(graphs, structure.blocks()), structure)
+        return Examples(graph, {LABELS: nodes.rows, PAIRS: edges.rows})

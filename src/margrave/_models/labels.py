@@ -69,13 +69,8 @@ def checked_classes(labels: Any, limit: limits.Limit = limits.LABELS) -> NDArray
 
 def number_labels(labels: Iterable[Any], classes: NDArray[Any]) -> Int32s:
     """Return each label's index in ``classes``, or -1."""
-    numbers = _Numbers(zip(classes.tolist(), range(len(classes)), strict=True))
-    return np.fromiter(map(numbers.__getitem__, labels), np.int32)
-
-
-class _Numbers(dict[Any, int]):
-    def __missing__(self, label: Any) -> int:
-        return -1
+    numbers = {label: k for k, label in enumerate(classes.tolist())}
+    return np.fromiter(map(numbers.get, labels, itertools.repeat(-1)), np.int32)
 
 
 def row_labels(y: Any, n_rows: int, suffix: str) -> list[Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from margrave._models.base import Model, Settings
-from margrave._models.saving import rebuild_settings
+from margrave._models.saving import rebuild_setting
 from margrave.formats.files import StrPath
 from margrave.formats.model_file import read_model
 
@@ -66,7 +66,7 @@ def model_of(content: dict[str, Any], structure: Any = None) -> Model:
         )
     if kind not in KINDS:
         raise ValueError(f"its kind, {kind!r:.40}, needs a newer Margrave")
-    settings = Settings(**rebuild_settings(content["parameters"]))
+    settings = Settings(**{name: rebuild_setting(x) for name, x in content["parameters"].items()})
     if structure is not None:
         if not hasattr(settings, "structure"):
             raise ValueError(f"a {kind} takes no structure")

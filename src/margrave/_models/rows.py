@@ -23,13 +23,14 @@ class Columns(NamedTuple):
     names: list[str]  # empty unless X was a data frame
 
     @classmethod
-    def learn(cls, owner: str, X: Any, earlier: "Columns | None" = None) -> tuple["Columns", Any]:
+    def learn(cls, owner: str, X: Any, earlier: Any = None) -> tuple["Columns", Any]:
         """Check training rows. A model that goes on learning may gain columns, but lose none."""
         names, matrix = _names_of(X), _as_rows(X, owner)
         if earlier is not None:
-            is_extended = (names or earlier.names)[: len(earlier.names)] == earlier.names
-            if not (is_extended and matrix.shape[1] > earlier.size):
-                earlier._check(names, matrix.shape[1])
+            known = earlier.columns
+            is_extended = (names or known.names)[: len(known.names)] == known.names
+            if not (is_extended and matrix.shape[1] > known.size):
+                known._check(names, matrix.shape[1])
         return cls(owner, matrix.shape[1], names), matrix
 
     def read(self, X: Any) -> Any:
@@ -42,13 +43,6 @@ class Columns(NamedTuple):
         if not self.names:
             raise AttributeError("feature_names_in_ needs a fit on a data frame")
         return np.array(self.names, object)
-
-    def strongest(self, coef: NDArray[Any], classes: Any, n: int) -> list[tuple[str, Any, float]]:
-        """Name the coefficients, labels × columns, of largest magnitude."""
-        columns, labels, weights = strongest(coef.T, n)
-        names = [self.names[k] if self.names else f"x{k}" for k in columns]
-        found = zip(names, classes[labels].tolist(), weights, strict=True)
-        return sorted(found, key=lambda item: -abs(item[2]))
 
     def state(self) -> State:
         return {"n_features": self.size, "feature_names": self.names}
@@ -80,6 +74,23 @@ class Columns(NamedTuple):
                 f"X has {count} features, but {self.owner} is expecting {self.size} features as "
                 "input."
             )
+
+
+def strongest_weights(self: Any, n: int = 20) -> list[tuple[str, Any, float]]:
+    """Return the weights of largest magnitude.
+
+    Parameters
+    ----------
+    n : int, default=20
+
+    Returns
+    -------
+    list of (feature, label, weight)
+    """
+    columns, labels, weights = strongest(self.coef_.T, n)
+    names = [self.columns.names[k] if self.columns.names else f"x{k}" for k in columns]
+    found = zip(names, self.classes_[labels].tolist(), weights, strict=True)
+    return sorted(found, key=lambda item: -abs(item[2]))
 
 
 def _names_of(X: Any) -> list[str]:

@@ -1,21 +1,23 @@
 """The rules of a model that labels several variables at once, in training and in prediction."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.blocks import Blocks
-from margrave._core.contract import HEURISTIC, QUALITIES, Features
+from margrave._core.contract import HEURISTIC, QUALITIES
 from margrave._core.losses import VariableLoss
 from margrave._core.oracles.each_variable import EachVariable
 from margrave._core.oracles.parts import PartsOracle
+from margrave._core.prediction import Packed
 from margrave._core.warnings import warn
+from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
-from margrave._models.base import Settings, SolverTraits, State, TrainingSet
-from margrave.features.tables import Shape
+from margrave._models.base import Model, Settings, SolverTraits, State, TrainingSet
+from margrave.features.rows import Rows
+from margrave.features.tables import Layout, Shape
 from margrave.structures.factors import FactorStructure, list_variables
 from margrave.structures.rules.constrained import BREACHES, INFERENCES, Constrained
 from margrave.structures.rules.language import Rule
@@ -24,9 +26,17 @@ from margrave.structures.rules.parsing import as_rules
 from margrave.structures.rules.rulebook import Rulebook
 
 
+class Examples(NamedTuple):
+    """What a model makes of its input, before rules apply."""
+
+    structure: FactorStructure
+    rows: Mapping[str, Rows]  # of attributes, for each table of weights that has any
+
+
 class RuleSet:
     """Follows the settings ``constraints``, ``learning``, ``inference`` and ``time_limit``.
 
+    Its ``layout`` has the model's tables of weights, and then one for any learned penalties.
     ``implied`` gives the rules that a model derives for itself, from those that were declared.
     """
 
@@ -34,6 +44,7 @@ class RuleSet:
         self,
         settings: Settings,
         names: Names,
+        shapes: dict[str, Shape],
         state: State | None = None,
         implied: Callable[[list[Rule]], list[Rule]] | None = None,
     ) -> None:
@@ -46,12 +57,14 @@ class RuleSet:
         self.temperatures = [] if state is None else state["local_temperatures_"]
         for temperature in self.temperatures:
             checks.positive("a temperature", temperature)
+        breaches = {BREACHES: Shape(0, len(self.learned), True)} if self.learned else {}
+        self.layout = Layout(shapes | breaches)
         self.added: Sequence[Rule] = ()  # as if passed to every prediction
         self._latest: tuple[list[Rule], Rulebook] | None = None
 
-    def shapes(self) -> dict[str, Shape]:
-        """Return the table of weights for the learned penalties, if there are any."""
-        return {BREACHES: Shape(0, len(self.learned), True)} if self.learned else {}
+    def penalties(self, weights: Weights) -> dict[str, float]:
+        rewards = self.layout.intercept(weights, BREACHES) if self.learned else np.empty(0)
+        return dict(zip(self.learned, (-rewards).tolist(), strict=True))
 
     def state(self) -> State:
         return {"_learned_rules": self.learned, "local_temperatures_": self.temperatures}
@@ -72,8 +85,7 @@ class RuleSet:
 
     def training_set(
         self,
-        structure: FactorStructure,
-        features_of: Callable[[Blocks], Features],
+        examples: Examples,
         truth: Int32s,
         costs: Sequence[Float64s],
         importance: Float64s,
@@ -83,7 +95,8 @@ class RuleSet:
 
         Local learning leaves out the variables whose truth is -1; in global learning it becomes 0.
         """
-        settings, book = self.settings, Rulebook(self.own(), self.names)
+        settings, structure = self.settings, examples.structure
+        book = Rulebook(self.own(), self.names)
         inference = checks.one_of("inference", settings.inference, INFERENCES)
         ruled = Constrained.of(
             structure, book, "fast" if inference == "auto" else inference, settings.time_limit
@@ -92,10 +105,8 @@ class RuleSet:
         _report_breaches(ruled, book, truth)
         is_known, truth = truth >= 0, truth.clip(0)
         sizes, parts, groups = list_variables(structure)
-        features, loss = (
-            features_of(ruled.blocks()),
-            VariableLoss.of(structure.starts, sizes, groups, costs),
-        )
+        features = self.layout.features(ruled.blocks(), examples.rows)
+        loss = VariableLoss.of(structure.starts, sizes, groups, costs)
         if checks.one_of("learning", settings.learning, ("global", "local")) == "global":
             if book.non_additive() and solver.is_likelihood:
                 raise ValueError(
@@ -108,6 +119,14 @@ class RuleSet:
             raise ValueError(f"{self.learned[0]} needs a penalty, or learning='global'")
         oracle = EachVariable.of(features, loss, parts, groups, truth)
         return TrainingSet(oracle, importance.repeat(np.diff(structure.starts)) * is_known)
+
+    def pack(self, examples: Examples, constraints: Any = None, will_sum: bool = False) -> Packed:
+        """Ready examples to be decoded or, for their probabilities, summed over."""
+        book = self.book(constraints, len(examples.structure.starts) - 1)
+        if will_sum:
+            warn_of_unsummed(book)
+        ruled = self.over(examples.structure, book)
+        return Packed(self.layout.features(ruled.blocks(), examples.rows), ruled)
 
     def book(self, constraints: Any = None, n_examples: int = 0) -> Rulebook:
         """Return the rules for predicting so many examples, with any that a caller adds."""
@@ -139,17 +158,10 @@ class RuleSet:
         return Constrained.of(structure, book, inference, self.settings.time_limit, scales, first)
 
 
-def shaping_of_rules(settings: Settings) -> dict[str, Any]:
-    """Return what a model with rules adds to `Model.shaped_by`."""
-    learned = _learned(as_rules(settings.constraints))
-    return {"learning": settings.learning, "the rules with learned penalties": learned}
-
-
-def learned_penalties(model: Any) -> dict[str, float]:
-    """Return a model's ``penalties_``."""
-    rules = model.rules.learned
-    rewards = model.layout.intercept(model.weights, BREACHES) if rules else np.empty(0)
-    return dict(zip(rules, (-rewards).tolist(), strict=True))
+def shaped_with_rules(self: Any) -> dict[str, Any]:
+    """The `Model.shaped_by` of a model that has rules."""
+    learned = {"the rules with learned penalties": _learned(as_rules(self.settings.constraints))}
+    return Model.shaped_by(self) | {"learning": self.settings.learning} | learned
 
 
 def with_quality(outputs: Any, qualities: list[int], return_quality: bool) -> Any:

@@ -22,16 +22,8 @@ class SavedSolver(NamedTuple):
         return self.options
 
 
-def describe_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """Return each setting as plain values."""
-    return {name: _describe(value) for name, value in settings.items()}
-
-
-def rebuild_settings(described: dict[str, Any]) -> dict[str, Any]:
-    return {name: _rebuild(value) for name, value in described.items()}
-
-
-def _describe(value: Any) -> Any:
+def describe_setting(value: Any) -> Any:
+    """Return a setting as plain values."""
     if hasattr(value, "name") and hasattr(value, "get_params"):
         return {"solver": value.name, "options": value.get_params()}
     if isinstance(value, Templates):
@@ -47,7 +39,7 @@ def _describe(value: Any) -> Any:
     return value
 
 
-def _rebuild(value: Any) -> Any:
+def rebuild_setting(value: Any) -> Any:
     match value:
         case {"solver": name, "options": options}:
             return SavedSolver(name, options)

@@ -10,7 +10,7 @@ from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Model, Scorer, Settings, SolverTraits, State, TrainingSet
-from margrave._models.saving import checked_weights, describe_settings
+from margrave._models.saving import checked_weights
 from margrave.formats.files import StrPath
 from margrave.structures.user.base import Adapter, as_examples, as_labelled
 from margrave.structures.user.ways import adapt
@@ -89,7 +89,7 @@ class StructuredModel(Model):
             )
 
     def saved_settings(self) -> dict[str, Any]:
-        return describe_settings(vars(self.settings) | {"structure": None})
+        return super().saved_settings() | {"structure": None}
 
     def state(self) -> State:
         return {"way": self.adapter.way, "weights": self.coef_}

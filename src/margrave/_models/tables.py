@@ -1,6 +1,6 @@
 """The counts of a model whose weights are the logarithms of probability tables."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,19 +20,27 @@ class Counts(NamedTuple):
     def ml_weights(self) -> Float64s:
         return np.log(self.rows.normalised(self.values))
 
-    def distance(self, weights: Weights) -> dict[str, float]:
-        if not len(self.values):
-            raise ValueError("this model's tables were given, so it has no counts to compare with")
-        ours, counted = weights.values, self.ml_weights()
-        return {
-            "logs": float(np.linalg.norm(ours - counted)),
-            "probabilities": float(np.linalg.norm(np.exp(ours) - np.exp(counted))),
-        }
-
     def missing_mass(self, weights: Weights) -> Float64s:
         """Return what each row lacks to sum to 1."""
         missing = 1 - self.rows.sums(np.exp(weights.values))
         return np.where(missing > ROUNDING, missing, 0.0)
+
+
+def distance_from_ml(self: Any) -> dict[str, float]:
+    """Measure how far training took the tables from the smoothed maximum-likelihood ones.
+
+    Returns
+    -------
+    dict
+        The Euclidean distance over all cells, between "logs" and between "probabilities".
+    """
+    if not len(self.counts.values):
+        raise ValueError("this model's tables were given, so it has no counts to compare with")
+    ours, counted = self.weights.values, self.counts.ml_weights()
+    return {
+        "logs": float(np.linalg.norm(ours - counted)),
+        "probabilities": float(np.linalg.norm(np.exp(ours) - np.exp(counted))),
+    }
 
 
 def checked_tables(rows: Distributions, state: State) -> tuple[Weights, Counts]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from margrave._pickles.encoders import encoder_state
-from margrave._pickles.solver_memory import weights_of, upgraded_memory
+from margrave._pickles.solver_memory import upgraded_memory, weights_of
 
 State = dict[str, Any]
 

@@ -18,7 +18,6 @@ from margrave._core.prediction import Packed, Predictor
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
 from margrave._models.base import Data
-from margrave._training.options import Options
 from margrave.solvers.base import Problem, Solver
 from margrave.solvers.loop import Schedule, train
 from margrave.solvers.registry import resolve
@@ -31,10 +30,10 @@ _PILOT_PASSES, _PILOT_GAP = 10, 0.3
 _GROWTH = 0.08  # the power of the data's size by which the temperature grew on development data
 
 
-def before_training(model: Any, solver: Solver, problem: Problem, options: Options) -> None:
+def before_training(model: Any, solver: Solver, problem: Problem, has_dev: bool) -> None:
     """Set the temperatures that follow from the solver, or from a smaller run of their own."""
     oracle, settings = problem.oracle, model.settings
-    if isinstance(oracle, EachVariable) and not (options.is_partial or solver.is_likelihood):
+    if isinstance(oracle, EachVariable) and not (problem.is_partial or solver.is_likelihood):
         model.rules.temperatures = _local_temperatures(oracle, solver, problem, settings.max_time)
     if not hasattr(model, "temperature_"):
         return
@@ -42,20 +41,20 @@ def before_training(model: Any, solver: Solver, problem: Problem, options: Optio
     is_calibrated = solver.is_likelihood and not isinstance(oracle, OneVersusAll)
     model.temperature_ = 1.0 if is_calibrated else None
     is_wanted = checks.flag("auto_calibrate", settings.auto_calibrate) and solver.is_svm
-    if is_wanted and isinstance(oracle, PartsOracle) and not (options.dev or options.is_partial):
+    if is_wanted and isinstance(oracle, PartsOracle) and not (has_dev or problem.is_partial):
         with contextlib.suppress(NoMarginalsError):
             model.temperature_ = _pilot_temperature(oracle, problem)
 
 
-def after_training(model: Any, weights: Weights, options: Options) -> None:
+def after_training(model: Any, weights: Weights, dev: Data) -> None:
     """Fit a temperature on the development data, if the model still lacks one."""
-    if options.dev and getattr(model, "temperature_", 1) is None and model.settings.auto_calibrate:
+    if getattr(model, "temperature_", 1) is None and model.settings.auto_calibrate:
         with contextlib.suppress(NoMarginalsError):
-            model.temperature_ = temperature_on(model, options.dev, weights)
+            model.temperature_ = temperature_on(model, dev, weights)
 
 
 def temperature_on(model: Any, held_out: Data, weights: Weights) -> float | None:
-    packed, truth = model.labelled(held_out)
+    packed, truth, _ = model.labelled(held_out)
     examples = np.arange(len(packed.structure.starts) - 1)
     return _marginal_temperature(packed, weights, truth, examples)
 

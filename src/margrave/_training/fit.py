@@ -2,20 +2,23 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
+
+from sklearn.exceptions import ConvergenceWarning
 
 from margrave._core import checks
 from margrave._core.oracles.partial import PartialOracle
+from margrave._core.warnings import warn
+from margrave._core.weights import Weights
 from margrave._models.arguments import as_generator
 from margrave._models.base import Data, Model, Settings, TrainingSet
 from margrave._training import calibration
 from margrave._training.identity import define, identify
-from margrave._training.options import Options
 from margrave._training.regularizers import regularizer_of
 from margrave._training.shards import Shards
-from margrave._training.shortfalls import warn_of_shortfall
+from margrave.formats.files import StrPath
 from margrave.formats.memory import require_weights
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.checkpoint import Checkpoint
@@ -24,6 +27,18 @@ from margrave.solvers.registry import resolve
 
 _COMPLETING_PASSES = 5
 _REMEDIES = {"min_count": "raise min_count", "hash_bits": "set or lower hash_bits"}
+
+
+class Options(NamedTuple):
+    """What a call of ``fit`` or ``partial_fit`` asks for, beside the training data."""
+
+    earlier: Model | None = None  # to go on from; it is not changed
+    is_partial: bool = False  # one pass over a batch of a stream
+    dev: Data | None = None
+    callbacks: Sequence[Callable[[Entry], Any]] = ()  # meanwhile, the model can predict
+    monitor: bool = False
+    checkpoint: StrPath | None = None
+    client: Any = None
 
 
 def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
@@ -45,7 +60,7 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
 
     problem = _pose(model, examples, solver, slack, options)
     _complete_labels(problem, solver)
-    calibration.before_training(model, solver, problem, options)
+    calibration.before_training(model, solver, problem, has_dev=bool(options.dev))
     run = start(problem)
     if earlier is not None:
         run.resume(earlier.weights, earlier.memory, functools.partial(model.carry, earlier))
@@ -55,14 +70,27 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
         schedule.checkpoint = Checkpoint(options.checkpoint, identity)
 
     result = _run(model, run, schedule, options)
-    if result.stop != "interrupt":
-        calibration.after_training(model, result.weights, options)
+    if options.dev and result.stop != "interrupt":
+        calibration.after_training(model, result.weights, options.dev)
     model.n_seen = problem.n_examples
     model.memory = run.memory() if options.is_partial or settings.warm_start else None
     model.finish(result.weights, result.objective, result.gap, result.history)
     if result.stop == "interrupt":
         raise KeyboardInterrupt
-    warn_of_shortfall(result, problem.tol)
+    _warn_of_shortfall(result, problem.tol)
+
+
+def fit_tables(model: Any, data: Data, options: Options) -> None:
+    """Train a model of probability tables: as any other, or by its ``count`` alone."""
+    if options.client is not None:
+        raise ValueError(f"{model.kind} cannot train on a cluster")
+    solver = model.settings.solver
+    is_able = getattr(solver, "takes_regularizer", False)
+    if is_able or checks.one_of("solver", solver, ("rsd", "ml")) != "ml":
+        fit(model, data, options)
+    else:
+        model.count(data)
+        model.finish(Weights.of(model.counts.ml_weights()))
 
 
 def _schedule(settings: Settings, solver: Solver, options: Options) -> Schedule:
@@ -133,3 +161,24 @@ def _run(model: Model, run: Run, schedule: Schedule, options: Options) -> Result
             show = stack.enter_context(progress(schedule.max_iter, run.problem.tol))
             schedule.callbacks.append(show)
         return train(run, schedule)
+
+
+def _warn_of_shortfall(result: Result, tol: float) -> None:
+    if result.faulty_example is not None:
+        warn(
+            f"on example {result.faulty_example}, inference returned an output that scores "
+            "below the truth or one that it returned before. It is not exact, so the duality "
+            "gap is not certified; mg.check_structure can help to find out why",
+        )
+    gap = "an uncertified gap" if result.gap is None else f"a gap of {result.gap:.3g}"
+    if result.is_stuck:
+        warn(
+            f"training can make no more progress, with {gap}: scale the features, or lower C",
+            ConvergenceWarning,
+        )
+    if result.is_short:
+        warn(
+            f"training stopped at {result.stop} with {gap}, above tol={tol:g}. Raise "
+            f"{result.stop} or tol, lower C, or scale the features",
+            ConvergenceWarning,
+        )

@@ -1,9 +1,8 @@
 """What ``CRF.tagger_`` offers of python-crfsuite's ``Tagger``."""
 
 import functools
+import io
 import math
-import os
-import tempfile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from margrave.compat.models import as_tagger, assemble, rearranged
 from margrave.compat.tokens import as_tokens
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.sequences import as_batch
+from margrave.formats.model_file import write_model
 
 
 @public("margrave.results")
@@ -102,9 +102,8 @@ class Tagger:
             raise ValueError(f"there are {len(self._sequence)} tokens, but {len(labels)} labels")
         packed = model.pack(as_batch([self._sequence]), model.rules.book())
         (log_sum,) = model.predictor.marginals(packed, model.weights).log_sums
-        states = model.predictor.scores(packed, model.weights, 0)[LABELS][
-            range(len(labels)), labels
-        ]
+        scores = model.predictor.scores(packed, model.weights, 0)[LABELS]
+        states = scores[range(len(labels)), labels]
         return math.exp(states.sum() + model.transitions_[labels[:-1], labels[1:]].sum() - log_sum)
 
     def _numbers(self, labels: list[Any]) -> Any:
@@ -125,9 +124,8 @@ class Tagger:
 
     @functools.cached_property
     def _size(self) -> int:
-        with tempfile.TemporaryDirectory() as folder:
-            as_tagger(self.model).save(path := os.path.join(folder, "model"))
-            return os.path.getsize(path)
+        write_model(file := io.BytesIO(), as_tagger(self.model)._model.content())
+        return len(file.getvalue())
 
 
 def _from_first_release(estimator: Any) -> TaggerModel:

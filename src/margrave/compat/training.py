@@ -14,8 +14,7 @@ from margrave._jit.decorators import compiled
 from margrave._models.base import TrainingSet
 from margrave._models.labels import learn_classes, number_labels
 from margrave._models.tagger.model import TaggerModel
-from margrave._training.fit import fit
-from margrave._training.options import Options
+from margrave._training.fit import Options, fit
 from margrave.compat.models import bare_model, rearranged
 from margrave.compat.parameters import Parameters
 from margrave.compat.tokens import as_tokens

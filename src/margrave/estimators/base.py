@@ -15,11 +15,9 @@ from margrave._models.arguments import rereadable
 from margrave._models.base import Data, Model, Settings
 from margrave._models.saving import SavedSolver
 from margrave._training.calibration import temperature_on
-from margrave._training.fit import fit
+from margrave._training.fit import Options, fit
 from margrave._training.identity import define
-from margrave._training.options import Options
 from margrave.estimators.docstrings import complete_docstring
-from margrave.estimators.online_only import OnlineOnly
 from margrave.formats.files import StrPath, check_writable
 from margrave.solvers.loop import Entry
 from margrave.solvers.registry import SOLVERS
@@ -71,6 +69,23 @@ def calibrate(self: Any, X: Any, y: Any) -> Any:
         raise ValueError("y has none of the model's labels, so there is nothing to calibrate on")
     model.temperature_ = temperature
     return self
+
+
+class _NotOnlineError(ValueError, AttributeError):
+    """An AttributeError too, as scikit-learn asks ``hasattr`` whether a model learns in batches."""
+
+
+class _OnlineOnly:
+    """Decorates a method that exists only while the estimator's solver is an online one."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.method = method
+
+    def __get__(self, estimator: Any, owner: type) -> Any:
+        if estimator is not None and not _is_online(estimator.solver):
+            names = ", ".join(filter(_is_online, SOLVERS))
+            raise _NotOnlineError(f"partial_fit needs an online solver: {names}")
+        return self.method.__get__(estimator, owner)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -144,12 +159,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             )
         if checkpoint is not None:
             check_writable(checkpoint)
-        model = self._new_model()
+        model, dev = self._new_model(), Data(rereadable(X_dev), rereadable(y_dev), suffix="_dev")
         options = Options(
             earlier=self._earlier(model) if is_warm else None,
-            dev=None
-            if X_dev is None
-            else Data(rereadable(X_dev), rereadable(y_dev), suffix="_dev"),
+            dev=None if X_dev is None else dev,
             callbacks=[
                 functools.partial(self._call_back, model, callback)
                 for callback in ([callbacks] if callable(callbacks) else callbacks)
@@ -160,7 +173,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         )
         return self._replace_model(model, Data(X, y, sample_weight), options)
 
-    @OnlineOnly
+    @_OnlineOnly
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None
     ) -> Self:
@@ -208,11 +221,21 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         try:
             self._train(model, data, options)
         finally:
-            self._model = model if model.is_finished else before
+            self._adopt(model if model.is_finished else before)
+        return self
+
+    def _adopt(self, model: Model | None) -> Self:
+        """Answer through this model, with any parameters that were set while another did."""
+        if model is not None:
+            vars(model.settings).update(vars(self._settings()))
+            for name in list(vars(self)):
+                if _is_fitted_attribute(name) and hasattr(model, name):
+                    delattr(self, name)  # it would hide the model's own
+        self._model = model
         return self
 
     def _call_back(self, model: Model, callback: Callback, entry: Entry) -> Any:
-        self._model = model
+        self._adopt(model)
         return callback(self, entry)
 
     def _fitted(self) -> Any:
@@ -226,10 +249,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         given = dict(vars(model.settings))
         if isinstance(saved := given.get("solver"), SavedSolver):
             given["solver"] = SOLVERS[saved.name](**saved.options)
-        estimator = cls(**given)
-        vars(model.settings).update(vars(estimator._settings()))
-        estimator._model = model
-        return estimator
+        return cls(**given)._adopt(model)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None
@@ -240,7 +260,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return object.__getattribute__(self, name)  # for the error, which may be a method's own
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if self._model is not None and _is_fitted_attribute(name) and hasattr(self._model, name):
+        is_delegated = _is_fitted_attribute(name) and not hasattr(type(self), name)
+        if is_delegated and hasattr(self._model, name):
             setattr(self._model, name, value)
             return
         super().__setattr__(name, value)
@@ -269,6 +290,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             self._model = cls.unpickled(self._settings(), saved)
             if is_from_first_release and self._model.memory:
                 self._model.memory["definition"] = define(self._model)
+
+
+def _is_online(solver: Any) -> bool:
+    name = getattr(solver, "name", solver)
+    return name in list(SOLVERS) and SOLVERS[name].is_online
 
 
 def _is_fitted_attribute(name: str) -> bool:

@@ -6,10 +6,8 @@ from typing import Any, Self
 
 from sklearn.base import ClassifierMixin
 
-from margrave._models.base import Data
 from margrave._models.network.model import Goal, NetworkModel
-from margrave._training.options import Options
-from margrave._training.tables import fit_tables
+from margrave._training.fit import fit_tables
 from margrave.estimators.base import Estimator, completed, delegated
 from margrave.formats.bif import read_bif
 from margrave.formats.files import StrPath
@@ -86,6 +84,7 @@ class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
     """
 
     _models = (NetworkModel,)
+    _train = staticmethod(fit_tables)
 
     graph: Any = field(default="tan", kw_only=False)
     targets: Any = None
@@ -182,6 +181,3 @@ class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
         return tags
-
-    def _train(self, model: Any, data: Data, options: Options) -> None:
-        fit_tables(model, data, options)

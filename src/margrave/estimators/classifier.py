@@ -10,7 +10,7 @@ from margrave._models.arguments import rereadable
 from margrave._models.base import Data
 from margrave._models.classifier import ClassifierModel
 from margrave._models.outside_classifier import OutsideClassifier
-from margrave._training.options import Options
+from margrave._training.fit import Options
 from margrave.estimators.base import Estimator, calibrate, completed, delegated
 
 

@@ -2,11 +2,9 @@
 
 from typing import Any, Self
 
-from margrave._models.base import Data
 from margrave._models.hmm.model import HMMModel
 from margrave._models.hmm.tables import Tables
-from margrave._training.options import Options
-from margrave._training.tables import fit_tables
+from margrave._training.fit import fit_tables
 from margrave.estimators.base import Estimator, completed, delegated
 
 
@@ -66,6 +64,7 @@ class HMM(Estimator):
     """
 
     _models = (HMMModel,)
+    _train = staticmethod(fit_tables)
 
     solver: Any = "rsd"
     C: float = 1.0
@@ -131,6 +130,3 @@ class HMM(Estimator):
         if not (isinstance(model, CategoricalHMM) and hasattr(model, "emissionprob_")):
             raise TypeError(f"expected a fitted CategoricalHMM, not {model!r:.60}")
         return cls.from_tables(model.startprob_, model.transmat_, model.emissionprob_, **parameters)
-
-    def _train(self, model: Any, data: Data, options: Options) -> None:
-        fit_tables(model, data, options)

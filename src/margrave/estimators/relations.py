@@ -5,11 +5,11 @@ from dataclasses import field
 from typing import Any
 
 from margrave._core import checks
-from margrave._models.arguments import rereadable
 from margrave._models.base import Data
+from margrave._models.relations.labels import checked
 from margrave._models.relations.model import RelationModel
 from margrave._models.relations.proposals import tagged
-from margrave._training.options import Options
+from margrave._training.fit import Options
 from margrave._training.shards import as_loaders, check_shardable
 from margrave.estimators.base import Estimator, completed, delegated
 from margrave.estimators.sequence_tagger import SequenceTagger
@@ -94,10 +94,14 @@ class EntityRelationExtractor(Estimator):
         model = self._fitted().tagger_
         return SequenceTagger._around(model) if model else None
 
+    @tagger_.setter
+    def tagger_(self, tagger: SequenceTagger | None) -> None:
+        self._fitted().tagger_ = tagger and tagger._fitted()
+
     def _train(self, model: Any, data: Data, options: Options) -> None:
         if options.client is None:
-            data = data._replace(X=rereadable(data.X), y=rereadable(data.y))
-            model.read_training(data, options.earlier)
+            data = checked(data)
+            model.learn_columns(data.X, options.earlier)
         else:
             check_shardable(model, resolve(self.solver, self.slack)[0])
             data = Data(as_loaders(data, options.client), None)

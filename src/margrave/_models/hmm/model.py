@@ -18,7 +18,7 @@ from margrave._models.arguments import as_generator, as_importance
 from margrave._models.base import Data, Model, Scorer, SolverTraits, State, TrainingSet
 from margrave._models.hmm.tables import Tables
 from margrave._models.labels import checked_classes, learn_classes, number_labels, split
-from margrave._models.tables import Counts, checked_tables
+from margrave._models.tables import Counts, checked_tables, distance_from_ml
 from margrave.features.rows import Rows
 from margrave.features.sequences import flat_labels, require_scores
 from margrave.features.symbols import Alphabets, Streams, read_streams
@@ -38,6 +38,7 @@ class HMMModel(Model):
 
     alphabets: Alphabets
     counts: Counts
+    distance_from_ml = distance_from_ml
 
     def predict(self, X: Any, decoder: str | None = None) -> list[list[Any]]:
         """Return the states of each sequence.
@@ -192,16 +193,6 @@ class HMMModel(Model):
             for k in np.argsort(-logs, kind="stable")[:n]
             if logs[k] > -np.inf
         ]
-
-    def distance_from_ml(self) -> dict[str, float]:
-        """Measure how far training took the tables from the smoothed maximum-likelihood ones.
-
-        Returns
-        -------
-        dict
-            The Euclidean distance over all cells, between "logs" and between "probabilities".
-        """
-        return self.counts.distance(self.weights)
 
     @property
     def startprob_(self) -> Float64s:

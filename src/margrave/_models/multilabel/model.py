@@ -1,6 +1,5 @@
 """The multilabel classifier's model: a graph with a node for each label, which is on or off."""
 
-import functools
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -8,31 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core import checks
-from margrave._core.blocks import LABELS, Blocks
-from margrave._core.contract import Features
+from margrave._core.blocks import LABELS
 from margrave._core.losses import cost_matrix
-from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.multilabel.label_matrix import as_flags, checked_names, in_order, label_edges
 from margrave._models.probabilities import label_probabilities
-from margrave._models.rows import Columns
-from margrave._models.rules import (
-    RuleSet,
-    learned_penalties,
-    shaping_of_rules,
-    warn_of_unsummed,
-    with_quality,
-)
+from margrave._models.rows import Columns, strongest_weights
+from margrave._models.rules import Examples, RuleSet, shaped_with_rules, with_quality
 from margrave._models.saving import checked_weights
 from margrave.features.graphs import checked_edges
 from margrave.features.rows import Rows
-from margrave.features.tables import Layout, Shape
+from margrave.features.tables import Shape
 from margrave.structures.graph.structure import PAIRS, Edges, Graph, Nodes
 from margrave.structures.rules.names import RowNames
-from margrave.structures.rules.rulebook import Rulebook
 
 
 class MultilabelModel(Model):
@@ -44,10 +34,12 @@ class MultilabelModel(Model):
     rules: RuleSet
     edges_: NDArray[np.int64]
     temperature_: float | None = None
-    penalties_ = property(learned_penalties)
+    penalties_ = property(lambda self: self.rules.penalties(self.weights))
     local_temperatures_ = property(lambda self: self.rules.temperatures)
+    shaped_by = shaped_with_rules
     n_features_in_ = property(lambda self: self.columns.size)
     feature_names_in_ = property(lambda self: self.columns.feature_names())
+    strongest_weights = strongest_weights
 
     def predict(self, X: Any, constraints: Any = None, *, return_quality: bool = False) -> Any:
         """Return the best set of labels for each row.
@@ -65,8 +57,7 @@ class MultilabelModel(Model):
         qualities : list of "exact" or "heuristic"
             Only with ``return_quality``.
         """
-        matrix = self.columns.read(X)
-        packed = self._pack(matrix, self.rules.book(constraints, matrix.shape[0]))
+        packed = self.rules.pack(self._examples(self.columns.read(X)), constraints)
         flags, qualities = self.predictor.best(packed, self.weights, self.n_jobs)
         return with_quality(flags.reshape(len(qualities), -1), qualities.tolist(), return_quality)
 
@@ -83,23 +74,8 @@ class MultilabelModel(Model):
         -------
         ndarray of shape (n_rows, n_labels)
         """
-        matrix = self.columns.read(X)
-        warn_of_unsummed(book := self.rules.book(constraints, matrix.shape[0]))
-        found = label_probabilities(self, self._pack(matrix, book))
-        return found[:, 1].reshape(-1, len(self.classes_))
-
-    def strongest_weights(self, n: int = 20) -> list[tuple[str, Any, float]]:
-        """Return the weights of largest magnitude.
-
-        Parameters
-        ----------
-        n : int, default=20
-
-        Returns
-        -------
-        list of (feature, label, weight)
-        """
-        return self.columns.strongest(self.coef_, self.classes_, n)
+        packed = self.rules.pack(self._examples(self.columns.read(X)), constraints, will_sum=True)
+        return label_probabilities(self, packed)[:, 1].reshape(-1, len(self.classes_))
 
     @property
     def coef_(self) -> NDArray[Any]:
@@ -117,9 +93,7 @@ class MultilabelModel(Model):
 
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
         settings, y = self.settings, data.y
-        self.columns, matrix = Columns.learn(
-            self.kind, data.X, earlier.columns if earlier else None
-        )
+        self.columns, matrix = Columns.learn(self.kind, data.X, earlier)
         importance = as_importance(data.sample_weight, matrix.shape[0])
         flags = as_flags(y, matrix.shape[0], "")
         self.classes_ = earlier.classes_ if earlier else self._name_labels(_columns_of(y, flags))
@@ -127,28 +101,17 @@ class MultilabelModel(Model):
         graph = self.agreed.get("graph", settings.graph)
         self.edges_ = earlier.edges_ if earlier else label_edges(graph, truth, importance)
         self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
-        return self.rules.training_set(
-            self._graph(len(truth)),
-            functools.partial(self._features, matrix),
-            truth.ravel(),
-            [cost_matrix(settings.loss, self.loss_labels())],
-            importance,
-            solver,
-        )
+        examples, costs = self._examples(matrix), cost_matrix(settings.loss, self.loss_labels())
+        return self.rules.training_set(examples, truth.ravel(), [costs], importance, solver)
 
     def labelled(self, data: Data) -> Labelled:
         matrix = self.columns.read(data.X)
         flags = as_flags(data.y, matrix.shape[0], data.suffix)
         truth = in_order(flags, data.y, self.classes_.tolist(), data.suffix)
-        return Labelled(self._pack(matrix, self.rules.book()), truth.ravel())
+        return Labelled(self.rules.pack(self._examples(matrix)), truth.ravel())
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         return self.layout.carry(weights, earlier.layout, {})
-
-    def shaped_by(self) -> dict[str, Any]:
-        graph = self.settings.graph
-        listed = {"graph": graph.tolist() if isinstance(graph, np.ndarray) else graph}
-        return super().shaped_by() | listed | shaping_of_rules(self.settings)
 
     def survey(self, data: Data) -> Any:
         flags = as_flags(data.y, Columns.learn(self.kind, data.X)[1].shape[0], "")
@@ -185,25 +148,20 @@ class MultilabelModel(Model):
 
     def _lay_out(self, intercept: bool, state: State | None = None) -> None:
         """One row scores all nodes, with two columns a label, and all edges, with four each."""
-        self.rules = RuleSet(self.settings, RowNames(self.classes_.tolist()), state)
         shapes = {
             LABELS: Shape(self.columns.size, 2 * len(self.classes_), intercept),
             PAIRS: Shape(0, 4 * max(len(self.edges_), 1), True),  # a table cannot be empty
         }
-        self.layout = Layout(shapes | self.rules.shapes())
+        self.rules = RuleSet(self.settings, RowNames(self.classes_.tolist()), shapes, state)
+        self.layout = self.rules.layout
 
-    def _graph(self, n_rows: int) -> Graph:
-        return Graph.of(
+    def _examples(self, matrix: Any) -> Examples:
+        n_rows = matrix.shape[0]
+        graph = Graph.of(
             [Nodes(np.full(n_rows, len(self.classes_)), 2)],
             [Edges(np.full(n_rows, len(self.edges_)), self.edges_, 4, is_shared=False)],
         )
-
-    def _features(self, matrix: Any, blocks: Blocks) -> Features:
-        return self.layout.features(blocks, {LABELS: Rows.of(matrix)})
-
-    def _pack(self, matrix: Any, book: Rulebook) -> Packed:
-        structure = self.rules.over(self._graph(matrix.shape[0]), book)
-        return Packed(self._features(matrix, structure.blocks()), structure)
+        return Examples(graph, {LABELS: Rows.of(matrix)})
 
 
 def _columns_of(y: Any, flags: NDArray[Any]) -> list[Any]:

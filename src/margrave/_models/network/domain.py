@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from margrave._core import checks
 from margrave._jit.arrays import Float64s
 from margrave._models.arguments import as_generator, as_importance
-from margrave._models.base import Settings
+from margrave._models.base import Data, Settings
 from margrave._models.labels import as_array, as_column
 from margrave._models.network.graphs import classifier_edges, covering_targets
 from margrave._models.network.variables import (
@@ -86,23 +86,19 @@ class Domain:
         return mask
 
 
-def learn_domain(
-    settings: Settings, X: Any, y: Any, sample_weight: Any
-) -> tuple[Domain, NDArray[np.int32], Float64s]:
+def learn_domain(settings: Settings, data: Data) -> tuple[Domain, NDArray[np.int32], Float64s]:
     """Return the domain of a training table, with the table's codes and each row's weight."""
     is_path = isinstance(settings.graph, str | os.PathLike) and settings.graph not in _BUILT_GRAPHS
     bif, fixed = read_graph(settings.graph) if is_path else None, fixed_targets(settings)
-    outputs = _outputs(y, fixed)
+    outputs = _outputs(data.y, fixed)
     if outputs and settings.targets is not None and fixed != list(outputs):
         raise ValueError(f"targets is {settings.targets!r}, but y holds {list(outputs)}")
-    inputs, targets = _inputs(X, outputs, bif), list(outputs) or fixed
+    inputs, targets = _inputs(data.X, outputs, bif), list(outputs) or fixed
     columns = _joined(inputs, outputs)
     variables, names = _learn_variables(settings, columns, targets, bif), list(columns)
     codes = np.column_stack([v.encode_known(columns[v.name]) for v in variables])
-    importance, edges = (
-        as_importance(sample_weight, len(codes)),
-        bif.edges if bif else settings.graph,
-    )
+    importance = as_importance(data.sample_weight, len(codes))
+    edges = bif.edges if bif else settings.graph
     if isinstance(edges, str):
         if len(targets) != 1:
             raise ValueError(
@@ -111,7 +107,7 @@ def learn_domain(
             )
         label = place_of(targets[0], names, "targets")
         edges = [(names[a], names[b]) for a, b in classifier_edges(edges, codes, importance, label)]
-    is_named = has_names(X) and all(isinstance(name, str) for name in inputs)
+    is_named = has_names(data.X) and all(isinstance(name, str) for name in inputs)
     return Domain(variables, edges, targets, len(inputs), is_named), codes, importance
 
 
@@ -128,8 +124,9 @@ def read_graph(path: Any) -> Bif:
 
 
 def _inputs(X: Any, outputs: Columns, bif: Bif | None) -> Columns:
-    for name in outputs if bif else ():
-        place_of(name, list(bif.states) if bif else [], "y (which targets can rename)")
+    if bif:
+        for name in outputs:
+            place_of(name, list(bif.states), "y (which targets can rename)")
     columns = columns_of(X, bif and [name for name in bif.states if name not in outputs], "X")
     if not length_of(columns):
         raise ValueError("X has no rows")

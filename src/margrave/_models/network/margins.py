@@ -24,11 +24,9 @@ _MAX_CELLS = {"exact": 2**22, "approximate": 2**10}
 
 
 def table_limit(settings: Settings) -> Limit:
-    default, given = (
-        _MAX_CELLS[checks.one_of("inference", settings.inference, _MAX_CELLS)],
-        settings.max_cells,
-    )
-    cells = default if given is None else checks.integer("max_cells", given)
+    cells = _MAX_CELLS[checks.one_of("inference", settings.inference, _MAX_CELLS)]
+    if settings.max_cells is not None:
+        cells = checks.integer("max_cells", settings.max_cells)
     return Limit(cells, settings.inference == "approximate")
 
 
@@ -49,10 +47,8 @@ def margin_oracle(
                 f"{limit.max_cells:,}; predict fewer variables at once, or use rescale='margin'"
             )
     kinds = np.nonzero(is_target)[1]
-    sizes, costs = (
-        np.array(domain.dag.sizes)[kinds],
-        _costs(domain, settings.loss, {*kinds.tolist()}),
-    )
+    sizes = np.array(domain.dag.sizes)[kinds]
+    costs = _costs(domain, settings.loss, set(kinds.tolist()))
     loss = ScaledLoss(
         loss=VariableLoss.of(slices.network.starts, sizes, kinds, costs),
         scales=_loss_scales(loss_scale, len(codes)),

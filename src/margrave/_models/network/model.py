@@ -13,7 +13,6 @@ from margrave._core import checks
 from margrave._core.contract import Workspace
 from margrave._core.distributions import Distributions
 from margrave._core.prediction import Packed
-from margrave._core.threads import share_range
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
 from margrave._models.arguments import as_generator, as_importance
@@ -21,7 +20,7 @@ from margrave._models.base import Data, Model, Scorer, SolverTraits, State, Trai
 from margrave._models.network.domain import Domain, fixed_targets, learn_domain
 from margrave._models.network.margins import margin_oracle, selected_rows, table_limit
 from margrave._models.network.variables import MISSING, Variable
-from margrave._models.tables import ROUNDING, Counts, checked_tables
+from margrave._models.tables import ROUNDING, Counts, checked_tables, distance_from_ml
 from margrave.formats.bif import Bif, write_bif
 from margrave.formats.files import StrPath
 from margrave.structures.network.elimination import score_labels
@@ -45,6 +44,7 @@ class NetworkModel(Model):
 
     domain: Domain
     counts: Counts
+    distance_from_ml = distance_from_ml
 
     def predict(self, X: Any, targets: Any = None) -> NDArray[Any]:
         """Return the targets' most probable joint states, with missing values summed out.
@@ -84,11 +84,10 @@ class NetworkModel(Model):
         slices = self._slices(codes, _in_every_row(places, codes))
         scores = np.empty((len(codes), self.domain.dag.sizes[places[0]]))
 
-        def fill(thread: int, first: int, last: int) -> None:
-            pieces = slices, slices.network, self.weights
-            score_labels(*pieces, first, last, Workspace(), scores.ravel())
+        def fill(first: int, last: int, work: Workspace) -> None:
+            score_labels(slices, slices.network, self.weights, first, last, work, scores.ravel())
 
-        share_range(fill, len(codes), self.n_jobs)
+        self.predictor.share(fill, len(codes), self.n_jobs)
         return np.asarray(softmax(scores, axis=1))
 
     def impute(self, X: Any, targets: Any = None) -> dict[Any, NDArray[Any]]:
@@ -106,9 +105,9 @@ class NetworkModel(Model):
             A column of states for each variable, with None for what is still missing.
         """
         codes, domain = self.domain.codes(X), self.domain
-        mask = (
-            codes < 0 if targets is None else domain.target_mask(targets, len(codes), self.settings)
-        )
+        mask = codes < 0
+        if targets is not None:
+            mask = domain.target_mask(targets, len(codes), self.settings)
         found = self._decoder(codes, mask)(self.weights).clip(MISSING)
         return {
             variable.name: np.array([*variable.states, None], object)[column]
@@ -200,16 +199,6 @@ class NetworkModel(Model):
             found.append((", ".join(given), own, float(logs[cell])))
         return found
 
-    def distance_from_ml(self) -> dict[str, float]:
-        """Measure how far training took the tables from the smoothed maximum-likelihood ones.
-
-        Returns
-        -------
-        dict
-            The Euclidean distance over all cells, between "logs" and between "probabilities".
-        """
-        return self.counts.distance(self.weights)
-
     @property
     def tables_(self) -> dict[Any, NDArray[np.float64]]:
         tables = self.domain.dag.tables(np.exp(self.weights.values))
@@ -217,9 +206,8 @@ class NetworkModel(Model):
 
     @property
     def missing_mass_(self) -> dict[Any, NDArray[np.float64]]:
-        tables = self.domain.dag.tables(
-            self.counts.missing_mass(self.weights)[self.counts.rows.rows]
-        )
+        missing = self.counts.missing_mass(self.weights)
+        tables = self.domain.dag.tables(missing[self.counts.rows.rows])
         return {name: table[..., 0] for name, table in zip(self.variables_, tables, strict=True)}
 
     def take_bif(self, bif: Bif) -> None:
@@ -232,9 +220,7 @@ class NetworkModel(Model):
 
     def count(self, data: Data) -> tuple[NDArray[np.int32], Float64s]:
         """Learn the domain and the counts; return the table's codes, and each row's weight."""
-        domain, codes, importance = learn_domain(
-            self.settings, data.X, data.y.y, data.sample_weight
-        )
+        domain, codes, importance = learn_domain(self.settings, data._replace(y=data.y.y))
         rows, cells = self._lay_out(domain), domain.dag.cells(codes)
         shares = np.broadcast_to(importance[:, None], cells.shape)[cells >= 0]
         uses = np.bincount(cells[cells >= 0], shares, len(rows.rows)).astype(np.float64)
@@ -339,9 +325,8 @@ class NetworkModel(Model):
         """Return normalised tables, and the row sums of those that could not be repaired."""
         checks.one_of("repair", repair, ways)
         tables, short = {}, {}
-        for name, table in zip(
-            self.variables_, self.domain.dag.repaired(np.exp(self.weights.values)), strict=True
-        ):
+        repaired = self.domain.dag.repaired(np.exp(self.weights.values))
+        for name, table in zip(self.variables_, repaired, strict=True):
             sums = table.sum(axis=-1)
             tables[name] = table / sums[..., None]
             if sums.min() < 1 - ROUNDING:

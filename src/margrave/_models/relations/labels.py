@@ -7,9 +7,22 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._jit.arrays import Float64s, Int32s
+from margrave._models.base import Data
 from margrave._models.labels import checked_classes, learn_classes
-from margrave.features.mentions.sentences import Sentence, ordered_pairs
+from margrave.features.mentions.sentences import Sentence, as_labelled, ordered_pairs
 from margrave.formats.spans.annotations import Annotation
+
+
+class _Checked(list[Sentence]):
+    """Marks the X of data that `checked` has returned."""
+
+
+def checked(data: Data) -> Data:
+    """Return data as sentences and annotations. It is read once, as it may hold iterators."""
+    if isinstance(data.X, _Checked):
+        return data
+    X, y = as_labelled(data.X, data.y, data.suffix)
+    return data._replace(X=_Checked(X), y=y)
 
 
 class RelationLabels(NamedTuple):

@@ -5,39 +5,24 @@ import functools
 from typing import Any, Self
 
 from margrave._core import checks
-from margrave._core.blocks import Blocks
-from margrave._core.contract import Features
-from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, Settings, SolverTraits, State, TrainingSet
 from margrave._models.labels import checked_classes
 from margrave._models.loading import model_of
-from margrave._models.relations.labels import RelationLabels, witnesses
+from margrave._models.relations.labels import RelationLabels, checked, witnesses
 from margrave._models.relations.proposals import propose
-from margrave._models.rules import (
-    RuleSet,
-    learned_penalties,
-    shaping_of_rules,
-    with_quality,
-)
+from margrave._models.rules import Examples, RuleSet, shaped_with_rules, with_quality
 from margrave._models.saving import checked_weights
 from margrave._models.tagger.model import TaggerModel
 from margrave.features.attributes import AttributeEncoder
-from margrave.features.mentions.sentences import (
-    Sentence,
-    as_labelled,
-    as_sentences,
-    encode_sentences,
-)
+from margrave.features.mentions.sentences import Sentence, as_sentences, encode_sentences
 from margrave.features.rows import Rows
-from margrave.features.tables import Layout, Shape
+from margrave.features.tables import Shape
 from margrave.features.vocabulary import Vocabulary
 from margrave.structures.graph.relations import ENTITIES, HEADS, RELATIONS, TAILS, relation_graph
-from margrave.structures.graph.structure import Graph
 from margrave.structures.rules.language import Range, Rule
 from margrave.structures.rules.names import RelationNames
-from margrave.structures.rules.rulebook import Rulebook
 from margrave.structures.rules.words import arguments
 
 _ENCODED = ENTITIES, RELATIONS  # the blocks that have features, in the order of the encoders
@@ -52,8 +37,9 @@ class RelationModel(Model):
     rules: RuleSet
     n_columns: int
     tagger_: TaggerModel | None = None
-    penalties_ = property(learned_penalties)
+    penalties_ = property(lambda self: self.rules.penalties(self.weights))
     local_temperatures_ = property(lambda self: self.rules.temperatures)
+    shaped_by = shaped_with_rules
 
     def predict(self, X: Any, constraints: Any = None, *, return_quality: bool = False) -> Any:
         """Return the best entity types and relations for each sentence.
@@ -84,7 +70,7 @@ class RelationModel(Model):
             found = propose(self.tagger_, [sentences[k].tokens for k in bare])
             for k, mentions in zip(bare, found, strict=True):
                 sentences[k] = sentences[k]._replace(mentions=mentions)
-        packed = self._pack(sentences, self.rules.book(constraints, len(sentences)))
+        packed = self.rules.pack(self._examples(sentences), constraints)
         chosen, qualities = self.predictor.best(packed, self.weights, self.n_jobs)
         outputs = self.labels.spell(sentences, chosen)
         return with_quality(outputs, qualities.tolist(), return_quality)
@@ -108,16 +94,15 @@ class RelationModel(Model):
             found += zip(names, [labels[k] for k in columns], weights, strict=True)
         return sorted(found, key=lambda item: -abs(item[2]))[:n]
 
-    def read_training(self, data: Data, earlier: Self | None) -> tuple[list[Sentence], list[Any]]:
-        """Check sentences and their outputs, and learn how many columns a token has."""
-        X, y = as_labelled(data.X, data.y, "")
+    def learn_columns(self, X: list[Sentence], earlier: Self | None) -> None:
+        """Learn how many columns a token has, and check that all have so many."""
         first = next(sentence for sentence in X if sentence.tokens)
         self.n_columns = earlier.n_columns if earlier else first.n_columns
         self._check_columns(X)
-        return X, y
 
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
-        settings, (X, y) = self.settings, self.read_training(data, earlier)
+        settings, (X, y, *_) = self.settings, checked(data)
+        self.learn_columns(X, earlier)
         importance = as_importance(data.sample_weight, len(X))
         self._has_words = checks.one_of("features", settings.features, ("words", None)) == "words"
         if earlier is None:
@@ -132,29 +117,22 @@ class RelationModel(Model):
         for encoder, rows, n_fixed in zip(self.encoders, encoded, n_known, strict=True):
             encoder.rank([rows], checks.integer("min_count", settings.min_count), n_fixed)
         self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
-        features_of, truth = functools.partial(self._features, encoded), self.labels.number(y)
-        return self.rules.training_set(
-            self._graph(X), features_of, truth, costs, importance, solver
-        )
+        examples, truth = self._examples(X, encoded), self.labels.number(y)
+        return self.rules.training_set(examples, truth, costs, importance, solver)
 
     def labelled(self, data: Data) -> Labelled:
-        sentences, y = as_labelled(data.X, data.y, data.suffix)
+        sentences, y, *_ = checked(data)
         self._check_columns(sentences)
         if not len(truth := self.labels.number(y)):
             raise ValueError(f"y{data.suffix} holds no entities to score")
-        return Labelled(self._pack(sentences, self.rules.book()), truth)
+        return Labelled(self.rules.pack(self._examples(sentences)), truth)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
-        columns = zip(
-            (*_ENCODED, HEADS, TAILS), earlier.labels.columns_in(self.labels), strict=True
-        )
-        return self.layout.carry(weights, earlier.layout, dict(columns))
-
-    def shaped_by(self) -> dict[str, Any]:
-        return super().shaped_by() | shaping_of_rules(self.settings)
+        tables, columns = (*_ENCODED, HEADS, TAILS), earlier.labels.columns_in(self.labels)
+        return self.layout.carry(weights, earlier.layout, dict(zip(tables, columns, strict=True)))
 
     def survey(self, data: Data) -> Any:
-        return witnesses(as_labelled(data.X, data.y, "")[1])
+        return witnesses(checked(data).y)
 
     def settle(self, surveys: list[Any]) -> dict[str, Any]:
         return {"witnesses": [annotation for some in surveys for annotation in some]}
@@ -199,13 +177,15 @@ class RelationModel(Model):
         self.n_features_ = on_mentions + on_pairs
         names = RelationNames(entities, self.relation_labels_)
         implied = functools.partial(_argument_rules, self.settings, self.arguments_)
-        self.rules = RuleSet(self.settings, names, state, implied)
         edges = Shape(0, len(self.relation_labels_) * len(entities), True)
         shapes = {
             ENTITIES: Shape(on_mentions, len(entities), intercept),
             RELATIONS: Shape(on_pairs, len(self.relation_labels_), intercept),
+            HEADS: edges,
+            TAILS: edges,
         }
-        self.layout = Layout(shapes | {HEADS: edges, TAILS: edges} | self.rules.shapes())
+        self.rules = RuleSet(self.settings, names, shapes, state, implied)
+        self.layout = self.rules.layout
 
     def _check_columns(self, sentences: list[Sentence]) -> None:
         for sentence in sentences:
@@ -225,17 +205,11 @@ class RelationModel(Model):
                 )
         return encode_sentences(self.encoders, sentences, self._has_words, learn)
 
-    def _graph(self, sentences: list[Sentence]) -> Graph:
+    def _examples(self, sentences: list[Sentence], encoded: list[Rows] | None = None) -> Examples:
+        encoded = encoded or self._encode(sentences, learn=False)
         counts = [len(sentence.mentions) for sentence in sentences]
-        return relation_graph(counts, len(self.classes_), len(self.relation_labels_))
-
-    def _features(self, encoded: list[Rows], blocks: Blocks) -> Features:
-        return self.layout.features(blocks, dict(zip(_ENCODED, encoded, strict=True)))
-
-    def _pack(self, sentences: list[Sentence], book: Rulebook) -> Packed:
-        encoded = self._encode(sentences, learn=False)
-        structure = self.rules.over(self._graph(sentences), book)
-        return Packed(self._features(encoded, structure.blocks()), structure)
+        graph = relation_graph(counts, len(self.classes_), len(self.relation_labels_))
+        return Examples(graph, dict(zip(_ENCODED, encoded, strict=True)))
 
 
 def _argument_rules(settings: Settings, seen: dict[Any, Any], declared: list[Rule]) -> list[Rule]:

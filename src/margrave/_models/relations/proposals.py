@@ -3,20 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from margrave._jit.arrays import offsets
 from margrave._models.base import Data
-from margrave._models.labels import number_labels
+from margrave._models.labels import number_labels, split
+from margrave._models.relations.labels import checked
 from margrave._models.tagger.model import TaggerModel
-from margrave.features.mentions.sentences import as_labelled
 from margrave.formats.spans.annotations import Span
 from margrave.metrics.schemes import extract_spans
 
 
 def tagged(data: Data) -> tuple[list[Any], list[list[str]], Any]:
     """Return the X, y and sample weights on which the tagger learns to find these mentions."""
-    sentences, y = as_labelled(data.X, data.y, "")
+    sentences, y, *_ = checked(data)
     tokens = [sentence.tokens for sentence in sentences]
     tags = list(map(_as_tags, map(len, tokens), [entities for entities, _ in y]))
     return tokens, tags, data.sample_weight
@@ -37,10 +35,8 @@ def propose(tagger: TaggerModel, sentences: Sequence[list[Any]]) -> list[list[Sp
     tags = [tag for labels in tagger.predict(sentences) for tag in labels]
     starts = offsets(list(map(len, sentences)))
     spans, _ = extract_spans(tagger.classes_.tolist(), number_labels(tags, tagger.classes_), starts)
-    owners = np.searchsorted(starts, spans[:, 0], side="right") - 1
-    mentions: list[list[Span]] = [[] for _ in sentences]
-    for owner, (start, end) in zip(
-        owners, (spans[:, :2] - starts[owners, None]).tolist(), strict=True
-    ):
-        mentions[owner].append((start, end))
-    return mentions
+    each = split(spans.tolist(), spans[:, 0].searchsorted(starts))
+    return [
+        [(start - first, end - first) for start, end, _ in own]
+        for own, first in zip(each, starts[:-1].tolist(), strict=True)
+    ]

@@ -9,6 +9,7 @@ import numpy as np
 from margrave._core.blocks import LABELS
 from margrave._core.public import public
 from margrave._jit.arrays import Float64s, Int32s, Int64s
+from margrave._models.labels import split
 from margrave._models.probabilities import check_possible, checked_temperature
 from margrave._models.rules import warn_of_unproven, warn_of_unsummed
 from margrave.features.encoder import Batch
@@ -64,16 +65,14 @@ def find_confidences(model: "TaggerModel", whole: Batch, constraints: Any) -> li
 
 def _along(path: "_Path", names: list[Any], chosen: Int32s, starts: Int64s) -> Iterator[Confidence]:
     places, types = extract_spans(names, chosen, starts)
-    spans: list[list[Span]] = [[] for _ in starts[1:]]
-    owners = starts.searchsorted(places[:, 0], "right") - 1
     shares = path.as_spans(places[:, 0], places[:, 1]).tolist()
-    places[:, :2] -= starts[owners, None]
-    for owner, (start, end, kind), share in zip(owners, places.tolist(), shares, strict=True):
-        spans[owner].append(Span(start, end, types[kind], share))
+    rated = list(zip(places.tolist(), shares, strict=True))
+    each = split(rated, places[:, 0].searchsorted(starts))
     labels, tokens = [names[k] for k in chosen.tolist()], path.tokens.tolist()
-    for own, (first, end) in zip(spans, itertools.pairwise(starts.tolist()), strict=True):
+    for own, (first, end) in zip(each, itertools.pairwise(starts.tolist()), strict=True):
+        spans = [Span(a - first, b - first, types[kind], share) for (a, b, kind), share in own]
         whole = float(path.as_spans(first, end)) if end > first else 1.0
-        yield Confidence(labels[first:end], tokens[first:end], own, whole)
+        yield Confidence(labels[first:end], tokens[first:end], spans, whole)
 
 
 class _Path:

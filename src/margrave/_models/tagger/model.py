@@ -1,7 +1,6 @@
 """The sequence tagger's model: an encoder of tokens, and a chain over their labels."""
 
 import copy
-import functools
 import itertools
 from typing import Any, Self
 
@@ -19,21 +18,13 @@ from margrave._core.threads import share_range
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._models.arguments import as_importance
-from margrave._models.base import (
-    UNLABELLED,
-    Data,
-    Labelled,
-    Model,
-    SolverTraits,
-    State,
-    TrainingSet,
-)
+from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.labels import checked_classes, learn_classes, number_labels, split
 from margrave._models.probabilities import label_probabilities
 from margrave._models.rules import (
+    Examples,
     RuleSet,
-    learned_penalties,
-    shaping_of_rules,
+    shaped_with_rules,
     warn_of_unsummed,
     with_quality,
 )
@@ -50,7 +41,7 @@ from margrave.features.sequences import (
     flat_labels,
     require_scores,
 )
-from margrave.features.tables import Layout, Pairs, Shape
+from margrave.features.tables import Pairs, Shape
 from margrave.formats.limits import PAIRED_LABELS
 from margrave.structures.chain.by_loss import ChainByLoss
 from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS, Chain
@@ -69,8 +60,9 @@ class TaggerModel(Model):
     rules: RuleSet
     tag_scheme_: str | None
     temperature_: float | None = None
-    penalties_ = property(learned_penalties)
+    penalties_ = property(lambda self: self.rules.penalties(self.weights))
     local_temperatures_ = property(lambda self: self.rules.temperatures)
+    shaped_by = shaped_with_rules
 
     def predict(self, X: Any, constraints: Any = None, *, return_quality: bool = False) -> Any:
         """Return the best labels for each sequence.
@@ -91,9 +83,8 @@ class TaggerModel(Model):
         """
         if self._buffers.can_hold(X):
             chosen, qualities = self._buffers.tag(self, X[0], self.rules.book(constraints, 1))
-            return with_quality(
-                [self.classes_[chosen].tolist()], qualities.tolist(), return_quality
-            )
+            labels = self.classes_[chosen].tolist()
+            return with_quality([labels], qualities.tolist(), return_quality)
         whole = as_batch(X)
         book = self.rules.book(constraints, len(whole.sequences))
         predicted: list[list[Any]] = [[]] * len(whole.sequences)
@@ -261,7 +252,6 @@ class TaggerModel(Model):
         labels, n = self.classes_.tolist(), len(self.classes_)
         self.n_features_, *on_edges = self.encoder.n_attributes()
         self.n_columns_, self._has_edge_features = self.encoder.n_columns, bool(on_edges)
-        self.rules = RuleSet(self.settings, ChainNames(labels), state)
         shapes = {
             LABELS: Shape(self.n_features_, n, intercept, pairs.get(LABELS)),
             FIRST: Shape(0, n, intercept),
@@ -270,7 +260,8 @@ class TaggerModel(Model):
                 sum(on_edges), n * n, self.encoder.scores_label_pairs, pairs.get(TRANSITIONS)
             ),
         }
-        self.layout = Layout(shapes | self.rules.shapes())
+        self.rules = RuleSet(self.settings, ChainNames(labels), shapes, state)
+        self.layout = self.rules.layout
         self._mask = schemes.transition_mask(labels, self.tag_scheme_)
         self._buffers = InputBuffers(n + n * n * len(on_edges))
 
@@ -302,15 +293,12 @@ class TaggerModel(Model):
             labels, batch.place_of_row, known, may_be_unknown=True, limit=PAIRED_LABELS
         )
         truth, names = number_labels(labels, self.classes_), self.classes_.tolist()
-        costs = cost_matrix(settings.loss, names)
         wanted = self.agreed.get("tag_scheme", settings.tag_scheme)
         settled = earlier.tag_scheme_ if earlier and len(earlier.classes_) == len(names) else None
         self.tag_scheme_ = schemes.choose(wanted, settled, names, truth, batch.starts)
         encoded = self._learn_features(batch, earlier)
         self.lay_out(checks.flag("fit_intercept", settings.fit_intercept))
-        return self._training_set(
-            encoded, self.chain(batch.starts), truth, costs, importance, solver
-        )
+        return self._training_set(encoded, batch.starts, truth, importance, solver)
 
     def _learn_features(self, batch: Batch, earlier: Self | None) -> Any:
         settings = self.settings
@@ -327,13 +315,13 @@ class TaggerModel(Model):
     def _training_set(
         self,
         encoded: list[Any],
-        chain: Chain,
+        starts: Int64s,
         truth: Int32s,
-        costs: Float64s,
         importance: Float64s,
         solver: SolverTraits,
     ) -> TrainingSet:
-        settings, features_of = self.settings, functools.partial(self.features, encoded)
+        settings, chain = self.settings, self.chain(starts)
+        costs = cost_matrix(settings.loss, self.classes_.tolist())
         is_joint = self.rules.own() or settings.learning != "global" or settings.inference != "auto"
         is_partial = bool((truth == UNKNOWN).any())
         if checks.one_of("rescale", settings.rescale, ORACLES) == "slack":
@@ -343,11 +331,12 @@ class TaggerModel(Model):
                 )
             chain = ChainByLoss.of(chain, costs)
         if is_joint:
+            examples = Examples(chain, dict(zip(_ENCODED, encoded, strict=False)))
             oracle, importance, _ = self.rules.training_set(
-                chain, features_of, truth, [costs], importance, solver
+                examples, truth, [costs], importance, solver
             )
         else:
-            features, loss = features_of(chain.blocks()), LabelLoss.of(costs)
+            features, loss = self.features(encoded, chain.blocks()), LabelLoss.of(costs)
             oracle = ORACLES[settings.rescale].of(features, chain, loss, truth.clip(0))
         if is_partial and isinstance(oracle, PartsOracle):
             oracle = PartialOracle.over(oracle, chain, truth, len(costs))
@@ -357,19 +346,17 @@ class TaggerModel(Model):
         batch = as_batch(data.X, f"X{data.suffix}")
         labels = flat_labels(batch, data.y, data.suffix)
         truth = number_labels(labels, self.classes_)
-        truth[[k for k in np.flatnonzero(truth < 0) if labels[k] is None]] = UNLABELLED
-        if (truth == UNLABELLED).all():
+        is_known = truth >= 0
+        is_known[[k for k in np.flatnonzero(~is_known) if labels[k] is not None]] = True
+        if not is_known.any():
             raise ValueError(f"every label in y{data.suffix} is unknown")
-        return Labelled(self.pack(batch, self.rules.book()), truth)
+        return Labelled(self.pack(batch, self.rules.book()), truth, is_known)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         labels = number_labels(earlier.classes_.tolist(), self.classes_)
         pairs = np.add.outer(labels * len(self.classes_), labels).ravel()
         columns = {LABELS: labels, FIRST: labels, LAST: labels, TRANSITIONS: pairs}
         return self.layout.carry(weights, earlier.layout, columns)
-
-    def shaped_by(self) -> dict[str, Any]:
-        return super().shaped_by() | shaping_of_rules(self.settings)
 
     def survey(self, data: Data) -> Any:
         return schemes.survey(as_batch(data.X), data.y)
