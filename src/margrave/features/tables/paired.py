@@ -81,17 +81,22 @@ class PairedTable(Table):
         (attributes, given), at = _entries(self, row), vectors.indices.size
         indices = resize(vectors.indices, at + len(attributes) + 1)
         values = resize(vectors.values, at + len(attributes) + 1)
-        pairs, offset = self.pairs, self.offset
+        pairs, offset, has_intercept = self.pairs, self.offset, self.intercept >= 0
         exists, columns, n_full, stride = pairs.exists, pairs.columns, pairs.n_full, pairs.stride
         for k in range(len(attributes)):  # absent pairs are written too, and then overwritten
             run = min(attributes[k], n_full) * stride + column
             indices[unsigned(at)] = offset + run
             values[unsigned(at)] = given[k] if len(given) else 1.0
-            at += exists[unsigned(run)] != 0
-        for k in range(begin, end):
+            at += exists[unsigned(run)] > 0
+        for k in range(begin, end - unsigned(has_intercept)):
+            value = self.list_values[k]
             for slot in range(self.begins[k], self.ends[k]):
-                indices[unsigned(at)], values[unsigned(at)] = offset + slot, self.list_values[k]
+                indices[unsigned(at)], values[unsigned(at)] = offset + slot, value
                 at += columns[unsigned(slot)] == column
+        if has_intercept:  # its list is not searched, as it may hold all of a chain's transitions
+            slot = pairs.last_row[unsigned(column)]
+            indices[unsigned(at)], values[unsigned(at)] = offset + slot, 1.0
+            at += slot >= 0
         vectors.indices.size = vectors.values.size = at
 
 

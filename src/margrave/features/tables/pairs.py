@@ -13,9 +13,9 @@ class Pairs(Record):
     """Gives each pair a *slot* among the table's weights.
 
     The first attributes, which `Rows.rank` makes the frequent ones, have full rows, since vectors
-    are faster than lists. A slot there that has no pair is in no feature vector,
-    and stays 0. One row of such slots follows, for kernels to use in place of a later attribute's.
-    Then come the lists, with a slot for each pair.
+    are faster than lists. A slot there that has no pair is in no feature vector, and stays 0. One
+    row of such slots follows, for kernels to use in place of a later attribute's. Then come the
+    lists, with a slot for each pair, in the order of the columns.
     """
 
     n_pairs: int
@@ -26,6 +26,7 @@ class Pairs(Record):
     exists: Float32s  # 1 or 0, for each slot before the lists
     indptr: Int32s  # the slot at which each row's list starts
     columns: Int32s  # of each slot in a list
+    last_row: Int32s  # the slot of each of its columns, or -1
 
     @classmethod
     def of(cls, cells: Any, n_rows: int, width: int) -> Self:
@@ -40,6 +41,9 @@ class Pairs(Record):
         (rows, columns), split = np.divmod(cells, width), n_before[n_full]
         exists = aligned_zeros((n_full + 1) * stride, np.float32)
         exists[rows[:split] * stride + columns[:split]] = 1
+        indptr, last_row = exists.size + (n_before - split).clip(0), np.full(width, -1)
+        in_last = columns[rows == n_rows - 1]
+        last_row[in_last] = np.arange(indptr[-1] - len(in_last), indptr[-1])
         return cls(
             n_pairs=len(cells),
             n_rows=n_rows,
@@ -47,8 +51,9 @@ class Pairs(Record):
             n_full=n_full,
             stride=stride,
             exists=exists,
-            indptr=exists.size + (n_before - split).clip(0),
+            indptr=indptr,
             columns=np.pad(columns[split:], (exists.size, 0)),
+            last_row=last_row,
         )
 
     @property
