@@ -84,6 +84,8 @@ class AttributeEncoder(Encoder):
 
 
 class _Reader(Record):
+    """Collects rows. The kernel calls its public methods for what it cannot read itself."""
+
     vocabulary: Vocabulary
     learn: bool
     keeps_zeros: bool
@@ -95,11 +97,9 @@ class _Reader(Record):
     token: int = 0
 
     def __init__(self, encoder: AttributeEncoder, learn: bool) -> None:
-        super().__init__(
-            vocabulary=encoder.vocabulary, learn=learn, keeps_zeros=encoder.keeps_zeros
-        )
+        vocabulary, self.vector_lengths = encoder.vocabulary, encoder.vector_lengths
+        super().__init__(vocabulary=vocabulary, learn=learn, keeps_zeros=encoder.keeps_zeros)
         self.batch: Batch
-        self.vector_lengths = encoder.vector_lengths
         self.vectors: dict[str, Int32s] = {}  # the attributes of each embedding
 
     def read_other_token(self, address: int) -> None:

@@ -1,8 +1,7 @@
 """What every way of turning sequences into rows has in common."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from margrave._jit.arrays import Int64s
 from margrave.features.rows import AnyRows, Rows
@@ -29,13 +28,12 @@ class Batch(NamedTuple):
         return self.place(sequence, row - self.starts[sequence])
 
 
-class Encoder(ABC):
+class Encoder(Protocol):
     """Gives each token a row of attributes, and perhaps each edge between two tokens as well."""
 
     n_columns: int | None = None  # of text, where tokens are text
-    scores_label_pairs = True  # whatever the input
+    scores_label_pairs: bool = True  # whatever the input
 
-    @abstractmethod
     def encode(self, batch: Batch, learn: bool) -> Sequence[AnyRows]:
         """Return the rows of TOKENS, and of EDGES if they have any.
 
@@ -43,30 +41,24 @@ class Encoder(ABC):
         threads may call at once.
         """
 
-    @abstractmethod
     def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
         """Return rows, and a function that encodes a batch into them, for one thread.
 
         That saves the making of new objects, which costs more than a short sequence does.
         """
 
-    @abstractmethod
     def n_attributes(self) -> list[int]:
         """Return the size of each vocabulary, in the order of `encode`."""
 
-    @abstractmethod
     def rank(self, encoded: list[Any], min_count: int, n_fixed: list[int]) -> None:
         """Apply `Rows.rank` to the rows that `encode` returned, and to the vocabularies."""
 
-    @abstractmethod
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
         """Spell out attributes of TOKENS or EDGES."""
 
-    @abstractmethod
     def state(self) -> dict[str, Any]:
         """Return what a model file must hold."""
 
     @classmethod
-    @abstractmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Rebuild an encoder, checking all that a kernel would trust."""

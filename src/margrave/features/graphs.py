@@ -1,7 +1,6 @@
 """Take graphs as users bring them, check every edge, and pack their features."""
 
 import itertools
-from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from margrave._core import checks
 from margrave._jit.arrays import Int64s, offsets
 from margrave.features.matrices import as_matrix, pack_matrix
 from margrave.features.rows import Rows
+from margrave.formats.spans.annotations import is_list
 
 _FORM = "(node_features, edges) or (node_features, edges, edge_features)"
 _STEPS = ((0, 1), (1, 0), (1, 1), (1, -1))  # right, down, down and right, down and left
@@ -100,7 +100,8 @@ def read_graphs(X: Any, name: str, widths: tuple[int, int] | None = None) -> Gra
     nodes, edges, ends = [], [], [np.empty((0, 2), np.int64)]
     for k, graph in enumerate(_listed(X, f"{name} must be a list of graphs, each {_FORM}")):
         place = f"{name}[{k}]"
-        if not isinstance(graph, tuple | list | np.ndarray) or not _has_two_or_three(graph):
+        is_object_array = isinstance(graph, np.ndarray) and graph.dtype == object
+        if not (isinstance(graph, tuple | list) or is_object_array) or len(graph) not in (2, 3):
             raise TypeError(f"{place} must be {_FORM}. To pass one graph, put it in a list")
         nodes.append(_features(graph[0], f"{place}: node_features"))
         ends.append(checked_edges(graph[1], nodes[-1].shape[0], place))
@@ -112,11 +113,8 @@ def read_graphs(X: Any, name: str, widths: tuple[int, int] | None = None) -> Gra
                 f"{place} has {len(ends[-1])} edges, but {edges[-1].shape[0]} rows of edge features"
             )
     on_nodes, on_edges = widths or (None, None)
-    return Graphs(
-        _stack(nodes, on_nodes, name, "node"),
-        _stack(edges, on_edges, name, "edge"),
-        np.concatenate(ends),
-    )
+    items = _stack(nodes, on_nodes, name, "node"), _stack(edges, on_edges, name, "edge")
+    return Graphs(*items, np.concatenate(ends))
 
 
 def node_labels(y: Any, starts: Int64s, suffix: str) -> list[Any]:
@@ -141,22 +139,15 @@ def place_of(name: str, kind: str, starts: Int64s, row: int) -> str:
     return f"{name}[{graph}], {kind} {row - starts[graph]}"
 
 
-def _has_two_or_three(graph: Any) -> bool:
-    is_numbers = isinstance(graph, np.ndarray) and graph.dtype != object
-    return not is_numbers and len(graph) in (2, 3)
-
-
 def _listed(given: Any, form: str) -> list[Any]:
-    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+    if not is_list(given):
         raise TypeError(f"{form}, but {given!r:.40} is not a list")
     return list(given)
 
 
 def _features(given: Any, what: str) -> Any:
-    is_empty = isinstance(given, list | tuple) and not given
-    return as_matrix(
-        np.empty((0, 0)) if is_empty or getattr(given, "shape", None) == (0,) else given, what
-    )
+    is_empty = not given if isinstance(given, list | tuple) else getattr(given, "shape", 0) == (0,)
+    return as_matrix(np.empty((0, 0)) if is_empty else given, what)
 
 
 def _stack(matrices: list[Any], width: int | None, name: str, kind: str) -> Items:
@@ -171,9 +162,6 @@ def _stack(matrices: list[Any], width: int | None, name: str, kind: str) -> Item
             raise ValueError(
                 f"{name}[{k}] has {matrix.shape[1]} {kind} features, but {authority} has {width}"
             )
-    blocks = map(scipy.sparse.csr_array, [(0, width), *filled.values()])
+    stacked = scipy.sparse.vstack(list(map(scipy.sparse.csr_array, [(0, width), *filled.values()])))
     starts = offsets([matrix.shape[0] for matrix in matrices])
-    rows = pack_matrix(
-        scipy.sparse.vstack(list(blocks)), lambda row: place_of(name, kind, starts, row)
-    )
-    return Items(rows, starts, width)
+    return Items(pack_matrix(stacked, lambda row: place_of(name, kind, starts, row)), starts, width)

@@ -44,9 +44,8 @@ class Rows(Record):
 
     def matrix(self, n_attributes: int) -> Any:
         values = self.values if len(self.values) else np.ones(len(self.indices))
-        return scipy.sparse.csr_array(
-            (values, self.indices, self.indptr), (len(self), n_attributes)
-        )
+        shape = len(self), n_attributes
+        return scipy.sparse.csr_array((values, self.indices, self.indptr), shape)
 
     def without_zeros(self) -> "Rows":
         if self.values.all():

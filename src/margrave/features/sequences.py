@@ -44,10 +44,10 @@ def as_sequences(given: Any, name: str) -> list[Any]:
             sequences[k] = list(sequence)
         elif (array := np.asarray(sequence)).ndim != 2:
             sequences[k] = array.tolist()
+        elif array.dtype.kind in "biufc":
+            sequences[k] = array
         else:
-            sequences[k] = (
-                array if array.dtype.kind in "biufc" else list(map(tuple, array.tolist()))
-            )
+            sequences[k] = list(map(tuple, array.tolist()))
     return sequences
 
 

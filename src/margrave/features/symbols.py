@@ -50,7 +50,12 @@ def read_streams(X: Any, name: str = "X", n_streams: int | None = None) -> Strea
             )
         columns = [[token[stream] for token in tokens] for stream in range(n_streams)]
     for column in columns:
-        _check_hashable(column, batch, name)
+        for at, symbol in enumerate(column):
+            try:
+                hash(symbol)
+            except TypeError as error:
+                place = batch.place_of_row(at)
+                raise TypeError(f"{name}, {place}: a symbol must be hashable ({error})") from None
     return Streams(batch, columns)
 
 
@@ -70,16 +75,6 @@ def _read_integers(X: Any, n_streams: int | None) -> Streams | None:
     if n_streams not in (None, len(columns)):
         return None
     return Streams(Batch(list(X), offsets(lengths)), columns)
-
-
-def _check_hashable(column: Iterable[Any], batch: Batch, name: str) -> None:
-    at = 0
-    try:
-        for at, symbol in enumerate(column):  # noqa: B007 (the error names the place)
-            hash(symbol)
-    except TypeError as error:
-        place = batch.place_of_row(at)
-        raise TypeError(f"{name}, {place}: a symbol must be hashable ({error})") from None
 
 
 class Alphabets:

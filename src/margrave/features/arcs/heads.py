@@ -4,6 +4,7 @@ A template joins a description of the head to one of the dependent. Their hash p
 weights, of which an arc has two: one for its direction, and one for its direction and length.
 """
 
+import re
 from typing import Any
 
 import numpy as np
@@ -28,13 +29,10 @@ fine fine+1 / fine fine+1; fine-1 fine / fine fine+1
 tag / tag-1 tag; tag / tag tag+1; tag-1 tag / tag; tag tag+1 / tag
 tag / tag-2 tag-1 tag; tag / tag tag+1 tag+2; tag-2 tag-1 tag / tag; tag tag+1 tag+2 / tag
 """
-_PAIRS = [
-    tuple(map(str.strip, t.split("/"))) for t in _TEMPLATES.replace("\n", ";").split(";") if t
-]
+_PAIRS = [tuple(map(str.strip, pair.split("/"))) for pair in re.split("[;\n]", _TEMPLATES.strip())]
 _SIDES = list(dict.fromkeys(["tag", *(side for pair in _PAIRS for side in pair)]))
-_FACTORS = mixed(hash_text(map(repr, _PAIRS))[:, None], np.arange(2, dtype=np.uint64)) | np.uint64(
-    1
-)
+_SIDE_NUMBERS = np.array([_SIDES.index(side) for pair in _PAIRS for side in pair])
+_FACTORS = mixed(hash_text(map(repr, _PAIRS))[:, None], np.arange(2, dtype=np.uint64)) | 1  # odd
 _LENGTHS = np.array([0, 1, 2, 3, 4, 5, 5, 6, 6, 6, 6, 6, 7])  # in bins; the last holds all longer
 RUN = 16  # weights: the left bins from the longest, left, right, and the right bins
 _MOST_BETWEEN = 10  # distinct tags, the nearest to the dependent
@@ -63,8 +61,7 @@ class ArcFeatures(Features):
             sides=np.concatenate([words.describe(side) for side in _SIDES]).view(np.int64),
             repeats=_repeats(words.describe("tag")),
             agreeing=words.agreeing.view(np.int64),
-            templates=np.array([_SIDES.index(s) for pair in _PAIRS for s in pair])
-            * words.starts[-1],
+            templates=_SIDE_NUMBERS * words.starts[-1],
             factors=_FACTORS.view(np.int64).ravel(),
             shift=64 - bits,
         )
@@ -157,26 +154,26 @@ def _is_new(features: ArcFeatures, inner: int, word: int) -> bool:
     return features.repeats[2 * inner + (inner < word)] >= abs(inner - word)  # type: ignore[no-any-return]
 
 
+@inline
+def _add_two(weights: NDArray[Any], run: int, direction: int, length: int) -> Any:
+    return 0.0 + weights[run + unsigned(direction)] + weights[run + unsigned(length)]  # in float64
+
+
 @helper
 def _score_heads(
     features: ArcFeatures, root: int, word: int, weights: NDArray[Any], row: Float64s, scratch: Ints
 ) -> None:
     size, shift, n_templates = len(row), unsigned(features.shift), len(features.templates) // 2
     ints = resize(scratch, size + _MOST_BETWEEN + 1)
-    tags, lengths, between = (
-        span(features.sides, root, size),
-        span(ints, 0, size),
-        span(ints, size, _MOST_BETWEEN + 1),
-    )
+    lengths, between = span(ints, 0, size), span(ints, size, _MOST_BETWEEN + 1)
+    tags = span(features.sides, root, size)
     row[word] = 0.0
     for step in -1, 1:
         n_between = 0
         for head in range(word + step, size if step > 0 else -1, step):
             direction, lengths[head] = _columns(head, word)
             run = _agreement(features, root + head, root + word) >> shift
-            total = (
-                0.0 + weights[run + unsigned(direction)] + weights[run + unsigned(lengths[head])]
-            )
+            total = _add_two(weights, run, direction, lengths[head])
             pair, column = _pair(tags[head], tags[word]), unsigned(_reach(head, word))
             for tag in span(between, 0, n_between):
                 total += weights[(pair + unsigned(tag) >> shift) + column]
@@ -189,10 +186,6 @@ def _score_heads(
         for first, last, direction in (0, word, 8), (word + 1, size, 7):
             for head in range(unsigned(first), unsigned(last)):
                 run = (unsigned(heads[head]) * factor + own) >> shift
-                row[head] += (
-                    0.0
-                    + weights[run + unsigned(direction)]
-                    + weights[run + unsigned(lengths[head])]
-                )
+                row[head] += _add_two(weights, run, direction, lengths[head])
     for head in range(size):
         row[head] *= _VALUE

@@ -1,5 +1,6 @@
 """The features that choose each word's relation, once the whole tree is known."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,7 @@ self: word, head: tag, after: kind
 """
 _PARSED = [
     [tuple(map(str.strip, item.partition(":")[::2])) for item in template.split(",")]
-    for template in _TEMPLATES.replace("\n", ";").split(";")
-    if template
+    for template in re.split("[;\n]", _TEMPLATES.strip())
 ]
 _SALTS = hash_text(map(repr, _PARSED))
 

@@ -1,9 +1,8 @@
 """What the parser's features can see of each word, as hashes."""
 
-import functools
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -53,8 +52,8 @@ class ParserWords:
         forms, hashes = _Column(columns[0], texts), hash_text(texts)
         atoms = {
             "word": forms.hashed(VIEWS["lower"]),
-            "stem": forms.hashed(functools.partial(_affixes, "prefix4")),
-            "suffix": forms.hashed(functools.partial(_affixes, "suffix2")),
+            "stem": forms.hashed(_affixes, "prefix4"),
+            "suffix": forms.hashed(_affixes, "suffix2"),
             "case": forms.hashed(VIEWS["case"]),
         }
         tag = [hashes[columns[1]]] if n_columns > 1 else [atoms["suffix"], atoms["case"]]
@@ -68,13 +67,11 @@ class ParserWords:
         if n_columns > 2:
             fine = np.where(is_shown, hashes[columns[2]], fine)
         if n_columns > 3:
-            morph, features = (
-                np.where(is_shown, hashes[columns[3]], morph),
-                _Column(columns[3], texts),
-            )
-            refinement = features.hashed(functools.partial(_values, _REFINING)) * is_shown
+            morph = np.where(is_shown, hashes[columns[3]], morph)
+            features = _Column(columns[3], texts)
+            refinement = features.hashed(_values, *_REFINING) * is_shown
             for k, name in enumerate(_AGREEING):  # a byte each, which is 0 if it has no value
-                values = features.hashed(functools.partial(_values, (name,))) * is_shown
+                values = features.hashed(_values, name) * is_shown
                 agreeing |= (values % 255 + (values > 0)) << np.uint64(8 * k)
         for name, values in ("fine", fine), ("morph", morph), ("kind", refinement):
             atoms[name] = mixed(atoms["tag"], values)
@@ -89,12 +86,8 @@ class ParserWords:
     def describe(self, atoms: str) -> Any:
         """Hash atoms such as "word tag-1" at every position; a number picks a neighbour."""
         if atoms not in self._described:
-            self._described[atoms] = np.broadcast_to(
-                mixed(
-                    *(self._shifted(name, int(shift or 0)) for name, shift in _ATOM.findall(atoms))
-                ),
-                len(self.is_word),
-            )
+            hashes = [self._shifted(name, int(shift or 0)) for name, shift in _ATOM.findall(atoms)]
+            self._described[atoms] = np.broadcast_to(mixed(*hashes), len(self.is_word))
         return self._described[atoms]
 
     def _shifted(self, name: str, shift: int) -> Any:
@@ -113,16 +106,16 @@ class _Column:
         distinct, self.places = np.unique(cells, return_inverse=True)
         self.texts = [texts[k] for k in distinct.tolist()]
 
-    def hashed(self, view: Any) -> Any:
-        return hash_text(view(self.texts))[self.places]
+    def hashed(self, view: Callable[..., Any], *options: str) -> Any:
+        return hash_text(view(self.texts, *options))[self.places]
 
 
-def _affixes(view: str, words: list[str]) -> list[str]:
+def _affixes(words: list[str], view: str) -> list[str]:
     """Let a word that is too short to have an affix stand for it."""
     return [affix or word.lower() for affix, word in zip(VIEWS[view](words), words, strict=True)]
 
 
-def _values(names: tuple[str, ...], cells: list[str]) -> list[str]:
+def _values(cells: list[str], *names: str) -> list[str]:
     """Keep the items with these names of morphology such as "Case=Nom|Number=Sing"."""
     items = (sorted(cell.split("|")) for cell in cells)
     return ["|".join(item for item in own if item.partition("=")[0] in names) for own in items]

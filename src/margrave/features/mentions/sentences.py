@@ -128,7 +128,7 @@ def encode_sentences(
     encoders: Sequence[AttributeEncoder], sentences: list[Sentence], built_in: bool, learn: bool
 ) -> list[Rows]:
     """Return the rows of all mentions, and of all ordered pairs."""
-    packed: list[list[Rows]] = [[], []]
+    packed: list[list[Rows]] = [[Rows.blank(0)], [Rows.blank(0)]]
     for first, some in _chunks(sentences):
         attributes = zip(*(_attributes(sentence, built_in) for sentence in some), strict=True)
         for kind, (batch, lists) in enumerate(zip((_Mentions, _Pairs), attributes, strict=True)):
@@ -171,8 +171,6 @@ def _joined(built_in: list[str], own: Any) -> Any:
 
 
 def _stacked(parts: list[Rows]) -> Rows:
-    if not parts:
-        return Rows.blank(0)
     values = [part.values if len(part.values) else np.ones(len(part.indices)) for part in parts]
     return Rows(
         indptr=offsets(np.concatenate([np.diff(part.indptr) for part in parts])),

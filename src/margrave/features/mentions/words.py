@@ -50,10 +50,11 @@ class MentionContext:
         found += [f"last suffix={words[-1][-n:]}" for n in (1, 2, 3, 4)]
         found += [f"first suffix={words[0][-2:]}", f"first stem={words[0][:4]}"]
         found.append(f"last stem={words[-1][:4]}")
-        cases, kind = self._cases_around(start, end), " ".join(dict.fromkeys(case))
+        around = start - 2, start - 1, end, end + 1
+        cases = [self.case[k] if 0 <= k < len(self.case) else "" for k in around]
         found += [f"left case={cases[1]}", f"left cases={cases[0]} {cases[1]}"]
         found += [f"right case={cases[2]}", f"right cases={cases[2]} {cases[3]}"]
-        size = min(end - start, 3)
+        kind, size = " ".join(dict.fromkeys(case)), min(end - start, 3)
         found += [f"left, kind={l1} {kind} {size}", f"right, kind={r1} {kind} {size}"]
         letters = f"<{' '.join(self.text[start:end])}>"
         found += [f"letters={letters[k : k + 4]}" for k in range(len(letters) - 3)]
@@ -112,10 +113,6 @@ class MentionContext:
             f"left={self._before(start, 1)[0]}",
             f"right={self._after(end, 1)[0]}",
         ]
-
-    def _cases_around(self, start: int, end: int) -> list[str]:
-        places = start - 2, start - 1, end, end + 1
-        return [self.case[k] if 0 <= k < len(self.case) else "" for k in places]
 
     def _before(self, position: int, n: int) -> list[str]:
         words = [word for word in self.masked[max(position - 8 * n, 0) : position] if word]

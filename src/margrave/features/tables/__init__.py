@@ -6,6 +6,5 @@ attribute by attribute, so that scoring a row sums a few contiguous runs of them
 
 from margrave.features.tables.layout import Layout, Shape, strongest
 from margrave.features.tables.pairs import Pairs
-from margrave.features.tables.scoring import TableFeatures
 
-__all__ = ["Layout", "Pairs", "Shape", "TableFeatures", "strongest"]
+__all__ = ["Layout", "Pairs", "Shape", "strongest"]

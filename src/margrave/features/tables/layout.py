@@ -67,13 +67,10 @@ class Layout:
         """Copy weights from an older layout, given where the columns now lie in wider tables."""
         carried = Weights.zeros(self.size, weights.dtype)
         for table, shape in old.shapes.items():
-            before, now, new = (
-                old._matrix(weights, table),
-                self._matrix(carried, table),
-                self.shapes[table],
-            )
+            new = self.shapes[table]
             if shape.n_attributes > new.n_attributes:
                 raise ValueError("a model cannot go on learning with fewer features than it has")
+            before, now = old._matrix(weights, table), self._matrix(carried, table)
             places = slice(None) if shape.width == new.width else columns[table]
             now[: shape.n_attributes, places] = before[: shape.n_attributes]
             if shape.intercept:
@@ -135,12 +132,8 @@ class Layout:
             raise ValueError(
                 f"table {name!r} has {shape.n_attributes} attributes, not {rows.values.shape[1]}"
             )
-        return DenseTable(
-            rows=Rows.blank(len(rows)),
-            values=rows.values.ravel(),
-            n_attributes=shape.n_attributes,
-            **common,
-        )
+        blank, values = Rows.blank(len(rows)), rows.values.ravel()
+        return DenseTable(rows=blank, values=values, n_attributes=shape.n_attributes, **common)
 
 
 def _checked(shape: Shape) -> Shape:

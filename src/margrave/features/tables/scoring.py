@@ -6,8 +6,7 @@ from margrave._jit.arrays import signed, unsigned
 from margrave._jit.buffers import Ints, resize
 from margrave._jit.decorators import compiled, inline
 from margrave._jit.simd import LANES, prefetch, span
-from margrave.features.tables import plain
-from margrave.features.tables.table import Table
+from margrave.features.tables.table import Table, extend_plain, score_plain, spread_plain
 
 
 class TableFeatures(Features):
@@ -30,9 +29,9 @@ class TableFeatures(Features):
             if not table.is_plain:
                 table.score(first, n_rows, weights, work.scores, end)
             elif len(weights.single):
-                plain.score(table, first, n_rows, next_row, weights.single, own)
+                score_plain(table, first, n_rows, next_row, weights.single, own)
             else:
-                plain.score(table, first, n_rows, next_row, weights.double, own)
+                score_plain(table, first, n_rows, next_row, weights.double, own)
             if begins_block:
                 end += size
             else:
@@ -56,7 +55,7 @@ class TableFeatures(Features):
             first, n_rows = _rows_of(table, example)
             if table.is_plain:
                 amounts = span(work.marginals.data, at, n_rows * table.width + LANES)
-                plain.spread(table, first, n_rows, step, amounts, weights.double)
+                spread_plain(table, first, n_rows, step, amounts, weights.double)
             else:
                 table.spread(first, n_rows, step, weights, work.marginals, at)
             at += n_rows * table.width * table.ends_block
@@ -73,7 +72,7 @@ class TableFeatures(Features):
                 if part < n_rows * table.width:
                     row = signed(unsigned(part) // unsigned(table.width))
                     if table.is_plain:
-                        plain.extend_vector(table, first + row, part - row * table.width, vectors)
+                        extend_plain(table, first + row, part - row * table.width, vectors)
                     else:
                         table.extend_vector(first + row, part - row * table.width, vectors)
                     if table.ends_block:

@@ -91,7 +91,6 @@ def _number(
                 number = number_text(vocabulary, text, learn)
                 if number < 0 or number == n_known:
                     push(new, cell)
-                cells[(starts[k] + t) * n_columns + column] = (
-                    number if learn or number >= 0 else -length(new, LIST)
-                )
+                    number = number if learn else -length(new, LIST)
+                cells[(starts[k] + t) * n_columns + column] = number
     return len(starts) - 1

@@ -1,7 +1,7 @@
 """Tokens that are text, described by templates."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -50,13 +50,12 @@ class ColumnEncoder(Encoder):
         self.cells, self.values = Vocabulary(), Vocabulary()
         longest = max(len(template.macros) for template in on_tokens + on_edges)
         self.grams = [KeyTable() for _ in range(longest - 1)]  # of 2, 3, ... values
-        self.plan = self._plan(_NO_VALUES)
+        self._plan(_NO_VALUES)
 
-    def _plan(self, values: Int32s) -> ExpansionPlan:
-        """Plan the expansion for the present vocabularies, with no attributes yet."""
+    def _plan(self, values: Int32s, origins: Sequence[Int64s] = ()) -> None:
+        """Plan the expansion for the present vocabularies, and for attributes of these origins."""
         sources = list(dict.fromkeys(macro._replace(row=0) for macro in self.macros))
-        streams: dict[tuple[Macro, ...], int]
-        streams = {(source,): k for k, source in enumerate(sources)}
+        streams: dict[tuple[Macro, ...], int] = {(source,): k for k, source in enumerate(sources)}
         joins: list[Join] = []
 
         def stream_of(macros: tuple[Macro, ...]) -> int:
@@ -88,8 +87,10 @@ class ColumnEncoder(Encoder):
             return Expansion(patterns=patterns, first_token=table == EDGES)
 
         expansions = tuple(expansion(*table) for table in enumerate(self.tables))
+        for own, kept in zip(expansions, origins, strict=False):
+            add_attributes(own, kept, self.bucket_mask)
         reach = max(abs(m.row) if m.position is None else WAPITI_PADDINGS for m in self.macros)
-        return ExpansionPlan(
+        self.plan = ExpansionPlan(
             sources=tuple(self._source(macro, reach) for macro in sources),
             joins=tuple(joins),
             expansions=expansions,
@@ -108,11 +109,6 @@ class ColumnEncoder(Encoder):
             is_fixed=macro.position is not None,
             position=macro.position or 0,
         )
-
-    def _replan(self, values: Int32s, origins: list[Int64s]) -> None:
-        self.plan = self._plan(values)
-        for expansion, kept in zip(self.plan.expansions, origins, strict=True):
-            add_attributes(expansion, kept, self.bucket_mask)
 
     def encode(self, batch: Batch, learn: bool) -> list[Rows]:
         n_tokens = batch.starts[-1]
@@ -137,9 +133,8 @@ class ColumnEncoder(Encoder):
         new_values = _NO_VALUES
         if new:
             viewed = [view_named(view)(new) for view in self.views]
-            new_values = self.values.number(
-                [x for own in zip(*viewed, strict=True) for x in own], learn
-            )
+            by_cell = [value for own in zip(*viewed, strict=True) for value in own]
+            new_values = self.values.number(by_cell, learn)
             if learn:
                 self.plan.values = np.append(self.plan.values, new_values)
         expand(self.plan, batch.starts, cells, new_values, learn, scratch, encoded[0], encoded[-1])
@@ -152,7 +147,7 @@ class ColumnEncoder(Encoder):
             expansion.origins.used()[rows.rank(expansion.origins.size, min_count, fixed)]
             for rows, expansion, fixed in zip(encoded, self.plan.expansions, n_fixed, strict=True)
         ]
-        self._replan(self.plan.values, origins)
+        self._plan(self.plan.values, origins)
 
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
         values = self.values.strings(range(len(self.values)))
@@ -204,7 +199,7 @@ class ColumnEncoder(Encoder):
         if state["cell_values"].shape != (len(self.cells) * len(self.views),):
             raise ValueError("its views do not fit its vocabulary")
         origins = [kept.astype(np.int64) for kept in state["attributes"]]
-        self._replan(checks.indices("views", state["cell_values"], n_grams[0], least=-1), origins)
+        self._plan(checks.indices("views", state["cell_values"], n_grams[0], least=-1), origins)
         return self
 
 

@@ -143,7 +143,5 @@ def _ngrams(column: int, view: str, n: int, reach: int) -> list[list[Macro]]:
 
 
 def _named(macros: list[Macro]) -> Template:
-    name = "|".join(
-        f"{f'column{column}' if column else view}[{row}]" for row, column, view, _ in macros
-    )
-    return Template(TOKENS, (f"{name}=", *["|"] * (len(macros) - 1), ""), tuple(macros))
+    read = [f"{f'column{m.column}' if m.column else m.view}[{m.row}]" for m in macros]
+    return Template(TOKENS, ("|".join(read) + "=", *["|"] * (len(macros) - 1), ""), tuple(macros))

@@ -34,18 +34,13 @@ class _CharacterClasses(dict[int, str]):
 
 
 _CLASSES = _CharacterClasses()
-_REPEATS = re.compile(r"(.)\1+", re.DOTALL)
-_LONG_REPEATS = re.compile(r"(.)\1{4,}", re.DOTALL)
 
 
-@functools.lru_cache(maxsize=4096)
-def _shorten(classes: str) -> str:
-    return _REPEATS.sub(r"\1", classes)
-
-
-@functools.lru_cache(maxsize=4096)
-def _limit(classes: str) -> str:
-    return _LONG_REPEATS.sub(r"\1\1\1\1", classes)
+def _shape(longest_run: int) -> View:
+    """Spell words in character classes, and cut each run of one class to this length."""
+    runs = re.compile(rf"(.)\1{{{longest_run},}}", re.DOTALL)
+    cut = functools.lru_cache(maxsize=4096)(functools.partial(runs.sub, r"\1" * longest_run))
+    return lambda words: [cut(word.translate(_CLASSES)) for word in words]
 
 
 def _prefix(n: int) -> View:
@@ -60,8 +55,8 @@ VIEWS: dict[str, View] = {
     "text": lambda words: [*words],
     "nothing": lambda words: [""] * len(words),
     "lower": lambda words: [word.lower() for word in words],
-    "case": lambda words: [_shorten(word.translate(_CLASSES)) for word in words],
-    "shape": lambda words: [_limit(word.translate(_CLASSES)) for word in words],
+    "case": _shape(1),
+    "shape": _shape(4),
     **{f"prefix{n}": _prefix(n) for n in range(1, 6)},
     **{f"suffix{n}": _suffix(n) for n in range(1, 7)},
 }
