@@ -82,6 +82,18 @@ def test_a_warm_tagger_follows_new_weights_data_and_counts(solver):
     assert_as_good_as_cold(warm.fit(words, np.mod(tags, 2)), words, np.mod(tags, 2))
 
 
+@pytest.mark.parametrize("solver", ["one-slack", "rsd", "dcd"])
+def test_a_swap_of_tokens_with_one_label_gives_no_false_certificate(solver):
+    tags = [[0] * 6 + [1], [1] * 6 + [0], [0] * 7, [1] * 7]
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        tokens = list(rng.normal(size=(4, 7, 3)))
+        warm = mg.SequenceTagger(solver=solver, C=1, tol=TOL, warm_start=True).fit(tokens, tags)
+        changed = tokens[rng.integers(4)]
+        changed[[1, 4]] = changed[[4, 1]]
+        assert_as_good_as_cold(warm.fit(tokens, tags), tokens, tags)
+
+
 def test_an_online_solver_starts_from_the_weights():
     warm = mg.Classifier(C=10, warm_start=True).fit(np.eye(3), [0, 1, 2])
     before = warm.coef_.copy()

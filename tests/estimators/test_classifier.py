@@ -223,3 +223,9 @@ def test_a_loaded_model_is_the_saved_one(tmp_path):
     assert loaded.fit(frame, Y).objective_ == model.objective_
     with pytest.raises(ValueError, match="feature names"):
         loaded.predict(frame.iloc[:, ::-1])
+
+
+def test_a_missing_value_of_pandas_is_located():
+    frame = pd.DataFrame({"a": pd.array([1, None], "Int64"), "b": [True, False]})
+    with pytest.raises(ValueError, match="row 1, feature 0 is nan"):
+        mg.Classifier().fit(frame, [0, 1])

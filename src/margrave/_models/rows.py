@@ -103,7 +103,7 @@ def _names_of(X: Any) -> list[str]:
 
 def _as_rows(X: Any, owner: str) -> Any:
     X = X.sparse.to_coo() if hasattr(X, "columns") and hasattr(X, "sparse") else rereadable(X)
-    X = X if scipy.sparse.issparse(X) else np.asarray(X)
+    given, X = X, X if scipy.sparse.issparse(X) else np.asarray(X)
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported: X must hold real numbers")
     if X.ndim != 2:
@@ -116,6 +116,8 @@ def _as_rows(X: Any, owner: str) -> Any:
             raise ValueError(
                 f"X has 0 {what}(s) (shape={X.shape}) while a minimum of 1 is required by {owner}."
             )
-    matrix = scipy.sparse.csr_array(as_matrix(X.astype(float) if X.dtype == object else X, "X"))
+    if X.dtype == object:  # pandas's own missing value is no number, not even NaN
+        X = (np.where(given.isna(), np.nan, X) if hasattr(given, "isna") else X).astype(float)
+    matrix = scipy.sparse.csr_array(as_matrix(X, "X"))
     pack_matrix(matrix, "row {}".format)
     return matrix

@@ -15,7 +15,7 @@ from margrave._core.weights import Weights
 from margrave._models.arguments import as_generator
 from margrave._models.base import Data, Model, Settings, TrainingSet
 from margrave._training import calibration
-from margrave._training.identity import define, identify
+from margrave._training.identity import define, fingerprint, identify
 from margrave._training.regularizers import regularizer_of
 from margrave._training.shards import Shards
 from margrave.formats.files import StrPath
@@ -60,10 +60,13 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
 
     problem = _pose(model, examples, solver, slack, options)
     _complete_labels(problem, solver)
+    data_hash = fingerprint(problem.oracle) if settings.warm_start and not solver.is_online else ""
     calibration.before_training(model, solver, problem, has_dev=bool(options.dev))
     run = start(problem)
     if earlier is not None:
-        run.resume(earlier.weights, earlier.memory, functools.partial(model.carry, earlier))
+        memory = earlier.memory  # a pickle of release 0.1 has no hash, and rests on its objective
+        memory = memory if memory and memory.get("data_hash", data_hash) == data_hash else None
+        run.resume(earlier.weights, memory, functools.partial(model.carry, earlier))
     schedule.dev_score = model.scorer(options.dev) if options.dev else None
     if options.checkpoint is not None:
         identity = identify(vars(settings), solver, problem, bool(options.dev))
@@ -73,7 +76,8 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     if options.dev and result.stop != "interrupt":
         calibration.after_training(model, result.weights, options.dev)
     model.n_seen = problem.n_examples
-    model.memory = run.memory() if options.is_partial or settings.warm_start else None
+    if (options.is_partial or settings.warm_start) and (memory := run.memory()):
+        model.memory = memory | {"data_hash": data_hash}
     model.finish(result.weights, result.objective, result.gap, result.history)
     if result.stop == "interrupt":
         raise KeyboardInterrupt

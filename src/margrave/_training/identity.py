@@ -1,9 +1,11 @@
 """Describe a fit, so that the checkpoint or the duals of another can be told from it.
 
-The description must hold in later versions and on other machines. So data is known by how it
-answers seeded weights, never by how it is stored, and numbers are compared up to rounding.
+A checkpoint's description must hold in later versions and on other machines. So there, data is
+known by how it answers seeded weights, never by how it is stored, and numbers may differ by
+rounding. Duals give a false bound after any change of data, so they need an exact `fingerprint`.
 """
 
+import hashlib
 import numbers
 from typing import Any
 
@@ -15,6 +17,7 @@ from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import compiled, kernel
+from margrave._jit.records import Record
 from margrave.features.text.templates import Templates
 from margrave.solvers.base import Problem, Solver
 from margrave.solvers.checkpoint import Identity, Measure
@@ -60,6 +63,21 @@ def define(model: Any) -> str:
     named += [(name, getattr(model, name, None)) for name in _DEFINING_FITTED]
     rules = list(map(str, model.rules.own())) if hasattr(model, "rules") else []
     return repr([rules, *((name, _exactly(value)) for name, value in named if value is not None)])
+
+
+def fingerprint(oracle: Oracle) -> str:
+    """Hash a training set as it is stored. Slacks alone miss a swap of tokens with one label."""
+    digest = hashlib.sha256()
+    pending: list[Any] = [oracle]
+    for value in pending:
+        if isinstance(value, Record):
+            pending += value.fields().values()
+        elif isinstance(value, tuple):
+            pending += value
+        else:
+            digest.update(repr(np.shape(value)).encode())
+            digest.update(np.ascontiguousarray(value).data)
+    return digest.hexdigest()
 
 
 def _exactly(value: Any) -> Any:
