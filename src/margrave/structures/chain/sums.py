@@ -64,7 +64,8 @@ def sum_over_chain(mask: TransitionMask, n_tokens: int, per_edge: bool, work: Wo
         span(floats, 3 * size + square, square),
         span(floats, 3 * size + 2 * square, width),
     )
-    log_sum = _load_tokens(mask, parts, scores, tables.factors)
+    # The phases are not inline: in one large function, their loops run out of registers.
+    log_sum = _load_tokens(mask, n_tokens, parts, scores, tables.factors)
     log_sum += _go_forward(mask, parts, scores, tables)
     if not log_sum > -math.inf:
         return math.nan
@@ -73,13 +74,12 @@ def sum_over_chain(mask: TransitionMask, n_tokens: int, per_edge: bool, work: Wo
     return log_sum
 
 
-@inline
+@helper
 def _load_tokens(
-    mask: TransitionMask, parts: Offsets, scores: Float64s, factors: Float64s
+    mask: TransitionMask, n_tokens: int, parts: Offsets, scores: Float64s, factors: Float64s
 ) -> float:
     """Set the factors to exp(score − the token's largest), and return the sum of those."""
     n, width, shifts = mask.n_labels, padded(mask.n_labels), 0.0
-    n_tokens = len(factors) // width
     for token in range(n_tokens):
         own = span(factors, token * width, width)
         for at in range(0, width, LANES):
@@ -94,7 +94,7 @@ def _load_tokens(
     return shifts
 
 
-@inline
+@helper
 def _go_forward(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: _Tables) -> float:
     """Return the log-sum of the shifted scores, or NaN; start the last backward vector."""
     forward, factors, reached = tables.forward, tables.factors, tables.row
@@ -126,7 +126,7 @@ def _go_forward(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: 
     return log_sum + math.log(product) if -largest(negated_least) >= _LEAST else math.nan
 
 
-@inline
+@helper
 def _go_back(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: _Tables) -> None:
     backward, n, width = tables.backward, mask.n_labels, len(tables.row)
     n_tokens = len(backward) // width
@@ -141,7 +141,7 @@ def _go_back(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: _Ta
         _mix(factor, 1, n, tables.flipped, span(backward, (token - 1) * width, width))
 
 
-@inline
+@helper
 def _write_marginals(
     mask: TransitionMask, parts: Offsets, tables: _Tables, work: Workspace
 ) -> None:
@@ -160,8 +160,7 @@ def _write_marginals(
         if parts.stride:
             _load_pairs(mask, work.scores.data, first, tables.pairs)
         _sum_pairs(tables, token, n_edges, span(marginals, first, n * n))
-    for part in range(parts.transitions + n_tables * n * n, work.scores.size):
-        marginals[part] = 0.0
+    marginals[parts.transitions + n_tables * n * n : work.scores.size] = 0.0
 
 
 @inline
@@ -218,7 +217,7 @@ def _flip(pairs: Float64s, n: int, flipped: Float64s) -> None:
             row[source] = pairs[source * width + target]
 
 
-@helper
+@inline
 def _mix(amounts: Float64s, stride: int, count: int, rows: Float64s, out: Float64s) -> None:
     """Sum rows as wide as ``out``, each times its amount, four vectors at a time."""
     width = len(out)
