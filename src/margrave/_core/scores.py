@@ -1,4 +1,4 @@
-"""From scores to probabilities, where an output's is proportional to exp(its score)."""
+"""Scale, add up and compare scores, and turn them into probabilities ∝ exp(score)."""
 
 import math
 
@@ -17,6 +17,24 @@ def score_scaled(
     scores = span(work.scores.data, 0, work.scores.size if scale != 1 else 0)
     for part in range(len(scores)):
         scores[part] *= scale
+
+
+@inline
+def score_of_output(work: Workspace) -> float:
+    score = 0.0
+    for k in range(work.output.ids.size):
+        score += work.output.amounts.data[k] * work.scores.data[work.output.ids.data[k]]
+    return score
+
+
+@inline
+def first_best(scores: Float64s) -> int:
+    """Return the place of the highest score; of equal ones, the first."""
+    best = 0
+    for k in range(len(scores)):
+        if scores[k] > scores[best]:
+            best = k
+    return best
 
 
 @helper

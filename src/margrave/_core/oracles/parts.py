@@ -12,7 +12,7 @@ from margrave._core.contract import (
     is_above,
     report_fault,
 )
-from margrave._core.scores import score_scaled
+from margrave._core.scores import score_of_output, score_scaled
 from margrave._core.scratch import scratch_for
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Int32s, unsigned
@@ -126,14 +126,6 @@ def log_loss(oracle: PartsOracle, example: int, work: Workspace) -> tuple[float,
         return odds, 1.0
     # An illegal truth joins the sum, so that its probability stays below 1.
     return max(odds, 0.0) + math.log1p(math.exp(-abs(odds))), 1 / (1 + math.exp(-odds))
-
-
-@inline
-def score_of_output(work: Workspace) -> float:
-    score = 0.0
-    for k in range(work.output.ids.size):
-        score += work.output.amounts.data[k] * work.scores.data[work.output.ids.data[k]]
-    return score
 
 
 @inline

@@ -16,7 +16,7 @@ from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import padded, span
 from margrave.structures.chain.mask import TransitionMask, advance, mask_pairs
 from margrave.structures.counters import Counters, counters_in, follow, link_ticks
-from margrave.structures.factors import factors_in
+from margrave.structures.factors import Factors, factors_in
 
 _MOST_STATES = 1024
 _MOST_CELLS = 2**23  # of the forward scores of all layers
@@ -46,24 +46,24 @@ def states_that_fit(n_tokens: int, n_labels: int) -> int:
 @helper
 def viterbi_with_counters(mask: TransitionMask, work: Workspace) -> None:
     """Fill ``work.labels`` for the chain that `factors_in` describe."""
-    counters, n_tokens, width = counters_in(work), work.labels.size, padded(mask.n_labels)
-    n_layers, size = 2 * n_tokens + 1, len(counters.finals) * width
-    layer, forward = _lay_out(mask.n_labels, len(counters.owners), (n_layers + 1) * size, work)
-    for cell in range(size):
-        forward[cell] = 0.0 if cell < width else -np.inf
+    counters, factors, width = counters_in(work), factors_in(work), padded(mask.n_labels)
+    finals = span(counters.finals.data, 0, counters.finals.size)
+    n_layers, size = 2 * work.labels.size + 1, len(finals) * width
+    layer, forward = _lay_out(mask.n_labels, counters.owners.size, (n_layers + 1) * size, work)
+    forward[:width], forward[width:size] = 0.0, -np.inf
     for k in range(n_layers):
-        is_edge = _load(mask, counters, k, work, layer)
+        is_edge = _load(mask, counters, factors, k, work, layer)
         before, after = span(forward, k * size, size), span(forward, (k + 1) * size, size)
         _step_forward(counters, layer, is_edge, before, after)
 
     state, label, best = 0, 0, -np.inf
-    for last_state in range(len(counters.finals)):
+    for last_state in range(len(finals)):
         for last in range(mask.n_labels):
             score = forward[n_layers * size + last_state * width + last]
-            if score + counters.finals[last_state] > best:
-                state, label, best = last_state, last, score + counters.finals[last_state]
+            if score + finals[last_state] > best:
+                state, label, best = last_state, last, score + finals[last_state]
     for k in range(n_layers - 1, 0, -1):
-        is_edge = _load(mask, counters, k, work, layer)
+        is_edge = _load(mask, counters, factors, k, work, layer)
         before = span(forward, k * size, size)
         state, label = _step_back(counters, layer, is_edge, before, state, label)
         work.labels.data[(k - 1) // 2] = label
@@ -75,8 +75,7 @@ def _lay_out(n_labels: int, n_ticks: int, n_cells: int, work: Workspace) -> tupl
     at = (n_labels + 1) * width
     floats = resize(_scratch(work).floats, at + n_ticks + n_cells)
     ints = resize(_scratch(work).ints, 4 * n_ticks + n_labels**2)
-    for label in range(width):
-        floats[label] = 0.0
+    floats[:width] = 0.0
     layer = _Layer(
         n_labels,
         span(floats, width, n_labels * width),
@@ -92,7 +91,14 @@ def _lay_out(n_labels: int, n_ticks: int, n_cells: int, work: Workspace) -> tupl
 
 
 @helper
-def _load(mask: TransitionMask, counters: Counters, k: int, work: Workspace, layer: _Layer) -> bool:
+def _load(
+    mask: TransitionMask,
+    counters: Counters,
+    factors: Factors,
+    k: int,
+    work: Workspace,
+    layer: _Layer,
+) -> bool:
     """Set out the scores and ticks of layer k, and say whether it is an edge."""
     n_tokens, n_labels, is_edge = work.labels.size, mask.n_labels, False
     if k % 2:
@@ -103,7 +109,7 @@ def _load(mask: TransitionMask, counters: Counters, k: int, work: Workspace, lay
         factor, penalties = n_tokens + 1, mask.last
     else:
         factor, penalties, is_edge = n_tokens + 1 + k // 2, mask.pairs, True
-    scores, at = work.scores.data, factors_in(work).parts.data[factor]
+    scores, at = work.scores.data, factors.parts.data[factor]
     if is_edge:
         mask_pairs(scores, at, mask, layer.scores)
     else:
@@ -137,7 +143,7 @@ def _step_forward(
     n_labels, width = layer.n_labels, padded(layer.n_labels)
     n_ticking = _set_ticking_aside(layer, is_edge)
     # Ticks lead to higher states, so those are written first.
-    for state in range(len(counters.finals) - 1, -1, -1):
+    for state in range(counters.finals.size - 1, -1, -1):
         paths, longer = span(before, state * width, n_labels), span(after, state * width, width)
         is_reached = False
         for label in range(n_labels):

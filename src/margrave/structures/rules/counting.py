@@ -8,8 +8,9 @@ import numpy as np
 
 from margrave._core.contract import Workspace
 from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.buffers import append, resize
 from margrave._jit.decorators import helper, inline
-from margrave.structures.counters import Counters, new_counters
+from margrave.structures.counters import Counters, counters_in
 from margrave.structures.factors import factors_in
 from margrave.structures.rules.breaches import factors_of, is_formula, reward_of, worth_of
 from margrave.structures.rules.rulebook import Rulebook
@@ -33,35 +34,42 @@ def states_of(book: Rulebook, rule: int) -> float:
 @helper
 def set_counters(book: Rulebook, rules: Int64s, sums: Float64s, work: Workspace) -> None:
     """Set these rules' counters for the decoder. Their ``sums`` are overwritten."""
-    n_counters, n_states, n_ticks = 0, 1, 0
-    for rule in rules:
-        first, last = book.range_starts[rule], book.range_starts[rule + 1]
-        n_counters, n_states = n_counters + last - first, n_states * int(states_of(book, rule))
-        n_ticks += book.term_starts[last] - book.term_starts[first]
-    counters = new_counters(work, n_counters, n_states, n_ticks)
-    _set_ticks(book, rules, work, counters)
+    counters = counters_in(work)
+    n_states = _list_counters(book, rules, work, counters)
+    n_counters, caps = counters.caps.size, counters.caps.data
+    values = resize(counters.values, n_states * n_counters)
+    finals = resize(counters.finals, n_states)
     for state in range(n_states):
-        counter, rest, counters.finals[state] = 0, state, 0.0
+        counter, rest, finals[state] = 0, state, 0.0
         for rule in rules:
             for index in range(book.range_starts[rule], book.range_starts[rule + 1]):
-                rest, value = divmod(rest, counters.caps[counter] + 1)
-                sums[index] = counters.values[state * n_counters + counter] = value
+                rest, value = divmod(rest, caps[counter] + 1)
+                sums[index] = values[state * n_counters + counter] = value
                 counter += 1
-            counters.finals[state] += worth_of(book, rule, sums, work)
+            finals[state] += worth_of(book, rule, sums, work)
 
 
 @inline
-def _set_ticks(book: Rulebook, rules: Int64s, work: Workspace, counters: Counters) -> None:
-    counter, tick, stride, factors = 0, 0, 1, factors_in(work)
+def _list_counters(book: Rulebook, rules: Int64s, work: Workspace, counters: Counters) -> int:
+    """List a counter for each range and a tick for each term; return the number of states."""
+    n_states, factors = 1, factors_in(work)
+    counters.caps.size = counters.strides.size = counters.overflows.size = 0
+    counters.owners.size = counters.firsts.size = counters.lasts.size = 0
+    counters.columns.size = counters.amounts.size = 0
     for rule in rules:
         for index in range(book.range_starts[rule], book.range_starts[rule + 1]):
-            counters.caps[counter], counters.strides[counter] = _cap(book, rule, index), stride
+            for term in range(book.term_starts[index], book.term_starts[index + 1]):
+                first, last = factors_of(book, term, factors)
+                append(counters.owners, counters.caps.size)
+                append(counters.firsts, first)
+                append(counters.lasts, last)
+                append(counters.columns, book.columns[term])
+                append(counters.amounts, book.coefficients[term])
+            cap = int(_cap(book, rule, index))
             is_breach = book.highs[index] < np.inf and not is_formula(book, rule)
             overflow = reward_of(book, rule, work) * book.units[index]
-            counters.overflows[counter] = overflow if is_breach else 0.0
-            for term in range(book.term_starts[index], book.term_starts[index + 1]):
-                counters.firsts[tick], counters.lasts[tick] = factors_of(book, term, factors)
-                counters.owners[tick], counters.columns[tick] = counter, book.columns[term]
-                counters.amounts[tick] = book.coefficients[term]
-                tick += 1
-            counter, stride = counter + 1, stride * (counters.caps[counter] + 1)
+            append(counters.caps, cap)
+            append(counters.strides, n_states)
+            append(counters.overflows, overflow if is_breach else 0.0)
+            n_states *= cap + 1
+    return n_states

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from margrave._core.contract import EXACT, Workspace
+from margrave._core.scores import score_of_output
 from margrave._core.scratch import Scratch, copy, scratch_for
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import resize
 from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import span
-from margrave.structures.factors import FactorStructure, factors_in, width_of
+from margrave.structures.factors import Factors, FactorStructure, factors_in, width_of
 from margrave.structures.rules.branches import (
     ROOT,
     SearchTree,
@@ -96,10 +97,11 @@ def fold_rules(ruled: "Constrained", example: int, work: Workspace) -> bool:
 @inline
 def _begin(ruled: "Constrained", example: int, work: Workspace) -> tuple[_Search, int]:
     """Keep a copy of the scores, then scale and `_fold` them; count the rules that are left."""
-    ruled.inner.describe(example, factors_in(work))
-    state = _lay_out(ruled, example, work)
+    factors = factors_in(work)
+    ruled.inner.describe(example, factors)
+    state = _lay_out(ruled, example, factors, work)
     copy(work.scores.data, state.given_scores, work.scores.size)
-    _scale(ruled.scales, work)
+    _scale(ruled.scales, factors, work)
     return state, _fold(ruled.book, state.rules, work)
 
 
@@ -108,7 +110,7 @@ def _explore(
     ruled: "Constrained", example: int, rules: Int64s, state: _Search, work: Workspace
 ) -> int:
     """Search under the rules that are not folded, of which the first ``n_counted`` are counted."""
-    book, tree = ruled.book, state.tree
+    book, tree, factors = ruled.book, state.tree, factors_in(work)
     # A reward for breaking a rule voids the bounds, unless the decoder knows of it.
     n_counted, n_states = _count_more(ruled, example, rules, 0, False, state.sums, work)
     is_proven = True
@@ -118,7 +120,7 @@ def _explore(
     best, branch, n_answers, n_calls = -np.inf, ROOT, 0, 0
     while n_calls < len(tree.bounds):
         copy(state.label_scores, work.scores.data, len(state.label_scores))
-        restrict(tree, branch, factors_in(work), work.scores.data)
+        restrict(tree, branch, factors, work.scores.data)
         bound = _decode(ruled.inner, example, n_counted > 0, work)
         is_proven &= work.quality == EXACT
         n_calls += 1 + n_states // _STATES_A_CALL
@@ -155,10 +157,7 @@ def _decode(inner: FactorStructure, example: int, is_counting: bool, work: Works
         inner.decode_counting(example, work)
     else:
         inner.decode(example, work)
-    score = 0.0 if inner.allows(example, work) else -np.inf
-    for part in span(work.output.ids.data, 0, work.output.ids.size):
-        score += work.scores.data[part]
-    return score
+    return score_of_output(work) if inner.allows(example, work) else -np.inf
 
 
 @inline
@@ -204,8 +203,8 @@ def _count_more(
 
 
 @inline
-def _scale(scales: Float64s, work: Workspace) -> None:
-    factors, parts = factors_in(work), factors_in(work).parts.data
+def _scale(scales: Float64s, factors: Factors, work: Workspace) -> None:
+    parts = factors.parts.data
     for group in range(len(scales)):
         first, last = factors.groups.data[group], factors.groups.data[group + 1]
         if first < last:
@@ -243,9 +242,8 @@ def _visit_parts(
 
 
 @inline
-def _lay_out(ruled: "Constrained", example: int, work: Workspace) -> _Search:
-    book, factors, scratch = ruled.book, factors_in(work), _scratch(work)
-    n = factors.sizes.size
+def _lay_out(ruled: "Constrained", example: int, factors: Factors, work: Workspace) -> _Search:
+    book, scratch, n = ruled.book, _scratch(work), factors.sizes.size
     n_rules, n_sums, n_scores = len(book.examples), len(book.lows), work.scores.size
     n_labels = factors.parts.data[n - 1] + factors.sizes.data[n - 1] if n else 0
     n_answers = min(_MOST_CALLS, 1 + _MOST_LABELS // (n + 2))
