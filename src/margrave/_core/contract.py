@@ -109,13 +109,6 @@ class Features(Record):
         """Say whether scoring runs Python, so that threads would only take turns."""
         return False
 
-    def support(self) -> tuple[Int64s | None, "Features"]:
-        """Return the weights that vectors may touch, or None for all.
-
-        With them come features that agree with these on those weights, and may be faster.
-        """
-        return None, self
-
 
 class Structure(Record):
     """Knows which sets of parts are legal, and finds the best."""

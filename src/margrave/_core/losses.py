@@ -67,8 +67,7 @@ class LabelLoss(Loss):
         n_labels, matrix, truth = self.n_labels, self.costs, work.labels.data
         first = self.firsts[example] if len(self.firsts) else 0
         costs = resize(work.costs, first + work.labels.size * n_labels)
-        for part in range(first):
-            costs[part] = 0.0
+        costs[:first] = 0.0
         for variable in range(work.labels.size):
             source, target = truth[variable] * n_labels, first + variable * n_labels
             for label in range(0, n_labels, LANES):

@@ -78,7 +78,7 @@ class Workers:
             self.folder = tempfile.TemporaryDirectory(prefix="margrave-")
             by_value = joblib.wrap_non_picklable_objects([self.job, subject], keep_wrapper=False)
             Path(self.folder.name, "job").write_bytes(pickle.dumps(by_value))
-        shards = [examples[k::n_jobs] for k in range(min(n_jobs, len(examples)))]
+        shards = [examples[k::n_jobs].copy() for k in range(min(n_jobs, len(examples)))]
         calls = (joblib.delayed(_run)(self.folder.name, weights.values, some) for some in shards)
         results = joblib.Parallel(n_jobs, backend="loky", batch_size=1, max_nbytes=None)(calls)
         _last_used = time.monotonic()

@@ -4,7 +4,7 @@ import numpy as np
 
 from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import Structure, Workspace
-from margrave._core.scores import softmax
+from margrave._core.scores import first_best, softmax
 from margrave._core.scratch import copy
 from margrave._jit.buffers import resize, resize_parts
 from margrave._jit.decorators import compiled
@@ -25,11 +25,8 @@ class Choice(Structure):
     def decode(self, example: int, work: Workspace) -> None:
         labels = resize(work.labels, self.starts[example + 1] - self.starts[example])
         for choice in range(work.labels.size):
-            scores, best = span(work.scores.data, choice * self.n_labels, self.n_labels), 0
-            for label in range(len(scores)):
-                if scores[label] > scores[best]:
-                    best = label
-            labels[choice] = best
+            scores = span(work.scores.data, choice * self.n_labels, self.n_labels)
+            labels[choice] = first_best(scores)
         self.encode(example, work)
 
     @compiled

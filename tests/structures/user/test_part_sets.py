@@ -21,6 +21,6 @@ def pairs_of(size):
 class TestPartSets(Conformance):
     @pytest.fixture
     def sample(self):
-        decoder = Decoder.of(best_two, None, [], np.zeros(len(SIZES) + 1), "")
+        decoder = Decoder(best_two, None, [np.zeros(0, np.int64)] * len(SIZES), "")
         structure = PartSets(starts=np.cumsum([0, *SIZES]), decoder=decoder, exact=True)
         return structure, list(map(pairs_of, SIZES))

@@ -1,11 +1,10 @@
 """A pass of loss-augmented inference at fixed weights, on several threads or processes."""
 
 import weakref
-from typing import Any
 
 import numpy as np
 
-from margrave._core.contract import Oracle, Workspace, visit
+from margrave._core.contract import Features, Oracle, Workspace, visit
 from margrave._core.processes import Workers
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s
@@ -51,22 +50,13 @@ class Answers(Oracle):
             _ask(oracle, weights, some, self, thread, spaces[thread])
 
         workers = _WORKERS.setdefault(oracle, Workers(_ask_apart))
-        for some, found in workers.share(ask_some, oracle, weights, examples, len(spaces)):
-            self._take(some, found, verdict)
+        asked_apart = workers.share(ask_some, oracle, weights, examples, len(spaces))
+        for some, (found, work) in asked_apart:
+            _ask(found, weights, some, self, 0, work)  # which copies their outputs
+            self.slacks[some] = found.slacks[some]
+            spaces.append(work)
         for work in spaces:
             verdict.absorb(work)
-
-    def _take(self, examples: Int64s, found: Any, verdict: Workspace) -> None:
-        """Add what `_ask_apart` found."""
-        self.slacks[examples], outputs, work = found
-        verdict.absorb(work)
-        if self.keeps_outputs:
-            self.losses[examples], self.sizes[examples], starts, ids, amounts = outputs
-            store = self.stores[0]
-            self.owners[examples], self.starts[examples] = 0, store.ids.size + starts
-            store.amounts.size = store.ids.size
-            store.ids.extend(ids)
-            store.amounts.extend(amounts)
 
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
@@ -75,13 +65,11 @@ class Answers(Oracle):
         work.loss, work.margin = self.losses[example], np.nan  # the weights may have moved since
 
 
-def _ask_apart(oracle: Oracle, weights: Weights, examples: Int64s) -> Any:
-    """Answer in a worker process, with no more than must travel back."""
+def _ask_apart(oracle: Oracle, weights: Weights, examples: Int64s) -> tuple[Answers, Workspace]:
+    """Answer in a worker process. The features are large, and need not travel back."""
     answers, verdict = Answers.room_for(oracle, 1, keeps_outputs=True), Workspace()
     answers.ask(oracle, weights, examples, verdict)
-    (store,) = answers.stores
-    columns = (values[examples] for values in (answers.losses, answers.sizes, answers.starts))
-    return answers.slacks[examples], (*columns, store.ids.used(), store.amounts.used()), verdict
+    return answers.but(features=Features(n_weights=0, largest_value=0.0)), verdict
 
 
 @kernel

@@ -43,24 +43,16 @@ class _LossOnKnown(Loss):
         self.inner.price(example, work)
         for variable, label in enumerate(span(self.known.labels, *_variables(self.known, example))):
             if label == UNKNOWN:
-                costs = span(work.costs.data, *_parts_of(self.known, example, variable))
-                for other in range(len(costs)):
-                    costs[other] = 0.0
+                span(work.costs.data, *_parts_of(self.known, example, variable))[:] = 0.0
 
 
-class _CompletedOracle(PartsOracle):
-    known: _KnownLabels
-
-    def known_truth(self) -> Int32s:
-        return self.known.labels
-
-
-class PartialOracle(_CompletedOracle):
+class PartialOracle(PartsOracle):
     """Its truth is the best completion of the known labels, and likelihood sums over them all.
 
     An unknown variable costs nothing, whatever its label.
     """
 
+    known: _KnownLabels
     completer: Structure  # the structure without any rules, which known labels may break
 
     @classmethod
@@ -77,14 +69,16 @@ class PartialOracle(_CompletedOracle):
         return cls(**fields, known=given, completer=completer)
 
     def completed(self) -> PartsOracle:
-        """Return an ordinary oracle, whose truth is each example's latest completion."""
-        fields: Any = {name: getattr(self, name) for name in _CompletedOracle._fields}
-        return _CompletedOracle(**fields | {"is_latent": False})
+        """Return an oracle whose truth stays at each example's latest completion."""
+        return self.but(is_latent=False)
+
+    def known_truth(self) -> Int32s:
+        return self.known.labels
 
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
         self.features.score(example, weights, work)
-        if _is_partial(self.known, example):
+        if _is_open(self, example):
             _complete(self, example, work)
         find_in_scores(self, example, loss_scale, work)
 
@@ -101,7 +95,7 @@ class PartialOracle(_CompletedOracle):
         work.bonus_scale, known_sum = 1.0, -math.inf
         score_scaled(self.features, example, weights, scale, work)
         kept = _copies(work).marginals
-        if _is_partial(self.known, example):
+        if _is_open(self, example):
             _clamp(self.known, example, math.inf, work)
             known_sum = self.structure.marginalise(example, work)
             copy(work.marginals.data, resize(kept, work.marginals.size), work.marginals.size)
@@ -128,8 +122,10 @@ def _parts_of(known: _KnownLabels, example: int, variable: int) -> tuple[int, in
 
 
 @inline
-def _is_partial(known: _KnownLabels, example: int) -> bool:
-    return UNKNOWN in span(known.labels, *_variables(known, example))
+def _is_open(oracle: PartialOracle, example: int) -> bool:
+    """Say whether some of an example's truth is still to be chosen."""
+    known = oracle.known
+    return oracle.is_latent and UNKNOWN in span(known.labels, *_variables(known, example))
 
 
 @helper

@@ -73,8 +73,7 @@ def _search(chain: ChainByLoss, n_tokens: int, threshold: float, work: Workspace
     scratch = resize(_scratch(work).floats, (n_labels + 1) * width + n_tokens * layer)
     pairs, reached = span(scratch, 0, n_labels * width), span(scratch, n_labels * width, width)
     forward = span(scratch, (n_labels + 1) * width, n_tokens * layer)
-    for state in range(len(forward)):
-        forward[state] = -np.inf
+    forward[:] = -np.inf
 
     for label in range(n_labels):
         score = scores[label] + scores[at.first + label] + mask.first[label]

@@ -65,8 +65,7 @@ class Chain(FactorStructure):
         edges = span(ids, n_tokens + 2, n_tokens - 1)
         for edge in range(n_tokens - 1):
             edges[edge] = edge_into(at, edge + 1) + labels[edge] * n_labels + labels[edge + 1]
-        for k in range(work.output.ids.size):
-            amounts[k] = 1.0
+        amounts[: work.output.ids.size] = 1.0
 
     @compiled
     def describe(self, example: int, factors: Factors) -> None:

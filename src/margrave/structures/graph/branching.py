@@ -3,22 +3,14 @@
 import numpy as np
 
 from margrave._core.contract import Workspace
-from margrave._core.scratch import copy, scratch_for
-from margrave._jit.buffers import Floats, Ints, resize
+from margrave._core.scratch import Scratch, copy, scratch_for
+from margrave._jit.buffers import resize
 from margrave._jit.decorators import helper, inline
-from margrave._jit.records import Record, fresh
 from margrave._jit.simd import span
 from margrave.structures.graph.messages import Net, build_net, read_labels, sweep
 
 _STALLED = 0.03  # the share of the gap that a sweep must close, or it is time to branch
-
-
-class _Search(Record):
-    trial: Ints = fresh(Ints)  # the labels of the latest sweep
-    pending: Floats = fresh(Floats)  # a stack of branches
-
-
-_search = scratch_for(__name__, _Search)
+_scratch = scratch_for(__name__, Scratch)
 
 
 @helper
@@ -30,10 +22,9 @@ def find_best_labels(work: Workspace, most_sweeps: int) -> bool:
     """
     net = build_net(work)
     n, size = len(net.sizes), len(net.unary)
-    labels, trial = resize(work.labels, n), resize(_search(work).trial, n)
-    pending = _search(work).pending
-    for variable in range(n):
-        labels[variable] = 0
+    labels, trial = resize(work.labels, n), resize(_scratch(work).ints, n)
+    pending = _scratch(work).floats  # a stack of branches
+    labels[:n] = 0
     best, n_sweeps, pending.size = -np.inf, 0, 0
     while n_sweeps < most_sweeps:
         earlier, direction = np.inf, 1

@@ -37,8 +37,7 @@ def sum_over_forest(scores: Float64s, work: Workspace) -> float:
     if not _peel(factors, forest.order, forest.edges, span(ints, 2 * n, n)):
         return math.nan
     marginals = resize(work.marginals, len(scores))
-    for part in range(len(scores)):
-        marginals[part] = 0.0
+    marginals[: len(scores)] = 0.0
     copy(scores, below, n_labels)
     for factor in range(n, factors.parts.size):
         if factors.rights.data[factor] < 0:
@@ -70,8 +69,7 @@ def _other_end(factors: Factors, edge: int, variable: int) -> int:
 @inline
 def _peel(factors: Factors, order: Int64s, edges: Int64s, degrees: Int64s) -> bool:
     """Take leaves off until none is left, and say whether that took every variable."""
-    for variable in range(len(order)):
-        edges[variable] = degrees[variable] = 0
+    edges[:] = degrees[:] = 0
     for factor in range(len(order), factors.parts.size):
         if factors.rights.data[factor] >= 0:
             for end in factors.lefts.data[factor], factors.rights.data[factor]:

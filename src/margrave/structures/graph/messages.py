@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from margrave._core.contract import Workspace
+from margrave._core.scores import first_best
 from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.buffers import resize
@@ -71,8 +72,7 @@ def build_net(work: Workspace) -> Net:
         span(floats, vectors + n * width, n * width),
         span(floats, vectors + 2 * n * width, width),
     )
-    for k in range(scratch.floats.size):
-        floats[k] = 0.0
+    floats[: scratch.floats.size] = 0.0
     _copy_scores(factors, work.scores.data, net)
     return net
 
@@ -80,8 +80,7 @@ def build_net(work: Workspace) -> Net:
 @inline
 def _link(factors: Factors, first_arcs: Int64s, arcs: Int64s, sources: Int64s) -> None:
     n = len(first_arcs) - 1
-    for variable in range(n + 1):
-        first_arcs[variable] = 0
+    first_arcs[:] = 0
     for arc in range(len(arcs)):
         sources[arc] = (factors.rights if arc & 1 else factors.lefts).data[n + arc // 2]
         first_arcs[sources[arc]] += 1
@@ -95,8 +94,7 @@ def _link(factors: Factors, first_arcs: Int64s, arcs: Int64s, sources: Int64s) -
 @inline
 def _order(first_arcs: Int64s, arcs: Int64s, sources: Int64s, order: Int64s, ranks: Int64s) -> int:
     """Search breadth first, filling the order from its end; return the number of components."""
-    for variable in range(len(order)):
-        ranks[variable] = -1
+    ranks[:] = -1
     free = done = len(order)
     n_components = 0
     for root in range(len(order)):
@@ -204,11 +202,7 @@ def read_labels(net: Net, direction: int, labels: Int64s) -> float:
                 else:
                     lanes += load(net.messages, arc * width + at)
             store(total, at, lanes)
-        best = 0
-        for label in range(net.sizes[variable]):
-            if total[label] > total[best]:
-                best = label
-        labels[variable] = best
+        best = labels[variable] = first_best(span(total, 0, net.sizes[variable]))
         score += net.unary[variable * width + best]
         for arc in span(net.arcs, first, last - first):
             if net.ranks[net.sources[arc]] * direction > rank:

@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 
 from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import HEURISTIC, Features, Structure, Workspace
+from margrave._core.scores import first_best
 from margrave._core.scratch import copy, scratch_for
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s, offsets
 from margrave._jit.buffers import Floats, Ints, resize, resize_parts
 from margrave._jit.decorators import compiled, helper, inline, kernel
 from margrave._jit.records import Record, fresh
+from margrave._jit.simd import span
 from margrave.structures.network.dag import Dag
 from margrave.structures.network.plan import EliminationPlan, TableLimit, plan_for
 
@@ -75,8 +77,7 @@ class Network(Structure):
         """Try every output, as a product does not split into tables."""
         plan, highest = self.plans[self.patterns[example]], -np.inf
         states = resize(_tables(work).states, plan.n_targets)
-        for variable in range(plan.n_targets):
-            states[variable] = 0
+        states[: plan.n_targets] = 0
         _keep_states(plan, work)
         while True:
             cost, score = 0.0, 0.0
@@ -146,20 +147,16 @@ def _keep_states(plan: EliminationPlan, work: Workspace) -> None:
 @helper
 def _add_inputs(plan: EliminationPlan, first: int, last: int, scores: Floats, own: _Tables) -> int:
     """Total these steps' inputs for each state of their variable, and return the best state."""
-    size, best = plan.sizes[plan.eliminated[first]], 0
-    totals = resize(own.totals, size)
-    for state in range(size):
-        totals[state] = 0.0
+    size = plan.sizes[plan.eliminated[first]]
+    totals = span(resize(own.totals, size), 0, size)
+    totals[:] = 0.0
     for k in range(plan.steps[first], plan.steps[last]):
         table, stride = plan.inputs[k], plan.input_strides[k]
         cell = _cell(plan, table, own.states.data)
         values = scores.data if table < plan.n_given else own.messages.data
         for state in range(size):
             totals[state] += values[cell + state * stride]
-    for state in range(size):
-        if totals[state] > totals[best]:
-            best = state
-    return best
+    return first_best(totals)
 
 
 @helper
@@ -168,8 +165,7 @@ def _eliminate(plan: EliminationPlan, work: Workspace) -> None:
     own = _tables(work)
     messages = resize(own.messages, plan.starts[len(plan.starts) - 1])
     states = resize(own.states, len(plan.sizes))
-    for variable in range(len(plan.sizes)):
-        states[variable] = 0
+    states[: len(plan.sizes)] = 0
     for step in range(len(plan.eliminated)):
         table, variable = plan.n_given + step, plan.eliminated[step]
         for cell in range(plan.starts[table], plan.starts[table + 1]):

@@ -52,8 +52,7 @@ def blame(
     if is_formula(book, rule) or not book.only_rises[index] or sums[index] <= book.highs[index]:
         return
     _, suspects = _row_of(tree, answer)
-    for variable in range(tree.n_variables):
-        suspects[variable] = -1
+    suspects[:] = -1
     for term in range(book.term_starts[index], book.term_starts[index + 1]):
         first, last = factors_of(book, term, factors)
         for factor in range(first, last):

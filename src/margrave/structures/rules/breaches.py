@@ -67,8 +67,7 @@ def add_up(book: Rulebook, example: int, work: Workspace, sums: Float64s) -> Non
 @inline
 def _add_up_ranges(book: Rulebook, first: int, last: int, work: Workspace, sums: Float64s) -> None:
     factors, labels, starts = factors_in(work), work.labels.data, book.by_column_starts
-    for index in range(first, last):
-        sums[index] = 0.0
+    sums[first:last] = 0.0
     for group in range(min(len(book.column_starts), factors.groups.size) - 1):
         for factor in range(factors.groups.data[group], factors.groups.data[group + 1]):
             place = book.column_starts[group] + column_of(factors, factor, labels)

@@ -13,7 +13,7 @@ from margrave._core.public import public
 Count = tuple[Any, ...]
 """What is counted: a kind, such as "label" or "pair", and then its names and position."""
 
-_VERSION = 1  # of the pickled state, whose keys stay as they are if an attribute is renamed
+_VERSION = 1  # of the pickled state, whose keys are the attributes' names
 
 
 class Range(NamedTuple):
@@ -95,14 +95,7 @@ class Rule:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "version": _VERSION,
-            "_text": self._text,
-            "_formula": _as_tuples(self._formula),
-            "_penalty": self._penalty,
-            "_example": self._example,
-            "_symbol": self._symbol,
-        }
+        return vars(self) | {"version": _VERSION, "_formula": _as_tuples(self._formula)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(_attributes(state), _formula=_as_formula(state["_formula"]))
@@ -208,13 +201,7 @@ class Quantity:
         return self._text
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "version": _VERSION,
-            "_text": self._text,
-            "_terms": self._terms,
-            "_constant": self._constant,
-            "_symbol": self._symbol,
-        }
+        return vars(self) | {"version": _VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(_attributes(state))

@@ -127,11 +127,8 @@ def _value(node: ast.expr) -> Any:
             return result
         case ast.Compare(left, [symbol], [right]):
             return _apply(symbol, _value(left), _value(right))
-        case ast.BoolOp(symbol, [first, *others]):
-            result = _value(first)
-            for other in others:
-                result = _apply(symbol, result, _value(other))
-            return result
+        case ast.BoolOp(symbol, operands):
+            return functools.reduce(functools.partial(_apply, symbol), map(_value, operands))
         case ast.Call(function, positional, named):
             options = {str(option.arg): _value(option.value) for option in named}
             return _function(function)(*map(_value, positional), **options)

@@ -78,12 +78,10 @@ def follow_chart(n_words: int, single_root: bool, sums: bool, work: Workspace) -
     size, chart = n_words + 1, _scratch(work).floats.data
     amounts = span(chart, 3 * size * size, 3 * size * size)
     shares = span(chart, 6 * size * size, size)
-    for item in range(len(amounts)):
-        amounts[item] = 0.0
+    amounts[:] = 0.0
     amounts[n_words] = 0.0 if sums and chart[n_words] == -math.inf else 1.0
     marginals = resize(work.marginals, n_words * size * sums)
-    for part in range(work.marginals.size):
-        marginals[part] = 0.0
+    marginals[: work.marginals.size] = 0.0
     for width in range(size - 1, 0, -1):
         for left in range(size - width):
             inside = 0.0

@@ -86,8 +86,7 @@ class HeadLoss(Loss):
     def price(self, example: int, work: Workspace) -> None:
         n_words = work.labels.size
         costs = resize(work.costs, n_words * (n_words + 1))
-        for part in range(work.costs.size):
-            costs[part] = 1.0
+        costs[: work.costs.size] = 1.0
         for word in range(n_words):
             costs[word * (n_words + 1) + work.labels.data[word]] = 0.0
 

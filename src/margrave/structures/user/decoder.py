@@ -9,7 +9,7 @@ import numpy as np
 from margrave._core.blocks import Block, Blocks
 from margrave._core.contract import HEURISTIC, Loss, NoMarginalsError, Structure, Workspace
 from margrave._core.scratch import copy
-from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.arrays import Float64s, Int64s, offsets
 from margrave._jit.buffers import resize, resize_parts
 from margrave._jit.decorators import compiled, is_jitted, override
 from margrave._jit.records import Record
@@ -45,35 +45,32 @@ class Decoder(Record):
     contexts: Int64s
     starts: Int64s  # of each example's context
 
-    @classmethod
-    def of(
-        cls, function: Any, marginals: Any, contexts: Int64s, starts: Int64s, suffix: str
-    ) -> "Decoder":
-        decoder = cls(contexts=contexts, starts=starts)
-        vars(decoder).update(function=function, marginals=marginals, suffix=suffix)
-        return decoder
+    def __init__(self, function: Any, marginals: Any, contexts: list[Int64s], suffix: str) -> None:
+        starts = offsets([len(context) for context in contexts])
+        super().__init__(contexts=np.concatenate(contexts), starts=starts)
+        self.function, self.marginals, self.suffix = function, marginals, suffix
 
     def choose(self, example: int, work: Workspace) -> None:
         """List the best parts in ``work.output.ids``. They are not to be trusted yet."""
         self.choose_in_python(example, work)
         # An answer that passed the checks vouches for the compiled function's return type.
-        if is_jitted(function := vars(self)["function"]) and work.output.ids.size:
-            override(self, "choose", _native_choose(function))
+        if is_jitted(self.function) and work.output.ids.size:
+            override(self, "choose", _native_choose(self.function))
 
     def choose_in_python(self, example: int, work: Workspace) -> None:
         context = self.contexts[self.starts[example] : self.starts[example + 1]]
-        where = name_example(example, vars(self)["suffix"])
-        parts = decode_checked(vars(self)["function"], work.scores.used(), context, where)
+        where = name_example(example, self.suffix)
+        parts = decode_checked(self.function, work.scores.used(), context, where)
         work.output.ids.fill(parts)
 
     def marginalise(self, example: int, work: Workspace) -> float:
-        if (function := vars(self)["marginals"]) is None:
+        if self.marginals is None:
             raise NoMarginalsError(
                 "likelihood needs the structure's method marginals(scores, context)"
             )
         context = self.contexts[self.starts[example] : self.starts[example + 1]].copy()
-        where, scores = name_example(example, vars(self)["suffix"]), work.scores.used().copy()
-        given = call(function, "marginals", where, scores, context)
+        where, scores = name_example(example, self.suffix), work.scores.used().copy()
+        given = call(self.marginals, "marginals", where, scores, context)
         is_pair = isinstance(given, tuple) and len(given) == 2
         shares, log_sum = (as_numbers(item, "biuf") for item in (given if is_pair else (None,) * 2))
         if not (
@@ -90,7 +87,7 @@ class Decoder(Record):
 
     def refuse(self, example: int, work: Workspace) -> None:
         """Raise the error that says what is wrong with the chosen parts."""
-        where = name_example(example, vars(self)["suffix"])
+        where = name_example(example, self.suffix)
         as_parts(work.output.ids.used(), work.scores.size, "decode", where)
 
 
@@ -120,15 +117,14 @@ class PartSets(Structure):
         return {PARTS: Block((), self.starts)}
 
     def needs_gil(self) -> bool:
-        return not is_jitted(vars(self.decoder)["function"])
+        return not is_jitted(self.decoder.function)
 
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
         self.decoder.choose(example, work)
         n_parts, n_chosen = work.scores.size, work.output.ids.size
         labels = resize(work.labels, n_parts)
-        for part in range(n_parts):
-            labels[part] = 0
+        labels[:n_parts] = 0
         ids, amounts = resize_parts(work.output, n_chosen)
         for k in range(n_chosen):
             if ids[k] < 0 or ids[k] >= n_parts or labels[ids[k]]:

@@ -119,14 +119,7 @@ class JointAdapter(Adapter[JointCase]):
         cases = self.cases(X, y)
         for case in cases:
             case.check_truth()
-        oracle = _JointOracle(
-            n_examples=len(cases),
-            features=_Identity(n_weights=self.n_weights, largest_value=math.inf),
-            can_augment=self.can_augment,
-            is_audited=self.exact,
-        )
-        vars(oracle).update(cases=cases)
-        return oracle
+        return _JointOracle(self, cases)
 
     def predict(self, X: list[Any], weights: Weights, n_threads: int) -> list[Any]:
         return _predictor(self.cases(X, None), n_threads)(weights)
@@ -184,12 +177,20 @@ class _Identity(Features):
 
 
 class _JointOracle(Oracle):
+    def __init__(self, adapter: JointAdapter, cases: list[JointCase]) -> None:
+        super().__init__(
+            n_examples=len(cases),
+            features=_Identity(n_weights=adapter.n_weights, largest_value=math.inf),
+            can_augment=adapter.can_augment,
+            is_audited=adapter.exact,
+        )
+        self.cases = cases
+
     def needs_gil(self) -> bool:
         return True
 
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
-        case: JointCase = vars(self)["cases"][example]
-        w = np.asarray(weights.values, np.float64)
+        case, w = self.cases[example], np.asarray(weights.values, np.float64)
         output = case.infer(w, loss_scale)
         truth = case.vector(case.truth)  # anew each time, as it may be dense
         difference, loss = truth.minus(case.vector(output)), case.loss(output)

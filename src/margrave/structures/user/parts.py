@@ -151,9 +151,7 @@ class PartsAdapter(Adapter[PartsCase]):
         rows = Rows.of(scipy.sparse.vstack([case.features for case in cases]))
         starts = offsets([case.n_parts for case in cases])
         contexts = [case.context for case in cases]
-        context_starts = offsets([len(context) for context in contexts])
-        functions = self.decode, self._function("marginals")
-        decoder = Decoder.of(*functions, np.concatenate(contexts), context_starts, suffix)
+        decoder = Decoder(self.decode, self._function("marginals"), contexts, suffix)
         layout = Layout({PARTS: Shape(self.n_weights, 1, False)})
         structure = PartSets(starts=starts, decoder=decoder, exact=self.exact)
         return Packed(layout.features(structure.blocks(), {PARTS: rows}), structure)
