@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from margrave.features.text.templates import Templates
     from margrave.structures.trees.outside import decode_tree
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "HMM",
     "BayesianNetwork",
@@ -73,7 +73,7 @@ sys.meta_path.insert(0, OldModules())  # so that the first release's pickles ope
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in (*__all__, "results"):
         raise AttributeError(f"module 'margrave' has no attribute {name!r}")
     module = importlib.import_module(f"margrave.{_HOMES.get(name, name)}")
     value = globals()[name] = getattr(module, name) if name in _HOMES else module

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.exceptions import NotFittedError
 
@@ -141,3 +142,38 @@ def test_a_warning_points_at_the_users_line():
         with pytest.warns(UserWarning, match="not calibrated") as caught:
             model.predict_proba(X)
         assert Path(caught[0].filename) == Path(__file__)
+
+
+def test_a_plain_model_names_a_users_slips():
+    model = opened("tagger-words")
+    model.n_jobs = 2
+    assert model.settings.n_jobs == 2
+    with pytest.raises(ValueError, match=r"must be one of .* not 'njobs'"):
+        model.settings.njobs = 2
+    with pytest.raises(AttributeError, match=r"margrave\.load gives"):
+        model.fit([], [])
+    with pytest.raises(TypeError, match="PathLike"):
+        model.save(None)
+
+
+def test_renamed_classes_survive_a_pickle_and_a_file(tmp_path):
+    X, y = fits.rows()
+    model = mg.Classifier().fit(X, y)
+    model.classes_ = np.array(list("zyxwvu")[: len(model.classes_)])
+    model.save(tmp_path / "model")
+    for other in pickle.loads(pickle.dumps(model)), mg.load(tmp_path / "model"):
+        assert other.predict(X).tolist() == model.predict(X).tolist()
+
+
+def test_a_pickle_with_an_invalid_setting_opens_and_can_be_mended():
+    X, y = fits.sentences("words")
+    tagger = mg.SequenceTagger().fit(X, y)
+    expected = tagger.predict(X)
+    tagger = pickle.loads(pickle.dumps(tagger.set_params(constraints="no rule")))
+    assert tagger.constraints == "no rule"
+    assert tagger.set_params(constraints=None).predict(X) == expected
+
+
+def test_a_frame_with_two_columns_of_one_name_is_refused():
+    with pytest.raises(ValueError, match="two columns named 'a'"):
+        mg.Classifier().fit(pd.DataFrame(np.eye(2), columns=["a", "a"]), [0, 1])

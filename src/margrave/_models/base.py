@@ -19,11 +19,18 @@ from margrave._models.saving import describe_setting
 from margrave.formats.files import StrPath
 from margrave.formats.model_file import write_model
 
-Settings: TypeAlias = SimpleNamespace  # an estimator's parameters, by their names
 State: TypeAlias = dict[str, Any]
 Scorer: TypeAlias = Callable[[Weights], float]
 
 _STORED = ("objective_", "duality_gap_", "n_iter_", "history_", "file_layout_")
+
+
+class Settings(SimpleNamespace):
+    """An estimator's parameters, by their names."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        checks.one_of("the name of a setting", name, vars(self))
+        super().__setattr__(name, value)
 
 
 class Data(NamedTuple):
@@ -88,6 +95,16 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<the plain model of a {self.kind}>"
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("fit", "partial_fit", "calibrate", "get_params", "set_params"):
+            raise AttributeError(f"a plain model has no {name}; margrave.load gives the estimator")
+        return object.__getattribute__(self, name)  # for its error
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Take a setting as the estimator would, rather than ignore it."""
+        is_setting = name in vars(vars(self).get("settings", Settings()))
+        object.__setattr__(self.settings if is_setting else self, name, value)
 
     @property
     def n_jobs(self) -> int:
@@ -223,11 +240,17 @@ class Model:
     def pickled(self) -> State:
         """Return what an estimator's pickle holds: more than a file, and users' own objects too."""
         state, shape = self.whole_state(), self.fitted_shape
+        if hasattr(self, "rules"):
+            state["_fitted_rules"] = list(self.rules.fitted)
         return {"kind": self.kind, "state": state, "memory": self.memory, "shaped_by": shape}
 
     @classmethod
     def unpickled(cls, settings: Settings, saved: State) -> Self:
+        given = dict(vars(settings))
+        if "constraints" in given:  # those of the fit, as any set since may be invalid
+            settings.constraints = list(saved["state"]["_fitted_rules"])
         model = cls.restored(settings, saved["state"])
+        vars(settings).update(given)
         model.memory, model.fitted_shape = saved["memory"], saved["shaped_by"]
         return model
 

@@ -61,9 +61,9 @@ def _as_classes(labels: list[Any], limit: limits.Limit) -> NDArray[Any]:
 
 
 def checked_classes(labels: Any, limit: limits.Limit = limits.LABELS) -> NDArray[Any]:
-    """Return the classes that a model file lists."""
-    if not labels or _sorted_labels(labels, "label {}".format) != labels:
-        raise ValueError("its labels are not a sorted list")
+    """Return the classes that a file or a pickle lists: sorted, unless a user renamed them."""
+    if not isinstance(labels, list) or not _sorted_labels(labels, "label {}".format):
+        raise ValueError("it has no list of labels")
     return _as_classes(labels, limit)
 
 

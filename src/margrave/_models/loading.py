@@ -81,6 +81,6 @@ def blaming(path: StrPath | BinaryIO) -> Iterator[None]:
     try:
         yield
     except _SIGNS_OF_DAMAGE as error:
-        name = os.fspath(path) if isinstance(path, str | os.PathLike) else "the open file"
+        name = "the open file" if hasattr(path, "read") else os.fspath(path)
         reason = error if isinstance(error, ValueError) else repr(error)
         raise ValueError(f"{name}: this model cannot be used: {reason}") from None

@@ -64,10 +64,10 @@ class Columns(NamedTuple):
             )
         elif names != self.names:
             new, lost = sorted({*names} - {*self.names}), sorted({*self.names} - {*names})
-            problem = f"X adds {new!r:.200} and lacks {lost!r:.200}"
+            faults = [f"X {how} {x!r:.200}" for how, x in (("adds", new), ("lacks", lost)) if x]
             raise ValueError(
                 "The feature names should match those that were passed during fit: "
-                + (problem if new or lost else "they must be in the same order")
+                + ("; ".join(faults) or "they must be in the same order")
             )
         if count != self.size:
             raise ValueError(
@@ -98,6 +98,8 @@ def _names_of(X: Any) -> list[str]:
     is_text = [isinstance(name, str) for name in names]
     if any(is_text) and not all(is_text):
         raise TypeError("only some of X's column names are strings: use X.columns.astype(str)")
+    if len(set(names)) < len(names):
+        raise ValueError(f"X has two columns named {max(names, key=names.count)!r}")
     return list(map(str, names)) if all(is_text) else []
 
 
@@ -108,8 +110,8 @@ def _as_rows(X: Any, owner: str) -> Any:
         raise ValueError("Complex data not supported: X must hold real numbers")
     if X.ndim != 2:
         raise ValueError(
-            f"Expected 2D array, but X has shape {X.shape}. Reshape your data: a single row goes "
-            "in a list of its own"
+            f"Expected 2D array, but X has shape {X.shape}. Reshape your data to a row of "
+            "numbers for each example: X.reshape(-1, 1) for one feature, or [X] for one row"
         )
     for size, what in zip(X.shape, ("sample", "feature"), strict=True):
         if not size:

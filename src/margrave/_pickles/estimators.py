@@ -6,8 +6,6 @@ a user or a subclass added.
 
 from typing import Any
 
-import numpy as np
-
 from margrave._pickles.encoders import encoder_state
 from margrave._pickles.solver_memory import upgraded_memory, weights_of
 
@@ -17,9 +15,9 @@ _RULES = "learning", "the rules with learned penalties"
 # Those that an estimator has go into the model's state under the same names.
 _STORED = (
     *("objective_", "duality_gap_", "n_iter_", "history_", "file_layout_", "temperature_"),
-    *("local_temperatures_", "_learned_rules", "_n_seen"),
+    *("local_temperatures_", "_learned_rules", "_fitted_rules", "_n_seen"),
 )
-_CACHED = "_declared_labels", "_fitted_rules", "_added_rules", "_book", "_distributions"
+_CACHED = "_declared_labels", "_added_rules", "_book", "_distributions"
 
 
 def upgraded_estimator(kind: str, attributes: State) -> State:
@@ -56,20 +54,8 @@ def _columns(old: State) -> State:
 
 def _tagger(old: State, saved: State) -> State:
     _take(old, "n_features_", "n_columns_", "_desks", "_longest_at_desk", "_moves")
-    if (labels := old["classes_"].tolist()) != sorted(labels):
-        _sort_labels(old, saved["state"])
     encoder = encoder_state(old.pop("_encoder"))
     return _labels(old) | _take(old, "tag_scheme_") | {"encoder": encoder}
-
-
-def _sort_labels(old: State, state: State) -> None:
-    """Only a CRF's tagger has them unsorted. It has weights for attributes, then for pairs."""
-    order = old["classes_"].argsort()
-    states, transitions = np.split(
-        state["weights"].reshape(-1, len(order))[:, order], [-len(order)]
-    )
-    state["weights"] = np.append(states, transitions[order])
-    old["classes_"], old["_crf_order"] = old["classes_"][order], order.argsort()
 
 
 def _classifier(old: State, saved: State) -> State:

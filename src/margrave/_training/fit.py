@@ -60,13 +60,12 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
 
     problem = _pose(model, examples, solver, slack, options)
     _complete_labels(problem, solver)
-    data_hash = fingerprint(problem.oracle) if settings.warm_start and not solver.is_online else ""
+    if settings.warm_start and not solver.is_online:
+        problem.definition = define(model) + examples.definition + fingerprint(problem.oracle)
     calibration.before_training(model, solver, problem, has_dev=bool(options.dev))
     run = start(problem)
     if earlier is not None:
-        memory = earlier.memory  # a pickle of release 0.1 has no hash, and rests on its objective
-        memory = memory if memory and memory.get("data_hash", data_hash) == data_hash else None
-        run.resume(earlier.weights, memory, functools.partial(model.carry, earlier))
+        run.resume(earlier.weights, earlier.memory, functools.partial(model.carry, earlier))
     schedule.dev_score = model.scorer(options.dev) if options.dev else None
     if options.checkpoint is not None:
         identity = identify(vars(settings), solver, problem, bool(options.dev))
@@ -76,8 +75,7 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     if options.dev and result.stop != "interrupt":
         calibration.after_training(model, result.weights, options.dev)
     model.n_seen = problem.n_examples
-    if (options.is_partial or settings.warm_start) and (memory := run.memory()):
-        model.memory = memory | {"data_hash": data_hash}
+    model.memory = run.memory() if options.is_partial or settings.warm_start else None
     model.finish(result.weights, result.objective, result.gap, result.history)
     if result.stop == "interrupt":
         raise KeyboardInterrupt
@@ -140,7 +138,6 @@ def _pose(
         is_partial=options.is_partial,
         n_seen=n_seen,
         regularizer=regularizer_of(model),
-        definition=define(model) + examples.definition if settings.warm_start else "",
     )
 
 

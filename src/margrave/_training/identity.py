@@ -135,7 +135,7 @@ class _Guesses(Structure):
 
     @classmethod
     def of(cls, inner: Constrained, truth: Int32s) -> "_Guesses":
-        sizes = list_variables(inner.setting.inner)[0]
+        sizes = list_variables(inner.inner)[0]
         steps = 1 + (np.abs(_draws(len(sizes))) * (sizes - 1)).astype(np.int64)
         return cls(
             starts=inner.starts, inner=inner, labels=((truth + steps) % sizes).astype(np.int32)

@@ -11,7 +11,7 @@ from margrave._core.blocks import LABELS
 from margrave._core.public import public
 from margrave._models.labels import number_labels
 from margrave._models.tagger.model import TaggerModel
-from margrave.compat.models import as_tagger, assemble, rearranged
+from margrave.compat.models import as_tagger, assemble
 from margrave.compat.tokens import as_tokens
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.sequences import as_batch
@@ -33,7 +33,7 @@ class Tagger:
     """``CRF.tagger_``: it answers questions about the sequence that was last `set`."""
 
     def __init__(self, model: TaggerModel) -> None:
-        self.model = model if isinstance(model, TaggerModel) else _from_first_release(model)
+        self.model: TaggerModel = getattr(model, "_model", model)  # 0.1's pickles pass an estimator
         self._sequence: list[Any] = []
         self._marginals: Any = None
 
@@ -126,12 +126,6 @@ class Tagger:
     def _size(self) -> int:
         write_model(file := io.BytesIO(), as_tagger(self.model)._model.content())
         return len(file.getvalue())
-
-
-def _from_first_release(estimator: Any) -> TaggerModel:
-    """Its pickles call `Tagger` with an estimator, whose labels were sorted on the way in."""
-    order = getattr(estimator, "_crf_order", np.arange(len(estimator.classes_)))
-    return rearranged(estimator._model, np.arange(estimator.n_features_), order)
 
 
 def _by_name(weights: Any, rows: list[Any], columns: list[Any]) -> dict[tuple[Any, Any], float]:

@@ -13,7 +13,7 @@ import os
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, cast
 
 import msgspec
 import numpy as np
@@ -51,11 +51,11 @@ def write_model(target: StrPath | BinaryIO, state: Any) -> None:
     body = _pack(state)
     header = _HEADER.pack(MAGIC, VERSION, len(body))
     parts = [header, body, _checksum(header, body)]
-    if isinstance(target, str | os.PathLike):
+    if hasattr(target, "writelines"):
+        target.writelines(parts)
+    else:
         with atomic_write(target) as file:
             file.writelines(parts)
-    else:
-        target.writelines(parts)
 
 
 def read_model(source: StrPath | BinaryIO) -> Any:
@@ -63,8 +63,8 @@ def read_model(source: StrPath | BinaryIO) -> Any:
 
     A fault raises `ValueError`, which names the path if there is one.
     """
-    if not isinstance(source, str | os.PathLike):
-        return _unpack(_read_body(source))
+    if hasattr(source, "read"):
+        return _unpack(_read_body(cast(BinaryIO, source)))
     with open(source, "rb") as file:
         try:
             return read_model(file)

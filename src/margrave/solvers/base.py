@@ -44,7 +44,7 @@ class Problem:
     is_partial: bool = False  # one batch of a stream
     n_seen: int = 0  # examples in the stream's earlier batches
     regularizer: Regularizer = field(default_factory=Regularizer)
-    definition: str = ""  # the loss, rules and structure as text; if it changes, fits start cold
+    definition: str = ""  # of the loss, the rules and then the data; if it changes, fits start cold
 
     checkpoint_keys = keys("rng")
 

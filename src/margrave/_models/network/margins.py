@@ -17,17 +17,17 @@ from margrave._jit.arrays import Float64s
 from margrave._models.base import Settings
 from margrave._models.network.domain import Domain
 from margrave.structures.network.dag import place_of
-from margrave.structures.network.plan import Limit
+from margrave.structures.network.plan import TableLimit
 from margrave.structures.network.slices import ScaledLoss, Slices
 
 _MAX_CELLS = {"exact": 2**22, "approximate": 2**10}
 
 
-def table_limit(settings: Settings) -> Limit:
+def table_limit(settings: Settings) -> TableLimit:
     cells = _MAX_CELLS[checks.one_of("inference", settings.inference, _MAX_CELLS)]
     if settings.max_cells is not None:
         cells = checks.integer("max_cells", settings.max_cells)
-    return Limit(cells, settings.inference == "approximate")
+    return TableLimit(cells, settings.inference == "approximate")
 
 
 def margin_oracle(

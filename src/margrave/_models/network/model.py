@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from margrave._core import checks
-from margrave._core.contract import Workspace
 from margrave._core.distributions import Distributions
 from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
@@ -23,7 +22,6 @@ from margrave._models.network.variables import MISSING, Variable
 from margrave._models.tables import ROUNDING, Counts, checked_tables, distance_from_ml
 from margrave.formats.bif import Bif, write_bif
 from margrave.formats.files import StrPath
-from margrave.structures.network.elimination import score_labels
 from margrave.structures.network.plan import OBSERVED, SUMMED, TARGET
 from margrave.structures.network.slices import Slices
 
@@ -82,12 +80,7 @@ class NetworkModel(Model):
         if len(places) != 1:
             raise ValueError(f"predict_proba needs one target; choose from {self.targets_}")
         slices = self._slices(codes, _in_every_row(places, codes))
-        scores = np.empty((len(codes), self.domain.dag.sizes[places[0]]))
-
-        def fill(first: int, last: int, work: Workspace) -> None:
-            score_labels(slices, slices.network, self.weights, first, last, work, scores.ravel())
-
-        self.predictor.share(fill, len(codes), self.n_jobs)
+        scores = slices.label_scores(self.weights, self.domain.dag.sizes[places[0]], self.n_jobs)
         return np.asarray(softmax(scores, axis=1))
 
     def impute(self, X: Any, targets: Any = None) -> dict[Any, NDArray[Any]]:

@@ -116,7 +116,7 @@ class ParserModel(Model):
             "labels": self.classes_.tolist(),
             "relation_counts": self._relation_counts.ravel(),
             "n_columns": self.n_columns_,
-            "hash_bits": self.hash_bits,
+            "hash_bits": self.n_bits,
             "projective": self.projective_,
             "single_root": self.single_root_,
             "weights": self.weights.values,
@@ -143,18 +143,18 @@ class ParserModel(Model):
             setattr(self, f"{name}_", bool(given))
 
     def _lay_out(self, hash_bits: Any) -> None:
-        bits = self.hash_bits = checks.integer("hash_bits", hash_bits, least=8, most=26)
+        bits = self.n_bits = checks.integer("hash_bits", hash_bits, least=8, most=26)
         shapes = {"arcs": Shape(2**bits + RUN, 1, False)}  # first, where `ArcFeatures` reads them
         if len(self.classes_):
             shapes[LABELS] = Shape(2 ** (bits - _FEWER_BITS), len(self.classes_), True)
         self.layout = Layout(shapes)
 
     def _arcs(self, words: ParserWords, starts: Int64s) -> Packed:
-        features = ArcFeatures.of(words, self.hash_bits, self.layout.size)
+        features = ArcFeatures.of(words, self.n_bits, self.layout.size)
         return Packed(features, trees(starts, self.projective_, self.single_root_))
 
     def _relations(self, words: ParserWords, heads: Int32s, starts: Int64s) -> Packed:
-        rows = relation_rows(words, heads, self.hash_bits - _FEWER_BITS)
+        rows = relation_rows(words, heads, self.n_bits - _FEWER_BITS)
         choice = Choice(starts=starts, n_labels=len(self.classes_))
         return Packed(self.layout.features(choice.blocks(), {LABELS: rows}), choice)
 

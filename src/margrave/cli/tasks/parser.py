@@ -76,7 +76,7 @@ def evaluate(model: Any, reading: Reading, path: str) -> Report:
 
 def describe(model: Any) -> dict[str, Any]:
     return {
-        "n_features": 2**model.hash_bits,
+        "n_features": 2**model.n_bits,
         "projective": model.projective_,
         "single_root": model.single_root_,
     }
