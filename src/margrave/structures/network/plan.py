@@ -24,9 +24,6 @@ class TableLimit(NamedTuple):
     may_split: bool
 
 
-Limit = TableLimit
-
-
 class EliminationPlan(Record):
     """Tables over the hidden variables, and the steps that eliminate those.
 

@@ -74,10 +74,6 @@ class Constrained(Structure):
             seconds=math.inf if time_limit is None else checks.positive("time_limit", time_limit),
         )
 
-    @property
-    def setting(self) -> "Constrained":
-        return self
-
     def blocks(self) -> Blocks:
         n_learned = self.book.n_learned
         return self.inner.blocks() | ({BREACHES: Block((n_learned,))} if n_learned else {})
