@@ -124,7 +124,7 @@ def test_dash_is_standard_input(monkeypatch):
         (codecs.BOM_UTF8 + b"a O\n\xe9 O\n", "utf-8-sig", "line 2: byte 0xe9 is not valid utf-8"),
         (b"a O\r\xe9 O\r", "ascii", "line 2"),
         (b"a O\n", "klingon", "unknown encoding"),
-        (gzip.compress(TEXT.encode())[:-5], None, "damaged compressed"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-5], None, "damaged compressed"),
         (lzma.compress(TEXT.encode())[:-5], None, "damaged compressed"),
         (b"PK\x03\x04\x14\x00", None, "application/zip"),
         (b"\x7fELF\x02\x01\x01\x00\x00\x00\n\x00", None, "not a text file"),
