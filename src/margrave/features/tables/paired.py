@@ -50,6 +50,15 @@ class PairedTable(Table):
             _score(self, first, n_rows, weights.double[self.offset :], own)
 
     @compiled
+    def prefetch(self, first: int, n_rows: int) -> None:
+        if not self.rows.is_refilled:  # or the lists are yet to be noted
+            for k in range(self.list_starts[first], self.list_starts[first + n_rows], 8):
+                prefetch(self.owners, k)
+                prefetch(self.begins, k)
+                prefetch(self.ends, k)
+                prefetch(self.list_values, k)
+
+    @compiled
     def spread(
         self, first: int, n_rows: int, step: float, weights: Weights, amounts: Floats, at: int
     ) -> None:

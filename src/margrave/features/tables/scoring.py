@@ -46,6 +46,8 @@ class TableFeatures(Features):
             rows, (first, n_rows) = self.tables[k].rows, _rows_of(self.tables[k], example)
             for at in range(rows.indptr[first], rows.indptr[first + n_rows], 16):
                 prefetch(rows.indices, at)
+            if not self.tables[k].is_plain:
+                self.tables[k].prefetch(first, n_rows)
 
     @compiled
     def spread(self, example: int, step: float, weights: Weights, work: Workspace) -> None:

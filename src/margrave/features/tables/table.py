@@ -5,7 +5,7 @@ from typing import Any
 from margrave._core.weights import Vectors, Weights
 from margrave._jit.arrays import Float64s, Int64s, unsigned
 from margrave._jit.buffers import Floats, resize
-from margrave._jit.decorators import helper, inline
+from margrave._jit.decorators import compiled, helper, inline
 from margrave._jit.records import Record
 from margrave._jit.simd import LANES, load, load_some, multiply_add, prefetch, span, splat, store
 from margrave.features.rows import Rows
@@ -32,6 +32,10 @@ class Table(Record):
     def score(self, first: int, n_rows: int, weights: Weights, scores: Floats, at: int) -> None:
         """Write the parts' scores, and perhaps a vector past them."""
         raise NotImplementedError
+
+    @compiled
+    def prefetch(self, first: int, n_rows: int) -> None:
+        """Start fetching what these rows need besides their attributes."""
 
     def spread(
         self, first: int, n_rows: int, step: float, weights: Weights, amounts: Floats, at: int
