@@ -35,7 +35,6 @@ def after_importing_all():
     return int(count), set(modules)
 
 
-@pytest.mark.xfail(strict=True, reason="structures.user takes is_jitted from Numba")
 def test_no_import_loads_numba(after_importing_all):
     assert after_importing_all[1].isdisjoint({"numba", "llvmlite"})
 

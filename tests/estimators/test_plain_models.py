@@ -177,3 +177,14 @@ def test_a_pickle_with_an_invalid_setting_opens_and_can_be_mended():
 def test_a_frame_with_two_columns_of_one_name_is_refused():
     with pytest.raises(ValueError, match="two columns named 'a'"):
         mg.Classifier().fit(pd.DataFrame(np.eye(2), columns=["a", "a"]), [0, 1])
+
+
+def test_a_stream_goes_on_after_its_classes_were_renamed():
+    X, y = fits.rows()
+    names = np.array(list("zyxwvu")[: len(set(y))])
+    plain, renamed = (mg.Classifier(solver="perceptron").partial_fit(X, y) for _ in range(2))
+    numbers, renamed.classes_ = plain.classes_.searchsorted(y), names
+    faint = {"sample_weight": np.full(len(y), 1e-6)}
+    plain.partial_fit(X, y, **faint)
+    renamed.partial_fit(X, names[numbers], **faint)
+    np.testing.assert_allclose(renamed.coef_[::-1], plain.coef_, atol=1e-3)

@@ -95,7 +95,7 @@ INCONSISTENCIES = {
     "no-state": ("words", ("state",), lambda _: {}),
     "no-labels": ("words", ("state", "labels"), lambda _: []),
     "extra-label": ("words", ("state", "labels"), lambda old: [*old, "extra"]),
-    "unsorted-labels": ("words", ("state", "labels"), lambda old: old[::-1]),
+    "fractional-labels": ("words", ("state", "labels"), lambda old: [0.5] * len(old)),
     "short-weights": ("words", ("state", "weights"), lambda old: old[:-1]),
     "nan-weights": ("words", ("state", "weights"), lambda old: old * np.nan),
     "integer-weights": ("words", ("state", "weights"), lambda old: old.astype(int)),

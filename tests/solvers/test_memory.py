@@ -5,6 +5,7 @@ import io
 import json
 import pickle
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
@@ -13,7 +14,6 @@ from sklearn.base import clone
 import margrave as mg
 from margrave._core.weights import Weights
 from margrave._pickles.solver_memory import upgraded_memory
-from margrave._training.identity import fingerprint
 from margrave.solvers.loop import Schedule, train
 from margrave.solvers.registry import SOLVERS
 from margrave.solvers.rsd import points
@@ -37,7 +37,7 @@ def is_plain(value):
 
 def fit(name, examples=EXAMPLES, earlier=None, definition="", is_partial=False):
     problem = from_lists([Outputs(*example) for example in examples]).problem(tol=1e-4)
-    problem.definition, problem.is_partial = definition + fingerprint(problem.oracle), is_partial
+    problem.definition, problem.is_partial = definition + joblib.hash(examples), is_partial
     run = SOLVERS[name]()._start(problem)
     if earlier:
         run.resume(earlier[0].weights, earlier[1], lambda weights: Weights.of(weights.values))

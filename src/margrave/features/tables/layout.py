@@ -64,14 +64,14 @@ class Layout:
         return strongest(self.coefficients(weights, table), n)
 
     def carry(self, weights: Weights, old: "Layout", columns: Mapping[str, Any]) -> Weights:
-        """Copy weights from an older layout, given where the columns now lie in wider tables."""
+        """Copy weights from an older layout, given where any table's columns now lie."""
         carried = Weights.zeros(self.size, weights.dtype)
         for table, shape in old.shapes.items():
             new = self.shapes[table]
             if shape.n_attributes > new.n_attributes:
                 raise ValueError("a model cannot go on learning with fewer features than it has")
             before, now = old._matrix(weights, table), self._matrix(carried, table)
-            places = slice(None) if shape.width == new.width else columns[table]
+            places = columns.get(table, slice(None))
             now[: shape.n_attributes, places] = before[: shape.n_attributes]
             if shape.intercept:
                 now[-1, places] = before[-1]
