@@ -13,7 +13,7 @@ from margrave._core.scratch import copy
 from margrave._core.threads import share_range
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
-from margrave._jit.decorators import kernel
+from margrave._jit.decorators import inline, kernel
 
 _LARGEST_KEPT_WORKSPACE = 1 << 20  # parts
 _FEW_EXAMPLES = 16  # are decoded in one call, with nothing shared out
@@ -62,6 +62,14 @@ class Predictor:
             np.copyto(labels, found[0], where=np.isin(examples, some).repeat(np.diff(starts)))
             qualities[some] = found[1][some]
         return labels, qualities
+
+    def best_of_first(self, packed: Packed, weights: Weights) -> tuple[list[int], int]:
+        """Do the same for example 0, without arrays, which would cost a tenth of a short call."""
+        work = self.take()
+        quality = _decode_first(packed.features, packed.structure, weights, work)
+        labels = work.labels.used().tolist()
+        self.give_back(work)
+        return labels, quality
 
     def marginals(
         self,
@@ -144,6 +152,24 @@ def _decode_apart(packed: Packed, weights: Weights, examples: Int64s) -> tuple[I
     return found
 
 
+@inline
+def _best(
+    features: Features, structure: Structure, weights: Weights, example: int, work: Workspace
+) -> int:
+    """Leave the labels in ``work``, and return their quality."""
+    features.score(example, weights, work)
+    work.quality = EXACT
+    structure.decode(example, work)
+    return work.quality
+
+
+@kernel
+def _decode_first(
+    features: Features, structure: Structure, weights: Weights, work: Workspace
+) -> int:
+    return _best(features, structure, weights, 0, work)
+
+
 @kernel
 def _decode_each(
     features: Features,
@@ -156,10 +182,7 @@ def _decode_each(
 ) -> None:
     for position in range(len(examples)):
         example = visit(examples, position, work)
-        features.score(example, weights, work)
-        work.quality = EXACT
-        structure.decode(example, work)
-        qualities[example] = work.quality
+        qualities[example] = _best(features, structure, weights, example, work)
         copy(work.labels.data, labels[structure.starts[example] :], work.labels.size)
 
 

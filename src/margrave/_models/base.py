@@ -4,7 +4,7 @@ import functools
 import io
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, SupportsIndex, TypeAlias
+from typing import Any, ClassVar, NamedTuple, NoReturn, Protocol, Self, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -96,10 +96,11 @@ class Model:
     def __repr__(self) -> str:
         return f"<the plain model of a {self.kind}>"
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("fit", "partial_fit", "calibrate", "get_params", "set_params"):
-            raise AttributeError(f"a plain model has no {name}; margrave.load gives the estimator")
-        return object.__getattribute__(self, name)  # for its error
+    @property
+    def fit(self) -> NoReturn:
+        raise AttributeError("a plain model only predicts; margrave.load gives the estimator")
+
+    partial_fit = calibrate = set_params = fit
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Take a setting as the estimator would, rather than ignore it."""

@@ -130,7 +130,10 @@ class RuleSet:
 
     def book(self, constraints: Any = None, n_examples: int = 0) -> Rulebook:
         """Return the rules for predicting so many examples, with any that a caller adds."""
-        rules = []
+        latest, rules = self._latest, []
+        is_bare = constraints is self.settings.constraints is self.implied is None
+        if is_bare and latest and not (latest[0] or self.added):  # as on most calls of a server
+            return latest[1]
         for rule in self.own():
             if rule._example is None:
                 rules.append(rule)
@@ -139,7 +142,6 @@ class RuleSet:
                     f"rule {rule} is on a training example: fit, or pass it to predict"
                 )
         rules += [*self.added, *as_rules(constraints)]
-        latest = self._latest
         if latest is None or latest[0] != rules:
             if _learned(rules) != self.learned:
                 raise ValueError(

@@ -82,9 +82,9 @@ class TaggerModel(Model):
             Only with ``return_quality``.
         """
         if self._buffers.can_hold(X):
-            chosen, qualities = self._buffers.tag(self, X[0], self.rules.book(constraints, 1))
-            labels = self.classes_[chosen].tolist()
-            return with_quality([labels], qualities.tolist(), return_quality)
+            chosen, quality = self._buffers.tag(self, X[0], self.rules.book(constraints, 1))
+            names = self.classes_.tolist()
+            return with_quality([[names[k] for k in chosen]], [quality], return_quality)
         whole = as_batch(X)
         book = self.rules.book(constraints, len(whole.sequences))
         predicted: list[list[Any]] = [[]] * len(whole.sequences)

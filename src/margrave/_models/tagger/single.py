@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from margrave._core.prediction import Packed
-from margrave._jit.arrays import Int32s
 from margrave.features.encoder import Batch
 from margrave.features.sequences import FEW_SCORES
 from margrave.structures.chain.structure import TRANSITIONS
@@ -50,7 +49,7 @@ class InputBuffers:
         is_one = type(X) is list and len(X) == 1 and type(X[0]) is list
         return is_one and 0 < len(X[0]) <= self.longest
 
-    def tag(self, model: "TaggerModel", tokens: list[Any], book: Rulebook) -> tuple[Int32s, Int32s]:
+    def tag(self, model: "TaggerModel", tokens: list[Any], book: Rulebook) -> tuple[list[int], int]:
         made_for, idle = self.idle
         if made_for != (wanted := (book, model.settings.inference, model.settings.time_limit)):
             _, idle = self.idle = wanted, []
@@ -58,6 +57,6 @@ class InputBuffers:
             buffer = idle.pop()
         except IndexError:
             buffer = _InputBuffer(model, book)
-        answer = model.predictor.best(buffer.fill(tokens), model.weights)
+        answer = model.predictor.best_of_first(buffer.fill(tokens), model.weights)
         idle.append(buffer)
         return answer
