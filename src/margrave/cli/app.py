@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import typer
 
+from margrave._core.streams import forgiving
 from margrave.cli import compare, demo, model_commands, output, train
 from margrave.cli.options import flatten_groups
 from margrave.cli.tasks import TASKS
@@ -19,6 +20,7 @@ def main(args: Sequence[str] | None = None) -> None:
     if args is None:  # the process is ours: imports and readers make many objects, but few cycles
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        sys.stderr = sys.stderr and forgiving(sys.stderr)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: output.note(f"warning: {message}")
         try:

@@ -162,7 +162,7 @@ def import_model(
     """Turn a CRFsuite model into a Margrave tagger with the same weights."""
     if output_path == "-":
         raise ValueError("a model cannot go to standard output; name a file with -o")
-    output.check_output(output_path, [source])
+    output.check_model_output(output_path, [source])
     model = mg.compat.import_model(source, encoding=encoding)
     model.save(output_path)
     sizes = output.sizes({"label": len(model.classes_), "attribute": model.n_features_})

@@ -11,6 +11,7 @@ import typer
 
 from margrave.cli import output
 from margrave.cli.corpus import connect, read_corpus
+from margrave.cli.interrupts import Interrupts
 from margrave.cli.options import NEW_MODEL, QUIET, Reading, Solving, flatten_groups, option
 from margrave.cli.tasks.base import Task
 from margrave.formats.wording import count_of
@@ -41,18 +42,20 @@ def command_for(task: Task) -> Callable[..., None]:
             raise ValueError("a model cannot go to standard output; give -o a file name")
         if solving.patience is not None and dev is None:
             raise ValueError("--patience counts passes with no gain on held-out data; give --dev")
-        output.check_output(model_path, [*files, dev, solving.constraints, task.source(options)])
+        output.check_model_output(
+            model_path, [*files, dev, solving.constraints, task.source(options)]
+        )
         if checkpoint is not None:
             if checkpoint == "-" or Path(checkpoint).resolve() == Path(model_path).resolve():
                 raise ValueError("--checkpoint needs a file of its own")
-            output.check_output(checkpoint, [])
+            output.check_target(checkpoint, [])
         if len(files) > 1 and not task.reads_many:
             raise ValueError(
                 f"a {task.name} model learns how to read from one file; join them first"
             )
         read, report = partial(task.read_training, options, reading), output.reporter(quiet)
 
-        with connect(scheduler) as client:
+        with Interrupts() as interrupts, connect(scheduler) as client:
             training, *held_out = read_corpus(read, files, dev, client, report)
             model = task.build(options, solving, quiet)
             data = {"X_dev": held_out[0].X, "y_dev": held_out[0].y} if held_out else {}
@@ -61,8 +64,10 @@ def command_for(task: Task) -> Callable[..., None]:
             start = time.perf_counter()
             try:
                 model.fit(training.X, training.y, client=client, checkpoint=checkpoint, **data)
+                interrupts.ignore()
                 _save(model, training.layout, model_path)
             except KeyboardInterrupt:
+                interrupts.ignore()
                 _rescue(model, training.layout, model_path)
                 raise typer.Exit(_INTERRUPTED) from None
         gap = "" if model.duality_gap_ is None else f", duality gap {model.duality_gap_:.2%}"

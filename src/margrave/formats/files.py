@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -63,11 +64,30 @@ def _draft(path: StrPath) -> Iterator[Path]:
 
     A temporary file would be private to its owner, but one made in the folder follows the umask.
     """
-    beside = os.path.dirname(os.path.realpath(path))
+    target = Path(os.path.realpath(path))
+    prefix = f"{_DRAFT_PREFIX}{zlib.crc32(os.fsencode(target.name)):08x}-"
+    for old in target.parent.glob(f"{prefix}*.tmp"):
+        if _is_abandoned(old):
+            shutil.rmtree(old, ignore_errors=True)
     try:
-        with tempfile.TemporaryDirectory(".tmp", _DRAFT_PREFIX, beside) as folder:
+        with tempfile.TemporaryDirectory(
+            ".tmp", f"{prefix}{os.getpid()}-", target.parent
+        ) as folder:
             yield Path(folder, "draft")
     except OSError as error:
         if _DRAFT_PREFIX in str(error.filename):  # a name the user never gave
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
+
+
+def _is_abandoned(folder: Path) -> bool:
+    """Tell whether the process that made a draft is gone. A later one may have its number."""
+    import psutil
+
+    try:
+        began = psutil.Process(int(folder.name.split("-")[2])).create_time()
+        return bool(began > folder.stat().st_mtime + 2)  # both clocks are coarse
+    except psutil.NoSuchProcess:
+        return True
+    except (OSError, ValueError, psutil.Error):
+        return False

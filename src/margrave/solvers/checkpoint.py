@@ -4,6 +4,7 @@ import os
 import time
 from typing import Any, NamedTuple
 
+from margrave._core.warnings import warn
 from margrave.formats.files import StrPath
 from margrave.formats.model_file import read_model, write_model
 from margrave.solvers.state import restore, snapshot
@@ -26,11 +27,18 @@ class Checkpoint:
     def __init__(self, path: StrPath, identity: Identity) -> None:
         """Take what must be equal for the file to be of this run: the data and each setting."""
         self.path, self.identity, self.due = path, identity, 0.0
+        self.has_failed = False
 
     def save(self, loop: Any, *, is_last: bool) -> None:
         began = time.perf_counter()
         if is_last or began >= self.due:
-            write_model(self.path, {"kind": _KIND, "of": self.identity, "state": snapshot(loop)})
+            content = {"kind": _KIND, "of": self.identity, "state": snapshot(loop)}
+            try:
+                write_model(self.path, content)
+            except OSError as error:  # the run itself is worth more, and a later write may succeed
+                if not self.has_failed:
+                    warn(f"cannot write {os.fspath(self.path)}: {error.strerror}; training goes on")
+                self.has_failed = True
             self.due = began + (1 + _REST) * (time.perf_counter() - began)
 
     def restore(self, loop: Any) -> None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from margrave._core.streams import forgiving
 from margrave.solvers.loop import Entry
 
 
@@ -24,9 +25,10 @@ def describe(entry: Entry) -> str:
 @contextmanager
 def progress(max_iter: int, tol: float) -> Iterator[Callable[[Entry], None]]:
     """Yield a callback that moves a bar or, where there is no terminal, prints a line a pass."""
-    console = Console(stderr=True)
+    stream = forgiving(sys.stderr)
+    console = Console(file=stream)
     if not (console.is_terminal or console.is_jupyter):
-        yield lambda entry: print(f"{describe(entry)}, {entry['seconds']:.2f} s", file=sys.stderr)
+        yield lambda entry: print(f"{describe(entry)}, {entry['seconds']:.2f} s", file=stream)
         return
     columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}")
     with Progress(*columns, console=console, redirect_stdout=False) as bar:
