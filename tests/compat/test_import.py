@@ -60,7 +60,8 @@ def test_the_command_imports_names_in_another_encoding(path, tmp_path, capsys):
         ([*command[:3], path], 1, "would replace"),
         ([*command, "--encoding", "latin-1"], 0, "2 labels, 2 attributes"),
         (["inspect", command[-1]], 0, "ñ"),
-        (["import", command[-1], "-o", path], 1, "not a CRFsuite model"),
+        (["import", command[-1], "-o", path], 1, "would replace"),
+        (["import", command[-1], "-o", f"{path}.new"], 1, "not a CRFsuite model"),
     ]:
         with pytest.raises(SystemExit, match=str(status)):
             main(arguments)

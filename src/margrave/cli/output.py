@@ -87,7 +87,7 @@ def _content_of(path: str) -> str:
         return "nothing"
     with open(path, "rb") as file:
         if file.read(len(MAGIC)) != MAGIC:
-            return "not a model"
+            return "not a Margrave model"
     with contextlib.suppress(ValueError, LookupError, TypeError):  # a damaged model is still one
         if read_model(path)["kind"] == "checkpoint":
             return "a checkpoint"
