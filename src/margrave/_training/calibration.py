@@ -14,13 +14,13 @@ from margrave._core.contract import NoMarginalsError
 from margrave._core.oracles.each_variable import EachVariable
 from margrave._core.oracles.one_versus_all import OneVersusAll
 from margrave._core.oracles.parts import PartsOracle
-from margrave._core.prediction import Packed, Predictor
+from margrave._core.prediction import SHARED, Packed
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
 from margrave._models.base import Data
 from margrave.solvers.base import Problem, Solver
 from margrave.solvers.loop import Schedule, train
-from margrave.solvers.registry import resolve
+from margrave.solvers.registry import SOLVERS
 
 _FOLDS = 5
 _FEWEST_HELD_OUT = 10  # variables, below which a temperature stays 1
@@ -115,11 +115,10 @@ def _pilot_temperature(oracle: PartsOracle, problem: Problem) -> float | None:
         return None
     packed = Packed(oracle.features, oracle.structure)
     nothing = Weights.zeros(problem.n_weights)  # before any work, see that there are marginals
-    Predictor().marginals(packed, nothing, examples=held_out[:9])
+    SHARED.marginals(packed, nothing, examples=held_out[:9])
     importance = np.zeros(len(sizes))
     importance[trained] = problem.importance[trained]
-    pilot = resolve("dcd", "auto")[0]
-    run = pilot._start(dataclasses.replace(problem, importance=importance, rng=rng))
+    run = SOLVERS["dcd"]()._start(dataclasses.replace(problem, importance=importance, rng=rng))
     for _ in range(_PILOT_PASSES):
         if not (run.estimated_gap() or 0) <= _PILOT_GAP:
             run.run_passes(1)
@@ -134,7 +133,7 @@ def _marginal_temperature(
 
     The truth lists all examples' variables, and is negative for those to leave out.
     """
-    starts, predictor = packed.structure.starts, Predictor()
+    starts = packed.structure.starts
     examples = examples[:: 1 + np.diff(starts)[examples].sum() // _MOST_HELD_OUT].copy()
     sizes = np.diff(starts)[examples]
     truth = truth[np.arange(sizes.sum()) + (starts[examples] - offsets(sizes)[:-1]).repeat(sizes)]
@@ -144,13 +143,13 @@ def _marginal_temperature(
 
     def cost(log_temperature: float) -> float:
         temperature = scale * np.exp(log_temperature)
-        found, _ = predictor.marginals(packed, weights, [LABELS], temperature, examples=examples)
+        found, _ = SHARED.marginals(packed, weights, [LABELS], temperature, examples=examples)
         right = found[LABELS][known, truth[known]].clip(doubt**2, 1 - doubt**2)
         return -float(np.mean((1 - doubt) * np.log(right) + doubt * np.log1p(-right)))
 
     # Start from the range of scores that a variable typically has, whatever the weights' units.
     few = examples[:: 1 + len(examples) // 50].tolist()
-    scores = np.concatenate([predictor.scores(packed, weights, k)[LABELS] for k in few])
+    scores = np.concatenate([SHARED.scores(packed, weights, k)[LABELS] for k in few])
     if (scale := float(np.ptp(scores, axis=1).sum() / max(len(scores), 1))) == 0:
         return 1.0
     best = scipy.optimize.minimize_scalar(cost, bounds=(-4.5, 2), options={"xatol": 0.02})

@@ -23,7 +23,7 @@ from margrave.formats.memory import require_weights
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.checkpoint import Checkpoint
 from margrave.solvers.loop import Entry, Result, Schedule, train
-from margrave.solvers.registry import resolve
+from margrave.solvers.registry import SOLVERS, resolve
 
 _COMPLETING_PASSES = 5
 _REMEDIES = {"min_count": "raise min_count", "hash_bits": "set or lower hash_bits"}
@@ -123,7 +123,7 @@ def _pose(
         )
     remedies = ["use fewer features or labels"]
     remedies += [text for name, text in _REMEDIES.items() if hasattr(settings, name)]
-    if solver.bytes_per_weight > resolve("perceptron", "auto")[0].bytes_per_weight:
+    if solver.bytes_per_weight > SOLVERS["perceptron"].bytes_per_weight:
         remedies.append(f"choose a solver that keeps less than {solver.name!r} does")
     require_weights(oracle.features.n_weights, solver.bytes_per_weight, ", or ".join(remedies))
     n_seen = options.earlier.n_seen if options.earlier and options.is_partial else 0
@@ -145,7 +145,7 @@ def _complete_labels(problem: Problem, solver: Solver) -> None:
     """Fill in unknown labels once, for a solver that needs a truth which stays fixed."""
     oracle = problem.oracle
     if isinstance(oracle, PartialOracle) and not (solver.is_online or solver.is_likelihood):
-        resolve("margin-perceptron", "auto")[0]._start(problem).run_passes(_COMPLETING_PASSES)
+        SOLVERS["margin-perceptron"]()._start(problem).run_passes(_COMPLETING_PASSES)
         problem.oracle = oracle.completed()
 
 

@@ -66,7 +66,7 @@ def define(model: Any) -> str:
 
 
 def fingerprint(oracle: Oracle) -> str:
-    """Hash a training set as it is stored. Slacks alone miss a swap of tokens with one label."""
+    """Hash a training set as it is stored, so that even a swap of two like tokens shows."""
     digest = hashlib.sha256()
     pending: list[Any] = [oracle]
     for value in pending:

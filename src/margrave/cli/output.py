@@ -64,10 +64,8 @@ def reporter(quiet: bool) -> Callable[[str], None]:
 def check_output(path: str, sources: Iterable[str | None]) -> None:
     """Do as `check_target` for a result, which never replaces a model."""
     check_target(path, sources)
-    if _content_of(path) in ("a model", "a checkpoint"):
-        raise ValueError(
-            f"the output would replace {path}, {_content_of(path)}; choose another name"
-        )
+    if (content := _content_of(path)) in ("a model", "a checkpoint"):
+        raise ValueError(f"the output would replace {path}, {content}; choose another name")
 
 
 def check_model_output(path: str, sources: Iterable[str | None]) -> None:

@@ -1,5 +1,6 @@
 """What the estimators share: each keeps parameters, trains a plain model and answers through it."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -255,8 +256,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self._model is not None
 
     def __getattr__(self, name: str) -> Any:
-        if _is_fitted_attribute(name) and hasattr(self._fitted(), name):
-            return getattr(self._model, name)
+        if _is_fitted_attribute(name):
+            model = self._fitted()
+            with contextlib.suppress(AttributeError):
+                return getattr(model, name)
         return object.__getattribute__(self, name)  # for the error, which may be a method's own
 
     def __setattr__(self, name: str, value: Any) -> None:
