@@ -66,12 +66,13 @@ def test_the_spanish_corpus_is_recognised(data_dir):
         assert read_text(path) == gzip.decompress(path.read_bytes()).decode("latin-1")
 
 
-def test_damaged_utf8_is_announced_and_its_encoding_finds_the_line(read):
-    data = TEXT.encode() + b"caf\xe9 O\n"
-    with pytest.warns(UserWarning, match="not UTF-8"):
-        read(data)
-    with pytest.raises(ValueError, match="line 5: byte 0xe9 is not valid utf-8"):
-        read(data, "utf-8")
+@pytest.mark.parametrize("word", ["café", "größer", "Łódź", "Привет", "東京", "😀", "“x”", "à"])
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+@pytest.mark.parametrize("encoding", [None, "utf-8"])
+def test_damaged_utf8_is_an_error_that_names_the_line(read, word, separator, encoding):
+    data = f"a{separator}O\n{word}{separator}O\n".encode() + b"caf\xe9 O\n"
+    with pytest.raises(ValueError, match="line 3: byte 0xe9 is not valid utf-8"):
+        read(data, encoding)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])

@@ -130,8 +130,19 @@ def _detect_encoding(data: bytes, name: str, given: str | None, fallback: str | 
     if encoding in _UNICODE or data.isascii():
         return encoding
     encoding = fallback or encoding  # chardet's name may be that of a wider code page
+    if _is_mojibake(data.decode(encoding, "replace")):
+        return "utf-8"  # so that decoding stops at the first invalid byte
     warn(f"{name} is not UTF-8, so it was read as {encoding}; give its encoding if that is wrong")
     return encoding
+
+
+def _is_mojibake(text: str) -> bool:
+    """Say whether a code page's text holds garbled UTF-8, as in a damaged or mixed file."""
+    from ftfy import fix_encoding_and_explain
+
+    lines = {line for line in text.split("\n") if not line.isascii()}
+    repairs = (fix_encoding_and_explain(line).explanation or () for line in lines)
+    return any(("decode", "utf-8") in steps for steps in repairs)
 
 
 def _check_line_lengths(text: str, name: str) -> None:
