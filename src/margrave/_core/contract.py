@@ -7,10 +7,8 @@ of its parts' scores. Solvers see an `Oracle` and nothing else.
 from margrave._core.blocks import Blocks
 from margrave._core.scratch import Scratch, Scratches, scratch_for
 from margrave._core.weights import Vectors, Weights, add_each
+from margrave._jit import Floats, Ids, Ints, Parts, Record, append, compiled, fresh, inline
 from margrave._jit.arrays import Int64s
-from margrave._jit.buffers import Floats, Ids, Ints, Parts, append
-from margrave._jit.decorators import compiled, inline
-from margrave._jit.records import Record, fresh
 
 # What an answer is worth, from best to worst. A relaxation bounds the best score from above.
 EXACT, RELAXED, HEURISTIC = 0, 1, 2

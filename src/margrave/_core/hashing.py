@@ -1,7 +1,7 @@
 """Scramble integers, for hash tables and hashed features."""
 
+from margrave._jit import inline
 from margrave._jit.arrays import signed, unsigned
-from margrave._jit.decorators import inline
 
 _GOLDEN = unsigned(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 

@@ -7,10 +7,8 @@ import numpy as np
 
 from margrave._core.blocks import LABELS, first_parts
 from margrave._core.contract import Loss, Structure, Workspace
+from margrave._jit import EMPTY, compiled, resize
 from margrave._jit.arrays import Float64s, Int64s, offsets
-from margrave._jit.buffers import resize
-from margrave._jit.decorators import compiled
-from margrave._jit.records import EMPTY
 from margrave._jit.simd import LANES, load, store
 
 

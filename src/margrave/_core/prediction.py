@@ -12,8 +12,8 @@ from margrave._core.scores import score_scaled
 from margrave._core.scratch import copy
 from margrave._core.threads import share_range
 from margrave._core.weights import Weights
+from margrave._jit import inline, kernel
 from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
-from margrave._jit.decorators import inline, kernel
 
 _LARGEST_KEPT_WORKSPACE = 1 << 20  # parts
 _FEW_EXAMPLES = 16  # are decoded in one call, with nothing shared out

@@ -4,8 +4,8 @@ import math
 
 from margrave._core.contract import Features, Workspace
 from margrave._core.weights import Weights
+from margrave._jit import helper, inline
 from margrave._jit.arrays import Float64s
-from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import span
 
 

@@ -11,10 +11,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave._jit import EMPTY, Floats, Ints, Record, fresh, inline
 from margrave._jit.arrays import Int64s
-from margrave._jit.buffers import Floats, Ints
-from margrave._jit.decorators import inline
-from margrave._jit.records import EMPTY, Downcast, Record, fresh
+from margrave._jit.records import Downcast
 
 Kind = TypeVar("Kind", bound=Record)
 

@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave._jit import EMPTY, Floats, Ints, Record, fresh, helper, inline, kernel
 from margrave._jit.arrays import Float32s, Float64s, aligned_zeros, unsigned
-from margrave._jit.buffers import Floats, Ints
-from margrave._jit.decorators import helper, inline, kernel
-from margrave._jit.records import EMPTY, Record, fresh
 from margrave._jit.simd import LANES, add_atomically, span
 
 

@@ -14,10 +14,8 @@ import numpy as np
 from margrave._core.contract import Oracle, Structure, Workspace
 from margrave._core.oracles.parts import PartsOracle
 from margrave._core.weights import Weights
+from margrave._jit import Record, compiled, kernel, resize
 from margrave._jit.arrays import Float64s, Int32s
-from margrave._jit.buffers import resize
-from margrave._jit.decorators import compiled, kernel
-from margrave._jit.records import Record
 from margrave.features.text.templates import Templates
 from margrave.solvers.base import Problem, Solver
 from margrave.solvers.checkpoint import Identity, Measure

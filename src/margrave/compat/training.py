@@ -9,8 +9,8 @@ import numpy as np
 from margrave._core.contract import Loss, Workspace
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.oracles.parts import PartsOracle
+from margrave._jit import compiled
 from margrave._jit.arrays import Int32s, Int64s
-from margrave._jit.decorators import compiled
 from margrave._models.base import TrainingSet
 from margrave._models.labels import learn_classes, number_labels
 from margrave._models.tagger.model import TaggerModel

@@ -12,22 +12,10 @@ from typing import Any, Self
 import numpy as np
 
 from margrave._core.threads import stretches
+from margrave._jit import Floats, Ids, Record, append, fresh, helper, objects, resize
 from margrave._jit.arrays import Bytes, Float64s, Int32s, Int64s, signed
-from margrave._jit.buffers import Floats, Ids, Text, append, resize
-from margrave._jit.decorators import helper, kernel_with_gil
-from margrave._jit.objects import (
-    DICT,
-    LIST,
-    STRING,
-    as_number,
-    item,
-    kind_of,
-    length,
-    next_entry,
-    object_at,
-    utf8,
-)
-from margrave._jit.records import Record, fresh
+from margrave._jit.buffers import Text
+from margrave._jit.decorators import kernel_with_gil
 from margrave._jit.simd import span
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.rows import LARGEST_VALUE, VALUE_RULE, Rows, is_usable
@@ -103,7 +91,7 @@ class _Reader(Record):
         self.vectors: dict[str, Int32s] = {}  # the attributes of each embedding
 
     def read_other_token(self, address: int) -> None:
-        token = object_at(address)
+        token = objects.object_at(address)
         if isinstance(token, Mapping):
             for key, value in token.items():
                 self._read(key, value)
@@ -117,12 +105,12 @@ class _Reader(Record):
             )
 
     def read_other_entry(self, key: int, value: int) -> None:
-        self._read(object_at(key), object_at(value))
+        self._read(objects.object_at(key), objects.object_at(value))
 
     def refuse_name(self, address: int) -> None:
         raise TypeError(
             f"{self._place()}: an attribute's name must be a string of valid Unicode, not "
-            f"{object_at(address)!r:.40}"
+            f"{objects.object_at(address)!r:.40}"
         )
 
     def _read(self, key: Any, value: Any, depth: int = 1) -> None:
@@ -183,18 +171,18 @@ def _read_sequences(
     reader: _Reader, sequences: int, starts: Int64s, first: int, last: int, indptr: Int64s
 ) -> None:
     for index in range(first, last):
-        sequence, start = item(sequences, LIST, index), starts[index]
+        sequence, start = objects.item(sequences, objects.LIST, index), starts[index]
         for position in range(starts[index + 1] - start):
             reader.sequence, reader.token = index, position
-            token = item(sequence, LIST, position)
-            kind = kind_of(token)
-            if kind == DICT:
+            token = objects.item(sequence, objects.LIST, position)
+            kind = objects.kind_of(token)
+            if kind == objects.DICT:
                 reader.cursor[0] = 0
-                while next_entry(token, reader.cursor):
+                while objects.next_entry(token, reader.cursor):
                     _read_entry(reader, reader.cursor[1], reader.cursor[2])
-            elif kind == LIST:
-                for k in range(length(token, kind)):
-                    _read_name(reader, item(token, kind, k), 1.0)
+            elif kind == objects.LIST:
+                for k in range(objects.length(token, kind)):
+                    _read_name(reader, objects.item(token, kind, k), 1.0)
             else:
                 reader.read_other_token(token)
             indptr[start + position + 1] = reader.indices.size
@@ -202,9 +190,9 @@ def _read_sequences(
 
 @helper
 def _read_entry(reader: _Reader, key: int, value: int) -> None:
-    valid, name = utf8(key)
-    if valid and kind_of(value) == STRING:
-        valid, word = utf8(value)
+    valid, name = objects.utf8(key)
+    if valid and objects.kind_of(value) == objects.STRING:
+        valid, word = objects.utf8(value)
         if valid:
             reader.name.size = 0
             extend(reader.name, name)
@@ -213,7 +201,7 @@ def _read_entry(reader: _Reader, key: int, value: int) -> None:
             _read_text(reader, span(reader.name.data, 0, reader.name.size), 1.0)
             return
     elif valid:
-        number = as_number(value)
+        number = objects.as_number(value)
         if abs(number) <= LARGEST_VALUE:
             _read_text(reader, name, number)
             return
@@ -222,7 +210,7 @@ def _read_entry(reader: _Reader, key: int, value: int) -> None:
 
 @helper
 def _read_name(reader: _Reader, name: int, value: float) -> None:
-    valid, text = utf8(name)
+    valid, text = objects.utf8(name)
     if not valid:
         reader.refuse_name(name)
     _read_text(reader, text, value)

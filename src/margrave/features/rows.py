@@ -5,9 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse
 
+from margrave._jit import EMPTY, Record, kernel
 from margrave._jit.arrays import Float32s, Float64s, Int32s, Int64s, unsigned
-from margrave._jit.decorators import kernel
-from margrave._jit.records import EMPTY, Record
 
 LARGEST_VALUE = 1e100  # keeps sums of squares far from overflow
 VALUE_RULE = f"a value must be a number (not NaN or None) within ±{LARGEST_VALUE:g}"

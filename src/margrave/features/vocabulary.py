@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from margrave._core.hashing import mix
+from margrave._jit import Ints, Record, append, fresh, helper, inline, kernel, resize
 from margrave._jit.arrays import Bytes, Int32s, Int64s, aligned_zeros, signed, unsigned
-from margrave._jit.buffers import Ints, Text, append, resize
-from margrave._jit.decorators import helper, inline, kernel, kernel_with_gil
+from margrave._jit.buffers import Text
+from margrave._jit.decorators import kernel_with_gil
 from margrave._jit.objects import LIST, item, utf8, word_at
-from margrave._jit.records import Record, fresh
 from margrave._jit.simd import prefetch, span
 
 _LONG = -(1 << 63)  # marks the key of a string too long to be its own key

@@ -12,8 +12,8 @@ import scipy.sparse
 import scipy.special
 
 from margrave._core.distributions import Distributions
+from margrave._jit import inline, kernel
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.decorators import inline, kernel
 
 
 class Proximal(NamedTuple):

@@ -2,10 +2,8 @@
 
 from margrave._core.hashing import scatter
 from margrave._core.weights import Vectors, vector_at
+from margrave._jit import Floats, Ints, Record, fresh, helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s, unsigned
-from margrave._jit.buffers import Floats, Ints, resize
-from margrave._jit.decorators import helper, inline
-from margrave._jit.records import Record, fresh
 from margrave._jit.simd import span
 
 

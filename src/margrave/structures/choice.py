@@ -6,8 +6,7 @@ from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import Structure, Workspace
 from margrave._core.scores import first_best, softmax
 from margrave._core.scratch import copy
-from margrave._jit.buffers import resize, resize_parts
-from margrave._jit.decorators import compiled
+from margrave._jit import compiled, resize, resize_parts
 from margrave._jit.simd import span
 
 

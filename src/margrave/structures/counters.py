@@ -5,10 +5,8 @@ counter stops at its cap, and each unit beyond adds to the score. So does the st
 """
 
 from margrave._core.scratch import scratch_for
+from margrave._jit import Floats, Ints, Record, fresh, inline
 from margrave._jit.arrays import Int64s
-from margrave._jit.buffers import Floats, Ints
-from margrave._jit.decorators import inline
-from margrave._jit.records import Record, fresh
 
 
 class Counters(Record):

@@ -9,10 +9,8 @@ import numpy as np
 
 from margrave._core.contract import Structure, Workspace
 from margrave._core.scratch import scratch_for
+from margrave._jit import Ints, Record, compiled, fresh, inline, kernel, resize
 from margrave._jit.arrays import Int32s, Int64s
-from margrave._jit.buffers import Ints, resize
-from margrave._jit.decorators import compiled, inline, kernel
-from margrave._jit.records import Record, fresh
 
 
 class Factors(Record):

@@ -7,9 +7,9 @@ import numpy as np
 from margrave._core.contract import Features, Oracle, Workspace, visit
 from margrave._core.processes import Workers
 from margrave._core.weights import Weights
+from margrave._jit import Parts, compiled, kernel
 from margrave._jit.arrays import Float64s, Int32s, Int64s
-from margrave._jit.buffers import Parts, copy_parts
-from margrave._jit.decorators import compiled, kernel
+from margrave._jit.buffers import copy_parts
 
 _WORKERS: weakref.WeakKeyDictionary[Oracle, Workers] = weakref.WeakKeyDictionary()
 

@@ -7,9 +7,8 @@ from margrave._core.losses import VariableLoss
 from margrave._core.scores import softmax
 from margrave._core.scratch import Scratch, scratch_for
 from margrave._core.weights import Vectors, Weights, add_each, dot_each
+from margrave._jit import Ints, compiled, helper, kernel, resize, resize_parts
 from margrave._jit.arrays import Float64s, Int32s, Int64s
-from margrave._jit.buffers import Ints, resize, resize_parts
-from margrave._jit.decorators import compiled, helper, kernel
 from margrave._jit.simd import span
 
 _scratch = scratch_for(__name__, Scratch)

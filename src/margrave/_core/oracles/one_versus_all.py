@@ -6,9 +6,8 @@ import numpy as np
 
 from margrave._core.contract import Features, Oracle, Workspace, answer_with_truth
 from margrave._core.weights import Vectors, Weights, add_each, dot_each
+from margrave._jit import Ints, compiled, inline, resize, resize_parts
 from margrave._jit.arrays import Bytes
-from margrave._jit.buffers import Ints, resize, resize_parts
-from margrave._jit.decorators import compiled, inline
 
 
 class _OnePart(Features):

@@ -9,10 +9,8 @@ from margrave._core.oracles.parts import PartsOracle, find_in_scores, log_loss
 from margrave._core.scores import score_scaled
 from margrave._core.scratch import copy, scratch_for
 from margrave._core.weights import Weights
+from margrave._jit import Floats, Record, compiled, fresh, helper, inline, resize
 from margrave._jit.arrays import Int32s, Int64s
-from margrave._jit.buffers import Floats, resize
-from margrave._jit.decorators import compiled, helper, inline
-from margrave._jit.records import Record, fresh
 from margrave._jit.simd import add_scaled, span
 
 UNKNOWN = -1

@@ -15,10 +15,8 @@ from margrave._core.contract import (
 from margrave._core.scores import score_of_output, score_scaled
 from margrave._core.scratch import scratch_for
 from margrave._core.weights import Weights
+from margrave._jit import Floats, Record, compiled, fresh, helper, inline, resize, resize_parts
 from margrave._jit.arrays import Int32s, unsigned
-from margrave._jit.buffers import Floats, resize, resize_parts
-from margrave._jit.decorators import compiled, helper, inline
-from margrave._jit.records import Record, fresh
 from margrave._jit.simd import add_scaled, span
 
 

@@ -2,8 +2,7 @@
 
 from margrave._core.contract import Features, Oracle, Workspace
 from margrave._core.weights import Vectors, Weights
-from margrave._jit.buffers import Ints
-from margrave._jit.decorators import compiled, inline
+from margrave._jit import Ints, compiled, inline
 
 
 class _StackedFeatures(Features):

@@ -32,15 +32,8 @@ from margrave._models.saving import checked_weights
 from margrave._models.tagger import alternatives, schemes
 from margrave._models.tagger.confidence import Confidence, find_confidences
 from margrave._models.tagger.single import InputBuffers
+from margrave.features import sequences
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
-from margrave.features.sequences import (
-    ENCODERS,
-    as_batch,
-    choose_encoder,
-    encode,
-    flat_labels,
-    require_scores,
-)
 from margrave.features.tables import Pairs, Shape
 from margrave.formats.limits import PAIRED_LABELS
 from margrave.structures.chain.by_loss import ChainByLoss
@@ -85,7 +78,7 @@ class TaggerModel(Model):
             chosen, quality = self._buffers.tag(self, X[0], self.rules.book(constraints, 1))
             names = self.classes_.tolist()
             return with_quality([[names[k] for k in chosen]], [quality], return_quality)
-        whole = as_batch(X)
+        whole = sequences.as_batch(X)
         book = self.rules.book(constraints, len(whole.sequences))
         predicted: list[list[Any]] = [[]] * len(whole.sequences)
         qualities = np.empty(len(predicted), np.int32)
@@ -113,7 +106,7 @@ class TaggerModel(Model):
         list of ndarray of shape (n_tokens, n_labels)
             Columns follow ``classes_``.
         """
-        batch = as_batch(X)
+        batch = sequences.as_batch(X)
         warn_of_unsummed(book := self.rules.book(constraints, len(batch.sequences)))
         return split(label_probabilities(self, self.pack(batch, book)), batch.starts)
 
@@ -132,7 +125,7 @@ class TaggerModel(Model):
             ``tokens`` has a probability for each label, and ``sequence`` one for them all.
             ``spans`` lists named tuples (start, end, type, confidence); ``end`` is exclusive.
         """
-        return find_confidences(self, as_batch(X), constraints)
+        return find_confidences(self, sequences.as_batch(X), constraints)
 
     def predict_nbest(
         self, X: Any, n: int = 5, constraints: Any = None, *, return_quality: bool = False
@@ -154,7 +147,9 @@ class TaggerModel(Model):
         qualities : list of "exact" or "heuristic"
             One for each sequence's list; only with ``return_quality``.
         """
-        found = alternatives.n_best(self, as_batch(X), checks.integer("n", n), constraints)
+        found = alternatives.n_best(
+            self, sequences.as_batch(X), checks.integer("n", n), constraints
+        )
         return with_quality(*found, return_quality)
 
     def explain(
@@ -187,7 +182,7 @@ class TaggerModel(Model):
         """
         if isinstance(sequence, str):
             raise TypeError("explain takes one sequence, not text: split it into tokens")
-        batch = as_batch([sequence], "[sequence]")
+        batch = sequences.as_batch([sequence], "[sequence]")
         return alternatives.explain(self, batch, 0, position, against, constraints)
 
     def get_feature_names_out(self, input_features: None = None) -> NDArray[np.object_]:
@@ -268,7 +263,7 @@ class TaggerModel(Model):
     def chain(self, starts: Int64s, per_edge: bool = False) -> Chain:
         """With ``per_edge``, each edge has parts of its own even if all have the same scores."""
         n, per_edge = len(self.classes_), per_edge or self._has_edge_features
-        require_scores(starts, n + n * n * per_edge)
+        sequences.require_scores(starts, n + n * n * per_edge)
         return Chain(starts=starts, mask=self._mask, pairs_per_edge=per_edge)
 
     def under_rules(self, chain: Chain, book: Rulebook, first: int = 0) -> Structure:
@@ -279,16 +274,16 @@ class TaggerModel(Model):
         return self.layout.features(blocks, dict(zip(_ENCODED, encoded, strict=False)))
 
     def pack(self, batch: Batch, book: Rulebook, per_edge: bool = False) -> Packed:
-        encoded = encode(self.encoder, batch, learn=False)
+        encoded = sequences.encode(self.encoder, batch, learn=False)
         structure = self.under_rules(self.chain(batch.starts, per_edge), book, batch.first)
         return Packed(self.features(encoded, structure.blocks()), structure)
 
     # Training
 
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
-        settings, batch = self.settings, as_batch(data.X)
+        settings, batch = self.settings, sequences.as_batch(data.X)
         importance = as_importance(data.sample_weight, len(batch.sequences))
-        labels, known = flat_labels(batch, data.y, ""), self.known_labels(data, earlier)
+        labels, known = sequences.flat_labels(batch, data.y, ""), self.known_labels(data, earlier)
         self.classes_ = learn_classes(
             labels, batch.place_of_row, known, may_be_unknown=True, limit=PAIRED_LABELS
         )
@@ -305,10 +300,13 @@ class TaggerModel(Model):
         if settings.hash_bits is not None:
             checks.integer("hash_bits", settings.hash_bits, most=26)
         if earlier is None:
-            self.encoder = choose_encoder(settings.features, batch, settings.hash_bits)
+            self.encoder = sequences.choose_encoder(settings.features, batch, settings.hash_bits)
         else:
             self.encoder = copy.deepcopy(earlier.encoder)
-        n_known, encoded = self.encoder.n_attributes(), encode(self.encoder, batch, learn=True)
+        n_known, encoded = (
+            self.encoder.n_attributes(),
+            sequences.encode(self.encoder, batch, learn=True),
+        )
         self.encoder.rank(encoded, checks.integer("min_count", settings.min_count), n_known)
         return encoded
 
@@ -343,8 +341,8 @@ class TaggerModel(Model):
         return TrainingSet(oracle, importance)
 
     def labelled(self, data: Data) -> Labelled:
-        batch = as_batch(data.X, f"X{data.suffix}")
-        labels = flat_labels(batch, data.y, data.suffix)
+        batch = sequences.as_batch(data.X, f"X{data.suffix}")
+        labels = sequences.flat_labels(batch, data.y, data.suffix)
         truth = number_labels(labels, self.classes_)
         is_known = truth >= 0
         is_known[[k for k in np.flatnonzero(~is_known) if labels[k] is not None]] = True
@@ -359,13 +357,13 @@ class TaggerModel(Model):
         return self.layout.carry(weights, earlier.layout, columns)
 
     def survey(self, data: Data) -> Any:
-        return schemes.survey(as_batch(data.X), data.y)
+        return schemes.survey(sequences.as_batch(data.X), data.y)
 
     def settle(self, surveys: list[Any]) -> dict[str, Any]:
         return schemes.settle(self.settings.tag_scheme, surveys)
 
     def state(self) -> State:
-        kind = next(name for name, cls in ENCODERS.items() if type(self.encoder) is cls)
+        kind = next(name for name, cls in sequences.ENCODERS.items() if type(self.encoder) is cls)
         return self.rules.state() | {
             "labels": self.classes_.tolist(),
             "intercept": self.layout.shapes[LABELS].intercept,
@@ -376,6 +374,6 @@ class TaggerModel(Model):
     def restore(self, state: State) -> None:
         self.classes_ = checked_classes(state["labels"], PAIRED_LABELS)
         kind, encoder = state["encoder"]
-        self.encoder = ENCODERS[kind].from_state(encoder)
+        self.encoder = sequences.ENCODERS[kind].from_state(encoder)
         self.lay_out(bool(state["intercept"]), state)
         self.weights = checked_weights(state["weights"], self.layout.size)

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 
 from margrave._core.contract import Features, Workspace
 from margrave._core.weights import Vectors, Weights
+from margrave._jit import Ints, compiled, helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s, signed, unsigned
-from margrave._jit.buffers import Ints, resize
-from margrave._jit.decorators import compiled, helper, inline
 from margrave._jit.simd import span
 from margrave.features.arcs.words import ParserWords, hash_text, mixed
 

@@ -3,9 +3,8 @@
 from typing import Any
 
 from margrave._core.weights import Vectors, Weights
+from margrave._jit import Floats, compiled, helper, resize
 from margrave._jit.arrays import Float32s, Float64s, unsigned
-from margrave._jit.buffers import Floats, resize
-from margrave._jit.decorators import compiled, helper
 from margrave._jit.simd import LANES, load, load_some, multiply_add, span, splat, store
 from margrave.features.tables.table import Table
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from margrave._core.blocks import Block, Blocks
 from margrave._core.weights import Weights
+from margrave._jit import EMPTY
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.records import EMPTY
 from margrave.features.rows import AnyRows, DenseRows, Rows
 from margrave.features.tables.dense import DenseTable
 from margrave.features.tables.paired import PairedTable

@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from margrave._core.weights import Vectors, Weights
+from margrave._jit import EMPTY, Floats, compiled, helper, inline, resize
 from margrave._jit.arrays import Float32s, Float64s, Int32s, Int64s, unsigned
-from margrave._jit.buffers import Floats, resize
-from margrave._jit.decorators import compiled, helper, inline
-from margrave._jit.records import EMPTY
 from margrave._jit.simd import LANES, load, load_some, multiply_add, prefetch, span, splat, store
 from margrave.features.tables.pairs import Pairs
 from margrave.features.tables.table import Table

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from margrave._jit import Record
 from margrave._jit.arrays import Float32s, Int32s, Int64s, aligned_zeros
-from margrave._jit.records import Record
 from margrave._jit.simd import LANES
 
 

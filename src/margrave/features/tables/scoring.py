@@ -2,9 +2,8 @@
 
 from margrave._core.contract import Features, Workspace
 from margrave._core.weights import Vectors, Weights
+from margrave._jit import Ints, compiled, inline, resize
 from margrave._jit.arrays import signed, unsigned
-from margrave._jit.buffers import Ints, resize
-from margrave._jit.decorators import compiled, inline
 from margrave._jit.simd import LANES, prefetch, span
 from margrave.features.tables.table import Table, extend_plain, score_plain, spread_plain
 

@@ -3,10 +3,8 @@
 from typing import Any
 
 from margrave._core.weights import Vectors, Weights
+from margrave._jit import Floats, Record, compiled, helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s, unsigned
-from margrave._jit.buffers import Floats, resize
-from margrave._jit.decorators import compiled, helper, inline
-from margrave._jit.records import Record
 from margrave._jit.simd import LANES, load, load_some, multiply_add, prefetch, span, splat, store
 from margrave.features.rows import Rows
 

@@ -5,19 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from margrave._jit import objects
 from margrave._jit.arrays import Int32s, Int64s
 from margrave._jit.decorators import kernel_with_gil
-from margrave._jit.objects import (
-    LIST,
-    STRING,
-    TUPLE,
-    item,
-    kind_of,
-    length,
-    prefetch_object,
-    push,
-    utf8,
-)
 from margrave.features.encoder import Batch
 from margrave.features.vocabulary import Vocabulary, number_text
 
@@ -74,23 +64,27 @@ def _number(
     """Number sequences from ``first`` on; return the first that holds anything unexpected."""
     n_columns = len(cells) // max(starts[-1], 1)
     for k in range(first, len(starts) - 1):
-        sequence = item(sequences, LIST, k)
+        sequence = objects.item(sequences, objects.LIST, k)
         for t in range(starts[k + 1] - starts[k]):
-            prefetch_object(item(sequence, LIST, t))
+            objects.prefetch_object(objects.item(sequence, objects.LIST, t))
         for t in range(starts[k + 1] - starts[k]):
-            token = item(sequence, LIST, t)
-            kind = kind_of(token)
-            if n_columns != (length(token, kind) if kind in (TUPLE, LIST) else kind == STRING):
+            token = objects.item(sequence, objects.LIST, t)
+            kind = objects.kind_of(token)
+            if n_columns != (
+                objects.length(token, kind)
+                if kind in (objects.TUPLE, objects.LIST)
+                else kind == objects.STRING
+            ):
                 return k
             for column in range(n_columns):
-                cell = token if kind == STRING else item(token, kind, column)
-                valid, text = utf8(cell)
+                cell = token if kind == objects.STRING else objects.item(token, kind, column)
+                valid, text = objects.utf8(cell)
                 if not valid:
                     return k
                 n_known = vocabulary.ends.size
                 number = number_text(vocabulary, text, learn)
                 if number < 0 or number == n_known:
-                    push(new, cell)
-                    number = number if learn else -length(new, LIST)
+                    objects.push(new, cell)
+                    number = number if learn else -objects.length(new, objects.LIST)
                 cells[(starts[k] + t) * n_columns + column] = number
     return len(starts) - 1

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from margrave._core import checks
+from margrave._jit import Ids
 from margrave._jit.arrays import Int32s, Int64s
-from margrave._jit.buffers import Ids
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
 from margrave.features.rows import Rows
 from margrave.features.text.cells import number_cells

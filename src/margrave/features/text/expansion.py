@@ -6,10 +6,8 @@ grams, so most of them cost one array look-up a token.
 """
 
 from margrave._core.hashing import mix
+from margrave._jit import EMPTY, Ids, Ints, Record, append, fresh, helper, inline, kernel, resize
 from margrave._jit.arrays import Int32s, Int64s, signed, unsigned
-from margrave._jit.buffers import Ids, Ints, append, resize
-from margrave._jit.decorators import helper, inline, kernel
-from margrave._jit.records import EMPTY, Record, fresh
 from margrave._jit.simd import span
 from margrave.features.rows import Rows
 from margrave.features.vocabulary import KeyTable, number_key, prefetch_key

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from margrave._core.contract import Oracle, Workspace, visit
 from margrave._core.weights import Weights
+from margrave._jit import kernel
 from margrave._jit.arrays import Int64s
-from margrave._jit.decorators import kernel
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.dual.run import Dual, DualRun, check_answer, close_block, open_block
 from margrave.solvers.dual.steps import step_pair, step_to_corner

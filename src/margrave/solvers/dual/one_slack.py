@@ -11,8 +11,8 @@ import numpy as np
 
 from margrave._core.contract import Workspace, visit
 from margrave._core.weights import Weights, add_each
+from margrave._jit import kernel
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.decorators import kernel
 from margrave.solvers.base import Memory, Problem, Run, Solver, chunks
 from margrave.solvers.dual.planes import Planes
 from margrave.solvers.dual.run import Dual, DualRun, cache_outputs, open_block

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse
 
 from margrave._core.weights import Vectors, Weights, add_all, dot_all
+from margrave._jit import kernel
 from margrave._jit.arrays import Float64s
-from margrave._jit.decorators import kernel
 from margrave.solvers.dual.steps import gap_of, step_pair
 from margrave.solvers.state import keys
 

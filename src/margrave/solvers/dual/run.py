@@ -18,21 +18,12 @@ import numpy as np
 from margrave._core.contract import Features, Oracle, Workspace, is_above, report_fault, visit
 from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights, add_each, dot_each
+from margrave._jit import Floats, Record, compiled, fresh, helper, kernel, resize
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.buffers import Floats, resize
-from margrave._jit.decorators import compiled, helper, kernel
-from margrave._jit.records import Record, fresh
 from margrave._jit.simd import add_scaled, dot
 from margrave.solvers.base import Memory, Problem, Run, chunks
+from margrave.solvers.dual import working_sets
 from margrave.solvers.dual.steps import gap_of, mass_of, step_one, step_pair
-from margrave.solvers.dual.working_sets import (
-    Block,
-    WorkingSets,
-    admit,
-    block_of,
-    expand_block,
-    row_of,
-)
 from margrave.solvers.state import keys, restore, snapshot
 from margrave.solvers.warm_start import WarmRun
 
@@ -41,7 +32,7 @@ _MOST_TURNS = 5
 
 class Dual(Record):
     features: Features
-    sets: WorkingSets
+    sets: working_sets.WorkingSets
     weights: Weights
     penalties: Float64s
     squared: bool
@@ -61,7 +52,7 @@ class Dual(Record):
     def value_without_norm(self) -> float:
         value = 0.0
         for example in range(len(self.penalties)):
-            block = block_of(self.sets, example)
+            block = working_sets.block_of(self.sets, example)
             value += dot(block.duals, block.losses)
             if self.squared and self.penalties[example] > 0:
                 value -= mass_of(block.duals) ** 2 / (4 * self.penalties[example])
@@ -69,22 +60,24 @@ class Dual(Record):
 
 
 @helper
-def open_block(dual: Dual, example: int, work: Workspace) -> Block:
+def open_block(dual: Dual, example: int, work: Workspace) -> working_sets.Block:
     """Measure the violations of a block whose vectors are in ``work``."""
-    block = block_of(dual.sets, example)
+    block = working_sets.block_of(dual.sets, example)
     scores = resize(dual.per_part, len(block.parts))
     dot_each(work.vectors, dual.weights, scores)
     violations = resize(dual.violations, len(block.duals))
     opening_duals = resize(dual.opening_duals, len(block.duals))
     for output in range(len(block.duals)):
-        violations[output] = block.losses[output] - dot(row_of(block, output)[0], scores)
+        violations[output] = block.losses[output] - dot(
+            working_sets.row_of(block, output)[0], scores
+        )
         opening_duals[output] = block.duals[output]
     dual.gaps[example] = gap_of(block.duals, violations, dual.penalties[example], dual.squared)
     return block
 
 
 @helper
-def close_block(dual: Dual, block: Block, work: Workspace) -> None:
+def close_block(dual: Dual, block: working_sets.Block, work: Workspace) -> None:
     """Bring the weights up to date, and leave the change in each part in ``dual.per_part``."""
     changes = resize(dual.per_part, len(block.parts))
     for part in range(len(block.parts)):
@@ -92,7 +85,7 @@ def close_block(dual: Dual, block: Block, work: Workspace) -> None:
     for output in range(len(block.duals)):
         change = block.duals[output] - dual.opening_duals.data[output]
         if change != 0:
-            add_scaled(changes, change, row_of(block, output)[0])
+            add_scaled(changes, change, working_sets.row_of(block, output)[0])
         block.idle[output] = 0 if block.duals[output] > 0 else block.idle[output] + 1
     add_each(work.vectors, changes, 1.0, dual.weights)
 
@@ -106,7 +99,7 @@ def check_answer(dual: Dual, example: int, work: Workspace) -> None:
 
 
 @helper
-def _optimise(dual: Dual, block: Block, penalty: float, work: Workspace) -> None:
+def _optimise(dual: Dual, block: working_sets.Block, penalty: float, work: Workspace) -> None:
     """Take the most promising steps in an open block until they gain little, and close it."""
     first_gain, violations = 0.0, dual.violations.data
     for _ in range(2 * len(block.duals)):
@@ -135,7 +128,7 @@ def select(
         example, first_gap = visit(examples, position, work), 0.0
         for turn in range(_MOST_TURNS):
             oracle.find(example, dual.weights, 1.0, work)
-            admit(dual.sets, dual.features, example, work)
+            working_sets.admit(dual.sets, dual.features, example, work)
             block = open_block(dual, example, work)
             if oracle.is_audited:
                 check_answer(dual, example, work)
@@ -154,7 +147,7 @@ def cache_outputs(oracle: Oracle, dual: Dual, examples: Int64s, work: Workspace)
     for position in range(len(examples)):
         example = visit(examples, position, work)
         oracle.find(example, dual.weights, 1.0, work)
-        admit(dual.sets, dual.features, example, work)
+        working_sets.admit(dual.sets, dual.features, example, work)
 
 
 @kernel
@@ -162,7 +155,7 @@ def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
     """Optimise blocks over the outputs that they already hold."""
     for position in range(len(examples)):
         example = visit(examples, position, work)
-        expand_block(dual.sets, dual.features, example, work)
+        working_sets.expand_block(dual.sets, dual.features, example, work)
         _optimise(dual, open_block(dual, example, work), dual.penalties[example], work)
 
 
@@ -170,7 +163,7 @@ def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
 def _audit(dual: Dual, slacks: Float64s, work: Workspace) -> None:
     for example in range(len(slacks)):
         if dual.penalties[example] > 0:
-            expand_block(dual.sets, dual.features, example, work)
+            working_sets.expand_block(dual.sets, dual.features, example, work)
             open_block(dual, example, work)
             work.loss, work.margin = slacks[example], 0.0
             check_answer(dual, example, work)
@@ -180,13 +173,13 @@ def _audit(dual: Dual, slacks: Float64s, work: Workspace) -> None:
 def _rebuild(dual: Dual, work: Workspace) -> None:
     """Add to zero weights what the duals give, after shrinking any that the penalty forbids."""
     for example in range(len(dual.penalties)):
-        block, penalty = block_of(dual.sets, example), dual.penalties[example]
+        block, penalty = working_sets.block_of(dual.sets, example), dual.penalties[example]
         mass, opening_duals = mass_of(block.duals), resize(dual.opening_duals, len(block.duals))
         for output in range(len(block.duals)):
             opening_duals[output] = 0.0
             if mass > penalty and (penalty == 0 or not dual.squared):
                 block.duals[output] *= penalty / mass
-        expand_block(dual.sets, dual.features, example, work)
+        working_sets.expand_block(dual.sets, dual.features, example, work)
         close_block(dual, block, work)
 
 
@@ -203,7 +196,9 @@ class DualRun(WarmRun):
         self.options, n_examples = options, problem.oracle.n_examples
         self.state = Dual(
             features=problem.oracle.features,
-            sets=WorkingSets.empty(n_examples, options.cache_mb * 2**20, self.patience),
+            sets=working_sets.WorkingSets.empty(
+                n_examples, options.cache_mb * 2**20, self.patience
+            ),
             weights=Weights.zeros(problem.n_weights),
             penalties=problem.penalties,
             squared=problem.squared,

@@ -4,8 +4,8 @@ import numpy as np
 
 from margrave._core.contract import Workspace
 from margrave._core.weights import Weights
+from margrave._jit import Floats
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.buffers import Floats
 from margrave.solvers.base import Memory, Problem
 from margrave.solvers.dual.dcd import DCD, DCDRun
 from margrave.solvers.dual.run import Dual

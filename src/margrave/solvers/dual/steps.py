@@ -4,8 +4,8 @@ Each step updates ``duals`` and ``violations`` in place, and returns its gain in
 linear slack the truth, numbered -1, has no violation and holds the rest of the penalty.
 """
 
+from margrave._jit import helper, inline
 from margrave._jit.arrays import Float64s
-from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import add_scaled, dot, span
 
 

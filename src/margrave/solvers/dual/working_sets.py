@@ -14,10 +14,8 @@ from margrave._core import checks
 from margrave._core.contract import Features, Workspace
 from margrave._core.hashing import mix
 from margrave._core.weights import Vectors, vector_at
+from margrave._jit import Floats, Ints, Record, fresh, helper, inline, kernel, resize
 from margrave._jit.arrays import Float64s, Int32s, Int64s, signed, unsigned
-from margrave._jit.buffers import Floats, Ints, resize
-from margrave._jit.decorators import helper, inline, kernel
-from margrave._jit.records import Record, fresh
 from margrave._jit.simd import LANES, dot, prefetch, span
 from margrave.solvers.sparse_sum import SparseSum, clear, slot_of, sum_vectors
 from margrave.solvers.state import keys

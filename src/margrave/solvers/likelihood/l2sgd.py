@@ -10,8 +10,8 @@ from typing import Any
 
 from margrave._core.contract import Workspace, visit
 from margrave._core.weights import Weights
+from margrave._jit import compiled
 from margrave._jit.arrays import Int64s
-from margrave._jit.decorators import compiled
 from margrave.solvers.base import Carry, Memory, Problem, Run, Solver, chunks, option
 from margrave.solvers.online.run import Learner, OnlineRun
 from margrave.solvers.state import keys

@@ -15,8 +15,8 @@ from margrave._core import checks
 from margrave._core.contract import Oracle, Workspace, visit
 from margrave._core.threads import run_threads, share_range
 from margrave._core.weights import Weights
+from margrave._jit import kernel
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.decorators import kernel
 from margrave.solvers.base import Memory, Problem, Run, Solver, option
 from margrave.solvers.likelihood import vectors
 from margrave.solvers.state import keys

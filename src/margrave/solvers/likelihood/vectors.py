@@ -3,9 +3,8 @@
 import numpy as np
 
 from margrave._core.weights import Weights
+from margrave._jit import Record, inline, kernel
 from margrave._jit.arrays import Float64s, unsigned
-from margrave._jit.decorators import inline, kernel
-from margrave._jit.records import Record
 from margrave._jit.simd import add_scaled, dot, span
 from margrave.solvers.state import keys
 

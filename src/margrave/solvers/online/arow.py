@@ -6,9 +6,8 @@ After a wrong prediction, whose cost is ℓ = loss − w·δφ, add Σ δφ ℓ 
 
 from margrave._core.contract import Workspace, visit
 from margrave._core.weights import Weights
+from margrave._jit import Record, compiled
 from margrave._jit.arrays import Int64s
-from margrave._jit.decorators import compiled
-from margrave._jit.records import Record
 from margrave.solvers.base import Carry, Memory, Problem, Run, option
 from margrave.solvers.online.run import Learner, MistakeRun, MistakeSolver
 from margrave.solvers.sparse_sum import sum_vectors

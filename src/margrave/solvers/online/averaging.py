@@ -3,9 +3,8 @@
 import numpy as np
 
 from margrave._core.weights import Vectors, Weights, add_each
+from margrave._jit import Record, inline
 from margrave._jit.arrays import Float64s
-from margrave._jit.decorators import inline
-from margrave._jit.records import Record
 from margrave.solvers.state import keys
 
 

@@ -7,8 +7,8 @@ the least step that leaves no cost; variant 1 caps that at c; variant 2 adds 1 /
 import math
 
 from margrave._core.contract import Workspace, visit
+from margrave._jit import compiled
 from margrave._jit.arrays import Int64s
-from margrave._jit.decorators import compiled
 from margrave.solvers.base import Problem, Run, option
 from margrave.solvers.online.averaging import note_iterate
 from margrave.solvers.online.run import (

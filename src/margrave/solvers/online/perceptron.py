@@ -6,8 +6,8 @@ Predict ŷ, and add rate × (φ(x, y*) − φ(x, ŷ)). It minimises no objective
 import numpy as np
 
 from margrave._core.contract import Workspace, visit
+from margrave._jit import compiled
 from margrave._jit.arrays import Int64s
-from margrave._jit.decorators import compiled
 from margrave.solvers.base import Problem
 from margrave.solvers.online.averaging import note_iterate
 from margrave.solvers.online.run import Learner, MistakeRun, MistakeSolver, add_difference

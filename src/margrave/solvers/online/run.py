@@ -7,9 +7,8 @@ import numpy as np
 
 from margrave._core.contract import Oracle, Workspace
 from margrave._core.weights import Weights, add_each
+from margrave._jit import Record, fresh, inline
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.decorators import inline
-from margrave._jit.records import Record, fresh
 from margrave._jit.simd import dot
 from margrave.solvers.base import Carry, Memory, Problem, Run, Solver
 from margrave.solvers.online.averaging import Average, note_update

@@ -7,8 +7,8 @@ margin, and the rate needs no tuning. Iterate t counts t² in the average.
 """
 
 from margrave._core.contract import Workspace, visit
+from margrave._jit import compiled
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.decorators import compiled
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.online.averaging import note_iterate
 from margrave.solvers.online.run import Learner, OnlineRun, add_difference, difference_norm

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margrave._jit import kernel
 from margrave._jit.arrays import Float64s
-from margrave._jit.decorators import kernel
 from margrave.solvers.regularizers import Proximal, Regularizer
 from margrave.solvers.rsd.points import Points
 from margrave.solvers.rsd.simplex_qp import maximise

@@ -8,9 +8,8 @@ import math
 
 import numpy as np
 
+from margrave._jit import Record, helper, inline, kernel
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.decorators import helper, inline, kernel
-from margrave._jit.records import Record
 from margrave._jit.simd import add_scaled, dot, span
 
 

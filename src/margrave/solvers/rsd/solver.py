@@ -14,9 +14,8 @@ import scipy.sparse
 from margrave._core.contract import Workspace, is_above, report_fault
 from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights, dot_each
+from margrave._jit import kernel, resize
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.buffers import resize
-from margrave._jit.decorators import kernel
 from margrave._jit.simd import dot, span
 from margrave.solvers.base import Memory, Problem, Run, Solver, option
 from margrave.solvers.rsd.master import Iterate, Master

@@ -9,8 +9,8 @@ import scipy.sparse
 from margrave._core.contract import Workspace
 from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights, add_each
+from margrave._jit import kernel
 from margrave._jit.arrays import Float64s, Int64s, offsets
-from margrave._jit.decorators import kernel
 from margrave.solvers.base import Problem
 
 _CHUNK_PARTS = 2**15  # of the answers held for each thread

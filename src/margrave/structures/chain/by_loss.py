@@ -4,9 +4,8 @@ import numpy as np
 
 from margrave._core.contract import Workspace
 from margrave._core.scratch import Scratch, scratch_for
+from margrave._jit import compiled, helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s, signed
-from margrave._jit.buffers import resize
-from margrave._jit.decorators import compiled, helper, inline
 from margrave._jit.simd import LANES, padded, span
 from margrave.structures.chain.mask import advance, mask_pairs
 from margrave.structures.chain.offsets import edge_into, offsets_of

@@ -10,9 +10,8 @@ import numpy as np
 
 from margrave._core.contract import Workspace
 from margrave._core.scratch import Scratch, scratch_for
+from margrave._jit import helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.buffers import resize
-from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import padded, span
 from margrave.structures.chain.mask import TransitionMask, advance, mask_pairs
 from margrave.structures.counters import Counters, counters_in, follow, link_ticks

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from margrave._jit import Record, inline
 from margrave._jit.arrays import Float64s
-from margrave._jit.decorators import inline
-from margrave._jit.records import Record
 from margrave._jit.simd import LANES, load, maximum, padded, splat, store
 
 

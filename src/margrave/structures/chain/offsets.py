@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from margrave._jit.decorators import inline
+from margrave._jit import inline
 
 
 class Offsets(NamedTuple):

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from margrave._core.contract import EXACT, Structure, Workspace
+from margrave._jit import inline, kernel
 from margrave._jit.arrays import Float64s, Int32s
-from margrave._jit.decorators import inline, kernel
 from margrave._jit.simd import span
 from margrave.structures.chain.offsets import edge_into, offsets_of
 from margrave.structures.chain.structure import Chain

@@ -12,23 +12,8 @@ from typing import Any
 
 from margrave._core.contract import Workspace
 from margrave._core.scratch import Scratch, scratch_for
+from margrave._jit import helper, inline, resize, simd
 from margrave._jit.arrays import Float64s, Int64s, signed, unsigned
-from margrave._jit.buffers import resize
-from margrave._jit.decorators import helper, inline
-from margrave._jit.simd import (
-    LANES,
-    bits_reaching,
-    largest,
-    load,
-    load_some,
-    lowest_bit,
-    maximum,
-    padded,
-    span,
-    splat,
-    store,
-    where_above,
-)
 from margrave.structures.chain.mask import TransitionMask, extend_paths
 from margrave.structures.chain.offsets import offsets_of
 
@@ -41,33 +26,33 @@ _scratch = scratch_for(__name__, Scratch)
 @helper
 def pruned_viterbi(mask: TransitionMask, n_tokens: int, work: Workspace) -> bool:
     """Fill ``work.labels``, where all edges share their parts; say whether they are the best."""
-    n, width, scores = mask.n_labels, padded(mask.n_labels), work.scores.data
+    n, width, scores = mask.n_labels, simd.padded(mask.n_labels), work.scores.data
     parts, n_words = offsets_of(n_tokens, n, False), (n + _BITS - 1) // _BITS
     floats = resize(_scratch(work).floats, (n + 1 + n_tokens) * width)
     kept = resize(_scratch(work).ints, n_tokens * n_words)
-    pairs = span(floats, 0, (n + 1) * width)
-    forward = span(floats, len(pairs), n_tokens * width)
+    pairs = simd.span(floats, 0, (n + 1) * width)
+    forward = simd.span(floats, len(pairs), n_tokens * width)
     beam = _load_pairs(mask, scores, parts.transitions, pairs)
 
-    best = splat(-math.inf)
-    for at in range(0, width, LANES):
-        lanes = load_some(scores, at, n - at, -math.inf)
-        lanes += load_some(scores, parts.first + at, n - at, 0.0)
-        store(forward, at, lanes + load(mask.first, at))
-        best = maximum(load(forward, at), best)
+    best = simd.splat(-math.inf)
+    for at in range(0, width, simd.LANES):
+        lanes = simd.load_some(scores, at, n - at, -math.inf)
+        lanes += simd.load_some(scores, parts.first + at, n - at, 0.0)
+        simd.store(forward, at, lanes + simd.load(mask.first, at))
+        best = simd.maximum(simd.load(forward, at), best)
     for token in range(1, n_tokens):
-        before = span(forward, (token - 1) * width, width)
-        sources = span(kept, token * n_words, n_words)
-        cut_off = max(largest(best) - beam, _LOWEST)
+        before = simd.span(forward, (token - 1) * width, width)
+        sources = simd.span(kept, token * n_words, n_words)
+        cut_off = max(simd.largest(best) - beam, _LOWEST)
         _keep(before, cut_off, sources)
-        best = splat(-math.inf)
-        for at in range(0, width, 4 * LANES):
+        best = simd.splat(-math.inf)
+        for at in range(0, width, 4 * simd.LANES):
             to = at
             for reached in _reach(before, sources, cut_off, pairs, at):
                 if to < width:
-                    lanes = reached + load_some(scores, token * n + to, n - to, -math.inf)
-                    store(forward, token * width + to, lanes)
-                    best, to = maximum(lanes, best), to + LANES
+                    lanes = reached + simd.load_some(scores, token * n + to, n - to, -math.inf)
+                    simd.store(forward, token * width + to, lanes)
+                    best, to = simd.maximum(lanes, best), to + simd.LANES
 
     label, top = -1, -math.inf
     for last in range(n):
@@ -79,8 +64,8 @@ def pruned_viterbi(mask: TransitionMask, n_tokens: int, work: Workspace) -> bool
             return False
         work.labels.data[token] = label
         if token:
-            before = span(forward, (token - 1) * width, width)
-            sources = span(kept, token * n_words, n_words)
+            before = simd.span(forward, (token - 1) * width, width)
+            sources = simd.span(kept, token * n_words, n_words)
             own, wanted = scores[token * n + label], forward[token * width + label]
             label = _source_of(before, sources, pairs, label, own, wanted)
     return True
@@ -89,20 +74,20 @@ def pruned_viterbi(mask: TransitionMask, n_tokens: int, work: Workspace) -> bool
 @inline
 def _load_pairs(mask: TransitionMask, scores: Float64s, first: int, pairs: Float64s) -> float:
     """Write the pair scores, and then a row of the best into each label; return their range."""
-    n, width, never = mask.n_labels, padded(mask.n_labels), splat(-math.inf)
+    n, width, never = mask.n_labels, simd.padded(mask.n_labels), simd.splat(-math.inf)
     highest = negated_lowest = never
-    for at in range(0, width, LANES):
+    for at in range(0, width, simd.LANES):
         best = never
         for source in range(n):
-            lanes = load_some(scores, first + source * n + at, n - at, -math.inf)
-            lanes += load(mask.pairs, source * n + at)
-            store(pairs, source * width + at, lanes)
-            best = maximum(lanes, best)
-            negated = where_above(lanes, never, lanes * splat(-1.0), never)
-            negated_lowest = maximum(negated, negated_lowest)
-        store(pairs, n * width + at, best)
-        highest = maximum(best, highest)
-    return max(largest(highest) + largest(negated_lowest), 0.0)
+            lanes = simd.load_some(scores, first + source * n + at, n - at, -math.inf)
+            lanes += simd.load(mask.pairs, source * n + at)
+            simd.store(pairs, source * width + at, lanes)
+            best = simd.maximum(lanes, best)
+            negated = simd.where_above(lanes, never, lanes * simd.splat(-1.0), never)
+            negated_lowest = simd.maximum(negated, negated_lowest)
+        simd.store(pairs, n * width + at, best)
+        highest = simd.maximum(best, highest)
+    return max(simd.largest(highest) + simd.largest(negated_lowest), 0.0)
 
 
 @inline
@@ -110,22 +95,24 @@ def _keep(before: Float64s, cut_off: float, sources: Int64s) -> None:
     """Set a bit for each label that reaches the cut-off."""
     for word in range(len(sources)):
         bits = unsigned(0)
-        for at in range(0, min(_BITS, len(before) - word * _BITS), LANES):
-            bits |= bits_reaching(load(before, word * _BITS + at), splat(cut_off)) << unsigned(at)
+        for at in range(0, min(_BITS, len(before) - word * _BITS), simd.LANES):
+            bits |= simd.bits_reaching(
+                simd.load(before, word * _BITS + at), simd.splat(cut_off)
+            ) << unsigned(at)
         sources[word] = signed(bits)
 
 
 @inline
 def _reach(before: Float64s, sources: Int64s, cut_off: float, pairs: Float64s, at: int) -> Any:
     """Return four vectors of bounds on the best path into each label from ``at`` on."""
-    width, never = len(before), splat(-math.inf)
+    width, never = len(before), simd.splat(-math.inf)
     best = extend_paths(
         (never, never, never, never), cut_off, pairs, len(pairs) - width + at, width - at
     )
     for word in range(len(sources)):
         bits = unsigned(sources[word])
         while bits:
-            source, bits = word * _BITS + lowest_bit(bits), bits & bits - unsigned(1)
+            source, bits = word * _BITS + simd.lowest_bit(bits), bits & bits - unsigned(1)
             best = extend_paths(
                 best, before[unsigned(source)], pairs, source * width + at, width - at
             )
@@ -139,7 +126,7 @@ def _source_of(
     for word in range(len(sources)):
         bits = unsigned(sources[word])
         while bits:
-            source, bits = word * _BITS + lowest_bit(bits), bits & bits - unsigned(1)
+            source, bits = word * _BITS + simd.lowest_bit(bits), bits & bits - unsigned(1)
             pair = pairs[unsigned(source * len(before) + label)]
             if before[unsigned(source)] + pair + own == wanted:
                 return source  # type: ignore[no-any-return]

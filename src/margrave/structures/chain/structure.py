@@ -11,9 +11,8 @@ import numpy as np
 from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import Workspace
 from margrave._core.scratch import Scratch, copy, scratch_for
+from margrave._jit import compiled, helper, resize, resize_parts
 from margrave._jit.arrays import Int32s, offsets, signed, unsigned
-from margrave._jit.buffers import resize, resize_parts
-from margrave._jit.decorators import compiled, helper
 from margrave._jit.simd import LANES, load, padded, span, store
 from margrave.structures.chain.counting import states_that_fit, viterbi_with_counters
 from margrave.structures.chain.mask import TransitionMask, advance, mask_pairs

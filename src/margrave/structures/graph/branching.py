@@ -4,8 +4,7 @@ import numpy as np
 
 from margrave._core.contract import Workspace
 from margrave._core.scratch import Scratch, copy, scratch_for
-from margrave._jit.buffers import resize
-from margrave._jit.decorators import helper, inline
+from margrave._jit import helper, inline, resize
 from margrave._jit.simd import span
 from margrave.structures.graph.messages import Net, build_net, read_labels, sweep
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 from margrave._core.contract import Workspace
 from margrave._core.scores import softmax
 from margrave._core.scratch import Scratch, copy, scratch_for
+from margrave._jit import helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.buffers import resize
-from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import add_scaled, span
 from margrave.structures.factors import Factors, factors_in, pair_column
 

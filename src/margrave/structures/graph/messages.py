@@ -11,9 +11,8 @@ import numpy as np
 from margrave._core.contract import Workspace
 from margrave._core.scores import first_best
 from margrave._core.scratch import Scratch, scratch_for
+from margrave._jit import helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.buffers import resize
-from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import LANES, load, maximum, padded, span, splat, store
 from margrave.structures.factors import Factors, factors_in, pair_column
 

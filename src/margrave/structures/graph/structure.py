@@ -7,9 +7,8 @@ import numpy as np
 
 from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import HEURISTIC, NoMarginalsError, Workspace
+from margrave._jit import compiled, resize, resize_parts
 from margrave._jit.arrays import Int32s, Int64s, offsets
-from margrave._jit.buffers import resize, resize_parts
-from margrave._jit.decorators import compiled
 from margrave._jit.simd import span
 from margrave.structures.factors import (
     Factors,

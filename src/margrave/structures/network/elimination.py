@@ -11,10 +11,19 @@ from margrave._core.contract import HEURISTIC, Features, Structure, Workspace
 from margrave._core.scores import first_best
 from margrave._core.scratch import copy, scratch_for
 from margrave._core.weights import Weights
+from margrave._jit import (
+    Floats,
+    Ints,
+    Record,
+    compiled,
+    fresh,
+    helper,
+    inline,
+    kernel,
+    resize,
+    resize_parts,
+)
 from margrave._jit.arrays import Float64s, Int64s, offsets
-from margrave._jit.buffers import Floats, Ints, resize, resize_parts
-from margrave._jit.decorators import compiled, helper, inline, kernel
-from margrave._jit.records import Record, fresh
 from margrave._jit.simd import span
 from margrave.structures.network.dag import Dag
 from margrave.structures.network.plan import EliminationPlan, TableLimit, plan_for

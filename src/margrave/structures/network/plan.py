@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margrave._jit import Record
 from margrave._jit.arrays import Int64s, offsets
-from margrave._jit.records import Record
 from margrave.structures.network.dag import Dag, strides
 
 OBSERVED, TARGET, SUMMED = 0, 1, 2  # a variable's role in a row

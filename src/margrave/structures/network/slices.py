@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from margrave._core.contract import Features, Loss, Workspace
 from margrave._core.prediction import SHARED
 from margrave._core.weights import Vectors, Weights
+from margrave._jit import Ints, compiled, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.buffers import Ints, resize
-from margrave._jit.decorators import compiled, inline
 from margrave.structures.network.dag import Dag
 from margrave.structures.network.elimination import Network, score_labels
 from margrave.structures.network.plan import OBSERVED, EliminationPlan, TableLimit

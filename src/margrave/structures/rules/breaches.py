@@ -5,8 +5,8 @@ next to nothing.
 """
 
 from margrave._core.contract import Workspace
+from margrave._jit import helper, inline
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import span
 from margrave.structures.factors import Factors, column_of, factors_in
 from margrave.structures.rules.names import EVERY

@@ -9,10 +9,8 @@ from margrave._core import checks
 from margrave._core.blocks import Block, Blocks
 from margrave._core.contract import HEURISTIC, RELAXED, Structure, Workspace
 from margrave._core.scratch import Scratch, copy, scratch_for
+from margrave._jit import EMPTY, append, compiled, helper, kernel, resize
 from margrave._jit.arrays import Float64s, Int32s, Int64s
-from margrave._jit.buffers import append, resize
-from margrave._jit.decorators import compiled, helper, kernel
-from margrave._jit.records import EMPTY
 from margrave._jit.simd import span
 from margrave.structures.factors import Factors, FactorStructure, factors_in
 from margrave.structures.rules.breaches import add_up, breach_of, learned_part, list_rules, worth_of

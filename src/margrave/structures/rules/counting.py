@@ -7,9 +7,8 @@ breached in proportion, and a range in a formula stays as true or false as it is
 import numpy as np
 
 from margrave._core.contract import Workspace
+from margrave._jit import append, helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.buffers import append, resize
-from margrave._jit.decorators import helper, inline
 from margrave.structures.counters import Counters, counters_in
 from margrave.structures.factors import factors_in
 from margrave.structures.rules.breaches import factors_of, is_formula, reward_of, worth_of

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margrave._jit import Record
 from margrave._jit.arrays import Float64s, Int64s, offsets
-from margrave._jit.records import Record
 from margrave.structures.rules.language import Logic, Range, Rule
 from margrave.structures.rules.names import EVERY, Names, Term
 

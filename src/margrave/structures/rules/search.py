@@ -12,27 +12,11 @@ import numpy as np
 from margrave._core.contract import EXACT, Workspace
 from margrave._core.scores import score_of_output
 from margrave._core.scratch import Scratch, copy, scratch_for
+from margrave._jit import helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.buffers import resize
-from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import span
 from margrave.structures.factors import Factors, FactorStructure, factors_in, width_of
-from margrave.structures.rules.branches import (
-    ROOT,
-    SearchTree,
-    add_answer,
-    blame,
-    next_branch,
-    restrict,
-)
-from margrave.structures.rules.breaches import (
-    add_up,
-    factors_of,
-    learned_part,
-    list_rules,
-    reward_of,
-    worth_of,
-)
+from margrave.structures.rules import branches, breaches
 from margrave.structures.rules.counting import set_counters, states_of
 from margrave.structures.rules.rulebook import Rulebook
 
@@ -52,7 +36,7 @@ class _Search(NamedTuple):
     given_scores: Float64s
     label_scores: Float64s  # with rules folded in, and no label ruled out by a branch
     best_labels: Int64s
-    tree: SearchTree
+    tree: branches.SearchTree
 
 
 @helper
@@ -73,7 +57,9 @@ def search(ruled: "Constrained", example: int, work: Workspace) -> int:
 def sum_under_rules(ruled: "Constrained", example: int, work: Workspace) -> float:
     """Do `Structure.marginalise` under the additive rules, and no others."""
     book, (state, _) = ruled.book, _begin(ruled, example, work)
-    list_rules(book, ruled.first_example + example, state.rules)  # undo the folding's order
+    breaches.list_rules(
+        book, ruled.first_example + example, state.rules
+    )  # undo the folding's order
     log_sum = ruled.inner.marginalise(example, work)
     copy(state.given_scores, work.scores.data, work.scores.size)
 
@@ -81,7 +67,7 @@ def sum_under_rules(ruled: "Constrained", example: int, work: Workspace) -> floa
     for rule in state.rules:
         if book.learned[rule] >= 0 and book.is_additive[rule]:
             breach = _visit_parts(book, rule, marginals, 0.0, work)
-            marginals[learned_part(book, rule, work)] = breach
+            marginals[breaches.learned_part(book, rule, work)] = breach
     return log_sum
 
 
@@ -90,7 +76,7 @@ def fold_rules(ruled: "Constrained", example: int, work: Workspace) -> bool:
     """Scale ``work.scores`` and add the additive rules; say if another rule rewards a breach."""
     (state, n_unfolded), can_reward = _begin(ruled, example, work), False
     for rule in state.rules[:n_unfolded]:
-        can_reward |= reward_of(ruled.book, rule, work) > 0
+        can_reward |= breaches.reward_of(ruled.book, rule, work) > 0
     return can_reward
 
 
@@ -115,17 +101,17 @@ def _explore(
     n_counted, n_states = _count_more(ruled, example, rules, 0, False, state.sums, work)
     is_proven = True
     for rule in rules[n_counted:]:
-        is_proven &= reward_of(book, rule, work) <= 0
+        is_proven &= breaches.reward_of(book, rule, work) <= 0
 
-    best, branch, n_answers, n_calls = -np.inf, ROOT, 0, 0
+    best, branch, n_answers, n_calls = -np.inf, branches.ROOT, 0, 0
     while n_calls < len(tree.bounds):
         copy(state.label_scores, work.scores.data, len(state.label_scores))
-        restrict(tree, branch, factors, work.scores.data)
+        branches.restrict(tree, branch, factors, work.scores.data)
         bound = _decode(ruled.inner, example, n_counted > 0, work)
         is_proven &= work.quality == EXACT
         n_calls += 1 + n_states // _STATES_A_CALL
 
-        add_up(book, ruled.first_example + example, work, state.sums)
+        breaches.add_up(book, ruled.first_example + example, work, state.sums)
         bound += _judge(book, rules[:n_counted], state.sums, work)[0]
         worth, broken = _judge(book, rules[n_counted:], state.sums, work)
         if bound + worth > best:
@@ -137,14 +123,14 @@ def _explore(
             n_counted, n_states = _count_more(ruled, example, rules, before, True, state.sums, work)
             if n_counted > before:
                 continue
-            add_answer(tree, n_answers, branch, bound, work)
+            branches.add_answer(tree, n_answers, branch, bound, work)
             if broken >= 0:
-                blame(tree, n_answers, book, broken, state.sums, work)
+                branches.blame(tree, n_answers, book, broken, state.sums, work)
             n_answers += 1
-        branch = next_branch(tree, n_answers, branch, best)
-        if branch == ROOT and is_proven:
+        branch = branches.next_branch(tree, n_answers, branch, best)
+        if branch == branches.ROOT and is_proven:
             return BEST if best > -np.inf else IMPOSSIBLE
-        if branch == ROOT or (not is_proven and best > -np.inf):
+        if branch == branches.ROOT or (not is_proven and best > -np.inf):
             break
     return LEGAL if best > -np.inf else NOTHING
 
@@ -165,7 +151,7 @@ def _judge(book: Rulebook, rules: Int64s, sums: Float64s, work: Workspace) -> tu
     """Return what these rules add to an answer's score, and a hard one that it breaks, or -1."""
     total = 0.0
     for rule in rules:
-        total += worth_of(book, rule, sums, work)
+        total += breaches.worth_of(book, rule, sums, work)
         if total == -np.inf:
             return total, rule
     return total, -1
@@ -191,9 +177,9 @@ def _count_more(
     for k in range(before, len(rules)):
         rule = rules[k]
         if has_answer:
-            matters = worth_of(book, rule, sums, work) < 0
+            matters = breaches.worth_of(book, rule, sums, work) < 0
         else:
-            matters = reward_of(book, rule, work) > 0
+            matters = breaches.reward_of(book, rule, work) > 0
         if matters and n_states * states_of(book, rule) <= ruled.inner.most_states(example):
             rules[k], rules[n_counted] = rules[n_counted], rule
             n_counted, n_states = n_counted + 1, n_states * states_of(book, rule)
@@ -218,7 +204,7 @@ def _fold(book: Rulebook, rules: Int64s, work: Workspace) -> int:
     n_others = 0
     for rule in rules:
         if book.is_additive[rule]:
-            _visit_parts(book, rule, work.scores.data, reward_of(book, rule, work), work)
+            _visit_parts(book, rule, work.scores.data, breaches.reward_of(book, rule, work), work)
         else:
             rules[n_others], n_others = rule, n_others + 1
     return n_others
@@ -232,7 +218,7 @@ def _visit_parts(
     factors, index, total = factors_in(work), book.range_starts[rule], 0.0
     parts = factors.parts.data
     for term in range(book.term_starts[index], book.term_starts[index + 1]):
-        first, last = factors_of(book, term, factors)
+        first, last = breaches.factors_of(book, term, factors)
         breach = book.units[index] * book.coefficients[term]
         for factor in range(first, last):
             if factor == first or parts[factor] != parts[factor - 1]:  # shared parts, once
@@ -251,10 +237,10 @@ def _lay_out(ruled: "Constrained", example: int, factors: Factors, work: Workspa
     floats = resize(scratch.floats, n_sums + n_scores + n_labels + n_answers)
     bounds = span(floats, n_sums + n_scores + n_labels, n_answers)
     return _Search(
-        span(ints, 0, list_rules(book, ruled.first_example + example, ints)),
+        span(ints, 0, breaches.list_rules(book, ruled.first_example + example, ints)),
         span(floats, 0, n_sums),
         span(floats, n_sums, n_scores),
         span(floats, n_sums + n_scores, n_labels),
         span(ints, n_rules, n),
-        SearchTree(n, bounds, span(ints, n_rules + n, n_answers * (n + 2))),
+        branches.SearchTree(n, bounds, span(ints, n_rules + n, n_answers * (n + 2))),
     )

@@ -10,9 +10,8 @@ import math
 from margrave._core.contract import Workspace
 from margrave._core.scores import softmax
 from margrave._core.scratch import Scratch, scratch_for
+from margrave._jit import helper, inline, resize
 from margrave._jit.arrays import Float64s
-from margrave._jit.buffers import resize
-from margrave._jit.decorators import helper, inline
 from margrave._jit.simd import LANES, largest, load, load_some, maximum, span, splat
 
 _COMPLETE, _TRANSPOSED, _ARC = range(3)

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from margrave._core import checks
 from margrave._core.contract import Workspace
 from margrave._core.prediction import SHARED
+from margrave._jit import kernel, resize
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.buffers import resize
-from margrave._jit.decorators import kernel
 from margrave.structures.trees.tree import MOST_WORDS, Tree, trees
 
 _LARGEST_SCORE = 1e300

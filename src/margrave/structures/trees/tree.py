@@ -7,9 +7,8 @@ import numpy as np
 
 from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import Loss, Structure, Workspace
+from margrave._jit import compiled, helper, kernel, resize, resize_parts
 from margrave._jit.arrays import Int32s, Int64s
-from margrave._jit.buffers import resize, resize_parts
-from margrave._jit.decorators import compiled, helper, kernel
 from margrave._jit.simd import span
 from margrave.structures.trees.chu_liu_edmonds import best_arborescence
 from margrave.structures.trees.eisner import fill_chart, follow_chart

@@ -9,10 +9,9 @@ import numpy as np
 from margrave._core.blocks import Block, Blocks
 from margrave._core.contract import HEURISTIC, Loss, NoMarginalsError, Structure, Workspace
 from margrave._core.scratch import copy
+from margrave._jit import Record, compiled, resize, resize_parts
 from margrave._jit.arrays import Float64s, Int64s, offsets
-from margrave._jit.buffers import resize, resize_parts
-from margrave._jit.decorators import compiled, is_jitted, override
-from margrave._jit.records import Record
+from margrave._jit.decorators import is_jitted, override
 from margrave.structures.user.base import ROUNDING, as_numbers, broken, call, describe, name_example
 
 PARTS = "parts"  # the one block

@@ -11,9 +11,8 @@ from margrave._core import checks
 from margrave._core.contract import HEURISTIC, Features, Oracle, Workspace
 from margrave._core.processes import Workers
 from margrave._core.weights import Vectors, Weights
+from margrave._jit import Ints, compiled, resize
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.buffers import Ints, resize
-from margrave._jit.decorators import compiled
 from margrave.features.rows import VALUE_RULE, is_usable
 from margrave.structures.user.base import (
     ROUNDING,
