@@ -33,6 +33,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         Multiplies the weight of each class's rows. "balanced" makes the classes' totals equal.
     fit_intercept : bool, default=True
         Learn a bias for each class.
+    {scale}
     {probability parameters}
     {training parameters}
 
@@ -64,6 +65,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     rescale: str = "margin"
     class_weight: Any = None
     fit_intercept: bool = True
+    scale: bool = True
     auto_calibrate: bool = True
 
     predict = delegated(ClassifierModel.predict)

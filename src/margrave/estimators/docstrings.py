@@ -47,6 +47,10 @@ penalties_ : dict
     The learned penalty of each soft rule that was given none.
 local_temperatures_ : list of float
     After local learning, what each kind of variable's scores are divided by.""",
+    "scale": """\
+scale : bool, default=True
+    Train on standardised numbers, so that their units do not matter. Features that are 0 or 1 stay
+    as they are, and ``coef_`` is in the input's units. False gives the plain objective.""",
     "probability parameters": """\
 auto_calibrate : bool, default=True
     After training by margin, fit ``temperature_``: on the development data or, for an SVM without

@@ -23,6 +23,7 @@ class GraphLabeler(Estimator):
         The cost of each [true, predicted] pair of labels, in the order of ``classes_``.
     fit_intercept : bool, default=True
         Learn a bias for each label.
+    {scale}
     {probability parameters}
     {joint parameters}
     {training parameters}
@@ -54,6 +55,7 @@ class GraphLabeler(Estimator):
     directed: bool = True
     loss: Any = "hamming"
     fit_intercept: bool = True
+    scale: bool = True
     auto_calibrate: bool = True
     constraints: Any = None
     learning: str = "global"

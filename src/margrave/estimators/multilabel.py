@@ -26,6 +26,7 @@ class MultilabelClassifier(Estimator):
         label cost three times as much as a spurious one.
     fit_intercept : bool, default=True
         Learn a bias for each label.
+    {scale}
     {probability parameters}
     {joint parameters}
     {training parameters}
@@ -61,6 +62,7 @@ class MultilabelClassifier(Estimator):
     label_names: Any = None
     loss: Any = "hamming"
     fit_intercept: bool = True
+    scale: bool = True
     auto_calibrate: bool = True
     constraints: Any = None
     learning: str = "global"

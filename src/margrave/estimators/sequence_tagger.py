@@ -33,6 +33,7 @@ class SequenceTagger(Estimator):
         Whether an output's loss sets the margin that it must lose by, or multiplies its slack.
     fit_intercept : bool, default=True
         Learn a bias for each label, and weights for starting and ending with it.
+    {scale}
     {probability parameters}
     {joint parameters}
     {training parameters}
@@ -71,6 +72,7 @@ class SequenceTagger(Estimator):
     loss: Any = "hamming"
     rescale: str = "margin"
     fit_intercept: bool = True
+    scale: bool = True
     auto_calibrate: bool = True
     constraints: Any = None
     learning: str = "global"

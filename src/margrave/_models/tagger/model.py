@@ -19,7 +19,7 @@ from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
-from margrave._models.labels import checked_classes, learn_classes, number_labels, split
+from margrave._models.labels import learn_classes, number_labels, split
 from margrave._models.probabilities import label_probabilities
 from margrave._models.rules import (
     Examples,
@@ -28,8 +28,7 @@ from margrave._models.rules import (
     warn_of_unsummed,
     with_quality,
 )
-from margrave._models.saving import checked_weights
-from margrave._models.tagger import alternatives, schemes
+from margrave._models.tagger import alternatives, schemes, storage
 from margrave._models.tagger.confidence import Confidence, find_confidences
 from margrave._models.tagger.single import InputBuffers
 from margrave.features import sequences
@@ -363,17 +362,7 @@ class TaggerModel(Model):
         return schemes.settle(self.settings.tag_scheme, surveys)
 
     def state(self) -> State:
-        kind = next(name for name, cls in sequences.ENCODERS.items() if type(self.encoder) is cls)
-        return self.rules.state() | {
-            "labels": self.classes_.tolist(),
-            "intercept": self.layout.shapes[LABELS].intercept,
-            "encoder": [kind, self.encoder.state()],
-            "weights": self.weights.values,
-        }
+        return storage.state_of(self)
 
     def restore(self, state: State) -> None:
-        self.classes_ = checked_classes(state["labels"], PAIRED_LABELS)
-        kind, encoder = state["encoder"]
-        self.encoder = sequences.ENCODERS[kind].from_state(encoder)
-        self.lay_out(bool(state["intercept"]), state)
-        self.weights = checked_weights(state["weights"], self.layout.size)
+        storage.restore(self, state)
