@@ -60,13 +60,13 @@ class GraphModel(Model):
         return with_quality(predicted, qualities.tolist(), return_quality)
 
     def predict_proba(self, X: Any, constraints: Any = None) -> list[Float64s]:
-        """Return the probability of each label on each node. The graphs must be forests.
+        """Return the probability of each label on each node.
 
         Parameters
         ----------
         X : iterable of graphs
         constraints : rule, list of rules or str, optional
-            Rules besides the model's own. Those that tie many parts together are left out.
+            Rules to obey besides the model's own.
 
         Returns
         -------

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave._core.missing import mark_unknown as mark_unknown
+from margrave._core.spelling import ENOUGH_TO_DOUBT, match, none_known
 from margrave._core.warnings import warn
 from margrave._jit.arrays import Int32s, Int64s
 from margrave.formats import limits
@@ -68,9 +70,31 @@ def checked_classes(labels: Any, limit: limits.Limit = limits.LABELS) -> NDArray
 
 
 def number_labels(labels: Iterable[Any], classes: NDArray[Any]) -> Int32s:
-    """Return each label's index in ``classes``, or -1."""
-    numbers = {label: k for k, label in enumerate(classes.tolist())}
-    return np.fromiter(map(numbers.get, labels, itertools.repeat(-1)), np.int32)
+    """Return each label's index in ``classes``, or -1. It may be spelled in another way."""
+    labels, known = labels if isinstance(labels, list) else list(labels), classes.tolist()
+    exact = {label: k for k, label in enumerate(known)}
+    numbers = np.fromiter(map(exact.get, labels, itertools.repeat(-1)), np.int32, len(labels))
+    if others := [labels[k] for k in np.flatnonzero(numbers < 0).tolist()]:
+        numbers[numbers < 0] = list(map(match(others, known).get, others))
+    return numbers
+
+
+def held_out_labels(
+    labels: list[Any], classes: NDArray[Any], name: str
+) -> tuple[Int32s, NDArray[np.bool_]]:
+    """Number the labels that a model is scored on, and say which are given rather than unknown.
+
+    A label that the model lacks is given, and so counts as an error.
+    """
+    labels = mark_unknown(labels, classes.tolist())
+    truth = number_labels(labels, classes)
+    is_given = truth >= 0
+    is_given[[k for k in np.flatnonzero(~is_given).tolist() if labels[k] is not None]] = True
+    if not is_given.any():
+        raise ValueError(f"every label in {name} is unknown")
+    if truth.max() < 0 and is_given.sum() >= ENOUGH_TO_DOUBT:
+        raise none_known(name, set(labels) - {None}, classes.tolist())
+    return truth, is_given
 
 
 def row_labels(y: Any, n_rows: int, suffix: str) -> list[Any]:

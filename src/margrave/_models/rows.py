@@ -13,6 +13,14 @@ from margrave._core import checks
 from margrave._core.warnings import warn
 from margrave._models.arguments import rereadable
 from margrave._models.base import State
+from margrave.features.frames import (
+    Name,
+    are_text,
+    by_name,
+    checked_column_names,
+    is_from_reader,
+    names_of,
+)
 from margrave.features.matrices import as_matrix, pack_matrix
 from margrave.features.tables import strongest
 
@@ -20,54 +28,52 @@ from margrave.features.tables import strongest
 class Columns(NamedTuple):
     owner: str  # the estimator's name
     size: int
-    names: list[str]  # empty unless X was a data frame
+    names: list[Name]  # empty unless X was a data frame, or came from a reader
+    is_from_reader: bool  # then users may not know of the names, so they need not give them
 
     @classmethod
     def learn(cls, owner: str, X: Any, earlier: Any = None) -> tuple["Columns", Any]:
         """Check training rows. A model that goes on learning may gain columns, but lose none."""
-        names, matrix = _names_of(X), _as_rows(X, owner)
-        if earlier is not None:
-            known = earlier.columns
-            is_extended = (names or known.names)[: len(known.names)] == known.names
-            if not (is_extended and matrix.shape[1] > known.size):
-                known._check(names, matrix.shape[1])
-        return cls(owner, matrix.shape[1], names), matrix
+        known = earlier and earlier.columns
+        X = by_name(X, known.names, "X", keeps_new=True) if known else X
+        names, matrix = names_of(X, "X"), _as_rows(X, owner)
+        if known and matrix.shape[1] <= known.size:
+            known._check(X, matrix.shape[1])
+            if known.names:
+                return known, matrix
+        return cls(owner, matrix.shape[1], names, is_from_reader(X)), matrix
 
     def read(self, X: Any) -> Any:
         """Return rows with these columns as a checked sparse matrix."""
+        X = by_name(X, self.names, "X")
         matrix = _as_rows(X, self.owner)
-        self._check(_names_of(X), matrix.shape[1])
+        self._check(X, matrix.shape[1])
         return matrix
 
     def feature_names(self) -> NDArray[np.object_]:
-        if not self.names:
+        if not are_text(self.names):
             raise AttributeError("feature_names_in_ needs a fit on a data frame")
         return np.array(self.names, object)
 
     def state(self) -> State:
-        return {"n_features": self.size, "feature_names": self.names}
+        names = {"feature_names": self.names, "is_from_reader": self.is_from_reader}
+        return {"n_features": self.size} | names
 
     @classmethod
     def from_state(cls, owner: str, state: State) -> "Columns":
-        count, names = checks.integer("n_features", state["n_features"]), state["feature_names"]
-        if names and len(names) != count:
-            raise ValueError("its feature names do not fit its features")
-        return cls(owner, count, list(map(str, names or ())))
+        count = checks.integer("n_features", state["n_features"])
+        names = checked_column_names(state["feature_names"] or [], count)
+        return cls(owner, count, names, bool(state.get("is_from_reader")))
 
-    def _check(self, names: list[str], count: int) -> None:
-        if names and not self.names:
-            warn(f"X has feature names, but {self.owner} was fitted without feature names")
-        elif self.names and not names:
+    def _check(self, X: Any, count: int) -> None:
+        """Check rows whose columns are already matched by name, if they can be."""
+        is_named = are_text(names_of(X, "X"))
+        if is_named != are_text(self.names) and not (self.is_from_reader or is_from_reader(X)):
             warn(
-                f"X does not have valid feature names, but {self.owner} was fitted with feature "
-                "names"
-            )
-        elif names != self.names:
-            new, lost = sorted({*names} - {*self.names}), sorted({*self.names} - {*names})
-            faults = [f"X {how} {x!r:.200}" for how, x in (("adds", new), ("lacks", lost)) if x]
-            raise ValueError(
-                "The feature names should match those that were passed during fit: "
-                + ("; ".join(faults) or "they must be in the same order")
+                f"X has feature names, but {self.owner} was fitted without feature names"
+                if is_named
+                else f"X does not have valid feature names, but {self.owner} was fitted with "
+                "feature names"
             )
         if count != self.size:
             raise ValueError(
@@ -88,19 +94,9 @@ def strongest_weights(self: Any, n: int = 20) -> list[tuple[str, Any, float]]:
     list of (feature, label, weight)
     """
     columns, labels, weights = strongest(self.coef_.T, n)
-    names = [self.columns.names[k] if self.columns.names else f"x{k}" for k in columns]
+    names = [self.columns.names[k] if are_text(self.columns.names) else f"x{k}" for k in columns]
     found = zip(names, self.classes_[labels].tolist(), weights, strict=True)
     return sorted(found, key=lambda item: -abs(item[2]))
-
-
-def _names_of(X: Any) -> list[str]:
-    names = list(getattr(X, "columns", ()))
-    is_text = [isinstance(name, str) for name in names]
-    if any(is_text) and not all(is_text):
-        raise TypeError("only some of X's column names are strings: use X.columns.astype(str)")
-    if len(set(names)) < len(names):
-        raise ValueError(f"X has two columns named {max(names, key=names.count)!r}")
-    return list(map(str, names)) if all(is_text) else []
 
 
 def _as_rows(X: Any, owner: str) -> Any:

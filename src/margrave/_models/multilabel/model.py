@@ -62,13 +62,13 @@ class MultilabelModel(Model):
         return with_quality(flags.reshape(len(qualities), -1), qualities.tolist(), return_quality)
 
     def predict_proba(self, X: Any, constraints: Any = None) -> Float64s:
-        """Return the probability that each label is on. The labels' graph must be a forest.
+        """Return the probability that each label is on.
 
         Parameters
         ----------
         X : array or sparse matrix of shape (n_rows, n_features)
         constraints : rule, list of rules or str, optional
-            Rules besides the model's own. Those that tie many parts together are left out.
+            Rules to obey besides the model's own.
 
         Returns
         -------

@@ -21,13 +21,7 @@ from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.labels import learn_classes, number_labels, split
 from margrave._models.probabilities import label_probabilities
-from margrave._models.rules import (
-    Examples,
-    RuleSet,
-    shaped_with_rules,
-    warn_of_unsummed,
-    with_quality,
-)
+from margrave._models.rules import Examples, RuleSet, shaped_with_rules, with_quality
 from margrave._models.tagger import alternatives, schemes, storage
 from margrave._models.tagger.confidence import Confidence, find_confidences
 from margrave._models.tagger.single import InputBuffers
@@ -98,7 +92,7 @@ class TaggerModel(Model):
         ----------
         X : iterable of sequences
         constraints : rule, list of rules or str, optional
-            Rules besides the model's own. Those that tie many parts together are left out.
+            Rules to obey besides the model's own.
 
         Returns
         -------
@@ -106,7 +100,7 @@ class TaggerModel(Model):
             Columns follow ``classes_``.
         """
         batch = sequences.as_batch(X)
-        warn_of_unsummed(book := self.rules.book(constraints, len(batch.sequences)))
+        book = self.rules.book(constraints, len(batch.sequences))
         return split(label_probabilities(self, self.pack(batch, book)), batch.starts)
 
     def predict_confidence(self, X: Any, constraints: Any = None) -> list[Confidence]:
@@ -116,7 +110,7 @@ class TaggerModel(Model):
         ----------
         X : iterable of sequences
         constraints : rule, list of rules or str, optional
-            Rules besides the model's own. Probabilities leave out those that tie many parts.
+            Rules to obey besides the model's own.
 
         Returns
         -------

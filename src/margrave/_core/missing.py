@@ -1,0 +1,39 @@
+"""The ways in which users say that a value, or a label, is not known."""
+
+import numbers
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+IGNORE_INDEX = -100  # as PyTorch and Hugging Face's data sets mark a token without a label
+
+
+def is_missing(value: Any) -> bool:
+    """Say whether a value is None, NaN, masked, or pandas's NA or NaT."""
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    pandas = sys.modules.get("pandas")  # whoever has its values has imported it
+    marks = None, np.ma.masked, getattr(pandas, "NA", None), getattr(pandas, "NaT", None)
+    return any(value is mark for mark in marks)
+
+
+def mark_unknown(labels: list[Any], classes: Iterable[Any] = ()) -> list[Any]:
+    """Return labels with None for each unknown one. ``classes`` are those of a trained model."""
+    try:
+        distinct = set(labels)
+    except TypeError:  # a masked value has no hash, nor has a bad label, which callers report
+        return [None if is_missing(label) else label for label in labels]
+    unknown = set(filter(is_missing, distinct))
+    if IGNORE_INDEX in distinct and _is_mark({*classes} or distinct - unknown - {IGNORE_INDEX}):
+        unknown.add(IGNORE_INDEX)
+    if unknown <= {None}:
+        return labels
+    return [None if label in unknown else label for label in labels]
+
+
+def _is_mark(others: set[Any]) -> bool:
+    """Beside other negative labels, or as the opposite of a lone 100, -100 is a value."""
+    is_signed = any(isinstance(label, numbers.Real) and label < 0 for label in others)
+    return not is_signed and (-IGNORE_INDEX not in others or -IGNORE_INDEX - 1 in others)
