@@ -4,11 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import margrave._jit
+from margrave._jit import store
 
 CALLER = """
 from margrave._jit.decorators import kernel
@@ -48,13 +50,14 @@ class Package:
     def write(self, module, text):
         (self.folder / f"margrave/{module}.py").write_text(text)
 
-    def run(self, after_import="pass"):
+    def run(self, after_import="pass", **variables):
         """Return the kernel's answer, and what the process said."""
-        script = f"from margrave.caller import answer; {after_import}; print(answer(10))"
+        script = f"from margrave.caller import answer; {after_import}\nprint(answer(10))"
+        variables |= {"NUMBA_CACHE_DIR": str(self.cache), "PYTHONPATH": str(self.folder)}
         done = subprocess.run(
             [sys.executable, "-B", "-c", script],
             cwd=self.folder,
-            env=os.environ | {"NUMBA_CACHE_DIR": str(self.cache), "PYTHONPATH": str(self.folder)},
+            env=os.environ | variables,
             capture_output=True,
             text=True,
         )
@@ -62,7 +65,7 @@ class Package:
         return int(done.stdout), done.stderr
 
     def cached_files(self):
-        return {path: path.stat().st_mtime_ns for path in self.cache.rglob("*.nb?")}
+        return {path: path.stat().st_mtime_ns for path in self.cache.rglob("*.kernel")}
 
 
 @pytest.fixture
@@ -77,7 +80,7 @@ def test_only_a_first_process_compiles_and_it_says_so(package):
     package.write("unrelated", "x = 1")
     assert package.run() == (21, "")
     assert package.cached_files() == files != {}
-    assert not list((package.folder / "margrave").rglob("*.nb?"))
+    assert not list((package.folder / "margrave").rglob("*.kernel"))
 
 
 @pytest.mark.parametrize(
@@ -111,14 +114,106 @@ def test_an_edit_to_the_compiler_is_noticed_even_before_it_is_imported(package):
     assert package.run(after_import=upgrade)[0] == 11
 
 
-def test_a_damaged_cache_is_rebuilt(package):
+def test_a_zeroed_sector_of_machine_code_is_compiled_again(package):
     package.run()
-    for suffix in "nbi", "nbc":  # the index, and the code
-        (path,) = package.cache.rglob(f"*.{suffix}")
-        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-        answer, said = package.run()
-        assert (answer, said.count("compiling")) == (21, 1)
+    (path,) = package.cached_files()
+    stored = path.read_bytes()
+    at = stored.index(b"\x7fELF") + 64  # the first instructions
+    path.write_bytes(stored[:at] + bytes(512) + stored[at + 512 :])
+    answer, said = package.run()
+    assert (answer, said.count("compiling")) == (21, 1)
     assert package.run() == (21, "")
+
+
+def test_the_store_returns_only_what_was_written_under_a_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    store.write("a", b"code")
+    path = tmp_path / "margrave/a"
+    whole = path.read_bytes()
+    assert store.read("a") == b"code"
+    path.with_name("b").write_bytes(whole)
+    assert store.read("b") is store.read("c") is None
+    for k in range(len(whole)):
+        for damaged in whole[:k], whole[:k] + bytes([whole[k] ^ 1]) + whole[k + 1 :]:
+            path.write_bytes(damaged)
+            assert store.read("a") is None
+
+
+def test_writers_may_race_and_they_clear_a_killed_one_s_draft(tmp_path, monkeypatch):
+    def write_and_read(k):
+        store.write("a", bytes([k]) * 50_000)
+        return len(store.read("a"))
+
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    store.write("a", bytes(50_000))
+    (tmp_path / "margrave/a.killed.tmp").touch()
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(write_and_read, range(100))) == {50_000}
+    assert os.listdir(tmp_path / "margrave") == ["a"]
+
+
+def test_other_cpus_and_versions_share_a_cache(package):
+    others = [
+        lambda: package.run(NUMBA_CPU_NAME="generic"),
+        lambda: package.run(NUMBA_CPU_FEATURES=""),
+        lambda: package.run("import numba; numba.__version__ += '.1'"),
+    ]
+    with ThreadPoolExecutor(4) as pool:
+        first = list(pool.map(lambda run: run(), [package.run, *others]))
+    assert [(answer, said.count("compiling")) for answer, said in first] == [(21, 1)] * 4
+    assert len(package.cached_files()) == 4
+    assert package.run() == others[0]() == (21, "")
+
+
+def test_numba_s_switches_leave_kernels_working(package):
+    package.write("callee", SUM_OF_LANES.replace("splat(x)", "splat(max(x, sum(range(3))))"))
+    check = "answer(1); import numba; assert numba.njit(f := lambda: 0) is f"
+    switches = {"NUMBA_DISABLE_JIT": "1", "NUMBA_CACHE_LOCATOR_CLASSES": "InTreeCacheLocator"}
+    assert package.run(check, **switches)[0] == 81
+    assert package.run(check, **switches) == (81, "")
+
+
+INTERRUPTED = """
+import importlib, os, signal
+module, kind, name = {place!r}.split(":")
+owner = getattr(importlib.import_module(module), kind)
+original, presses = getattr(owner, name), [signal.SIGINT] * 2
+
+def interrupted(*arguments):
+    while presses:
+        signal.raise_signal(presses.pop())
+    return original(*arguments)
+
+setattr(owner, name, interrupted)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    answer(10)
+except KeyboardInterrupt:
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert {may_finish} or not os.path.exists("cache")
+else:
+    raise SystemExit("Ctrl-C was lost")
+"""
+
+
+@pytest.mark.parametrize(
+    ("place", "may_finish"),
+    [
+        ("llvmlite.binding:ExecutionEngine:_find_module_ptr", True),
+        ("llvmlite.binding.ffi:ObjectRef:__del__", False),
+        ("numba.core.cpu:CPUContext:load_additional_registries", False),
+    ],
+    ids=["callback", "finaliser", "imports"],
+)
+def test_ctrl_c_stops_compiling_and_a_second_try_works(package, place, may_finish):
+    script = "pass" + INTERRUPTED.format(place=place, may_finish=may_finish)
+    answer, said = package.run(script)
+    assert answer == 21
+    assert "ignored" not in said
+
+
+def test_a_closed_standard_error_costs_nothing(package):
+    assert package.run("import sys; sys.stderr.close()") == (21, "")
 
 
 def test_an_unwritable_cache_costs_only_a_notice(package):
@@ -135,4 +230,4 @@ def test_a_user_with_no_home_costs_only_a_notice(package, monkeypatch):
     answer, said = package.run("import pwd; pwd.getpwuid = {}.__getitem__")
     assert answer == 21
     assert "set NUMBA_CACHE_DIR" in said
-    assert not list(package.folder.rglob("*.nb?"))
+    assert not list(package.folder.rglob("*.kernel"))

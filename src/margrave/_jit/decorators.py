@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from margrave._jit import signals
 from margrave._jit.records import METHODS_SLOT, Record
 from margrave._jit.sources import fingerprint
 
@@ -71,7 +72,7 @@ _compiling_seconds = 0.0
 def _compiling() -> Iterator[Any]:
     """Import the compiler, and stop the working clock and the garbage collector while it runs."""
     global _compiling_seconds
-    with _LOCK:
+    with _LOCK, signals.held():
         began, collects = time.perf_counter(), gc.isenabled()
         gc.disable()  # it would take a fifth of the time
         try:

@@ -1,80 +1,64 @@
-"""Keep compiled kernels on disk, keyed on every source file that they could depend on.
+"""Keep compiled kernels on disk, named after everything that their code depends on.
 
-Numba's own cache watches one file, so it misses an edit to a callee elsewhere, and it writes
-beside the source, which a read-only install forbids.
+Numba's own cache watches one source file, so it misses an edit to a callee elsewhere. It writes
+beside the source, runs damaged code, and has an index on which two kinds of CPU race.
 """
 
 import functools
-import os
+import hashlib
+import pickle
 import sys
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
-import platformdirs
-from numba.core import caching, config
+import llvmlite
+import numba
+import numpy as np
+from numba.core import caching, compiler, config, serialize
 
+from margrave._jit import store
 from margrave._jit.sources import fingerprint
 
 # A kernel's module does not import the compiler, so its own fingerprint leaves that out.
-_COMPILER = fingerprint("margrave._jit.compiler") + ("-checked" if config.BOUNDSCHECK else "")
+_COMPILER = fingerprint("margrave._jit.compiler")
+_PYTHON = f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}"
+_VERSIONS = f"{_PYTHON}-numba{numba.__version__}-llvmlite{llvmlite.__version__}"
 
 
-class _Locator(caching._CacheLocator):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any], path: str) -> None:
-        self._py_file = path
-        self._fingerprint = f"{fingerprint(function.__module__)}-{_COMPILER}"
+class KernelCache(caching.NullCache):  # type: ignore[misc]
+    """What a dispatcher asks before and tells after it compiles. A failure costs only time."""
 
-    def get_cache_path(self) -> str:
-        if config.CACHE_DIR:
-            return str(Path(config.CACHE_DIR, "margrave"))
-        try:  # with no home folder, platformdirs either raises or leaves the ~ in place
-            return str(platformdirs.user_cache_path("margrave").expanduser() / "kernels")
-        except RuntimeError:
-            return os.devnull  # nothing can be read from it or kept in it
-
-    def get_source_stamp(self) -> str:
-        return self._fingerprint
-
-    def get_disambiguator(self) -> str:
-        # Part of the file name, so that two installed versions do not evict each other.
-        return self._fingerprint
-
-    @classmethod
-    def from_function(cls, function: Callable[..., Any], path: str) -> "_Locator":
-        return cls(function, path)
-
-
-class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (_Locator,)
-
-
-class KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    """A cache whose failures cost a compilation and nothing more."""
-
-    _impl_class = _Storage
-    _damaged = False
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            # Not the public method: it first loads all that compiling needs, for half a second.
-            compiled = self._load_overload(signature, context)
-        except Exception:  # a damaged entry can fail in any way that unpickling can
-            compiled, self._damaged = None, True
-        if compiled is None:
-            _say_once("compiling for this CPU; later runs reuse the result")
-        return compiled
+        if content := store.read(self._name(signature, context)):
+            return compiler.CompileResult._rebuild(context, *pickle.loads(content))
+        _say_once("compiling for this CPU; later runs reuse the result")
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals:  # addresses, which hold only in this process
+            return
+        name = self._name(signature, compiled.target_context)
         try:
-            self._impl.locator.ensure_cache_path()
-            if self._damaged:
-                self.flush()
-            super().save_overload(signature, compiled)
+            store.write(name, serialize.dumps(compiled._reduce()))
         except OSError:
             _say_once("cannot keep compiled code; set NUMBA_CACHE_DIR to a writable folder")
+
+    def _name(self, signature: Any, context: Any) -> str:
+        function = self.function
+        triple, cpu, features = context.codegen().magic_tuple()
+        source = fingerprint(function.__module__), function.__code__.co_firstlineno, signature
+        options = config.BOUNDSCHECK, int(config.OPT), config.USING_SVML, np.__version__
+        key = repr((function.__module__, source, _COMPILER, triple, features, options))
+        digest = hashlib.sha256(key.encode()).hexdigest()[:20]
+        return f"{function.__name__}-{cpu}-{_VERSIONS}-{digest}.kernel"
 
 
 @functools.cache
 def _say_once(message: str) -> None:
-    print(f"margrave: {message}", file=sys.stderr, flush=True)
+    if sys.stderr is not None:
+        with suppress(OSError, ValueError):  # a closed pipe or file must not end the work
+            print(f"margrave: {message}", file=sys.stderr, flush=True)
