@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from margrave._core.contract import NoMarginalsError, Workspace
 from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.structure import Chain
-from tests.structures.graphs import complete, graph_of, plain
+from margrave.structures.graph.structure import Edges, Graph, Nodes
+from tests.structures.graphs import complete
 
 
 def summed(structure, scores, method="marginalise"):
@@ -40,7 +41,28 @@ def test_a_path_that_falls_far_behind_can_still_win():
     assert_allclose(found[1:800:2], np.e / (1 + np.e))
 
 
-def test_a_loop_is_refused():
-    graph, (listing,), _ = graph_of(plain(complete(3)), [2])
-    with pytest.raises(NoMarginalsError, match="example 0: its graph has a loop"):
-        summed(graph, np.zeros(listing.n_parts))
+def shared_graph(n_nodes, ends, n_labels):
+    edges = Edges(np.array([len(ends)]), np.array(ends), n_labels**2, is_shared=True)
+    return Graph.of([Nodes(np.array([n_nodes]), n_labels)], [edges])
+
+
+def test_a_long_ring_sums_to_the_trace_of_its_transfer_matrix():
+    rng, n_nodes = np.random.default_rng(0), 5000
+    order, pairs = rng.permutation(n_nodes), rng.normal(size=(3, 3))
+    ring = shared_graph(n_nodes, np.column_stack([order, np.roll(order, 1)]), 3)
+    log_sum, found = summed(ring, np.append(np.zeros(3 * n_nodes), pairs))
+    assert log_sum == pytest.approx(n_nodes * np.log(abs(np.linalg.eigvals(np.exp(pairs))).max()))
+    assert found[-9:].sum() == pytest.approx(n_nodes)
+
+
+def test_a_graph_with_no_possible_output_has_no_marginals():
+    unequal = [-np.inf, 0, 0, -np.inf]
+    log_sum, found = summed(shared_graph(*complete(3), 2), [0.0] * 6 + unequal)
+    assert log_sum == -np.inf
+    assert not found.any()
+
+
+def test_only_an_intractable_graph_is_refused():
+    assert summed(shared_graph(*complete(18), 2), np.zeros(40))[0] == pytest.approx(18 * np.log(2))
+    with pytest.raises(NoMarginalsError, match="example 0: its graph has too many loops"):
+        summed(shared_graph(*complete(30), 2), np.zeros(64))

@@ -33,15 +33,13 @@ def sample(request):
     return graph_of(*arguments, **options)[:2]
 
 
-class TestForests(Summing):
-    @pytest.fixture(params=[*OPTIONS, "mixed-sizes"])
-    def summable(self, request):
-        if request.param in OPTIONS:
-            return graph_of(FORESTS, [3], **OPTIONS[request.param])[:2]
+class TestForestOfMixedSizes(Summing):
+    @pytest.fixture
+    def summable(self):
         return graph_of([Drawing((2, 2), [[(3, 0), (2, 0), (2, 1)]])], [3, 2], [(1, 0)])[:2]
 
 
-class TestGraph(Conformance):
+class TestGraph(Conformance, Summing):
     @pytest.mark.parametrize("share", [0.1, 0.3, 0.6])
     def test_impossible_labels_and_pairs_are_avoided(self, sample, share):
         graph, listings = sample

@@ -19,6 +19,8 @@ from margrave.structures.factors import (
 )
 from margrave.structures.graph.branching import find_best_labels
 from margrave.structures.graph.forest_sums import sum_over_forest
+from margrave.structures.graph.loopy_sums import sum_by_plan
+from margrave.structures.graph.plan import MOST_CELLS, Plan, plan_sums
 
 PAIRS = "pairs"
 
@@ -130,12 +132,22 @@ class Graph(FactorStructure):
     def marginalise(self, example: int, work: Workspace) -> float:
         self.describe(example, factors_in(work))
         log_sum = sum_over_forest(span(work.scores.data, 0, work.scores.size), work)
-        if np.isnan(log_sum):
-            self.refuse_loop(example)
-        return log_sum
+        return self.marginalise_with_loops(example, work) if np.isnan(log_sum) else log_sum
 
-    def refuse_loop(self, example: int) -> None:
-        raise NoMarginalsError(
-            f"example {example}: its graph has a loop, or joins two nodes twice; likelihood and "
-            "probabilities need a forest"
-        )
+    @compiled
+    def marginalise_with_loops(self, example: int, work: Workspace) -> float:
+        """A method, so that it is compiled only for those who have loops."""
+        return sum_by_plan(self.plan(example, factors_in(work)), work)
+
+    def plan(self, example: int, factors: Factors) -> Plan:
+        """Return the plan for summing a described example; equal graphs share one."""
+        plans = vars(self).setdefault("_plans", {})  # which keeps them alive for the kernels
+        shape = factors.sizes.used(), factors.lefts.used(), factors.rights.used()
+        if (key := tuple([array.tobytes() for array in shape])) not in plans:
+            plans.setdefault(key, plan_sums(*[array.tolist() for array in shape]))
+        if plans[key] is None:
+            raise NoMarginalsError(
+                f"example {example}: its graph has too many loops for likelihood or probabilities, "
+                f"which would need tables of over {MOST_CELLS:,} cells; use fewer edges"
+            )
+        return plans[key]  # type: ignore[no-any-return]
