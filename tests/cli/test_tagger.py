@@ -83,7 +83,7 @@ def test_models_trained_in_python(run):
     assert run("predict columns -", "a x\nb y\n").out == "a x 1\nb y 20\n"
     scores = json.loads(run("evaluate columns - --json", "a x 1\nb y unseen\n").out)
     assert scores["accuracy"] == 0.5
-    assert "looks like labels" in run("predict columns -", "a 1\nb 20\n").err
+    assert "lacks one of its inputs" in run("predict columns -", "a 1\nb 20\n", status=1).err
     mg.SequenceTagger().fit([[{"a": 1}, {"b": 1}]], [[1, 2]]).save("dicts")
     assert run("predict dicts -", "a\nb\n").out == "1\ta\n2\tb\n"
     assert "no attributes" in run("predict dicts -", "c\n", status=1).err

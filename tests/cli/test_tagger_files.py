@@ -71,7 +71,7 @@ def test_formats_are_not_mixed_up(run, ner):
     bare = "B\tthe\tcap\nI\tdog\nO\tran\tv\tpast\nO\tx\n"
     assert "--format crfsuite" in run("train tagger - -o model", bare, status=1).err
     run("train tagger - -o model", CRFSUITE)
-    assert "none of the attributes" in run("predict model -", "Ada\tB-PER\n").err
+    assert "but it was trained on" in run("predict model -", "Ada\tB-PER\n", status=1).err
 
 
 def test_unknown_labels_are_not_learned_or_counted(run):

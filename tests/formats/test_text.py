@@ -50,7 +50,7 @@ def test_tiny_unicode_files(read, text, encoding):
         ("“½” – 5 °C", "cp1252"),
         ("1,naïve\n2,red\n" * 1000, "cp1252"),
         ("word O\n" * 50_000 + "café O\n", "cp1252"),
-        ("a\x81é O\n", "iso8859-1"),
+        ("a\x81 é O\n", "iso8859-1"),
     ],
     ids=lambda value: value[:9],
 )

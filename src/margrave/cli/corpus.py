@@ -10,6 +10,9 @@ from margrave.cli.tasks.base import Examples
 from margrave.formats.text import display_name
 
 Reader = Callable[[str, str | None], list[Examples]]  # of a training file and a development file
+Like = Callable[[dict[str, Any], str], Examples]  # of a further file, given the first one's layout
+
+_SPELLING = {"separator": "", "encoding": ""}  # in which files that are joined may differ
 
 
 def connect(scheduler: str | None) -> AbstractContextManager[Any]:
@@ -22,14 +25,18 @@ def connect(scheduler: str | None) -> AbstractContextManager[Any]:
 
 
 def read_corpus(
-    read: Reader, files: list[str], dev: str | None, client: Any, report: Callable[[str], None]
+    read: Reader,
+    like: Like | None,
+    files: list[str],
+    dev: str | None,
+    client: Any,
+    report: Callable[[str], None],
 ) -> list[Examples]:
     """Return the training data, then any held out. Files that stay on workers become loaders."""
-    devs = [dev] + [None] * (len(files) - 1)
     X: list[Any]
     if client is None or len(files) == 1:
-        found = list(map(read, files, devs))
-        parts = [examples for examples, *_ in found]
+        first, *held_out = read(files[0], dev)
+        parts = [first, *(_read_further(read, like, first.layout, path) for path in files[1:])]
         X, y, weights = parts[0].X, parts[0].y, _join_weights(parts)
         for later in parts[1:]:
             X, y = [*X, *later.X], [*y, *later.y]
@@ -40,16 +47,14 @@ def read_corpus(
         if "-" in (*files, dev):
             raise ValueError("workers cannot read standard input; name a file")
         paths = list(map(os.path.abspath, files))  # workers have folders of their own
-        calls = [
-            partial(_describe, read, path, other and os.path.abspath(other))
-            for path, other in zip(paths, devs, strict=True)
-        ]
-        found, y, weights = run_anywhere(client, calls), None, None
-        loads = [partial(_load, read, path) for path in paths]
+        start = partial(_describe_first, read, paths[0], dev and os.path.abspath(dev))
+        [(first, *held_out)] = run_anywhere(client, [start])
+        further = partial(_read_further, read, like, first.layout)
+        parts = [first, *run_anywhere(client, [partial(_describe, further, p) for p in paths[1:]])]
+        loads, y, weights = [partial(_load, further, path) for path in paths], None, None
         X = list(map(Loader, map(display_name, files), loads))
-    first, *held_out = found[0]
-    for file, (examples, *_) in zip(files, found, strict=True):
-        if examples.layout | {"separator": ""} != first.layout | {"separator": ""}:
+    for file, examples in zip(files, parts, strict=True):
+        if examples.layout | _SPELLING != first.layout | _SPELLING:
             raise ValueError(
                 f"{display_name(file)} does not have the columns of {display_name(files[0])}, "
                 "or not its format"
@@ -64,11 +69,23 @@ def _join_weights(files: list[Examples]) -> list[float] | None:
     return [weight for file in files for weight in file.sample_weight or [1.0] * len(file.y)]
 
 
-def _describe(read: Reader, path: str, dev: str | None) -> list[Examples]:
+def _read_further(read: Reader, like: Like | None, layout: dict[str, Any], path: str) -> Examples:
+    return like(layout, path) if like else read(path, None)[0]
+
+
+def _describe_first(read: Reader, path: str, dev: str | None) -> list[Examples]:
     training, *held_out = read(path, dev)
-    return [training._replace(X=None, y=None, sample_weight=None), *held_out]
+    return [_without_data(training), *held_out]
 
 
-def _load(read: Reader, path: str) -> tuple[Any, Any, Any]:
-    [examples] = read(path, None)
+def _describe(read: Callable[[str], Examples], path: str) -> Examples:
+    return _without_data(read(path))
+
+
+def _without_data(examples: Examples) -> Examples:
+    return examples._replace(X=None, y=None, sample_weight=None)
+
+
+def _load(read: Callable[[str], Examples], path: str) -> tuple[Any, Any, Any]:
+    examples = read(path)
     return examples.X, examples.y, examples.sample_weight

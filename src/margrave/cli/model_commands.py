@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import typer
 
 import margrave as mg
+from margrave._core.spelling import match
 from margrave.cli import output
 from margrave.cli.options import NEW_MODEL, QUIET, Inferring, Reading, option
 from margrave.cli.output import Grid, Number
 from margrave.cli.tasks import relations, tagger, task_of
 from margrave.cli.tasks.base import Task
-from margrave.cli.tasks.token_files import read_later
 from margrave.formats.text import display_name
 from margrave.formats.wording import count_of
 
@@ -134,7 +134,7 @@ def explain(
     model, task = _load(model_path, inferring)
     if task is not tagger.TASK:
         raise ValueError(f"explain takes a tagger, not a {task.name} model")
-    if not (X := read_later(model, reading, file, labelled=False).X):
+    if not (X := tagger.read_later(model, reading, file, labelled=False).X):
         raise ValueError(f"{display_name(file)} holds no tokens")
     if sequence >= len(X):
         raise ValueError(
@@ -142,10 +142,9 @@ def explain(
             f"so there is no --sequence {sequence}"
         )
     # A model trained in Python may have integer labels, which an option spells as text.
-    labels: dict[str | None, Any] = {str(label): label for label in model.classes_.tolist()}
-    explained: Any = alternatives.explain(
-        model, as_batch(X), sequence, token, labels.get(against, against), None
-    )
+    labels = model.classes_.tolist()
+    other = against if (k := match([against], labels)[against]) < 0 else labels[k]
+    explained: Any = alternatives.explain(model, as_batch(X), sequence, token, other, None)
     if as_json:
         tokens = explained if token is None else [explained]
         output.write_json({"sequence": sequence, "tokens": list(map(_as_json, tokens))})

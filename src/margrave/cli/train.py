@@ -54,9 +54,10 @@ def command_for(task: Task) -> Callable[..., None]:
                 f"a {task.name} model learns how to read from one file; join them first"
             )
         read, report = partial(task.read_training, options, reading), output.reporter(quiet)
+        like = partial(task.read_like, reading) if task.read_like else None
 
         with Interrupts() as interrupts, connect(scheduler) as client:
-            training, *held_out = read_corpus(read, files, dev, client, report)
+            training, *held_out = read_corpus(read, like, files, dev, client, report)
             model = task.build(options, solving, quiet)
             data = {"X_dev": held_out[0].X, "y_dev": held_out[0].y} if held_out else {}
             data["sample_weight"] = training.sample_weight

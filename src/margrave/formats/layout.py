@@ -1,15 +1,17 @@
 """How a training file was read, so that its model reads later files the same way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
+from margrave._core.spelling import match
 from margrave._core.warnings import warn
 from margrave.formats.detection import choose_format
 from margrave.formats.files import StrPath
 from margrave.formats.text import display_name
 from margrave.formats.tokens.columns import parse_columns
 from margrave.formats.tokens.conllu import parse_conllu
+from margrave.formats.tokens.measurements import Measurement
 from margrave.formats.tokens.parsed_file import Column, Count, ParsedFile, match_positions
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
@@ -26,6 +28,17 @@ class FileLayout:
     columns: list[Count]
     separator: str = "\t"
     encoding: str | None = None
+    names: list[str] = field(default_factory=list)  # in the header
+    measurements: list[Measurement] = field(default_factory=list)
+    tags: dict[str, list[str]] = field(default_factory=dict)  # few values, by place among inputs
+
+    def __post_init__(self) -> None:
+        if max([self.label_column, *self.columns]) >= self.n_columns:
+            raise ValueError("a column is past the last")
+        if self.names and len(self.names) != self.n_columns:
+            raise ValueError("its names do not fit its columns")
+        if any(each.input >= len(self.columns) for each in self.measurements):
+            raise ValueError("a measurement is not among its inputs")
 
     @classmethod
     def of(
@@ -37,7 +50,8 @@ class FileLayout:
     ) -> Self:
         """Return the layout of a training file, given the user's choice of columns or None."""
         label, inputs = table.choose(label_column, columns)
-        return cls(table.format, table.width, label, inputs, table.separator, encoding)
+        names = table.header if len(set(table.header)) == table.width else []
+        return cls(table.format, table.width, label, inputs, table.separator, encoding, names)
 
     def matches(self, table: ParsedFile) -> bool:
         """Tell whether a later file has the format and the width of the training file."""
@@ -47,8 +61,10 @@ class FileLayout:
         """Return the label's column in a later file (None if it has none) and the inputs'."""
         if table.format != self.format:
             return locate_inputs(table, len(self.columns), labelled=labelled)
+        if self.names and table.header and not self._is_renamed(table):
+            return self._locate_by_name(table, labelled)
         if self.matches(table):
-            return table.index(self.label_column), list(map(table.index, self.columns))
+            return self.label_column, self.columns
         inputs = match_positions(self.columns, [self.label_column], self.n_columns, table.width)
         if inputs is not None and not labelled:
             return None, inputs
@@ -59,6 +75,28 @@ class FileLayout:
             "For a file laid out otherwise, pass --columns and --label-column"
             + (f". If its lines are sentences: {ONE_TOKEN_A_LINE}" * (table.width > self.n_columns))
         )
+
+    def named_in(self, table: ParsedFile) -> list[int]:
+        """Return where each of the training file's columns is in a later file's header, or -1."""
+        places = match(self.names, table.header)
+        return [places[name] for name in self.names]
+
+    def _is_renamed(self, table: ParsedFile) -> bool:
+        """Tell whether the columns are as many, and each that kept its name kept its place."""
+        return self.matches(table) and all(
+            to in (k, -1) for k, to in enumerate(self.named_in(table))
+        )
+
+    def _locate_by_name(self, table: ParsedFile, labelled: bool) -> tuple[int | None, list[int]]:
+        places = self.named_in(table)
+        needed = [*self.columns, *[self.label_column] * labelled]
+        if lost := [self.names[column] for column in needed if places[column] < 0]:
+            raise ValueError(
+                f"{table.name} has the columns {table.header!r:.200}, but the model also needs "
+                f"{lost!r:.200}; if they have other names, pass --columns and --label-column"
+            )
+        label = places[self.label_column]
+        return None if label < 0 else label, [places[column] for column in self.columns]
 
 
 def locate_inputs(
@@ -93,8 +131,14 @@ def locate_chosen(
     """Return the label's column and the inputs' when the user has named at least one of them."""
     if trained_on is not None and trained_on.matches(table):
         # The other is as in training, unless that would make the label an input.
-        label = table.index(trained_on.label_column if label_column is None else label_column)
-        inputs = list(map(table.index, trained_on.columns if columns is None else columns))
+        places = trained_on.named_in(table)
+        if sorted(places) != list(range(table.width)):
+            places = list(range(table.width))
+        label = table.index(
+            places[trained_on.label_column] if label_column is None else label_column
+        )
+        usual = [places[column] for column in trained_on.columns]
+        inputs = usual if columns is None else list(map(table.index, columns))
         if label not in inputs:
             return label, inputs
     if label_column is None and columns is not None and not labelled:
@@ -116,4 +160,5 @@ def parse_table(
     if format == "conllu":
         return parse_conllu(text, name)
     spaces_in_tokens = trained_on is not None and trained_on.separator == "\t"
-    return parse_columns(text, name, spaces_in_tokens=spaces_in_tokens)
+    names = trained_on.names if trained_on else []
+    return parse_columns(text, name, spaces_in_tokens=spaces_in_tokens, known_names=names)

@@ -28,6 +28,7 @@ class Limit(NamedTuple):
 _WRONG_LABELS = "are these really the labels? On the command line, --label-column chooses them"
 
 UNPACKED_BYTES = Limit("the unpacked size in bytes", 2**31, "unpack the file first, or split it")
+PACKING_RATIO = Limit("the ratio of unpacked to packed size", 250, "unpack the file first")
 LINE_LENGTH = Limit("the line's length in characters", 2**24, "has the file lost its line ends?")
 COLUMNS = Limit("the number of columns", 10**6, "the LIBSVM format holds wider rows")
 FEATURE_INDEX = Limit("a feature's index", 10**9 - 1, "renumber or hash the features")

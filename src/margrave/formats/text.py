@@ -9,6 +9,7 @@ import io
 import os
 import sys
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from margrave._core.warnings import warn
 from margrave.formats import limits
@@ -17,9 +18,18 @@ from margrave.formats.memory import require_memory
 
 _MARKED, _MARK_BYTES = ("utf-8-sig", "utf-16", "utf-32"), 4  # a mark overrides a given encoding
 _UNICODE = (*_MARKED, "ascii", "utf-8", "utf-16-le", "utf-16-be")
-# Offered other code pages, chardet misreads some Western files, small or with few accents.
 _WESTERN = ("cp1252", "iso8859-1")
+# The supersets of Shift-JIS, EUC-JP, GBK and EUC-KR. Offered Big5 or further code pages, chardet
+# misreads Western files that are small or have few accents.
+_EAST_ASIAN = ("cp932", "euc_jis_2004", "gb18030", "cp949")
 _BLOCK_BYTES = 1 << 16
+_BYTES_A_LINE = 48  # a pointer in each of the lists that a reader makes
+_SMALL_BYTES = 1 << 24  # a file of this size is soon read, however well it packs
+
+
+class Decoded(NamedTuple):
+    text: str
+    encoding: str | None  # for a model to remember: the one given, or one found that is not Unicode
 
 
 def display_name(path: StrPath) -> str:
@@ -34,16 +44,27 @@ def read_text(
     fallback: str | None = None,
     has_lines: bool = True,
 ) -> str:
-    """Return the text of a file, plain or compressed, as `normalise` leaves it.
+    """Return the text of a file, as `decode_file` does."""
+    return decode_file(path, encoding, fallback=fallback, has_lines=has_lines).text
+
+
+def decode_file(
+    path: StrPath,
+    encoding: str | None = None,
+    *,
+    fallback: str | None = None,
+    has_lines: bool = True,
+) -> Decoded:
+    """Return the text of a file, plain or compressed, as `normalise` leaves it, and its encoding.
 
     With no `encoding`, Unicode is recognised, and anything else is read with a warning as
-    `fallback`, the training file's encoding, or as Windows-1252. `has_lines` is False for a format
-    such as JSON, in which one line may hold the whole file.
+    `fallback`, the training file's encoding, or as chardet finds. `has_lines` is False for a
+    format such as JSON, in which one line may hold the whole file.
     """
-    name = display_name(path)
+    name, given = display_name(path), encoding
     data = _read_bytes(path, name)
     try:
-        encoding = _detect_encoding(data, name, encoding, None if encoding else fallback)
+        encoding = _detect_encoding(data, name, given, None if given else fallback)
         text = normalise(data.decode(encoding))
     except LookupError:
         raise ValueError(f"unknown encoding {encoding or fallback!r}") from None
@@ -58,7 +79,7 @@ def read_text(
         raise ValueError(f"{name} is not a text file: it holds NUL bytes")
     if has_lines:
         _check_line_lengths(text, name)
-    return text
+    return Decoded(text, given or (None if encoding in _UNICODE or text.isascii() else encoding))
 
 
 def normalise(text: str) -> str:
@@ -67,6 +88,20 @@ def normalise(text: str) -> str:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined with `cat` have marks further down, and DOS tools end with Ctrl-Z.
     return text.replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a")
+
+
+def split_lines(text: str, name: str) -> list[str]:
+    """Return ``text.split("\\n")``, with one string for equal lines, as token files have many."""
+    require_memory(_BYTES_A_LINE * text.count("\n"), f"reading {name}", "split the file")
+    lines: list[str] = []
+    pool: dict[str, str] = {}
+    start = 0
+    while start <= len(text):
+        end = found if (found := text.find("\n", start + _BLOCK_BYTES)) >= 0 else len(text)
+        block = text[start:end].split("\n")
+        lines += map(pool.setdefault, block, block)
+        start = end + 1
+    return lines
 
 
 def rewritten(lines: list[str], indices: Iterable[int], new_lines: Iterable[str]) -> str:
@@ -88,14 +123,15 @@ def _read_bytes(path: StrPath, name: str) -> bytes:
             stored = file.read()
     # Given no name, xopen goes by the content: browsers unpack files and leave ".gz" on them.
     with xopen(io.BytesIO(stored), "rb", threads=0) as stream:
-        most = max(limits.UNPACKED_BYTES.most, len(stored))
+        by_size = max(limits.UNPACKED_BYTES.most, len(stored))
+        most = min(by_size, max(limits.PACKING_RATIO.most * len(stored), _SMALL_BYTES))
         try:  # measure before keeping anything, as a small file can unpack to any size
             while stream.read(_BLOCK_BYTES) and stream.tell() <= most:
                 pass
         except Exception as error:  # each decompressor has its own
             raise ValueError(f"{name} is a damaged compressed file: {error}") from None
         if stream.tell() > most:
-            raise limits.UNPACKED_BYTES.error(name)
+            raise (limits.UNPACKED_BYTES if most == by_size else limits.PACKING_RATIO).error(name)
         _require_room(stream.tell(), name)
         stream.seek(0)
         return stream.read()
@@ -110,7 +146,7 @@ def _detect_encoding(data: bytes, name: str, given: str | None, fallback: str | 
 
     if fallback and codecs.lookup(fallback).name in _UNICODE:
         fallback = None
-    legacy = [fallback] if fallback else _WESTERN
+    legacy = [fallback] if fallback else [*_WESTERN, *_EAST_ASIAN]
     found = chardet.detect(
         data,
         max_bytes=_MARK_BYTES if given else len(data) or 1,
@@ -130,16 +166,20 @@ def _detect_encoding(data: bytes, name: str, given: str | None, fallback: str | 
     if encoding in _UNICODE or data.isascii():
         return encoding
     encoding = fallback or encoding  # chardet's name may be that of a wider code page
-    if _is_mojibake(data.decode(encoding, "replace")):
+    if _holds_utf8(data, encoding):
         return "utf-8"  # so that decoding stops at the first invalid byte
     warn(f"{name} is not UTF-8, so it was read as {encoding}; give its encoding if that is wrong")
     return encoding
 
 
-def _is_mojibake(text: str) -> bool:
-    """Say whether a code page's text holds garbled UTF-8, as in a damaged or mixed file."""
+def _holds_utf8(data: bytes, encoding: str) -> bool:
+    """Say whether a file that was taken for this encoding is UTF-8 that is damaged or mixed."""
     from ftfy import fix_encoding_and_explain
 
+    text = data.decode(encoding, "replace")
+    if len(text) < len(data):  # ftfy knows no multibyte encoding; a third of one passes for UTF-8
+        n_wide = len(data) - len(data.decode("ascii", "ignore"))
+        return 3 * (len(data) - len(data.decode("utf-8", "ignore").encode())) < n_wide
     lines = {line for line in text.split("\n") if not line.isascii()}
     repairs = (fix_encoding_and_explain(line).explanation or () for line in lines)
     return any(("decode", "utf-8") in steps for steps in repairs)

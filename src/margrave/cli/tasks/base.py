@@ -44,6 +44,8 @@ class Task:
     # options -> the file that one of them names, so that no output replaces it
     source: Callable[[Any], str | None] = lambda options: None
     reads_many: bool = False  # training files can be read apart, and joined
+    # (reading, the first file's layout, path) -> a further one; by default, read on its own
+    read_like: Callable[[Reading, dict[str, Any], str], Examples] | None = None
 
     def build(self, options: Any, fitting: Fitting, quiet: bool) -> Any:
         """Return the estimator that the options ask for, not yet fitted."""

@@ -11,19 +11,21 @@ from margrave.cli.options import Reading, given, option
 from margrave.cli.output import percent, score_grid, sizes, totals_grid
 from margrave.cli.tasks import token_files
 from margrave.cli.tasks.base import Examples, Report, Task
-from margrave.cli.tasks.token_files import TokenFile, read_later
+from margrave.cli.tasks.token_files import ColumnKinds, TokenFile
+from margrave.formats.layout import FileLayout
 from margrave.formats.text import display_name, read_text
+from margrave.formats.tokens.parsed_file import restore
 from margrave.formats.wording import count_of
 
 Reader = Callable[..., TokenFile]  # with the arguments of `read_later`
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(ColumnKinds):
     """Train a sequence tagger on a column file, CoNLL-U, or CRFsuite's or SVM-hmm's files.
 
     A column file has one token a line, its label in the last column, and a blank line between
-    sequences. On CoNLL-U the tagger learns UPOS from FORM.
+    sequences. Its inputs are text or measurements. On CoNLL-U the tagger learns UPOS from FORM.
     """
 
     template: str | None = option(
@@ -35,6 +37,9 @@ class Options:
         "NAME", "IOB1, IOB2, BIOES, BILOU or none, if not the one detected."
     )
     unknown_label: str | None = option("MARK", "The label of tokens whose label is not known.")
+    scale: bool | None = option(
+        "--scale/--no-scale", "Make the units of numbers not matter (the default)."
+    )
 
 
 def parameters(options: Options) -> dict[str, Any]:
@@ -51,20 +56,59 @@ def parameters(options: Options) -> dict[str, Any]:
 
 
 def read_training(options: Options, reading: Reading, path: str, dev: str | None) -> list[Examples]:
-    takes_attributes = options.template is None
-    files, layout = token_files.read_training(reading, path, dev, takes_attributes=takes_attributes)
+    has_templates = options.template is not None  # which read every column as text
+    if has_templates and options.numeric is not None:
+        raise ValueError("templates read columns as text, so --numeric does not apply")
+    files, layout = token_files.read_training(
+        reading,
+        path,
+        dev,
+        takes_attributes=not has_templates,
+        kinds=None if has_templates else options,
+    )
+    if options.hash_bits or options.min_count:  # the model is to hold no text that lacks a weight
+        layout.pop("tags", None)
     if options.unknown_label is not None:
         layout["unknown_label"] = options.unknown_label
-    return [examples_of(file, layout) for file in files]
+    return [examples_of(_for_tagger(file, layout), layout) for file in files]
+
+
+def read_like(reading: Reading, layout: dict[str, Any], path: str) -> Examples:
+    return examples_of(_for_tagger(token_files.read_like(layout, reading, path), layout), layout)
+
+
+def read_later(model: Any, reading: Reading, path: str, *, labelled: bool) -> TokenFile:
+    file = token_files.read_later(model, reading, path, labelled=labelled)
+    return _for_tagger(file, getattr(model, "file_layout_", {}))
+
+
+def _for_tagger(file: TokenFile, saved: dict[str, Any]) -> TokenFile:
+    """Turn measurements into arrays, or beside text, into attributes."""
+    if not (saved.get("measurements") and file.X):
+        return file
+    import numpy as np  # here, so that help does not wait for it
+
+    from margrave.features.mixed import as_attributes
+
+    layout = restore(FileLayout, saved)
+    means = {each.input: each.mean for each in layout.measurements}
+    if len(means) == len(layout.columns):
+        return file._replace(X=[np.reshape(sequence, (-1, len(means))) for sequence in file.X])
+    names = [layout.names[k] if layout.names else f"column{k}" for k in layout.columns]
+    return file._replace(X=as_attributes(file.X, names, means))
 
 
 def examples_of(file: TokenFile, layout: dict[str, Any]) -> Examples:
-    y: list[list[Any]] = file.labels()
-    mark, cells = layout.get("unknown_label"), list(chain.from_iterable(y))
-    summary = sizes({"sequence": len(y), "token": len(cells), "label": len(set(cells) - {mark})})
-    if mark is not None:
-        y = [[None if label == mark else label for label in labels] for labels in y]
-        summary += f"; {count_of(cells.count(mark), 'token')} marked unknown"
+    mark = layout.get("unknown_label")
+    y = [[None if label == mark else label for label in labels] for labels in file.labels()]
+    cells = list(chain.from_iterable(y))
+    summary = sizes({"sequence": len(y), "token": len(cells), "label": len(set(cells) - {None})})
+    if measured := [
+        str(layout["columns"][each["input"]]) for each in layout.get("measurements", ())
+    ]:
+        summary += f"; measurements in column{'s' * (len(measured) > 1)} {','.join(measured):.60}"
+    if None in cells:
+        summary += f"; {count_of(cells.count(None), 'token')} marked unknown"
     return Examples(file.X, y, layout, summary, file.weights)
 
 
@@ -93,13 +137,12 @@ def evaluate(model: Any, reading: Reading, path: str, read: Reader = read_later)
     predicted = [list(map(str, labels)) for labels in model.predict(file.X)]
     n_tokens, details = sum(map(len, truth)), []
     counts = {"n_sequences": len(truth), "n_tokens": n_tokens}
-    mark = getattr(model, "file_layout_", {}).get("unknown_label")
-    if any(mark in labels for labels in truth):
+    if any(None in labels for labels in truth):
         # Any span could run through an unknown token, so there are no span scores.
         pairs = zip(chain.from_iterable(truth), chain.from_iterable(predicted), strict=True)
-        hits = [true == guess for true, guess in pairs if true != mark]
+        hits = [true == guess for true, guess in pairs if true is not None]
         if not hits:
-            raise ValueError(f"every label in {display_name(path)} is unknown ({mark})")
+            raise ValueError(f"every label in {display_name(path)} is unknown")
         counts |= {"n_tokens": len(hits), "n_unknown": n_tokens - len(hits)}
         scores: dict[str, Any] = {"accuracy": sum(hits) / len(hits)}
         details.append(totals_grid({"Unknown tokens, not counted": counts["n_unknown"]}))
@@ -128,4 +171,5 @@ TASK = Task(
     parameters=parameters,
     source=lambda options: options.template,
     reads_many=True,
+    read_like=read_like,
 )

@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
+from margrave._core.spelling import match, none_known
 from margrave._core.warnings import warn
-from margrave.cli.options import Reading
+from margrave.cli.options import Reading, option, parse_columns
 from margrave.formats.detection import choose_format
 from margrave.formats.layout import (
     TABLE_FORMATS,
@@ -15,10 +17,12 @@ from margrave.formats.layout import (
     locate_inputs,
     parse_table,
 )
-from margrave.formats.text import display_name, read_text
+from margrave.formats.text import decode_file, display_name, read_text
+from margrave.formats.tokens import agreement
 from margrave.formats.tokens.attribute_file import AttributeFile
 from margrave.formats.tokens.crfsuite import first_fields, parse_crfsuite
-from margrave.formats.tokens.parsed_file import ParsedFile, restore
+from margrave.formats.tokens.measurements import find_measurements, read_numbers
+from margrave.formats.tokens.parsed_file import ParsedFile, as_tokens, restore
 from margrave.formats.tokens.svmhmm import parse_svmhmm
 
 _PARSERS: dict[str, Callable[[str, str], AttributeFile]] = {
@@ -37,82 +41,152 @@ class AttributeLayout:
     encoding: str | None = None
 
 
+@dataclass(frozen=True)
+class ColumnKinds:
+    """The options of a task that tells measurements from symbols."""
+
+    categorical: str | None = option("LIST", "Columns of numbers to read as symbols.")
+    numeric: str | None = option("LIST", "Columns of whole numbers to read as measurements.")
+
+
 class TokenFile(NamedTuple):
     """A file's sequences, with the means to get its labels and to write it back."""
 
-    X: list[list[Any]]
-    labels: Callable[[], list[list[str]]]  # raises if there are none
+    X: list[list[Any]]  # a measurement is a float, and NaN if it is missing
+    labels: Callable[[], list[list[Any]]]  # raises if there are none; None is an unknown one
     with_predictions: Callable[[Sequence[str], Sequence[str] | None], str]  # and confidences
     weights: list[float] | None = None
 
 
 def read_training(
-    reading: Reading, path: str, dev: str | None, *, takes_attributes: bool
+    reading: Reading,
+    path: str,
+    dev: str | None,
+    *,
+    takes_attributes: bool,
+    kinds: ColumnKinds | None = None,
 ) -> tuple[list[TokenFile], dict[str, Any]]:
-    """Return the training file and any development file, and the layout that they share."""
-    name, text = display_name(path), read_text(path, reading.encoding)
+    """Return the training file and any development file, and the layout that they share.
+
+    Without `kinds`, every column holds symbols.
+    """
+    name, (text, encoding) = display_name(path), decode_file(path, reading.encoding)
     has_columns = not takes_attributes or reading.names_columns
     format = choose_format(path, text, reading.format, _FORMATS, ["crfsuite"] * has_columns)
-    if format not in _PARSERS:
+    layout: FileLayout | AttributeLayout
+    if format in _PARSERS:
+        _refuse_columns(name, format, reading)
+        if not takes_attributes:
+            raise ValueError(
+                f"{name} lists attributes ({format}), but templates and HMMs need columns"
+            )
+        layout, file = (
+            AttributeLayout(format, encoding),
+            _of_attributes(_PARSERS[format](text, name)),
+        )
+    else:
         try:
-            tables = [parse_table(text, path, reading.format)]
+            table = parse_table(text, path, reading.format)
         except ValueError as error:
             if takes_attributes and reading.format is None and "\t" in text:
                 raise ValueError(f"{error}. For CRFsuite's files, pass --format crfsuite") from None
             raise
-        layout = FileLayout.of(tables[0], reading.label, reading.inputs, reading.encoding)
-        if dev is not None:
-            dev_text = read_text(dev, reading.encoding)
-            tables.append(parse_table(dev_text, dev, reading.format, layout))
-            tables[1].require_tokens()
-        return [_of_table(t, *layout.locate(t, labelled=True)) for t in tables], asdict(layout)
-    _refuse_columns(name, format, reading)
-    if not takes_attributes:
-        raise ValueError(f"{name} lists attributes ({format}), but templates and HMMs need columns")
-    files = [_PARSERS[format](text, name)]
+        layout = _with_kinds(
+            FileLayout.of(table, reading.label, reading.inputs, encoding), table, kinds
+        )
+        file = _of_table(table, layout.label_column, layout.columns, layout)
+    files, saved = [file], asdict(layout)
     if dev is not None:
-        files.append(_PARSERS[format](read_text(dev, reading.encoding), display_name(dev)))
-    return list(map(_of_attributes, files)), asdict(AttributeLayout(format, reading.encoding))
+        known = list(set(chain.from_iterable(file.labels())) - {None})
+        files.append(_with_labels(read_like(saved, reading, dev), known, dev))
+    return files, saved
+
+
+def read_like(saved: dict[str, Any], reading: Reading, path: str) -> TokenFile:
+    """Read a further labelled file as the training file with this layout was read."""
+    layout, name = _restore(saved), display_name(path)
+    text = read_text(path, reading.encoding, fallback=layout.encoding)
+    format = choose_format(path, text, reading.format, _FORMATS, unlikely=["crfsuite"])
+    if format in _PARSERS and format != layout.format:
+        raise ValueError(f"{name} is not like the training file: its format is {format}")
+    if isinstance(layout, AttributeLayout):
+        return _of_attributes(_PARSERS[layout.format](text, name))
+    table = parse_table(text, path, reading.format, layout)
+    table.require_tokens()
+    return _of_table(table, *layout.locate(table, labelled=True), layout)
 
 
 def read_later(model: Any, reading: Reading, path: str, *, labelled: bool) -> TokenFile:
     """Read a file for a fitted model. Unless it is `labelled`, it may lack labels or be empty."""
-    layout = _saved_layout(model)
+    saved = getattr(model, "file_layout_", None)
+    layout = None if saved is None else _restore(saved)
     text = read_text(path, reading.encoding, fallback=layout.encoding if layout else None)
     format = choose_format(path, text, reading.format, _FORMATS, unlikely=["crfsuite"])
-    if model.n_columns_ is None:
+    trained_on = layout if isinstance(layout, FileLayout) else None
+    if model.n_columns_ is None and trained_on is None:
         if reading.format is None and format not in _PARSERS:
             format = layout.format if layout else "crfsuite"
-        return _later_attributes(model, text, display_name(path), format, reading)
-    trained_on = layout if isinstance(layout, FileLayout) else None
-    if format in _PARSERS:
+        file = _later_attributes(model, text, display_name(path), format, reading)
+    elif format in _PARSERS:
         raise ValueError(f"{display_name(path)} lists attributes, but the model reads columns")
-    table = parse_table(text, path, reading.format, trained_on)
-    if not (labelled or table.token_lines):
-        return _of_table(table, None, [])
-    table.require_tokens()
-    label, inputs = _locate(model, table, trained_on, reading, labelled)
-    if not labelled:
-        _warn_if_labels_are_inputs(model, table, trained_on, inputs)
-    # One value throughout is a placeholder for the labels.
-    if label is not None and (labelled or len(set(table.columns[label])) > 1):
-        _warn_if_labels_are_unknown(model, table, label)
-    return _of_table(table, label, inputs)
+    else:
+        table = parse_table(text, path, reading.format, trained_on)
+        file = _later_table(model, table, trained_on, reading, labelled)
+    return _with_labels(file, model.classes_.tolist(), path, (saved or {}).get("unknown_label"))
 
 
-def _of_table(table: ParsedFile, label: int | None, inputs: list[int]) -> TokenFile:
-    def labels() -> list[list[str]]:
+def _with_kinds(layout: FileLayout, table: ParsedFile, kinds: ColumnKinds | None) -> FileLayout:
+    """Add to a layout which inputs are measurements, and the values of those that are tags."""
+    measurements = []
+    if kinds is not None:
+        categorical, numeric = (
+            set(map(table.index, parse_columns(text) or ()))
+            for text in (kinds.categorical, kinds.numeric)
+        )
+        if both := categorical & numeric:
+            raise ValueError(f"column {min(both)} cannot be both --categorical and --numeric")
+        label, inputs = layout.label_column, layout.columns
+        measurements = find_measurements(table, label, inputs, categorical, numeric)
+    measured = {each.input for each in measurements}
+    _, *others = [k for k in range(len(layout.columns)) if k not in measured] or [0]  # words first
+    tags = {str(k): agreement.tags_in(table.columns[layout.columns[k]]) for k in others}
+    return replace(layout, measurements=measurements, tags={k: v for k, v in tags.items() if v})
+
+
+def _of_table(
+    table: ParsedFile, label: int | None, inputs: list[int], layout: FileLayout | None
+) -> TokenFile:
+    def labels() -> list[list[Any]]:
         assert label is not None
         return table.labels(label)
 
     def write(predictions: Sequence[str], confidences: Sequence[str] | None) -> str:
         return table.with_predictions(predictions, label, confidences)
 
-    return TokenFile(table.tokens(inputs), labels, write)
+    columns: list[list[Any]] = [table.columns[column] for column in inputs]
+    if layout is not None:
+        for k, column in enumerate(inputs):
+            if tags := layout.tags.get(str(k)):
+                columns[k] = agreement.as_trained_tags(table, column, tags)
+        for each in layout.measurements:
+            columns[each.input] = read_numbers(table, inputs[each.input], each.decimal)
+    return TokenFile(as_tokens(columns, table.bounds), labels, write)
 
 
 def _of_attributes(file: AttributeFile) -> TokenFile:
     return TokenFile(file.tokens(), file.labels, file.with_predictions, file.weights)
+
+
+def _with_labels(
+    file: TokenFile, known: list[Any], path: str, mark: str | None = None
+) -> TokenFile:
+    """Have a file's labels spelled as the `known` ones, and None where they are the `mark`."""
+
+    def labels() -> list[list[Any]]:
+        y = [[None if label == mark else label for label in own] for own in file.labels()]
+        return agreement.as_trained_labels(y, known, f"the labels of {display_name(path)}")
+
+    return file._replace(labels=labels)
 
 
 def _refuse_columns(name: str, format: str, reading: Reading) -> None:
@@ -122,11 +196,7 @@ def _refuse_columns(name: str, format: str, reading: Reading) -> None:
         )
 
 
-def _saved_layout(model: Any) -> FileLayout | AttributeLayout | None:
-    saved = getattr(model, "file_layout_", None)
-    if saved is None:
-        return None
-    saved = {key: value for key, value in saved.items() if key != "unknown_label"}
+def _restore(saved: dict[str, Any]) -> FileLayout | AttributeLayout:
     if saved.get("format") in list(_PARSERS):
         return restore(AttributeLayout, saved)
     return restore(FileLayout, saved)
@@ -155,7 +225,36 @@ def _later_attributes(model: Any, text: str, name: str, format: str, reading: Re
             parse = functools.partial(parse_crfsuite, has_label_field=False)
     file = _of_attributes(parse(text, name))
     if file.X and not knows_any(file.X[:_SAMPLED_SEQUENCES]):
-        warn(f"the model knows none of the attributes at the start of {name}, read as {format}")
+        raise none_known(
+            f"the attributes at the start of {name}, read as {format}",
+            [attribute for token in file.X[0] for attribute in token],
+            model.encoder.names(0, range(min(model.n_features_, _SAMPLED_SEQUENCES))),
+        )
+    return file
+
+
+def _later_table(
+    model: Any, table: ParsedFile, layout: FileLayout | None, reading: Reading, labelled: bool
+) -> TokenFile:
+    if not (labelled or table.token_lines):
+        return _of_table(table, None, [], None)
+    table.require_tokens()
+    label, inputs = _locate(model, table, layout, reading, labelled)
+    classes = model.classes_.tolist()
+    is_by_name = reading.names_columns or bool(layout and layout.names and table.header)
+    if label is None and len(inputs) > 1 and not is_by_name:
+        at = layout.label_column if layout else table.width
+        for k, column in enumerate(inputs):
+            if column in (at - 1, at):  # where the labels would be
+                tags = layout.tags.get(str(k), []) if layout else []
+                agreement.refuse_labels_as_input(table, column, classes, tags)
+    file = _of_table(table, label, inputs, layout)
+    unused = set(() if labelled or label is None else table.columns[label])
+    if len(unused) > 1 and max(match(unused, classes).values()) < 0:  # one is a placeholder
+        warn(
+            f"the model knows none of the labels in column {label} of {table.name}; "
+            "if the file is laid out otherwise, pass --columns and --label-column"
+        )
     return file
 
 
@@ -178,26 +277,3 @@ def _locate(
             "name them with --columns"
         )
     return label, inputs
-
-
-def _warn_if_labels_are_unknown(model: Any, table: ParsedFile, label: int) -> None:
-    """Catch a file that has the expected width but other things in its columns."""
-    if set(table.columns[label]).isdisjoint(map(str, model.classes_)):
-        warn(
-            f"the model knows none of the labels in column {label} of {table.name}; "
-            "if the file is laid out otherwise, pass --columns and --label-column"
-        )
-
-
-def _warn_if_labels_are_inputs(
-    model: Any, table: ParsedFile, layout: FileLayout | None, inputs: list[int]
-) -> None:
-    """Catch a file that has lost an input column rather than its label column."""
-    if len(inputs) < 2 or (layout and layout.matches(table)):
-        return
-    last = table.width - 1
-    if last in inputs and set(table.columns[last]) <= set(map(str, model.classes_)):
-        warn(
-            f"column {last} of {table.name} looks like labels, but was read as an input: "
-            f"the model needs {len(inputs)} input columns"
-        )

@@ -5,12 +5,17 @@ begins with ``#`` is a token or a comment are all judged from the rest of the fi
 """
 
 import re
+from array import array
 from collections import Counter
+from collections.abc import Collection, Sequence
 from functools import cached_property
-from itertools import pairwise, repeat
+from itertools import chain, islice, pairwise, repeat
 
+from margrave._core.spelling import match
 from margrave._core.warnings import warn
 from margrave.formats import limits
+from margrave.formats.memory import require_memory
+from margrave.formats.tabular.values import MISSING, is_number
 from margrave.formats.tokens.parsed_file import commonest, split_columns
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
@@ -20,6 +25,7 @@ _BLANKS = re.compile(r"[ \t]+")
 _COMMENT_MARK = re.compile(r"#+([ \t]|$)")  # unlike a hashtag
 _HEADING = re.compile(r"(?i)(word|token|form|text|lemma|u?pos|chunk|ner|entity|tag|label)s?")
 _SAMPLE_ROWS = 2000
+_ROWS_UNDER_HEADER = 20
 
 
 def _sample(rows: list[str]) -> list[str]:
@@ -70,26 +76,28 @@ class RowReader:
     """Judges the few doubtful rows of a file by its many plain ones."""
 
     def __init__(self, name: str, lines: list[str], spaces_in_tokens: bool) -> None:
-        rows = ["" if row.isspace() or "-DOCSTART-" in row else row.strip(" \t") for row in lines]
+        distinct = list(dict.fromkeys(lines))
+        rows = ["" if r.isspace() or "-DOCSTART-" in r else r.strip(" \t") for r in distinct]
         self.name, self.lines = name, lines
-        self.separator = _choose_separator(rows, name, spaces_in_tokens)
-        self.rows = _separate_by_tabs(rows, self.separator)
+        self.separator = _choose_separator(self._each(distinct, rows), name, spaces_in_tokens)
+        self.rows = self._each(distinct, _separate_by_tabs(rows, self.separator))
         self.width, _ = _usual_width(_sample(self.rows))
         limits.COLUMNS.check(self.width, name)
+        n_cells = self.width * sum(map(bool, self.rows))
+        require_memory(8 * n_cells, f"reading {name}", "split the file")
         self._has_warned = False
 
-    def find_tokens(self, header_line: int | None) -> tuple[list[int], list[int]]:
+    def _each(self, distinct: list[str], rows: list[str]) -> list[str]:
+        """Return a row for each line, given one for each distinct line."""
+        return list(map(dict(zip(distinct, rows, strict=True)).__getitem__, self.lines))
+
+    def find_tokens(self, header_line: int | None) -> tuple[Sequence[int], list[int]]:
         """Return the rows that are tokens, mending any that need it, and the sequences' bounds."""
-        n_tabs = self.width - 1
-        doubtful = [
-            index
-            for index, row in enumerate(self.rows)
-            if row.count("\t") != n_tabs or not row or row[0] == "#" or index == header_line
-        ]
-        token_lines: list[int] = []
-        bounds = [0]
-        for previous, index in pairwise([-1, *doubtful, len(self.rows)]):
-            token_lines += range(previous + 1, index)
+        odd = {row for row in set(self.rows) if not row or row[0] == "#" or not self._fits(row)}
+        doubtful = (i for i, row in enumerate(self.rows) if row in odd or i == header_line)
+        token_lines, bounds = array("q"), [0]
+        for previous, index in pairwise(chain([-1], doubtful, [len(self.rows)])):
+            token_lines.extend(range(previous + 1, index))
             at_start = bounds[-1] == len(token_lines)
             if index == len(self.rows) or not self.rows[index]:
                 if not at_start:
@@ -99,16 +107,33 @@ class RowReader:
                 token_lines.append(index)
         return token_lines, bounds
 
-    def find_header(self) -> int | None:
-        """Return the index of the first row if it names the columns, as in "word tag"."""
+    def find_header(self, known: Collection[str] = ()) -> int | None:
+        """Return the index of the first row if it names the columns.
+
+        It does so by the `known` names, by usual ones such as "word tag", or by text above numbers.
+        """
         index = next((i for i, row in enumerate(self.rows) if row and row[0] != "#"), None)
         if index is None or not self._fits(self.rows[index]):
             return None
-        cells = self.rows[index].split("\t")
-        if sum(bool(_HEADING.fullmatch(cell.strip('"'))) for cell in cells) < 2:
+        cells = [cell.strip('"') for cell in self.rows[index].split("\t")]
+        if set(cells) <= set(known) or sum(k >= 0 for k in match(cells, known).values()) > 1:
+            return index
+        if sum(bool(_HEADING.fullmatch(cell)) for cell in cells) < 2 and not self._heads(index):
             return None
         column, tags = self._tags
-        return index if tags[cells[column]] == 1 and len(tags) > 1 else None
+        heading = self.rows[index].split("\t")[column]
+        return index if tags[heading] == 1 and len(tags) > 1 else None
+
+    def _heads(self, index: int) -> bool:
+        """Tell whether a row has text in each column where the next rows have numbers."""
+        below = filter(self._is_surely_token, islice(self.rows, index + 1, None))
+        columns = split_columns(list(islice(below, _ROWS_UNDER_HEADER)), self.width)
+        tops = [
+            top
+            for top, cells in zip(self.rows[index].split("\t"), columns, strict=True)
+            if sum(map(is_number, cells)) >= 4 and all(is_number(c) or c in MISSING for c in cells)
+        ]
+        return bool(tops) and not any(is_number(top) or top in MISSING for top in tops)
 
     def _is_comment(self, index: int, at_start: bool) -> bool:
         row = self.rows[index]

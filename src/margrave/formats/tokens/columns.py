@@ -1,11 +1,11 @@
 """Column files, as in the CoNLL tasks: one token a line, a blank line between sequences."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from margrave.formats.files import StrPath
-from margrave.formats.text import display_name, read_text, rewritten
+from margrave.formats.text import display_name, read_text, rewritten, split_lines
 from margrave.formats.tokens.column_rows import SPAN_TAG, RowReader
 from margrave.formats.tokens.parsed_file import (
     Column,
@@ -25,6 +25,10 @@ class ColumnFile(ParsedFile):
     no_label = ""
 
     header_line: int | None
+
+    @property
+    def header(self) -> list[str]:
+        return list(self.column_names)
 
     def default_label(self) -> int:
         last = self.width - 1
@@ -93,16 +97,18 @@ def read_columns(
     return table.labelled(label_column, columns)
 
 
-def parse_columns(text: str, name: str, *, spaces_in_tokens: bool = False) -> ColumnFile:
+def parse_columns(
+    text: str, name: str, *, spaces_in_tokens: bool = False, known_names: Collection[str] = ()
+) -> ColumnFile:
     """Parse the text of a column file; `name` is what messages call it.
 
     With `spaces_in_tokens`, a file that is mostly one word a line has one column, even where
-    a line holds a space.
+    a line holds a space. `known_names` are those in the training file's header.
     """
-    lines = text.split("\n")
+    lines = split_lines(text, name)
     reader = RowReader(name, lines, spaces_in_tokens)
-    header = reader.find_header()
-    names = [] if header is None else reader.rows[header].split("\t")
+    header = reader.find_header(known_names)
+    names = [] if header is None else [n.strip('"') for n in reader.rows[header].split("\t")]
 
     token_lines, bounds = reader.find_tokens(header)
     columns = split_columns(list(map(reader.rows.__getitem__, token_lines)), reader.width)

@@ -1,10 +1,11 @@
 """CoNLL-U, the format of Universal Dependencies: https://universaldependencies.org/format.html."""
 
 import re
+from array import array
 from collections.abc import Sequence
 
 from margrave.formats.files import StrPath
-from margrave.formats.text import display_name, read_text, rewritten
+from margrave.formats.text import display_name, read_text, rewritten, split_lines
 from margrave.formats.tokens.parsed_file import (
     Column,
     LabelledSequences,
@@ -15,6 +16,7 @@ from margrave.formats.wording import count_of
 
 FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 
+_MAY_BE_EMPTY = ("FEATS", "DEPS", "MISC")  # "_" says that a word has none; elsewhere, not known
 _RANGE_OR_EMPTY_NODE = re.compile(r"[0-9]+[-.][0-9]+")
 _FIRST_ROW = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
 
@@ -30,6 +32,9 @@ class ConlluFile(ParsedFile):
 
     def default_inputs(self, label: int) -> list[int]:
         return [FIELDS.index("FORM")]  # the other fields are annotation, absent from new text
+
+    def is_unknown(self, column: int, cell: str) -> bool:
+        return cell == self.no_label and FIELDS[column] not in _MAY_BE_EMPTY
 
     def with_predictions(
         self,
@@ -70,8 +75,8 @@ def read_conllu(
     -------
     X : list of list of str or tuple
         The words of each sentence: strings for one input field, tuples for several.
-    y : list of list of str
-        Their labels.
+    y : list of list of str or None
+        Their labels. ``_`` is None, an unknown label, except in FEATS, DEPS and MISC.
     """
     table = parse_conllu(read_text(path, encoding), display_name(path))
     return table.labelled(label_column, columns)
@@ -89,9 +94,9 @@ def looks_like_conllu(text: str) -> bool:
 
 
 def parse_conllu(text: str, name: str) -> ConlluFile:
-    lines = text.split("\n")
+    lines = split_lines(text, name)
     rows: list[str] = []
-    token_lines: list[int] = []
+    token_lines = array("q")
     bounds: list[int] = []
     n_words = 0  # so far in this sentence
     for index, line in enumerate(lines):

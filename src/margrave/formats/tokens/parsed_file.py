@@ -11,8 +11,8 @@ import msgspec
 
 Column: TypeAlias = int | str
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]  # or a position, in a layout
-Token: TypeAlias = str | tuple[str, ...]
-LabelledSequences: TypeAlias = tuple[list[list[Token]], list[list[str]]]
+Token: TypeAlias = str | float | tuple[str | float, ...]
+LabelledSequences: TypeAlias = tuple[list[list[Any]], list[list[Any]]]
 
 _Value = TypeVar("_Value")
 _BATCH_ROWS = 256  # split in one call, yet few enough to stay in the cache
@@ -27,7 +27,7 @@ class ParsedFile(ABC):
 
     name: str
     lines: list[str]
-    token_lines: list[int]  # for each token, its index in `lines`
+    token_lines: Sequence[int]  # for each token, its index in `lines`
     bounds: list[int]  # sequence i is tokens bounds[i] to bounds[i + 1]
     columns: list[list[str]]  # one list a column: far cheaper to build than one a token
     column_names: Sequence[str]
@@ -49,6 +49,15 @@ class ParsedFile(ABC):
         confidences: Sequence[str] | None = None,
     ) -> str:
         """Return the file's text with one prediction a token for the column `label`."""
+
+    @property
+    def header(self) -> list[str]:
+        """The names that the file itself gives its columns, if any."""
+        return []
+
+    def is_unknown(self, column: int, cell: str) -> bool:
+        """Tell whether the format takes this cell of a column for a label that is not known."""
+        return False
 
     @property
     def width(self) -> int:
@@ -82,20 +91,19 @@ class ParsedFile(ABC):
 
     def tokens(self, inputs: Sequence[int]) -> list[list[Token]]:
         """Return the sequences: of strings for one input column, of tuples for several."""
-        chosen = [self.columns[column] for column in inputs]
-        tokens: Sequence[Token] = chosen[0] if len(chosen) == 1 else list(zip(*chosen, strict=True))
-        return cut(tokens, self.bounds)
+        return as_tokens([self.columns[column] for column in inputs], self.bounds)
 
-    def labels(self, column: int) -> list[list[str]]:
-        """Return a column as the labels of each sequence."""
-        labels = self.columns[column]
-        if "" in labels:
-            raise ValueError(f"{self.where(labels.index(''))}: the label is missing")
-        if labels.count(self.no_label) == len(labels):
+    def labels(self, column: int) -> list[list[Any]]:
+        """Return a column as the labels of each sequence, with None for those not known."""
+        cells = self.columns[column]
+        if "" in cells:
+            raise ValueError(f"{self.where(cells.index(''))}: the label is missing")
+        if cells.count(self.no_label) == len(cells):
             raise ValueError(
                 f"{self.name} has no labels: column {column} is {self.no_label!r} throughout"
             )
-        return cut(labels, self.bounds)
+        labels = {c: None if self.is_unknown(column, c) else c.strip() or c for c in set(cells)}
+        return cut(list(map(labels.__getitem__, cells)), self.bounds)
 
     def labelled(
         self, label_column: Column | None, columns: Sequence[Column] | None
@@ -103,6 +111,14 @@ class ParsedFile(ABC):
         """Return the tokens and labels in the columns that `choose` picks."""
         label, inputs = self.choose(label_column, columns)
         return self.tokens(inputs), self.labels(label)
+
+
+def as_tokens(columns: Sequence[Sequence[Any]], bounds: list[int]) -> list[list[Token]]:
+    """Return the sequences: of cells for one column, and of tuples, equal ones shared, for more."""
+    if len(columns) == 1:
+        return cut(columns[0], bounds)
+    pool: dict[Token, Token] = {}
+    return cut([pool.setdefault(token, token) for token in zip(*columns, strict=True)], bounds)
 
 
 def cut(values: Sequence[_Value], bounds: list[int]) -> list[list[_Value]]:
@@ -113,8 +129,10 @@ def cut(values: Sequence[_Value], bounds: list[int]) -> list[list[_Value]]:
 def split_columns(rows: list[str], width: int) -> list[list[str]]:
     """Return the columns of rows that each hold `width` cells, separated by tabs."""
     columns: list[list[str]] = [[] for _ in range(width)]
+    pool: dict[str, str] = {}  # equal cells share one string
     for start in range(0, len(rows), _BATCH_ROWS):
         cells = "\t".join(rows[start : start + _BATCH_ROWS]).split("\t")
+        cells = list(map(pool.setdefault, cells, cells))
         for position, column in enumerate(columns):
             column += cells[position::width]
     return columns

@@ -1,0 +1,131 @@
+"""Tell a token file's measurements from its symbols, and read them as numbers."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from margrave.formats.tabular.values import MISSING, as_number, decimal_mark, is_number
+from margrave.formats.tokens.parsed_file import Count, ParsedFile
+
+_BLANKS = frozenset({*MISSING, "_"})
+_MOSTLY = 0.9  # of a column's cells; a stray word among so many numbers is a mistake
+_SAMPLED_CELLS = 1000
+_MOST_CODES = 20  # so few whole numbers are learned well as symbols, whatever they mean
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """An input that holds magnitudes. Its fields are plain JSON."""
+
+    input: Count  # its place among the inputs
+    decimal: str
+    mean: float  # in the training file
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (".", ","):
+            raise ValueError(f"a decimal mark is a point or a comma, not {self.decimal!r:.20}")
+
+
+def find_measurements(
+    table: ParsedFile,
+    label: int,
+    inputs: Sequence[int],
+    categorical: Collection[int] = (),
+    numeric: Collection[int] = (),
+) -> list[Measurement]:
+    """Return a training file's measurements. The user has named the kind of some columns.
+
+    Numbers with fractions are measurements. Whole numbers are codes unless their size says
+    something of the label.
+    """
+    found = []
+    for k, column in enumerate(inputs):
+        if column in numeric or (column not in categorical and _measures(table, column, label)):
+            decimal = _decimal(table, column)
+            read = [x for x in read_numbers(table, column, decimal) if not math.isnan(x)]
+            found.append(Measurement(k, decimal, math.fsum(x / len(read) for x in read)))
+    return found
+
+
+def read_numbers(table: ParsedFile, column: int, decimal: str) -> list[float]:
+    """Return a column as numbers, with NaN for those that are missing.
+
+    `decimal` is the mark, unless the column itself shows the other.
+    """
+    cells = table.columns[column]
+    distinct = dict.fromkeys(cells)
+    decimal, numbers = decimal_mark(distinct) or decimal, {}
+    for cell in distinct:
+        number = math.nan if cell in _BLANKS else as_number(cell, decimal)
+        if number is None or math.isinf(number):
+            raise ValueError(
+                f"{table.where(cells.index(cell))}: column {column} holds measurements, but "
+                f"{cell!r:.40} is not a finite number. Write ? for a missing one; or to read the "
+                f"column as symbols, train with --categorical {column}"
+            )
+        numbers[cell] = number
+    return list(map(numbers.__getitem__, cells))
+
+
+def _measures(table: ParsedFile, column: int, label: int) -> bool:
+    cells = table.columns[column]
+    sample = [cell for cell in cells[:: len(cells) // _SAMPLED_CELLS + 1] if cell not in _BLANKS]
+    if sum(map(is_number, sample)) <= _MOSTLY * len(sample):
+        return False
+    distinct = dict.fromkeys(cells)
+    decimal = decimal_mark(distinct) or "."
+    numbers = {cell: x for cell in distinct if (x := as_number(cell, decimal)) is not None}
+    if not all(map(float.is_integer, numbers.values())):
+        return True
+    is_padded = any(cell[0] == "0" and cell[1:].isdigit() for cell in numbers)  # "007", "0110"
+    if len(numbers) <= _MOST_CODES or is_padded or _counts(table, cells, numbers):
+        return False
+    return sum(x < 0 for x in numbers.values()) > 1 or _size_matters(  # one may be a code for none
+        [(numbers[c], y) for c, y in zip(cells, table.columns[label], strict=True) if c in numbers]
+    )
+
+
+def _counts(table: ParsedFile, cells: list[str], numbers: dict[str, float]) -> bool:
+    """Tell whether a column never falls within a sequence, as indices and offsets do not."""
+    runs = ([numbers.get(cell, 0) for cell in cells[a:b]] for a, b in pairwise(table.bounds))
+    return len(table.bounds) <= len(cells) and all(run == sorted(run) for run in runs)
+
+
+def _size_matters(tokens: list[tuple[float, str]]) -> bool:
+    """Tell whether tokens with neighbouring values share labels about as often as equal ones."""
+    by_value: dict[float, Counter[str]] = defaultdict(Counter)
+    for (value, label), count in Counter(tokens).items():
+        by_value[value][label] = count
+    groups = [by_value[value] for value in sorted(by_value)]
+    near = [_agreement(a, b) for a, b in pairwise(groups)]
+    # Each value counts once, so that a few frequent ones cannot decide.
+    shares: dict[str, float] = defaultdict(float)
+    for group in groups:
+        for label, count in group.items():
+            shares[label] += count / group.total() / len(groups)
+    chance = sum(share**2 for share in shares.values())
+    same = [(_agreement(g, g) * n - 1) / (n - 1) for g in groups if (n := g.total()) > 1]
+    gains = [share - chance for share in near]
+    gain, error = sum(gains) / len(gains), math.hypot(*gains) / len(gains)
+    return gain > 3 * error and (not same or gain > (sum(same) / len(same) - chance) / 2)
+
+
+def _agreement(a: Counter[str], b: Counter[str]) -> float:
+    """Return the chance that a label drawn from each is the same."""
+    return sum(count * b[label] for label, count in a.items()) / (a.total() * b.total())
+
+
+def _decimal(table: ParsedFile, column: int) -> str:
+    """Return the decimal mark that a column shows, or failing that, the rest of its file."""
+    cells = table.columns[column]
+    if mark := next(filter(None, map(decimal_mark, [cells, *table.columns])), None):
+        return mark
+    if doubtful := next((cell for cell in cells if "," in cell), None):
+        raise ValueError(
+            f"{table.where(cells.index(doubtful))}: nothing shows whether the comma in "
+            f"{doubtful!r:.40} marks decimals or thousands; write a point for decimals, and no "
+            f"mark for thousands; or to read the column as symbols, pass --categorical {column}"
+        )
+    return "."
