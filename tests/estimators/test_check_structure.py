@@ -77,6 +77,49 @@ def test_a_truth_that_the_search_cannot_return_is_named():
         mg.check_structure(SOUND, X, y)
 
 
+class AllButTheFullSet:
+    """Any subset of 12 items, but the search never gives all of them."""
+
+    def part_features(self, x):
+        return x
+
+    def to_parts(self, x, y):
+        return np.flatnonzero(y)
+
+    def from_parts(self, x, parts):
+        return np.isin(np.arange(12), parts)
+
+    def decode(self, scores, context):
+        return np.argsort(-scores)[: min(np.sum(scores > 0), 11)]
+
+
+def by_joint_features(parts):
+    def search(scores):
+        return parts.from_parts(None, parts.decode(scores, None))
+
+    return altered(
+        Joint,
+        joint_feature=lambda x, y: y @ x,
+        inference=lambda x, w: search(x @ w),
+        loss_augmented_inference=lambda x, y, w: search(x @ w + 1 - 2.0 * y),
+    )
+
+
+@pytest.mark.parametrize(
+    "structure",
+    [
+        AllButTheFullSet(),
+        altered(AllButTheFullSet, exact=False),
+        by_joint_features(AllButTheFullSet()),
+    ],
+)
+def test_a_truth_out_of_reach_is_found_where_random_weights_miss_it(structure):
+    X = np.random.default_rng(0).normal(size=(2, 12, 15))
+    assert mg.check_structure(structure, X, [np.arange(12) > 0] * 2) is None
+    with pytest.raises(ValueError, match=r"example 1 of X: it cannot return the truth"):
+        mg.check_structure(structure, X, [np.arange(12) > 0, np.ones(12, bool)])
+
+
 def test_sorting_a_sparse_input_in_place_is_no_change():
     def part_features(x):
         x["features"].sum_duplicates()

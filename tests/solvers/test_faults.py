@@ -43,7 +43,7 @@ def test_a_faulty_oracle_is_reported_and_not_certified(faulty, solver):
     model = mg.StructuredPredictor(faulty(), solver=solver, max_iter=50)
     with pytest.warns(UserWarning, match=r"on example \d+, inference returned .* not certified"):
         model.fit(X, Y)
-    assert model.duality_gap_ is None
+    assert model.duality_gap_ is model.objective_ is None
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

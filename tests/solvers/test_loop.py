@@ -80,8 +80,25 @@ def test_an_unaveraged_perceptron_stops_after_a_clean_pass():
 @pytest.mark.parametrize("solver", [DCD(), RSD()], ids=["dcd", "rsd"])
 def test_only_a_bound_from_the_oracle_gives_a_certificate(solver, quality, certified):
     result = train(solver._start(candidates(quality).problem(tol=0.01)), Schedule(max_iter=500))
-    assert (result.stop, result.quality) == ("tol", quality)
-    assert (result.gap is not None) == certified
+    assert (result.stop, result.quality) == ("tol" if certified else "stalled", quality)
+    assert (result.gap is not None) == (result.objective is not None) == certified
+    assert (result.history[-1]["objective"] is not None) == certified
+
+
+@pytest.mark.parametrize("solver", [*SOLVERS, "demi-dcd", "lbfgs"])
+def test_work_that_runs_well_past_max_time_is_given_up(solver, monkeypatch):
+    passes = []
+    monkeypatch.setattr(loop, "working_time", lambda: 0)
+
+    def run_out(model, entry):  # from the second pass on, the time is long past
+        passes.append(entry)
+        monkeypatch.setattr(loop._Clock, "seconds", lambda _: 100)
+
+    tagger = mg.SequenceTagger(solver=solver, max_time=50, tol=0, auto_calibrate=False)
+    tagger.fit(*TRAIN, callbacks=run_out)
+    assert len(passes) == 2
+    assert tagger.objective_ == (passes[0]["value"] if solver == "lbfgs" else None)
+    assert tagger.score(*TRAIN) > 0.45
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

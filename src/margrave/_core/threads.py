@@ -1,11 +1,13 @@
 """Run kernels in stretches short enough for Ctrl-C, on one thread or several."""
 
+import contextvars
 import numbers
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from margrave._core.pulse import may_stop, stop_if_due, stopping_when
 from margrave._jit.decorators import working_time
 
 _STRETCH_SECONDS = 0.1
@@ -27,8 +29,9 @@ def count_threads(n_jobs: Any) -> int:
 
 def stretches(first: int, last: int) -> Iterator[tuple[int, int]]:
     """Cut a range into pieces that each take the caller's loop about a tenth of a second."""
-    size = _FIRST_STRETCH
+    size = 1 if may_stop() else _FIRST_STRETCH
     while first < last:
+        stop_if_due()
         began, end = working_time(), min(first + size, last)
         yield first, end
         seconds = max(working_time() - began, 1e-9)
@@ -38,7 +41,8 @@ def stretches(first: int, last: int) -> Iterator[tuple[int, int]]:
 def run_threads(task: Callable[[int, threading.Event], None], n_threads: int) -> None:
     """Call ``task(thread, stop)`` on each thread, the caller's being number 0.
 
-    An error or Ctrl-C sets ``stop``, which tasks must look at often, and then reaches the caller.
+    An error or Ctrl-C sets ``stop``, and then reaches the caller. The other tasks end at their
+    next beat or stretch; one that has neither must look at ``stop`` often.
     """
     stop = threading.Event()
     if n_threads == 1:
@@ -47,15 +51,19 @@ def run_threads(task: Callable[[int, threading.Event], None], n_threads: int) ->
 
     def guarded(thread: int) -> None:
         try:
-            task(thread, stop)
+            with stopping_when(stop.is_set):
+                task(thread, stop)
         except BaseException:
             stop.set()
             raise
 
     with ThreadPoolExecutor(n_threads - 1, "margrave") as pool:
         try:
-            others = [pool.submit(guarded, thread) for thread in range(1, n_threads)]
-            task(0, stop)
+            others = [
+                pool.submit(contextvars.copy_context().run, guarded, thread)
+                for thread in range(1, n_threads)
+            ]
+            guarded(0)
             for other in others:
                 other.result()
         finally:
@@ -70,8 +78,6 @@ def share_range(task: Callable[[int, int, int], None], size: int, n_threads: int
 
     def run_shard(thread: int, stop: threading.Event) -> None:
         for first, last in stretches(size * thread // n_threads, size * (thread + 1) // n_threads):
-            if stop.is_set():
-                return
             task(thread, first, last)
 
     run_threads(run_shard, n_threads)

@@ -21,8 +21,10 @@ def check_structure(
 
     It checks shapes and values; that losses are not negative and loss(y, y) is 0; that
     ``to_parts`` and ``from_parts`` undo each other; that no method changes its arguments; that
-    loss-augmented inference uses the loss; and, unless the structure says ``exact = False``, that
-    no search returns something worse than the truth or than any other output that was seen.
+    loss-augmented inference uses the loss; that ``decode`` returns the truth when only its parts
+    score above 0; and, unless the structure says ``exact = False``, that no search returns
+    something worse than any other output that was seen, or than the truth, even at weights that
+    are chosen to favour the truth.
     Passing is evidence, not proof. Neither the structure nor the data is changed.
 
     Parameters
@@ -52,6 +54,7 @@ def check_structure(
     trials = [rng.normal(0, scale, adapter.n_weights) for scale in np.logspace(-4, 2, n_trials)]
     for case in cases:
         _check_searches(case, trials)
+        case.check_reach()
 
 
 class _Output(NamedTuple):

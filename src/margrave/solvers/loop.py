@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
 from margrave._core.contract import EXACT, HEURISTIC
+from margrave._core.pulse import stopping_when
 from margrave._core.weights import Weights
 from margrave._jit.decorators import working_time
 from margrave.solvers.base import Run
@@ -16,7 +17,11 @@ from margrave.solvers.checkpoint import Checkpoint
 from margrave.solvers.state import keys
 
 Entry = dict[str, Any]
-Stop = Literal["tol", "max_iter", "max_time", "patience", "callback", "finished", "interrupt"]
+Stop = Literal[
+    "tol", "max_iter", "max_time", "patience", "callback", "finished", "stalled", "interrupt"
+]
+_GRACE_SECONDS = 1.0  # past max_time, after which a step or the last measurement is given up
+_OVERFLOW = "training overflowed: scale the features down, or lower C or the rate"
 _ROUNDING_GAP = 1e-6  # a run with tol=0 may come to rest this far from the optimum
 _ESTIMATE_LAG = 1.3  # an estimated gap lags behind the true one by about this factor
 
@@ -35,7 +40,7 @@ class Schedule:
 @dataclass
 class Result:
     weights: Weights
-    objective: float | None = None
+    objective: float | None = None  # if exact or relaxed inference measured it in time
     gap: float | None = None
     quality: int = EXACT
     faulty_example: int | None = None
@@ -70,6 +75,8 @@ def train(run: Run, schedule: Schedule) -> Result:
             stop = loop.make_pass()
         result = loop.final_result()
         gap = run.estimated_gap() if result.gap is None else result.gap
+        if stop in ("tol", "finished") and gap is not None and result.quality == HEURISTIC:
+            stop = "stalled"  # the search finds no more to learn from, which proves nothing
         result.is_short = stop in ("max_iter", "max_time") and not (gap or 0) <= run.problem.tol
         result.is_stuck = stop == "finished" and (gap or 0) > max(run.problem.tol, _ROUNDING_GAP)
     except KeyboardInterrupt:
@@ -116,12 +123,14 @@ class _Loop:
 
     def make_pass(self) -> Stop | None:
         run, schedule, self.measured = self.run, self.schedule, None
-        is_late = False
-        for _ in run.run_pass():
-            self.has_begun, is_late = True, self.clock.seconds() >= schedule.max_time
-            if is_late:
-                break
-        is_solved = not is_late and self._is_certified()
+        is_late, is_solved = True, False
+        with self._in_time():
+            for _ in run.run_pass():
+                self.has_begun = True
+                if self.clock.seconds() >= schedule.max_time:
+                    break
+            else:
+                is_late, is_solved = False, self._is_certified()
         entry: Entry = {
             "pass": len(self.history) + 1,
             "seconds": self.clock.seconds(),
@@ -151,6 +160,12 @@ class _Loop:
                 schedule.checkpoint.save(self, is_last=self.stop is not None)
         return self.stop
 
+    def _in_time(self) -> AbstractContextManager[None]:
+        """Give up work that runs well past ``max_time``, once there are weights to show."""
+        if (last := self.schedule.max_time + _GRACE_SECONDS) == math.inf:
+            return nullcontext()
+        return stopping_when(lambda: self.has_begun and self.clock.seconds() > last)
+
     def _is_certified(self) -> bool:
         estimate, tol = self.run.estimated_gap(), self.run.problem.tol
         if estimate is None or not estimate <= self.threshold:
@@ -167,20 +182,25 @@ class _Loop:
         run = self.run
         if run.problem.is_partial or not run.problem.oracle.can_augment:
             objective = dual = None
-            is_finite = bool(np.isfinite(weights.values).all())
+            _finite(weights)
         else:
             objective, dual = run.primal(weights), run.dual()
-            is_finite = not math.isnan(objective) and math.isfinite(dual or 0)
-        if not is_finite:
-            raise ValueError("training overflowed: scale the features down, or lower C or the rate")
-        result = Result(weights, objective, quality=run.work.quality)
-        if result.quality == HEURISTIC:
-            return result
+            if math.isnan(objective) or not math.isfinite(dual or 0):
+                raise ValueError(_OVERFLOW)
+        # An output that the search missed may have more slack, so its objective would be too low.
+        if run.work.quality == HEURISTIC:
+            return Result(weights, quality=HEURISTIC)
         if run.work.faulty_example >= 0:
-            result.quality, result.faulty_example = HEURISTIC, run.work.faulty_example
-        elif objective is not None and dual is not None and dual <= objective * (1 + 1e-6) + 1e-12:
+            return Result(weights, quality=HEURISTIC, faulty_example=run.work.faulty_example)
+        result = Result(weights, objective, quality=run.work.quality)
+        if objective is not None and dual is not None and dual <= objective * (1 + 1e-6) + 1e-12:
             result.gap = max(1 - dual / objective, 0.0) if objective > 0 else 0.0
         return result
+
+    def _measure_in_time(self, weights: Weights) -> Result:
+        with self._in_time():
+            return self._measure(weights)
+        return Result(_finite(weights))
 
     def _score(self, n_passes: int) -> float | None:
         if self.schedule.dev_score is None:
@@ -195,11 +215,17 @@ class _Loop:
 
     def final_result(self) -> Result:
         if self.best and self.history[-1]["dev_score"] < self.best_score:
-            return self._measure(self.best)
+            return self._measure_in_time(self.best)
         self.run.conclude()
-        result = self.measured or self._measure(self.run.weights())
+        result = self.measured or self._measure_in_time(self.run.weights())
         self.history[-1].update(_figures(result))
         return result
+
+
+def _finite(weights: Weights) -> Weights:
+    if not np.isfinite(weights.values).all():
+        raise ValueError(_OVERFLOW)
+    return weights
 
 
 def _figures(result: Result | None) -> Entry:

@@ -3,12 +3,13 @@
 import numpy as np
 
 from margrave._core.contract import Workspace
+from margrave._core.pulse import pulse_of, spend
 from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit import compiled, helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s, signed
 from margrave._jit.simd import LANES, padded, span
 from margrave.structures.chain.mask import advance, mask_pairs
-from margrave.structures.chain.offsets import edge_into, offsets_of
+from margrave.structures.chain.offsets import cost_of_step, edge_into, offsets_of
 from margrave.structures.chain.structure import Chain
 
 _MOST_STATES = 2**27  # tokens × losses × labels: 1 GB
@@ -79,6 +80,7 @@ def _search(chain: ChainByLoss, n_tokens: int, threshold: float, work: Workspace
         forward[units[label] * n_labels + label] = score
     for token in range(1, n_tokens):
         mask_pairs(scores, edge_into(at, token), mask, pairs)
+        spend(pulse_of(work), n_totals * (cost_of_step(n_labels) + n_labels))
         for total in range(n_totals):
             before = span(forward, (token - 1) * layer + total * n_labels, n_labels)
             advance(before, pairs, scores, token * n_labels, reached)

@@ -24,3 +24,9 @@ def offsets_of(n_tokens: int, n_labels: int, per_edge: bool) -> Offsets:
 def edge_into(at: Offsets, token: int) -> int:
     """Return the first part of the edge that leads to a token."""
     return at.transitions + (token - 1) * at.stride
+
+
+@inline
+def cost_of_step(n_labels: int) -> int:
+    """Estimate the nanoseconds that one pass over an edge's label pairs takes."""
+    return 10 + n_labels * n_labels // 4

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from margrave._core.contract import EXACT, Structure, Workspace
+from margrave._core.pulse import pulse_of, spend
 from margrave._jit import inline, kernel
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._jit.simd import span
-from margrave.structures.chain.offsets import edge_into, offsets_of
+from margrave.structures.chain.offsets import cost_of_step, edge_into, offsets_of
 from margrave.structures.chain.structure import Chain
 from margrave.structures.rules.constrained import Constrained, NoOutputError
 
@@ -99,7 +100,7 @@ class ChainOutputs:
     def _after(self, best: Output) -> Iterator[Output]:
         chain, n_tokens, n_labels = self._chain, len(best.labels), self._chain.mask.n_labels
         ahead = np.empty(n_tokens * n_labels)
-        _look_ahead(chain, self._folded, ahead)
+        _look_ahead(chain, self._folded, ahead, self.work)
         # An output goes before the bounds that rounding alone lifts above it: ties may be many.
         parts = self.work.output.ids.used()
         rounding = _EPSILON * n_tokens * float(np.abs(self._folded[parts]).sum())
@@ -190,7 +191,7 @@ def _transitions_into(
 
 
 @kernel
-def _look_ahead(chain: Chain, scores: Float64s, ahead: Float64s) -> None:
+def _look_ahead(chain: Chain, scores: Float64s, ahead: Float64s, work: Workspace) -> None:
     """Find the best score of the rest of the chain, from each label on each token inclusive."""
     n_labels = chain.mask.n_labels
     n_tokens, last = len(ahead) // n_labels, len(ahead) - n_labels
@@ -199,6 +200,7 @@ def _look_ahead(chain: Chain, scores: Float64s, ahead: Float64s) -> None:
         ending = scores[at.last + label] + chain.mask.last[label]
         ahead[last + label] = scores[last + label] + ending
     for token in range(n_tokens - 1, 0, -1):
+        spend(pulse_of(work), 8 * cost_of_step(n_labels))
         later = span(ahead, token * n_labels, n_labels)
         for source in range(n_labels):
             steps, penalties = _transitions_into(chain, scores, n_tokens, token, source)

@@ -11,11 +11,12 @@ import sys
 from typing import Any
 
 from margrave._core.contract import Workspace
+from margrave._core.pulse import pulse_of, spend
 from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit import helper, inline, resize, simd
 from margrave._jit.arrays import Float64s, Int64s, signed, unsigned
 from margrave.structures.chain.mask import TransitionMask, extend_paths
-from margrave.structures.chain.offsets import offsets_of
+from margrave.structures.chain.offsets import cost_of_step, offsets_of
 
 FEWEST_LABELS = 33  # with fewer, mispredicted branches cost as much as pruning saves
 _BITS = 64
@@ -40,7 +41,10 @@ def pruned_viterbi(mask: TransitionMask, n_tokens: int, work: Workspace) -> bool
         lanes += simd.load_some(scores, parts.first + at, n - at, 0.0)
         simd.store(forward, at, lanes + simd.load(mask.first, at))
         best = simd.maximum(simd.load(forward, at), best)
+    pulse, cost = pulse_of(work), cost_of_step(n) // 2
+    spend(pulse, 8 * cost)
     for token in range(1, n_tokens):
+        spend(pulse, cost)
         before = simd.span(forward, (token - 1) * width, width)
         sources = simd.span(kept, token * n_words, n_words)
         cut_off = max(simd.largest(best) - beam, _LOWEST)

@@ -10,13 +10,14 @@ import numpy as np
 
 from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import Workspace
+from margrave._core.pulse import pulse_of, spend
 from margrave._core.scratch import Scratch, copy, scratch_for
 from margrave._jit import compiled, helper, resize, resize_parts
 from margrave._jit.arrays import Int32s, offsets, signed, unsigned
 from margrave._jit.simd import LANES, load, padded, span, store
 from margrave.structures.chain.counting import states_that_fit, viterbi_with_counters
 from margrave.structures.chain.mask import TransitionMask, advance, mask_pairs
-from margrave.structures.chain.offsets import edge_into, offsets_of
+from margrave.structures.chain.offsets import cost_of_step, edge_into, offsets_of
 from margrave.structures.chain.pruning import FEWEST_LABELS, pruned_viterbi
 from margrave.structures.chain.sums import sum_over_chain
 from margrave.structures.factors import Factors, FactorStructure, factors_in, resize_factors
@@ -143,7 +144,9 @@ def _viterbi(chain: Chain, n_tokens: int, work: Workspace, labels: Int32s) -> No
 
     for to in range(0, n_labels, LANES):
         store(forward, to, load(scores, to) + load(scores, at.first + to) + load(mask.first, to))
+    pulse, cost = pulse_of(work), cost_of_step(n_labels)
     for token in range(1, n_tokens):
+        spend(pulse, cost)
         if token == 1 or at.stride:
             mask_pairs(scores, edge_into(at, token), mask, pairs)
         before = span(forward, (token - 1) * width, n_labels)

@@ -9,11 +9,12 @@ import math
 from typing import Any, NamedTuple
 
 from margrave._core.contract import Workspace
+from margrave._core.pulse import Pulse, pulse_of, spend
 from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit import helper, inline, resize, simd
 from margrave._jit.arrays import Float64s, unsigned
 from margrave.structures.chain.mask import TransitionMask
-from margrave.structures.chain.offsets import Offsets, edge_into, offsets_of
+from margrave.structures.chain.offsets import Offsets, cost_of_step, edge_into, offsets_of
 
 _FLOOR = -250.0  # of exponents: two such factors and _LEAST multiply without underflow
 _LEAST = 1e-85  # far above exp(_FLOOR), so that raising a factor to the floor changes nothing
@@ -31,6 +32,7 @@ class _Tables(NamedTuple):
     pairs: Float64s  # exp(score), from × to
     flipped: Float64s
     row: Float64s
+    pulse: Pulse
 
 
 @helper
@@ -47,6 +49,7 @@ def sum_over_chain(mask: TransitionMask, n_tokens: int, per_edge: bool, work: Wo
         simd.span(floats, 3 * size, square),
         simd.span(floats, 3 * size + square, square),
         simd.span(floats, 3 * size + 2 * square, width),
+        pulse_of(work),
     )
     # The phases are not inline: in one large function, their loops run out of registers.
     log_sum = _load_tokens(mask, n_tokens, parts, scores, tables.factors)
@@ -92,6 +95,7 @@ def _go_forward(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: 
     for at in range(0, width, simd.LANES):
         simd.store(reached, at, simd.splat(1.0))
     for token in range(n_tokens):
+        spend(tables.pulse, cost_of_step(n))
         if token == 1 or (token and parts.stride):
             top = _load_pairs(mask, scores, edge_into(parts, token), tables.pairs)
         if token:
@@ -119,6 +123,7 @@ def _go_back(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: _Ta
     backward, n, width = tables.backward, mask.n_labels, len(tables.row)
     n_tokens = len(backward) // width
     for token in range(n_tokens - 1, 0, -1):
+        spend(tables.pulse, cost_of_step(n))
         factor = simd.span(tables.factors, token * width, width)
         for at in range(0, width, simd.LANES):
             simd.store(factor, at, simd.load(factor, at) * simd.load(backward, token * width + at))
@@ -238,6 +243,7 @@ def _sum_pairs(tables: _Tables, token: int, n_edges: int, out: Float64s) -> None
     width, n = len(tables.row), len(tables.pairs) // len(tables.row)
     later = simd.span(tables.factors, token * width, n_edges * width)
     for source in range(n):
+        spend(tables.pulse, n * (n_edges + 4) // 2)
         first = (token - 1) * width + source
         earlier = simd.span(tables.forward, first, len(tables.forward) - first)
         _mix(earlier, width, n_edges, later, tables.row)

@@ -3,12 +3,14 @@
 import numpy as np
 
 from margrave._core.contract import Workspace
+from margrave._core.pulse import pulse_of, spend
 from margrave._core.scratch import Scratch, copy, scratch_for
 from margrave._jit import helper, inline, resize
 from margrave._jit.simd import span
 from margrave.structures.graph.messages import Net, build_net, read_labels, sweep
 
 _STALLED = 0.03  # the share of the gap that a sweep must close, or it is time to branch
+_BUDGET, _FEWEST_SWEEPS = 2 * 10**9, 20  # in estimated nanoseconds, so that answers are repeatable
 _scratch = scratch_for(__name__, Scratch)
 
 
@@ -24,6 +26,8 @@ def find_best_labels(work: Workspace, most_sweeps: int) -> bool:
     labels, trial = resize(work.labels, n), resize(_scratch(work).ints, n)
     pending = _scratch(work).floats  # a stack of branches
     labels[:n] = 0
+    pulse, cost = pulse_of(work), 1 + 100 * len(net.arcs) + len(net.tables) // 2  # of a sweep
+    most_sweeps = min(most_sweeps, max(_BUDGET // cost, _FEWEST_SWEEPS))
     best, n_sweeps, pending.size = -np.inf, 0, 0
     while n_sweeps < most_sweeps:
         earlier, direction = np.inf, 1
@@ -33,6 +37,9 @@ def find_best_labels(work: Workspace, most_sweeps: int) -> bool:
             if score > best:
                 best = score
                 copy(trial, labels, n)
+            spend(pulse, cost)
+            if pulse.is_late:
+                most_sweeps = n_sweeps
             is_open = bound - best > 1e-12 * abs(bound) and not net.is_forest
             is_closing = earlier - bound > _STALLED * (bound - best)
             if not (is_open and is_closing and n_sweeps < most_sweeps):

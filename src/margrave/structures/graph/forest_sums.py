@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from margrave._core.contract import Workspace
+from margrave._core.pulse import Pulse, pulse_of, spend
 from margrave._core.scores import softmax
 from margrave._core.scratch import Scratch, copy, scratch_for
 from margrave._jit import helper, inline, resize
@@ -22,6 +23,7 @@ class _Forest(NamedTuple):
     edges: Int64s  # the factor that joins each variable to its parent
     below: Float64s  # for each label of a variable, the log-sum over its subtree, less a constant
     shares: Float64s  # room for one variable's labels
+    pulse: Pulse
 
 
 @helper
@@ -32,8 +34,9 @@ def sum_over_forest(scores: Float64s, work: Workspace) -> float:
     n_labels = parts[n - 1] + sizes[n - 1] if n else 0
     ints, floats = resize(scratch.ints, 3 * n), resize(scratch.floats, 2 * n_labels)
     below, shares = span(floats, 0, n_labels), span(floats, n_labels, n_labels)
-    forest = _Forest(factors, scores, span(ints, 0, n), span(ints, n, n), below, shares)
-    if not _peel(factors, forest.order, forest.edges, span(ints, 2 * n, n)):
+    order, edges = span(ints, 0, n), span(ints, n, n)
+    forest = _Forest(factors, scores, order, edges, below, shares, pulse_of(work))
+    if not _peel(factors, order, edges, span(ints, 2 * n, n)):
         return math.nan
     marginals = resize(work.marginals, len(scores))
     marginals[: len(scores)] = 0.0
@@ -101,6 +104,7 @@ def _part_of(factors: Factors, edge: int, variable: int, label: int, above: int)
 def _condition(forest: _Forest, variable: int, above: int) -> float:
     """Set the shares of a variable's labels given its parent's, and return their log-sum."""
     own, edge = span(forest.below, *_labels_of(forest.factors, variable)), forest.edges[variable]
+    spend(forest.pulse, 20 * len(own))
     for label in range(len(own)):
         forest.shares[label] = own[label]
         if edge != _ROOT:

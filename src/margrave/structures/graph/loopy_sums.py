@@ -7,6 +7,7 @@ So a step costs a few passes over its table, however many inputs it has.
 import math
 
 from margrave._core.contract import Workspace
+from margrave._core.pulse import pulse_of, spend
 from margrave._core.scores import softmax
 from margrave._core.scratch import copy, scratch_for
 from margrave._jit import Floats, Ints, Record, append, fresh, helper, inline, resize
@@ -43,6 +44,7 @@ def sum_by_plan(plan: Plan, work: Workspace) -> float:
     for step in range(n_steps):
         joint, sums = _tables_of(plan, step, own)
         _total_inputs(plan, step, joint, own)
+        spend(pulse_of(work), 20 * len(joint))
         n_labels = len(joint) // len(sums)
         for row in range(len(sums)):
             sums[row] = softmax(span(joint, row * n_labels, n_labels))

@@ -8,6 +8,7 @@ is a head with all its descendants on one side; the second table is its transpos
 import math
 
 from margrave._core.contract import Workspace
+from margrave._core.pulse import pulse_of, spend
 from margrave._core.scores import softmax
 from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit import helper, inline, resize
@@ -59,6 +60,7 @@ def fill_chart(n_words: int, single_root: bool, sums: bool, work: Workspace) -> 
     for k in range(size):
         chart[k * size + k] = chart[(size + k) * size + k] = 0.0
     for width in range(1, size):
+        spend(pulse_of(work), (size - width) * width * (40 if sums else 2))
         for left in range(size - width):
             right = left + width
             inside = _join(chart, _between(left, right, size, single_root), sums, shares)
@@ -82,6 +84,7 @@ def follow_chart(n_words: int, single_root: bool, sums: bool, work: Workspace) -
     marginals = resize(work.marginals, n_words * size * sums)
     marginals[: work.marginals.size] = 0.0
     for width in range(size - 1, 0, -1):
+        spend(pulse_of(work), (size - width) * (40 * width if sums else 10))
         for left in range(size - width):
             inside = 0.0
             for head, end in (left, left + width), (left + width, left):

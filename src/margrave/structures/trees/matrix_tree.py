@@ -8,6 +8,7 @@ single root, only the last pivot counts the root's arc. Undoing the removals giv
 import math
 
 from margrave._core.contract import Workspace
+from margrave._core.pulse import pulse_of, spend
 from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit import helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
@@ -38,12 +39,14 @@ def sum_over_arborescences(n_words: int, single_root: bool, work: Workspace) -> 
 
     log_sum = 0.0
     for n_left in range(n_words, 0, -1):  # the words left are order[1 : n_left + 1]
+        spend(pulse_of(work), 30 * n_left**2)
         left = span(order, 0, n_left + 1)
         pivot = pivots[n_left] = _remove_one(logs, size, left, single_root and n_left > 1)
         log_sum += pivot
         if log_sum == -math.inf:
             return log_sum
     for n_left in range(1, size):
+        spend(pulse_of(work), 30 * n_left**2)
         left = span(order, 0, n_left + 1)
         _put_back(logs, slopes, left, pivots[n_left], single_root and n_left > 1, flows)
     for part in range(n_parts):

@@ -7,6 +7,7 @@ import numpy as np
 
 from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import Loss, Structure, Workspace
+from margrave._core.pulse import pulse_of, spend
 from margrave._jit import compiled, helper, kernel, resize, resize_parts
 from margrave._jit.arrays import Int32s, Int64s
 from margrave._jit.simd import span
@@ -16,6 +17,7 @@ from margrave.structures.trees.matrix_tree import sum_over_arborescences
 
 MOST_WORDS = 1000
 PROJECTIVE, CROSSING, CYCLIC = 0, 1, 2
+_ARC_NANOSECONDS = 200  # for a parser to score an arc
 
 
 class Tree(Structure):
@@ -30,6 +32,7 @@ class Tree(Structure):
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
         n_words = self.starts[example + 1] - self.starts[example]
+        spend(pulse_of(work), _ARC_NANOSECONDS * n_words**2)
         resize(work.labels, n_words)
         best_arborescence(n_words, self.single_root, work)
         self.encode(example, work)
@@ -57,6 +60,7 @@ class ProjectiveTree(Tree):
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
         n_words = self.starts[example + 1] - self.starts[example]
+        spend(pulse_of(work), _ARC_NANOSECONDS * n_words**2)
         resize(work.labels, n_words)
         fill_chart(n_words, self.single_root, False, work)
         follow_chart(n_words, self.single_root, False, work)

@@ -88,6 +88,10 @@ class Case(ABC):
         """Check what training does not depend on."""
 
     @abstractmethod
+    def check_reach(self) -> None:
+        """Check that the search gives the truth where the scores favour it."""
+
+    @abstractmethod
     def infer(self, w: Float64s, loss_scale: float) -> Any:
         """Return the output that maximises its score plus ``loss_scale`` times its loss."""
 

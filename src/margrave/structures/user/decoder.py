@@ -8,6 +8,7 @@ import numpy as np
 
 from margrave._core.blocks import Block, Blocks
 from margrave._core.contract import HEURISTIC, Loss, NoMarginalsError, Structure, Workspace
+from margrave._core.pulse import pulse_of, spend
 from margrave._core.scratch import copy
 from margrave._jit import Record, compiled, resize, resize_parts
 from margrave._jit.arrays import Float64s, Int64s, offsets
@@ -122,6 +123,7 @@ class PartSets(Structure):
     def decode(self, example: int, work: Workspace) -> None:
         self.decoder.choose(example, work)
         n_parts, n_chosen = work.scores.size, work.output.ids.size
+        spend(pulse_of(work), 1000 * n_parts)  # a guess, as the decoder is the user's
         labels = resize(work.labels, n_parts)
         labels[:n_parts] = 0
         ids, amounts = resize_parts(work.output, n_chosen)

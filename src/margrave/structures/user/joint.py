@@ -24,6 +24,8 @@ from margrave.structures.user.base import (
     describe,
 )
 
+_REACH_ROUNDS = 50
+
 
 class JointCase(Case):
     def __init__(self, adapter: Any, x: Any, y: Any, where: str) -> None:
@@ -35,6 +37,29 @@ class JointCase(Case):
         self.vector(self.y)
         loss = self.loss(self.y)
         self.require(loss == 0, "loss", f"loss(y, y) must be 0, but it is {loss:g}")
+
+    def check_reach(self) -> None:
+        """Seek weights at which the truth beats every answer, by Wolfe's nearest-point method.
+
+        An exact search refutes all such weights. A heuristic may fail to, and still be sound.
+        """
+        truth, size = self.vector(self.y), self.adapter.n_weights
+        for loss_scale in range(1 + self.adapter.can_augment if self.adapter.exact else 0):
+            w, leads, largest_loss = np.zeros(size), list[Vector](), 0.0
+            for _ in range(_REACH_ROUNDS):
+                output = self.infer(w, loss_scale)
+                lead, loss = truth.minus(self.vector(output)), loss_scale * self.loss(output)
+                margin = lead.dot(w) - loss
+                self.require(
+                    margin <= ROUNDING * (truth.reach(w) + lead.reach(w) + loss),
+                    self.adapter.searches[loss_scale],
+                    f"it cannot return the truth, even at weights where that leads its output by "
+                    f"{margin:.7g}; a heuristic must declare exact = False",
+                )
+                leads, largest_loss = [*leads, lead], max(largest_loss, loss)
+                if (direction := _favouring(leads, size)) is None:
+                    break
+                w = direction * (1 + 100 * largest_loss)
 
     def infer(self, w: Float64s, loss_scale: float) -> Any:
         # Dividing the weights by the scale has the same maximiser as multiplying the loss by it.
@@ -91,6 +116,26 @@ class JointCase(Case):
             raise broken(method, self.where, problem)
         if (illegal := labels[(labels < 0) | (labels >= n_states) | (labels % 1 != 0)]).size:
             raise broken(method, self.where, f"it gave the label {illegal[0]}, but {rule}")
+
+
+def _favouring(leads: list[Vector], size: int) -> Float64s | None:
+    """Return the shortest weights that give each vector a score of 1 or more, if any do."""
+    import scipy.optimize
+
+    used = np.unique(np.concatenate([lead.indices for lead in leads]))
+    matrix = np.zeros((len(used) + 1, len(leads)))
+    for column, lead in enumerate(leads):
+        matrix[used.searchsorted(lead.indices), column] = lead.values
+    unit = np.abs(matrix).max() or 1.0
+    matrix /= unit
+    matrix[-1], target = 1.0, np.append(np.zeros(len(used)), 1.0)
+    # Least-distance programming (Lawson and Hanson 1974).
+    rest = matrix @ scipy.optimize.lsq_linear(matrix, target, (0, np.inf), "bvls").x - target
+    if -rest[-1] < 1e-9:
+        return None
+    w = np.zeros(size)
+    w[used] = rest[:-1] / (-rest[-1] * unit)
+    return w
 
 
 class JointAdapter(Adapter[JointCase]):

@@ -84,6 +84,16 @@ class PartsCase(Case):
             problem = f"the parts {parts} came back as {again}; each must undo the other"
             raise broken("from_parts and to_parts", self.where, problem)
 
+    def check_reach(self) -> None:
+        scores = 2.0 * self.labels() - 1
+        found = np.sort(decode_checked(self.adapter.decode, scores, self.context, self.where))
+        if not np.array_equal(found, truth := np.sort(self.truth)):
+            problem = (
+                f"it cannot return the truth: with a score of 1 on the true parts {truth} and -1 "
+                f"on all others, it returned {found}"
+            )
+            raise broken("decode", self.where, problem)
+
     def infer(self, w: Float64s, loss_scale: float) -> Int64s:
         scores = self.features @ w + loss_scale * self.prices
         return decode_checked(self.adapter.decode, scores, self.context, self.where)
