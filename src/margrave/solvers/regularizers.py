@@ -15,6 +15,8 @@ from margrave._core.distributions import Distributions
 from margrave._jit import inline, kernel
 from margrave._jit.arrays import Float64s, Int64s
 
+_ROUNDING = 1e-12  # relative, of an objective and its bound
+
 
 class Proximal(NamedTuple):
     """The minimiser θ of Ω(θ) + ½γ‖θ − v‖², where Ω leaves out the regulariser's ½κ‖θ‖²."""
@@ -32,12 +34,19 @@ class Regularizer:
     """
 
     kappa = 1.0  # if it is 0, the solver adds a proximal term of its own, and needs `lower_bound`
+    least = 0.0  # its minimum: a constant in the objective, which no training can reduce
 
     def start(self, n_weights: int) -> Float64s:
         return np.zeros(n_weights)
 
     def value(self, weights: Any) -> float:
         return self.kappa / 2 * float(np.einsum("i,i", weights, weights, dtype=np.float64))
+
+    def gap(self, primal: float, dual: float) -> float:
+        """Return primal − dual, as a share of the part of the objective that can be reduced."""
+        if primal - dual <= _ROUNDING * self.least or primal <= self.least:
+            return 0.0
+        return 1 - max(dual - self.least, 0.0) / (primal - self.least)
 
     def proximal(self, point: Float64s, gamma: float) -> Proximal:
         return Proximal(point, 0.0, None)
@@ -79,6 +88,7 @@ class SquaredLogs(Regularizer):
 
     def __init__(self, distributions: Distributions, start: Float64s) -> None:
         self.distributions, self._start = distributions, start
+        self.least = self.value(-np.log(distributions.sizes[distributions.rows]))  # at even rows
 
     def start(self, n_weights: int) -> Float64s:
         return self._start
@@ -88,7 +98,7 @@ class SquaredLogs(Regularizer):
         return Proximal(weights, 0.0, curvature)
 
 
-class Divergence(SquaredLogs):
+class Divergence(Regularizer):
     """−c·θ: up to a constant, each row's KL divergence from its normalised c, times Σ c.
 
     Every c must be positive, or the optimum may not be attained and the bound is weak.
@@ -97,8 +107,11 @@ class Divergence(SquaredLogs):
     kappa = 0.0
 
     def __init__(self, distributions: Distributions, start: Float64s, counts: Float64s) -> None:
-        super().__init__(distributions, start)
-        self.counts = counts
+        self.distributions, self._start, self.counts = distributions, start, counts
+        self.least = self._entropy(counts)
+
+    def start(self, n_weights: int) -> Float64s:
+        return self._start
 
     def value(self, weights: Any) -> float:
         return -float(self.counts @ weights)
@@ -115,10 +128,12 @@ class Divergence(SquaredLogs):
         # share of the given plane is a valid one too.
         is_negative = pull < -self.counts
         share = (self.counts[is_negative] / -pull[is_negative]).min(initial=1.0)
-        counts = np.maximum(self.counts + share * pull, 0)
+        return float(share * offset) + self._entropy(np.maximum(self.counts + share * pull, 0))
+
+    def _entropy(self, counts: Float64s) -> float:
+        """Return the least value of −counts·θ."""
         totals = self.distributions.sums(counts)
-        entropy = scipy.special.entr(counts).sum() - scipy.special.entr(totals).sum()
-        return float(share * offset + entropy)
+        return float(scipy.special.entr(counts).sum() - scipy.special.entr(totals).sum())
 
 
 @inline

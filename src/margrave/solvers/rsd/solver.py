@@ -97,7 +97,7 @@ class _RSDRun(WarmRun):
         self.new_pulls: Any = scipy.sparse.csr_array((0, problem.n_weights))
         self.new_offsets: Float64s = np.zeros(0)
         self.best = Weights.of(problem.regularizer.start(problem.n_weights))
-        self.upper, self.lower = np.inf, 0.0
+        self.upper, self.lower = np.inf, problem.regularizer.least
         self.master = Master(problem.regularizer, np.zeros(problem.n_weights), 0.0)
         self.centre_objective = self.inner_gap = self.least_gamma = 0.0
         self.n_null_steps = 0  # passes since the centre moved
@@ -141,7 +141,6 @@ class _RSDRun(WarmRun):
             whole = np.array([len(self.examples)])
             pull = self.sweep.planes(Weights.of(start), self.examples, whole)[0].toarray()[0]
             master = Master(regularizer, start, regularizer.first_gamma(pull))
-            self.lower = regularizer.lower_bound(np.zeros(len(start)), 0.0)
         self.inner_gap, self.least_gamma = self.upper - self.lower, 1e-6 * master.gamma
         if not start.any():  # zeros can be within tol when C is small, but they predict nothing
             self.upper = np.inf
@@ -172,7 +171,8 @@ class _RSDRun(WarmRun):
 
     def _move_centre(self, master: Master, iterate: Iterate, objective: float) -> None:
         """Move the centre if the step gave enough of the predicted descent, and adapt γ."""
-        predicted, wanted = self.centre_objective - iterate.value, self.problem.tol * self.upper
+        predicted = self.centre_objective - iterate.value
+        wanted = self.problem.tol * (self.upper - self.problem.regularizer.least)
         if self.inner_gap <= 0.9 * predicted or predicted <= 1e-13 * self.centre_objective:
             master.centre, self.centre_objective = iterate.proximal.weights, objective
             factor, self.n_null_steps = 0.5 if self.n_null_steps <= 2 else 1.0, 0
@@ -195,7 +195,7 @@ class _RSDRun(WarmRun):
         return self.lower
 
     def estimated_gap(self) -> float:
-        return 1 - self.lower / self.upper if self.upper > 0 else 0.0
+        return self.problem.regularizer.gap(self.upper, self.lower)
 
     def conditions(self) -> Memory:
         slacks = {"importance": self.problem.importance.copy(), "squared": self.problem.squared}
