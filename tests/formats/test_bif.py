@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -58,10 +59,31 @@ def test_faults_are_named(tmp_path, old, new, message):
         read(tmp_path, TEXT.replace(old, new))
 
 
-def test_names_that_bif_cannot_hold_are_not_changed_silently(tmp_path):
-    bif = read(tmp_path, TEXT)
-    with pytest.warns(UserWarning, match="written as 'a_b'"):
-        write_bif(tmp_path / "y", Bif(bif.states | {"rain": ["a b", "c"]}, *bif[1:]))
-    assert read_bif(tmp_path / "y").states["rain"] == ["a_b", "c"]
-    with pytest.raises(ValueError, match="both"):
-        write_bif(tmp_path / "y", Bif(bif.states | {"rain": ["a_b", "a b"]}, *bif[1:]))
+AWKWARD = ["New York", "New_York", "New  York", "a,b;{c}", '"é"\n', "", "//", "x=1%20", 7, "7"]
+
+
+def test_names_come_back_as_they_were_in_a_file_that_pgmpy_reads(tmp_path):
+    from pgmpy.readwrite import BIFReader
+
+    names, rng = ["sepal width (cm)", "defaulted", "Defaulted"], np.random.default_rng(0)
+    states = dict(zip(names, [AWKWARD, [False, True], ["a", "b"]], strict=True))
+    parents = {name: names[:k] for k, name in enumerate(names)}
+    shapes = [(10, ()), (2, (10,)), (2, (10, 2))]
+    tables = {n: rng.dirichlet([1] * k, rows) for n, (k, rows) in zip(names, shapes, strict=True)}
+    write_bif(tmp_path / "y", Bif(states, parents, tables))
+    back = read_bif(tmp_path / "y")
+    assert repr(back[:2]) == repr((states, parents))
+    peer = BIFReader(str(tmp_path / "y"), include_properties=True)
+    assert peer.variable_states["sepal_width__cm_"][1] == "New_York"
+    for word, name in zip(peer.variable_names, names, strict=True):
+        assert_allclose(back.tables[name], tables[name])
+        assert_allclose(np.moveaxis(peer.get_model().get_cpds(word).values, 0, -1), tables[name])
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [("%7B", "line 2: .* damaged"), ("%7B%22yes%22:%22no%22%7D", "repeat a name or a state")],
+)
+def test_a_damaged_property_is_refused(tmp_path, value, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, TEXT.replace("no };", f"no }}; property original_states = {value};"))

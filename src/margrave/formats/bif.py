@@ -1,14 +1,15 @@
 """Discrete Bayesian networks in the Bayesian Interchange Format (BIF)."""
 
+import json
 import math
 import re
 from collections.abc import Iterable
 from itertools import product
 from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
 
 import numpy as np
 
-from margrave._core.warnings import warn
 from margrave.formats import limits
 from margrave.formats.files import StrPath, atomic_write
 from margrave.formats.text import display_name, read_text
@@ -18,7 +19,10 @@ _TOKEN = re.compile(
     r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"|[{}()\[\],;|]|(?:(?!/[/*])[^\s{}()\[\],;|])+|\S', re.S
 )
 _COMMENT = re.compile(r"//|/\*.*\*/", re.S)
-_UNSAFE = re.compile(r'[\s\x00-\x1f\x7f{}()\[\],;|"]|/(?=[/*])')
+_UNSAFE = re.compile(r'[\s\x00-\x1f\x7f\ud800-\udfff{}()\[\],;|"]|/(?=[/*])')
+_KEYWORD = re.compile(r"(table|default)(?=[-+.0-9eE])")  # in a name, pgmpy takes it for numbers
+# Our properties of a variable. Each maps words to what they stand for, as JSON with URL escapes.
+_NAME, _STATES = "original_name", "original_states"
 _ROUNDING = 0.011  # by which a row's sum may miss 1
 
 
@@ -45,6 +49,7 @@ class _Parser:
         self.tokens = [m for m in _TOKEN.finditer(text) if not _COMMENT.match(m[0])]
         self.bif = Bif({}, {}, {})
         self.numbers: dict[str, dict[str, int]] = {}  # of each variable's states
+        self.originals: dict[tuple[str, str], dict[str, Any]] = {}  # by variable and property
         self.n_cells = 0
 
     def network(self) -> Bif:
@@ -63,14 +68,47 @@ class _Parser:
             raise ValueError(f"{self.name} declares no variable; is it a BIF file?")
         for name in self.bif.states.keys() - self.bif.tables.keys():
             raise ValueError(f"{self.name}: {name!r} has no probability table")
-        return self.bif
+        return self.as_it_was()
+
+    def as_it_was(self) -> Bif:
+        """Give back the names and states that `write_bif` had to change."""
+
+        def original(variable: str, key: str, word: str) -> Any:
+            return self.originals.get((variable, key), {}).get(word, word)
+
+        names = {word: original(word, _NAME, word) for word in self.bif.states}
+        bif = Bif({}, {}, {})
+        for word, name in names.items():
+            states = [original(word, _STATES, state) for state in self.bif.states[word]]
+            if name in bif.states or len(set(states)) < len(states):
+                raise ValueError(
+                    f"{self.name}: the properties of {word!r} repeat a name or a state"
+                )
+            bif.states[name], bif.tables[name] = states, self.bif.tables[word]
+            bif.parents[name] = [names[parent] for parent in self.bif.parents[word]]
+        return bif
+
+    def property_of(self, variable: str) -> None:
+        first = self.at
+        self.skip_past(";")
+        key, *rest = (token[0] for token in self.tokens[first : self.at])
+        if key in (_NAME, _STATES):
+            try:
+                found = json.loads(unquote("".join(rest[1:-1])))
+            except (ValueError, RecursionError):
+                found = None
+            if not (
+                isinstance(found, dict) and all(isinstance(x, str | int) for x in found.values())
+            ):
+                raise self.error(f"the property {key} of {variable!r:.40} is damaged")
+            self.originals[variable, key] = found
 
     def variable(self) -> None:
         names = self.words("{")
         if len(names) != 1 or names[0] in self.bif.states:
             raise self.error(f"a variable needs one name, used once, not {' '.join(names)!r:.40}")
         while self.expect("property", "type") == "property":
-            self.skip_past(";")
+            self.property_of(names[0])
         self.expect("discrete")
         self.expect("[")
         count = "".join(self.words("]"))
@@ -83,7 +121,7 @@ class _Parser:
         self.numbers[names[0]] = {state: k for k, state in enumerate(states)}
         while (token := self.expect(";", "property", "}")) != "}":
             if token == "property":
-                self.skip_past(";")
+                self.property_of(names[0])
 
     def probability(self) -> None:
         self.expect("(")
@@ -174,13 +212,22 @@ class _Parser:
 
 
 def write_bif(path: StrPath, bif: Bif) -> None:
-    """Write a network, with every digit of its probabilities."""
-    names = _spelled(bif.states)
-    states = {name: list(_spelled(values).values()) for name, values in bif.states.items()}
+    """Write a network, with every digit of its probabilities.
+
+    Names and states become words that other tools can read, and properties say what they were.
+    """
+    names = _spelled(bif.states, are_variables=True)
+    states: dict[Any, list[str]] = {}
     lines = ["network unknown {", "}"]
-    for name, values in states.items():
-        kind = f"  type discrete [ {len(values)} ] {{ {', '.join(values)} }};"
-        lines += [f"variable {names[name]} {{", kind, "}"]
+    for name, values in bif.states.items():
+        words = states[name] = list(_spelled(values).values())
+        lines += [
+            f"variable {names[name]} {{",
+            f"  type discrete [ {len(words)} ] {{ {', '.join(words)} }};",
+            *_property(_NAME, [names[name]], [str(name)]),
+            *_property(_STATES, words, values),
+            "}",
+        ]
     for name, values in states.items():
         parents, rows = bif.parents[name], bif.tables[name].reshape(-1, len(values)).tolist()
         given = " | " + ", ".join(names[parent] for parent in parents) if parents else ""
@@ -193,13 +240,21 @@ def write_bif(path: StrPath, bif: Bif) -> None:
         file.write("\n".join([*lines, ""]).encode())
 
 
-def _spelled(names: Iterable[Any]) -> dict[Any, str]:
-    """Return names as words that other tools can read."""
-    owners: dict[str, Any] = {}
-    for name in names:
-        word = _UNSAFE.sub("_", str(name)) or "_"
-        if owners.setdefault(word, name) != name:
-            raise ValueError(f"{owners[word]!r} and {name!r} would both be {word!r} in a BIF file")
-        if word != str(name):
-            warn(f"BIF cannot hold {name!r}, which is written as {word!r}")
-    return {name: word for word, name in owners.items()}
+def _spelled(names: Iterable[Any], are_variables: bool = False) -> dict[Any, str]:
+    """Return a word of its own for each name. Names that are words already come first."""
+    words = {name: _UNSAFE.sub("_", str(name)) or "_" for name in names}
+    fold: Any = str.lower if are_variables else str  # as pgmpy compares them
+    taken = set()
+    for name in sorted(words, key=lambda name: words[name] != name):
+        word = stem = _KEYWORD.sub(r"\1_", words[name]) if are_variables else words[name]
+        while fold(word) in taken:
+            word = f"{stem}_{len(taken)}" if word == stem else word + "_"
+        words[name] = word
+        taken.add(fold(word))
+    return words
+
+
+def _property(key: str, words: list[str], originals: list[Any]) -> list[str]:
+    changed = {word: x for word, x in zip(words, originals, strict=True) if word != x}
+    text = json.dumps(changed, separators=(",", ":"))
+    return [f"  property {key} = {quote(text, safe=':')};"] if changed else []
