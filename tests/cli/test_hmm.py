@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import margrave as mg
@@ -26,3 +27,21 @@ def test_a_file_can_spell_integer_symbols(run):
 
 def test_other_solvers_are_refused(run):
     assert "'rsd', 'ml'" in run("train hmm ner-train.txt -o m --solver dcd", status=1).err
+
+
+def test_columns_of_measurements_are_binned(run):
+    rng = np.random.default_rng(0)
+    for name in "a", "b":
+        states = rng.integers(3, size=300)
+        cells = [f"{1000 * (state + rng.uniform(0, 0.7)):.2f}" for state in states]
+        lines = [
+            f"{x} w{k % 2} s{y}" + "\n" * (k % 30 == 29)
+            for k, (x, y) in enumerate(zip(cells, states, strict=True))
+        ]
+        Path(name).write_text("\n".join(["? w0 s0", *lines]))
+    run("train hmm a -o m")
+    mg.HMM().fit(
+        [[(0.5, "w0"), (1500.5, "w0"), (2500.5, "w0")] * 9], [["s0", "s1", "s2"] * 9]
+    ).save("python")
+    assert json.loads(run("evaluate m b --json").out)["accuracy"] > 0.99
+    assert json.loads(run("evaluate python b --json").out)["n_tokens"] == 301

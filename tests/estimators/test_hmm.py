@@ -131,6 +131,24 @@ def test_hmmlearn_gives_the_same_answers(sizes, least_mass):
     assert back.predict(packed[0].reshape(5, 30)) == model.predict(sequences)
 
 
+def test_a_temperature_reaches_probabilities_minimum_risk_and_the_export():
+    model, x = random_model(0), [(0, 1), (1, 0), (1, 2), (0, 0)]
+    model.temperature_, p, paths = 2.5, joint(model, x) ** (1 / 2.5), np.array(paths_of(x))
+    wanted = np.tensordot(p / p.sum(), np.eye(3)[paths], 1)
+    np.testing.assert_allclose(model.predict_proba([x])[0], wanted)
+    assert model.predict([x], "min-risk") == [(wanted @ LOSS).argmin(axis=1).tolist()]
+    exported = model.to_hmmlearn().predict_proba(*model.encode([x]))
+    np.testing.assert_allclose(exported[:, :3], wanted)
+
+
+def test_calibration_finds_the_temperature_of_the_data():
+    true = random_model(5, (6,), least_mass=1)
+    sharp = [table**3 for table in (true.startprob_, true.transmat_, true.emissionprob_)]
+    assert mg.HMM.from_tables(*sharp).calibrate(
+        *true.sample(300, 20, 0)
+    ).temperature_ == pytest.approx(3, rel=0.1)
+
+
 def test_missing_mass_is_shown_and_repaired():
     model, x = random_model(2), X[4]
     missing = model.missing_mass_
@@ -176,7 +194,7 @@ def test_arrays_read_as_lists_do(symbols, shape):
 def test_any_hashable_is_a_symbol_and_the_plain_ones_are_saved(tmp_path):
     x, y = ["é\0", 3, 2.5, (("a", 1),), None, np.nan, pd.NA], list("abcdaaa")
     model = mg.HMM(states=["never"], loss=1 - np.eye(5), decoder="min-risk").fit([x], [y])
-    assert model.symbols_ == ["é\0", 3, 2.5, ("a", 1)]
+    assert model.symbols_ == [2.5, 3, "é\0", ("a", 1)]
     model.save(tmp_path / "m")
     for copy in (mg.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))):
         assert (copy.symbols_, copy.predict([x])) == (model.symbols_, model.predict([x]))
@@ -262,7 +280,7 @@ def test_an_unfitted_model_says_so(name):
 
 def test_a_trained_export_differs_only_among_tied_paths():
     X, y = map(np.array, mg.datasets.make_ring_hmm(0.5).sample(60, 10, 0))
-    model = mg.HMM(regularizer="uniform", C=10, tol=0.01).fit(X, y)
+    model = mg.HMM(regularizer="uniform", C=10, tol=0.01, auto_calibrate=False).fit(X, y)
     peer, paths = model.to_hmmlearn(), np.array(model.predict(X))
     assert peer.n_components == 11  # so mass is missing
     cells = [

@@ -10,9 +10,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import mutual_info_score
 from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import CategoricalNB
+from sklearn.utils.estimator_checks import check_estimator
 
 import margrave as mg
 from margrave import BayesianNetwork
+from margrave._models.base import Data
+from margrave._models.network import graphs
+from margrave._models.network.model import Goal
+from margrave._training.regularizers import regularizer_of
 
 NAMES, SIZES = list("abcd"), [2, 3, 2, 3]
 EDGES = [("a", "c"), ("b", "c"), ("c", "d"), ("a", "d")]  # a and b are not joined
@@ -88,6 +93,17 @@ def test_the_optimum_is_clarabels(regularizer, variant):
     assert model.objective_ * (1 - model.duality_gap_) <= best * (1 + 1e-7)
 
 
+@pytest.mark.parametrize("regularizer", ["uniform", "ml", "l2"])
+def test_stopping_leaves_out_the_regularisers_minimum(regularizer):
+    options = {"targets": "d", "regularizer": regularizer, "auto_calibrate": False}
+    model = BayesianNetwork(EDGES, C=0.02, tol=0.01, **options).fit(DATA)
+    arguments = CODES, [["d"]] * 40, np.ones(40)
+    found, gap, best = model.objective_, model.duality_gap_, optimum(model, *arguments)
+    least = optimum(model.set_params(C=0.0), *arguments)
+    assert gap <= 0.01
+    assert (found - best) / (found - least) <= 0.013
+
+
 def shortened(model):
     """Take a different share of its mass from every row."""
     rows = model._model.counts.rows.rows
@@ -97,7 +113,7 @@ def shortened(model):
 
 @pytest.fixture(scope="module")
 def short():
-    return shortened(BayesianNetwork(EDGES, targets=["a", "b"]).fit(DATA))
+    return shortened(BayesianNetwork(EDGES, targets=["a", "b"], auto_calibrate=False).fit(DATA))
 
 
 def test_a_large_C_leaves_mass_missing():
@@ -136,6 +152,55 @@ def test_the_tree_has_the_most_conditional_information():
     edges = BayesianNetwork(targets="d", solver="ml").fit(DATA).edges_
     tree = {tuple(sorted(edge)) for edge in edges if "d" not in edge}
     assert tree == set(sorted(combinations("abc", 2), key=information)[1:])
+
+
+@pytest.mark.parametrize("block", [2**20, 100])
+def test_information_counts_each_pairs_known_rows(block, monkeypatch):
+    monkeypatch.setattr(graphs, "_BLOCK", block)
+    rng = np.random.default_rng(0)
+    columns, classes = (
+        rng.integers(-1, [[2], [5], [0], [3], [9]], (5, 60)),
+        rng.integers(3, size=60),
+    )
+    repeats = rng.integers(1, 4, 60)
+    found = graphs.conditional_information(columns, classes, repeats.astype(float))
+    for pair in combinations(range(5), 2):
+        a, b, c = np.repeat([*columns[list(pair)], classes], repeats, axis=1)
+        groups = [own for k in range(3) if (own := (a >= 0) & (b >= 0) & (c == k)).any()]
+        wanted = sum(own.sum() * mutual_info_score(a[own], b[own]) for own in groups)
+        assert found[pair] == pytest.approx(wanted / max(np.sum(groups), 1), abs=1e-9)
+
+
+def test_a_short_max_time_chooses_the_tree_from_a_sample():
+    rng = np.random.default_rng(0)
+    codes = (rng.random((2000, 9)) < 0.1).cumsum(axis=1) % 2  # a chain, after the class
+    edges = graphs.classifier_edges("tan", codes, np.ones(2000), 0, [*range(1, 9)], 3e-4)
+    assert edges[8:] == [(k, k + 1) for k in range(1, 8)]
+
+
+@pytest.mark.parametrize("targets", ["b", ["a", "c"], ["a", "b"]])
+def test_marginals_are_enumeration_with_missing_values_summed_first(short, targets):
+    model = BayesianNetwork(EDGES, targets=targets, solver="ml").fit(DATA)._model
+    model.weights, places = short._model.weights, model.domain.places(targets)
+    packed = model.labelled(Data(DATA[:1].assign(d=None), Goal())).packed
+    found = model.predictor.marginals(packed, model.weights, temperature=2.5).blocks["labels"]
+    kept = (slice(None) if k in places else CODES[0, k] for k in range(3))
+    table = np.atleast_2d(joint(short).sum(axis=3)[*kept] ** (1 / 2.5))
+    wanted = [table.sum(axis=1), table.sum(axis=0)][-len(places) :]
+    assert_allclose(found.ravel(), np.concatenate(wanted) / table.sum())
+
+
+def test_a_run_that_holds_rows_out_does_not_count_them():
+    model, is_out = BayesianNetwork(EDGES)._new_model(), np.arange(40) % 4 == 0
+    model.count(Data(DATA, Goal()))
+    rest = BayesianNetwork(EDGES, solver="ml").fit(DATA[~is_out])
+    assert_array_equal(regularizer_of(model, is_out).counts, rest._model.counts.values)
+
+
+def test_scikit_learns_checks_pass():
+    results = check_estimator(BayesianNetwork(), on_fail=None)
+    assert len(results) > 50
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
 
 def test_selection_keeps_the_rows_that_counting_nearly_gets():
@@ -177,7 +242,7 @@ def test_alarm_gives_pgmpys_answers(data_dir, tmp_path):
 
 def test_pgmpy_reads_bins_and_numbered_columns(tmp_path):
     X = np.random.default_rng(2).normal(size=(40, 2)) + CODES[:, :1]
-    model = BayesianNetwork(regularizer="uniform", C=30).fit(X, CODES[:, 0])
+    model = BayesianNetwork(regularizer="uniform", C=30, auto_calibrate=False).fit(X, CODES[:, 0])
     model.to_bif(tmp_path / "x.bif")
     answer = peer_of(tmp_path / "x.bif").query(["class"], {"1": model.states_[1][1]})
     assert_allclose(model.predict_proba([[None, model.bins_[1][1]]])[0], answer.values)
@@ -263,9 +328,9 @@ def test_a_column_must_list_its_rows(column):
 def test_misspelt_columns_are_not_scored_as_missing():
     X, y = DATA[["a", "b"]], DATA[["c", "d"]]
     with pytest.raises(ValueError, match="X_dev lacks the column 'a'"):
-        BayesianNetwork(EDGES).fit(X, y, X.rename(columns={"a": "A"}), y)
-    with pytest.raises(ValueError, match="y names 'C'"):
-        BayesianNetwork(EDGES, solver="ml").fit(X, y).score(X, y.rename(columns={"c": "C"}))
+        BayesianNetwork(EDGES).fit(X, y, X.rename(columns={"a": "e"}), y)
+    with pytest.raises(ValueError, match="y names 'e'"):
+        BayesianNetwork(EDGES, solver="ml").fit(X, y).score(X, y.rename(columns={"c": "e"}))
 
 
 @pytest.mark.parametrize("states", [["FALSE", "TRUE"], ["false", "true"], ["0", "1"]])

@@ -1,21 +1,39 @@
-"""The counts of a model whose weights are the logarithms of probability tables."""
+"""What the models whose weights are the logarithms of probability tables have in common."""
 
+import unicodedata
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from margrave._core import checks
 from margrave._core.distributions import Distributions
 from margrave._core.weights import Weights
-from margrave._jit.arrays import Float64s
+from margrave._jit.arrays import Float64s, Int64s
 from margrave._models.base import State
 from margrave._models.saving import checked_weights
 
 ROUNDING = 1e-9  # a row whose sum is this near to 1 misses no mass
+MOST_LEVELS = 20  # more distinct whole numbers than this may be measurements
 
 
 class Counts(NamedTuple):
     rows: Distributions
     values: Float64s  # each weight's uses in training, with the smoothing; empty if there was none
+    # During a fit: the values without the examples of a mask, for a run that holds those out.
+    without: Callable[[Any], Float64s] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        rows: Distributions,
+        count: Callable[[Float64s], Float64s],
+        importance: Float64s,
+        smoothing: Any,
+    ) -> "Counts":
+        """Take a function from the examples' weights to each cell's uses."""
+        added = checks.positive("smoothing", smoothing)
+        return cls(rows, count(importance) + added, lambda out: count(importance * ~out) + added)
 
     def ml_weights(self) -> Float64s:
         return np.log(self.rows.normalised(self.values))
@@ -43,6 +61,13 @@ def distance_from_ml(self: Any) -> dict[str, float]:
     }
 
 
+def temperature_of(model: Any) -> float:
+    """Until a temperature is fitted, the tables' own probabilities stand."""
+    return (
+        1.0 if model.temperature_ is None else checks.positive("temperature_", model.temperature_)
+    )
+
+
 def checked_tables(rows: Distributions, state: State) -> tuple[Weights, Counts]:
     """Return the "weights" and the "counts" of a model file, if they are probabilities."""
     logs, counts = state["weights"].astype(np.float64), state["counts"].astype(np.float64)
@@ -52,3 +77,32 @@ def checked_tables(rows: Distributions, state: State) -> tuple[Weights, Counts]:
     if (rows.sums(np.exp(np.minimum(logs, 1))) > 1 + ROUNDING).any() or (counts <= 0).any():
         raise ValueError("its tables are not probabilities")
     return weights, Counts(rows, counts)
+
+
+def quantile_ends(masses: Float64s, n_bins: int) -> Int64s:
+    """Cut sorted levels with these weights into bins; return each one's last, but for the last bin.
+
+    Each level has a bin of its own if there are enough of those.
+    """
+    if len(masses) <= n_bins:
+        return np.arange(len(masses) - 1)
+    reached = masses.cumsum()
+    wanted = np.arange(1, n_bins) / n_bins * (reached[-1] - min(masses.min(), 1))
+    return np.unique(reached.searchsorted(wanted, "right").clip(max=len(masses) - 2))
+
+
+def refuse_dtype(dtype: Any, what: str) -> None:
+    if (kind := getattr(dtype, "kind", "O")) == "c":
+        raise ValueError(f"Complex data not supported: give the parts of {what} as real numbers")
+    if kind in "mM":
+        raise TypeError(f"{what} holds {dtype}: give times as numbers, or as categories")
+
+
+def composed(value: Any) -> Any:
+    return unicodedata.normalize("NFC", value) if type(value) is str else value
+
+
+def one_form(values: Iterable[Any]) -> list[Any]:
+    """Of distinct values, drop text that is also there with its accents composed."""
+    distinct = dict.fromkeys(values)
+    return [x for x in distinct if composed(x) == x or composed(x) not in distinct]

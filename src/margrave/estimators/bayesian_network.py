@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 
 from margrave._models.network.model import Goal, NetworkModel
 from margrave._training.fit import fit_tables
-from margrave.estimators.base import Estimator, completed, delegated
+from margrave.estimators.base import Estimator, calibrate, completed, delegated
 from margrave.formats.bif import read_bif
 from margrave.formats.files import StrPath
 
@@ -18,7 +18,7 @@ class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
     """A discrete Bayesian network, whose tables are trained to predict some of its variables.
 
     A table of data is a 2-D array, a data frame or a dict of columns. An array's columns are named
-    0, 1, …, or after a BIF file's variables. None and NaN are missing values.
+    0, 1, …, or after a BIF file's variables. None, NaN and masked values are missing.
 
     Parameters
     ----------
@@ -53,7 +53,8 @@ class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
         The weight of the summed slacks against the regulariser.
     slack : "linear" or "squared", default="linear"
     tol : float, default=0.001
-        Stop at this certified relative gap.
+        Stop at this certified gap, (primal − dual) / (primal − the regulariser's minimum).
+    {probability parameters}
     max_iter, max_time, patience, warm_start, n_jobs, random_state, verbose
         As in `Classifier`.
 
@@ -74,6 +75,7 @@ class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
         If ``X`` had named columns.
     n_selected_ : int
         The rows on which margins were trained.
+    {probability attributes}
     {training attributes}
 
     Examples
@@ -102,6 +104,7 @@ class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
     slack: str = "linear"
     tol: float = 1e-3
     patience: int | None = None
+    auto_calibrate: bool = False
 
     predict = delegated(NetworkModel.predict)
     predict_proba = delegated(NetworkModel.predict_proba)
@@ -157,6 +160,23 @@ class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
             checkpoint=checkpoint,
             client=client,
         )
+
+    def calibrate(self, X: Any, y: Any = None) -> Self:
+        """Fit ``temperature_``, so that probabilities match how often the targets are right.
+
+        Parameters
+        ----------
+        X : table
+            Rows that the network was not trained on.
+        y : column or table, optional
+            The targets, unless X holds them.
+
+        Returns
+        -------
+        self
+        """
+        calibrate(self, X, Goal(y))
+        return self
 
     @classmethod
     def from_bif(cls, path: StrPath, **parameters: Any) -> Self:

@@ -5,15 +5,15 @@ from typing import Any, Self
 from margrave._models.hmm.model import HMMModel
 from margrave._models.hmm.tables import Tables
 from margrave._training.fit import fit_tables
-from margrave.estimators.base import Estimator, completed, delegated
+from margrave.estimators.base import Estimator, calibrate, completed, delegated
 
 
 @completed
 class HMM(Estimator):
-    """A hidden Markov model of discrete symbols, trained on labelled sequences to predict well.
+    """A hidden Markov model, trained on labelled sequences to predict well.
 
-    A token is any hashable symbol, or a tuple with a symbol for each stream; streams are
-    independent given the state. A symbol that is None, NaN or unknown is left out of the product.
+    A token is any hashable symbol or a measurement, or a tuple with one for each stream; streams
+    are independent given the state. One that is None, NaN or unknown is left out of the product.
 
     Parameters
     ----------
@@ -33,10 +33,14 @@ class HMM(Estimator):
         Whether an output's loss sets the margin that it must lose by, or multiplies its slack.
     states : list, optional
         States to include even if the training data lacks them.
+    bins : "auto", int or None, default="auto"
+        "auto" cuts measurements where the states differ. An integer gives that many quantile bins
+        to each stream with fractions or over 20 distinct numbers. With None, numbers are symbols.
     decoder : "viterbi" or "min-risk", default="viterbi"
         Predict the most probable path, or the states of least expected ``loss``.
     tol : float, default=0.001
-        Stop at this certified relative gap, (primal − dual) / primal.
+        Stop at this certified gap, (primal − dual) / (primal − the regulariser's minimum).
+    {probability parameters}
     max_iter, max_time, patience, warm_start, n_jobs, random_state, verbose
         As in `SequenceTagger`, but by default development data stops nothing early.
 
@@ -45,7 +49,9 @@ class HMM(Estimator):
     classes_ : ndarray of shape (n_states,)
         The states, sorted.
     symbols_ : list
-        Sorted, if they can be. With several streams, a list for each.
+        Sorted; a bin's is its middle reading. With several streams, a list for each.
+    bins_ : dict
+        The cuts between the bins of each stream of measurements, by the stream's number.
     startprob_ : ndarray of shape (n_states,)
     transmat_ : ndarray of shape (n_states, n_states)
     emissionprob_ : ndarray of shape (n_states, n_symbols)
@@ -55,6 +61,7 @@ class HMM(Estimator):
         "transmat" and "emissionprob".
     n_columns_ : int
         The number of streams.
+    {probability attributes}
     {training attributes}
 
     Examples
@@ -74,12 +81,15 @@ class HMM(Estimator):
     slack: str = "linear"
     rescale: str = "margin"
     states: Any = None
+    bins: Any = "auto"
     decoder: str = "viterbi"
     tol: float = 1e-3
     patience: int | None = None
+    auto_calibrate: bool = False
 
     predict = delegated(HMMModel.predict)
     predict_proba = delegated(HMMModel.predict_proba)
+    calibrate = calibrate
     log_likelihood = delegated(HMMModel.log_likelihood)
     sample = delegated(HMMModel.sample)
     normalized_tables = delegated(HMMModel.normalized_tables)

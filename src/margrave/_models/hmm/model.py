@@ -1,5 +1,6 @@
 """The hidden Markov model: a chain whose weights are the logarithms of its tables."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -10,18 +11,26 @@ from margrave._core import checks
 from margrave._core.blocks import LABELS
 from margrave._core.distributions import Distributions
 from margrave._core.losses import LabelLoss, cost_matrix
+from margrave._core.missing import mark_unknown
 from margrave._core.oracles.parts import ORACLES
 from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._models.arguments import as_generator, as_importance
-from margrave._models.base import Data, Model, Scorer, SolverTraits, State, TrainingSet
+from margrave._models.base import Data, Labelled, Model, Scorer, SolverTraits, State, TrainingSet
+from margrave._models.hmm.observations import Observations, read_training, spelled_out
 from margrave._models.hmm.tables import Tables
-from margrave._models.labels import checked_classes, learn_classes, number_labels, split
-from margrave._models.tables import Counts, checked_tables, distance_from_ml
+from margrave._models.labels import (
+    checked_classes,
+    held_out_labels,
+    learn_classes,
+    number_labels,
+    split,
+)
+from margrave._models.tables import Counts, checked_tables, distance_from_ml, temperature_of
 from margrave.features.rows import Rows
 from margrave.features.sequences import flat_labels, require_scores
-from margrave.features.symbols import Alphabets, Streams, read_streams
+from margrave.features.symbols import Alphabets, Streams
 from margrave.features.tables import Layout, Shape
 from margrave.formats.limits import PAIRED_LABELS
 from margrave.formats.memory import require_weights
@@ -35,9 +44,11 @@ _SINGLE_PRECISION = 1e-5  # by which a given row's sum may pass 1
 
 class HMMModel(Model):
     kind = "HMM"
+    stored = ("temperature_",)
 
-    alphabets: Alphabets
+    observations: Observations
     counts: Counts
+    temperature_: float | None = 1.0  # as counted and given tables have it
     distance_from_ml = distance_from_ml
 
     def predict(self, X: Any, decoder: str | None = None) -> list[list[Any]]:
@@ -55,11 +66,15 @@ class HMMModel(Model):
         list of lists of states
         """
         streams = self._read(X)
-        choose = self._chooser(streams, self.settings.decoder if decoder is None else decoder)
+        choose = self._chooser(
+            self._pack(streams), self.settings.decoder if decoder is None else decoder
+        )
         return split(self.classes_[choose(self.weights)].tolist(), streams.batch.starts)
 
     def predict_proba(self, X: Any) -> list[Float64s]:
         """Return the probability of each state at each position, given the whole sequence.
+
+        A path's probability is in proportion to the tables' to the power of 1 / ``temperature_``.
 
         Parameters
         ----------
@@ -87,8 +102,9 @@ class HMMModel(Model):
         return self.predictor.marginals(packed, self.weights, n_jobs=self.n_jobs).log_sums
 
     def to_hmmlearn(self) -> Any:
-        """Return an hmmlearn model with the same posteriors, best paths and likelihoods.
+        """Return an hmmlearn model with the same posteriors and best paths.
 
+        Its tables include ``temperature_``, so the likelihoods are the same only if that is 1.
         If mass is missing it goes to one more state and one more symbol, both last, which no real
         sequence uses. Several streams become one. `encode` prepares that model's input.
         Where several paths are equally probable, hmmlearn may choose another of them.
@@ -100,7 +116,8 @@ class HMMModel(Model):
         """
         from hmmlearn.hmm import CategoricalHMM
 
-        start, transitions, (emissions,) = self._tables().joined().with_sink()
+        tables = self._tables().tempered(temperature_of(self))
+        start, transitions, (emissions,) = tables.joined().with_sink()
         model = CategoricalHMM(len(start), n_features=emissions.shape[1], init_params="")
         model.startprob_, model.transmat_, model.emissionprob_ = start, transitions, emissions
         return model
@@ -119,7 +136,7 @@ class HMMModel(Model):
         lengths : ndarray of shape (n_sequences,)
         """
         streams = self._read(X)
-        numbers, lengths = self.alphabets.number(streams), np.diff(streams.batch.starts)
+        numbers, lengths = self.observations.number(streams), np.diff(streams.batch.starts)
         if (numbers < 0).any():
             place = streams.batch.place_of_row(int(numbers.min(axis=1).argmin()))
             raise ValueError(f"{place}: hmmlearn takes no unknown or missing symbol")
@@ -129,7 +146,7 @@ class HMMModel(Model):
         return np.reshape(np.ravel_multi_index(tuple(numbers.T), sizes), (-1, 1)), lengths
 
     def normalized_tables(self, length: int) -> tuple[Float64s, Float64s, Any]:
-        """Return tables whose rows sum to 1, with the same p(states | symbols) at this length.
+        """Return tables whose rows sum to 1, with the tables' p(states | symbols) at this length.
 
         Parameters
         ----------
@@ -159,7 +176,7 @@ class HMMModel(Model):
         Returns
         -------
         X, y : lists of lists
-            Symbols and states, as `fit` takes them.
+            Symbols and states, as `fit` takes them. A bin's symbol is its middle reading.
         """
         sizes = checks.integer("n_sequences", n_sequences), checks.integer("length", length)
         numbers, states = self._tables().sample(*sizes, as_generator(random_state))
@@ -211,6 +228,10 @@ class HMMModel(Model):
         return _alone_or_all([list(symbols) for symbols in self.alphabets.symbols])
 
     @property
+    def bins_(self) -> dict[int, list[float]]:
+        return {k: list(cuts) for k, cuts in enumerate(self.observations.cuts) if cuts is not None}
+
+    @property
     def missing_mass_(self) -> dict[str, Any]:
         missing, n_states = self.counts.missing_mass(self.weights), len(self.classes_)
         *emissions, transitions = missing[1:].reshape(-1, n_states)
@@ -223,7 +244,8 @@ class HMMModel(Model):
     def take_tables(self, tables: Tables) -> None:
         """Become the model with these tables, whose states and symbols are their numbers."""
         alphabets = Alphabets([range(table.shape[1]) for table in tables.emissions])
-        rows, cells = self._lay_out(np.arange(len(tables.start)), alphabets), tables.flatten()
+        rows = self._lay_out(np.arange(len(tables.start)), Observations(alphabets))
+        cells = tables.flatten()
         if not ((cells >= 0).all() and (rows.sums(cells) <= 1 + _SINGLE_PRECISION).all()):
             raise ValueError("the tables must hold probabilities, and no row may sum to over 1")
         with np.errstate(divide="ignore"):
@@ -238,16 +260,20 @@ class HMMModel(Model):
         checks.one_of("rescale", settings.rescale, ORACLES)
         if isinstance(settings.states, str):
             raise TypeError(f"states must be a list, not {settings.states!r:.40}")
-        streams = read_streams(data.X)
+        streams, names = read_training(data.X)
         batch, declared = streams.batch, [] if settings.states is None else list(settings.states)
-        labels = flat_labels(batch, data.y, "")
+        labels = _known_states(flat_labels(batch, spelled_out(data.y), ""), declared, streams)
         importance = as_importance(data.sample_weight, len(batch.sequences))
         classes = learn_classes(labels, batch.place_of_row, declared, limit=PAIRED_LABELS)
-        distributions = self._lay_out(classes, Alphabets.learn(streams))
+        truth, by_token = number_labels(labels, classes), importance.repeat(np.diff(batch.starts))
+        # A regulariser's own tables have a column for each symbol of the data.
+        is_fixed = settings.bins == "auto" and not isinstance(settings.regularizer, str)
+        bins = None if is_fixed else settings.bins
+        cells = self._lay_out(classes, Observations.learn(streams, names, truth, by_token, bins))
         cost_matrix(settings.loss, classes.tolist())  # now, though counting has no use for it
-        truth, rows = number_labels(labels, classes), self.alphabets.rows(streams)
-        uses = self._count(rows, batch.starts, truth, importance)
-        self.counts = Counts(distributions, uses + checks.positive("smoothing", settings.smoothing))
+        rows = self.observations.rows(streams)
+        count = functools.partial(self._count, rows, batch.starts, truth)
+        self.counts = Counts.of(cells, count, importance, settings.smoothing)
         return self._join(rows, batch.starts), truth, importance
 
     def prepare(self, data: Data, earlier: None, solver: SolverTraits) -> TrainingSet:
@@ -274,28 +300,40 @@ class HMMModel(Model):
             )
         return given.flatten()
 
+    def labelled(self, data: Data) -> Labelled:
+        streams = self.observations.read(data.X, f"X{data.suffix}")
+        labels = flat_labels(streams.batch, spelled_out(data.y), data.suffix)
+        truth, is_given = held_out_labels(labels, self.classes_, f"y{data.suffix}")
+        lengths = np.diff(streams.batch.starts)
+        importance = as_importance(data.sample_weight, len(lengths)).repeat(lengths)
+        return Labelled(self._pack(streams), truth, importance * is_given)
+
     def scorer(self, data: Data) -> Scorer:
-        streams = read_streams(data.X, f"X{data.suffix}", self.n_columns_)
-        truth = number_labels(flat_labels(streams.batch, data.y, data.suffix), self.classes_)
-        choose = self._chooser(streams, self.settings.decoder)
-        return lambda weights: float(np.mean(choose(weights) == truth))
+        packed, truth, importance = self.labelled(data)
+        choose = self._chooser(packed, self.settings.decoder)
+        return lambda weights: float(np.average(choose(weights) == truth, weights=importance))
+
+    def finish(self, *results: Any, **named: Any) -> None:
+        self.counts = self.counts._replace(without=None)  # which holds the training data
+        super().finish(*results, **named)
 
     def saved_settings(self) -> dict[str, Any]:
         self.alphabets.check_plain()
         return super().saved_settings()
 
     def state(self) -> State:
-        names = {"labels": self.classes_.tolist(), "symbols": self.alphabets.state()}
+        names = {"labels": self.classes_.tolist()} | self.observations.state()
         return names | {"weights": self.weights.values, "counts": self.counts.values}
 
     def restore(self, state: State) -> None:
         classes = checked_classes(state["labels"], PAIRED_LABELS)
-        rows = self._lay_out(classes, Alphabets.from_state(state["symbols"]))
+        rows = self._lay_out(classes, Observations.from_state(state))
         self.weights, self.counts = checked_tables(rows, state)
 
-    def _lay_out(self, classes: NDArray[Any], alphabets: Alphabets) -> Distributions:
-        self.classes_, self.alphabets, self.n_columns_ = classes, alphabets, len(alphabets.symbols)
-        n, sizes = len(classes), np.diff(alphabets.starts)
+    def _lay_out(self, classes: NDArray[Any], observations: Observations) -> Distributions:
+        self.classes_, self.observations = classes, observations
+        self.alphabets, self.n_columns_ = observations.alphabets, len(observations.symbols)
+        n, sizes = len(classes), np.diff(self.alphabets.starts)
         shapes = {
             LABELS: Shape(int(sizes.sum()), n, False),
             FIRST: Shape(0, n, True),
@@ -322,14 +360,14 @@ class HMMModel(Model):
         return np.bincount(cells, amounts, self.layout.size).astype(np.float64)
 
     def _read(self, X: Any) -> Streams:
-        return read_streams(X, "X", self.n_columns_)
+        return self.observations.read(X)
 
     def _tables(self) -> Tables:
         cells = np.exp(self.weights.values)
         return Tables.unflatten(cells, len(self.classes_), self.alphabets.starts)
 
     def _pack(self, streams: Streams) -> Packed:
-        return self._join(self.alphabets.rows(streams), streams.batch.starts)
+        return self._join(self.observations.rows(streams), streams.batch.starts)
 
     def _join(self, rows: Rows, starts: Int64s) -> Packed:
         require_scores(starts, len(self.classes_))
@@ -337,18 +375,28 @@ class HMMModel(Model):
         return Packed(self.layout.features(chain.blocks(), {LABELS: rows}), chain)
 
     def _posteriors(self, packed: Packed, weights: Weights) -> Float64s:
-        blocks, log_sums = self.predictor.marginals(packed, weights, n_jobs=self.n_jobs)
+        options = [LABELS], temperature_of(self), self.n_jobs
+        blocks, log_sums = self.predictor.marginals(packed, weights, *options)
         if np.isneginf(log_sums).any():
             raise ValueError(f"sequence {log_sums.argmin()} has probability 0 under this model")
         return blocks[LABELS]
 
-    def _chooser(self, streams: Streams, decoder: str) -> Callable[[Weights], Any]:
+    def _chooser(self, packed: Packed, decoder: str) -> Callable[[Weights], Any]:
         """Return a function from weights to each token's state."""
-        packed = self._pack(streams)
         if checks.one_of("decoder", decoder, _DECODERS) == "viterbi":
             return lambda weights: self.predictor.best(packed, weights, self.n_jobs)[0]
         costs = cost_matrix(self.settings.loss, self.classes_.tolist())
         return lambda weights: (self._posteriors(packed, weights) @ costs).argmin(axis=1)
+
+
+def _known_states(labels: list[Any], declared: list[Any], streams: Streams) -> list[Any]:
+    if None in (marked := mark_unknown(labels, declared)):
+        at = marked.index(None)
+        raise ValueError(
+            f"{streams.batch.place_of_row(at)}: {labels[at]!r} marks an unknown state, but an HMM "
+            "needs every token's. The tagger learns from partly labelled sequences"
+        )
+    return labels
 
 
 def _alone_or_all(streams: list[Any]) -> Any:

@@ -42,6 +42,12 @@ class Tables(NamedTuple):
         """Return the cells in the order of the weights, which is that of a chain's parts."""
         return np.concatenate([*(e.T for e in self.emissions), self.start, self.transitions], None)
 
+    def tempered(self, temperature: float) -> "Tables":
+        """Raise every cell to 1 / temperature, and shrink each table to rows of at most 1."""
+        tables = [t ** (1 / temperature) for t in (self.start, self.transitions, *self.emissions)]
+        start, transitions, *emissions = (t / max(t.sum(axis=-1).max(), 1) for t in tables)
+        return Tables(start, transitions, emissions)
+
     def proper(self, length: int) -> tuple[Float64s, Iterator[Float64s], list[Float64s]]:
         """Condition on losing no mass in so many steps, which makes transitions vary with time."""
         kept = np.prod([table.sum(axis=1) for table in self.emissions], axis=0)

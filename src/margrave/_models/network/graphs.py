@@ -1,6 +1,5 @@
 """Choose a network's edges, and the variables that each row is to predict."""
 
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,43 +8,76 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import breadth_first_order
 from scipy.special import entr
 
-from margrave._jit.arrays import Float64s
+from margrave._core import checks
+from margrave._jit.arrays import Float64s, offsets
 from margrave._models.chow_liu import chow_liu_tree
 
 _N_COVERS = 8  # few, because each set of targets needs a plan of its own
+_PAIRS_A_SECOND = 5e7  # of values, counted for each second of max_time: about a quarter of it
+_FEWEST_ROWS = 200
+_BLOCK = 2**20  # values, and counts, held at once
 
 
 def classifier_edges(
-    kind: str, codes: NDArray[Any], importance: Float64s, label: int
+    kind: str,
+    codes: NDArray[Any],
+    importance: Float64s,
+    label: int,
+    others: list[int],
+    max_time: float | None,
 ) -> list[tuple[int, int]]:
-    """Return naive Bayes, or for "tan" that and a tree (Friedman, Geiger and Goldszmidt 1997)."""
-    others = [variable for variable in range(codes.shape[1]) if variable != label]
+    """Return naive Bayes, or for "tan" that and a tree (Friedman, Geiger and Goldszmidt 1997).
+
+    If all rows would take too much of ``max_time``, a sample of them chooses the tree.
+    """
     edges = [(label, other) for other in others]
     if kind == "naive" or len(others) < 2:
         return edges
-    information = np.zeros((len(others), len(others)))
-    for i, j in combinations(range(len(others)), 2):
-        information[i, j] = _information(codes[:, [label, others[i], others[j]]], importance)
-    tree = chow_liu_tree(information)
-    links = scipy.sparse.csr_matrix((np.ones(len(tree)), tree.T), information.shape)
+    rows = np.flatnonzero((codes[:, label] >= 0) & (importance > 0))
+    if max_time is not None:
+        n_rows = checks.positive("max_time", max_time) * _PAIRS_A_SECOND * 2 / len(others) ** 2
+        if (n_rows := max(n_rows, _FEWEST_ROWS)) < len(rows):
+            rows = np.random.default_rng(0).choice(rows, int(n_rows), replace=False)
+    columns = np.ascontiguousarray(codes[np.ix_(rows, others)].T)
+    tree = chow_liu_tree(conditional_information(columns, codes[rows, label], importance[rows]))
+    links = scipy.sparse.csr_matrix((np.ones(len(tree)), tree.T), (len(others),) * 2)
     _, parents = breadth_first_order(links, 0, directed=False)
     return edges + [(others[parents[k]], others[k]) for k in range(1, len(others))]
 
 
-def _information(codes: NDArray[Any], importance: Float64s) -> float:
-    """Return the mutual information of the last two columns given the first, where known."""
-    is_known = (codes >= 0).all(axis=1) & (importance > 0)
-    if not is_known.any():
-        return 0.0
-    codes, shares = codes[is_known], importance[is_known] / importance[is_known].sum()
+def conditional_information(
+    columns: NDArray[Any], classes: NDArray[Any], importance: Float64s
+) -> Float64s:
+    """Return, above the diagonal, each pair's mutual information given the class.
 
-    def entropy(*columns: int) -> float:
-        cells = np.ravel_multi_index(tuple(codes.T[list(columns)]), codes.max(0)[list(columns)] + 1)
-        if cells.max() > 16 * len(cells):
-            cells = np.unique(cells, return_inverse=True)[1]
-        return float(entr(np.bincount(cells, shares)).sum())
+    A pair counts the rows in which neither has a negative code.
+    """
+    sizes = columns.max(axis=1, initial=0) + 2  # the first state is that of a missing value
+    starts, information = offsets(sizes), np.zeros((len(columns),) * 2)
+    states = columns + 1 + starts[:-1, None]
+    for one, own in enumerate(columns[:-1]):
+        # Number the pairs of a class and a state of this variable that occur, by class.
+        pairs, groups = np.unique(classes * sizes[one] + own.clip(0), return_inverse=True)
+        firsts = np.flatnonzero(np.diff(pairs // sizes[one], prepend=-1))
+        width = max(_BLOCK // max(len(own), len(pairs) * int(sizes[one + 1 :].max()), 1), 1)
+        weights = np.tile(importance * (own >= 0), min(width, len(columns) - one))
+        for first in range(one + 1, len(columns), width):
+            last = min(first + width, len(columns))
+            bounds = starts[first : last + 1] - starts[first]
+            cells = (states[first:last] + (groups * bounds[-1] - starts[first])).ravel()
+            counts = np.bincount(cells, weights[: len(cells)], len(pairs) * bounds[-1])
+            counts = counts.reshape(-1, bounds[-1]).astype(np.float64)
+            counts[:, bounds[:-1]] = 0
+            gains = _entropies(np.add.reduceat(counts, firsts), bounds) - _entropies(counts, bounds)
+            totals = np.add.reduceat(counts.sum(axis=0), bounds[:-1])
+            information[one, first:last] = gains / np.where(totals > 0, totals, 1)
+    return information.round(12)  # so that rounding breaks no tie
 
-    return entropy(0, 1) + entropy(0, 2) - entropy(0, 1, 2) - entropy(0)
+
+def _entropies(counts: Float64s, bounds: NDArray[Any]) -> Any:
+    """Return each variable's entropy given the row, times its count; its columns lie in bounds."""
+    totals = np.add.reduceat(counts, bounds[:-1], axis=1)
+    return np.add.reduceat(entr(counts).sum(axis=0), bounds[:-1]) - entr(totals).sum(axis=0)
 
 
 def covering_targets(n_rows: int, n_variables: int, size: int, rng: Any) -> NDArray[np.bool_]:

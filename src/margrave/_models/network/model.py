@@ -1,7 +1,8 @@
 """The Bayesian network's model: a domain, and the logarithms of its tables as weights."""
 
+import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import astuple
 from typing import Any, NamedTuple
 
@@ -15,11 +16,18 @@ from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
 from margrave._models.arguments import as_generator, as_importance
-from margrave._models.base import Data, Model, Scorer, SolverTraits, State, TrainingSet
+from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.network.domain import Domain, fixed_targets, learn_domain
 from margrave._models.network.margins import margin_oracle, selected_rows, table_limit
 from margrave._models.network.variables import MISSING, Variable
-from margrave._models.tables import ROUNDING, Counts, checked_tables, distance_from_ml
+from margrave._models.tables import (
+    ROUNDING,
+    Counts,
+    checked_tables,
+    distance_from_ml,
+    temperature_of,
+)
+from margrave.features.frames import checked_column_names
 from margrave.formats.bif import Bif, write_bif
 from margrave.formats.files import StrPath
 from margrave.structures.network.plan import OBSERVED, SUMMED, TARGET
@@ -38,10 +46,11 @@ class Goal(NamedTuple):
 
 class NetworkModel(Model):
     kind = "BayesianNetwork"
-    stored = ("n_selected_",)
+    stored = ("n_selected_", "temperature_")
 
     domain: Domain
     counts: Counts
+    temperature_: float | None = 1.0  # as counted and given tables have it
     distance_from_ml = distance_from_ml
 
     def predict(self, X: Any, targets: Any = None) -> NDArray[Any]:
@@ -59,12 +68,14 @@ class NetworkModel(Model):
         ndarray of shape (n_rows, n_targets), or (n_rows,) for one target
         """
         codes, places = self._query(X, targets)
-        found = self._decoder(codes, _in_every_row(places, codes))(self.weights)
+        found = self._decode(codes, _in_every_row(places, codes))
         columns = [self.domain.variables[k].labels[found[:, k]] for k in places]
         return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
     def predict_proba(self, X: Any, target: Any = None) -> Float64s:
         """Return the probabilities of one variable's states, given each row's observed values.
+
+        The logarithms of a target's are first divided by ``temperature_``.
 
         Parameters
         ----------
@@ -81,6 +92,8 @@ class NetworkModel(Model):
             raise ValueError(f"predict_proba needs one target; choose from {self.targets_}")
         slices = self._slices(codes, _in_every_row(places, codes))
         scores = slices.label_scores(self.weights, self.domain.dag.sizes[places[0]], self.n_jobs)
+        if not self.targets_ or places[0] in self.domain.places(self.targets_):
+            scores /= temperature_of(self)
         return np.asarray(softmax(scores, axis=1))
 
     def impute(self, X: Any, targets: Any = None) -> dict[Any, NDArray[Any]]:
@@ -101,7 +114,7 @@ class NetworkModel(Model):
         mask = codes < 0
         if targets is not None:
             mask = domain.target_mask(targets, len(codes), self.settings)
-        found = self._decoder(codes, mask)(self.weights).clip(MISSING)
+        found = self._decode(codes, mask).clip(MISSING)
         return {
             variable.name: np.array([*variable.states, None], object)[column]
             for variable, column in zip(domain.variables, found.T, strict=True)
@@ -125,6 +138,8 @@ class NetworkModel(Model):
 
     def to_bif(self, path: StrPath, *, repair: str = "exact") -> None:
         """Write the network as a BIF file, in which every row sums to 1.
+
+        The file holds the tables, but not ``temperature_``.
 
         Parameters
         ----------
@@ -205,7 +220,7 @@ class NetworkModel(Model):
 
     def take_bif(self, bif: Bif) -> None:
         """Become the network with a BIF file's probabilities."""
-        variables = [Variable(name, states) for name, states in bif.states.items()]
+        variables = [Variable.declared(name, states) for name, states in bif.states.items()]
         domain = Domain(variables, bif.edges, fixed_targets(self.settings), len(variables))
         rows, cells = self._lay_out(domain), self.flatten_tables(bif.tables)
         self.counts = Counts(rows, np.maximum(cells, np.finfo(float).tiny))
@@ -214,10 +229,8 @@ class NetworkModel(Model):
     def count(self, data: Data) -> tuple[NDArray[np.int32], Float64s]:
         """Learn the domain and the counts; return the table's codes, and each row's weight."""
         domain, codes, importance = learn_domain(self.settings, data._replace(y=data.y.y))
-        rows, cells = self._lay_out(domain), domain.dag.cells(codes)
-        shares = np.broadcast_to(importance[:, None], cells.shape)[cells >= 0]
-        uses = np.bincount(cells[cells >= 0], shares, len(rows.rows)).astype(np.float64)
-        self.counts = Counts(rows, uses + checks.positive("smoothing", self.settings.smoothing))
+        rows, count = self._lay_out(domain), functools.partial(domain.dag.uses, codes)
+        self.counts = Counts.of(rows, count, importance, self.settings.smoothing)
         return codes, importance
 
     def prepare(self, data: Data, earlier: None, solver: SolverTraits) -> TrainingSet:
@@ -225,7 +238,7 @@ class NetworkModel(Model):
         is_target = self.domain.target_mask(goal.targets, len(codes), settings) & (codes >= 0)
         oracle = margin_oracle(self.domain, settings, codes, is_target, goal.loss_scale)
         is_selected = selected_rows(oracle, self.counts.ml_weights(), settings.selection)
-        importance *= is_target.any(axis=1) & is_selected
+        importance = importance * (is_target.any(axis=1) & is_selected)
         if not importance.any():
             raise ValueError("no row is left to train on: give targets, or raise selection")
         self.n_selected_ = int(np.count_nonzero(importance))
@@ -242,15 +255,19 @@ class NetworkModel(Model):
                 )
         return np.concatenate([tables[name] for name in self.variables_], None, dtype=np.float64)
 
-    def scorer(self, data: Data) -> Scorer:
+    def labelled(self, data: Data) -> Labelled:
         codes, suffix = self.domain.codes(data.X, data.y.y, data.suffix), data.suffix
         is_target = self.domain.target_mask(None, len(codes), self.settings)
         importance = as_importance(data.sample_weight, len(codes))
-        shares = (is_target & (codes != MISSING)) * importance[:, None]
+        shares = ((codes != MISSING) * importance[:, None])[is_target]
         if not shares.any():
             raise ValueError(f"neither X{suffix} nor y{suffix} holds a value of the targets")
-        decode = self._decoder(codes, is_target)
-        return lambda weights: float(np.average(decode(weights) == codes, weights=shares))
+        slices = self._slices(codes, is_target)
+        return Labelled(Packed(slices, slices.network), codes[is_target].clip(MISSING), shares)
+
+    def finish(self, *results: Any, **named: Any) -> None:
+        self.counts = self.counts._replace(without=None)  # which holds the training data
+        super().finish(*results, **named)
 
     def saved_settings(self) -> dict[str, Any]:
         saved, graph = super().saved_settings(), self.settings.graph
@@ -266,6 +283,7 @@ class NetworkModel(Model):
             "targets": self.targets_,
             "n_inputs": self.n_features_in_,
             "is_named": self.domain.is_named,
+            "file_columns": self.domain.file_columns,
         }
 
     def restore(self, state: State) -> None:
@@ -274,7 +292,8 @@ class NetworkModel(Model):
             raise ValueError("two of its variables have one name")
         n_inputs = checks.integer("its number of inputs", state["n_inputs"], most=len(variables))
         is_named = bool(state["is_named"])
-        domain = Domain(variables, state["edges"], state["targets"], n_inputs, is_named)
+        columns = checked_column_names(state.get("file_columns", []), n_inputs)
+        domain = Domain(variables, state["edges"], state["targets"], n_inputs, is_named, columns)
         self.weights, self.counts = checked_tables(self._lay_out(domain), state)
 
     def _lay_out(self, domain: Domain) -> Distributions:
@@ -290,27 +309,20 @@ class NetworkModel(Model):
         return Distributions(domain.dag.rows())
 
     def _query(self, X: Any, targets: Any) -> tuple[NDArray[np.int32], list[int]]:
-        codes = self.domain.codes(X)
         if not (places := self.domain.places(self.targets_ if targets is None else targets)):
             raise ValueError("this network has no fixed targets: name some, or use impute")
-        return codes, places
+        return self.domain.codes(X, unread=places), places
 
     def _slices(self, codes: NDArray[np.int32], is_target: NDArray[np.bool_]) -> Slices:
         roles = np.where(is_target, TARGET, np.where(codes < 0, SUMMED, OBSERVED)).astype(np.uint8)
         return Slices.of(self.domain.dag, codes, roles, table_limit(self.settings))
 
-    def _decoder(
-        self, codes: NDArray[np.int32], is_target: NDArray[np.bool_]
-    ) -> Callable[[Weights], NDArray[np.int32]]:
-        """Return a function from weights to the codes, with predictions for the targets."""
-        slices = self._slices(codes, is_target)
-
-        def decode(weights: Weights) -> NDArray[np.int32]:
-            found, packed = codes.copy(), Packed(slices, slices.network)
-            found[is_target], _ = self.predictor.best(packed, weights, self.n_jobs)
-            return found
-
-        return decode
+    def _decode(self, codes: NDArray[np.int32], is_target: NDArray[np.bool_]) -> NDArray[np.int32]:
+        """Return the codes, with predictions for the targets."""
+        slices, found = self._slices(codes, is_target), codes.copy()
+        packed = Packed(slices, slices.network)
+        found[is_target], _ = self.predictor.best(packed, self.weights, self.n_jobs)
+        return found
 
     def _repaired(
         self, repair: str, ways: tuple[str, ...]

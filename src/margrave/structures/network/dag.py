@@ -79,6 +79,12 @@ class Dag:
             cells[:, variable] = np.where((members < 0).any(axis=1), -1, places)
         return cells
 
+    def uses(self, codes: NDArray[Any], importance: Float64s) -> Float64s:
+        """Return the total weight of the rows that take each cell."""
+        cells = self.cells(codes)
+        shares = np.broadcast_to(importance[:, None], cells.shape)[cells >= 0]
+        return np.bincount(cells[cells >= 0], shares, self.starts[-1]).astype(np.float64)
+
     def repaired(self, cells: Float64s) -> list[NDArray[np.float64]]:
         """Move rows' missing mass towards the roots, keeping the joint distribution's proportions.
 

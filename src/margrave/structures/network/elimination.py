@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import HEURISTIC, Features, Structure, Workspace
+from margrave._core.pulse import pulse_of, spend
 from margrave._core.scores import first_best
 from margrave._core.scratch import copy, scratch_for
 from margrave._core.weights import Weights
@@ -34,6 +35,7 @@ CELLS = "cells"  # the block after the labels: one row, with the slices of the p
 class _Tables(Record):
     states: Ints = fresh(Ints)  # of the hidden variables
     messages: Floats = fresh(Floats)  # the tables that the steps add
+    shares: Floats = fresh(Floats)  # the probability of each cell of all tables
     totals: Floats = fresh(Floats)  # of the latest step's inputs, for each state of its variable
 
 
@@ -57,18 +59,18 @@ class Network(Structure):
         return cls(starts=offsets(counts[patterns]), plans=plans, patterns=patterns)
 
     def blocks(self) -> Blocks:
-        plans = [self.plans[pattern] for pattern in self.patterns]
-        sizes = [size for plan in plans for size in plan.sizes[: plan.n_targets]]
-        n_cells = [plan.starts[plan.n_given] - plan.starts[plan.n_targets] for plan in plans]
-        return {
-            LABELS: Block.ragged(self.starts, sizes),
-            CELLS: Block.ragged(np.arange(len(plans) + 1), n_cells),
-        }
+        sizes = [plan.sizes[: plan.n_targets].tolist() for plan in self.plans]
+        n_cells = [plan.starts[plan.n_given] - plan.starts[plan.n_targets] for plan in self.plans]
+        cells = Block.ragged(np.arange(len(self.patterns) + 1), np.array(n_cells)[self.patterns])
+        if len(widths := {size for own in sizes for size in own}) == 1:
+            return {LABELS: Block(tuple(widths), self.starts), CELLS: cells}
+        each = [size for pattern in self.patterns.tolist() for size in sizes[pattern]]
+        return {LABELS: Block.ragged(self.starts, each), CELLS: cells}
 
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
         plan = self.plans[self.patterns[example]]
-        _eliminate(plan, work)
+        _eliminate(plan, False, work)
         states, last = _tables(work).states.data, len(plan.eliminated)
         while last > 0 and plan.eliminated[last - 1] < plan.n_targets:
             variable, first = plan.eliminated[last - 1], last - 1
@@ -88,7 +90,9 @@ class Network(Structure):
         states = resize(_tables(work).states, plan.n_targets)
         states[: plan.n_targets] = 0
         _keep_states(plan, work)
+        pulse = pulse_of(work)
         while True:
+            spend(pulse, 5 * plan.n_given)
             cost, score = 0.0, 0.0
             for table in range(plan.n_given):
                 part = _cell(plan, table, states)
@@ -100,6 +104,33 @@ class Network(Structure):
             if not _advance(plan, 0, plan.n_targets, states):
                 break
         self.encode(example, work)
+
+    @compiled
+    def marginalise(self, example: int, work: Workspace) -> float:
+        """Sum the targets out too, then share each step's cells among those that they sum."""
+        plan, own = self.plans[self.patterns[example]], _tables(work)
+        _eliminate(plan, True, work)
+        n_cells, log_sum = plan.starts[len(plan.starts) - 1], 0.0
+        shares = resize(own.shares, n_cells)
+        shares[:n_cells] = 0.0
+        for step in range(len(plan.eliminated) - 1, -1, -1):
+            table, variable = plan.n_given + step, plan.eliminated[step]
+            scale = _scale(plan, variable, True, work)
+            if plan.scopes[table] == plan.scopes[table + 1]:  # no step takes it in
+                shares[plan.starts[table]] = 1.0
+                log_sum += own.messages.data[plan.starts[table]]
+            for cell in range(plan.starts[table], plan.starts[table + 1]):
+                _add_inputs(plan, step, step + 1, work.scores, own)
+                for state in range(plan.sizes[variable]):
+                    lead = (own.totals.data[state] - own.messages.data[cell]) / scale
+                    own.totals.data[state] = shares[cell] * math.exp(lead)
+                for k in range(plan.steps[step], plan.steps[step + 1]):
+                    first = _cell(plan, plan.inputs[k], own.states.data)
+                    for state in range(plan.sizes[variable]):
+                        shares[first + state * plan.input_strides[k]] += own.totals.data[state]
+                _advance(plan, table, table + 1, own.states.data)
+        copy(shares, resize(work.marginals, work.scores.size), work.scores.size)
+        return log_sum
 
     @compiled
     def encode(self, example: int, work: Workspace) -> None:
@@ -124,7 +155,7 @@ def score_labels(
     for example in range(first, last):
         plan = network.plans[network.patterns[example]]
         features.score(example, weights, work)
-        _eliminate(plan, work)  # whose last step is the target's, and leaves its totals
+        _eliminate(plan, False, work)  # whose last step is the target's, and leaves its totals
         copy(_tables(work).totals.data, scores[example * plan.sizes[0] :], plan.sizes[0])
 
 
@@ -168,22 +199,31 @@ def _add_inputs(plan: EliminationPlan, first: int, last: int, scores: Floats, ow
     return first_best(totals)
 
 
+@inline
+def _scale(plan: EliminationPlan, variable: int, sums_all: bool, work: Workspace) -> float:
+    """A temperature applies to the targets' scores, so a missing variable is summed without it."""
+    return work.bonus_scale if sums_all and variable >= plan.n_targets else 1.0
+
+
 @helper
-def _eliminate(plan: EliminationPlan, work: Workspace) -> None:
+def _eliminate(plan: EliminationPlan, sums_all: bool, work: Workspace) -> None:
     """Fill every step's table, and leave all states at 0."""
-    own = _tables(work)
+    own, pulse = _tables(work), pulse_of(work)
     messages = resize(own.messages, plan.starts[len(plan.starts) - 1])
     states = resize(own.states, len(plan.sizes))
     states[: len(plan.sizes)] = 0
     for step in range(len(plan.eliminated)):
         table, variable = plan.n_given + step, plan.eliminated[step]
+        scale = _scale(plan, variable, sums_all, work)
+        n_terms = (plan.steps[step + 1] - plan.steps[step]) * plan.sizes[variable]
+        spend(pulse, 5 * n_terms * (plan.starts[table + 1] - plan.starts[table]))
         for cell in range(plan.starts[table], plan.starts[table + 1]):
             best = _add_inputs(plan, step, step + 1, work.scores, own)
             value = own.totals.data[best]
-            if variable >= plan.n_targets:
+            if sums_all or variable >= plan.n_targets:
                 total = 0.0
                 for state in range(plan.sizes[variable]):
-                    total += math.exp(own.totals.data[state] - value)
-                value += math.log(total)
+                    total += math.exp((own.totals.data[state] - value) / scale)
+                value += scale * math.log(total)
             messages[cell] = value
             _advance(plan, table, table + 1, states)

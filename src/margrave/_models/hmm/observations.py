@@ -1,0 +1,224 @@
+"""What an HMM's streams were in training, so that later sequences are read in the same way."""
+
+import contextlib
+import functools
+import math
+import numbers
+from collections.abc import Callable, Iterable, Iterator
+from enum import Enum
+from typing import Any, Self
+
+import numpy as np
+
+from margrave._core import checks
+from margrave._core.missing import is_missing
+from margrave._core.spelling import ENOUGH_TO_DOUBT, loosely, none_known
+from margrave._jit.arrays import Float64s, Int32s, offsets
+from margrave._models.base import State
+from margrave._models.hmm.bins import Bins, learn_bins
+from margrave._models.tables import MOST_LEVELS, composed, one_form, refuse_dtype
+from margrave.features.frames import Name, by_name, checked_column_names, is_from_reader, names_of
+from margrave.features.rows import Rows
+from margrave.features.symbols import Alphabets, Streams, read_streams
+
+_ENOUGH_WORDS = 200  # a shorter text may be all new to a model with many symbols
+
+
+def read_training(X: Any) -> tuple[Streams, list[Name]]:
+    """Return the streams, and their names if the sequences are data frames or came from a file."""
+    X = _listed(X)
+    names = names_of(X if is_from_reader(X) or not (isinstance(X, list) and X) else X[0], "X")
+    return read_streams(_plain(spelled_out(X), names, "X")), names
+
+
+def spelled_out(sequences: Any) -> Any:
+    """Turn each string into a list of its characters. Lone characters are one sequence's tokens."""
+    sequences = _listed(sequences)
+    if isinstance(sequences, list) and any(isinstance(s, str) and len(s) > 1 for s in sequences):
+        return [list(s) if isinstance(s, str) else s for s in sequences]
+    return sequences
+
+
+class Observations:
+    """The streams' symbols. Those of a stream that has cuts stand for bins of measurements."""
+
+    def __init__(
+        self, alphabets: Alphabets, cuts: Iterable[Any] | None = None, names: Iterable[Name] = ()
+    ) -> None:
+        self.alphabets, self.symbols, self.names = alphabets, alphabets.symbols, list(names)
+        self.cuts = [None] * len(self.symbols) if cuts is None else list(cuts)
+        self._spellings: dict[int, tuple[Callable[[Any], str], dict[str, int]]] = {}
+
+    @classmethod
+    def learn(
+        cls, streams: Streams, names: list[Name], states: Int32s, importance: Float64s, bins: Any
+    ) -> Self:
+        """Take each token's state and weight, and the setting ``bins``."""
+        is_auto = isinstance(bins, str) and checks.one_of("bins", bins, ["auto"])
+        n_bins = None if is_auto or bins is None else checks.integer("bins", bins, least=2)
+        symbols: list[list[Any]] = []
+        cuts: list[list[float] | None] = []
+        for stream, own in enumerate(Alphabets.learn(streams).symbols):
+            found = None
+            if bins is not None and _may_be_measured(own):
+                found = _bins_of(streams, stream, states, importance, n_bins, type(own[0]) is float)
+            symbols.append(found.symbols if found else _in_order(one_form(own)))
+            cuts.append(found.cuts if found else None)
+        return cls(Alphabets(symbols), cuts, names)
+
+    def read(self, X: Any, what: str = "X") -> Streams:
+        X = by_name(X, self.names, what) if is_from_reader(X) else _listed(X)
+        if isinstance(X, list) and X and isinstance(X[0], str) and self._are_characters:
+            X = [list(X[0])] if len(X) == 1 else spelled_out(X)
+        return read_streams(_plain(X, self.names, what), what, len(self.symbols))
+
+    def number(self, streams: Streams) -> Int32s:
+        """Return tokens × streams: each symbol's place in its alphabet, or -1."""
+        found = self.alphabets.number(streams)
+        for stream, cuts in enumerate(self.cuts):
+            if cuts is not None:
+                readings = _readings(streams, stream)
+                found[:, stream] = np.where(np.isnan(readings), -1, np.searchsorted(cuts, readings))
+            elif found[:, stream].min(initial=0) < 0:
+                self._match(stream, streams.columns[stream], found[:, stream])
+        return found
+
+    def rows(self, streams: Streams) -> Rows:
+        """Return each token's attributes, without the symbols that are unknown or missing."""
+        found = self.number(streams)
+        is_known, attributes = found >= 0, found + self.alphabets.starts[:-1].astype(np.int32)
+        return Rows(indptr=offsets(is_known.sum(axis=1)), indices=attributes[is_known])
+
+    def state(self) -> State:
+        return {"symbols": self.alphabets.state(), "cuts": self.cuts, "streams": self.names}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        alphabets = Alphabets.from_state(state["symbols"])
+        names = checked_column_names(state.get("streams", []), len(alphabets.symbols))
+        found = cls(alphabets, state.get("cuts"), names)
+        for symbols, cuts in zip(found.symbols, found.cuts, strict=True):
+            if cuts is not None and cuts != sorted(map(float, cuts))[: len(symbols) - 1]:
+                raise ValueError("its bins do not fit its symbols")
+        return found
+
+    @functools.cached_property
+    def _are_characters(self) -> bool:
+        return self.cuts == [None] and all(len(str(symbol)) == 1 for symbol in self.symbols[0])
+
+    def _match(self, stream: int, column: Any, found: Int32s) -> None:
+        """Number the symbols that are only spelled in another way, in place."""
+        if stream not in self._spellings:
+            self._spellings[stream] = _by_spelling(self.symbols[stream])
+        (spell, known), tokens = self._spellings[stream], np.flatnonzero(found < 0)
+        values = (
+            column[tokens].tolist()
+            if isinstance(column, np.ndarray)
+            else [column[k] for k in tokens.tolist()]
+        )
+        new = {value: known.get(spell(value), -1) for value in set(values)}
+        new = {value: k for value, k in new.items() if k < 0 or not is_missing(value)}
+        found[tokens] = [new.get(value, -1) for value in values]
+        if found.max() < 0:
+            given = [value for value in values if not is_missing(value)]
+            if len(given) >= np.clip(len(known), ENOUGH_TO_DOUBT, _ENOUGH_WORDS):
+                place = f"stream {self.names[stream] if self.names else stream!r}"
+                raise none_known(place, given, self.symbols[stream])
+
+
+def _by_spelling(symbols: list[Any]) -> tuple[Callable[[Any], str], dict[str, int]]:
+    """Return how to spell an unseen symbol, and the known ones by that spelling.
+
+    Where training told "Bush" from "bush", case has a meaning, so "ROSE" is not "rose".
+    """
+    spell: Callable[[Any], str] = loosely
+    if len(set(map(loosely, symbols))) < len(symbols):
+        spell = _with_case
+    return spell, {spell(symbol): k for k, symbol in enumerate(symbols)}
+
+
+def _with_case(symbol: Any) -> str:
+    return str(composed(str(symbol.value if isinstance(symbol, Enum) else symbol).strip()))
+
+
+def _in_order(symbols: list[Any]) -> list[Any]:
+    """Sort, even what has no order, as that of first appearance would reveal the training text."""
+    if set(map(type, symbols)) not in ({str}, {int}):
+        symbols = sorted(symbols, key=lambda symbol: (type(symbol).__name__, repr(symbol)))
+    with contextlib.suppress(TypeError):
+        return sorted(symbols)
+    return symbols
+
+
+def _may_be_measured(symbols: list[Any]) -> bool:
+    """A stray word among many fractions makes them no symbols; `_readings` reports it."""
+    if all(issubclass(kind, numbers.Real) for kind in set(map(type, symbols))):
+        return len(symbols) > MOST_LEVELS or any(symbol % 1 > 0 for symbol in symbols)
+    n_fractions = sum(isinstance(symbol, float) and symbol % 1 > 0 for symbol in symbols)
+    return n_fractions > max(MOST_LEVELS, len(symbols) / 2)
+
+
+def _bins_of(
+    streams: Streams,
+    stream: int,
+    states: Int32s,
+    importance: Float64s,
+    n_bins: int | None,
+    are_floats: bool,
+) -> Bins | None:
+    readings = _readings(streams, stream)
+    if len(streams.columns) > 1 and readings[0] in (0, 1) and (np.diff(readings) == 1).all():
+        return Bins([], [0.0])  # it only counts the tokens
+    if not (is_used := ~np.isnan(readings) & (importance > 0)).any():
+        return None
+    return learn_bins(readings[is_used], states[is_used], importance[is_used], n_bins, are_floats)
+
+
+def _readings(streams: Streams, stream: int) -> Float64s:
+    """Return a stream's measurements, with NaN for those that are missing."""
+    column = streams.columns[stream]
+    try:
+        readings = np.array(column, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        readings = np.fromiter(map(_reading, column), np.float64, len(column))
+    if (is_wrong := np.isinf(readings)).any():
+        at = int(is_wrong.argmax())
+        raise ValueError(
+            f"{streams.batch.place_of_row(at)}: stream {stream} holds measurements, which must be "
+            f"finite numbers or None, not {column[at]!r:.40}. With bins=None, numbers are symbols"
+        )
+    return readings
+
+
+def _reading(value: Any) -> float:
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        return math.nan if is_missing(value) else float(value)
+    return math.inf
+
+
+def _listed(sequences: Any) -> Any:
+    """Return a list, unless the sequences are one array of tokens, or are no sequences at all."""
+    is_column = getattr(sequences, "ndim", None) == 1
+    return list(sequences) if is_column or isinstance(sequences, tuple | Iterator) else sequences
+
+
+def _plain(X: Any, names: list[Name], what: str) -> Any:
+    """Put frames' columns in the order of these names, and None for what is masked."""
+    if isinstance(X, np.ndarray):
+        refuse_dtype(X.dtype, what)
+        return X.tolist() if np.ma.isMaskedArray(X) else X
+    kinds = set(map(type, X)) if isinstance(X, list) else set()
+    if kinds <= {list, tuple}:
+        return X
+    if kinds == {np.ndarray}:
+        for dtype in {sequence.dtype for sequence in X}:
+            refuse_dtype(dtype, what)
+        return X
+    X = [by_name(sequence, names, f"{what}[{k}]") for k, sequence in enumerate(X)]
+    for k, sequence in enumerate(X):
+        dtypes = (
+            sequence.dtypes if hasattr(sequence, "columns") else [getattr(sequence, "dtype", 0)]
+        )
+        for dtype in dtypes:
+            refuse_dtype(dtype, f"{what}[{k}]")
+    return [sequence.tolist() if np.ma.isMaskedArray(sequence) else sequence for sequence in X]

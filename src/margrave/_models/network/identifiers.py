@@ -1,0 +1,48 @@
+"""Find the columns that only tell rows apart, which a classifier must not learn from."""
+
+import numbers
+import re
+from typing import Any
+
+from numpy.typing import NDArray
+
+from margrave._core.spelling import ENOUGH_TO_DOUBT
+from margrave._core.warnings import warn
+from margrave._models.network.columns import Columns
+from margrave._models.network.variables import Variable
+from margrave._models.tables import MOST_LEVELS
+
+_INDEX_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|index)$|^unnamed: 0$)|[a-z]I[dD]$")
+
+
+def identifiers(columns: Columns, kept: set[Any]) -> dict[Any, Variable]:
+    """Return a variable that ignores its values for each column that only tells the rows apart."""
+    inputs = {name: column for name, column in columns.items() if name not in kept}
+    found = [
+        name for name in inputs if _counts_rows(name, inputs[name]) or _are_names(inputs[name])
+    ]
+    if len(found) == len(inputs):  # then they are all there is to learn from
+        return {}
+    for name in found:
+        if _are_names(inputs[name]):
+            warn(f"column {name!r} was left out, as its values hardly repeat; states can keep it")
+    return {name: Variable.binned(name, []) for name in found}
+
+
+def _counts_rows(name: Any, column: NDArray[Any]) -> bool:
+    """Tell whether whole numbers never repeat, and run from 0 or 1 or have the name of an index."""
+    if len(column) < ENOUGH_TO_DOUBT or not isinstance(column[0], numbers.Real):
+        return False
+    if len(distinct := set(column.tolist())) < len(column):
+        return False
+    if not all(isinstance(value, numbers.Real) and value % 1 == 0 for value in distinct):
+        return False
+    is_whole_run = min(distinct) in (0, 1) and max(distinct) - min(distinct) < len(column)
+    return is_whole_run or bool(_INDEX_NAME.search(str(name)))
+
+
+def _are_names(column: NDArray[Any]) -> bool:
+    if column.dtype.kind not in "OUT":
+        return False
+    words = {value for value in column.tolist() if isinstance(value, str)}
+    return len(words) > max(MOST_LEVELS, len(column) / 2)
