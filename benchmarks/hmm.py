@@ -18,9 +18,14 @@ def _ring_data(q: float, n_sequences: int, seed: int = 0) -> Any:
 def _ring_losses(q: float, run: int) -> dict[str, float]:
     ring, train, (X, y) = make_ring_hmm(q), _ring_data(q, 1000, run), _ring_data(q, 100, 100 + run)
     counted = HMM(solver="ml", loss=ring.loss).fit(*train)
+    # The state of least expected loss on the training tokens that show each symbol.
+    by_symbol = [
+        ring.loss[train[1][train[0] == k]].sum(axis=0).argmin() for k in np.unique(train[0])
+    ]
     predictions = {
+        "The current symbol alone": np.array(by_symbol)[X],
         "Counting, Viterbi": counted.predict(X),
-        "Max-margin, Viterbi": HMM(loss=ring.loss).fit(*train).predict(X),
+        "Max-margin, Viterbi": HMM(loss=ring.loss, auto_calibrate=False).fit(*train).predict(X),
         "Counting, minimum risk": counted.predict(X, "min-risk"),
         "True model, minimum risk": ring.predict(X, "min-risk"),
     }
@@ -43,7 +48,10 @@ def hmm_protein() -> Table:
     for window in 1, 5:
         (X, y), test = load_protein("train", window), load_protein("test", window)
         kept = [[item for k, item in enumerate(part) if k % 4] for part in (X, y)]
-        scores = {C: HMM(C=C).fit(*kept).score(X[::4], y[::4]) for C in (1, 3, 10, 30)}
+        scores = {
+            C: HMM(C=C, auto_calibrate=False).fit(*kept).score(X[::4], y[::4])
+            for C in (1, 3, 10, 30)
+        }
         trained = HMM(C=max(scores, key=scores.__getitem__))
         seconds = fit_once(trained, X, y)
         counted = [HMM(solver="ml", decoder=way).fit(X, y) for way in ("viterbi", "min-risk")]

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import ShuffleSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks.harness.measuring import Meter, medians, timing
 from benchmarks.harness.sections import section
@@ -15,45 +18,80 @@ from margrave import BayesianNetwork
 from margrave.datasets import fetch_network, load_yeast
 
 CLASSES = {"child": "Disease", "insurance": "Accident", "alarm": "VENTLUNG", "hailfinder": "R5Fcst"}
+PENALTIES = 0.3, 3, 30  # each method's C is chosen from these, on development rows
 
 
 @section
-def network_accuracy() -> Table:
-    rows = [_yeast("naive"), _yeast("tan"), *map(_wrong_graph, CLASSES)]
-    return Table(("Data", "Counting", "Max-margin", "True network", "Fit"), rows)
+def network_yeast() -> Table:
+    headings = "Graph", "Counting", "Max-margin", "Distance from counting", "Fit"
+    return Table(headings, [_yeast("naive"), _yeast("tan")])
 
 
 def _yeast(graph: str) -> Row:
     (X, y), runs = load_yeast(), []
     for train, test in ShuffleSplit(10, test_size=0.2, random_state=0).split(X):
         counted = BayesianNetwork(graph, solver="ml").fit(X[train], y[train])
-        trained, seconds = _fit(BayesianNetwork(graph, tol=0.01), X[train], y[train])
-        runs.append([*(_error(model, X[test], y[test]) for model in (counted, trained)), seconds])
-    *errors, times = np.transpose(runs)
-    return f"Yeast, `{graph}`", *_paired(*errors), "", SECONDS.format(np.median(times))
+        trained, seconds = _fit(BayesianNetwork(graph), X[train], y[train])
+        errors = (_error(model, X[test], y[test]) for model in (counted, trained))
+        runs.append([*errors, trained.distance_from_ml()["logs"], seconds])
+    *paired, distances, times = np.transpose(runs)
+    return (
+        f"`{graph}`",
+        *_paired(*paired),
+        f"{distances.mean():.2f}",
+        SECONDS.format(np.median(times)),
+    )
 
 
-def _wrong_graph(name: str) -> Row:
-    truth, runs = BayesianNetwork.from_bif(fetch_network(name), targets=CLASSES[name]), []
-    build = partial(BayesianNetwork, "naive", targets=CLASSES[name], states=truth.states_, tol=0.01)
-    for seed in range(3):
-        data = pd.DataFrame(truth.sample(8000, seed))
-        train, dev, test = data[:2000], data[2000:3000], data[3000:]
-        fits = [_fit(build(C=C), train) for C in (0.3, 3, 30)]
-        trained, seconds = fits[np.argmin([_error(model, dev) for model, _ in fits])]
-        counted = build(solver="ml").fit(train)
-        runs.append([*(_error(model, test) for model in (counted, trained, truth)), seconds])
-    *errors, floor, times = np.transpose(runs)
-    return name, *_paired(*errors), f"{floor.mean():.1f}", SECONDS.format(np.median(times))
+@section
+def network_accuracy() -> Table:
+    fits = [f"{graph}, {way}" for graph in ("Naive", "TAN") for way in ("counting", "max-margin")]
+    headings = "Network", *fits, "Logistic regression", "True network"
+    return Table(headings, list(map(_wrong_graphs, CLASSES)))
+
+
+def _wrong_graphs(name: str, n_rows: int = 1000, n_samples: int = 3) -> Row:
+    target, runs = CLASSES[name], []
+    truth = BayesianNetwork.from_bif(fetch_network(name), targets=target)
+    build = partial(BayesianNetwork, targets=target, states=truth.states_, auto_calibrate=False)
+    for seed in range(n_samples):
+        data = pd.DataFrame(truth.sample(8 * n_rows, seed))
+        parts = data[: 2 * n_rows], data[2 * n_rows : 3 * n_rows], data[3 * n_rows :]
+        train, dev, test = ((part.drop(columns=target), part[target]) for part in parts)
+        errors = []
+        for choices in (
+            [build("naive", solver="ml")],
+            [build("naive", C=C) for C in PENALTIES],
+            [build("tan", solver="ml")],
+            [build("tan", C=C) for C in PENALTIES],
+            list(map(_logistic_regression, PENALTIES)),
+        ):
+            chosen = min((model.fit(*train) for model in choices), key=lambda m: _error(m, *dev))
+            errors.append(_error(chosen, *test))
+        runs.append([*errors, _error(truth, *test)])
+    errors = np.transpose(runs)
+    return (
+        name,
+        *_paired(*errors[:2]),
+        *_paired(*errors[2:4]),
+        *(f"{e.mean():.1f}" for e in errors[4:]),
+    )
+
+
+def _logistic_regression(C: float) -> Any:
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    return make_pipeline(encoder, LogisticRegression(C=C, max_iter=2000))
 
 
 def _fit(model: BayesianNetwork, *data: Any) -> tuple[BayesianNetwork, float]:
     with (meter := Meter()):
         model.fit(*data)
+    if not model.duality_gap_ <= model.tol:
+        raise RuntimeError("the fit did not converge")
     return model, meter.figures["seconds"]
 
 
-def _error(model: BayesianNetwork, *data: Any) -> float:
+def _error(model: Any, *data: Any) -> float:
     return 100 * (1 - model.score(*data))
 
 
