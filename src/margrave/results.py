@@ -12,6 +12,7 @@ _HOMES = {
     "Explanations": "_models.tagger.explanation",
     "Info": "compat.tagger",
     "LabelScore": "compat.log",
+    "Outputs": "_models.outputs",
     "Scored": "_models.tagger.alternatives",
     "Span": "_models.tagger.confidence",
     "Tagger": "compat.tagger",

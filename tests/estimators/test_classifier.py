@@ -1,6 +1,7 @@
 """The classifier, against scikit-learn's checks, LIBLINEAR and a QP solver."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -137,7 +138,7 @@ def test_an_outside_estimator_learns_each_class(estimator, tmp_path):
         ({"estimator": GaussianNB()}, "needs learning='local'"),
         ({"learning": "local", "loss": COSTS}, "need learning='global'"),
         ({"loss": np.ones((2, 2))}, "there are 3 labels"),
-        ({"class_weight": {"0": 2}}, "names '0'"),
+        ({"class_weight": {"zero": 2}}, "names 'zero'"),
         ({"class_weight": {0: -1}}, "a class weight must be"),
         ({"class_weight": {0: 0, 1: 0, 2: 0}}, "every row with a weight of zero"),
         ({"class_weight": [1, 2, 3]}, "class_weight must be"),
@@ -152,12 +153,14 @@ def test_a_bad_parameter_is_named(options, message):
     ("rows", "labels", "message"),
     [
         ([[1], [2]], [0], "2 rows, but y has 1"),
-        ([[1, 2], [3, np.nan]], [0, 1], "row 1, feature 1 is nan"),
-        ([[1, 2], [None, 4]], [0, 1], "row 1, feature 0 is nan"),
+        ([[1, np.nan], [3, np.inf]], [0, 1], "row 1, feature 1 is inf"),
+        (pd.DataFrame({"a": [1, 2], "b": pd.date_range("2020", periods=2)}), [0, 1], "dates"),
         (scipy.sparse.csc_array([[0, np.inf], [1, 0]]), [0, 1], "row 0, feature 1 is inf"),
         ([1, 2], [0, 1], "Expected 2D"),
         (np.empty((0, 2)), [], "0 sample"),
-        ([[1], [2]], ["a", None], "row 1: a label must be"),
+        ([[1], [2]], ["a", b"b"], "row 1: a label must be"),
+        ([[1], [2]], [np.nan, None], "every label in y is unknown"),
+        ([[1], [2]], np.array([1, 2], "datetime64[ns]"), "y holds dates"),
         ([[1], [2]], [1, 0.5], "row 1: a label must be"),
     ],
 )
@@ -221,11 +224,12 @@ def test_a_loaded_model_is_the_saved_one(tmp_path):
     assert_array_equal(loaded.decision_function(frame), model.decision_function(frame))
     assert loaded.strongest_weights(3) == model.strongest_weights(3)
     assert loaded.fit(frame, Y).objective_ == model.objective_
-    with pytest.raises(ValueError, match="feature names"):
-        loaded.predict(frame.iloc[:, ::-1])
+    assert_array_equal(loaded.predict(frame.iloc[:, ::-1]), model.predict(frame))
 
 
-def test_a_missing_value_of_pandas_is_located():
-    frame = pd.DataFrame({"a": pd.array([1, None], "Int64"), "b": [True, False]})
+def test_a_model_without_means_locates_a_missing_number():
+    model = mg.load(Path(__file__).parents[1] / "fixtures" / "classifier.margrave")
+    rows = np.zeros((2, model.n_features_in_))
+    rows[1, 0] = np.nan
     with pytest.raises(ValueError, match="row 1, feature 0 is nan"):
-        mg.Classifier().fit(frame, [0, 1])
+        model.predict(rows)

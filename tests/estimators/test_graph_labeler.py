@@ -139,7 +139,7 @@ def test_a_bad_graph_is_named(graph, message):
         ([ONE], [], "1 graphs, but y has 0"),
         ([ONE], [[0, 1]], r"3 nodes, but y\[0\] has 2"),
         ([ONE], [0, 1, 2], "a list of labels for each graph"),
-        ([ONE], [[0, 1, None]], r"y\[0\], node 2"),
+        ([ONE], [[0, 1, 0.5]], r"y\[0\], node 2"),
         ([], [], "no nodes"),
     ],
 )

@@ -1,15 +1,19 @@
 import itertools
 import pickle
+import tracemalloc
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from sklearn.metrics import mutual_info_score
+from scipy.special import expit
+from sklearn.metrics import get_scorer, mutual_info_score, roc_auc_score
 from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import check_estimator
 
 import margrave as mg
+from margrave.formats import memory
 from tests.solvers import judge
 
 RNG = np.random.default_rng(0)
@@ -81,7 +85,7 @@ def test_a_data_frame_names_the_labels_for_rules_and_scores(tmp_path):
         assert copy.classes_.tolist() == NAMES
         np.testing.assert_array_equal(copy.predict(X, rules), best)
     assert model.score(X, frame[NAMES[::-1]]) == model.score(X, Y)
-    with pytest.raises(ValueError, match="no column for the label 'sea'"):
+    with pytest.raises(ValueError, match=r"y lacks \['sea'\]"):
         model.score(X, frame.rename(columns={"sea": "lake"}))
     label, feature = np.unravel_index(np.abs(model.coef_).argmax(), model.coef_.shape)
     assert model.strongest_weights(1) == [
@@ -109,7 +113,8 @@ def test_scikit_learn_can_score_it():
     ("options", "y", "message"),
     [
         ({}, Y[:5], "20 rows, but y has 5"),
-        ({}, Y[:, 0], "two dimensions"),
+        ({}, Y.sum(axis=1), "one dimension and . classes"),
+        ({}, Y * np.nan, "every label in y is unknown"),
         ({}, Y[:, :0], "no columns"),
         ({}, 2 * Y - 1, r"y\[0, \d\] is -1"),
         ({}, [["sea"], []] * 10, "MultiLabelBinarizer"),
@@ -122,3 +127,46 @@ def test_scikit_learn_can_score_it():
 def test_bad_input_is_explained(options, y, message):
     with pytest.raises(ValueError, match=message):
         mg.MultilabelClassifier(**options).fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learn_checks():
+    results = check_estimator(mg.MultilabelClassifier(), on_fail=None)
+    assert len(results) > 60
+    assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+
+
+@pytest.mark.parametrize("n_labels", [2, 4])
+def test_decisions_are_log_odds_that_scorers_take(n_labels):
+    y = Y[:, :n_labels]
+    model = mg.MultilabelClassifier(solver="lbfgs").fit(X, y)
+    probabilities = model.predict_proba(X)
+    assert expit(model.decision_function(X)) == pytest.approx(probabilities)
+    assert get_scorer("roc_auc")(model, X, y) == roc_auc_score(y, probabilities) > 0.7
+
+
+def test_a_y_of_one_dimension_has_two_classes(tmp_path):
+    names = np.array(["no", "yes"])
+    mg.MultilabelClassifier(tol=1e-9).fit(X, names[Y[:, 0]]).save(tmp_path / "model")
+    binary, column = mg.load(tmp_path / "model"), mg.MultilabelClassifier(tol=1e-9).fit(X, Y[:, :1])
+    assert binary.predict(X).tolist() == names[column.predict(X)[:, 0]].tolist()
+    assert {label for _, label, _ in binary.strongest_weights()} == {"yes"}
+
+
+def test_many_labels_need_no_square_matrix():
+    y = scipy.sparse.random_array((20, 2000), density=0.1, rng=0).astype(bool)
+    model = mg.MultilabelClassifier(solver="perceptron", max_iter=1, auto_calibrate=False)
+    model.fit(X, y.tocsr()[:, :20])  # so that compiling is not measured
+    tracemalloc.start()
+    model.fit(X, y)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert nx.is_tree(nx.Graph(model.edges_.tolist()))
+    assert len(model.edges_) == 1999
+    assert peak < 2 * 2000**2
+
+
+def test_too_many_flags_are_refused_before_any_is_stored(monkeypatch):
+    monkeypatch.setattr(memory, "available_memory", lambda: 10**9)
+    with pytest.raises(ValueError, match="1,000,000 rows and 13,000 labels needs at least"):
+        mg.MultilabelClassifier().fit(np.ones((10**6, 1)), scipy.sparse.eye_array(10**6, 13_000))

@@ -66,7 +66,7 @@ def test_any_iterable_holds_sequences(wrap):
         ("Ada left", [[0, 1]], "list of sequences"),
         ([["a"]], None, "requires y"),
         ([["a"], ["b", "c"]], [[None], [1, b"c"]], "sequence 1, token 1: a label"),
-        ([["a"], ["b", "c"]], [[0], [1, np.nan]], "sequence 1, token 1: a label"),
+        ([["a"], ["b", "c"]], [[0], [1, np.inf]], "sequence 1, token 1: a label"),
         ([["a"], ["b", "c"]], [[0], [[1], 0]], "sequence 1, token 0: a label"),
     ],
 )
@@ -79,7 +79,7 @@ BAD_VALUES = {"nan": np.nan, "inf": np.inf, "-inf": -np.inf, "none": None}
 BAD_TOKENS = {
     **{f"value-{k}": ({"k": 1}, {"k": v}, "key 'k'") for k, v in BAD_VALUES.items()},
     **{f"vector-{k}": ({"k": [1, 2]}, {"k": [1, v]}, "key 'k'") for k, v in BAD_VALUES.items()},
-    **{f"row-{k}": ([1.0, 2.0], [1.0, v], "feature 1") for k, v in BAD_VALUES.items()},
+    **{f"row-{v}": ([1.0, 2.0], [1.0, v], "feature 1") for v in (np.inf, -np.inf)},
     "nested": ({"k": 1}, {"k": {"j": np.nan}}, "key 'k:j'"),
     "too-large": ({"k": 1}, {"k": 1e200}, "key 'k'"),
     "too-large-for-a-float": ({"k": 1}, {"k": 10**400}, "key 'k'"),
@@ -113,8 +113,8 @@ def test_a_bad_token_is_named(good, bad, what):
     [
         ("dense", np.ones((2, 7)), "sequence 0 has 7 features.*has 6"),
         ("dense", scipy.sparse.eye(2, 5), "sequence 0 has 5 features.*has 6"),
-        ("dense", scipy.sparse.eye(2, 6) * np.nan, "sequence 0, token 0, feature 0"),
-        ("dense", np.ones((2, 6), complex), "sequence 0.*complex"),
+        ("dense", scipy.sparse.eye(2, 6) * np.inf, "sequence 0, token 0, feature 0"),
+        ("dense", np.ones((2, 6), complex), "sequence 0.*Complex"),
         ("dense", ["Ada"], "sequence 0 is not a matrix"),
         ("words", np.ones((2, 6)), "sequence 0 is a matrix"),
         ("dicts", scipy.sparse.eye(2), "sequence 0 is a matrix"),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from margrave._core.blocks import LABELS, first_parts
 from margrave._core.contract import Loss, Structure, Workspace
@@ -18,7 +19,7 @@ def cost_matrix(loss: Any, labels: Sequence[Any]) -> Float64s:
     if hasattr(loss, "columns") and set(loss.columns) == set(loss.index) == set(labels):
         loss = loss.loc[labels, labels]  # a data frame that names its labels, in any order
     if loss is None or (isinstance(loss, str) and loss == "hamming"):
-        return 1 - np.eye(n_labels)
+        return _hamming(n_labels)
     try:
         costs = np.array(loss, dtype=np.float64)
     except (TypeError, ValueError):
@@ -38,6 +39,13 @@ def cost_matrix(loss: Any, labels: Sequence[Any]) -> Float64s:
     return costs
 
 
+def _hamming(n_labels: int) -> Float64s:
+    """Return a read-only view whose rows overlap: each starts one number before the last."""
+    line = np.ones(2 * n_labels + 1)
+    line[n_labels] = 0
+    return sliding_window_view(line, n_labels)[n_labels:0:-1]
+
+
 def first_labels(structure: Structure, n_labels: int) -> Int64s:
     """Return where the block of labels begins in each example, whose rows must be this wide."""
     blocks = structure.blocks()
@@ -51,11 +59,19 @@ class LabelLoss(Loss):
 
     n_labels: int
     costs: Float64s
+    first_row: int  # where in ``costs`` it starts
+    row_step: int
     firsts: Int64s = EMPTY  # of that block in each example; empty if it leads
 
     @classmethod
     def of(cls, costs: Float64s) -> "LabelLoss":
-        return cls(n_labels=len(costs), costs=np.append(costs, np.zeros(LANES)))
+        n = len(costs)
+        if costs.strides == (-costs.itemsize, costs.itemsize):  # rows overlap, as in `_hamming`
+            flat, first_row, row_step = np.append(costs[::-1, :1], costs[:1, 1:]), n - 1, -1
+        else:
+            flat, first_row, row_step = costs.ravel(), 0, n
+        flat = np.append(flat, np.zeros(LANES))
+        return cls(n_labels=n, costs=flat, first_row=first_row, row_step=row_step)
 
     def on(self, structure: Structure) -> Loss:
         return self.but(firsts=first_labels(structure, self.n_labels))
@@ -63,11 +79,12 @@ class LabelLoss(Loss):
     @compiled
     def price(self, example: int, work: Workspace) -> None:
         n_labels, matrix, truth = self.n_labels, self.costs, work.labels.data
+        first_row, row_step = self.first_row, self.row_step
         first = self.firsts[example] if len(self.firsts) else 0
         costs = resize(work.costs, first + work.labels.size * n_labels)
         costs[:first] = 0.0
         for variable in range(work.labels.size):
-            source, target = truth[variable] * n_labels, first + variable * n_labels
+            source, target = first_row + truth[variable] * row_step, first + variable * n_labels
             for label in range(0, n_labels, LANES):
                 store(costs, target + label, load(matrix, source + label))
 

@@ -24,9 +24,12 @@ def mark_unknown(labels: list[Any], classes: Iterable[Any] = ()) -> list[Any]:
     try:
         distinct = set(labels)
     except TypeError:  # a masked value has no hash, nor has a bad label, which callers report
-        return [None if is_missing(label) else label for label in labels]
+        labels = [None if label is np.ma.masked else label for label in labels]
+        if not all(isinstance(label, str | numbers.Number | None) for label in labels):
+            return [None if is_missing(label) else label for label in labels]
+        distinct = set(labels)
     unknown = set(filter(is_missing, distinct))
-    if IGNORE_INDEX in distinct and _is_mark({*classes} or distinct - unknown - {IGNORE_INDEX}):
+    if IGNORE_INDEX in distinct and _is_mark({*classes, *distinct - unknown - {IGNORE_INDEX}}):
         unknown.add(IGNORE_INDEX)
     if unknown <= {None}:
         return labels
@@ -34,6 +37,6 @@ def mark_unknown(labels: list[Any], classes: Iterable[Any] = ()) -> list[Any]:
 
 
 def _is_mark(others: set[Any]) -> bool:
-    """Beside other negative labels, or as the opposite of a lone 100, -100 is a value."""
-    is_signed = any(isinstance(label, numbers.Real) and label < 0 for label in others)
-    return not is_signed and (-IGNORE_INDEX not in others or -IGNORE_INDEX - 1 in others)
+    """On a scale such as -100, -50, 0, or as the opposite of a lone 100, -100 is a real label."""
+    is_scale = any(isinstance(label, numbers.Real) and label <= -10 for label in others)
+    return not is_scale and (100 not in others or 99 in others)

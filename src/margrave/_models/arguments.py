@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 
 from margrave._core import checks
-from margrave._jit.arrays import Float64s
+from margrave._jit.arrays import Float64s, Int64s
+from margrave.features.matrices import as_floats
+
+_ONE_EACH = (
+    "sample_weight takes one real number for each example, such as a whole sequence. To leave "
+    "out a token or a node, give it the label None"
+)
 
 
 def rereadable(items: Any) -> Any:
@@ -21,10 +27,14 @@ def as_importance(sample_weight: Any, n_examples: int) -> Float64s:
     """Check a user's ``sample_weight``."""
     if sample_weight is None:
         return np.ones(n_examples)
-    importance = np.array(sample_weight, np.float64)
+    try:
+        importance = np.array(as_floats(sample_weight))
+    except (TypeError, ValueError):
+        raise ValueError(_ONE_EACH) from None
     if importance.shape != (n_examples,):
         raise ValueError(
             f"sample_weight has shape {importance.shape}, but there are {n_examples} examples"
+            + f"; {_ONE_EACH}" * (importance.ndim > 1)
         )
     if (wrong := ~np.isfinite(importance) | (importance < 0)).any():
         at = wrong.argmax()
@@ -33,6 +43,15 @@ def as_importance(sample_weight: Any, n_examples: int) -> Float64s:
         )
     if not importance.any():
         raise ValueError("every sample weight is zero")
+    return importance
+
+
+def weigh_variables(sample_weight: Any, starts: Int64s, is_given: Any = None) -> Float64s:
+    """Give each variable its example's weight in a score, or none if its label is not given."""
+    importance = as_importance(sample_weight, len(starts) - 1).repeat(np.diff(starts))
+    importance *= 1 if is_given is None else is_given
+    if not importance.any():
+        raise ValueError("every example that has a known label has a sample weight of zero")
     return importance
 
 

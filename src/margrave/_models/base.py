@@ -8,13 +8,14 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, Protocol, Self, Supports
 
 import numpy as np
 
-from margrave._core import checks
+from margrave._core import checks, enums
 from margrave._core.contract import Oracle
 from margrave._core.losses import cost_matrix
 from margrave._core.prediction import Packed, Predictor
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
+from margrave._models.arguments import weigh_variables
 from margrave._models.saving import describe_setting
 from margrave.formats.files import StrPath
 from margrave.formats.model_file import write_model
@@ -115,18 +116,20 @@ class Model:
     def is_finished(self) -> bool:
         return hasattr(self, "history_")
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of parts, such as tokens or nodes, that get the right label.
 
         Parameters
         ----------
         X, y : iterables
+        sample_weight : array of shape (n_examples,), optional
+            How much each part of an example counts.
 
         Returns
         -------
         float
         """
-        return self.scorer(Data(X, y))(self.weights)
+        return self.scorer(Data(X, y, sample_weight))(self.weights)
 
     def save(self, path: StrPath) -> None:
         """Write the model to one file, which `margrave.load` reads.
@@ -151,6 +154,8 @@ class Model:
     def scorer(self, data: Data) -> Scorer:
         """Pack held-out examples once, and return what scores any weights on them."""
         packed, truth, importance = self.labelled(data)
+        if data.sample_weight is not None:
+            importance = weigh_variables(data.sample_weight, packed.structure.starts, importance)
 
         def score(weights: Weights) -> float:
             labels, _ = self.predictor.best(packed, weights, self.n_jobs)
@@ -205,7 +210,8 @@ class Model:
 
     def saved_settings(self) -> dict[str, Any]:
         """Return the settings for a file, or refuse if it cannot hold this model."""
-        saved = {name: describe_setting(value) for name, value in vars(self.settings).items()}
+        given = vars(self.settings).items()
+        saved = {name: enums.all_plain(describe_setting(value)) for name, value in given}
         if np.ndim(saved.get("loss", 0)) == 2:  # a data frame may list the labels in any order
             saved["loss"] = cost_matrix(self.settings.loss, self.loss_labels())
         return saved
@@ -222,6 +228,9 @@ class Model:
     def content(self) -> dict[str, Any]:
         """Return what the model's file holds. Keys with an outer underscore have their section."""
         parameters, state = self.saved_settings(), self.whole_state()
+        if labels := state.get("labels"):
+            state["labels"] = list(map(enums.plain, labels))
+            state |= {"_enum": address} if (address := enums.address_of(labels)) else {}
         plain = {key: state.pop(key) for key in list(state) if key.strip("_") != key}
         return {"kind": self.kind, "parameters": parameters, "plain": plain, "state": state}
 
@@ -235,6 +244,8 @@ class Model:
         if not isinstance(state.get("file_layout_", {}), dict):
             raise ValueError("its record of the training file is damaged")
         model.n_seen = checks.integer("its count of examples", state.get("_n_seen", 0), 0, 2**53)
+        if "_enum" in state:
+            state = state | {"labels": enums.as_members(state["labels"], state["_enum"])}
         model.restore(state)
         return model
 

@@ -7,22 +7,30 @@ from numpy.typing import NDArray
 
 from margrave._core import checks
 from margrave._core.blocks import LABELS
+from margrave._core.enums import plain
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.oracles.one_versus_all import OneVersusAll
 from margrave._core.oracles.parts import ORACLES
 from margrave._core.prediction import Packed
+from margrave._core.spelling import match
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
-from margrave._models.arguments import as_importance
+from margrave._models.arguments import weigh_variables
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
-from margrave._models.labels import checked_classes, learn_classes, number_labels, row_labels
+from margrave._models.labels import (
+    checked_classes,
+    held_out_labels,
+    learn_classes,
+    mark_unknown,
+    number_labels,
+    row_labels,
+)
 from margrave._models.probabilities import label_probabilities
 from margrave._models.rows import Columns, strongest_weights
 from margrave._models.saving import checked_weights
 from margrave.features.matrices import merge_equal_rows
 from margrave.features.rows import Rows
 from margrave.features.tables import Layout, Shape
-from margrave.formats import limits
 from margrave.formats.memory import require_memory, require_weights
 from margrave.structures.choice import Choice
 
@@ -109,30 +117,30 @@ class ClassifierModel(Model):
         # Already, as merging takes room for each feature.
         require_weights(self.layout.size, solver.bytes_per_weight, "use fewer features or labels")
         n_classes = len(self.classes_)
-        advice = limits.LABELS.advice
-        require_memory(16 * n_classes**2, f"the loss of {n_classes:,} classes", advice)
+        if not (is_known := truth >= 0).all():
+            matrix, truth, importance = matrix[is_known], truth[is_known], importance[is_known]
         if not solver.is_online:
             matrix, truth, importance = merge_equal_rows(matrix, truth, importance)
         features, choice = self._pack(matrix)
         loss = LabelLoss.of(cost_matrix(settings.loss, self.classes_.tolist()))
         if settings.learning == "local":
+            purpose = f"local learning on {len(truth):,} rows of {n_classes:,} classes"
+            require_memory(9 * len(truth) * n_classes, purpose, "use learning='global'")
             is_true = truth[:, None] == np.arange(n_classes)
             return TrainingSet(OneVersusAll.of(features, is_true), importance.repeat(n_classes))
         oracle = ORACLES[checks.one_of("rescale", settings.rescale, ORACLES)]
         return TrainingSet(oracle.of(features, choice, loss, truth), importance)
 
     def read_training(self, data: Data, earlier: Self | None) -> tuple[Any, Int32s, Float64s]:
-        """Learn columns and classes; return the rows, and each one's class and weight."""
+        """Learn columns and classes; return the rows, and each one's class (or -1) and weight."""
         settings = self.settings
         self.columns, matrix = Columns.learn(self.kind, data.X, earlier)
-        labels = row_labels(data.y, matrix.shape[0], "")
-        self.classes_ = learn_classes(labels, "row {}".format, self.known_labels(data, earlier))
-        truth = number_labels(labels, self.classes_)
+        known = self.known_labels(data, earlier)
+        self.classes_, truth, importance = _read_labels(data, matrix.shape[0], known)
         if checks.one_of("learning", settings.learning, ("global", "local")) == "local" and (
             not isinstance(settings.loss, str) or settings.rescale != "margin"
         ):
             raise ValueError("loss and rescale need learning='global'; try class_weight instead")
-        importance = as_importance(data.sample_weight, len(truth))
         given = self.agreed.get("class_weight", settings.class_weight)
         importance *= _class_weights(given, self.classes_.tolist(), truth, importance)[truth]
         if not importance.any():
@@ -142,18 +150,18 @@ class ClassifierModel(Model):
     def labelled(self, data: Data) -> Labelled:
         matrix = self.columns.read(data.X)
         labels = row_labels(data.y, matrix.shape[0], data.suffix)
-        importance = as_importance(data.sample_weight, len(labels))
-        return Labelled(self._pack(matrix), number_labels(labels, self.classes_), importance)
+        return Labelled(
+            self._pack(matrix), *held_out_labels(labels, self.classes_, f"y{data.suffix}")
+        )
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         places = number_labels(earlier.classes_.tolist(), self.classes_)
         return self.layout.carry(weights, earlier.layout, {LABELS: places})
 
     def survey(self, data: Data) -> Any:
-        labels = row_labels(data.y, Columns.learn(self.kind, data.X)[1].shape[0], "")
-        classes = learn_classes(labels, "row {}".format)
-        importance = as_importance(data.sample_weight, len(labels))
-        return classes.tolist(), np.bincount(number_labels(labels, classes), importance)
+        n_rows = Columns.learn(self.kind, data.X)[1].shape[0]
+        classes, truth, importance = _read_labels(data, n_rows, [])
+        return classes.tolist(), np.bincount(truth.clip(0), importance)
 
     def settle(self, surveys: list[Any]) -> dict[str, Any]:
         labels = [label for some, _ in surveys for label in some]
@@ -188,15 +196,27 @@ def as_decisions(scores: Any) -> Float64s:
     return np.asarray(scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores)
 
 
+def _read_labels(data: Data, n_rows: int, known: list[Any]) -> tuple[Any, Int32s, Float64s]:
+    """Return the classes, and each row's class and weight. A row without a label has no weight."""
+    labels = mark_unknown(row_labels(data.y, n_rows, ""), known)
+    classes = learn_classes(labels, "row {}".format, known, may_be_unknown=True)
+    truth = number_labels(labels, classes)
+    return classes, truth, weigh_variables(data.sample_weight, np.arange(n_rows + 1), truth >= 0)
+
+
 def _class_weights(given: Any, labels: list[Any], truth: Int32s, importance: Float64s) -> Any:
     if isinstance(given, dict):
+        places = match(map(plain, given), map(plain, labels))
+        # Where two names stand for one class, the one that is spelled as it is comes last and wins.
+        names = sorted(given, key=set(labels).__contains__)
+        weights = {places[plain(name)]: given[name] for name in names}
         # A fold or a batch may lack a class, but one that is left out too suggests a slip.
-        unknown = [label for label in given if label not in labels]
-        if unknown and not given.keys() >= set(labels):
-            raise ValueError(f"class_weight names {unknown[0]!r}, which is not a class")
-        weights = (given.get(label, 1) for label in labels)
-        return np.array([checks.positive("a class weight", w, or_zero=True) for w in weights])
+        if -1 in weights and len(weights) <= len(labels):
+            unknown = next(name for name in given if places[plain(name)] < 0)
+            raise ValueError(f"class_weight names {unknown!r}, which is not a class")
+        listed = (weights.get(k, 1) for k in range(len(labels)))
+        return np.array([checks.positive("a class weight", w, or_zero=True) for w in listed])
     if checks.one_of("class_weight", given, (None, "balanced")) is None:
         return np.ones(len(labels))
-    totals = np.bincount(truth, importance, len(labels))
+    totals = np.bincount(truth.clip(0), importance, len(labels))
     return totals[totals > 0].mean() / np.where(totals > 0, totals, 1)

@@ -9,16 +9,25 @@ from numpy.typing import NDArray
 
 from margrave._core import checks
 from margrave._core.blocks import LABELS
+from margrave._core.enums import plain
 from margrave._core.losses import cost_matrix
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
-from margrave._models.labels import checked_classes, learn_classes, number_labels, split
+from margrave._models.labels import (
+    checked_classes,
+    held_out_labels,
+    learn_classes,
+    mark_unknown,
+    number_labels,
+    split,
+)
+from margrave._models.partial import allowing_unknown, refuse_on_cluster
 from margrave._models.probabilities import label_probabilities
 from margrave._models.rules import Examples, RuleSet, shaped_with_rules, with_quality
 from margrave._models.saving import checked_weights
-from margrave.features.graphs import Graphs, node_labels, place_of, read_graphs
+from margrave.features.graphs import GraphColumns, Graphs, node_labels, place_of, read_graphs
 from margrave.features.tables import Shape
 from margrave.formats.limits import PAIRED_LABELS
 from margrave.structures.factors import pair_columns
@@ -31,11 +40,14 @@ class GraphModel(Model):
     shaping = ("directed", "fit_intercept")
     stored = ("temperature_",)
 
+    columns: GraphColumns
     rules: RuleSet
     temperature_: float | None = None
     penalties_ = property(lambda self: self.rules.penalties(self.weights))
     local_temperatures_ = property(lambda self: self.rules.temperatures)
     shaped_by = shaped_with_rules
+    n_features_ = property(lambda self: self.columns.widths[0])
+    n_edge_features_ = property(lambda self: self.columns.widths[1])
 
     def predict(self, X: Any, constraints: Any = None, *, return_quality: bool = False) -> Any:
         """Return the best labels for each graph.
@@ -53,7 +65,7 @@ class GraphModel(Model):
         qualities : list of "exact" or "heuristic"
             Only with ``return_quality``.
         """
-        graphs = read_graphs(X, "X", self._widths())
+        graphs = read_graphs(X, "X", self.columns)
         packed = self.rules.pack(self._examples(graphs), constraints)
         chosen, qualities = self.predictor.best(packed, self.weights, self.n_jobs)
         predicted = split(self.classes_[chosen].tolist(), graphs.nodes.starts)
@@ -72,7 +84,7 @@ class GraphModel(Model):
         -------
         list of ndarray of shape (n_nodes, n_labels)
         """
-        graphs = read_graphs(X, "X", self._widths())
+        graphs = read_graphs(X, "X", self.columns)
         packed = self.rules.pack(self._examples(graphs), constraints, will_sum=True)
         return split(label_probabilities(self, packed), graphs.nodes.starts)
 
@@ -94,26 +106,27 @@ class GraphModel(Model):
 
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
         settings = self.settings
-        graphs = read_graphs(data.X, "X", earlier._widths() if earlier else None)
+        graphs = read_graphs(data.X, "X", earlier and earlier.columns, learn=True)
         starts, known = graphs.nodes.starts, self.known_labels(data, earlier)
-        labels = node_labels(data.y, starts, "")
+        labels = mark_unknown(node_labels(data.y, starts, ""), known)
         place = functools.partial(place_of, "y", "node", starts)
-        self.classes_ = learn_classes(labels, place, known, limit=PAIRED_LABELS)
-        self.n_features_, self.n_edge_features_ = graphs.nodes.n_features, graphs.edges.n_features
+        self.classes_ = learn_classes(
+            labels, place, known, may_be_unknown=True, limit=PAIRED_LABELS
+        )
+        self.columns = graphs.columns
         self._is_symmetric = not checks.flag("directed", settings.directed)
         self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
-        return self.rules.training_set(
-            self._examples(graphs),
-            number_labels(labels, self.classes_),
-            [cost_matrix(settings.loss, self.classes_.tolist())],
-            as_importance(data.sample_weight, len(starts) - 1),
-            solver,
-        )
+        examples, truth = self._examples(graphs), number_labels(labels, self.classes_)
+        costs = cost_matrix(settings.loss, self.classes_.tolist())
+        importance = as_importance(data.sample_weight, len(starts) - 1)
+        packed = self.rules.training_set(examples, truth, [costs], importance, solver)
+        return allowing_unknown(packed, examples.structure, truth, len(costs))
 
     def labelled(self, data: Data) -> Labelled:
-        graphs = read_graphs(data.X, f"X{data.suffix}", self._widths())
-        truth = number_labels(node_labels(data.y, graphs.nodes.starts, data.suffix), self.classes_)
-        return Labelled(self.rules.pack(self._examples(graphs)), truth)
+        graphs = read_graphs(data.X, f"X{data.suffix}", self.columns)
+        labels = node_labels(data.y, graphs.nodes.starts, data.suffix)
+        truth, is_given = held_out_labels(labels, self.classes_, f"y{data.suffix}")
+        return Labelled(self.rules.pack(self._examples(graphs)), truth, is_given)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         labels = number_labels(earlier.classes_.tolist(), self.classes_)
@@ -122,36 +135,28 @@ class GraphModel(Model):
         return self.layout.carry(weights, earlier.layout, {LABELS: labels, PAIRS: pairs})
 
     def survey(self, data: Data) -> Any:
-        starts = read_graphs(data.X, "X", None).nodes.starts
-        place = functools.partial(place_of, "y", "node", starts)
-        return learn_classes(node_labels(data.y, starts, ""), place).tolist()
+        starts = read_graphs(data.X, "X", learn=True).nodes.starts
+        labels = mark_unknown(node_labels(data.y, starts, ""))
+        refuse_on_cluster(None in labels)
+        return learn_classes(labels, functools.partial(place_of, "y", "node", starts)).tolist()
 
     def settle(self, surveys: list[Any]) -> dict[str, Any]:
         return {"labels": list(itertools.chain(*surveys))}
 
     def state(self) -> State:
-        return self.rules.state() | {
-            "labels": self.classes_.tolist(),
-            "widths": list(self._widths()),
-            "symmetric": self._is_symmetric,
-            "intercept": self.layout.shapes[LABELS].intercept,
-            "weights": self.weights.values,
-        }
+        own = {"labels": self.classes_.tolist(), "symmetric": self._is_symmetric}
+        own |= {"intercept": self.layout.shapes[LABELS].intercept, "weights": self.weights.values}
+        return self.columns.state() | self.rules.state() | own
 
     def restore(self, state: State) -> None:
         self.classes_ = checked_classes(state["labels"], PAIRED_LABELS)
         self._is_symmetric = bool(state["symmetric"])
-        self.n_features_, self.n_edge_features_ = (
-            checks.integer("a number of features", width, least=0) for width in state["widths"]
-        )
+        self.columns = GraphColumns.from_state(state)
         self._lay_out(bool(state["intercept"]), state)
         self.weights = checked_weights(state["weights"], self.layout.size)
 
-    def _widths(self) -> tuple[int, int]:
-        return self.n_features_, self.n_edge_features_
-
     def _lay_out(self, intercept: bool, state: State | None = None) -> None:
-        labels = self.classes_.tolist()
+        labels = list(map(plain, self.classes_.tolist()))
         self._pairs = pair_columns(len(labels), len(labels), self._is_symmetric)
         shapes = {
             LABELS: Shape(self.n_features_, len(labels), intercept),
@@ -161,7 +166,7 @@ class GraphModel(Model):
         self.layout = self.rules.layout
 
     def _examples(self, graphs: Graphs) -> Examples:
-        nodes, edges, ends = graphs
+        nodes, edges, ends, _ = graphs
         width = self.layout.shapes[PAIRS].width
         graph = Graph.of(
             [Nodes(np.diff(nodes.starts), len(self.classes_))],

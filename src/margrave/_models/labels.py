@@ -4,15 +4,18 @@ import itertools
 import numbers
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave._core.enums import plain
 from margrave._core.missing import mark_unknown as mark_unknown
 from margrave._core.spelling import ENOUGH_TO_DOUBT, match, none_known
 from margrave._core.warnings import warn
 from margrave._jit.arrays import Int32s, Int64s
+from margrave._models.outputs import Outputs
 from margrave.formats import limits
 
 
@@ -31,13 +34,22 @@ def _sorted_labels(
         raise TypeError(
             f"{place(at)}: a label must be a string or an integer, not {labels[at]!r:.40}"
         )
-    plain = [label.item() if isinstance(label, np.generic) else label for label in distinct]
-    return sorted(plain, key=lambda label: (isinstance(label, str), label))
+    found = map(_as_python, distinct)
+    return sorted(found, key=lambda label: (isinstance(plain(label), str), plain(label)))
+
+
+def _as_python(label: Any) -> Any:
+    return label.item() if isinstance(label, np.generic) else label
 
 
 def _is_label(label: Any) -> bool:
     is_whole = isinstance(label, float | np.floating) and float(label).is_integer()
-    return is_whole or isinstance(label, str | numbers.Integral | np.bool_)
+    is_kind = isinstance(label, str | numbers.Integral | np.bool_ | Enum)
+    return is_whole or (is_kind and not isinstance(label, np.timedelta64))
+
+
+def _is_unicode(text: str) -> bool:
+    return not any("\ud800" <= character <= "\udfff" for character in text)
 
 
 def learn_classes(
@@ -51,6 +63,13 @@ def learn_classes(
     own = _sorted_labels(labels, place, may_be_unknown)
     if may_be_unknown and not own:
         raise ValueError("every label in y is unknown")
+    for label in own:
+        if isinstance(label, str) and not _is_unicode(label):
+            at = list(labels).index(label)
+            raise ValueError(f"{place(at)}: the label {label!r:.40} is not valid Unicode")
+    if len(known):  # a loaded model may have the values of an Enum, and its next batch the members
+        spelled = set(map(plain, known))
+        own = [label for label in own if plain(label) not in spelled]
     return _as_classes(_sorted_labels([*own, *known], lambda _: "classes"), limit)
 
 
@@ -75,7 +94,8 @@ def number_labels(labels: Iterable[Any], classes: NDArray[Any]) -> Int32s:
     exact = {label: k for k, label in enumerate(known)}
     numbers = np.fromiter(map(exact.get, labels, itertools.repeat(-1)), np.int32, len(labels))
     if others := [labels[k] for k in np.flatnonzero(numbers < 0).tolist()]:
-        numbers[numbers < 0] = list(map(match(others, known).get, others))
+        places = match(others := list(map(plain, others)), map(plain, known))
+        numbers[numbers < 0] = [places[label] for label in others]
     return numbers
 
 
@@ -93,7 +113,7 @@ def held_out_labels(
     if not is_given.any():
         raise ValueError(f"every label in {name} is unknown")
     if truth.max() < 0 and is_given.sum() >= ENOUGH_TO_DOUBT:
-        raise none_known(name, set(labels) - {None}, classes.tolist())
+        raise none_known(name, set(map(_as_python, labels)) - {None}, classes.tolist())
     return truth, is_given
 
 
@@ -104,11 +124,17 @@ def row_labels(y: Any, n_rows: int, suffix: str) -> list[Any]:
     labels = as_column(y)
     if len(labels) != n_rows:
         raise ValueError(f"X{suffix} has {n_rows} rows, but y{suffix} has {len(labels)} labels")
-    if labels.dtype.kind == "f" and (wrong := np.isinf(labels) | (labels != labels.round())).any():
-        raise ValueError(
-            f"Unknown label type: continuous. y{suffix}[{wrong.argmax()}] is "
-            f"{labels[wrong.argmax()]}, but a label must be a string or an integer"
+    if labels.dtype.kind in "Mm":  # as a list they would be integers
+        raise TypeError(
+            f"y{suffix} holds dates or durations: a label must be a string or an integer"
         )
+    if labels.dtype.kind == "f":
+        given = np.ma.filled(labels, np.nan)
+        if (wrong := np.isinf(given) | (np.floor(given) < given)).any():
+            raise ValueError(
+                f"Unknown label type: continuous. y{suffix}[{wrong.argmax()}] is "
+                f"{labels[wrong.argmax()]}, but a label must be a string or an integer"
+            )
     return labels.tolist()  # type: ignore[no-any-return]
 
 
@@ -118,7 +144,7 @@ def as_array(values: Any) -> NDArray[Any]:
 
 
 def as_column(y: Any) -> NDArray[Any]:
-    column = as_array(y)
+    column = y if isinstance(y, np.ma.MaskedArray) else as_array(y)
     if column.shape[1:] == (1,):
         # scikit-learn's checks ask for its own warning, and whoever uses them has imported it.
         category = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", Warning)
@@ -130,4 +156,4 @@ def as_column(y: Any) -> NDArray[Any]:
 
 def split(items: Any, starts: Int64s) -> list[Any]:
     """Cut what belongs to all examples' variables into each example's own."""
-    return [items[first:end] for first, end in itertools.pairwise(starts.tolist())]
+    return Outputs([items[first:end] for first, end in itertools.pairwise(starts.tolist())])

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._jit.arrays import Float64s
-from margrave._models.arguments import as_importance, rereadable
+from margrave._models.arguments import weigh_variables
 from margrave._models.base import Data, Labelled, Model, State
 from margrave._models.classifier import ClassifierModel, as_decisions
-from margrave._models.labels import checked_classes, number_labels, row_labels
+from margrave._models.labels import checked_classes, held_out_labels, row_labels
 from margrave._models.rows import Columns
 
 
@@ -32,8 +32,9 @@ class OutsideClassifier(Model):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         chosen = self._scores(X).argmax(axis=1)
-        truth = number_labels(row_labels(y, len(chosen), ""), self.classes_)
-        return float(np.average(chosen == truth, weights=as_importance(sample_weight, len(truth))))
+        truth, is_given = held_out_labels(row_labels(y, len(chosen), ""), self.classes_, "y")
+        importance = weigh_variables(sample_weight, np.arange(len(truth) + 1), is_given)
+        return float(np.average(chosen == truth, weights=importance))
 
     def labelled(self, data: Data) -> Labelled:
         raise ValueError("an outside estimator is calibrated by scikit-learn's own tools")
@@ -50,10 +51,9 @@ class OutsideClassifier(Model):
         self.columns = Columns.from_state(ClassifierModel.kind, state)
 
     def _scores(self, X: Any) -> Any:
-        X = rereadable(X)
-        n_rows = self.columns.read(X).shape[0]
+        X = self.columns.arrange(X)
         scores = [_binary_scores(estimator, X) for estimator in self.estimators_]
-        return np.column_stack(scores or [np.zeros(n_rows)])
+        return np.column_stack(scores or [np.zeros(np.shape(X)[0])])
 
 
 def _binary_scores(estimator: Any, X: Any) -> Any:

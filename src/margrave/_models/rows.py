@@ -21,8 +21,12 @@ from margrave.features.frames import (
     is_from_reader,
     names_of,
 )
-from margrave.features.matrices import as_matrix, pack_matrix
+from margrave.features.matrices import as_floats, pack_matrix
+from margrave.features.means import Means
 from margrave.features.tables import strongest
+from margrave.formats.memory import require_memory
+
+_BYTES_A_COLUMN = 48  # while its mean is found
 
 
 class Columns(NamedTuple):
@@ -30,25 +34,40 @@ class Columns(NamedTuple):
     size: int
     names: list[Name]  # empty unless X was a data frame, or came from a reader
     is_from_reader: bool  # then users may not know of the names, so they need not give them
+    means: Means
 
     @classmethod
     def learn(cls, owner: str, X: Any, earlier: Any = None) -> tuple["Columns", Any]:
         """Check training rows. A model that goes on learning may gain columns, but lose none."""
-        known = earlier and earlier.columns
-        X = by_name(X, known.names, "X", keeps_new=True) if known else X
+        known = earlier.columns if earlier else cls(owner, 0, [], False, Means())
+        X = by_name(X, known.names, "X", keeps_new=True)
         names, matrix = names_of(X, "X"), _as_rows(X, owner)
-        if known and matrix.shape[1] <= known.size:
-            known._check(X, matrix.shape[1])
-            if known.names:
-                return known, matrix
-        return cls(owner, matrix.shape[1], names, is_from_reader(X)), matrix
+        if (size := matrix.shape[1]) <= known.size:
+            known._check(X, size)
+        require_memory(
+            _BYTES_A_COLUMN * size, f"a model of {size:,} features", "use fewer features"
+        )
+        columns = known._replace(size=size, means=known.means.including(matrix))
+        if size > known.size or not known.names:
+            columns = columns._replace(names=names, is_from_reader=is_from_reader(X))
+        return columns, columns._filled(matrix)
 
     def read(self, X: Any) -> Any:
-        """Return rows with these columns as a checked sparse matrix."""
-        X = by_name(X, self.names, "X")
-        matrix = _as_rows(X, self.owner)
-        self._check(X, matrix.shape[1])
-        return matrix
+        """Return rows with these columns as a checked sparse matrix, with no number missing."""
+        return self._filled(self._match(X)[1])
+
+    def arrange(self, X: Any) -> Any:
+        """Do the same for another library's estimator, which gets the kind of table that X is."""
+        table, matrix = self._match(X)
+        if hasattr(table, "iloc") and are_text(self.names):  # it may be spelled in another way
+            table = table.set_axis(self.names, axis=1)
+        is_whole = not np.isnan(matrix.data).any()
+        self._filled(matrix)
+        if is_whole or scipy.sparse.issparse(table):
+            return table if is_whole else matrix
+        if hasattr(table, "iloc"):
+            return type(table)(matrix.toarray(), table.index, table.columns)
+        return matrix.toarray()
 
     def feature_names(self) -> NDArray[np.object_]:
         if not are_text(self.names):
@@ -57,13 +76,24 @@ class Columns(NamedTuple):
 
     def state(self) -> State:
         names = {"feature_names": self.names, "is_from_reader": self.is_from_reader}
-        return {"n_features": self.size} | names
+        return {"n_features": self.size, "means": self.means.state()} | names
 
     @classmethod
     def from_state(cls, owner: str, state: State) -> "Columns":
         count = checks.integer("n_features", state["n_features"])
         names = checked_column_names(state["feature_names"] or [], count)
-        return cls(owner, count, names, bool(state.get("is_from_reader")))
+        means = Means.from_state(state.get("means"), count)
+        return cls(owner, count, names, bool(state.get("is_from_reader")), means)
+
+    def _match(self, X: Any) -> tuple[Any, Any]:
+        table = by_name(rereadable(X), self.names, "X")
+        matrix = _as_rows(table, self.owner)
+        self._check(table, matrix.shape[1])
+        return table, matrix
+
+    def _filled(self, matrix: Any) -> Any:
+        pack_matrix(self.means.fill(matrix), "row {}".format)  # for its checks
+        return matrix
 
     def _check(self, X: Any, count: int) -> None:
         """Check rows whose columns are already matched by name, if they can be."""
@@ -93,17 +123,16 @@ def strongest_weights(self: Any, n: int = 20) -> list[tuple[str, Any, float]]:
     -------
     list of (feature, label, weight)
     """
-    columns, labels, weights = strongest(self.coef_.T, n)
-    names = [self.columns.names[k] if are_text(self.columns.names) else f"x{k}" for k in columns]
-    found = zip(names, self.classes_[labels].tolist(), weights, strict=True)
+    columns, labels, weights = strongest((coefficients := self.coef_).T, n)
+    classes = self.classes_[-len(coefficients) :]  # one row may stand for the second of two
+    is_named = are_text(self.columns.names)
+    names = [self.columns.names[k] if is_named else f"x{k}" for k in columns]
+    found = zip(names, classes[labels].tolist(), weights, strict=True)
     return sorted(found, key=lambda item: -abs(item[2]))
 
 
 def _as_rows(X: Any, owner: str) -> Any:
-    X = X.sparse.to_coo() if hasattr(X, "columns") and hasattr(X, "sparse") else rereadable(X)
-    given, X = X, X if scipy.sparse.issparse(X) else np.asarray(X)
-    if X.dtype.kind == "c":
-        raise ValueError("Complex data not supported: X must hold real numbers")
+    X = as_floats(rereadable(X))
     if X.ndim != 2:
         raise ValueError(
             f"Expected 2D array, but X has shape {X.shape}. Reshape your data to a row of "
@@ -114,8 +143,4 @@ def _as_rows(X: Any, owner: str) -> Any:
             raise ValueError(
                 f"X has 0 {what}(s) (shape={X.shape}) while a minimum of 1 is required by {owner}."
             )
-    if X.dtype == object:  # pandas's own missing value is no number, not even NaN
-        X = (np.where(given.isna(), np.nan, X) if hasattr(given, "isna") else X).astype(float)
-    matrix = scipy.sparse.csr_array(as_matrix(X, "X"))
-    pack_matrix(matrix, "row {}".format)
-    return matrix
+    return scipy.sparse.csr_array(X)

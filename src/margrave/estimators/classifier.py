@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import ClassifierMixin, clone
+from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metaestimators import available_if
 
 from margrave._core.weights import Weights
@@ -17,6 +19,8 @@ from margrave.estimators.base import Estimator, calibrate, completed, delegated
 @completed
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     """Choose a class for each row of a dense or sparse matrix.
+
+    A missing number counts as its column's mean in training, and a row without a label is left out.
 
     Parameters
     ----------
@@ -47,7 +51,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         With ``estimator``, its fitted copy for each class, in place of ``coef_``.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
-        If ``X`` was a data frame.
+        If ``X`` was a data frame, or came from a reader. Later columns are matched to these.
     {probability attributes}
     {training attributes}
 
@@ -79,7 +83,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
     def _new_model(self) -> Any:
@@ -97,6 +101,11 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             )
         X, reader = rereadable(data.X), ClassifierModel(model.settings)
         _, truth, importance = reader.read_training(data._replace(X=X), None)
+        X, kept = reader.columns.arrange(X), np.flatnonzero(truth >= 0)
+        if len(kept) < len(truth):
+            X, truth, importance = (
+                _safe_indexing(x, kept) for x in indexable(X, truth, importance)
+            )
         weighted = {} if (importance == 1).all() else {"sample_weight": importance}
         labels = range(len(reader.classes_)) if len(reader.classes_) > 1 else ()
         model.estimators_ = [clone(self.estimator).fit(X, truth == k, **weighted) for k in labels]

@@ -14,6 +14,8 @@ class GraphLabeler(Estimator):
     are dense or sparse matrices with a row for each node or edge, and ``edges`` holds pairs of
     node numbers. `grid_edges` makes those of an image.
 
+    In ``y``, None, NaN or -100 marks a node whose label is unknown.
+
     Parameters
     ----------
     directed : bool, default=True

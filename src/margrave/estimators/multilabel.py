@@ -3,15 +3,18 @@
 from dataclasses import field
 from typing import Any
 
+from sklearn.base import ClassifierMixin
+
 from margrave._models.multilabel.model import MultilabelModel
 from margrave.estimators.base import Estimator, calibrate, completed, delegated
 
 
 @completed
-class MultilabelClassifier(Estimator):
+class MultilabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     """Choose any number of labels for each row, scoring labels and pairs of labels.
 
-    ``y`` is a 0/1 matrix, dense or sparse, with a column for each label.
+    ``y`` is a 0/1 matrix, dense or sparse, with a column for each label; NaN or -100 marks an
+    unknown value. As in scikit-learn, a ``y`` of one dimension is a problem of two classes.
 
     Parameters
     ----------
@@ -44,7 +47,7 @@ class MultilabelClassifier(Estimator):
         The weight of each value of an edge's first label with each value of its second.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
-        If ``X`` was a data frame.
+        If ``X`` was a data frame, or came from a reader. Later columns are matched to these.
     {joint attributes}
     {probability attributes}
     {training attributes}
@@ -71,11 +74,13 @@ class MultilabelClassifier(Estimator):
 
     predict = delegated(MultilabelModel.predict)
     predict_proba = delegated(MultilabelModel.predict_proba)
+    decision_function = delegated(MultilabelModel.decision_function)
+    score = delegated(MultilabelModel.score)
     strongest_weights = delegated(MultilabelModel.strongest_weights)
     calibrate = calibrate
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = tags.target_tags.multi_output = True
-        tags.target_tags.single_output = False
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.target_tags.multi_output = True
+        tags.classifier_tags.multi_label, tags.classifier_tags.multi_class = True, False
         return tags

@@ -12,7 +12,7 @@ from margrave.features.text.templates import Templates
 class SequenceTagger(Estimator):
     """Label each token of a sequence, scoring labels on tokens and pairs of adjacent labels.
 
-    In ``y``, None marks a token whose label is unknown.
+    In ``y``, None, NaN or -100 marks a token whose label is unknown.
 
     Parameters
     ----------

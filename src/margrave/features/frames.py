@@ -3,49 +3,51 @@
 A table with names is a data frame, or a matrix from one of our readers.
 """
 
-import numbers
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
+from margrave._core.enums import plain
 from margrave._core.spelling import match
 
 Name = str | int | float
 
 
 def is_from_reader(table: Any) -> bool:
-    return bool(getattr(table, "feature_names", None))
+    return isinstance(names := getattr(table, "feature_names", None), list) and bool(names)
 
 
 def names_of(table: Any, what: str) -> list[Name]:
-    """Return the names of a table's columns, if it has any: all strings, or all numbers."""
+    """Return the names of a table's columns, if it has any."""
     if is_from_reader(table):
         return list(table.feature_names)
-    given = list(getattr(table, "columns", ()))
-    if len({isinstance(name, str) for name in given}) > 1:
-        raise TypeError(
-            f"only some of {what}'s column names are strings: use its columns.astype(str)"
-        )
-    if len(set(given)) < len(given):
-        raise ValueError(f"{what} has two columns named {max(given, key=given.count)!r}")
-    if all(isinstance(name, numbers.Real) for name in given):
-        return [np.asarray(name).item() for name in given]
-    return [str.__str__(name) if isinstance(name, str) else str(name) for name in given]
+    names = list(map(_as_name, getattr(table, "columns", ())))
+    if len(set(names)) < len(names):
+        raise ValueError(f"{what} has two columns named {Counter(names).most_common(1)[0][0]!r}")
+    return names
+
+
+def _as_name(given: Any) -> Name:
+    name = given.item() if isinstance(given, np.number) else plain(given)
+    return name if type(name) in (int, float) else str(name)
 
 
 def are_text(names: list[Name]) -> bool:
-    return bool(names) and isinstance(names[0], str)
+    return bool(names) and all(isinstance(name, str) for name in names)
 
 
-def checked_column_names(names: Any, count: int | None) -> list[Name]:
+def checked_column_names(names: Any, count: int | None = None) -> list[Name]:
     """Return the names that a model's file gives to so many columns."""
     is_list = isinstance(names, list) and all(isinstance(name, Name) for name in names)
-    if not is_list or (names and len(names) != count):
+    if not is_list or (names and count not in (None, len(names))):
         raise ValueError("its feature names do not fit its features")
     return list(names)
 
 
-def by_name(table: Any, names: list[Name], what: str, keeps_new: bool = False) -> Any:
+def by_name(
+    table: Any, names: list[Name], what: str, keeps_new: bool = False, kind: str = "feature"
+) -> Any:
     """Return the table's columns of these names, in their order, and perhaps its others after them.
 
     Where either side has no names, the table stays as it is, and columns go by position.
@@ -56,22 +58,22 @@ def by_name(table: Any, names: list[Name], what: str, keeps_new: bool = False) -
     if is_from_reader(table):
         wanted = list(dict.fromkeys([*names, *own])) if keeps_new else names
         return table.aligned_to(wanted) if are_text(names) else table
-    if set(own) != set(names) and (_are_positions(own) or _are_positions(names)):
+    if _are_positions(own) and _are_positions(names):
         return table
-    places = match(names, own)
-    taken = set(own) & set(names)
-    lost = [x for x in names if x not in taken and (places[x] < 0 or own[places[x]] in taken)]
+    places, exact = match(names, own), set(own) & set(names)
+    lost = [x for x in names if x not in exact and (places[x] < 0 or own[places[x]] in exact)]
     new = sorted(set(range(len(own))) - set(places.values()))
-    if lost and are_text(own) != are_text(names):
+    if not lost:
+        columns = list(table.columns)
+        return table[[columns[k] for k in [*(places[name] for name in names), *new * keeps_new]]]
+    is_unrelated = len(lost) == len(names) and are_text(own) != are_text(names)
+    if is_unrelated or _are_positions(own) or _are_positions(names):
         return table
-    if lost:  # in scikit-learn's words
-        raise ValueError(
-            f"The feature names should match those that were passed during fit: {what} "
-            + f"adds {[own[k] for k in new]!r:.200}; {what} " * bool(new)
-            + f"lacks {lost!r:.200}"
-        )
-    columns = list(table.columns)
-    return table[[columns[k] for k in [*map(places.__getitem__, names), *new * keeps_new]]]
+    raise ValueError(  # in scikit-learn's words
+        f"The {kind} names should match those that were passed during fit: {what} "
+        + f"adds {[own[k] for k in new]!r:.200}; {what} " * bool(new)
+        + f"lacks {lost!r:.200}"
+    )
 
 
 def _are_positions(names: list[Name]) -> bool:

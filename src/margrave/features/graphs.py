@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from margrave._core import checks
 from margrave._jit.arrays import Int64s, offsets
+from margrave.features.frames import Name, by_name, checked_column_names, names_of
 from margrave.features.matrices import as_matrix, pack_matrix
+from margrave.features.means import Means
 from margrave.features.rows import Rows
 from margrave.formats.spans.annotations import is_list
 
@@ -25,10 +27,31 @@ class Items(NamedTuple):
     n_features: int
 
 
+class GraphColumns(NamedTuple):
+    """What a model remembers of its graphs' features."""
+
+    widths: tuple[int, int]  # of nodes and of edges
+    means: tuple[Means, Means]
+    names: list[list[Name]]  # of the columns of each item of a graph, where it was a data frame
+
+    def state(self) -> dict[str, Any]:
+        means = [means.state() for means in self.means]
+        return {"widths": list(self.widths), "means": means, "column_names": self.names}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "GraphColumns":
+        nodes, edges = (checks.integer("a number of features", n, least=0) for n in state["widths"])
+        of_nodes, of_edges = state.get("means", (None, None))
+        means = Means.from_state(of_nodes, nodes), Means.from_state(of_edges, edges)
+        named = zip(state.get("column_names", [[], [], []]), (nodes, 2, edges), strict=True)
+        return cls((nodes, edges), means, list(itertools.starmap(checked_column_names, named)))
+
+
 class Graphs(NamedTuple):
     nodes: Items
     edges: Items
     ends: Int64s  # edges × 2, numbered within each graph
+    columns: GraphColumns
 
 
 def grid_edges(
@@ -95,14 +118,20 @@ def checked_edges(given: Any, n_nodes: int, place: str) -> Int64s:
     return edges.astype(np.int64)
 
 
-def read_graphs(X: Any, name: str, widths: tuple[int, int] | None = None) -> Graphs:
-    """Check and pack graphs. ``widths`` are a model's numbers of node and edge features."""
+def read_graphs(
+    X: Any, name: str, known: GraphColumns | None = None, learn: bool = False
+) -> Graphs:
+    """Check and pack graphs, for a model that has these columns. With ``learn``, they join them."""
+    names = list(known.names) if known else [[], [], []]
     nodes, edges, ends = [], [], [np.empty((0, 2), np.int64)]
     for k, graph in enumerate(_listed(X, f"{name} must be a list of graphs, each {_FORM}")):
         place = f"{name}[{k}]"
         is_object_array = isinstance(graph, np.ndarray) and graph.dtype == object
         if not (isinstance(graph, tuple | list) or is_object_array) or len(graph) not in (2, 3):
             raise TypeError(f"{place} must be {_FORM}. To pass one graph, put it in a list")
+        graph = [by_name(item, own, place) for item, own in zip(graph, names, strict=False)]
+        for slot, item in enumerate(graph if learn else ()):
+            names[slot] = names[slot] or names_of(item, place)
         nodes.append(_features(graph[0], f"{place}: node_features"))
         ends.append(checked_edges(graph[1], nodes[-1].shape[0], place))
         has_features = len(graph) == 3 and graph[2] is not None
@@ -112,9 +141,12 @@ def read_graphs(X: Any, name: str, widths: tuple[int, int] | None = None) -> Gra
             raise ValueError(
                 f"{place} has {len(ends[-1])} edges, but {edges[-1].shape[0]} rows of edge features"
             )
-    on_nodes, on_edges = widths or (None, None)
-    items = _stack(nodes, on_nodes, name, "node"), _stack(edges, on_edges, name, "edge")
-    return Graphs(*items, np.concatenate(ends))
+    widths, means, _ = known or ((None, None), (Means(), Means()), names)
+    on_nodes, node_means = _stack(nodes, widths[0], means[0], learn, name, "node")
+    on_edges, edge_means = _stack(edges, widths[1], means[1], learn, name, "edge")
+    found = on_nodes.n_features, on_edges.n_features
+    columns = GraphColumns(found, (node_means, edge_means), names)
+    return Graphs(on_nodes, on_edges, np.concatenate(ends), columns)
 
 
 def node_labels(y: Any, starts: Int64s, suffix: str) -> list[Any]:
@@ -150,7 +182,9 @@ def _features(given: Any, what: str) -> Any:
     return as_matrix(np.empty((0, 0)) if is_empty else given, what)
 
 
-def _stack(matrices: list[Any], width: int | None, name: str, kind: str) -> Items:
+def _stack(
+    matrices: list[Any], width: int | None, means: Means, learn: bool, name: str, kind: str
+) -> tuple[Items, Means]:
     """Join the graphs' features. One without rows has no say in how many there are."""
     filled = {k: matrix for k, matrix in enumerate(matrices) if matrix.shape[0]}
     authority = "the model"
@@ -162,6 +196,8 @@ def _stack(matrices: list[Any], width: int | None, name: str, kind: str) -> Item
             raise ValueError(
                 f"{name}[{k}] has {matrix.shape[1]} {kind} features, but {authority} has {width}"
             )
-    stacked = scipy.sparse.vstack(list(map(scipy.sparse.csr_array, [(0, width), *filled.values()])))
-    starts = offsets([matrix.shape[0] for matrix in matrices])
-    return Items(pack_matrix(stacked, lambda row: place_of(name, kind, starts, row)), starts, width)
+    pieces = list(map(scipy.sparse.csr_array, [(0, width), *filled.values()]))
+    stacked, starts = scipy.sparse.vstack(pieces), offsets([m.shape[0] for m in matrices])
+    means = means.including(stacked) if learn else means
+    rows = pack_matrix(means.fill(stacked), lambda row: place_of(name, kind, starts, row))
+    return Items(rows, starts, width), means

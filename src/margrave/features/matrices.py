@@ -1,29 +1,56 @@
 """Input that is already numbers: dense arrays and sparse matrices."""
 
-from collections.abc import Callable, Iterable
+import datetime
+import numbers
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
 
 from margrave._core import checks
+from margrave._core.missing import is_missing
 from margrave._jit.arrays import Float64s, Int32s
 from margrave.features.encoder import Batch, Encoder
+from margrave.features.means import Means
 from margrave.features.rows import VALUE_RULE, AnyRows, DenseRows, Rows, is_usable
 
 _DENSE = 1 / 3  # the share of nonzeros above which 4 bytes a number is less than 12 a nonzero
+_TIMES = np.datetime64, np.timedelta64, datetime.date, datetime.timedelta
+
+
+def as_floats(values: Any) -> Any:
+    """Return an array of floats with NaN for each missing value, or a checked CSR copy."""
+    if hasattr(values, "columns") and hasattr(values, "sparse"):
+        values = values if any(t.fill_value != 0 for t in values.dtypes) else values.sparse.to_coo()
+    if scipy.sparse.issparse(values):
+        _refuse_unreal([values.dtype.type])
+        matrix = scipy.sparse.csr_array(values.copy(), dtype=np.float64)
+        matrix.check_format()
+        return matrix
+    has_masked_rows = type(values) is list and np.ma.MaskedArray in map(type, values)
+    is_masked = has_masked_rows or isinstance(values, np.ma.MaskedArray)
+    array = np.ma.asarray(values) if is_masked else np.asarray(values)
+    kinds = set(map(type, np.asarray(array).flat)) if array.dtype == object else {array.dtype.type}
+    _refuse_unreal(kinds)
+    if array.dtype == object and not all(issubclass(kind, numbers.Real) for kind in kinds):
+        array = array.copy()
+        array[np.vectorize(is_missing, [bool])(array)] = np.nan
+    return np.ma.filled(array.astype(np.float64, copy=False), np.nan)
+
+
+def _refuse_unreal(kinds: Collection[type]) -> None:
+    """NumPy would cast these, to a number's real part and to ticks of an unstated unit."""
+    if any(issubclass(kind, complex | np.complexfloating) for kind in kinds):
+        raise ValueError("Complex data not supported: give real and imaginary parts a column each")
+    if any(issubclass(kind, _TIMES) for kind in kinds):
+        raise ValueError("dates and durations are not numbers: convert them, as to a count of days")
 
 
 def as_matrix(values: Any, what: str) -> Any:
     """Return a two-dimensional float array, or a CSR matrix whose indices can be trusted."""
     try:
-        if np.iscomplexobj(values):
-            raise TypeError("its values are complex")
-        if scipy.sparse.issparse(values):
-            matrix = scipy.sparse.csr_array(values.copy(), dtype=np.float64)
-            matrix.check_format()
-        else:
-            matrix = np.asarray(values, dtype=np.float64)
+        matrix = as_floats(values)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what} is not a matrix of numbers: {error}") from None
     if matrix.ndim != 2:
@@ -63,23 +90,28 @@ class MatrixEncoder(Encoder):
     """Each sequence is a matrix with a row for each token. Its columns are the attributes."""
 
     def __init__(self, n_features: int) -> None:
-        self.n_features = n_features
+        self.n_features, self.means = n_features, Means()
 
     def encode(self, batch: Batch, learn: bool) -> list[AnyRows]:
         stacked = self._stack(batch, learn)
+        if learn:
+            self.means = self.means.including(stacked)
         is_dense = stacked.dtype == np.float32 and np.count_nonzero(stacked) > _DENSE * stacked.size
-        if is_dense and np.isfinite(stacked).all():
+        if is_dense and (np.isfinite(stacked).all() or np.isfinite(self.means.fill(stacked)).all()):
             return [DenseRows(stacked)]
-        return [pack_matrix(stacked, batch.place_of_row)]
+        return [self._pack(stacked, batch)]
 
     def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
         rows = Rows.blank(0).but(is_refilled=True)
 
         def refill(batch: Batch) -> None:
-            new = pack_matrix(self._stack(batch, learn=False), batch.place_of_row)
+            new = self._pack(self._stack(batch, learn=False), batch)
             rows.indptr, rows.indices, rows.values = new.indptr, new.indices, new.values
 
         return [rows], refill
+
+    def _pack(self, stacked: Any, batch: Batch) -> Rows:
+        return pack_matrix(self.means.fill(stacked), batch.place_of_row)
 
     def _stack(self, batch: Batch, learn: bool) -> Any:
         """Copy all tokens' rows into one matrix: float32 if they come in such arrays."""
@@ -97,7 +129,7 @@ class MatrixEncoder(Encoder):
                 )
             matrices.append(matrix)
         if any(map(scipy.sparse.issparse, matrices)):
-            return scipy.sparse.vstack(list(map(scipy.sparse.csr_array, matrices)))
+            return scipy.sparse.vstack(list(map(scipy.sparse.csr_array, matrices)), "csr")
         return np.concatenate(matrices) if matrices else np.empty((0, self.n_features))
 
     def n_attributes(self) -> list[int]:
@@ -116,8 +148,10 @@ class MatrixEncoder(Encoder):
         return [f"x{attribute}" for attribute in attributes]
 
     def state(self) -> dict[str, Any]:
-        return {"n_features": self.n_features}
+        return {"n_features": self.n_features, "means": self.means.state()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(checks.integer("n_features", state["n_features"], least=0))
+        self = cls(checks.integer("n_features", state["n_features"], least=0))
+        self.means = Means.from_state(state.get("means"), self.n_features)
+        return self

@@ -2,16 +2,18 @@
 
 import itertools
 import numbers
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from margrave._core.missing import is_missing
 from margrave._jit.arrays import Int64s, offsets
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.encoder import Batch, Encoder
-from margrave.features.matrices import MatrixEncoder
+from margrave.features.frames import Name, by_name, names_of
+from margrave.features.matrices import MatrixEncoder, as_matrix
 from margrave.features.text.columns import ColumnEncoder
 from margrave.features.text.templates import Templates, parse_templates, word_templates
 from margrave.features.vocabulary import Vocabulary
@@ -19,6 +21,7 @@ from margrave.formats import limits
 from margrave.formats.memory import require_memory
 
 FEW_SCORES = 2**20  # need no check
+_NESTING = "must be a list of sequences, each a list with an item for each token"
 ENCODERS: dict[str, type[Encoder]] = {
     "attributes": AttributeEncoder,
     "columns": ColumnEncoder,
@@ -26,37 +29,69 @@ ENCODERS: dict[str, type[Encoder]] = {
 }
 
 
-def as_sequences(given: Any, name: str) -> list[Any]:
-    """Return each sequence as a list, or as a matrix if it is one; the input is not changed."""
-    nesting = f"{name} must be a list of sequences, each a list with an item for each token"
-    if _is_single(given) or scipy.sparse.issparse(given) or hasattr(given, "columns"):
-        raise TypeError(f"{nesting}, not a {type(given).__name__}")
-    sequences = list(given)
+def as_sequences(given: Any, name: str, columns: Sequence[Name] = ()) -> list[Any]:
+    """Return each sequence as a list, or as a matrix if it is one; the input is not changed.
+
+    Of a data frame, or a sequence from a file with a header, it takes these ``columns``.
+    """
+    sequences = _listed(given, name)
     for k, sequence in enumerate(sequences):
-        if type(sequence) is list or scipy.sparse.issparse(sequence):
+        if type(sequence) is list:
             continue
-        if _is_single(sequence):
+        if _is_single(sequence) and not scipy.sparse.issparse(sequence):  # which may be a dict
             raise TypeError(
-                f"{nesting}, but {name}[{k}] is {sequence!r:.40}. To pass one sequence, put it "
-                "in a list; to pass text, split it into tokens"
+                f"{name} {_NESTING}, but {name}[{k}] is {sequence!r:.40}. To pass one sequence, "
+                "put it in a list; to pass text, split it into tokens"
             )
-        if not hasattr(sequence, "__array__"):
-            sequences[k] = list(sequence)
-        elif (array := np.asarray(sequence)).ndim != 2:
-            sequences[k] = array.tolist()
-        elif array.dtype.kind in "biufc":
-            sequences[k] = array
-        else:
-            sequences[k] = list(map(tuple, array.tolist()))
+        place = f"{name}[{k}]"
+        sequences[k] = _as_sequence(by_name(sequence, list(columns), place), place)
     return sequences
+
+
+def _listed(given: Any, name: str) -> list[Any]:
+    """Return a new list of the sequences, each as it came."""
+    is_table = scipy.sparse.issparse(given) or hasattr(given, "columns")
+    if is_table or _is_single(given):
+        raise TypeError(f"{name} {_NESTING}, not a {type(given).__name__}")
+    return list(given)
+
+
+def learn_columns(X: Any, known: Sequence[Name] = ()) -> tuple[Batch, list[Name]]:
+    """Read training sequences, and the columns of the first that has names, known ones first."""
+    X = _listed(X, "X")
+    first = next((s for s in X if type(s) is not list and names_of(s, "a sequence")), None)
+    names = names_of(by_name(first, list(known), "X", keeps_new=True), "X") or list(known)
+    return as_batch(X, "X", names), names
+
+
+def _as_sequence(sequence: Any, place: str) -> Any:
+    if scipy.sparse.issparse(sequence):
+        return sequence
+    if not hasattr(sequence, "__array__"):
+        return list(sequence)
+    array = sequence if isinstance(sequence, np.ma.MaskedArray) else np.asarray(sequence)
+    if array.dtype.kind in "Mm":  # as lists they would be integers
+        raise TypeError(f"{place} holds dates or durations: convert them to numbers or to text")
+    if array.ndim != 2:
+        return array.tolist()
+    if array.dtype.kind in "biufc":
+        return array
+    if _holds_numbers(sequence):
+        return as_matrix(array, place)
+    return list(map(tuple, array.tolist()))
+
+
+def _holds_numbers(frame: Any) -> bool:
+    """NumPy makes objects of a frame that has nullable columns, or both flags and numbers."""
+    return {getattr(t, "kind", "O") for t in getattr(frame, "dtypes", [None])} <= set("biuf")
 
 
 def _is_single(value: Any) -> bool:
     return isinstance(value, str | bytes | Mapping | Set) or not isinstance(value, Iterable)
 
 
-def as_batch(X: Any, name: str = "X") -> Batch:
-    sequences = as_sequences(X, name)
+def as_batch(X: Any, name: str = "X", columns: Sequence[Name] = ()) -> Batch:
+    sequences = as_sequences(X, name, columns)
     lengths = [len(s) if type(s) is list else s.shape[0] for s in sequences]
     if (longest := max(lengths, default=0)) > limits.SEQUENCE_LENGTH.most:
         raise limits.SEQUENCE_LENGTH.error(f"sequence {lengths.index(longest)}", longest)
@@ -116,7 +151,7 @@ def choose_encoder(features: Any, batch: Batch, hash_bits: int | None) -> Encode
         if type(sequence) is not list:
             return MatrixEncoder(sequence.shape[-1])
         is_ids = type(token) is tuple and all(isinstance(cell, numbers.Integral) for cell in token)
-        if is_row and not is_ids and len(token) and all(isinstance(x, numbers.Real) for x in token):
+        if is_row and not is_ids and len(token) and all(map(_is_number, token)):
             return MatrixEncoder(len(token))
         if isinstance(token, list | Mapping | Set):
             return AttributeEncoder(Vocabulary(bucket_mask=bucket_mask), {})
@@ -128,3 +163,7 @@ def choose_encoder(features: Any, batch: Batch, hash_bits: int | None) -> Encode
     n_columns = len(token) if is_row else 1
     templates = parse_templates(features.text) if is_own else word_templates(n_columns)
     return ColumnEncoder(templates, n_columns, bucket_mask)
+
+
+def _is_number(cell: Any) -> bool:
+    return isinstance(cell, numbers.Number | np.bool_) or is_missing(cell)

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave._core.enums import plain
+
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.integer[Any]]
 
@@ -40,6 +42,7 @@ class _Tags:
     """Labels split into prefix and type; both are empty for a label of another form."""
 
     def __init__(self, labels: Sequence[object]) -> None:
+        labels = list(map(plain, labels))
         matches = [_TAG.fullmatch(label) if isinstance(label, str) else None for label in labels]
         self.prefixes = np.array([match[1] if match else "" for match in matches], dtype=str)
         names = [(match[2] or "") if match else "" for match in matches]

@@ -1,4 +1,4 @@
-"""Scores for tagged sequences."""
+"""Scores for tagged sequences. A token whose true label is unknown is left out."""
 
 from collections.abc import Hashable
 from itertools import chain
@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave._core.missing import mark_unknown
+from margrave._core.spelling import match
 from margrave.metrics.counts import Sequences, match_scores, paired
 from margrave.metrics.schemes import SCHEMES, detect_scheme, extract_spans
 
@@ -124,12 +126,25 @@ class _Packed(NamedTuple):
 
 def _pack(y_true: Sequences, y_pred: Sequences) -> _Packed:
     true, predicted = paired(y_true, y_pred)
-    flat = list(chain(*true, *predicted))
-    if not flat:
+    starts = np.cumsum([0, *map(len, true)])
+    if not starts[-1]:
         raise ValueError("there are no tokens to score")
+    right, guessed = mark_unknown(list(chain(*true))), list(chain(*predicted))
     try:
-        index = {label: i for i, label in enumerate(dict.fromkeys(flat))}
+        own, others = dict.fromkeys(right), dict.fromkeys(guessed)
     except TypeError as error:
         raise TypeError(f"labels must be strings or integers ({error})") from None
-    ids = np.fromiter(map(index.__getitem__, flat), np.intp, len(flat)).reshape(2, -1)
-    return _Packed(list(index), ids[0], ids[1], np.cumsum([0, *map(len, true)]))
+    if None in own:
+        kept = [k for k, label in enumerate(right) if label is not None]
+        if not kept:
+            raise ValueError("every label in y_true is unknown")
+        right, guessed = [right[k] for k in kept], [guessed[k] for k in kept]
+        starts = np.searchsorted(kept, starts)
+        del own[None]
+    index = {label: i for i, label in enumerate(own)}
+    if own.keys().isdisjoint(others):  # the two sides may just be spelled in different ways
+        index |= {label: i for label, i in match(others, own).items() if i >= 0}
+    new = [label for label in others if label not in index]
+    index |= {label: i for i, label in enumerate(new, len(own))}
+    ids = (np.fromiter(map(index.__getitem__, x), np.intp, len(x)) for x in (right, guessed))
+    return _Packed([*own, *new], next(ids), next(ids), starts)

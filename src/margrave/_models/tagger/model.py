@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,16 +11,25 @@ from numpy.typing import NDArray
 from margrave._core import checks
 from margrave._core.blocks import LABELS, Blocks
 from margrave._core.contract import Features, Structure
+from margrave._core.enums import plain
 from margrave._core.losses import LabelLoss, cost_matrix
-from margrave._core.oracles.partial import UNKNOWN, PartialOracle
-from margrave._core.oracles.parts import ORACLES, PartsOracle
+from margrave._core.oracles.partial import UNKNOWN
+from margrave._core.oracles.parts import ORACLES
 from margrave._core.prediction import Packed
 from margrave._core.threads import share_range
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
-from margrave._models.labels import learn_classes, number_labels, split
+from margrave._models.labels import (
+    held_out_labels,
+    learn_classes,
+    mark_unknown,
+    number_labels,
+    split,
+)
+from margrave._models.outputs import Outputs
+from margrave._models.partial import allowing_unknown
 from margrave._models.probabilities import label_probabilities
 from margrave._models.rules import Examples, RuleSet, shaped_with_rules, with_quality
 from margrave._models.tagger import alternatives, schemes, storage
@@ -27,6 +37,7 @@ from margrave._models.tagger.confidence import Confidence, find_confidences
 from margrave._models.tagger.single import InputBuffers
 from margrave.features import sequences
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
+from margrave.features.frames import Name, checked_column_names
 from margrave.features.tables import Pairs, Shape
 from margrave.formats.limits import PAIRED_LABELS
 from margrave.structures.chain.by_loss import ChainByLoss
@@ -43,6 +54,9 @@ class TaggerModel(Model):
     stored = ("tag_scheme_", "temperature_")
 
     encoder: Encoder
+    column_names: Sequence[
+        Name
+    ] = ()  # if it was trained on data frames, or on a file with a header
     rules: RuleSet
     tag_scheme_: str | None
     temperature_: float | None = None
@@ -70,10 +84,10 @@ class TaggerModel(Model):
         if self._buffers.can_hold(X):
             chosen, quality = self._buffers.tag(self, X[0], self.rules.book(constraints, 1))
             names = self.classes_.tolist()
-            return with_quality([[names[k] for k in chosen]], [quality], return_quality)
-        whole = sequences.as_batch(X)
+            return with_quality(Outputs([[names[k] for k in chosen]]), [quality], return_quality)
+        whole = self.read(X)
         book = self.rules.book(constraints, len(whole.sequences))
-        predicted: list[list[Any]] = [[]] * len(whole.sequences)
+        predicted = Outputs([[]] * len(whole.sequences))
         qualities = np.empty(len(predicted), np.int32)
 
         def tag(thread: int, first: int, end: int) -> None:
@@ -99,7 +113,7 @@ class TaggerModel(Model):
         list of ndarray of shape (n_tokens, n_labels)
             Columns follow ``classes_``.
         """
-        batch = sequences.as_batch(X)
+        batch = self.read(X)
         book = self.rules.book(constraints, len(batch.sequences))
         return split(label_probabilities(self, self.pack(batch, book)), batch.starts)
 
@@ -118,7 +132,7 @@ class TaggerModel(Model):
             ``tokens`` has a probability for each label, and ``sequence`` one for them all.
             ``spans`` lists named tuples (start, end, type, confidence); ``end`` is exclusive.
         """
-        return find_confidences(self, sequences.as_batch(X), constraints)
+        return find_confidences(self, self.read(X), constraints)
 
     def predict_nbest(
         self, X: Any, n: int = 5, constraints: Any = None, *, return_quality: bool = False
@@ -140,9 +154,7 @@ class TaggerModel(Model):
         qualities : list of "exact" or "heuristic"
             One for each sequence's list; only with ``return_quality``.
         """
-        found = alternatives.n_best(
-            self, sequences.as_batch(X), checks.integer("n", n), constraints
-        )
+        found = alternatives.n_best(self, self.read(X), checks.integer("n", n), constraints)
         return with_quality(*found, return_quality)
 
     def explain(
@@ -175,7 +187,7 @@ class TaggerModel(Model):
         """
         if isinstance(sequence, str):
             raise TypeError("explain takes one sequence, not text: split it into tokens")
-        batch = sequences.as_batch([sequence], "[sequence]")
+        batch = self.read([sequence], "[sequence]")
         return alternatives.explain(self, batch, 0, position, against, constraints)
 
     def get_feature_names_out(self, input_features: None = None) -> NDArray[np.object_]:
@@ -235,9 +247,12 @@ class TaggerModel(Model):
 
     # Packing
 
+    def read(self, X: Any, name: str = "X") -> Batch:
+        return sequences.as_batch(X, name, self.column_names)
+
     def lay_out(self, intercept: bool, state: State | None = None, **pairs: Pairs) -> None:
         """Give weights to the model's classes and features; in a named block, only to some."""
-        labels, n = self.classes_.tolist(), len(self.classes_)
+        labels, n = list(map(plain, self.classes_.tolist())), len(self.classes_)
         self.n_features_, *on_edges = self.encoder.n_attributes()
         self.n_columns_, self._has_edge_features = self.encoder.n_columns, bool(on_edges)
         shapes = {
@@ -274,9 +289,11 @@ class TaggerModel(Model):
     # Training
 
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
-        settings, batch = self.settings, sequences.as_batch(data.X)
+        settings, known = self.settings, self.known_labels(data, earlier)
+        inherited = earlier.column_names if earlier else ()
+        batch, self.column_names = sequences.learn_columns(data.X, inherited)
         importance = as_importance(data.sample_weight, len(batch.sequences))
-        labels, known = sequences.flat_labels(batch, data.y, ""), self.known_labels(data, earlier)
+        labels = mark_unknown(sequences.flat_labels(batch, data.y, ""), known)
         self.classes_ = learn_classes(
             labels, batch.place_of_row, known, may_be_unknown=True, limit=PAIRED_LABELS
         )
@@ -329,19 +346,13 @@ class TaggerModel(Model):
         else:
             features, loss = self.features(encoded, chain.blocks()), LabelLoss.of(costs)
             oracle = ORACLES[settings.rescale].of(features, chain, loss, truth.clip(0))
-        if is_partial and isinstance(oracle, PartsOracle):
-            oracle = PartialOracle.over(oracle, chain, truth, len(costs))
-        return TrainingSet(oracle, importance)
+        return allowing_unknown(TrainingSet(oracle, importance), chain, truth, len(costs))
 
     def labelled(self, data: Data) -> Labelled:
-        batch = sequences.as_batch(data.X, f"X{data.suffix}")
+        batch = self.read(data.X, f"X{data.suffix}")
         labels = sequences.flat_labels(batch, data.y, data.suffix)
-        truth = number_labels(labels, self.classes_)
-        is_known = truth >= 0
-        is_known[[k for k in np.flatnonzero(~is_known) if labels[k] is not None]] = True
-        if not is_known.any():
-            raise ValueError(f"every label in y{data.suffix} is unknown")
-        return Labelled(self.pack(batch, self.rules.book()), truth, is_known)
+        truth, is_given = held_out_labels(labels, self.classes_, f"y{data.suffix}")
+        return Labelled(self.pack(batch, self.rules.book()), truth, is_given)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         labels = number_labels(earlier.classes_.tolist(), self.classes_)
@@ -356,7 +367,8 @@ class TaggerModel(Model):
         return schemes.settle(self.settings.tag_scheme, surveys)
 
     def state(self) -> State:
-        return storage.state_of(self)
+        return storage.state_of(self) | {"column_names": list(self.column_names)}
 
     def restore(self, state: State) -> None:
+        self.column_names = checked_column_names(state.get("column_names", []))
         storage.restore(self, state)

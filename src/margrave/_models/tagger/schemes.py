@@ -7,7 +7,8 @@ from margrave._core import checks
 from margrave._core.oracles.partial import UNKNOWN
 from margrave._core.warnings import warn
 from margrave._jit.arrays import Int32s, Int64s, offsets
-from margrave._models.labels import learn_classes, number_labels, split
+from margrave._models.labels import learn_classes, mark_unknown, number_labels, split
+from margrave._models.partial import refuse_on_cluster
 from margrave.features.encoder import Batch
 from margrave.features.sequences import flat_labels
 from margrave.metrics.schemes import SCHEMES, allowed_transitions, detect_scheme, extract_spans
@@ -41,9 +42,8 @@ def transition_mask(labels: list[Any], scheme: str | None) -> TransitionMask:
 
 def survey(batch: Batch, y: Any) -> tuple[list[Any], list[Any]]:
     """Return a shard's distinct labels, and those of some of its sequences."""
-    labels = flat_labels(batch, y, "")
-    if None in labels:
-        raise ValueError("a cluster cannot train on unknown labels")
+    labels = mark_unknown(flat_labels(batch, y, ""))
+    refuse_on_cluster(None in labels)
     sample = split(labels, batch.starts)[:: 1 + len(labels) // _SURVEYED_TOKENS]
     return learn_classes(labels, batch.place_of_row).tolist(), sample
 

@@ -1,0 +1,29 @@
+"""Training on examples in which some variables have no label."""
+
+import numpy as np
+
+from margrave._core.contract import Structure
+from margrave._core.oracles.partial import UNKNOWN, PartialOracle
+from margrave._core.oracles.parts import PartsOracle
+from margrave._jit.arrays import Int32s
+from margrave._models.base import TrainingSet
+
+
+def allowing_unknown(
+    examples: TrainingSet, structure: Structure, truth: Int32s, n_labels: int
+) -> TrainingSet:
+    """Leave unknown labels for the model to complete. ``structure`` is the one without rules."""
+    is_known, oracle = truth != UNKNOWN, examples.oracle
+    if is_known.all() or not isinstance(oracle, PartsOracle):  # local learning leaves them out
+        return examples
+    # An example with no known label would only teach the model its own guess.
+    has_label = np.diff(np.flatnonzero(is_known).searchsorted(structure.starts)) > 0
+    if not (importance := examples.importance * has_label).any():
+        raise ValueError("every example that has a known label has a sample weight of zero")
+    oracle = PartialOracle.over(oracle, structure, truth, n_labels)
+    return examples._replace(oracle=oracle, importance=importance)
+
+
+def refuse_on_cluster(has_unknown: bool) -> None:
+    if has_unknown:
+        raise ValueError("a cluster cannot train on unknown labels")
