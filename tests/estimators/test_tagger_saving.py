@@ -1,3 +1,4 @@
+import copy
 import gc
 import operator
 import subprocess
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import margrave as mg
@@ -24,6 +26,10 @@ SETTINGS = {
 }
 
 
+def named_weights(tagger):
+    return set(tagger.strongest_weights(10**6))
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "tagger.margrave"
@@ -37,9 +43,11 @@ def test_a_loaded_model_is_the_saved_one(form, settings, path):
     loaded, saved = mg.load(path), path.read_bytes()
     assert loaded.predict(X) == tagger.predict(X)
     assert loaded.get_params() == tagger.get_params()
-    assert loaded.strongest_weights() == tagger.strongest_weights()
-    assert_array_equal(chain_weights(loaded), chain_weights(tagger))
-    assert_array_equal(loaded.get_feature_names_out(), tagger.get_feature_names_out())
+    for ours, theirs in zip(loaded.predict_nbest(X, 3), tagger.predict_nbest(X, 3), strict=True):
+        assert [each.score for each in ours] == pytest.approx([each.score for each in theirs])
+    assert_array_equal(*(np.sort(w[w != 0]) for w in map(chain_weights, (loaded, tagger))))
+    if "hash_bits" not in settings:
+        assert named_weights(loaded) == named_weights(tagger)
     for name in "objective_", "duality_gap_", "n_iter_", "history_", "n_columns_":
         assert getattr(loaded, name) == getattr(tagger, name)
     loaded.save(path)
@@ -64,7 +72,7 @@ def test_the_tag_scheme_is_saved(path):
 def test_a_model_can_be_saved_from_a_callback(path):
     tagger = mg.SequenceTagger(solver="perceptron")
     tagger.fit(*data("words"), callbacks=lambda model, entry: model.save(path))
-    assert_array_equal(mg.load(path).coef_, tagger.coef_)
+    assert named_weights(mg.load(path)) == named_weights(tagger)
 
 
 def test_loading_again_and_again_leaks_nothing(path):
@@ -85,6 +93,37 @@ def test_loading_again_and_again_leaks_nothing(path):
         assert memory_after(100) - settled < 20_000  # less than one model
     finally:
         tracemalloc.stop()
+
+
+def test_loading_takes_one_copy_of_the_weights(path):
+    X = [scipy.sparse.eye_array(4, 500_000, format="csr")]
+    tagger = mg.SequenceTagger(solver="sgd", max_iter=1, auto_calibrate=False)
+    tagger.fit(X, [list("abcd")]).coef_[:] = np.random.default_rng(0).normal(size=(4, 500_000))
+    tagger.save(path)
+    tracemalloc.start()
+    try:
+        loaded = mg.load(path)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_array_equal(loaded.coef_, tagger.coef_)
+    assert peak < 1.8 * tagger.coef_.nbytes  # the rest is scratch memory, of a fixed size
+    copy.copy(loaded).coef_[:] = 0
+    assert loaded.coef_.all()
+
+
+def test_a_lone_surrogate_in_a_label_is_saved(path):
+    X, y = [["a", "b"]], [["\udc80", "O"]]
+    mg.SequenceTagger(mg.Templates("U\udc80:%x[0,0]")).fit(X, y).save(path)
+    assert mg.load(path).predict(X) == y
+
+
+@pytest.mark.parametrize(
+    "token", ["\udc80", ["\udc80"], {"w": "\udc80"}, {"\udc80": 1}, {"\udc80": [1.0, 2.0]}]
+)
+def test_a_lone_surrogate_in_a_feature_is_refused_before_training(token):
+    with pytest.raises((TypeError, ValueError), match=r"sequence 0, token 0.* valid Unicode"):
+        mg.SequenceTagger().fit([[token]], [["a"]])
 
 
 ENCODER = ("state", "encoder", 1)

@@ -1,6 +1,8 @@
 """The user's own features, against python-crfsuite's reading of them."""
 
-from collections import Counter
+import enum
+from collections import Counter, OrderedDict
+from decimal import Decimal
 from types import MappingProxyType
 
 import numpy as np
@@ -57,3 +59,49 @@ def test_reads_tokens_as_crfsuite_does(X, X_new, min_count):
 def test_forms_that_the_peer_lacks(token, expected):
     rows = read(AttributeEncoder(Vocabulary(), {}), [[["first"], token, ["last"]]], learn=True)
     assert rows == [[Counter(["first"]), Counter(expected), Counter(["last"])]]
+
+
+Colour = enum.Enum("Colour", {"RED": "red"}, type=str)
+Size = enum.Enum("Size", {"BIG": 3}, type=int)
+
+
+class Shouting(dict):
+    def items(self):
+        return [(key, value.upper()) for key, value in super().items()]
+
+
+class Doubled(list):
+    def __iter__(self):
+        return iter(self[:] * 2)
+
+
+@pytest.mark.parametrize(
+    ("token", "plain"),
+    [
+        ({Colour.RED: Colour.RED, "n": Size.BIG}, {"red": "red", "n": 3}),
+        ({Colour.RED: [Colour.RED], Size.BIG: 2}, {"red": ["red"], "3": 2}),
+        ({Colour.RED: {Colour.RED: {Colour.RED}}}, {"red:red": "red"}),
+        ({Colour.RED: [1.5, 2]}, {"red:0": 1.5, "red:1": 2}),
+        (MappingProxyType({Colour.RED: Colour.RED}), {"red": "red"}),
+        ([Colour.RED], ["red"]),
+        (Shouting(w="a"), {"w": "A"}),
+        ({"in": Shouting(w="a")}, {"in:w": "A"}),
+        (Doubled("a"), {"a": 2}),
+        (OrderedDict(w="a", n=Decimal("0.5")), {"w": "a", "n": 0.5}),
+        ({"v": np.ma.array([1, np.nan, 3], mask=[0, 1, 0])}, {"v": [1, 0, 3]}),
+        ({"v": [1, np.ma.masked], "m": np.ma.masked, "n": np.ma.array(2, mask=True)}, {"v:0": 1}),
+        ({"w": np.ma.array(["a", "b"], mask=[0, 1])}, {"w": "a"}),
+    ],
+)
+def test_tokens_are_read_as_python_means_them(token, plain):
+    (rows,) = read(AttributeEncoder(Vocabulary(), {}), [[plain, token, plain]], learn=True)
+    assert +rows[0] == +rows[1] == +rows[2] != Counter()
+
+
+@pytest.mark.parametrize(
+    "value", [1j, np.complex64(1j), np.complex128(1), np.datetime64(1, "ns"), np.timedelta64(1)]
+)
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: [x], np.array, lambda x: np.array([x])])
+def test_complex_numbers_and_times_are_refused(value, wrap):
+    with pytest.raises(ValueError, match="sequence 0, token 0, key 'v' is"):
+        read(AttributeEncoder(Vocabulary(), {}), [[{"v": wrap(value)}]], learn=True)

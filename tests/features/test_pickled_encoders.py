@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 from margrave._pickles.encoders import encoder_state
 from margrave.features.sequences import ENCODERS, as_batch, choose_encoder, encode
+from margrave.features.text.columns import ColumnEncoder
 from tests.fixtures.pickled import FITTED, FOLDER
 
 NAMES = ["attributes", "columns", "embeddings", "hashed", "hashed-attributes", "matrices"]
@@ -42,6 +43,8 @@ def test_a_pickled_encoder_gives_the_rows_and_names_of_a_new_one(name):
     make, data = FITTED[f"tagger-{name}"][:2]
     settings, batch = make().get_params(), as_batch(data()[0])
     new = choose_encoder(settings["features"], batch, settings["hash_bits"])
+    if kind == "columns":
+        new = ColumnEncoder(new.templates, new.n_columns, new.bucket_mask, composes=False)
     n_known = new.n_attributes()
     new.rank(encode(new, batch, learn=True), settings["min_count"], n_known)
 

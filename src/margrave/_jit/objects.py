@@ -1,10 +1,16 @@
 """Read Python's lists, dicts and strings from compiled code, through its stable C interface.
 
 Handling each string in the interpreter would cost more than all of training. Objects are known by
-their ``id``; the caller holds the GIL and keeps them alive.
+their ``id``, and the caller holds the GIL.
+
+Another thread may change a user's list or dict whenever Python runs, as it does when a buffer
+grows, and at any time if there is no GIL. So kernels read such a list through `steady_list`, and a
+dict through `steady_dict` and `next_entry`. These keep what they return alive in ``held``, a list
+from `holder`, which also releases it if the kernel raises.
 """
 
 import math
+import sys
 from ctypes import c_double, c_int, c_ssize_t, c_void_p, cast, py_object
 from typing import Any
 
@@ -12,6 +18,10 @@ from margrave._jit.arrays import Bytes, Int64s
 from margrave._jit.decorators import inline, intrinsic
 
 LIST, TUPLE, STRING, DICT = 1 << 25, 1 << 26, 1 << 28, 1 << 29  # Py_TPFLAGS_*_SUBCLASS
+SEQUENCE, TOKEN, _KEY, _VALUE = range(4)  # places in a holder
+
+_MAY_LACK_GIL = "free-threading" in sys.version
+_WHOLE = sys.maxsize
 
 
 class CFunction:
@@ -24,11 +34,13 @@ class CFunction:
 _list_size: Any = CFunction("PyList_Size", c_ssize_t, c_void_p)
 _list_item: Any = CFunction("PyList_GetItem", c_void_p, c_void_p, c_ssize_t)
 _list_append: Any = CFunction("PyList_Append", c_int, c_void_p, c_void_p)
+_list_slice: Any = CFunction("PyList_GetSlice", c_void_p, c_void_p, c_ssize_t, c_ssize_t)
+_list_set: Any = CFunction("PyList_SetItem", c_int, c_void_p, c_ssize_t, c_void_p)
 _tuple_size: Any = CFunction("PyTuple_Size", c_ssize_t, c_void_p)
 _tuple_item: Any = CFunction("PyTuple_GetItem", c_void_p, c_void_p, c_ssize_t)
 _dict_next: Any = CFunction("PyDict_Next", c_int, c_void_p, c_void_p, c_void_p, c_void_p)
-_is_number: Any = CFunction("PyNumber_Check", c_int, c_void_p)
-_is_sequence: Any = CFunction("PySequence_Check", c_int, c_void_p)
+_dict_copy: Any = CFunction("PyDict_Copy", c_void_p, c_void_p)
+_add_reference: Any = CFunction("Py_IncRef", None, c_void_p)
 _as_double: Any = CFunction("PyFloat_AsDouble", c_double, c_void_p)
 _pending_error: Any = CFunction("PyErr_Occurred", c_void_p)
 _clear_error: Any = CFunction("PyErr_Clear", None)
@@ -37,6 +49,16 @@ _clear_error: Any = CFunction("PyErr_Clear", None)
 def object_at(address: int) -> Any:
     """Return the object with this ``id``, from Python."""
     return cast(address, py_object).value
+
+
+def holder() -> list[Any]:
+    """Return a list in which a kernel keeps alive the objects that it is reading."""
+    return [None] * (_VALUE + 1)
+
+
+@intrinsic
+def type_of(value: int) -> int:
+    """Return the ``id`` of an object's type."""
 
 
 @intrinsic
@@ -79,19 +101,47 @@ def push(items: int, value: int) -> None:
 
 
 @inline
-def next_entry(mapping: int, cursor: Int64s) -> bool:
-    """Step through a dict. The cursor holds a position (0 at first), the key and the value."""
-    at = cursor.ctypes.data + 0
-    return bool(_dict_next(mapping, at, at + 8, at + 16))
+def _hold(held: int, place: int, copy: int) -> int:
+    if copy == 0:
+        raise MemoryError
+    _list_set(held, place, copy)
+    return copy
 
 
 @inline
-def as_number(value: int) -> Any:
-    """Return the value of a single number, or NaN for anything else."""
-    if _is_sequence(value) or not _is_number(value):
-        return math.nan
-    result = _as_double(value)
-    if result == -1 and _pending_error():
-        _clear_error()
-        return math.nan
-    return result
+def steady_list(items: int, held: int, place: int) -> Any:
+    """Return a copy of a list, which lasts until this place in ``held`` is used again."""
+    return _hold(held, place, _list_slice(items, 0, _WHOLE))
+
+
+@inline
+def steady_dict(mapping: int, held: int, place: int) -> Any:
+    """Return what `next_entry` can step through: with the GIL, the dict itself."""
+    return _hold(held, place, _dict_copy(mapping)) if _MAY_LACK_GIL else mapping
+
+
+@inline
+def next_entry(mapping: int, cursor: Int64s, held: int) -> bool:
+    """Step through a dict. The cursor holds a position (0 at first), the key and the value."""
+    at = cursor.ctypes.data + 0
+    if not _dict_next(mapping, at, at + 8, at + 16):
+        return False
+    _add_reference(cursor[1])  # both first, as releasing the entry before may run Python
+    _add_reference(cursor[2])
+    _list_set(held, _KEY, cursor[1])
+    _list_set(held, _VALUE, cursor[2])
+    return True
+
+
+@inline
+def as_number(value: int, types: Int64s) -> Any:
+    """Return the value of a number whose type has one of these ids, or NaN for anything else."""
+    own = type_of(value)
+    for k in range(len(types)):
+        if types[k] == own:
+            result = _as_double(value)
+            if result == -1 and _pending_error():
+                _clear_error()
+                return math.nan
+            return result
+    return math.nan

@@ -8,6 +8,7 @@ import numpy as np
 from margrave._core.weights import Weights
 from margrave.features.text.templates import Templates
 from margrave.formats.memory import require_weights
+from margrave.formats.model_file import padded_in_place
 from margrave.structures.rules.language import Rule
 from margrave.structures.rules.parsing import as_rules, parse
 
@@ -58,9 +59,11 @@ def checked_weights(values: Any, size: int) -> Weights:
     """Return weights from a file, if they are what the model's layout needs."""
     if values.shape != (size,) or values.dtype not in (np.float32, np.float64):
         raise ValueError("its weights do not fit its features and labels")
-    require_weights(size, values.itemsize)
-    if not np.isfinite(values).all():
+    if not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
         raise ValueError("its weights are not all finite")
+    if (storage := padded_in_place(values)) is not None:
+        return Weights(single=storage) if values.dtype == np.float32 else Weights(double=storage)
+    require_weights(size, values.itemsize)
     return Weights.of(values)
 
 

@@ -34,8 +34,9 @@ class CRF(BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     algorithm : "lbfgs", "l2sgd", "ap", "pa" or "arow", default="lbfgs"
-    min_freq : float, default=0
+    min_freq : float, optional
         Leave out an (attribute, label) or a pair of labels whose values sum to less than this.
+        By default none is left out, where CRFsuite takes 0 and so drops negative sums.
     all_possible_states, all_possible_transitions : bool, default=False
         Also make the features that the training data never shows; their sum is 0.
     c1, c2 : float, default=0 and 1

@@ -53,9 +53,10 @@ def open_model(path: StrPath) -> TaggerModel:
         and isinstance(model.encoder, AttributeEncoder)
         and not (model.settings.fit_intercept or model.tag_scheme_ or model.settings.constraints)
         and model.temperature_ == 1  # or else its probabilities would change
+        and not model.local_temperatures_
     ):
         raise ValueError(f"{os.fspath(path)} is not the model of a CRF; use margrave.load")
-    return rearranged(model, np.arange(model.n_features_), np.arange(len(model.classes_)))
+    return model
 
 
 def as_tagger(model: TaggerModel) -> SequenceTagger:
@@ -69,10 +70,9 @@ def as_tagger(model: TaggerModel) -> SequenceTagger:
 
 def rearranged(model: Any, attributes: Int64s, labels: Any, scale: float = 1.0) -> TaggerModel:
     """Return a new model with these attributes and labels, in this order."""
-    old = model.encoder
     return assemble(
         model.classes_[labels].tolist(),
-        AttributeEncoder(old.vocabulary.subset(attributes), dict(old.vector_lengths)),
+        model.encoder.subset([attributes]),
         scale * model.coef_.T[np.ix_(attributes, labels)].astype(np.float64),
         scale * model.transitions_[np.ix_(labels, labels)],
     )
@@ -101,4 +101,4 @@ def _from_crfsuite(path: StrPath, encoding: str) -> TaggerModel:
     vocabulary = Vocabulary()
     if (vocabulary.number(attributes, learn=True) < 0).any():
         raise ValueError(f"{os.fspath(path)}: in {encoding}, a name is not valid Unicode")
-    return assemble(labels, AttributeEncoder(vocabulary, {}), states, transitions)
+    return assemble(labels, AttributeEncoder(vocabulary, {}, composes=False), states, transitions)

@@ -10,7 +10,8 @@ from margrave.solvers import AROW, L2SGD, LBFGS, PassiveAggressive, Perceptron
 from margrave.solvers.base import Solver
 from margrave.solvers.loop import Entry
 
-_FEATURES = {"min_freq": 0.0, "all_possible_states": False, "all_possible_transitions": False}
+# CRFsuite's min_freq is 0, which drops half of an embedding: its sums are as often negative.
+_FEATURES = {"min_freq": -math.inf, "all_possible_states": False, "all_possible_transitions": False}
 _BY_MISTAKES = {"max_iterations": 100, "epsilon": 0.0}
 # Each algorithm's parameters, with CRFsuite's defaults. For lbfgs, 0 iterations means no limit.
 _DEFAULTS: dict[str, dict[str, Any]] = {

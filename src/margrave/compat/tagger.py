@@ -11,6 +11,7 @@ from margrave._core.blocks import LABELS
 from margrave._core.public import public
 from margrave._models.labels import number_labels
 from margrave._models.tagger.model import TaggerModel
+from margrave._models.tagger.storage import pruning_of
 from margrave.compat.models import as_tagger, assemble
 from margrave.compat.tokens import as_tokens
 from margrave.features.attributes import AttributeEncoder
@@ -38,9 +39,10 @@ class Tagger:
         self._marginals: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
-        model = self.model
-        weights = {"states": model.coef_.T, "transitions": model.transitions_}
-        return {"version": 1, "labels": self.labels(), "encoder": model.encoder.state(), **weights}
+        pruning, n_labels = pruning_of(self.model), len(self.model.classes_)
+        (encoder,), rows = pruning.encoders(), pruning.weights().reshape(-1, n_labels)
+        weights = {"states": rows[:-n_labels], "transitions": rows[-n_labels:]}
+        return {"version": 1, "labels": self.labels(), "encoder": encoder.state(), **weights}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         encoder = AttributeEncoder.from_state(state["encoder"])

@@ -6,31 +6,37 @@ it or says what is wrong with it.
 
 import contextlib
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any, Self
 
 import numpy as np
 
 from margrave._core.threads import stretches
-from margrave._jit import Floats, Ids, Record, append, fresh, helper, objects, resize
+from margrave._jit import EMPTY, Floats, Ids, Record, append, fresh, helper, objects, resize
 from margrave._jit.arrays import Bytes, Float64s, Int32s, Int64s, signed
 from margrave._jit.buffers import Text
 from margrave._jit.decorators import kernel_with_gil
 from margrave._jit.simd import span
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.rows import LARGEST_VALUE, VALUE_RULE, Rows, is_usable
+from margrave.features.text import composition
 from margrave.features.vocabulary import Vocabulary, extend, number_text
 
 _COLON = ord(":")
 _DEEPEST = 32  # dicts within dicts
-_REAL = numbers.Real | np.bool_
+# The kernel converts only these, as ``float`` also takes NumPy's complex numbers and dates.
+_NUMBERS = float, bool, int, *(np.dtype(code).type for code in "df?lqiehbLQIHB")
+_NUMBER_TYPES = np.array(list(map(id, _NUMBERS)), np.int64)
 
 
 class AttributeEncoder(Encoder):
     keeps_zeros = False  # rows list the attributes whose value is 0 too
 
-    def __init__(self, vocabulary: Vocabulary, vector_lengths: dict[str, int]) -> None:
-        self.vocabulary, self.vector_lengths = vocabulary, vector_lengths
+    def __init__(
+        self, vocabulary: Vocabulary, vector_lengths: dict[str, int], composes: bool = True
+    ) -> None:
+        """Unless it ``composes``, names are taken as 0.1 and CRFsuite take them."""
+        self.vocabulary, self.vector_lengths, self.composes = vocabulary, vector_lengths, composes
 
     def encode(self, batch: Batch, learn: bool) -> list[Rows]:
         reader, indptr = _Reader(self, learn), np.zeros(batch.starts[-1] + 1, np.int64)
@@ -63,12 +69,35 @@ class AttributeEncoder(Encoder):
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
         return self.vocabulary.strings(attributes)
 
+    def keys(self) -> list[Int64s]:
+        return [self.vocabulary.keys()]
+
+    def subset(self, kept: Sequence[Int64s]) -> Self:
+        vocabulary = self.vocabulary.subset(kept[0])
+        vector_lengths = {
+            key: length
+            for key, length in sorted(self.vector_lengths.items())
+            if (vocabulary.number(_component_names(key, length), learn=False) >= 0).any()
+        }
+        return type(self)(vocabulary, vector_lengths, self.composes)
+
     def state(self) -> dict[str, Any]:
-        return self.vocabulary.state() | {"vector_lengths": self.vector_lengths}
+        own = {"vector_lengths": self.vector_lengths, "composes": self.composes}
+        return self.vocabulary.state() | own
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(Vocabulary.from_state(state), dict(state["vector_lengths"].items()))
+        vector_lengths, composes = dict(state["vector_lengths"].items()), state.get("composes")
+        return cls(Vocabulary.from_state(state), vector_lengths, bool(composes))
+
+
+def _component_names(key: str, length: int) -> list[str]:
+    return [f"{key}:{k}" for k in range(length)]
+
+
+def _is_real(value: Any) -> bool:
+    kind = getattr(getattr(value, "dtype", None), "kind", "f")
+    return kind in "biuf" and hasattr(value, "__float__") and getattr(value, "shape", ()) == ()
 
 
 class _Reader(Record):
@@ -77,6 +106,11 @@ class _Reader(Record):
     vocabulary: Vocabulary
     learn: bool
     keeps_zeros: bool
+    composes: bool
+    classes: Bytes = EMPTY  # of characters; fetched when some text needs them
+    number_types: Int64s = _NUMBER_TYPES
+    plain_type: int = id(dict)  # of the latest token that `is_plain`
+    held: int  # the id of `holder`
     indices: Ids = fresh(Ids)
     values: Floats = fresh(Floats)  # stays empty while all are 1
     name: Text = fresh(Text)
@@ -85,19 +119,43 @@ class _Reader(Record):
     token: int = 0
 
     def __init__(self, encoder: AttributeEncoder, learn: bool) -> None:
-        vocabulary, self.vector_lengths = encoder.vocabulary, encoder.vector_lengths
-        super().__init__(vocabulary=vocabulary, learn=learn, keeps_zeros=encoder.keeps_zeros)
+        self.vector_lengths, self.holder = encoder.vector_lengths, objects.holder()
+        super().__init__(
+            vocabulary=encoder.vocabulary,
+            learn=learn,
+            keeps_zeros=encoder.keeps_zeros,
+            composes=encoder.composes,
+            held=id(self.holder),
+        )
         self.batch: Batch
+        self.spell: Callable[[Any], str] = composition.spelled if self.composes else format
         self.vectors: dict[str, Int32s] = {}  # the attributes of each embedding
+
+    def is_plain(self, address: int) -> bool:
+        """Say whether a token is a dict or a list whose class leaves the reading of it alone."""
+        kind = type(objects.object_at(address))
+        base, reader = (dict, "items") if issubclass(kind, dict) else (list, "__iter__")
+        if getattr(kind, reader, None) is not getattr(base, reader):
+            return False
+        self.plain_type, self.plain_class = id(kind), kind  # which keeps the id its own
+        return True
+
+    def fetch_classes(self) -> None:
+        self.classes = composition.combining_classes()
+
+    def compose_name(self) -> None:
+        name = composition.composed(self.name.used().tobytes().decode())
+        self.name.fill(np.frombuffer(name.encode(), np.uint8))
 
     def read_other_token(self, address: int) -> None:
         token = objects.object_at(address)
         if isinstance(token, Mapping):
             for key, value in token.items():
                 self._read(key, value)
-        elif isinstance(token, Set | np.ndarray):
-            for name in sorted(token, key=str):
-                self._add(name, 1.0)
+        elif isinstance(token, list | Set | np.ndarray):
+            for name in sorted(token, key=self.spell):
+                if name is not np.ma.masked:
+                    self._add(name, 1.0)
         else:
             raise TypeError(
                 f"{self._place()} is {token!r:.40}, but this model takes a dict or a list of "
@@ -114,30 +172,35 @@ class _Reader(Record):
         )
 
     def _read(self, key: Any, value: Any, depth: int = 1) -> None:
-        key = str(key) if isinstance(key, numbers.Integral) else key
-        if not isinstance(key, str):
+        if not isinstance(key, str | numbers.Integral):
             self.refuse_name(id(key))
+        spell = self.spell
         if isinstance(value, str):
-            self._add(f"{key}:{value}", 1.0)
+            self._add(f"{spell(key)}:{spell(value)}", 1.0)
         elif isinstance(value, Mapping):
             if depth == _DEEPEST:
                 raise ValueError(f"{self._place()}, key {key!r:.40}: dicts nest over {depth} deep")
             for inner_key, inner_value in value.items():
-                self._read(f"{key}:{inner_key}", inner_value, depth + 1)
+                self._read(f"{spell(key)}:{spell(inner_key)}", inner_value, depth + 1)
         elif isinstance(value, Iterable) and getattr(value, "shape", None) != ():
-            items = sorted(value, key=str) if isinstance(value, Set) else value
+            items: Any = sorted(value, key=spell) if isinstance(value, Set) else value
             items = items if hasattr(items, "__len__") else list(items)
-            if all(isinstance(word, str) for word in items):
+            if all(isinstance(word, str) or word is np.ma.masked for word in items):
                 for word in items:
-                    self._add(f"{key}:{word}", 1.0)
+                    self._read(key, word)
             else:
-                self._add_vector(key, self._numbers(key, items))
-        else:
-            self._add(key, float(self._numbers(key, value)))
+                self._add_vector(spell(key), self._numbers(key, items))
+        elif not np.ma.is_masked(value):
+            self._add(composition.spelled(key), float(self._numbers(key, value)))
 
-    def _numbers(self, key: str, value: Any) -> Any:
-        array = np.asarray(value, dtype=getattr(value, "dtype", object))
-        is_real = array.dtype.kind in "biuf" or all(isinstance(x, _REAL) for x in array.flat)
+    def _numbers(self, key: Any, value: Any) -> Any:
+        """Return a number or a vector. One that is masked is missing, and so counts as 0."""
+        filled = value.filled(0) if isinstance(value, np.ma.MaskedArray) else value
+        dtype = getattr(value, "dtype", None)
+        array = np.asarray(filled, dtype if isinstance(dtype, np.dtype) else object)
+        if array.dtype == object and any(masked := [x is np.ma.masked for x in array.flat]):
+            array = np.where(np.reshape(masked, array.shape), 0, array)
+        is_real = array.dtype.kind in "biuf" or all(map(_is_real, array.flat))
         with contextlib.suppress(OverflowError):
             if is_real and array.ndim <= 1 and is_usable(array.astype(np.float64)).all():
                 return array
@@ -147,6 +210,7 @@ class _Reader(Record):
         _add_name(self, id(name), value)
 
     def _add_vector(self, key: str, vector: Any) -> None:
+        key = composition.composed(key) if self.composes else key
         if self.learn:
             self.vector_lengths.setdefault(key, len(vector))
         if key not in self.vector_lengths:
@@ -158,7 +222,7 @@ class _Reader(Record):
             )
         if key not in self.vectors:
             self._add(key, 0.0)  # checks the name
-            names = [f"{key}:{k}" for k in range(len(vector))]
+            names = _component_names(key, len(vector))
             self.vectors[key] = self.vocabulary.number(names, self.learn)
         _add_numbered(self, self.vectors[key], np.array(vector, np.float64))
 
@@ -170,17 +234,22 @@ class _Reader(Record):
 def _read_sequences(
     reader: _Reader, sequences: int, starts: Int64s, first: int, last: int, indptr: Int64s
 ) -> None:
+    held = reader.held
     for index in range(first, last):
         sequence, start = objects.item(sequences, objects.LIST, index), starts[index]
+        sequence = objects.steady_list(sequence, held, objects.SEQUENCE)
         for position in range(starts[index + 1] - start):
             reader.sequence, reader.token = index, position
             token = objects.item(sequence, objects.LIST, position)
             kind = objects.kind_of(token)
+            if objects.type_of(token) != reader.plain_type and not reader.is_plain(token):
+                kind = 0
             if kind == objects.DICT:
-                reader.cursor[0] = 0
-                while objects.next_entry(token, reader.cursor):
+                token, reader.cursor[0] = objects.steady_dict(token, held, objects.TOKEN), 0
+                while objects.next_entry(token, reader.cursor, held):
                     _read_entry(reader, reader.cursor[1], reader.cursor[2])
             elif kind == objects.LIST:
+                token = objects.steady_list(token, held, objects.TOKEN)
                 for k in range(objects.length(token, kind)):
                     _read_name(reader, objects.item(token, kind, k), 1.0)
             else:
@@ -201,7 +270,7 @@ def _read_entry(reader: _Reader, key: int, value: int) -> None:
             _read_text(reader, span(reader.name.data, 0, reader.name.size), 1.0)
             return
     elif valid:
-        number = objects.as_number(value)
+        number = objects.as_number(value, reader.number_types)
         if abs(number) <= LARGEST_VALUE:
             _read_text(reader, name, number)
             return
@@ -219,7 +288,26 @@ def _read_name(reader: _Reader, name: int, value: float) -> None:
 @helper
 def _read_text(reader: _Reader, text: Bytes, value: float) -> None:
     if value != 0 or reader.keeps_zeros:
-        _store(reader, number_text(reader.vocabulary, text, reader.learn), value)
+        # A known name is composed, so only a new one needs a look. A bucket proves nothing.
+        is_hashed, learn = reader.vocabulary.bucket_mask != 0, reader.learn and not reader.composes
+        attribute = -1 if is_hashed else number_text(reader.vocabulary, text, learn)
+        _store(reader, attribute if attribute >= 0 else _number_new(reader, text), value)
+
+
+@helper
+def _number_new(reader: _Reader, text: Bytes) -> Any:
+    vocabulary, name = reader.vocabulary, reader.name
+    if reader.composes and not composition.is_latin(text):
+        if not len(reader.classes):
+            reader.fetch_classes()
+        if not composition.is_surely_composed(text, reader.classes):
+            name.size = 0
+            extend(name, text)  # if it is there already, there is room and it stays in place
+            reader.compose_name()
+            return number_text(vocabulary, span(name.data, 0, name.size), reader.learn)
+    if reader.learn or vocabulary.bucket_mask:
+        return number_text(vocabulary, text, reader.learn)
+    return -1
 
 
 @helper

@@ -56,6 +56,20 @@ class Encoder(Protocol):
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
         """Spell out attributes of TOKENS or EDGES."""
 
+    def keys(self) -> list[Int64s]:
+        """Return, for each vocabulary, a hash of each attribute that its number does not affect.
+
+        There are none if attributes are the input's own columns, which keep their places.
+        """
+        return []
+
+    def subset(self, kept: Sequence[Int64s]) -> Self:
+        """Return an encoder with these of the attributes that have `keys`, in this order.
+
+        Its `state` holds no trace of any other, nor of the order in which text was first seen.
+        """
+        return self
+
     def state(self) -> dict[str, Any]:
         """Return what a model file must hold."""
 

@@ -121,13 +121,13 @@ class Alphabets:
 
 
 def _distinct(column: Any) -> list[Any]:
-    """Return the symbols sorted or, if they have no order, as they first appear."""
+    """Return the symbols sorted, if need be by their text: first sight would spell the data."""
     found = np.unique(column) if isinstance(column, np.ndarray) else dict.fromkeys(column)
     symbols = [s.item() if isinstance(s, np.number | np.str_ | np.bool_) else s for s in found]
     symbols = [symbol for symbol in symbols if not _is_missing(symbol)]
     with contextlib.suppress(TypeError):
         return sorted(symbols)
-    return symbols
+    return sorted(symbols, key=repr)
 
 
 def _is_missing(symbol: Any) -> bool:

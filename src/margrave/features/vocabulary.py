@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from margrave._core import checks
 from margrave._core.hashing import mix
 from margrave._jit import Ints, Record, append, fresh, helper, inline, kernel, resize
 from margrave._jit.arrays import Bytes, Int32s, Int64s, aligned_zeros, signed, unsigned
@@ -92,31 +93,62 @@ class Vocabulary(Record):
         _number_all(self, id(strings), learn, numbers)
         return numbers
 
+    def keys(self) -> Int64s:
+        """Return each string's hash, or its bucket."""
+        return np.asarray(self.table.keys.used())
+
     def strings(self, numbers: Iterable[int]) -> list[str]:
+        """A bucket goes by the first string that fell into it, or if that is gone by its number."""
         text, bounds = self.text.used().tobytes(), [0, *self.ends.used().tolist()]
-        return [text[bounds[k] : bounds[k + 1]].decode(errors="replace") for k in numbers]
+        return [
+            text[bounds[k] : bounds[k + 1]].decode(errors="replace")
+            or (f"#{self.table.keys.data[k]}" if self.bucket_mask else "")
+            for k in numbers
+        ]
 
     def subset(self, numbers: Int64s) -> "Vocabulary":
         bounds = np.append(0, self.ends.used())
+        starts, ends = bounds[numbers], bounds[numbers + 1]
         kept = Vocabulary(bucket_mask=self.bucket_mask)
-        _learn_pieces(kept, self.text.used(), bounds[numbers], bounds[numbers + 1])
+        if self.bucket_mask:  # the strings may be gone
+            kept.table = KeyTable.of(self.keys()[numbers])
+            kept.ends.fill(np.cumsum(ends - starts))
+            shifts = (ends - kept.ends.used()).repeat(ends - starts)
+            kept.text.fill(self.text.used()[shifts + np.arange(len(shifts))])
+        else:
+            _learn_pieces(kept, self.text.used(), starts, ends)
         return kept
 
     def state(self) -> dict[str, Any]:
+        if self.bucket_mask:
+            return {"bucket_mask": self.bucket_mask, "buckets": self.keys()}
         lengths = np.diff(self.ends.used(), prepend=0).astype(np.int32)
-        return {"bucket_mask": self.bucket_mask, "text": self.text.used(), "lengths": lengths}
+        return {"bucket_mask": 0, "text": self.text.used(), "lengths": lengths}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Vocabulary":
+        vocabulary = cls(bucket_mask=state["bucket_mask"])
+        if "buckets" in state:
+            buckets = checked_buckets(state["buckets"], vocabulary.bucket_mask)
+            vocabulary.table = KeyTable.of(buckets)
+            vocabulary.ends.fill(np.zeros_like(buckets))
+            return vocabulary
         text, lengths = state["text"].astype(np.uint8), state["lengths"].astype(np.int32)
         if (lengths < 0).any() or lengths.sum(dtype=np.int64) != len(text):
             raise ValueError("a vocabulary's lengths do not fit its text")
         ends = np.cumsum(lengths, dtype=np.int64)
-        vocabulary = cls(bucket_mask=state["bucket_mask"])
         _learn_pieces(vocabulary, text, ends - lengths, ends)
         if len(vocabulary) != len(lengths):
             raise ValueError("a vocabulary repeats a string")
         return vocabulary
+
+
+def checked_buckets(buckets: Any, bucket_mask: int) -> Int64s:
+    """Return the hash buckets that a file lists."""
+    checks.indices("buckets", buckets, bucket_mask + 1)
+    if bucket_mask <= 0 or buckets.shape != np.unique(buckets).shape:
+        raise ValueError("its hash buckets are not a list of distinct ones")
+    return np.asarray(buckets, np.int64)
 
 
 @helper

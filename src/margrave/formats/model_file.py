@@ -12,13 +12,14 @@ import math
 import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, BinaryIO, cast
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave._jit.simd import LANES
 from margrave.formats import crfsuite_model, limits
 from margrave.formats.files import StrPath, atomic_write
 from margrave.formats.memory import NoRoomError, require_memory
@@ -31,6 +32,7 @@ _SIZE = struct.Struct("<Q")
 _CHECKSUM_BYTES = 32
 _CONTAINER_BYTES = 56
 _BLOCK = 2**18  # entries packed at a time, so that scratch memory stays small
+_CACHE_LINE = 64
 _SCALARS = {type(None), bool, int, float, str}
 _DTYPES = {"bool", "float16", "float32", "float64"} | {
     f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
@@ -42,6 +44,10 @@ class _ArrayHeader(msgspec.Struct):
     shape: list[Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]]
 
 
+class _Room(np.ndarray[Any, Any]):
+    """The memory of an array that was read: enough to align it, and to add a spare vector."""
+
+
 def write_model(target: StrPath | BinaryIO, state: Any) -> None:
     """Write nested dicts and lists of JSON values and real or boolean arrays.
 
@@ -50,7 +56,7 @@ def write_model(target: StrPath | BinaryIO, state: Any) -> None:
     """
     body = _pack(state)
     header = _HEADER.pack(MAGIC, VERSION, len(body))
-    parts = [header, body, _checksum(header, body)]
+    parts = [header, body, _checksum(header, [body])]
     if hasattr(target, "writelines"):
         target.writelines(parts)
     else:
@@ -64,7 +70,7 @@ def read_model(source: StrPath | BinaryIO) -> Any:
     A fault raises `ValueError`, which names the path if there is one.
     """
     if hasattr(source, "read"):
-        return _unpack(_read_body(cast(BinaryIO, source)))
+        return _unpack(_open_body(cast(BinaryIO, source)))
     with open(source, "rb") as file:
         try:
             return read_model(file)
@@ -72,9 +78,19 @@ def read_model(source: StrPath | BinaryIO) -> Any:
             raise ValueError(f"{os.fspath(source)}: {error}") from None
 
 
-def _checksum(header: bytes, body: bytes) -> bytes:
+def padded_in_place(array: NDArray[Any]) -> NDArray[Any] | None:
+    """Return an array from `read_model` with a spare vector of zeros; None for any other array."""
+    return _place_in(array.base, array.size + LANES) if isinstance(array.base, _Room) else None
+
+
+def _place_in(room: _Room, shape: Any) -> NDArray[Any]:
+    return np.ndarray(shape, room.dtype, room, -room.ctypes.data % _CACHE_LINE)
+
+
+def _checksum(header: bytes, body: Iterable[bytes]) -> bytes:
     digest = hashlib.sha256(header)
-    digest.update(body)
+    for piece in body:
+        digest.update(piece)
     return digest.digest()
 
 
@@ -131,7 +147,19 @@ def _is_flat(items: list[Any] | tuple[Any, ...]) -> bool:
     return set(map(type, items)) <= _SCALARS
 
 
-def _read_body(file: BinaryIO) -> bytes:
+class _Body:
+    """The next bytes of a file, read as they are needed so that a large model is held only once."""
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self.file, self.left = file, size
+
+    def read(self, size: int = _BLOCK) -> bytes:
+        data = self.file.read(min(size, self.left))
+        self.left -= len(data)
+        return data
+
+
+def _open_body(file: BinaryIO) -> Any:
     header = file.read(_HEADER.size)
     if header.startswith(crfsuite_model.MAGIC):
         raise ValueError("this is CRFsuite's model file; convert it with 'margrave import'")
@@ -145,21 +173,23 @@ def _read_body(file: BinaryIO) -> bytes:
             f"the model file has format version {version}, newer than this Margrave reads "
             f"({VERSION}); upgrade Margrave"
         )
-    rest = file.read()  # not `size` bytes, which nothing has vouched for yet
-    if len(rest) < size + _CHECKSUM_BYTES:
+    file = file if file.seekable() else io.BytesIO(file.read())
+    start = file.tell()
+    checksum = _checksum(header, iter(_Body(file, size).read, b""))
+    if len(rest := file.read(_CHECKSUM_BYTES + 1)) < _CHECKSUM_BYTES:
         raise ValueError("the model file is cut short")
-    body = rest[:size]
-    if rest[size:] != _checksum(header, body):
+    if rest != checksum:
         raise ValueError("the model file is damaged or altered: its checksum does not match")
     if version < 1:
         raise ValueError("the model file is malformed: there is no format version 0")
-    return body
+    file.seek(start)
+    return _Body(file, size)
 
 
-def _unpack(body: bytes) -> Any:
+def _unpack(body: Any) -> Any:
     # Anyone can compute a checksum, so the body is still not trusted.
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
+        with gzip.GzipFile(fileobj=body, mode="rb") as stream:
             (size,) = _SIZE.unpack(_take(stream, _SIZE.size))
             outline = _read_outline(stream, size)
             state = _Restorer(stream).restore(outline, 0)
@@ -221,13 +251,16 @@ class _Restorer:
         self.array_bytes += math.prod(shape) * np.dtype(dtype).itemsize
         limits.ARRAY_BYTES.check(self.array_bytes)
         require_memory(self.array_bytes, "the model")
-        array = np.zeros(shape, dtype)
+        n_spare = LANES + _CACHE_LINE
+        room = _Room(math.prod(shape) + n_spare, dtype)
+        room[-n_spare:], array = 0, _place_in(room, shape)
         for block in _blocks(array):
             bitmap = self._read_bytes((block.size + 7) // 8)
             present = np.flatnonzero(np.unpackbits(bitmap, count=block.size).view(bool))
             planes = self._read_bytes(present.size * block.itemsize).reshape(block.itemsize, -1)
             if dtype == "bool" and (planes > 1).any():
                 raise ValueError("a boolean is neither 0 nor 1")
+            block[:] = 0
             block[present] = planes.T.copy().view(f"<u{block.itemsize}").reshape(-1)
         return array
 

@@ -122,10 +122,16 @@ class _Generator:
         context.compile_internal(builder, _set_size, types.none(kind, types.int64), [buffer, size])
         return context.get_getattr(kind, "data")(context, builder, kind, buffer, "data")
 
+    def type_of(self, value: Any) -> Any:
+        builder = self.builder
+        return builder.load(
+            builder.inttoptr(builder.add(value, _I64(_TYPE_OFFSET)), _I64.as_pointer())
+        )
+
     def kind_of(self, value: Any) -> Any:
         builder, known = self.builder, objects.LIST | objects.TUPLE | objects.STRING | objects.DICT
-        at = builder.inttoptr(builder.add(value, _I64(_TYPE_OFFSET)), _POINTER.as_pointer())
-        flags = builder.zext(self._call("PyType_GetFlags", _I32, builder.load(at)), _I64)
+        own = builder.inttoptr(self.type_of(value), _POINTER)
+        flags = builder.zext(self._call("PyType_GetFlags", _I32, own), _I64)
         return builder.and_(flags, _I64(known))
 
     def utf8(self, value: Any) -> Any:

@@ -5,21 +5,31 @@ from typing import TYPE_CHECKING
 from margrave._core.blocks import LABELS
 from margrave._models.base import State
 from margrave._models.labels import checked_classes
+from margrave._models.pruning import Pruning
 from margrave._models.saving import checked_weights
 from margrave.features import sequences
 from margrave.formats.limits import PAIRED_LABELS
+from margrave.structures.chain.structure import TRANSITIONS
 
 if TYPE_CHECKING:
     from margrave._models.tagger.model import TaggerModel
 
 
+def pruning_of(model: "TaggerModel") -> Pruning:
+    return Pruning(model, [model.encoder], (LABELS, TRANSITIONS))
+
+
 def state_of(model: "TaggerModel") -> State:
     kind = next(name for name, cls in sequences.ENCODERS.items() if type(model.encoder) is cls)
+    encoder, weights = model.encoder, model.weights.values
+    if model.memory is None:  # a solver's memory follows the order of training
+        pruning = pruning_of(model)
+        (encoder,), weights = pruning.encoders(), pruning.weights()
     return model.rules.state() | {
         "labels": model.classes_.tolist(),
         "intercept": model.layout.shapes[LABELS].intercept,
-        "encoder": [kind, model.encoder.state()],
-        "weights": model.weights.values,
+        "encoder": [kind, encoder.state()],
+        "weights": weights,
     }
 
 

@@ -15,7 +15,8 @@ from margrave._core.weights import Vectors, Weights
 from margrave._jit import Ints, compiled, helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s, signed, unsigned
 from margrave._jit.simd import span
-from margrave.features.arcs.words import ParserWords, hash_text, mixed
+from margrave.features.arcs.words import ParserWords
+from margrave.features.hashing import hash_text, mixed
 
 # Each is "head / dependent".
 _TEMPLATES = """

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from margrave._jit.arrays import Int32s
-from margrave.features.arcs.words import ParserWords, hash_text, mixed
+from margrave.features.arcs.words import ParserWords
+from margrave.features.hashing import hash_text, mixed
 from margrave.features.rows import Rows
 
 # Each lists atoms of some relatives of a word, or facts about its arc. All include its direction.

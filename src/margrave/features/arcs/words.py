@@ -2,14 +2,16 @@
 
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from margrave._jit.arrays import Int64s
 from margrave.features.encoder import Batch
+from margrave.features.hashing import hash_text, mixed
 from margrave.features.text.cells import number_cells
+from margrave.features.text.composition import composed
 from margrave.features.text.views import VIEWS
 from margrave.features.vocabulary import Vocabulary
 
@@ -19,19 +21,6 @@ _ROOT, _OUTSIDE, _BLANK = 1, 2, zlib.crc32(b"_")
 _ATOM = re.compile(r"([a-z]+)([-+]\d)?")
 
 
-def mixed(*hashes: Any) -> Any:
-    """Hash arrays of hashes together, in order."""
-    result: Any = np.zeros(1, np.uint64)
-    for values in hashes:
-        result = (result + values) * np.uint64(0x9E3779B97F4A7C15)
-        result ^= result >> np.uint64(29)
-    return result
-
-
-def hash_text(strings: Iterable[str | None]) -> Any:
-    return np.array([zlib.crc32((text or "").encode()) for text in strings], np.uint64)
-
-
 class ParserWords:
     """Each sentence's root and then its words, one sentence after another.
 
@@ -39,9 +28,12 @@ class ParserWords:
     morphology), fine (the fine tag) and morph (all morphology).
     """
 
-    def __init__(self, batch: Batch, n_columns: int, bare_every: int | None = None) -> None:
+    def __init__(
+        self, batch: Batch, n_columns: int, bare_every: int | None = None, composes: bool = False
+    ) -> None:
         """Hide the fine tags and morphology of about one sentence in ``bare_every``."""
         cells, texts = number_cells(batch, n_columns, Vocabulary(), learn=True)
+        texts = list(map(composed, texts)) if composes else texts
         lengths = np.diff(batch.starts)
         self.starts: Int64s = batch.starts + np.arange(len(batch.starts))
         self.owners = np.arange(len(lengths)).repeat(lengths + 1)

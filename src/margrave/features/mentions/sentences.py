@@ -11,6 +11,7 @@ from margrave.features.attributes import AttributeEncoder
 from margrave.features.encoder import Batch
 from margrave.features.mentions.words import MentionContext
 from margrave.features.rows import Rows
+from margrave.features.text.composition import composed
 from margrave.formats.spans.annotations import Annotation, Span, as_annotations, as_spans, is_list
 
 _KEYS = ("tokens", "mentions", "mention_features", "pair_features")
@@ -130,6 +131,7 @@ def encode_sentences(
     """Return the rows of all mentions, and of all ordered pairs."""
     packed: list[list[Rows]] = [[Rows.blank(0)], [Rows.blank(0)]]
     for first, some in _chunks(sentences):
+        some = list(map(_composed, some)) if built_in and encoders[0].composes else some
         attributes = zip(*(_attributes(sentence, built_in) for sentence in some), strict=True)
         for kind, (batch, lists) in enumerate(zip((_Mentions, _Pairs), attributes, strict=True)):
             starts = offsets(list(map(len, lists)))
@@ -144,6 +146,15 @@ def _chunks(sentences: list[Sentence]) -> Iterator[tuple[int, list[Sentence]]]:
         if size >= _ROWS_AT_ONCE or end == len(sentences):
             yield first, sentences[first:end]
             first, size = end, 0
+
+
+def _composed(sentence: Sentence) -> Sentence:
+    """Compose accents before words are cut into affixes."""
+    tokens = [
+        composed(token) if isinstance(token, str) else tuple(map(composed, token))
+        for token in sentence.tokens
+    ]
+    return sentence._replace(tokens=tokens)
 
 
 def _attributes(sentence: Sentence, built_in: bool) -> tuple[list[Any], list[Any]]:
@@ -164,7 +175,7 @@ def _attributes(sentence: Sentence, built_in: bool) -> tuple[list[Any], list[Any
 
 def _joined(built_in: list[str], own: Any) -> Any:
     if isinstance(own, Mapping):
-        return {**dict.fromkeys(built_in, 1.0), **own}
+        return dict.fromkeys(built_in, 1.0) | dict(own.items())
     if isinstance(own, list | tuple | Set):
         return [*built_in, *(sorted(own, key=str) if isinstance(own, Set) else own)]
     return {**dict.fromkeys(built_in, 1.0), "value": own}  # such as an embedding

@@ -9,6 +9,7 @@ from margrave._jit import objects
 from margrave._jit.arrays import Int32s, Int64s
 from margrave._jit.decorators import kernel_with_gil
 from margrave.features.encoder import Batch
+from margrave.features.text.composition import spelled
 from margrave.features.vocabulary import Vocabulary, number_text
 
 
@@ -22,8 +23,9 @@ def number_cells(
     cells = np.empty(batch.starts[-1] * n_columns, np.int32)
     sequences, done = list(batch.sequences), 0
     new: list[str] = []
+    held, starts = objects.holder(), batch.starts
     while True:
-        done = _number(id(sequences), batch.starts, done, vocabulary, learn, id(new), cells)
+        done = _number(id(sequences), starts, done, vocabulary, learn, id(new), id(held), cells)
         if done == len(sequences):
             return cells, new
         sequences[done] = [
@@ -34,21 +36,21 @@ def number_cells(
 
 def _as_text(token: Any, n_columns: int, place: str) -> tuple[str, ...]:
     """Mend a token that the kernel could not read, or say what is wrong with it."""
-    cells = token if isinstance(token, tuple | list | np.ndarray) else (token,)
+    cells = tuple(token) if isinstance(token, tuple | list | np.ndarray) else (token,)
     for column, cell in enumerate(cells):
-        if not isinstance(cell, str | numbers.Integral):
+        if not isinstance(cell, str | numbers.Integral) or isinstance(cell, np.timedelta64):
             raise TypeError(
                 f"{place}, column {column} is {cell!r:.40}, but this model takes a string or a "
                 "tuple of strings for each token"
             )
-        if any("\ud800" <= character <= "\udfff" for character in str(cell)):
+        if any("\ud800" <= character <= "\udfff" for character in spelled(cell)):
             raise ValueError(f"{place}, column {column} is not valid Unicode: {cell!r:.40}")
     if len(cells) != n_columns:
         raise ValueError(
             f"{place} is {token!r:.60}, with {len(cells)} column(s); the model's tokens have "
             f"{n_columns}"
         )
-    return tuple(map(str, cells))
+    return tuple(map(spelled, cells))
 
 
 @kernel_with_gil
@@ -59,17 +61,21 @@ def _number(
     vocabulary: Vocabulary,
     learn: bool,
     new: int,
+    held: int,
     cells: Int32s,
 ) -> int:
     """Number sequences from ``first`` on; return the first that holds anything unexpected."""
     n_columns = len(cells) // max(starts[-1], 1)
     for k in range(first, len(starts) - 1):
         sequence = objects.item(sequences, objects.LIST, k)
+        sequence = objects.steady_list(sequence, held, objects.SEQUENCE)
         for t in range(starts[k + 1] - starts[k]):
             objects.prefetch_object(objects.item(sequence, objects.LIST, t))
         for t in range(starts[k + 1] - starts[k]):
             token = objects.item(sequence, objects.LIST, t)
             kind = objects.kind_of(token)
+            if kind == objects.LIST:
+                token = objects.steady_list(token, held, objects.TOKEN)
             if n_columns != (
                 objects.length(token, kind)
                 if kind in (objects.TUPLE, objects.LIST)

@@ -1,5 +1,6 @@
 """Tokens that are text, described by templates."""
 
+import copy
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
@@ -10,8 +11,10 @@ from margrave._core import checks
 from margrave._jit import Ids
 from margrave._jit.arrays import Int32s, Int64s
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
+from margrave.features.hashing import hash_text, mixed
 from margrave.features.rows import Rows
 from margrave.features.text.cells import number_cells
+from margrave.features.text.composition import composed
 from margrave.features.text.expansion import (
     GRAM_BITS,
     GRAM_MASK,
@@ -23,11 +26,14 @@ from margrave.features.text.expansion import (
     add_attributes,
     expand,
 )
+from margrave.features.text.grams import Readings, distinct_in, put_together, take_apart
 from margrave.features.text.templates import FARTHEST_ROW, Macro, Template
 from margrave.features.text.views import WAPITI_PADDINGS, paddings, view_named
-from margrave.features.vocabulary import KeyTable, Vocabulary
+from margrave.features.vocabulary import KeyTable, Vocabulary, checked_buckets
 
 MOST_COLUMNS = 1000
+_MOST_RECENT = 2**16  # cells
+_WHOLE_VIEWS = {"text", "lower", "%x", "%X"}  # whose values are likely to come as cells
 _NO_VALUES = np.empty(0, np.int32)
 
 
@@ -36,8 +42,12 @@ class ColumnEncoder(Encoder):
 
     n_columns: int
 
-    def __init__(self, templates: list[Template], n_columns: int, bucket_mask: int) -> None:
-        self.templates, self.bucket_mask = templates, bucket_mask
+    def __init__(
+        self, templates: list[Template], n_columns: int, bucket_mask: int, composes: bool = True
+    ) -> None:
+        """Unless it ``composes``, it reads as 0.1 did, which also hashed the numbers of values."""
+        self.templates, self.bucket_mask, self.composes = templates, bucket_mask, composes
+        self.hashes_text = bool(bucket_mask) and composes
         self.n_columns = checks.integer("a token's number of columns", n_columns, most=MOST_COLUMNS)
         for template in templates:
             _check(template, n_columns)
@@ -48,6 +58,8 @@ class ColumnEncoder(Encoder):
         self.macros = [macro for template in on_tokens + on_edges for macro in template.macros]
         self.views = list(dict.fromkeys(macro.view for macro in self.macros))
         self.cells, self.values = Vocabulary(), Vocabulary()
+        self.has_all_views = True  # of its cells; `subset` leaves some out
+        self.recent: dict[str, bytes] = {}  # the values of other cells, met since it last learned
         longest = max(len(template.macros) for template in on_tokens + on_edges)
         self.grams = [KeyTable() for _ in range(longest - 1)]  # of 2, 3, ... values
         self._plan(_NO_VALUES)
@@ -105,7 +117,7 @@ class ColumnEncoder(Encoder):
         return Source(
             column=macro.column,
             view_index=self.views.index(macro.view),
-            paddings=self.values.number(paddings(macro.view, reach), learn=True),
+            paddings=self._number(paddings(macro.view, reach), learn=True),
             is_fixed=macro.position is not None,
             position=macro.position or 0,
         )
@@ -129,15 +141,39 @@ class ColumnEncoder(Encoder):
         ]
 
     def _fill(self, encoded: list[Rows], scratch: Ids, learn: bool, batch: Batch) -> None:
+        if learn and not self.has_all_views:
+            self.cells, self.plan.values, self.has_all_views = Vocabulary(), _NO_VALUES, True
         cells, new = number_cells(batch, self.n_columns, self.cells, learn)
-        new_values = _NO_VALUES
-        if new:
-            viewed = [view_named(view)(new) for view in self.views]
-            by_cell = [value for own in zip(*viewed, strict=True) for value in own]
-            new_values = self.values.number(by_cell, learn)
-            if learn:
-                self.plan.values = np.append(self.plan.values, new_values)
+        if learn:
+            self.plan.values = np.append(self.plan.values, self._view(new, learn))
+            self.recent = {}
+        new_values = self._recall(new) if new and not learn else _NO_VALUES
         expand(self.plan, batch.starts, cells, new_values, learn, scratch, encoded[0], encoded[-1])
+
+    def _recall(self, cells: list[str]) -> Int32s:
+        """Return `_view`'s answer. A stored model knows few cells, and none if it hashes."""
+        if len(recent := self.recent) > _MOST_RECENT:
+            recent = self.recent = {}  # other threads may be reading the old one
+        if new := list(set(cells).difference(recent)):
+            rows = self._view(new, learn=False).view(f"V{4 * len(self.views)}").tolist()
+            recent.update(zip(new, rows, strict=True))
+        return np.frombuffer(bytearray().join(map(recent.__getitem__, cells)), np.int32)
+
+    def _view(self, cells: list[str], learn: bool) -> Int32s:
+        """Return the number of each cell's value under each view."""
+        views = self.views
+        if self.composes:
+            cells, views = list(map(composed, cells)), list(map(composed, views))
+        viewed = [view_named(view)(cells) for view in views]
+        return self._number([value for own in zip(*viewed, strict=True) for value in own], learn)
+
+    def _number(self, values: list[str | None], learn: bool) -> Int32s:
+        numbers = self.values.number(values, learn)  # which `names` needs in any case
+        if not self.hashes_text:
+            return numbers
+        hashes = (hash_text(values) & GRAM_MASK).astype(np.int32)
+        hashes[[value is None for value in values]] = -1
+        return np.asarray(hashes)
 
     def n_attributes(self) -> list[int]:
         return [expansion.origins.size for expansion in self.plan.expansions]
@@ -150,25 +186,77 @@ class ColumnEncoder(Encoder):
         self._plan(self.plan.values, origins)
 
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
-        values = self.values.strings(range(len(self.values)))
+        strings: Any = self.values.strings(range(len(self.values)))
+        values = dict(zip(self._number(strings, learn=False).tolist(), strings, strict=True))
         names = []
         for origin in self.plan.expansions[table].origins.used()[list(attributes)].tolist():
             template, gram = self.tables[table][origin >> GRAM_BITS], origin & GRAM_MASK
-            if self.bucket_mask and len(template.macros) > 1:
+            if origin < 0:
+                names.append(f"#{~origin}")
+            elif self.bucket_mask and len(template.macros) > 1:
                 names.append(f"{template.pieces[0]}#{gram}")
-                continue
-            spelled: list[str] = []
-            for grams in reversed(self.grams[: len(template.macros) - 1]):
-                gram, last = divmod(int(grams.keys.data[gram]), 1 << GRAM_BITS)
-                spelled.insert(0, values[last])
-            names.append(template.spell([values[gram], *spelled]))
+            else:
+                spelled: list[str] = []
+                for grams in reversed(self.grams[: len(template.macros) - 1]):
+                    gram, last = divmod(int(grams.keys.data[gram]), 1 << GRAM_BITS)
+                    spelled.insert(0, values[last])
+                names.append(template.spell([values[gram], *spelled]))
         return names
 
+    def keys(self) -> list[Int64s]:
+        keys = [np.empty(size, np.int64) for size in self.n_attributes()]
+        hashes = self.values.keys().view(np.uint64)
+        for own, expansion, table in zip(keys, self.plan.expansions, self.tables, strict=True):
+            if not self.bucket_mask:
+                for readings in take_apart(expansion.origins.used(), table, self.grams):
+                    hashed = mixed(np.uint64(readings.template), *hashes[readings.values])
+                    own[readings.attributes] = hashed.view(np.int64)
+            elif table:  # all its patterns share the buckets
+                buckets = np.flatnonzero(attributes := expansion.patterns[0].attributes.used())
+                own[attributes[buckets] - 1] = buckets
+        return keys
+
+    def subset(self, kept: Sequence[Int64s]) -> Self:
+        new = type(self)(self.templates, self.n_columns, self.bucket_mask, self.composes)
+        origins = [e.origins.used()[k] for e, k in zip(self.plan.expansions, kept, strict=True)]
+        if self.hashes_text:
+            new._plan(_NO_VALUES, [~keys[own] for keys, own in zip(self.keys(), kept, strict=True)])
+        elif self.bucket_mask:  # its buckets depend on how all values are numbered
+            new.values = copy.deepcopy(self.values)
+            new._plan(_NO_VALUES, origins)
+        else:
+            tables = zip(origins, self.tables, strict=True)
+            new._take([take_apart(*own, self.grams) for own in tables], self.values)
+        return new
+
+    def _take(self, tables: list[list[Readings]], known: Vocabulary) -> None:
+        """Learn these attributes, with only the values that they read, in alphabetical order."""
+        used = distinct_in(readings.values for table in tables for readings in table)
+        strings, numbers = known.strings(used.tolist()), np.empty(len(known), np.int64)
+        self.values.number(sorted(strings), learn=True)
+        numbers[used] = self.values.number(strings, learn=False)
+        tables = [[own._replace(values=numbers[own.values]) for own in table] for table in tables]
+        origins, self.grams = put_together(tables, len(self.grams))
+        whole = distinct_in(
+            values
+            for table, templates in zip(tables, self.tables, strict=True)
+            for readings, template in zip(table, templates, strict=True)
+            for values, macro in zip(readings.values, template.macros, strict=True)
+            if macro.view in _WHOLE_VIEWS
+        )
+        self.cells, self.has_all_views = self.values.subset(whole), False
+        self._plan(self._view(self.values.strings(whole.tolist()), learn=False), origins)
+
     def state(self) -> dict[str, Any]:
-        return {
+        state = {
             "templates": [(t.table, t.pieces, list(map(tuple, t.macros))) for t in self.templates],
             "n_columns": self.n_columns,
             "bucket_mask": self.bucket_mask,
+            "composes": self.composes,
+        }
+        if self.hashes_text:
+            return state | {"buckets": self.keys()}
+        return state | {
             "cells": self.cells.state(),
             "values": self.values.state(),
             "cell_values": self.plan.values,
@@ -183,8 +271,12 @@ class ColumnEncoder(Encoder):
             for table, pieces, macros in state["templates"]
         ]
         bucket_mask = checks.integer("bucket_mask", state["bucket_mask"], 0, GRAM_MASK)
-        self = cls(templates, state["n_columns"], bucket_mask)
-        self.cells = Vocabulary.from_state(state["cells"])
+        self = cls(templates, state["n_columns"], bucket_mask, bool(state.get("composes")))
+        if self.hashes_text:
+            tables = zip(state["buckets"], self.tables, strict=True)
+            self._plan(_NO_VALUES, [~checked_buckets(own, bucket_mask) for own, _ in tables])
+            return self
+        self.cells, self.has_all_views = Vocabulary.from_state(state["cells"]), False
         self.values = Vocabulary.from_state(state["values"])
         n_grams = [len(self.values)]  # of each length
         for length, keys in zip(range(len(self.grams)), state["grams"], strict=True):

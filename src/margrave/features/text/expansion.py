@@ -50,7 +50,7 @@ class Expansion(Record):
 
     patterns: tuple[Pattern, ...]
     first_token: int  # an edge belongs to its second token
-    origins: Ints = fresh(Ints)  # of each attribute: its pattern, above its gram's bits
+    origins: Ints = fresh(Ints)  # of each attribute: its pattern above its gram, or ~its bucket
 
 
 class ExpansionPlan(Record):
@@ -182,8 +182,9 @@ def _fill_rows(
 
 @helper
 def _learn_attribute(expansion: Expansion, origin: int, bucket_mask: int) -> int:
-    pattern = expansion.patterns[origin >> GRAM_BITS]
+    pattern = expansion.patterns[max(origin, 0) >> GRAM_BITS]
     place = _place_of(origin & GRAM_MASK, pattern.n_skeletons, pattern.skeleton, bucket_mask)
+    place = place if origin >= 0 else ~origin
     known = resize(pattern.attributes, max(place + 1, pattern.attributes.size))
     if known[place] == 0:
         append(expansion.origins, origin)

@@ -1,0 +1,70 @@
+"""Store only the attributes that have a weight, in an order that says nothing of the training text.
+
+Training numbers attributes by frequency and then by first sight, which spells out the text. Here
+their order follows from their weights and names alone. Large weights come first, as they belong to
+frequent attributes, which scoring wants close together.
+"""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave._jit.arrays import Int64s
+from margrave.features.encoder import Encoder
+from margrave.features.tables import Layout
+
+_STREAM_VECTORS = "vector", "correction", "precision"  # of an online solver's memory
+
+
+class Pruning:
+    """What to store of a model, which stays as it is.
+
+    ``tables`` names the layout's table for each vocabulary of each encoder.
+    """
+
+    def __init__(self, model: Any, encoders: Sequence[Encoder], tables: Sequence[str]) -> None:
+        self._encoders, self._layout = encoders, model.layout
+        self._values, self._memory = model.weights.values, model.memory
+        running = {name: (self._memory or {}).get(name, ()) for name in _STREAM_VECTORS}
+        self._running = {name: vector for name, vector in running.items() if len(vector)}
+        keys = [own for encoder in encoders for own in encoder.keys()]  # noqa: SIM118 (no dict)
+        self._kept = {name: self._choose(name, k) for name, k in zip(tables, keys, strict=False)}
+
+    def encoders(self) -> list[Encoder]:
+        kept = iter(self._kept.values())
+        return [own.subset([*islice(kept, len(own.n_attributes()))]) for own in self._encoders]
+
+    def weights(self) -> NDArray[Any]:
+        return self._cut(self._values)
+
+    def memory(self) -> Any:
+        """Return the solver's memory, with a stream's vectors cut as the weights are."""
+        cut = {name: self._cut(vector) for name, vector in self._running.items()}
+        return self._memory and self._memory | cut
+
+    def _choose(self, table: str, keys: Int64s) -> Int64s:
+        rows = _rows(self._layout, self._values, table)[: len(keys)]
+        sizes = np.maximum(rows.max(axis=1), -rows.min(axis=1))
+        is_used = sizes > 0
+        for vector in self._running.values():
+            is_used |= _rows(self._layout, vector, table)[: len(keys)].any(axis=1)
+        used = np.flatnonzero(is_used)
+        return used[np.lexsort((keys[used], -np.frexp(sizes[used])[1]))]
+
+    def _cut(self, values: NDArray[Any]) -> NDArray[Any]:
+        if not self._kept:
+            return values
+        pieces = []
+        for table, shape in self._layout.shapes.items():
+            rows = _rows(self._layout, values, table)
+            pieces += [rows[self._kept.get(table, slice(shape.n_attributes))]]
+            pieces += [rows[shape.n_attributes :]]
+        return np.concatenate(pieces, axis=None)
+
+
+def _rows(layout: Layout, values: NDArray[Any], table: str) -> NDArray[Any]:
+    shape = layout.shapes[table]
+    return values[layout.offsets[table] :][: shape.size].reshape(shape.n_rows, shape.width)
