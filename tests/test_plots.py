@@ -2,6 +2,9 @@ import io
 
 import numpy as np
 import pytest
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
+from matplotlib import font_manager
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import confusion_matrix
 
@@ -68,3 +71,34 @@ def test_users_text_is_drawn_as_text():
         figure.savefig(io.BytesIO())  # mathtext would raise
     shown = [text.get_text() for text in curves.legends[0].get_texts()]
     assert shown == ["$\\nonsense$", "_hidden", "\\x1b[2J"]
+
+
+def test_a_notebook_gets_a_picture_with_no_backend():
+    assert plots.plot_confusion(["a"], ["a"])._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.filterwarnings("error")  # Matplotlib warns of each glyph that it lacks
+def test_labels_use_an_installed_font_that_has_them(tmp_path, monkeypatch):
+    square = TTGlyphPen(None)
+    square.moveTo((0, 0))
+    for corner in (0, 700), (700, 700), (700, 0):
+        square.lineTo(corner)
+    square.closePath()
+    font = FontBuilder(1000)
+    font.setupGlyphOrder([".notdef", "person"])
+    font.setupCharacterMap({ord("人"): "person"})
+    font.setupGlyf({".notdef": TTGlyphPen(None).glyph(), "person": square.glyph()})
+    font.setupHorizontalMetrics(dict.fromkeys([".notdef", "person"], (1000, 0)))
+    font.setupHorizontalHeader(ascent=800, descent=-200)
+    font.setupNameTable({"familyName": "Squares", "styleName": "Regular", "psName": "Squares"})
+    font.setupOS2()
+    font.setupPost()
+    font.save(path := str(tmp_path / "squares.ttf"))
+    monkeypatch.setattr(font_manager, "findSystemFonts", lambda: [path])
+    monkeypatch.setattr(
+        font_manager.fontManager, "ttflist", font_manager.fontManager.ttflist.copy()
+    )
+    plots.plot_confusion(["人", "a"], ["人", "人"]).savefig(io.BytesIO())
+    plots.plot_convergence({"人": history((1, 2, 0.5, None), (2, 1.5, 0.1, None))}).savefig(
+        io.BytesIO()
+    )
