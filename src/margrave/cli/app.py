@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 
 import typer
 
@@ -25,8 +26,8 @@ def main(args: Sequence[str] | None = None) -> None:
         warnings.showwarning = lambda message, *_, **__: output.note(f"warning: {message}")
         try:
             build_app()(args, prog_name="margrave")
-        except (ValueError, TypeError, OSError, MemoryError, ModuleNotFoundError) as error:
-            if os.environ.get("MARGRAVE_TRACEBACK"):
+        except Exception as error:
+            if os.environ.get("MARGRAVE_TRACEBACK") or not _is_expected(error):
                 raise
             output.note(f"error: {_explain(error)}")
             sys.exit(1)
@@ -79,7 +80,21 @@ def _root(version: bool = _VERSION) -> None:
     """Max-margin structured prediction. Start with `margrave demo`."""
 
 
+def _is_expected(error: Exception) -> bool:
+    """Tell a problem with the input or the machines from a fault in Margrave."""
+    ours = (ValueError, TypeError, OSError, MemoryError, ModuleNotFoundError)
+    return isinstance(error, ours) or _is_from_workers(error)
+
+
+def _is_from_workers(error: Exception) -> bool:
+    is_dasks = type(error).__module__.startswith("distributed.")  # which may not be installed
+    return is_dasks or isinstance(error, BrokenExecutor)
+
+
 def _explain(error: Exception) -> str:
+    if _is_from_workers(error):
+        cause = f"{type(error).__name__}: {error}"
+        return f"a worker was lost, perhaps for lack of memory; see its log ({cause:.200})"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):

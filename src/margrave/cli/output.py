@@ -4,6 +4,7 @@ Text from users' files reaches a terminal only through `printable`.
 """
 
 import contextlib
+import errno
 import gzip
 import json
 import os
@@ -12,7 +13,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from margrave.formats.files import atomic_write, check_writable
+from margrave.formats.files import atomic_write, check_writable, naming
 from margrave.formats.wording import count_of, printable
 
 
@@ -110,17 +111,34 @@ def write(text: str, path: str = "-") -> None:
     """Write a result as UTF-8, whatever the locale; ``"-"`` is standard output."""
     if path != "-":
         with atomic_write(path) as file:
-            data = text.encode()
+            data = _encode(text)
             file.write(gzip.compress(data, mtime=0) if path.endswith(".gz") else data)
         return
     if sys.stdout.isatty():
         text = printable(text, keep="\t\n")
-    sys.stdout.flush()
-    # Unbuffered output may take only a part at a time.
-    remaining = memoryview(text.encode())
-    while remaining:
-        remaining = remaining[sys.stdout.buffer.write(remaining) :]
-    sys.stdout.buffer.flush()
+    remaining = memoryview(_encode(text))
+    try:
+        with naming("standard output"):
+            sys.stdout.flush()
+            while remaining:  # unbuffered output may take only a part at a time
+                remaining = remaining[sys.stdout.buffer.write(remaining) :]
+            sys.stdout.buffer.flush()
+    except OSError as error:
+        if error.errno != errno.EPIPE:  # or Python would try again, and complain, as it exits
+            with contextlib.suppress(OSError):
+                sys.stdout.close()
+        raise
+
+
+def _encode(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        line = text[text.rfind("\n", 0, error.start) + 1 : error.end]
+        raise ValueError(
+            f"cannot write {line[-40:]!r}: it ends in a lone surrogate, which is not valid "
+            "Unicode; train the model on labels that are"
+        ) from None
 
 
 def write_json(result: dict[str, Any]) -> None:

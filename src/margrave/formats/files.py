@@ -23,10 +23,10 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     cannot be replaced, so it is written directly.
     """
     if not _is_replaceable(path):
-        with open(path, "wb") as stream:
+        with naming(path), open(path, "wb") as stream:
             yield stream
         return
-    with _draft(path) as draft:
+    with naming(path), _draft(path) as draft:
         with open(draft, "wb") as file:
             yield file
             file.flush()
@@ -34,6 +34,17 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
         if os.path.exists(path):
             shutil.copymode(path, draft)
         os.replace(draft, os.path.realpath(path))
+
+
+@contextmanager
+def naming(path: StrPath) -> Iterator[None]:
+    """Name the file in the system's errors that lack one, as that of a full disk does."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None and error.strerror:
+            error.filename = os.fspath(path)
+        raise
 
 
 def check_writable(path: StrPath) -> None:
