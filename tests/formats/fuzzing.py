@@ -1,4 +1,4 @@
-"""Feed each parser damaged input. It must answer or raise ValueError or TypeError, and soon.
+"""Feed each parser damaged input. It must soon answer, or raise an error of ours that says where.
 
 The tests run a few seeded trials. For a longer search, with bounds checks:
 
@@ -6,6 +6,7 @@ The tests run a few seeded trials. For a longer search, with bounds checks:
 """
 
 import contextlib
+import dis
 import faulthandler
 import functools
 import io
@@ -87,13 +88,18 @@ TEXTS = {
         "-DOCSTART- X O\n\n# a b c d\nAda N B-PER\n# S O\n\nGo V O\n",
     ),
     "tabs": (formats.read_columns, 'word\ttag\nNew York\tB-LOC\n""""\tO\n\nGo\tO\n'),
+    "measurements": (formats.read_columns, "x y label\n" + "1.5 -2 a\n? 3,5 b\n2e3 4 a\n\n" * 8),
     "conllu": (formats.read_conllu, CONLLU * 2),
+    "trees": (formats.read_trees, CONLLU * 2),
     "csv": (formats.read_csv, 'Title\n\nx;c;y\n1,5;"u;v";a\n?;w;b\n2;w;a\n1.234,5;w;b\n'),
     "libsvm": (formats.read_libsvm, "+1 qid:1 1:0.5 3:2 # note\n-1 2:1e-3\n1\n"),
     "arff": (formats.read_multilabel, ARFF),
     "label-lists": (formats.read_multilabel, "1,2 1:0.5 3:2\n 2:1\n2 1:1\n"),
     "label-flags": (formats.read_multilabel, "x,c,a,b\n1.5,u,0,1\n2.5,v,1,1\n3,u,1,0\n"),
-    "crfsuite": (formats.read_crfsuite, "@weight:2\nA\tw=a\tn:3\nB\tw=\\:\n\nA\tw=b\n"),
+    "crfsuite": (
+        functools.partial(formats.read_crfsuite, return_weights=True),
+        "@weight:2\nA\tw=a\tn:3\nB\tw=\\:\n\nA\tw=b\n",
+    ),
     "svmhmm": (formats.read_svmhmm, "1 qid:1 1:0.5 3:2 # note\n2 qid:1 2:1\n1 qid:2 1:1\n"),
     "json": (formats.read_relations, json.dumps([SENTENCE] * 2, indent=0)),
     "jsonl": (formats.read_relations, (json.dumps(SENTENCE) + "\n") * 2),
@@ -234,6 +240,24 @@ TARGETS = {
     **{f"{task}.command": functools.partial(command_trial, task) for task in TASK_FILES},
     "model.crfsuite": crfsuite_trial,
 }
+# What names the place, besides the file's name, where the code at fault was given no file.
+PLACES = {"crf++": "template", "wapiti": "template", "rules": "rule", "command": "the model"}
+PLACES["own-parts.margrave"] = "example"  # only its owner's function knows the number of weights
+
+
+def is_clean_refusal(error, target, path, change=""):
+    """Say whether an error was raised by a statement of ours, and names its place."""
+    last = error.__traceback__
+    while last.tb_next:
+        last = last.tb_next
+    code, module = last.tb_frame.f_code, last.tb_frame.f_globals["__name__"]
+    is_ours = (
+        module.startswith("margrave") and dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    )
+    places = [str(path), PLACES.get(target), PLACES.get(target.rpartition(".")[2])]
+    places += re.findall(r"^\('parameters', '(\w+)'", str(change))  # which a user could also set
+    is_placed = any(place in str(error) for place in filter(None, places))
+    return isinstance(error, ValueError | TypeError) and is_ours and is_placed
 
 
 def fuzz(target, n_trials, seed, path):
@@ -247,9 +271,10 @@ def fuzz(target, n_trials, seed, path):
             path.with_suffix(".trial").write_text(f"{target} {change}")  # outlasts a crash
             try:
                 use()
-            except (ValueError, TypeError):
-                n_refused += 1
             except Exception as error:
+                if is_clean_refusal(error, target, path, change):
+                    n_refused += 1
+                    continue
                 frame = traceback.extract_tb(error.__traceback__)[-1]
                 place = f"{Path(frame.filename).name}:{frame.lineno}"
                 faults.setdefault(place, f"{target} {change:.300}: {error!r:.120} at {place}")
