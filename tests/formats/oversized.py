@@ -29,8 +29,11 @@ def file(content):
     return path
 
 
-def packed(n_mebibytes):
-    return file(gzip.compress(b"a O\n" * 2**18) * n_mebibytes)
+def packed(n_mebibytes, noise=0):
+    """Return short rows, packed. So many random bytes in each mebibyte lower the ratio."""
+    return file(
+        gzip.compress(b"a O\n" * 2**18 + np.random.default_rng(0).bytes(noise)) * n_mebibytes
+    )
 
 
 def forged(outline, size=None):
@@ -99,8 +102,10 @@ def fit(X, y, **parameters):
 # What the message must hold, and what provokes it.
 CASES = {
     "input, line 2: the line's length": lambda: formats.read_columns(file("a O\n" + "a " * 9**8)),
-    "input: the unpacked size": lambda: formats.read_columns(packed(50_000)),
-    "reading input needs at least": lambda: formats.read_columns(packed(600)),
+    "input: the ratio of unpacked": lambda: formats.read_columns(packed(200)),
+    "input: the unpacked size": lambda: formats.read_columns(packed(3000, noise=5000)),
+    "reading input needs at least 1.26": lambda: formats.read_columns(packed(600, noise=5000)),
+    "reading input needs at least 1.44": lambda: formats.read_columns(file("\n" * (3 * 10**7))),
     "the number of columns is 1,000,001": lambda: formats.read_columns(file("a " * 1_000_001)),
     "line 1: a feature's index": lambda: formats.read_libsvm(file("1 4000000000:1")),
     "line 1: the depth of nesting": lambda: formats.read_relations(file("[" * 10**6)),

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from margrave.formats.text import read_text
+from margrave.formats.text import decode_file, read_text
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -50,6 +50,8 @@ def test_tiny_unicode_files(read, text, encoding):
         ("“½” – 5 °C", "cp1252"),
         ("1,naïve\n2,red\n" * 1000, "cp1252"),
         ("word O\n" * 50_000 + "café O\n", "cp1252"),
+        ("INFORMAÇÃO O\nda O\nsituação O\n", "cp1252"),
+        ("größer,1\nFüße,2\n" * 50, "cp1252"),
         ("a\x81 é O\n", "iso8859-1"),
     ],
     ids=lambda value: value[:9],
@@ -58,6 +60,41 @@ def test_a_guess_is_announced_and_a_given_encoding_is_not(read, text, encoding):
     with pytest.warns(UserWarning, match=f"data.txt is not UTF-8.* read as {encoding}"):
         assert read(text.encode(encoding)) == text
     assert read(text.encode(encoding), encoding) == text
+
+
+JAPANESE = "東京 は 日本 の 首都 で 、 多く の 人 が 毎日 電車 で 会社 に 通って います 。"
+EAST_ASIAN = [
+    (JAPANESE, "shift_jis"),
+    (JAPANESE, "euc_jp"),
+    ("北京 是 中国 的 首都 ， 我们 每天 都 在 这里 工作 和 学习 。", "gbk"),
+    ("서울 은 한국 의 수도 이고 많은 사람 들이 매일 여기 에서 일을 합니다", "euc_kr"),
+]
+
+
+@pytest.mark.parametrize(("words", "encoding"), EAST_ASIAN, ids=[name for _, name in EAST_ASIAN])
+def test_east_asian_encodings_are_found_and_can_be_remembered(tmp_path, words, encoding):
+    text = words.replace(" ", "\tO\n") + "\tO\n"
+    (path := tmp_path / "data").write_bytes(text.encode(encoding))
+    with pytest.warns(UserWarning, match="not UTF-8"):
+        decoded = decode_file(path)
+    assert decoded.text == text
+    path.write_bytes(text[:2].encode(encoding))  # too little to tell by
+    with pytest.warns(UserWarning, match=decoded.encoding):
+        assert read_text(path, fallback=decoded.encoding) == text[:2]
+
+
+@pytest.mark.parametrize("words", [words for words, _ in EAST_ASIAN[1:]], ids=["ja", "zh", "ko"])
+def test_east_asian_utf8_that_lost_any_one_byte_is_an_error(read, words):
+    data = (words.replace(" ", "\tO\n") + "\tO\n").encode()
+    for at in (at for at in range(0, len(data), 4) if data[at] > 127):
+        with pytest.raises(ValueError, match="is not valid utf-8"):
+            read(data[:at] + data[at + 1 :])
+
+
+@pytest.mark.parametrize("rows", [b"a O\n", b"\n"])
+def test_a_small_file_that_unpacks_to_millions_of_rows_is_refused(read, rows):
+    with pytest.raises(ValueError, match=r"ratio of unpacked .* unpack the file first"):
+        read(gzip.compress(rows * (2**20 // len(rows))) * 200)
 
 
 def test_the_spanish_corpus_is_recognised(data_dir):

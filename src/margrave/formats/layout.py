@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from margrave._core.spelling import match
 from margrave._core.warnings import warn
 from margrave.formats.detection import choose_format
 from margrave.formats.files import StrPath
@@ -12,6 +11,7 @@ from margrave.formats.text import display_name
 from margrave.formats.tokens.columns import parse_columns
 from margrave.formats.tokens.conllu import parse_conllu
 from margrave.formats.tokens.measurements import Measurement
+from margrave.formats.tokens.named import places_of
 from margrave.formats.tokens.parsed_file import Column, Count, ParsedFile, match_positions
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
@@ -61,7 +61,7 @@ class FileLayout:
         """Return the label's column in a later file (None if it has none) and the inputs'."""
         if table.format != self.format:
             return locate_inputs(table, len(self.columns), labelled=labelled)
-        if self.names and table.header and not self._is_renamed(table):
+        if self.names and table.header:
             return self._locate_by_name(table, labelled)
         if self.matches(table):
             return self.label_column, self.columns
@@ -76,19 +76,8 @@ class FileLayout:
             + (f". If its lines are sentences: {ONE_TOKEN_A_LINE}" * (table.width > self.n_columns))
         )
 
-    def named_in(self, table: ParsedFile) -> list[int]:
-        """Return where each of the training file's columns is in a later file's header, or -1."""
-        places = match(self.names, table.header)
-        return [places[name] for name in self.names]
-
-    def _is_renamed(self, table: ParsedFile) -> bool:
-        """Tell whether the columns are as many, and each that kept its name kept its place."""
-        return self.matches(table) and all(
-            to in (k, -1) for k, to in enumerate(self.named_in(table))
-        )
-
     def _locate_by_name(self, table: ParsedFile, labelled: bool) -> tuple[int | None, list[int]]:
-        places = self.named_in(table)
+        places = places_of(self.names, table.header)
         needed = [*self.columns, *[self.label_column] * labelled]
         if lost := [self.names[column] for column in needed if places[column] < 0]:
             raise ValueError(
@@ -131,7 +120,7 @@ def locate_chosen(
     """Return the label's column and the inputs' when the user has named at least one of them."""
     if trained_on is not None and trained_on.matches(table):
         # The other is as in training, unless that would make the label an input.
-        places = trained_on.named_in(table)
+        places = places_of(trained_on.names, table.header)
         if sorted(places) != list(range(table.width)):
             places = list(range(table.width))
         label = table.index(

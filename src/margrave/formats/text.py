@@ -67,7 +67,7 @@ def decode_file(
         encoding = _detect_encoding(data, name, given, None if given else fallback)
         text = normalise(data.decode(encoding))
     except LookupError:
-        raise ValueError(f"unknown encoding {encoding or fallback!r}") from None
+        raise ValueError(f"{name}: unknown encoding {encoding or fallback!r}") from None
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(error.encoding, "replace")
         line = normalise(before).count("\n") + 1

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from margrave.formats import read_relations
+from margrave.formats.spans.annotations import Annotation, as_trained_types
 
 SENTENCE = {
     "tokens": ["Zoë", "left", "Köln\u2028"],
@@ -21,6 +22,22 @@ def test_every_form_reads_alike(tmp_path, text, encoding):
     X, y = read_relations(tmp_path / "f")
     assert [{"tokens": SENTENCE["tokens"], "mentions": [(0, 1), (2, 3)]}] * 2 == X
     assert y == [([(0, 1, "per"), (2, 3, "loc")], [(0, 1, "left")])] * 2
+
+
+def test_types_that_print_alike_are_one(tmp_path):
+    padded = LINE.replace('"per"', '"per "').replace('"type": "left"', '"type": "\u00a0left"')
+    (tmp_path / "f").write_text(f"{padded}\n{LINE}", "utf-8")
+    assert (
+        read_relations(tmp_path / "f")[1]
+        == [([(0, 1, "per"), (2, 3, "loc")], [(0, 1, "left")])] * 2
+    )
+
+
+def test_later_types_take_a_models_spelling():
+    y = [Annotation([(0, 1, "PER"), (2, 3, "new")], [(0, 1, "1")])]
+    assert as_trained_types(y, ["per"], [1], "f") == [([(0, 1, "per"), (2, 3, "new")], [(0, 1, 1)])]
+    with pytest.raises(ValueError, match=r"entity types of f: they are 'PER', 'new', but .* 'org'"):
+        as_trained_types(y, ["org"], [1], "f")
 
 
 @pytest.mark.parametrize(

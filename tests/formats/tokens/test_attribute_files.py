@@ -50,7 +50,7 @@ def test_crfsuite_names_values_and_weights(saved):
     X, y, weights = read_crfsuite(path, return_weights=True)
     assert X == [[{"a": 1.5, "b": 1}], [{"a": 2}], [{"c": 1}]]
     assert (y, weights) == ([["A"], ["B"], ["C"]], [2, 1, 0])
-    with pytest.warns(UserWarning, match="return_weights"):
+    with pytest.raises(ValueError, match=r"return_weights=True.*sample_weight"):
         read_crfsuite(path)
 
 
@@ -66,6 +66,7 @@ def test_crfsuite_names_values_and_weights(saved):
         "\tw",
         "@weight:-1",
         "@weight",
+        "Title",
     ],
 )
 def test_a_bad_crfsuite_line_is_named(saved, line):
@@ -73,10 +74,17 @@ def test_a_bad_crfsuite_line_is_named(saved, line):
         read_crfsuite(saved(f"A\tw\n{line}\n"))
 
 
-@pytest.mark.parametrize("line", ["Title", "A\tw ", "A \tw", '"A"\t"w"'])
+@pytest.mark.parametrize("line", ["A\tw ", "A \tw"])
 def test_a_doubtful_crfsuite_line_gives_a_warning(saved, line):
     with pytest.warns(UserWarning, match="data, line 2"):
         read_crfsuite(saved(f"A\tw\n{line}\n"))
+
+
+def test_a_spreadsheets_quotes_are_no_part_of_crfsuites_fields(saved):
+    assert read_crfsuite(saved('"A"\t"w=a"\t"q="""\nB\t"\n')) == (
+        [[["w=a", 'q="'], ['"']]],
+        [["A", "B"]],
+    )
 
 
 def test_crfsuite_is_told_from_columns():

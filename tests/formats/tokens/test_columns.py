@@ -1,4 +1,5 @@
 import gzip
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -139,6 +140,27 @@ def test_predictions_are_added_and_all_else_survives():
 
 def test_a_label_with_a_space_is_written_after_a_tab():
     assert parse_columns("a DT\n", "f").with_predictions(["x y"], None) == "a\tDT\tx y\n"
+
+
+@pytest.mark.parametrize("label", ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x!A0"])
+def test_a_predicted_formula_stays_text_in_a_spreadsheet(label):
+    assert parse_columns("a\tDT\n", "f").with_predictions([label], None) == f"a\tDT\t'{label}\n"
+
+
+@pytest.mark.parametrize("label", ["=", "-", "@", "-LRB-", "-1", "+1", "-NONE-"])
+def test_tags_that_are_no_formula_are_written_as_they_are(label):
+    assert parse_columns("a\tDT\n", "f").with_predictions([label], None) == f"a\tDT\t{label}\n"
+
+
+def test_a_file_takes_a_small_multiple_of_its_size(read):
+    text = "".join(f"word{k % 997} NNP B-PER\n" + "\n" * (k % 20 == 0) for k in range(50_000))
+    read(CLEAN)
+    tracemalloc.start()
+    try:
+        read(text)
+        assert tracemalloc.get_traced_memory()[1] < 7 * len(text)
+    finally:
+        tracemalloc.stop()
 
 
 WORDS = st.text("ab#é\"'\u00a0\u2028-,", min_size=1, max_size=4)

@@ -41,6 +41,11 @@ def test_words_are_the_tokens(read, text):
     assert read(text) == ([["Vamos", "nos", "#1"], ["10 000"]], [["VERB", "PRON", "NUM"], ["NUM"]])
 
 
+def test_an_underscore_is_an_unknown_label_unless_it_means_none(read):
+    assert read(TEXT.replace("PRON", "_"))[1] == [["VERB", None, "NUM"], ["NUM"]]
+    assert read(TEXT, label_column="MISC")[1] == [["_", "_", "SpaceAfter=No"], ["_"]]
+
+
 def test_fields_by_name_or_number(read):
     X, y = read(TEXT, label_column="deprel", columns=["FORM", 3])
     assert (X[1], y[1]) == ([("10 000", "NUM")], ["root"])

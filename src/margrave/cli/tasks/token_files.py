@@ -52,7 +52,7 @@ class ColumnKinds:
 class TokenFile(NamedTuple):
     """A file's sequences, with the means to get its labels and to write it back."""
 
-    X: list[list[Any]]  # a measurement is a float, and NaN if it is missing
+    X: list[Any]  # the sequences; a measurement is a float, and NaN if it is missing
     labels: Callable[[], list[list[Any]]]  # raises if there are none; None is an unknown one
     with_predictions: Callable[[Sequence[str], Sequence[str] | None], str]  # and confidences
     weights: list[float] | None = None
@@ -143,8 +143,6 @@ def _with_kinds(layout: FileLayout, table: ParsedFile, kinds: ColumnKinds | None
             set(map(table.index, parse_columns(text) or ()))
             for text in (kinds.categorical, kinds.numeric)
         )
-        if both := categorical & numeric:
-            raise ValueError(f"column {min(both)} cannot be both --categorical and --numeric")
         label, inputs = layout.label_column, layout.columns
         measurements = find_measurements(table, label, inputs, categorical, numeric)
     measured = {each.input for each in measurements}

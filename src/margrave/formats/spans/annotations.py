@@ -1,10 +1,12 @@
 """A sentence's entities and relations, checked in one place for files, models and metrics."""
 
 import numbers
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from margrave._core.public import public
+from margrave._core.spelling import match, none_known
 
 Span = tuple[int, int]
 
@@ -19,6 +21,34 @@ class Annotation(NamedTuple):
     @property
     def mentions(self) -> list[Span]:
         return [(start, end) for start, end, _ in self.entities]
+
+
+def tidy_types(y: list[Annotation]) -> list[Annotation]:
+    """Give one spelling to a file's types that print alike, as "person " and "person" do."""
+    first: dict[str, Any] = {}
+
+    def tidy(kind: Any) -> Any:
+        text = " ".join(unicodedata.normalize("NFC", str(kind)).split())
+        return first.setdefault(text, text if isinstance(kind, str) else kind)
+
+    return [Annotation(*([(a, b, tidy(kind)) for a, b, kind in rows] for rows in own)) for own in y]
+
+
+def as_trained_types(
+    y: list[Annotation], entity_types: Sequence[Any], relation_types: Sequence[Any], place: str
+) -> list[Annotation]:
+    """Return annotations in a model's spelling, or raise if it knows no type of one kind."""
+
+    def respell(noun: str, known: Sequence[Any], sentences: list[Any]) -> list[Any]:
+        places = match((kind for rows in sentences for _, _, kind in rows), known)
+        if known and places and max(places.values()) < 0:
+            raise none_known(f"the {noun} types of {place}", places, known)
+        spelled = {kind: kind if k < 0 else known[k] for kind, k in places.items()}
+        return [[(a, b, spelled[kind]) for a, b, kind in rows] for rows in sentences]
+
+    entities = respell("entity", entity_types, [own.entities for own in y])
+    relations = respell("relation", relation_types, [own.relations for own in y])
+    return list(map(Annotation, entities, relations))
 
 
 def is_list(value: Any) -> bool:

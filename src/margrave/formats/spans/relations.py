@@ -12,8 +12,8 @@ from msgspec.structs import astuple
 from margrave.formats import limits
 from margrave.formats.detection import check_format
 from margrave.formats.files import StrPath
-from margrave.formats.spans.annotations import Annotation, as_annotation, as_spans
-from margrave.formats.text import display_name, read_text
+from margrave.formats.spans.annotations import Annotation, as_annotation, as_spans, tidy_types
+from margrave.formats.text import decode_file, display_name
 
 _FORMATS = ("json", "jsonl")
 _SPACE = re.compile(r"\s*")
@@ -64,22 +64,28 @@ class RelationFile(NamedTuple):
     records: list[Any]
     places: list[str]  # of each record, for messages
     is_array: bool
+    encoding: str | None = None  # for a model to remember
 
     @classmethod
     def read(
-        cls, path: StrPath, format: str | None = None, encoding: str | None = None
+        cls,
+        path: StrPath,
+        format: str | None = None,
+        encoding: str | None = None,
+        fallback: str | None = None,
     ) -> "RelationFile":
         if format is not None:
             check_format(format, _FORMATS)
         name, places, is_array = display_name(path), [], False
         records: list[Any] = []
-        for line, value in _values(read_text(path, encoding, has_lines=False), name):
+        text, encoding = decode_file(path, encoding, fallback=fallback, has_lines=False)
+        for line, value in _values(text, name):
             is_array |= isinstance(value, list)
             where = name if isinstance(value, list) else f"{name}, line {line}"
             for record in value if isinstance(value, list) else [value]:
                 places.append(f"{where}, sentence {len(records)}")
                 records.append(record)
-        return cls(name, records, places, format == "json" if format else is_array)
+        return cls(name, records, places, format == "json" if format else is_array, encoding)
 
     def inputs(self, with_mentions: bool = True) -> list[dict[str, Any]]:
         """Return each sentence's tokens, and its mentions if it lists any."""
@@ -100,7 +106,7 @@ class RelationFile(NamedTuple):
             entities = map(astuple, _field(record, "entities", list[_Entity], place))
             relations = map(astuple, _field(record, "relations", list[_Relation], place))
             y.append(as_annotation((entities, relations), place))
-        return X, y
+        return X, tidy_types(y)
 
     def with_predictions(self, predicted: Sequence[Annotation], keeps_mentions: bool) -> str:
         """Return the file's text with these entities and relations in place of its own."""

@@ -9,7 +9,7 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from itertools import chain, islice, pairwise, repeat
+from itertools import chain, compress, count, islice, pairwise, repeat
 
 from margrave._core.spelling import match
 from margrave._core.warnings import warn
@@ -94,7 +94,8 @@ class RowReader:
     def find_tokens(self, header_line: int | None) -> tuple[Sequence[int], list[int]]:
         """Return the rows that are tokens, mending any that need it, and the sequences' bounds."""
         odd = {row for row in set(self.rows) if not row or row[0] == "#" or not self._fits(row)}
-        doubtful = (i for i, row in enumerate(self.rows) if row in odd or i == header_line)
+        odd |= set() if header_line is None else {self.rows[header_line]}
+        doubtful = compress(count(), map(odd.__contains__, self.rows))
         token_lines, bounds = array("q"), [0]
         for previous, index in pairwise(chain([-1], doubtful, [len(self.rows)])):
             token_lines.extend(range(previous + 1, index))

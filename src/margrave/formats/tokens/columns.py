@@ -3,16 +3,22 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from margrave._core.spelling import match
 from margrave.formats.files import StrPath
 from margrave.formats.text import display_name, read_text, rewritten, split_lines
 from margrave.formats.tokens.column_rows import SPAN_TAG, RowReader
+from margrave.formats.tokens.measurements import find_measurements, read_numbers
+from margrave.formats.tokens.named import NamedTokens
 from margrave.formats.tokens.parsed_file import (
     Column,
     LabelledSequences,
     ParsedFile,
+    cut,
     split_columns,
 )
+from margrave.formats.wording import inert
 
 _QUOTED = re.compile(r'"([^"]|"")+"')
 
@@ -32,6 +38,8 @@ class ColumnFile(ParsedFile):
 
     def default_label(self) -> int:
         last = self.width - 1
+        if (named := match(["label"], self.header)["label"]) >= 0:
+            return named
         likelier = _likelier_label(self.columns)
         if likelier is not None:
             raise ValueError(
@@ -54,6 +62,10 @@ class ColumnFile(ParsedFile):
     ) -> str:
         # A label that holds a space would read back as two columns.
         separator = "\t" if any(" " in name for name in set(predictions)) else self.separator
+        if separator == "\t":  # which a spreadsheet opens
+            predictions = list(
+                map({p: inert(p) for p in set(predictions)}.get, predictions, predictions)
+            )
         added = {"predicted": predictions} | ({"confidence": confidences} if confidences else {})
         rows = list(map(separator.join, zip(*self.columns, *added.values(), strict=True)))
         if self.header_line is None:
@@ -68,6 +80,8 @@ def read_columns(
     columns: Sequence[Column] | None = None,
     *,
     encoding: str | None = None,
+    categorical: Sequence[Column] = (),
+    numeric: Sequence[Column] = (),
 ) -> LabelledSequences:
     """Read a column file as training or test data for a tagger.
 
@@ -85,16 +99,33 @@ def read_columns(
         The input columns, by default all but the label.
     encoding : str, optional
         The file's encoding, detected by default.
+    categorical, numeric : sequence of int or str, optional
+        Columns of numbers that hold symbols, and those that hold measurements, where the file
+        does not show it.
 
     Returns
     -------
     X : list of list of str or tuple
-        The tokens of each sequence: strings for one input column, tuples for several.
+        The tokens of each sequence: strings for one input column, tuples for several. If all
+        inputs are measurements, tuples of floats, with NaN for those that are missing. A model
+        matches the columns of files with a header by their names.
     y : list of list of str
         Their labels.
     """
     table = parse_columns(read_text(path, encoding), display_name(path))
-    return table.labelled(label_column, columns)
+    label, inputs = table.choose(label_column, columns)
+    kinds = (set(map(table.index, named)) for named in (categorical, numeric))
+    measurements = find_measurements(table, label, inputs, *kinds)
+    X: list[Any]
+    if len(measurements) == len(inputs):
+        numbers = (read_numbers(table, inputs[each.input], each.decimal) for each in measurements)
+        X = cut(list(zip(*numbers, strict=True)), table.bounds)
+    else:
+        X = table.tokens(inputs)
+    if len(set(table.header)) == table.width:
+        names = [table.header[column] for column in inputs]
+        X = [NamedTokens(tokens, names, table.name) for tokens in X]
+    return X, table.labels(label)
 
 
 def parse_columns(

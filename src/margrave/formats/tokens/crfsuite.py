@@ -2,17 +2,18 @@
 
 import re
 from functools import partial
-from itertools import compress, zip_longest
+from itertools import chain, compress, zip_longest
 from typing import Any
 
 from margrave._core.warnings import warn
 from margrave.formats.files import StrPath
 from margrave.formats.tabular.values import finite_number
-from margrave.formats.text import display_name, read_text
+from margrave.formats.text import display_name, read_text, split_lines
 from margrave.formats.tokens.attribute_file import AttributeFile
 
 _WEIGHT = re.compile(r"@weight(?::|(?=\t|$))([^\t]*)\t?")
 _NAMED = re.compile(r"[^=:][=:]")  # as in "w=the" or "length:3"
+_QUOTED_ROW = re.compile(r'"(?:[^"\t]|"")*+"(?:\t"(?:[^"\t]|"")*+")++\t*')  # by a spreadsheet
 _SAMPLE_CHARACTERS = 1 << 17
 
 
@@ -28,7 +29,7 @@ def read_crfsuite(
     encoding : str, optional
         The file's encoding, detected by default.
     return_weights : bool, default=False
-        Also return the ``@weight:`` of each sequence. Otherwise a file with any gives a warning.
+        Also return the ``@weight:`` of each sequence. A file that has any needs this.
 
     Returns
     -------
@@ -43,8 +44,11 @@ def read_crfsuite(
     X, y = file.tokens(), file.labels()
     if return_weights:
         return X, y, file.weights or [1.0] * len(y)
-    if file.weights:
-        warn(f"{file.name} weights its sequences; pass return_weights=True to get the weights")
+    if any(weight != 1 for weight in file.weights or ()):
+        raise ValueError(
+            f"{file.name} weights its sequences with @weight:, so read it as X, y, weights = "
+            "read_crfsuite(path, return_weights=True), and give fit sample_weight=weights"
+        )
     return X, y
 
 
@@ -75,12 +79,12 @@ def first_fields(text: str) -> set[str]:
 
 def parse_crfsuite(text: str, name: str, *, has_label_field: bool = True) -> AttributeFile:
     """Parse the text of a CRFsuite file, whose lines may start with their attributes."""
-    lines = text.split("\n")
+    lines = split_lines(text, name)
     token_lines: list[int] = []
     labels: list[str] = []
     tokens: list[Any] = []
     bounds, weights = [0], dict[int, float]()
-    for index, row in enumerate([*lines, ""]):
+    for index, row in enumerate(chain(lines, [""])):
         if not row or row.isspace():
             if len(tokens) > bounds[-1]:
                 bounds.append(len(tokens))
@@ -90,7 +94,7 @@ def parse_crfsuite(text: str, name: str, *, has_label_field: bool = True) -> Att
             if weight is not None:
                 weights[len(bounds) - 1] = _read_weight(weight)
             if row.strip():
-                label, token = _read_token(row if has_label_field else "\t" + row)
+                label, token = _read_token("\t" * (not has_label_field) + _unquote(row))
                 token_lines.append(index)
                 labels.append(label)
                 tokens.append(token)
@@ -103,7 +107,7 @@ def parse_crfsuite(text: str, name: str, *, has_label_field: bool = True) -> Att
     each = [weights.get(k, 1.0) for k in range(len(bounds) - 1)] if weights else None
     rewrite = partial(_rewrite, has_label_field=has_label_field)
     file = AttributeFile(name, lines, token_lines, bounds, labels, tokens, rewrite, each)
-    _warn_of_accidents(file)
+    _check_for_accidents(file)
     return file
 
 
@@ -112,29 +116,36 @@ def _rewrite(line: str, label: str, confidence: str | None, has_label_field: boo
     if not label.strip() or label == "@weight":
         raise ValueError(f"the model has the label {label!r}, which CRFsuite files cannot hold")
     _, row = _split_weight(line)
-    attributes = row.partition("\t")[2] if has_label_field else row
+    attributes = _unquote(row).partition("\t")[2] if has_label_field else _unquote(row)
     escaped = label.replace("\\", "\\\\").replace(":", "\\:")
     fields = [escaped, attributes, confidence and f"confidence:{confidence}"]
     return line.removesuffix(row) + "\t".join(filter(None, fields))
 
 
-def _warn_of_accidents(file: AttributeFile) -> None:
-    """Point to the first line that is valid, but more likely a title or an editor's work."""
+def _check_for_accidents(file: AttributeFile) -> None:
+    """Point to lines that are valid, but more likely a title or an editor's work."""
     usual = set(compress(file.label_cells, file.attributes))
-    for index, label, token in zip(
-        file.token_lines, file.label_cells, file.attributes, strict=True
-    ):
+    padded = None
+    for index, label in zip(file.token_lines, file.label_cells, strict=True):
         line = file.lines[index]
-        if not token and label not in usual:
-            doubt = f"{label[:40]!r} was read as the label of a token with no attributes"
-        elif line[-1] == " " or line.startswith((f"{label} \t", f"{label}\t ")):
-            doubt = "spaces around an attribute were read as part of its name"
-        elif len(label) > 2 and label[0] == label[-1] == '"':
-            doubt = "quotes were read as part of the label and the attributes"
-        else:
-            continue
-        warn(f"{file.name}, line {index + 1}: {doubt}")
-        return
+        if label not in usual and "\t" not in line:
+            raise ValueError(
+                f"{file.name}, line {index + 1}: {label[:40]!r} is a title, or the label of a "
+                "token with no attributes; delete the line, or end it with a tab"
+            )
+        if padded is None and (line[-1] == " " or line.startswith((f"{label} \t", f"{label}\t "))):
+            padded = index
+    if padded is not None:
+        warn(
+            f"{file.name}, line {padded + 1}: spaces around an attribute were read as part of its "
+            "name, as in CRFsuite"
+        )
+
+
+def _unquote(row: str) -> str:
+    if not _QUOTED_ROW.fullmatch(row):
+        return row
+    return "\t".join(field[1:-1].replace('""', '"') for field in row.split("\t"))
 
 
 def _sample(text: str) -> list[str]:

@@ -1,15 +1,18 @@
 """Tell a token file's measurements from its symbols, and read them as numbers."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from margrave.formats.tabular.values import MISSING, as_number, decimal_mark, is_number
 from margrave.formats.tokens.parsed_file import Count, ParsedFile
 
 _BLANKS = frozenset({*MISSING, "_"})
+_PLAIN = re.compile(r"[-+.0-9eE]*")
 _MOSTLY = 0.9  # of a column's cells; a stray word among so many numbers is a mistake
 _SAMPLED_CELLS = 1000
 _MOST_CODES = 20  # so few whole numbers are learned well as symbols, whatever they mean
@@ -40,6 +43,8 @@ def find_measurements(
     Numbers with fractions are measurements. Whole numbers are codes unless their size says
     something of the label.
     """
+    if both := set(categorical) & set(numeric):
+        raise ValueError(f"{table.name}: column {min(both)} cannot be both categorical and numeric")
     found = []
     for k, column in enumerate(inputs):
         if column in numeric or (column not in categorical and _measures(table, column, label)):
@@ -55,15 +60,19 @@ def read_numbers(table: ParsedFile, column: int, decimal: str) -> list[float]:
     `decimal` is the mark, unless the column itself shows the other.
     """
     cells = table.columns[column]
-    distinct = dict.fromkeys(cells)
-    decimal, numbers = decimal_mark(distinct) or decimal, {}
-    for cell in distinct:
+    decimal = decimal_mark(cells) or decimal
+    if decimal == "." and _PLAIN.fullmatch("".join(cells)):  # the usual case, ten times as fast
+        with suppress(ValueError):
+            if all(map(math.isfinite, plain := list(map(float, cells)))):
+                return plain
+    numbers = {}
+    for cell in dict.fromkeys(cells):
         number = math.nan if cell in _BLANKS else as_number(cell, decimal)
         if number is None or math.isinf(number):
             raise ValueError(
                 f"{table.where(cells.index(cell))}: column {column} holds measurements, but "
                 f"{cell!r:.40} is not a finite number. Write ? for a missing one; or to read the "
-                f"column as symbols, train with --categorical {column}"
+                f"column as symbols, train with --categorical {column} (categorical= in Python)"
             )
         numbers[cell] = number
     return list(map(numbers.__getitem__, cells))
@@ -71,14 +80,16 @@ def read_numbers(table: ParsedFile, column: int, decimal: str) -> list[float]:
 
 def _measures(table: ParsedFile, column: int, label: int) -> bool:
     cells = table.columns[column]
-    sample = [cell for cell in cells[:: len(cells) // _SAMPLED_CELLS + 1] if cell not in _BLANKS]
+    sample = list(islice((cell for cell in cells if cell not in _BLANKS), _SAMPLED_CELLS))
     if sum(map(is_number, sample)) <= _MOSTLY * len(sample):
         return False
-    distinct = dict.fromkeys(cells)
-    decimal = decimal_mark(distinct) or "."
-    numbers = {cell: x for cell in distinct if (x := as_number(cell, decimal)) is not None}
-    if not all(map(float.is_integer, numbers.values())):
-        return True
+    decimal = decimal_mark(sample) or ("," if "," in "".join(sample) else ".")
+    numbers: dict[str, float] = {}
+    for cell in dict.fromkeys(cells):
+        if (number := as_number(cell, decimal)) is not None:
+            if not number.is_integer():
+                return True
+            numbers[cell] = number
     is_padded = any(cell[0] == "0" and cell[1:].isdigit() for cell in numbers)  # "007", "0110"
     if len(numbers) <= _MOST_CODES or is_padded or _counts(table, cells, numbers):
         return False

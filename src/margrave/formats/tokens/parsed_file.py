@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 
 import msgspec
@@ -128,14 +128,19 @@ def cut(values: Sequence[_Value], bounds: list[int]) -> list[list[_Value]]:
 
 def split_columns(rows: list[str], width: int) -> list[list[str]]:
     """Return the columns of rows that each hold `width` cells, separated by tabs."""
+    numbers = dict(zip(dict.fromkeys(rows), count()))  # equal rows are split once
+    distinct = list(numbers)
     columns: list[list[str]] = [[] for _ in range(width)]
     pool: dict[str, str] = {}  # equal cells share one string
-    for start in range(0, len(rows), _BATCH_ROWS):
-        cells = "\t".join(rows[start : start + _BATCH_ROWS]).split("\t")
+    for start in range(0, len(distinct), _BATCH_ROWS):
+        cells = "\t".join(distinct[start : start + _BATCH_ROWS]).split("\t")
         cells = list(map(pool.setdefault, cells, cells))
         for position, column in enumerate(columns):
             column += cells[position::width]
-    return columns
+    if len(distinct) == len(rows):
+        return columns
+    order = list(map(numbers.__getitem__, rows))
+    return [[column[k] for k in order] for column in columns]
 
 
 def find_column(file: str, column: Column, width: int, names: Sequence[str]) -> int:

@@ -6,7 +6,7 @@ import re
 from margrave.formats.files import StrPath
 from margrave.formats.tabular.libsvm import sparse_rows
 from margrave.formats.tabular.values import as_labels, label_text
-from margrave.formats.text import display_name, read_text
+from margrave.formats.text import display_name, read_text, split_lines
 from margrave.formats.tokens.attribute_file import AttributeFile
 from margrave.formats.tokens.parsed_file import cut
 
@@ -44,7 +44,7 @@ def looks_like_svmhmm(text: str) -> bool:
 
 
 def parse_svmhmm(text: str, name: str) -> AttributeFile:
-    lines = text.split("\n")
+    lines = split_lines(text, name)
     token_lines: list[int] = []
     bounds, labels, tokens, sequence = [], [], [], None
     for index, label, qid, pairs in sparse_rows(lines, name):
