@@ -10,9 +10,9 @@ from margrave.formats import read_csv
 
 
 def test_the_command_trains_the_model_that_python_does(run):
-    assert "standardised" in run("train classifier fruit-train.csv -o m").err
-    X, y = read_csv("fruit-test.csv", like="fruit-train.csv", scale=True)
-    expected = mg.Classifier().fit(*read_csv("fruit-train.csv", scale=True))
+    run("train classifier fruit-train.csv -o m --seed 0")
+    X, y = read_csv("fruit-test.csv")
+    expected = mg.Classifier(random_state=0).fit(*read_csv("fruit-train.csv"))
     run("predict m fruit-test.csv -o out.csv")
     assert pd.read_csv("out.csv")["predicted"].tolist() == expected.predict(X).tolist()
     scores = json.loads(run("evaluate m fruit-test.csv --json").out)
@@ -30,6 +30,19 @@ def test_columns_are_matched_by_name(run):
     plain, other = run("predict m fruit-test.csv").out, run("predict m -", shuffled).out
     assert [n.split(",")[-1] for n in plain.split()] == [n.split(";")[-1] for n in other.split()]
     assert "labels are needed" in run("evaluate m -", shuffled, status=1).err
+
+
+def test_labels_that_the_model_does_not_know_are_an_error(run):
+    run("train classifier fruit-train.csv -o m")
+    frame = pd.read_csv("fruit-test.csv")
+    upper = frame.assign(fruit=frame.fruit.str.upper(), colour=frame.colour.str.title())
+    assert (
+        run("evaluate m - --json", upper.to_csv()).out
+        == run("evaluate m fruit-test.csv --json").out
+    )
+    assert "'lemon'" in run("evaluate m -", frame.assign(fruit=1).to_csv(), status=1).err
+    assert "no rows" in run("predict m -", frame[:0].to_csv(), status=1).err
+    assert "'width_cm'" in run("predict m -", frame.drop(columns="width_cm").to_csv(), status=1).err
 
 
 def test_libsvm(run):

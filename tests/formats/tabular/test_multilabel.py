@@ -55,14 +55,34 @@ def test_the_xml_file_is_found_or_named(read, tmp_path):
     assert read(text, "set-train.arff") == read(text, labels="set.xml") == (X, Y, NAMES)
 
 
-def test_a_guess_is_announced(read):
-    with pytest.warns(UserWarning, match="from column 'sea' on"):
-        assert read(TABLE) == (X, Y, NAMES)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,member,label_sea,label_sky\n1.5,0,1,1\n2,1,0,1\n",
+        "a,member,sea,sky\n1.5,no,1,1\n2,yes,0,1\n",
+    ],
+)
+def test_a_file_may_show_that_a_flag_is_an_input(read, text):
+    assert read(text)[1] == [[1, 1], [0, 1]]
 
 
-def test_labels_that_look_alike_are_reported(read):
-    with pytest.warns(UserWarning, match="'Sea' and 'sea'"):
-        read("Sea 1:1\nsea,sky 2:1\n")
+def test_flags_that_may_be_inputs_are_an_error(read):
+    with pytest.raises(ValueError, match=r"from column 'sea' on.*--n-labels 2"):
+        read(TABLE)
+
+
+def test_labels_that_look_alike_are_one(read):
+    assert read("Sea 1:1\nsea,sky 2:1\nsea 1:1\n")[1:] == ([[1, 0], [1, 1], [1, 0]], NAMES)
+    assert read("SKY 1:1\n", "later", like="data")[1] == [[0, 1]]
+    with pytest.raises(ValueError, match="knows none"):
+        read("land 1:1\n", "later", like="data")
+
+
+def test_spaces_in_lists_of_labels_need_the_separator(read):
+    text = "a,b,tags\n1.5,0,sea sky\n0,2,\n3,4,sky\n"
+    with pytest.raises(ValueError, match="--label-separator"):
+        read(text, label_column="tags")
+    assert read(text, label_separator=" ") == (X, Y, NAMES)
 
 
 def test_sparse_rows_omit_the_first_nominal_value_and_fill_the_missing(read):

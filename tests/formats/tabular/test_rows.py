@@ -1,12 +1,14 @@
 import json
+import tracemalloc
 from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import dump_svmlight_file
+from sklearn.datasets import dump_svmlight_file, load_diabetes
 
-from margrave.formats import read_csv, read_libsvm
+from margrave.formats import read_csv, read_libsvm, read_multilabel
 from margrave.formats.tabular.rows import read_rows, read_training_rows
 from margrave.formats.tabular.schema import Schema
 from margrave.formats.tokens.parsed_file import restore
@@ -66,24 +68,163 @@ def test_spellings_of_numbers(saved, text):
     assert read_csv(saved(text))[0].tolist() == [[1234.5], [-2]]
 
 
-def test_a_doubtful_comma_is_reported(saved):
-    with pytest.warns(UserWarning, match=r"line 2: '1,234' was read as 1\.234"):
-        read_csv(saved("x;y\n1,234;a\n2;b\n"))
+def test_a_doubtful_comma_is_an_error_that_an_option_settles(saved):
+    path = saved("x;y\n1,234;a\n2;b\n")
+    with pytest.raises(ValueError, match=r"line 2: '1,234' .* 1\.234 or 1234.*--decimal"):
+        read_csv(path)
+    assert [read_csv(path, decimal=mark)[0][0, 0] for mark in ",."] == [1.234, 1234]
 
 
-def test_spellings_of_categories(saved):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x;y\n1,870;a\n950;b\n",
+        "x;y\n1.870;a\n950;b\n",
+        'x,y\n"1,870",a\n950,b\n',
+        "x\tz\ty\n1,870\t0.5\ta\n950\t1\tb\n",
+    ],
+)
+def test_a_file_shows_that_a_mark_groups_thousands(saved, text):
+    assert read_csv(saved(text))[0][:, 0].tolist() == [1870, 950]
+
+
+@pytest.mark.parametrize(
+    ("shown", "expected"), [("0,5", [1.878, 1878]), ("0.5", [1878, 1.878])], ids=["comma", "point"]
+)
+def test_the_training_file_settles_a_later_decimal_mark(saved, shown, expected):
+    training = saved(f"x;y\n{shown};a\n2;b\n", "training")
+    assert read_csv(saved("x;y\n1,878;a\n1.878;b\n"), like=training)[0][:, 0].tolist() == expected
+
+
+def test_a_layout_of_the_first_release_reads_a_doubtful_comma_as_it_did(saved):
+    fields = [{"position": 0, "categories": None, "fill": 1.0, "shift": 1.0, "scale": 0.5}]
+    layout = restore(
+        Schema, {"n_columns": 2, "names": ["x", "y"], "label_column": 1, "fields": fields}
+    )
+    assert read_rows(saved("x;y\n1,250;a\n950;b\n"), layout).X.tolist() == [[0.5], [1898]]
+
+
+def test_values_that_look_alike_are_one(saved):
     assert read_csv(saved("1,caf\u00e9,a\n2,cafe\u0301,b\n"))[0].shape == (2, 2)
-    with pytest.warns(UserWarning, match="line 6: 'Red' and 'red'"):
-        read_csv(saved(CLEAN + "1,Red,a\n"))
+    X, y = read_csv(
+        saved('c,y\nred,big cat\nred,big cat\nRed,"Big  Cat "\nBb,a\nBB,A\n'), header=True
+    )
+    assert X.feature_names == ["c=BB", "c=Bb", "c=red"]
+    assert X.toarray()[:, 2].tolist() == [1, 1, 1, 0, 0]
+    assert y == ["big cat"] * 3 + ["a", "A"]
+
+
+def test_later_values_are_matched_loosely_or_refused(saved):
+    training = saved("n,c,y\n1,Red,>50K\n2,Blue,0\n", "training")
+    X, y = read_csv(saved("n,c,y\n1,red,>50K.\n2,BLUE,0.0\n"), like=training)
+    assert (X.toarray().tolist(), y) == ([[1, 0, 1], [2, 1, 0]], [">50K", "0"])
+    with pytest.raises(ValueError, match=r"column 'c' .* 'rot', but .* 'Blue', 'Red'"):
+        read_csv(saved("n,c,y\n" + "1,rot,0\n" * 10), like=training)
+    with pytest.raises(ValueError, match=r"labels .* 'poor', but .* '0', '>50K'"):
+        read_csv(saved("n,c,y\n1,Red,poor\n"), like=training)
 
 
 def test_headers_over_text(saved):
     body = "red,a\nblue,b\n" * 3
     assert len(read_csv(saved(body))[1]) == len(read_csv(saved("colour,kind\n" + body))[1]) == 6
-    years = saved("2020,2021,kind\n" + "1,2,a\n3,4,b\n" * 2)
-    with pytest.warns(UserWarning, match="--header"):
-        read_csv(years)
-    assert read_csv(years, header=True)[1] == list("abab")
+
+
+def test_numbers_can_name_columns(saved):
+    body = "".join(f"0.{k % 7},1.{k % 5},{k % 2}\n" for k in range(12))
+    spectra = "1400,1402,species\n" + body.replace(",0\n", ",a\n").replace(",1\n", ",b\n")
+    assert read_csv(saved(spectra))[0].feature_names == ["1400", "1402"]
+    years = saved("2019,2020,2021\n" + body)
+    assert read_csv(years)[1] == [0, 1] * 6
+    assert read_csv(years, 2020, [2021])[1][:2] == ["1", "1.1"]
+    assert len(read_csv(saved("2,2,rare\n" + "1,2,a\n3,4,b\n" * 2))[1]) == 5
+    doubtful = saved("2,3,kind\n" + "1,2,a\n3,4,b\n" * 2)
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        read_csv(doubtful)
+    assert read_csv(doubtful, header=True)[1] == list("abab")
+
+
+def test_columns_that_name_or_count_the_rows_are_no_inputs(saved):
+    order = np.random.default_rng(0).permutation(100)[:30]
+    shuffled = "Id,x,y\n" + "".join(f"{k},{k % 3},{k // 50}\n" for k in order)
+    assert read_csv(saved(shuffled))[0].feature_names == ["x"]
+    assert read_csv(saved(shuffled), columns=[0, 1])[0].feature_names == ["Id", "x"]
+    assert read_csv(saved(shuffled.replace("Id", "acid")))[0].feature_names == ["acid", "x"]
+    for first in ("{}", "name{}"):
+        text = "".join(f"{first.format(k + 1)},{k % 3},{k // 15}\n" for k in range(30))
+        with pytest.warns(UserWarning, match="column 0 was left out"):
+            assert read_csv(saved(text))[0].shape == (30, 1)
+
+
+@pytest.mark.parametrize("label_first", [False, True])
+def test_labels_do_not_pass_for_a_lost_input(saved, label_first):
+    def table(*columns):
+        rows = [(k % 3, k + 0.5, k * 0.3) for k in range(12)]
+        return saved("".join(",".join(str(row[i]) for i in columns) + "\n" for row in rows))
+
+    order = [0, 1, 2] if label_first else [1, 2, 0]
+    layout = read_training_rows(table(*order), order.index(0)).layout
+    assert read_rows(table(1, 2), layout).X[1].tolist() == [1.5, 0.3]
+    with pytest.raises(ValueError, match="seems to lack an input"):
+        read_rows(table(*(i for i in order if i != 2)), layout)
+
+
+def test_a_formula_that_is_added_stays_text_and_reads_back(saved):
+    labels = ["=1+1", "@a", "'=b", "-1", "+", "-LRB-"]
+    file = read_training_rows(saved("x,y\n" + "1,=c\n2,d\n" * 3))
+    text = file.with_predictions(labels)
+    assert [line.split(",")[2] for line in text.split()[1:]] == [
+        "'=1+1", "'@a", "''=b", "-1", "+", "'-LRB-"
+    ]  # fmt: skip
+    assert read_csv(saved(text))[1] == labels
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"sep": ";", "decimal": ","},
+        {"sep": "\t", "na_rep": "NA"},
+        {"quoting": 1},
+        {"index": True},
+    ],
+    ids=str,
+)
+def test_a_table_of_many_blocks_is_what_pandas_wrote(saved, options):
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=(9000, 5)) * [1, 1e-9, 1e20, 1, 1]
+    numbers[rng.random(9000) < 0.01, 2:4] = np.nan
+    frame = pd.DataFrame(numbers).add_prefix("x")
+    frame["y"] = rng.choice(["a", "猫"], 9000)
+    frame.loc[5000, "y"] = 'two\n"lines", quoted'
+    text = frame.to_csv(**{"index": False} | options)
+    X, y = read_csv(saved(text))
+    assert_array_equal(X[~np.isnan(numbers)], numbers[~np.isnan(numbers)])
+    assert y == frame["y"].tolist()
+    with pytest.raises(ValueError, match="line 9003: found 1 column"):
+        read_csv(saved(text + "stray\n"))
+
+
+def test_a_table_is_read_in_a_small_multiple_of_its_size(saved):
+    path = saved("x," * 20 + "y\n" + ("0.1234," * 20 + "a\n" + "1.2345," * 20 + "b\n") * 10_000)
+    read_csv(saved(CLEAN, "first"))
+    tracemalloc.start()
+    read_csv(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6 * path.stat().st_size
+
+
+def test_targets_of_a_regression_are_no_classes(saved):
+    X, y = load_diabetes(return_X_y=True)
+    dump_svmlight_file(X, y, path := str(saved("")))
+    for read in (read_libsvm, read_training_rows, read_multilabel):
+        with pytest.raises(ValueError, match="214 distinct labels"):
+            read(path)
+    assert read_libsvm(path, classes=True)[1] == y.tolist()
+    assert len(read_training_rows(path, 0).labels()) == 442
+    with pytest.raises(ValueError, match="does not look like labels"):
+        read_csv(saved("".join(f"1,{target:.0f}\n" for target in y)))
+    assert len(set(read_libsvm(saved("".join(f"{k} 1:1\n" for k in range(300))))[1])) == 300
 
 
 def test_labels_are_integers_only_if_all_are(saved):
@@ -95,6 +236,7 @@ def test_labels_are_integers_only_if_all_are(saved):
     ("text", "message"),
     [
         ("", "holds no rows"),
+        ("size,colour,kind\n", "holds no rows"),
         ("# only a note,,\n", "holds no rows"),
         ("1,a,checked\n2,b,checked\n", "1 distinct value and"),
         ("a\nb\n", "only one column"),

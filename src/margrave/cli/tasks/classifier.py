@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from margrave._core.warnings import warn
 from margrave.cli.options import Reading, option, parse_columns
 from margrave.cli.output import percent, score_grid, totals_grid
 from margrave.cli.tasks.base import Examples, Report, Task
-from margrave.cli.tasks.rows import TableOptions, examples_of, predict_rows, strongest_columns
+from margrave.cli.tasks.rows import TableOptions, examples_of, strongest_columns
 from margrave.formats.tabular.rows import RowFile, layout_of, read_rows, read_training_rows
 from margrave.formats.tabular.schema import Schema
-from margrave.formats.tabular.values import as_labels, label_text
+from margrave.formats.tabular.values import as_labels, label_text, labels_like
 from margrave.formats.text import display_name
 
 Reader = Callable[[Any, Reading, str], RowFile]
@@ -38,17 +37,17 @@ def read_training(options: Options, reading: Reading, path: str, dev: str | None
         reading.encoding,
         header=options.header,
         categorical=parse_columns(options.categorical) or (),
-        scale=options.scale,
+        decimal=options.decimal,
     )
-    y = as_labels(training.labels())
+    y: list[Any] = as_labels(training.labels())
     files = [(training, y)]
     if dev is not None:
         held_out = read_rows(dev, training.layout, None, None, reading.format, reading.encoding)
         # Its labels must have the training labels' type; an unseen one is wrong as any type.
-        known: dict[str, Any] = {str(label): label for label in set(y)}
-        unseen = min(y) - 1 if isinstance(y[0], int) else ""
-        files.append((held_out, [known.get(label_text(c), unseen) for c in held_out.labels()]))
-    return [examples_of(file, y, {"class": len(set(y))}, file.layout) for file, y in files]
+        known, unseen = set(y), min(y) - 1 if isinstance(y[0], int) else ""
+        labels = labels_like(held_out.labels(), known, display_name(dev))
+        files.append((held_out, [label if label in known else unseen for label in labels]))
+    return [examples_of(file, labels, {"class": len(set(y))}) for file, labels in files]
 
 
 def _read(model: Any, reading: Reading, path: str) -> RowFile:
@@ -58,19 +57,19 @@ def _read(model: Any, reading: Reading, path: str) -> RowFile:
 
 def predict(model: Any, reading: Reading, path: str, read: Reader = _read) -> str:
     file = read(model, reading, path)
-    return file.with_predictions(list(map(str, predict_rows(model, file.X))))
+    return file.with_predictions(list(map(str, model.predict(file.X))))
 
 
 def evaluate(model: Any, reading: Reading, path: str, read: Reader = _read) -> Report:
     from margrave.metrics.counts import macro_f1, set_scores
 
     file = read(model, reading, path)
-    truth = list(map(label_text, file.labels()))
-    predicted = [label_text(str(label)) for label in predict_rows(model, file.X)]
-    if set(truth).isdisjoint(label_text(str(label)) for label in model.classes_):
-        warn(f"the model knows none of the labels in {display_name(path)}")
+    labels = labels_like(file.labels(), model.classes_.tolist(), display_name(path))
+    truth = [label_text(str(label)) for label in labels]
+    predicted = [label_text(str(label)) for label in model.predict(file.X)]
     found = set_scores(set(enumerate(truth)), set(enumerate(predicted)))
-    in_order = map(str, sorted(as_labels(list(found["types"]))))
+    ranks: dict[str, Any] = dict(zip(found["types"], as_labels(list(found["types"])), strict=True))
+    in_order = sorted(ranks, key=ranks.__getitem__)
     classes = {label: found["types"][label] for label in in_order}
     accuracy, f1 = found["recall"], macro_f1(classes)
     scores = {"accuracy": accuracy, "macro_f1": f1, "n_rows": len(truth), "classes": classes}

@@ -8,7 +8,7 @@ from margrave._core.warnings import warn
 from margrave.cli.options import Reading, option, parse_columns
 from margrave.cli.output import percent, score_grid, totals_grid
 from margrave.cli.tasks.base import Examples, Report, Task
-from margrave.cli.tasks.rows import TableOptions, examples_of, predict_rows, strongest_columns
+from margrave.cli.tasks.rows import TableOptions, examples_of, strongest_columns
 from margrave.formats.detection import is_named
 from margrave.formats.tabular.label_sets import LabelSets
 from margrave.formats.tabular.multilabel import (
@@ -55,15 +55,16 @@ def read_training(options: Options, reading: Reading, path: str, dev: str | None
         options.label_separator,
         options.header,
         parse_columns(options.categorical),
-        options.scale,
+        options.decimal,
     )
     training = read_training_sets(path, choices, reading.format, reading.encoding)
     layout, y = training.layout, training.labels()
     files = [(training, y)]
     if dev is not None:
         held_out = read_sets(dev, layout, y.columns, Choices(), reading.format, reading.encoding)
-        files.append((held_out, held_out.labels().select(y.columns)))
-    return [examples_of(file, y, {"label": len(y.columns)}, layout.inputs) for file, y in files]
+        found = held_out.labels().spelled_like(y.columns, display_name(dev))
+        files.append((held_out, found.select(y.columns)))
+    return [examples_of(file, y, {"label": len(y.columns)}) for file, y in files]
 
 
 def predict(model: Any, reading: Reading, path: str) -> str:
@@ -73,7 +74,8 @@ def predict(model: Any, reading: Reading, path: str) -> str:
 
 def evaluate(model: Any, reading: Reading, path: str) -> Report:
     file = _read(model, reading, path)
-    found, known = file.labels(), list(map(str, model.classes_))
+    known = list(map(str, model.classes_))
+    found = file.labels().spelled_like(known, display_name(path))
     if unseen := sorted(set(map(str, found.columns)) - set(known)):
         warn(
             f"{display_name(path)} has {count_of(len(unseen), 'label')} that the model cannot "
@@ -112,7 +114,7 @@ def _read(model: Any, reading: Reading, path: str) -> SetFile:
 
 
 def _predict(model: Any, file: SetFile) -> LabelSets:
-    return LabelSets(predict_rows(model, file.X), model.classes_.tolist())
+    return LabelSets(model.predict(file.X), model.classes_.tolist())
 
 
 def _scores(truth: Any, predicted: Any, names: list[str]) -> dict[str, Any]:

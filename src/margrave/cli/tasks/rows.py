@@ -1,6 +1,5 @@
 """What the tasks share whose files have one example a row."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -16,29 +15,26 @@ from margrave.formats.tabular.schema import Schema
 class TableOptions:
     header: bool | None = option("--header/--no-header", "Whether a table names its columns.")
     categorical: str | None = option("LIST", "Columns of numbers to read as categories.")
-    scale: bool | None = option(
-        "--scale/--no-scale", "Standardise a table; by default if it exceeds ±10."
-    )
+    decimal: str | None = option("MARK", "The decimal mark, if a table does not show it.")
+    scale: bool | None = option("--scale/--no-scale", "Whether training evens out the units.")
 
 
-def examples_of(file: Any, y: Any, labels: dict[str, int], inputs: RowLayout) -> Examples:
+def examples_of(file: Any, y: Any, labels: dict[str, int]) -> Examples:
     """Return a labelled file, given its number of labels and the word for them."""
     summary = sizes({"row": file.X.shape[0], "feature": file.X.shape[1]} | labels)
-    if isinstance(inputs, Schema) and inputs.is_scaled:
-        summary += "; numbers standardised"
     return Examples(file.X, y, asdict(file.layout), summary)
 
 
-def predict_rows(model: Any, X: Any) -> Any:
-    with warnings.catch_warnings():  # the reader has matched the columns by name
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        return model.predict(X)
-
-
 def strongest_columns(inputs_of: Callable[[Any], RowLayout], model: Any, n: int) -> NamedWeights:
-    """Return the largest weights, with the names that a training file gave their features."""
-    weights: NamedWeights = model.strongest_weights(n)
+    """Return the largest weights, with the names and the units that a training file gave them."""
+    from margrave.features.tables import strongest
+
     if not hasattr(model, "file_layout_"):
-        return weights
-    names = inputs_of(model).feature_names([int(name[1:]) for name, _, _ in weights])  # "x3"
-    return [(name, label, weight) for name, (_, label, weight) in zip(names, weights, strict=True)]
+        return model.strongest_weights(n)  # type: ignore[no-any-return]
+    inputs = inputs_of(model)
+    coefficients = model.coef_ / inputs.scales if isinstance(inputs, Schema) else model.coef_
+    features, labels, weights = strongest(coefficients.T, n)
+    names = inputs.feature_names(list(map(int, features)))
+    classes = model.classes_[-len(coefficients) :]  # one row may stand for the second of two
+    found = zip(names, classes[labels].tolist(), map(float, weights), strict=True)
+    return sorted(found, key=lambda item: -abs(item[2]))

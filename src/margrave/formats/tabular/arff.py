@@ -9,8 +9,9 @@ from itertools import groupby
 from typing import Any
 
 from margrave._core.warnings import warn
+from margrave.formats.memory import require_memory
 from margrave.formats.tabular.schema import Field, Schema, category_fields, number_fields
-from margrave.formats.tabular.sheet import Row, Sheet
+from margrave.formats.tabular.sheet import Sheet
 from margrave.formats.tabular.values import as_flag, finite_number
 from margrave.formats.text import rewritten
 from margrave.formats.tokens.parsed_file import require_rows
@@ -21,6 +22,7 @@ _BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
 _CELL = re.compile(rf"(?:^|,)\s*((?:(?:[0-9]+\s+)?(?:{_QUOTED}))?[^,]*)")
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|([a-z]+)\b.*)")
 _ENTRY = re.compile(r"([0-9]{1,9})\s+(.+)")
+_LINE_BYTES, _CELL_BYTES = 100, 50
 _NUMERIC = ("numeric", "real", "integer")
 
 
@@ -46,7 +48,12 @@ class Attribute(Sequence[str]):
         return self.n_rows
 
     def __getitem__(self, row: Any) -> Any:
-        return self.cells.get(range(self.n_rows)[row], self.omitted)
+        rows = range(self.n_rows)[row]
+        return (
+            [self[k] for k in rows]
+            if isinstance(rows, range)
+            else self.cells.get(rows, self.omitted)
+        )
 
     def __iter__(self) -> Iterator[str]:
         omitted = self.omitted
@@ -60,7 +67,7 @@ class Attribute(Sequence[str]):
         return sum(value / max(n_known, 1) for value in self.stored_numbers(0))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Arff(Sheet):
     """A parsed file. Its header's lines are those of the attributes' declarations."""
 
@@ -75,10 +82,18 @@ class Arff(Sheet):
         count, columns = int(found[1]) if found else 0, list(range(len(self.columns)))
         return columns[:count] if count >= 0 else columns[count:]
 
-    def numbers(self, column: int) -> list[float]:
+    def is_plain(self, column: int) -> bool:
+        return self.columns[column].holds_numbers
+
+    def gaps(self, column: int) -> Any:
+        return [row for row, cell in self.columns[column].cells.items() if cell == "?"]
+
+    def numbers(self, column: int) -> Any:
+        import numpy as np
+
         if not self.columns[column].holds_numbers:
             return super().numbers(column)
-        return [math.nan if cell == "?" else float(cell) for cell in self.columns[column]]
+        return np.array([math.nan if c == "?" else float(c) for c in self.columns[column]])
 
     def without_texts(self, columns: list[int]) -> list[int]:
         """Leave out strings and dates, which are seldom categories."""
@@ -90,17 +105,16 @@ class Arff(Sheet):
             )
         return [i for i in columns if i not in texts]
 
-    def schema(
-        self, label: int, inputs: list[int], categorical: set[int], scale: bool | None
-    ) -> Schema:
-        """Learn from a training file. Sparse rows are standardised only on request."""
+    def schema(self, label: int, inputs: list[int], categorical: set[int], scale: bool) -> Schema:
+        """Learn from a training file."""
         numbers = [i for i in inputs if self.columns[i].holds_numbers and i not in categorical]
         if self.is_sparse and not scale:
             fields = {i: Field(i, None, self.columns[i].mean()) for i in numbers}
         else:
             fields = number_fields(self, numbers, scale)
         fields |= category_fields(self, set(inputs) - set(numbers))
-        return Schema(len(self.columns), self.column_names, label, [fields[i] for i in inputs], ",")
+        chosen = [fields[i] for i in inputs]
+        return Schema(len(self.columns), self.column_names, label, chosen, ",", decimal=".")
 
     def matrix(self, schema: Schema, inputs: Sequence[int]) -> Any:
         """Return what `Schema.matrix` does, but never write out the zeros of sparse rows."""
@@ -108,7 +122,9 @@ class Arff(Sheet):
 
         def keeps_zeros(pair: tuple[Field, int]) -> bool:
             plain = Field(pair[0].position, None, pair[0].fill or 0.0)
-            return pair[0] == plain and self.columns[pair[1]].holds_numbers
+            return (
+                replace(pair[0], label_share=1.0) == plain and self.columns[pair[1]].holds_numbers
+            )
 
         blocks = []
         for is_plain, run in groupby(zip(schema.fields, inputs, strict=True), keeps_zeros):
@@ -131,14 +147,14 @@ class Arff(Sheet):
 
     def with_flags(self, names: Sequence[str], columns: Sequence[int], flags: Any) -> str:
         """Return the file's text with 0/1 rows in these columns, or if none, in new ones."""
-        lines, width = self.lines.copy(), len(self.columns)
+        lines, width = self.text.split("\n"), len(self.columns)
         if not columns:
             assert self.header is not None
             declared = (f"\n@attribute {_quote(name)} {{0,1}}" for name in names)
-            lines[self.header.lines[-1]] += "".join(declared)
+            lines[self.header[-1]] += "".join(declared)
             columns = range(width, width + len(names))
         spellings = [self._spellings(column) for column in columns]
-        indices, rows = [at.start for at in self.row_lines], []
+        indices, rows = self.row_lines, []
         for index, row in zip(indices, flags.tolist(), strict=True):
             code = _uncommented(lines[index])
             cells = _cells(code, width, "")
@@ -165,6 +181,8 @@ def looks_like_arff(text: str) -> bool:
 
 
 def parse_arff(text: str, name: str) -> Arff:
+    size = _LINE_BYTES * text.count("\n") + _CELL_BYTES * (text.count(",") - text.count(",0,"))
+    require_memory(size, f"reading {name}", "split the file")
     lines = text.split("\n")
     content = ((index, code) for index, line in enumerate(lines) if (code := _uncommented(line)))
     relation, attributes, declared = "", [], []
@@ -179,18 +197,18 @@ def parse_arff(text: str, name: str) -> Arff:
             declared.append(index)
     require_rows(name, attributes)
 
-    row_lines: list[range] = []
+    row_lines: list[int] = []
     is_sparse = False
     for index, code in content:
         place, is_sparse = f"{name}, line {index + 1}", is_sparse or code[0] == "{"
         for column, cell in _cells(code, len(attributes), place).items():
             _store(attributes[column], len(row_lines), _unquote(cell), place)
-        row_lines.append(range(index, index + 1))
+        row_lines.append(index)
     require_rows(name, row_lines)
     for attribute in attributes:
         attribute.n_rows = len(row_lines)
-    header = Row(range(declared[0], declared[-1] + 1), [a.name for a in attributes])
-    return Arff(name, lines, ",", header, row_lines, attributes, relation, is_sparse)
+    header, names = range(declared[0], declared[-1] + 1), [a.name for a in attributes]
+    return Arff(name, text, ",", header, names, row_lines, attributes, ".", relation, is_sparse)
 
 
 def _uncommented(line: str) -> str:

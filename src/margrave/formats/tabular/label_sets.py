@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,17 +12,21 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 from xml.etree import ElementTree
 
+from margrave._core import spelling
 from margrave._core.warnings import warn
 from margrave.formats.files import StrPath
+from margrave.formats.memory import require_memory
 from margrave.formats.tabular.arff import Arff
 from margrave.formats.tabular.sheet import Sheet
 from margrave.formats.tabular.values import (
     as_flag,
     as_labels,
+    count_values,
     is_missing,
     is_number,
     label_text,
-    lookalikes,
+    match_cells,
+    one_spelling,
 )
 from margrave.formats.text import read_text
 from margrave.formats.tokens.parsed_file import Column
@@ -31,6 +36,8 @@ LabelChoice: TypeAlias = int | Sequence[Column] | StrPath | None
 # The first of these that occurs separates a cell's labels. Lists vary in length, so a CSV sniffer,
 # which seeks rows of one width, would split "Arts, crafts;Sports" at the comma.
 _SEPARATORS = ";|,"
+_LABEL_NAME = re.compile(r"(?i)(label|class|tag|target|topic|category|genre|output|y)s?[\W_\d]")
+_FLAG_BYTES = 10  # what training holds for each row and label
 _SPLIT = re.compile(r"(?i)[-_.](?:train|test|dev|valid|val|tra|tst)[a-z]*[0-9]*$")
 
 
@@ -66,25 +73,37 @@ class LabelSets:
         import numpy as np
 
         rows = [_listed(cell, separator) for cell in cells]
-        texts = sorted({label for row in rows for label in row})
-        if pair := lookalikes(texts):
-            warn(f"{file}: {pair[0][:40]!r} and {pair[1][:40]!r} were read as different labels")
-        names = sorted(as_labels(texts))
+        usual = one_spelling(Counter(label for row in rows for label in row))
+        names = sorted(as_labels(list(set(usual.values()))))
         if not names:
             raise ValueError(f"labels are needed here, but no row of {file} has any")
+        purpose = f"{file}, with {len(rows):,} rows of {len(names):,} labels,"
+        require_memory(_FLAG_BYTES * len(rows) * len(names), purpose, "keep fewer labels")
         places = {str(name): place for place, name in enumerate(names)}
         flags = np.zeros((len(rows), len(names)), np.int8)
         for row, labels in enumerate(rows):
-            flags[row, [places[label] for label in labels]] = 1
+            flags[row, [places[usual[label]] for label in labels]] = 1
         return cls(flags, names)
+
+    def spelled_like(self, known: Sequence[Any], file: str) -> "LabelSets":
+        """Return a later file's labels as a model spells them."""
+        places = match_cells(texts := list(map(str, self.columns)), known)
+        if max(places.values()) < 0:
+            raise spelling.none_known(f"the labels of {file}", texts, known)
+        return LabelSets(self.flags, [known[places[x]] if places[x] >= 0 else x for x in texts])
 
     def select(self, names: Sequence[Any]) -> "LabelSets":
         """Return the columns of these labels, with zeros for any that the file never has."""
         import numpy as np
 
-        places = {str(name): place for place, name in enumerate(self.columns)}
-        padded = np.pad(self.flags, [(0, 0), (0, 1)])
-        return LabelSets(padded[:, [places.get(str(name), -1) for name in names]], list(names))
+        if list(names) == self.columns:
+            return self
+        places = {str(name): place for place, name in enumerate(names)}
+        flags = np.zeros((len(self.flags), len(names)), np.int8)
+        for name, column in zip(map(str, self.columns), self.flags.T, strict=True):
+            if name in places:
+                flags[:, places[name]] |= column
+        return LabelSets(flags, list(names))
 
     def cells(self, separator: str) -> list[str]:
         """Return each row's labels as one cell."""
@@ -94,10 +113,15 @@ class LabelSets:
         return [separator.join(names[k] for k in row.nonzero()[0]) for row in self.flags]
 
 
-def label_separator(sheet: Sheet, column: int) -> str:
+def find_separator(sheet: Sheet, column: int) -> str:
     """Return what separates the labels in a column's cells."""
     text = "".join(sheet.columns[column])
     found = [separator for separator in _SEPARATORS if separator in text]
+    if not found and " " in text:
+        raise ValueError(
+            f"{sheet.title(column)} of {sheet.name} holds spaces; pass --label-separator ' ' if "
+            "they separate labels, or --label-separator ';' if labels hold them"
+        )
     if len(found) != 1:
         reading = f"was split at {found[0]!r} only" if found else "has one label a row"
         warn(
@@ -143,8 +167,9 @@ def _columns_of(sheet: Sheet, item: Column) -> Sequence[int]:
 
 def _guess_columns(sheet: Sheet) -> list[int]:
     def holds_flags(column: int) -> bool:  # by majority, so that a slip is reported as one
-        cells = [cell for cell in sheet.columns[column] if not is_missing(cell)]
-        return 10 * sum(as_flag(cell) is not None for cell in cells) > 9 * len(cells)
+        counts = count_values(sheet.columns[column])
+        n_flags = sum(n for cell, n in counts.items() if as_flag(cell) is not None)
+        return 10 * n_flags > 9 * counts.total()
 
     columns = sorted(takewhile(holds_flags, reversed(range(len(sheet.columns)))))
     advice = "pass --labels with their columns or Mulan's XML file, or --n-labels"
@@ -156,12 +181,31 @@ def _guess_columns(sheet: Sheet) -> list[int]:
             f"{sheet.name} does not show which columns are labels; {advice}; or --label-column "
             "if one column lists them"
         )
-    if columns:
-        warn(
-            f"the 0/1 columns at the end of {sheet.name}, from {sheet.title(columns[0])} on, were "
-            f"taken as labels; to choose them, {advice}"
-        )
-    return columns
+    return _labels_among(sheet, columns) if len(columns) > 1 else columns
+
+
+def _labels_among(sheet: Sheet, columns: list[int]) -> list[int]:
+    """Return which of the last 0/1 columns are labels, for the first of them may be inputs."""
+
+    def stem(column: int) -> str | None:  # such as "label" in label_sea
+        found = sheet.header and _LABEL_NAME.match(sheet.column_names[column])
+        return found[1].lower() if found else None
+
+    def spelled(column: int) -> int:  # the length of "0", "no" or "false"
+        cell = next(cell for cell in sheet.columns[column] if as_flag(cell) is not None)
+        return {"yes": 2, "no": 2, "true": 5, "false": 5}.get(cell.lower(), 1)
+
+    for sign in (stem, spelled):
+        last = sign(columns[-1])
+        alike = sorted(takewhile(lambda i: sign(i) == last, reversed(columns)))  # noqa: B023
+        if last and len(alike) > 1 and (sign is stem or alike != columns):
+            return alike
+    raise ValueError(
+        f"{sheet.name} does not show where its labels begin: its last {len(columns)} columns, from "
+        f"{sheet.title(columns[0])} on, hold 0 and 1. If all are labels, pass --n-labels "
+        f"{len(columns)} (labels={len(columns)} in Python); if the first are inputs, a smaller "
+        "number, or --labels with the labels' columns"
+    )
 
 
 def _xml_beside(path: StrPath) -> Path | None:

@@ -1,22 +1,66 @@
 """The sparse format of LIBSVM and SVMlight: ``label index:value index:value # comment``."""
 
 import re
+from array import array
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
 from margrave._core import checks
-from margrave._core.warnings import warn
+from margrave._core.spelling import ENOUGH_TO_DOUBT
 from margrave.formats import limits
 from margrave.formats.files import StrPath
-from margrave.formats.tabular.values import PLAIN_NUMBER, as_labels
+from margrave.formats.memory import require_memory
+from margrave.formats.tabular.values import PLAIN_NUMBER, are_measurements, as_labels
 from margrave.formats.text import display_name, read_text, rewritten
-from margrave.formats.tokens.parsed_file import require_rows
+from margrave.formats.tokens.parsed_file import Count, require_rows
 
 _PAIR = re.compile(rf"[0-9]{{1,20}}:{PLAIN_NUMBER}")
 _PAIRS = re.compile(rf"(?:{_PAIR.pattern}(?:\s+|$))*+")
 _START = re.compile(r"\s*(?:([^\s:#]+)(?:\s+|$))?(?:qid:([0-9]+)(?:\s+|$))?")
 _ROW_WITH_PAIRS = re.compile(r"(?m)^[ \t]*(?:[^\s:;#]+[ \t]+)?(?:qid|[0-9]+):[^\s:,;]+(?:\s|$)")
+_LINE_BYTES, _PAIR_BYTES = 100, 40
+_MOST_NAMED = 2**20  # features; beyond it, their names would outweigh a model's weights
+
+
+@dataclass(frozen=True)
+class Indexing:
+    """How a LIBSVM training file numbered its features. Its fields are plain JSON."""
+
+    n_features: Count
+    first_index: Count | None  # None if no file has shown it
+    encoding: str | None = None
+    format: str = "libsvm"
+
+    @classmethod
+    def of(cls, file: "LibsvmFile", encoding: str | None) -> Self:
+        return cls(file.entries.shape[1] - file.first_index, file.first_index, encoding)
+
+    def feature_names(self, features: Sequence[int] | None = None) -> list[str]:
+        """Return the features' indices in the file: by default all, unless there are millions."""
+        if features is None:
+            features = range(self.n_features if self.n_features <= _MOST_NAMED else 0)
+        return [f"feature {i + (self.first_index or 0)}" for i in features]
+
+    def matrix(self, entries: Any) -> Any:
+        """Return a later file's rows with these features, given its own indices as columns."""
+        X = entries[:, self._first_index_of(entries) :]
+        X.resize((X.shape[0], self.n_features))
+        return X
+
+    def _first_index_of(self, entries: Any) -> int:
+        """Return the training file's first index, unless a later file is plainly off by one."""
+        indices, last = entries.indices, self.n_features
+        if self.first_index is None:
+            return int(indices.all())
+        # Only a file that counts from 0 has a 0, and only one that counts from 1 reaches `last`.
+        zeros, lasts = int((indices == 0).sum()), int((indices == last).sum())
+        if indices.max(initial=0) > last or (zeros and lasts):
+            return self.first_index
+        if zeros >= min(ENOUGH_TO_DOUBT, entries.shape[0]):
+            return 0
+        return 1 if lasts >= ENOUGH_TO_DOUBT else self.first_index
 
 
 @dataclass(frozen=True)
@@ -34,16 +78,6 @@ class LibsvmFile:
         """1, as the format has it, unless the file shows that it counts from 0."""
         return int(self.entries.indices.all())
 
-    def matrix(self, n_features: int | None, first_index: int | None) -> Any:
-        """Return the rows, without the features beyond `n_features`."""
-        first = self.first_index if first_index is None else first_index
-        if first > self.first_index:
-            warn(f"feature 0 of {self.name} was ignored, as features count from 1 here")
-        X = self.entries[:, first:]
-        if n_features is not None:
-            X.resize((X.shape[0], n_features))
-        return X
-
     def labels(self) -> list[str]:
         """Return each row's one label."""
         for index, cell in zip(self.row_lines, self.label_cells, strict=True):
@@ -51,6 +85,16 @@ class LibsvmFile:
                 fault = f"{cell[:40]!r} is several labels" if cell else "the label is missing"
                 raise ValueError(f"{self.name}, line {index + 1}: {fault}")
         return self.label_cells
+
+    def require_classes(self) -> None:
+        """Raise if the file is one for regression."""
+        if are_measurements(counts := Counter(self.label_cells)):
+            raise ValueError(
+                f"{self.name} looks like a file for regression: its {counts.total():,} rows have "
+                f"{len(counts):,} distinct labels, such as {self.label_cells[0][:40]}. Cut them "
+                "into classes; or if they are classes, pass --label-column 0 (classes=True to "
+                "read_libsvm)"
+            )
 
     def with_predictions(self, predictions: Sequence[str], may_be_empty: bool = False) -> str:
         """Return the file's text with predictions in the place of its labels."""
@@ -68,6 +112,7 @@ def read_libsvm(
     n_features: int | None = None,
     *,
     zero_based: bool | None = None,
+    classes: bool = False,
     encoding: str | None = None,
 ) -> tuple[Any, list[int] | list[str]]:
     """Read a LIBSVM (SVMlight) file as training or test data for a classifier.
@@ -77,23 +122,36 @@ def read_libsvm(
     path : str or path-like
         The file, plain or compressed; ``"-"`` is standard input.
     n_features : int, optional
-        For test data, the number of training features. Any beyond it are dropped.
+        The number of features; any beyond it are dropped. By default, up to the file's last.
     zero_based : bool, optional
         Whether indices count from 0. By default they count from 1, unless the file has a 0.
+    classes : bool, default=False
+        Take the labels as classes even if they look like the targets of a regression.
     encoding : str, optional
         The file's encoding, detected by default.
 
     Returns
     -------
     X : sparse array of shape (n_rows, n_features)
+        It carries ``feature_names``, by which a model matches its indices to the training file's.
     y : list of int or str
         Integers if every label is a whole number.
     """
+    from margrave.formats.tabular.named import named
+
     if n_features is not None:
         checks.integer("n_features", n_features)
     file = parse_libsvm(read_text(path, encoding), display_name(path))
-    first_index = None if zero_based is None else int(not zero_based)
-    return file.matrix(n_features, first_index), as_labels(file.labels())
+    labels = as_labels(file.labels())
+    if not classes:
+        file.require_classes()
+    first = file.first_index if zero_based is None else int(not zero_based)
+    if first > file.first_index:
+        raise ValueError(f"{file.name} has the index 0, so zero_based cannot be False")
+    X = file.entries[:, first:]
+    X.resize((X.shape[0], X.shape[1] if n_features is None else n_features))
+    layout = Indexing(X.shape[1], first, encoding)
+    return named(X, layout.feature_names(), asdict(layout)), labels
 
 
 def looks_like_libsvm(text: str) -> bool:
@@ -120,22 +178,24 @@ def parse_libsvm(text: str, name: str) -> LibsvmFile:
     import numpy as np
     from scipy import sparse
 
+    size = _LINE_BYTES * text.count("\n") + _PAIR_BYTES * text.count(":")
+    require_memory(size, f"reading {name}", "split the file")
     lines = text.split("\n")
-    row_lines, labels, rows = [], [], []
+    row_lines, labels, sizes, pairs_in_turn = [], [], [], array("d")
     for index, label, _, pairs in sparse_rows(lines, name):
         row_lines.append(index)
         labels.append(label)
-        rows.append(np.array(pairs, float))
-    require_rows(name, rows)
+        sizes.append(len(pairs) // 2)
+        pairs_in_turn.extend(map(float, pairs))
+    require_rows(name, sizes)
 
-    numbers = np.concatenate(rows)
-    sizes = [len(row) // 2 for row in rows]
+    numbers = np.asarray(pairs_in_turn)
     starts = np.cumsum([0, *sizes], dtype=np.int32)
     if (too_large := np.flatnonzero(numbers[::2] > limits.FEATURE_INDEX.most)).size:
         line = row_lines[np.searchsorted(starts, too_large[0], "right") - 1] + 1
         raise limits.FEATURE_INDEX.error(f"{name}, line {line}")
     indices, values = numbers[::2].astype(np.int32), numbers[1::2].copy()
-    entries = sparse.csr_array((values, indices, starts), (len(rows), indices.max(initial=1) + 1))
+    entries = sparse.csr_array((values, indices, starts), (len(sizes), indices.max(initial=1) + 1))
     entries.sum_duplicates()
     faults = {
         "an index occurs twice": np.diff(entries.indptr) < sizes,

@@ -5,26 +5,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from margrave._core import spelling
 from margrave.formats.files import StrPath
 from margrave.formats.tabular.arff import Arff
 from margrave.formats.tabular.label_sets import (
     LabelChoice,
     LabelSets,
+    find_separator,
     label_columns,
-    label_separator,
 )
-from margrave.formats.tabular.libsvm import LibsvmFile
+from margrave.formats.tabular.libsvm import Indexing, LibsvmFile
+from margrave.formats.tabular.roles import without_identifiers
 from margrave.formats.tabular.rows import (
-    Indexing,
     RowLayout,
     as_schema,
     layout_of,
     libsvm_rows,
+    named_matrix,
     parse_rows,
-    restore_layout,
 )
 from margrave.formats.tabular.schema import Schema
 from margrave.formats.tabular.sheet import Sheet
+from margrave.formats.text import display_name
 from margrave.formats.tokens.parsed_file import (
     Column,
     Count,
@@ -46,14 +48,13 @@ class SetLayout:
     @classmethod
     def of(cls, model: Any) -> Self:
         """Return how a fitted model reads files, even if it was trained on none."""
-        if saved := getattr(model, "file_layout_", None):
-            return cls(
-                restore_layout(saved.get("inputs")),
-                restore(list[Count], saved.get("label_columns")),
-                restore(str, saved.get("separator")),
-            )
-        first = model.n_features_in_
-        return cls(layout_of(model), list(range(first, first + len(model.classes_))))
+        inputs, saved = layout_of(model), getattr(model, "file_layout_", {})
+        if "inputs" in saved:
+            flags = restore(list[Count], saved.get("label_columns"))
+            if len(flags) in (0, len(model.classes_)):  # it may have learned only some
+                return cls(inputs, flags, restore(str, saved.get("separator")))
+        first = max(inputs.inputs) + 1 if isinstance(inputs, Schema) else inputs.n_features
+        return cls(inputs, list(range(first, first + len(model.classes_))))
 
 
 class SetFile(NamedTuple):
@@ -74,6 +75,7 @@ class Choices(NamedTuple):
     separator: str | None = None
     header: bool | None = None
     categorical: Sequence[Column] | None = None
+    decimal: str | None = None
     scale: bool | None = None
 
 
@@ -83,6 +85,9 @@ def read_multilabel(
     *,
     label_column: Column | None = None,
     columns: Sequence[Column] | None = None,
+    label_separator: str | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
     scale: bool = False,
     encoding: str | None = None,
     like: Any = None,
@@ -95,13 +100,21 @@ def read_multilabel(
         The file, plain or compressed; ``"-"`` is standard input.
     labels : int, list of int or str, or path-like, optional
         The labels' 0/1 columns: how many of the last, which, or Mulan's XML file that names them.
-        By default MEKA's ``-C``, or the XML file beside `path`, or the 0/1 columns at the end.
+        By default MEKA's ``-C``, or the XML file beside `path`, or the 0/1 columns at the end if
+        the file shows where they begin.
     label_column : int or str, optional
         In place of `labels`, a column whose cells list labels, such as ``sea;sky``.
     columns : sequence of int or str, optional
         The input columns, by default all the others.
+    label_separator : str, optional
+        What separates the labels in such a cell, detected by default.
+    header : bool, optional
+        Whether a table's first row names the columns, detected by default.
+    decimal : {".", ","}, optional
+        The decimal mark, for a table that does not show it.
     scale : bool, default=False
-        Give each training column of numbers mean 0 and variance 1.
+        Give each training column of numbers mean 0 and variance 1. Margrave's estimators do not
+        need it.
     encoding : str, optional
         The file's encoding, detected by default.
     like : str, path-like or MultilabelClassifier, optional
@@ -111,34 +124,44 @@ def read_multilabel(
     Returns
     -------
     X : ndarray or sparse array of shape (n_rows, n_features)
+        It carries ``feature_names``, by which a model matches its columns to the training file's.
     y : ndarray of 0 and 1, of shape (n_rows, n_labels)
     label_names : list
     """
+    from margrave.formats.tabular.named import named
+
     choices = Choices(labels, label_column, columns)
     if like is None or isinstance(like, str | os.PathLike):
+        choices = Choices(labels, label_column, columns, label_separator, header, None, decimal)
         file = read_training_sets(like or path, choices._replace(scale=scale), None, encoding)
         names, layout, choices = file.labels().columns, file.layout, Choices()
     else:
         names, layout = like.classes_.tolist(), SetLayout.of(like)
     if like is not None:
         file = read_sets(path, layout, names, choices, None, encoding)
-    return file.X, file.labels().select(names).flags, names
+    y = file.labels().spelled_like(names, display_name(path)).select(names).flags
+    return file.X, named(y, [], {"label_names": names}), names
 
 
 def read_training_sets(
     path: StrPath, choices: Choices, format: str | None, encoding: str | None
 ) -> SetFile:
     """Read a training file, and learn its layout."""
-    options = choices._replace(scale=choices.scale or None)
-    sheet = parse_rows(path, format, encoding, options, header=choices.header, takes_arff=True)
+    options = choices._replace(scale=None, label_column=choices.label_column or None)
+    listed = choices.labels if isinstance(choices.labels, list | tuple) else []
+    known = [*(c for c in listed if "-" not in str(c)), choices.label_column or 0]
+    said: dict[str, Any] = {"header": choices.header, "decimal": choices.decimal, "names": known}
+    sheet = parse_rows(path, format, encoding, options, takes_arff=True, **said)
     if isinstance(sheet, LibsvmFile):
+        if choices.label_column is None and not any("," in cell for cell in sheet.label_cells):
+            sheet.require_classes()
         return _from_libsvm(sheet, SetLayout(Indexing.of(sheet, encoding), []))
     if choices.label_column is not None and choices.labels is not None:
         raise ValueError("labels are in 0/1 columns or listed in one column, but not both")
     is_listed = choices.label_column is not None or choices.separator is not None
     flags = [] if is_listed and not choices.labels else label_columns(sheet, choices.labels, path)
     schema = replace(_schema(sheet, flags, choices), encoding=encoding)
-    separator = "," if flags else choices.separator or label_separator(sheet, schema.label_column)
+    separator = "," if flags else choices.separator or find_separator(sheet, schema.label_column)
     names = [sheet.column_names[i] for i in flags] if sheet.header else list(range(len(flags)))
     layout = SetLayout(schema, flags, separator)
     return _from_sheet(sheet, layout, names, flags or [schema.label_column], schema.inputs)
@@ -164,18 +187,19 @@ def read_sets(
 
 
 def _schema(sheet: Sheet, flags: list[int], choices: Choices) -> Schema:
-    categorical = choices.categorical or ()
+    categorical, scale = set(map(sheet.index, choices.categorical or ())), bool(choices.scale)
     label = flags[0] if flags else choices.label_column
     label = sheet.index(-1 if label is None else label)
-    others = [i for i in sheet.data_columns if i != label and i not in flags]
-    if isinstance(sheet, Arff) and choices.columns is None:
-        others = sheet.without_texts(others)
+    others = sorted(set(sheet.data_columns) - {label, *flags})
+    if choices.columns is None:
+        others = sheet.without_texts(others) if isinstance(sheet, Arff) else others
+        others = without_identifiers(sheet, others, categorical)
     inputs = choose_inputs(sheet.name, sheet.index, label, choices.columns, others)
     if both := set(inputs) & set(flags):
         raise ValueError(f"{sheet.name}: column {min(both)} cannot be both a label and an input")
     if isinstance(sheet, Arff):
-        return sheet.schema(label, inputs, set(map(sheet.index, categorical)), choices.scale)
-    return Schema.of(sheet, label, inputs, categorical=categorical, scale=choices.scale)
+        return sheet.schema(label, inputs, categorical, scale)
+    return Schema.of(sheet, label, inputs, categorical=list(categorical), scale=scale)
 
 
 def _locate(
@@ -194,10 +218,12 @@ def _locate(
             f"{count_of(len(schema.fields), 'input')} and {count_of(len(flags), 'label')} from a "
             f"table with {full_width}. For a file laid out otherwise, pass --columns"
         )
+    if columns is None and not by_name and width < full_width:
+        schema.check_unlabelled(sheet, inputs)
     is_named = all(isinstance(name, str) for name in names)
     if sheet.header and is_named and sheet.column_names != schema.names:
-        if {name.casefold() for name in names} <= set(map(str.casefold, sheet.column_names)):
-            return list(map(sheet.index, names)), inputs
+        if min((places := spelling.match(names, sheet.column_names)).values()) >= 0:
+            return [places[name] for name in names], inputs
         if by_name:
             return [], inputs
     return (flags if width == full_width and set(flags).isdisjoint(inputs) else []), inputs
@@ -205,7 +231,7 @@ def _locate(
 
 def _from_libsvm(file: LibsvmFile, layout: SetLayout) -> SetFile:
     return SetFile(
-        libsvm_rows(file, layout.inputs).X,
+        libsvm_rows(file, layout.inputs, layout).X,
         layout,
         lambda: LabelSets.of_cells(file.label_cells, ",", file.name),
         lambda sets: file.with_predictions(sets.cells(","), may_be_empty=True),
@@ -235,6 +261,5 @@ def _from_sheet(
         headings = [f"predicted_{name}" for name in sets.columns]
         return sheet.with_columns(headings, sets.flags.T.astype(str).tolist())
 
-    schema = as_schema(layout.inputs)
-    X = sheet.matrix(schema, inputs) if isinstance(sheet, Arff) else schema.matrix(sheet, inputs)
+    X = named_matrix(sheet, layout.inputs, inputs, layout)
     return SetFile(X, layout, labels, with_predictions)

@@ -2,38 +2,19 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from margrave.formats.detection import choose_format
 from margrave.formats.files import StrPath
-from margrave.formats.tabular.arff import parse_arff
-from margrave.formats.tabular.libsvm import LibsvmFile, parse_libsvm
+from margrave.formats.tabular.arff import Arff, parse_arff
+from margrave.formats.tabular.libsvm import Indexing, LibsvmFile, parse_libsvm
 from margrave.formats.tabular.schema import Schema
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
-from margrave.formats.tabular.values import as_labels
+from margrave.formats.tabular.values import as_labels, labels_like
 from margrave.formats.text import display_name, read_text
-from margrave.formats.tokens.parsed_file import Column, Count, require_rows, restore
-
-
-@dataclass(frozen=True)
-class Indexing:
-    """How a LIBSVM training file numbered its features. Its fields are plain JSON."""
-
-    n_features: Count
-    first_index: Count | None  # None if no file has shown it
-    encoding: str | None = None
-    format: str = "libsvm"
-
-    @classmethod
-    def of(cls, file: LibsvmFile, encoding: str | None) -> Self:
-        return cls(file.entries.shape[1] - file.first_index, file.first_index, encoding)
-
-    def feature_names(self, features: Sequence[int]) -> list[str]:
-        """Return the features' indices in the file."""
-        return [f"feature {i + (self.first_index or 0)}" for i in features]
-
+from margrave.formats.tokens.parsed_file import Column, require_rows, restore
 
 RowLayout = Schema | Indexing
 
@@ -55,6 +36,7 @@ def read_csv(
     encoding: str | None = None,
     header: bool | None = None,
     categorical: Sequence[Column] = (),
+    decimal: str | None = None,
     scale: bool = False,
     like: Any = None,
 ) -> tuple[Any, list[int] | list[str]]:
@@ -70,34 +52,44 @@ def read_csv(
     label_column : int or str, optional
         The column that holds the labels, counted from 0 or named; by default the last.
     columns : sequence of int or str, optional
-        The input columns, by default all but the label.
+        The input columns, by default all but the label and identifiers such as ``Id``.
     encoding : str, optional
         The file's encoding, detected by default.
     header : bool, optional
         Whether the first row names the columns, detected by default.
     categorical : sequence of int or str, default=()
         Columns to read as categories even if they hold numbers.
+    decimal : {".", ","}, optional
+        The decimal mark, for a file that does not show it.
     scale : bool, default=False
-        Give each training column of numbers mean 0 and variance 1.
+        Give each training column of numbers mean 0 and variance 1. Margrave's estimators do not
+        need it.
     like : str, path-like or Classifier, optional
-        For test data: the training file, which the other arguments then describe, or a model
-        that ``margrave train`` saved. The result has its features, with columns matched by name.
+        For test data: the training file, which the other arguments then describe, or a model.
+        The result has its features. Margrave's estimators do not need it.
 
     Returns
     -------
     X : ndarray or sparse array of shape (n_rows, n_features)
-        Sparse if any column holds categories.
+        Sparse if any column holds categories. It carries ``feature_names``, by which a model
+        matches its columns to the training file's.
     y : list of int or str
         Integers if every label is a whole number.
     """
     if like is None or isinstance(like, str | os.PathLike):
-        options: dict[str, Any] = {"header": header, "categorical": categorical, "scale": scale}
-        file = read_training_rows(like or path, label_column, columns, "csv", encoding, **options)
-        if like is not None:
-            file = read_rows(path, file.layout, format="csv", encoding=encoding)
+        options: dict[str, Any] = {"header": header, "categorical": categorical, "decimal": decimal}
+        file = read_training_rows(
+            like or path, label_column, columns, "csv", encoding, scale=scale, **options
+        )
+        known: list[Any] = as_labels(file.labels())
+        if like is None:
+            return file.X, known
+        file = read_rows(path, file.layout, format="csv", encoding=encoding)
     else:
         file = read_rows(path, layout_of(like), label_column, columns, "csv", encoding)
-    return file.X, as_labels(file.labels())
+        known = like.classes_.tolist()
+    labels = labels_like(file.labels(), dict.fromkeys(known), display_name(path))
+    return file.X, labels if len(set(map(type, labels))) == 1 else as_labels(list(map(str, labels)))
 
 
 def read_training_rows(
@@ -109,17 +101,22 @@ def read_training_rows(
     *,
     header: bool | None = None,
     categorical: Sequence[Column] = (),
-    scale: bool | None = False,
+    decimal: str | None = None,
+    scale: bool = False,
 ) -> RowFile:
     """Read a training file, and learn its layout."""
-    options = label_column, columns, header, categorical or None, scale or None
-    file = parse_rows(path, format, encoding, options, header=header)
+    # A LIBSVM file's label is first. To say so confirms that its labels are classes.
+    options = label_column or None, columns, header, categorical or None, decimal
+    names = [label_column or 0, *([columns] if isinstance(columns, str) else columns or ())]
+    file = parse_rows(path, format, encoding, options, header=header, decimal=decimal, names=names)
     if isinstance(file, LibsvmFile):
+        if label_column is None:
+            file.require_classes()
         return libsvm_rows(file, Indexing.of(file, encoding))
     schema = Schema.of(
         file, label_column, columns, categorical=categorical, scale=scale, encoding=encoding
     )
-    X = schema.matrix(file, schema.inputs)
+    X = named_matrix(file, schema, schema.inputs)
     return RowFile(X, schema, partial(file.labels, schema.label_column), file.with_predictions)
 
 
@@ -132,12 +129,12 @@ def read_rows(
     encoding: str | None = None,
 ) -> RowFile:
     """Read a later file, with or without labels, into the features of a training file."""
-    file = parse_rows(path, format, encoding, (label_column, columns), layout)
+    file = parse_rows(path, format, encoding, (label_column or None, columns), layout)
     if isinstance(file, LibsvmFile):
         return libsvm_rows(file, layout)
     schema = as_schema(layout)
     label, inputs = schema.locate(file, label_column, columns)
-    X = schema.matrix(file, inputs)
+    X = named_matrix(file, layout, inputs)
     return RowFile(X, layout, partial(file.labels, label), file.with_predictions)
 
 
@@ -149,6 +146,8 @@ def parse_rows(
     trained_on: RowLayout | None = None,
     *,
     header: bool | None = None,
+    decimal: str | None = None,
+    names: Sequence[Column] = (),  # the columns that the user has named
     takes_arff: bool = False,
 ) -> Sheet | LibsvmFile:
     """Parse a file of any of the formats. What it leaves in doubt is settled by `trained_on`."""
@@ -167,7 +166,7 @@ def parse_rows(
             f"{name} is an ARFF file, which only the multilabel task reads; save it as CSV"
         )
     if trained_on is None:
-        sheet = parse_sheet(text, name, header=header)
+        sheet = parse_sheet(text, name, header=header, decimal=decimal, known_names=names)
     else:
         sheet = as_schema(trained_on).parse(text, name)
     require_rows(name, sheet.row_lines)
@@ -179,11 +178,23 @@ def as_schema(layout: RowLayout) -> Schema:
     return layout if isinstance(layout, Schema) else Schema.of_numbers(layout.n_features)
 
 
-def libsvm_rows(file: LibsvmFile, layout: RowLayout) -> RowFile:
+def named_matrix(sheet: Sheet, layout: RowLayout, inputs: Sequence[int], record: Any = None) -> Any:
+    """Return a table's features, with their names and a record of the layout."""
+    from margrave.formats.tabular.named import find_gaps, named
+
+    schema = as_schema(layout)
+    X = sheet.matrix(schema, inputs) if isinstance(sheet, Arff) else schema.matrix(sheet, inputs)
+    gaps = find_gaps(sheet, schema, inputs)
+    return named(X, layout.feature_names(), asdict(record or layout), gaps)
+
+
+def libsvm_rows(file: LibsvmFile, layout: RowLayout, record: Any = None) -> RowFile:
     """Return a LIBSVM file's rows with the features of a training file."""
+    from margrave.formats.tabular.named import named
+
     if isinstance(layout, Schema):
         raise ValueError(f"{file.name} is a LIBSVM file, but the model was trained on a table")
-    X = file.matrix(layout.n_features, layout.first_index)
+    X = named(layout.matrix(file.entries), layout.feature_names(), asdict(record or layout))
     return RowFile(X, layout, file.labels, file.with_predictions)
 
 
@@ -199,5 +210,7 @@ def layout_of(model: Any) -> RowLayout:
 
 
 def restore_layout(saved: Any) -> RowLayout:
+    """Return how a file's inputs were read, given the record of a file with any labels."""
+    saved = saved.get("inputs", saved) if isinstance(saved, dict) else saved
     is_table = isinstance(saved, dict) and saved.get("format") == "csv"
     return restore(Schema, saved) if is_table else restore(Indexing, saved)

@@ -1,14 +1,23 @@
 """What a training table's columns meant, so that later tables give the same features."""
 
-import re
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
-from margrave._core.warnings import warn
+from margrave._core import spelling
+from margrave.formats.tabular import roles
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
-from margrave.formats.tabular.values import MISSING, is_missing, is_number, lookalikes
+from margrave.formats.tabular.values import (
+    count_values,
+    is_missing,
+    is_number,
+    match_cells,
+    one_spelling,
+    require_known,
+)
 from margrave.formats.tokens.parsed_file import (
     Column,
     Count,
@@ -18,9 +27,7 @@ from margrave.formats.tokens.parsed_file import (
 )
 from margrave.formats.wording import count_of
 
-_MANY_VALUES = 20  # more than a column of categories usually has
-_LARGE = 10  # beyond this, numbers slow a solver down and drown the other columns
-_AMOUNT = re.compile(r"[-(]?(?:[$€£¥]\s?-?[0-9][0-9., ]*|[0-9][0-9.,\s]*[%$€£¥])\)?")
+_UNLIKELY = 0.01  # the chance of an input that passes for the labels, below which it is them
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Field:
     fill: float | None = None  # for a missing number
     shift: float = 0.0
     scale: float = 1.0
+    label_share: float = 1.0  # of its cells that could be labels; measured only beside the label
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,8 @@ class Schema:
     separator: str | None = None
     encoding: str | None = None
     format: str = "csv"
+    decimal: str | None = None  # empty if the table did not show it
+    labels: list[str] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
         last = max([self.label_column, *self.inputs])
@@ -59,10 +69,10 @@ class Schema:
         columns: Sequence[Column] | None = None,
         *,
         categorical: Sequence[Column] = (),
-        scale: bool | None = False,
+        scale: bool = False,
         encoding: str | None = None,
     ) -> Self:
-        """Learn from a training table. With `scale` None, large numbers are standardised."""
+        """Learn from a training table."""
         require_rows(sheet.name, sheet.row_lines)
         width, names = len(sheet.columns), sheet.column_names
         if width < 2:
@@ -70,16 +80,23 @@ class Schema:
                 f"{sheet.name} has only one column; a labelled table has inputs and a label, "
                 "separated by commas, semicolons, tabs or spaces"
             )
-        label = _default_label(sheet) if label_column is None else sheet.index(label_column)
-        others = [i for i in sheet.data_columns if i != label]
-        inputs = choose_inputs(sheet.name, sheet.index, label, columns, others)
+        label = roles.default_label(sheet) if label_column is None else sheet.index(label_column)
         texts = {*map(sheet.index, [categorical] if isinstance(categorical, str) else categorical)}
-        texts |= {i for i in inputs if i not in texts and _holds_text(sheet, i)}
-        for column in (label, *sorted(texts)):
-            _warn_of_lookalikes(sheet, column)
+        others = [i for i in sheet.data_columns if i != label]
+        others = roles.without_identifiers(sheet, others, texts) if columns is None else others
+        inputs = choose_inputs(sheet.name, sheet.index, label, columns, others)
+        texts |= {i for i in inputs if i not in texts and roles.holds_text(sheet, i)}
         fields = number_fields(sheet, [i for i in inputs if i not in texts], scale)
         fields |= category_fields(sheet, texts)
-        return cls(width, names, label, [fields[i] for i in inputs], sheet.separator, encoding)
+        labels = sorted(set(one_spelling(Counter(sheet.texts(label))).values()))
+        for side in ([i for i in inputs if i < label], [i for i in inputs if i > label]):
+            if side:
+                nearest = min(side, key=lambda i: abs(i - label))
+                places = match_cells(cells := sheet.sample(nearest), labels)
+                share = (sum(places[cell] >= 0 for cell in cells) + 1) / (len(cells) + 1)
+                fields[nearest] = replace(fields[nearest], label_share=share)
+        schema = cls(width, names, label, [fields[i] for i in inputs], sheet.separator, encoding)
+        return replace(schema, decimal=sheet.decimal or "", labels=labels)
 
     @classmethod
     def of_numbers(cls, n_features: int, names: Sequence[str] = ()) -> Self:
@@ -96,14 +113,25 @@ class Schema:
     def is_scaled(self) -> bool:
         return any((field.shift, field.scale) != (0, 1) for field in self.fields)
 
-    def feature_names(self, features: Sequence[int]) -> list[str]:
+    @property
+    def scales(self) -> list[float]:
+        """What each feature was divided by."""
+        sizes = [1 if field.categories is None else len(field.categories) for field in self.fields]
+        return [field.scale for field, n in zip(self.fields, sizes, strict=True) for _ in range(n)]
+
+    @property
+    def field_names(self) -> list[str]:
+        """The inputs' names in the header, or their positions unless those tell them apart."""
+        names = self._input_names
+        is_usable = names and len(set(names)) == len(names)
+        return names if is_usable else [f"column {position}" for position in self.inputs]
+
+    def feature_names(self, features: Sequence[int] | None = None) -> list[str]:
         """Return names for these columns of `matrix`, such as "height" or "colour=red"."""
         names: list[str] = []
-        for field in self.fields:
-            name = self.names[field.position] if self.names else f"column {field.position}"
-            values = field.categories
+        for name, values in zip(self.field_names, (f.categories for f in self.fields), strict=True):
             names += [name] if values is None else [f"{name}={value}" for value in values]
-        return [names[i] for i in features]
+        return names if features is None else [names[i] for i in features]
 
     def summary(self) -> dict[str, Any]:
         """Return what a user needs to know of this schema, as JSON."""
@@ -121,12 +149,11 @@ class Schema:
         """Parse a later table, settling its doubts by the training table."""
         # A lone input column shows no separator, and its commas or spaces would pass for one.
         separator = self.separator if len(self.fields) == 1 else None
-        sheet = parse_sheet(text, name, separator=separator, known_names=self._input_names)
-        first = set(sheet.column_names)
-        is_example = any(first.intersection(field.categories or ()) for field in self.fields)
-        if is_example and first.isdisjoint(self.names):
-            return parse_sheet(text, name, separator=separator, header=False)
-        return sheet
+        parse = partial(parse_sheet, text, name, separator=separator, header_if_in_doubt=False)
+        sheet = parse(known_names=self._input_names)
+        if sheet.header and self._is_example(sheet):
+            sheet = parse(header=False)
+        return replace(sheet, given_decimal=sheet.shown_decimal or self._decimal_for(sheet))
 
     def locate(
         self,
@@ -151,40 +178,76 @@ class Schema:
         if label is not None:
             return label, inputs
         spare = sorted(set(range(len(sheet.columns))) - set(inputs))
-        if by_name and (wanted := self.names[self.label_column].casefold()):
-            spare = [i for i in spare if sheet.column_names[i].casefold() == wanted]
+        if by_name and (wanted := spelling.loosely(self.names[self.label_column])):
+            spare = [i for i in spare if spelling.loosely(sheet.column_names[i]) == wanted]
         elif not by_name and len(sheet.columns) == self.n_columns:
             spare = [i for i in spare if i == self.label_column] or spare
         elif not by_name:
             spare = []
         return (spare[0] if len(spare) == 1 else None), inputs
 
+    def check_unlabelled(self, sheet: Sheet, inputs: Sequence[int]) -> None:
+        """Raise if a table that seems to lack its labels has them, and lacks an input instead."""
+        for field, column in zip(self.fields, inputs, strict=True):
+            is_telling = field.label_share ** len(sheet.row_lines) < _UNLIKELY
+            if is_telling and min(match_cells(sheet.columns[column], self.labels).values()) >= 0:
+                raise ValueError(
+                    f"{sheet.name} seems to lack an input: it has {len(sheet.columns)} of the "
+                    f"training table's {self.n_columns} columns, and {sheet.title(column)} holds "
+                    f"only labels. If it lacks no input, pass --label-column {column}; if that "
+                    "column is an input, list the inputs with --columns"
+                )
+
     def matrix(self, sheet: Sheet, inputs: Sequence[int]) -> Any:
         """Return the features: an array, or a sparse matrix if any field holds categories."""
         import numpy as np
         from scipy import sparse
 
-        blocks = []
-        for field, column in zip(self.fields, inputs, strict=True):
-            encode = _filled if field.categories is None else _one_hot
-            blocks.append(encode(sheet, column, field))
-        if any(map(sparse.issparse, blocks)):
-            return sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr")
-        return np.hstack(blocks)
+        pairs = list(zip(self.fields, inputs, strict=True))
+        numbers = [pair for pair in pairs if pair[0].categories is None]
+        dense = np.empty((len(sheet.row_lines), len(numbers)))
+        for k, (field, column) in enumerate(numbers):
+            dense[:, k] = _filled(sheet, column, field)
+        if len(numbers) == len(pairs):
+            return dense
+        columns = iter(dense.T)
+        blocks = [
+            next(columns)[:, None] if field.categories is None else _one_hot(sheet, column, field)
+            for field, column in pairs
+        ]
+        return sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr")
 
     @property
     def _input_names(self) -> list[str]:
         return [self.names[i] for i in self.inputs] if self.names else []
 
+    def _is_example(self, sheet: Sheet) -> bool:
+        """Tell whether what passed for a later table's header is its first example."""
+        first = set(sheet.column_names)
+        if max(spelling.match(first, self.names).values()) >= 0:
+            return False
+        values = [field.categories for field in self.fields]
+        is_alone = not len(sheet.row_lines) and (None not in values or any(map(is_missing, first)))
+        return is_alone or any(first.intersection(known or ()) for known in values)
+
+    def _decimal_for(self, sheet: Sheet) -> str | None:
+        """Return the mark for a later table that shows none."""
+        if self.decimal is not None or all(field.fill is None for field in self.fields):
+            return sheet.decimal or self.decimal or None
+        # A model that recorded no mark was trained with any comma as one, except between commas.
+        cells = (cell for column in sheet.columns for cell in column if "," in cell)
+        return "," if sheet.separator != "," and any(map(is_number, cells)) else "."
+
     def _match_names(self, sheet: Sheet) -> list[int]:
-        found = Counter(name.casefold() for name in sheet.column_names)
-        for name in self._input_names:
-            if not found[name.casefold()] or self.names.count(name) > 1:
+        places = spelling.match(self._input_names, sheet.column_names)
+        counts, taken = Counter(sheet.column_names), Counter(map(places.get, self._input_names))
+        for name, place in places.items():
+            if place < 0 or counts[sheet.column_names[place]] > 1 or taken[place] > 1:
                 raise ValueError(
                     f"{sheet.name} has no single column named {name!r}, which the model needs; "
                     "rename it, or list the inputs in their training order with --columns"
                 )
-        return list(map(sheet.index, self._input_names))
+        return [places[name] for name in self._input_names]
 
     def _match_positions(self, sheet: Sheet, label: int | None) -> list[int]:
         width = len(sheet.columns)
@@ -193,7 +256,10 @@ class Schema:
         others = [i for i in range(width) if i != label]
         found = match_positions(self.inputs, [self.label_column], self.n_columns, len(others))
         if found is not None and len(others) != self.n_columns:
-            return [others[i] for i in found]
+            inputs = [others[i] for i in found]
+            if label is None:
+                self.check_unlabelled(sheet, inputs)
+            return inputs
         raise ValueError(
             f"{sheet.name} has {count_of(width, 'column')}, but the model reads "
             f"{count_of(len(self.fields), 'input')} from a table with {self.n_columns}. "
@@ -201,74 +267,22 @@ class Schema:
         )
 
 
-def _default_label(sheet: Sheet) -> int:
-    """Return the last column, unless its values hardly repeat or never vary."""
-    counts = [len(set(column)) for column in sheet.columns]
-    last = len(counts) - 1
-    has_fractions = any(is_number(c) and re.search("[.,]0*[1-9]", c) for c in sheet.columns[last])
-    hardly_repeats = has_fractions or 2 * counts[last] > len(sheet.row_lines)
-    if counts[last] == 1 or (counts[last] > _MANY_VALUES and hardly_repeats):
-        likelier = min(range(last), key=lambda i: (counts[i] < 2, counts[i]))
-        raise ValueError(
-            f"{sheet.name}: the last column has {count_of(counts[last], 'distinct value')} "
-            f"and does not look like labels. If they are in {sheet.title(likelier)}, pass "
-            f"--label-column {likelier} (label_column={likelier} in Python); "
-            f"--label-column {last} keeps the last"
-        )
-    return last
-
-
-def _holds_text(sheet: Sheet, column: int) -> bool:
-    """Tell categories from numbers. A stray word among numbers is left for `numbers` to report."""
-    cells = sheet.columns[column]
-    counts = Counter(cell for cell in cells if not is_missing(cell))
-    words = [cell for cell in counts if not is_number(cell)]
-    n_words = sum(counts[word] for word in words)
-    if 10 * n_words <= counts.total() or len(counts) - len(words) > _MANY_VALUES:
-        return False
-    if all(map(_AMOUNT.fullmatch, words)):
-        return False  # "$12" and "5%" are no categories
-    place = f"{sheet.where(cells.index(words[0]))}: {sheet.title(column)}"
-    if len(counts) > max(_MANY_VALUES, len(cells) / 2):
-        advice = "but they hardly repeat; leave it out with --columns if it holds names or dates"
-    elif len(words) < len(counts):
-        advice = "and so were its numbers; --categorical confirms this"
-    else:
-        return True
-    warn(f"{place} has text such as {words[0][:40]!r}, which was read as categories, {advice}")
-    return True
-
-
-def _warn_of_lookalikes(sheet: Sheet, column: int) -> None:
-    counts = Counter(cell for cell in sheet.columns[column] if not is_number(cell))
-    if pair := lookalikes(cell for cell, _ in counts.most_common()):
-        usual, rare = pair
-        warn(
-            f"{sheet.where(sheet.columns[column].index(rare))}: {rare[:40]!r} and {usual[:40]!r} "
-            f"in {sheet.title(column)} were read as different values"
-        )
-
-
 def category_fields(sheet: Sheet, positions: set[int]) -> dict[int, Field]:
-    return {i: Field(i, sorted({*sheet.columns[i]} - MISSING)) for i in positions}
+    spellings = {i: one_spelling(count_values(sheet.texts(i))) for i in positions}
+    return {i: Field(i, sorted(set(usual.values()))) for i, usual in spellings.items()}
 
 
-def number_fields(sheet: Sheet, positions: list[int], scale: bool | None) -> dict[int, Field]:
-    """Learn columns of numbers. With `scale` None, they are standardised if any is large."""
+def number_fields(sheet: Sheet, positions: list[int], scale: bool) -> dict[int, Field]:
     import numpy as np
 
-    known = {}
-    for position in positions:
-        values = np.array(sheet.numbers(position))
-        values = values[~np.isnan(values)]
-        known[position] = values if values.size else np.zeros(1)
-    if scale is None:
-        scale = any(np.abs(values).max() > _LARGE for values in known.values())
     fields = {}
-    for position, values in known.items():
+    for position in positions:
+        values = sheet.numbers(position)
+        values = values[~missing] if (missing := np.isnan(values)).any() else values
+        values = values if values.size else np.zeros(1)
         unit = float(np.abs(values).max()) or 1.0  # so that squares cannot overflow
-        mean, deviation = float((values / unit).mean()) * unit, float((values / unit).std()) * unit
-        scaling = (mean, deviation or 1.0) if scale else (0.0, 1.0)
+        mean = float((values / unit).mean()) * unit
+        scaling = (mean, float((values / unit).std()) * unit or 1.0) if scale else (0.0, 1.0)
         fields[position] = Field(position, None, mean, *scaling)
     return fields
 
@@ -284,16 +298,25 @@ def _filled(sheet: Sheet, column: int, field: Field) -> Any:
                 "only a model that was trained on a table can fill one in"
             )
         values[missing] = field.fill
-    return ((values - field.shift) / field.scale)[:, None]
+    values -= field.shift
+    values /= field.scale
+    return values
+
+
+def category_codes(sheet: Sheet, column: int, known: list[str]) -> list[int]:
+    """Return each cell's index among the training values, or -1 if it is missing or unseen."""
+    cells = sheet.texts(column)
+    places = match_cells(counts := count_values(cells), known)
+    if max(places.values(), default=0) < 0:
+        require_known(f"{sheet.title(column)} of {sheet.name}", counts, known)
+    return [places.get(cell, -1) for cell in cells]
 
 
 def _one_hot(sheet: Sheet, column: int, field: Field) -> Any:
     import numpy as np
     from scipy import sparse
 
-    numbers = {value: i for i, value in enumerate(field.categories or ())}
-    codes = np.array([numbers.get(value, -1) for value in sheet.columns[column]], np.int32)
+    known = field.categories or []
+    codes = np.array(category_codes(sheet, column, known), np.int32)
     rows = np.flatnonzero(codes >= 0).astype(np.int32)
-    if not rows.size and len(codes) > _MANY_VALUES >= len(numbers) > 0:
-        warn(f"the model knows none of the values in {sheet.title(column)} of {sheet.name}")
-    return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (len(codes), len(numbers)))
+    return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (len(codes), len(known)))

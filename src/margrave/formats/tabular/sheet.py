@@ -1,69 +1,108 @@
-"""Cut a CSV, TSV or whitespace table into cells. What the cells mean is for `schema` to say."""
+"""A CSV, TSV or whitespace table as columns of cells. What they mean is for `schema` to say."""
 
 import csv
 import io
 import math
 import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
-from typing import NamedTuple
+from itertools import chain, groupby, islice
+from typing import TYPE_CHECKING, Any
 
-from margrave._core.warnings import warn
+from margrave._core import checks
 from margrave.formats import limits
-from margrave.formats.tabular.values import as_number, decimal_mark, is_missing, is_number
+from margrave.formats.tabular import dialect
+from margrave.formats.tabular.values import (
+    as_number,
+    as_text,
+    decimal_mark,
+    is_missing,
+    is_number,
+    mark_beside_thousands,
+    tidy,
+)
 from margrave.formats.tokens.parsed_file import Column, commonest, find_column
-from margrave.formats.wording import count_of
 
-_SEPARATORS = "\t;,| "
-# What would mislead the sniffer: comments, quoted text, runs of spaces, and padding.
-_NOISE = ((r"(?m)^#.*\n(?=.)", ""), (r'"[^"\n]*"', "x"), (" +", " "), (r" ?([\t;,|\n]) ?", r"\1"))
-_SAMPLE_ROWS = 200
-_SAMPLE_CHARACTERS = 1 << 16
+if TYPE_CHECKING:  # the command starts without NumPy
+    from margrave.formats.tabular.grid import Grid
 
-
-class Row(NamedTuple):
-    lines: range  # several, if a quoted cell holds a line end
-    cells: list[str]
+_HEAD_ROWS = 2000  # enough to meet a rare category
+_HEAD_CELLS = 20_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sheet:
-    """A table with one example a row. It keeps its lines, to be written back with predictions."""
+    """A table with one example a row. It keeps its text, to be written back with predictions."""
 
     name: str
-    lines: list[str]
+    text: str
     separator: str
-    header: Row | None
-    row_lines: list[range]
+    header: range | None  # its lines
+    column_names: list[str]  # empty without a header
+    row_lines: Sequence[int]  # each example's first
     columns: Sequence[Sequence[str]]
-
-    @property
-    def column_names(self) -> list[str]:
-        return self.header.cells if self.header else []
+    given_decimal: str | None  # for columns that do not show their own mark
+    _texts: dict[int, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def data_columns(self) -> range:
         """All columns but row numbers, which pandas and R write first, under no name."""
         return range(self.column_names[:1] == [""], len(self.columns))
 
+    @cached_property
+    def decimal(self) -> str | None:
+        """The decimal mark that was given or shown, or else the one that whole numbers imply."""
+        if self.shown_decimal or not self._has_marks:
+            return self.shown_decimal
+        return next(filter(None, map(mark_beside_thousands, self.columns)), None)
+
+    @cached_property
+    def shown_decimal(self) -> str | None:
+        """The decimal mark that was given, or the only one with which some number can be read."""
+        samples = chain.from_iterable(map(self.sample, range(len(self.columns))))
+        if mark := self.given_decimal or decimal_mark(samples):
+            return mark
+        if self._grid.source.separator == ",":  # then no cell holds a comma
+            return "."
+        return decimal_mark(chain.from_iterable(self.columns)) if self._has_marks else None
+
     def where(self, row: int) -> str:
         """Return the file and line of a row, for a message."""
-        return f"{self.name}, line {self.row_lines[row].start + 1}"
+        return f"{self.name}, line {self.row_lines[row] + 1}"
 
     def title(self, column: int) -> str:
         """Return what messages call a column."""
         return f"column {self.column_names[column]!r}" if self.header else f"column {column}"
 
     def index(self, column: Column) -> int:
-        return find_column(self.name, column, len(self.columns), self.column_names)
+        """Return a column's position. A number that is no position may be a name, such as 2020."""
+        width = len(self.columns)
+        is_name = str(column) in self.column_names and column not in range(-width, width)
+        return find_column(self.name, str(column) if is_name else column, width, self.column_names)
 
-    def numbers(self, column: int) -> list[float]:
-        """Return a column as numbers, with NaN for what is missing."""
-        cells = self.columns[column]
-        decimal = decimal_mark(cells) or self._decimal or self._guess_decimal(column)
+    def texts(self, column: int) -> list[str]:
+        """Return a column of labels or categories, which is kept, as it is read several times."""
+        if column not in self._texts:
+            self._texts[column] = list(self.columns[column])
+        return self._texts[column]
+
+    def sample(self, column: int) -> list[str]:
+        """Return some cells of a column, spread over the whole file."""
+        return list(self.columns[column][:: len(self.row_lines) // dialect.SAMPLE_ROWS + 1])
+
+    def is_plain(self, column: int) -> bool:
+        """Tell whether a column holds only numbers as programs write them, and missing values."""
+        return column in self._plain
+
+    def numbers(self, column: int) -> Any:
+        """Return a column as an array of numbers, with NaN for what is missing."""
+        import numpy as np
+
+        if self.is_plain(column):
+            return self._plain[column]
+        cells = list(self.columns[column])
+        decimal = decimal_mark(cells) or self.decimal or self._assume_point(column)
         values = {}
         for cell in dict.fromkeys(cells):
             value = math.nan if is_missing(cell) else as_number(cell, decimal)
@@ -76,7 +115,15 @@ class Sheet:
                     "--categorical"
                 )
             values[cell] = value
-        return [values[cell] for cell in cells]
+        return np.fromiter(map(values.__getitem__, cells), float, len(cells))
+
+    def gaps(self, column: int) -> Any:
+        """Return the rows in which a column of numbers has no value."""
+        import numpy as np
+
+        if self.is_plain(column):
+            return np.flatnonzero(np.isnan(self._plain[column]))
+        return [row for row, cell in enumerate(self.columns[column]) if is_missing(cell)]
 
     def labels(self, column: int | None) -> list[str]:
         """Return a column in which every row must have a value. "NA" can be a label."""
@@ -84,10 +131,10 @@ class Sheet:
             raise ValueError(
                 f"labels are needed here; if {self.name} has them, pass --label-column"
             )
-        cells = list(self.columns[column])
-        for row, cell in enumerate(cells):
-            if cell in ("", "?"):
-                raise ValueError(f"{self.where(row)}: the label is missing in {self.title(column)}")
+        cells = self.texts(column)
+        if rows := [cells.index(mark) for mark in ("", "?") if mark in cells]:
+            where = self.where(min(rows))
+            raise ValueError(f"{where}: the label is missing in {self.title(column)}")
         return cells
 
     def with_predictions(self, predictions: Sequence[str]) -> str:
@@ -96,34 +143,57 @@ class Sheet:
 
     def with_columns(self, names: Sequence[str], columns: Sequence[Sequence[str]]) -> str:
         """Return the file's text with these columns after its own."""
-        cells = zip(*self.columns, *columns, strict=True)
-        rows = [Row(at, list(row)) for at, row in zip(self.row_lines, cells, strict=True)]
-        if self.header:
-            rows.insert(0, Row(self.header.lines, [*self.header.cells, *names]))
-        text, done = io.StringIO(), 0
+        lines, text, done = self.text.split("\n"), io.StringIO(), 0
+        rows = zip(self._grid.rows(), zip(*columns, strict=True), strict=True)
+        heads = (row for row in self._grid.source.rows() if row.lines == self.header)
         writer = csv.writer(text, delimiter=self.separator, lineterminator="\n")
-        for row in rows:
-            text.writelines(line + "\n" for line in self.lines[done : row.lines.start])
-            writer.writerow(row.cells)
+        for row, added in chain([(next(heads), names)] if self.header else [], rows):
+            text.writelines(line + "\n" for line in lines[done : row.lines.start])
+            writer.writerow([*row.cells[: len(self.columns)], *map(as_text, added)])
             done = row.lines.stop
-        return text.getvalue() + "\n".join(self.lines[done:])
+        return text.getvalue() + "\n".join(lines[done:])
 
     @cached_property
-    def _decimal(self) -> str | None:
-        return decimal_mark(chain.from_iterable(self.columns))
+    def _has_marks(self) -> bool:
+        return any(re.search(rf"\{mark}[0-9]", self._grid.source.text) for mark in ".,")
 
-    def _guess_decimal(self, column: int) -> str:
+    @property
+    def _grid(self) -> "Grid":
+        grid: Any = self.columns
+        return grid  # type: ignore[no-any-return]
+
+    @cached_property
+    def _plain(self) -> dict[int, Any]:
+        """The columns of plain numbers, read in bulk."""
+
+        def read(columns: range) -> dict[int, Any]:
+            numbers = self._grid.plain_numbers(columns, self.decimal or ".")
+            if numbers is not None:
+                return dict(zip(columns, numbers.T, strict=True))
+            half = len(columns) // 2
+            return read(columns[:half]) | read(columns[half:]) if half else {}
+
+        def starts_with_number(column: int) -> bool:
+            return all(is_number(cell) or is_missing(cell) for cell in self.columns[column][:3])
+
+        found: dict[int, Any] = {}
+        for is_likely, run in groupby(range(len(self.columns)), starts_with_number):
+            columns = list(run)
+            found |= read(range(columns[0], columns[-1] + 1)) if is_likely else {}
+        return found
+
+    def _assume_point(self, column: int) -> str:
         """Choose for a file whose numbers are all whole, or like 1,234 and 1.234."""
-        cells = self.columns[column]
-        row = next((i for i, cell in enumerate(cells) if "," in cell and is_number(cell)), None)
-        if row is None:
-            return "."
-        decimal = "." if self.separator == "," else ","
-        warn(
-            f"{self.where(row)}: {cells[row]!r} was read as {as_number(cells[row], decimal)}; if "
-            "that is wrong, save the file with decimal points and no thousands separators"
-        )
-        return decimal
+        if self.separator != ",":  # or else its commas group thousands, as in English
+            for row, cell in enumerate(self.columns[column]):
+                if "," in cell and is_number(cell):
+                    raise ValueError(
+                        f"{self.where(row)}: {cell!r} in {self.title(column)} may be "
+                        f"{as_number(cell, ',')} or {as_number(cell, '.'):.0f}; train with "
+                        "--decimal , for the first or --decimal . for the second (decimal= in "
+                        "Python), or write it without the comma"
+                    )
+        return "."
 
 
 def parse_sheet(
@@ -132,145 +202,52 @@ def parse_sheet(
     *,
     header: bool | None = None,
     separator: str | None = None,
-    known_names: Iterable[str] = (),
+    known_names: Iterable[Column] = (),
+    decimal: str | None = None,
+    header_if_in_doubt: bool | None = None,
 ) -> Sheet:
     """Parse the text of a table; `name` is what messages call it.
 
-    The separator, and whether there is a header, are judged from the text unless they are given.
-    A first row that holds all of `known_names` is a header.
+    The separator, the decimal mark and whether there is a header are judged from the text unless
+    they are given. A first row that holds `known_names` is a header; positions among those count
+    for nothing.
     """
-    lines = text.split("\n")
-    separator = separator or _sniff_separator(text)
-    rows = list(_split(lines, separator, name))
-    width, _ = commonest(len(row.cells) for row in rows)
+    from margrave.formats.tabular.grid import Unquoted, fits, is_comment
+
+    if decimal is not None:
+        checks.one_of("decimal", decimal, (".", ","))
+    separator = separator or dialect.sniff_separator(text)
+    source = Unquoted.of(text, separator, name)
+    is_wide = source.separator in source.text
+    rows = (
+        row for row in source.rows() if not (len(row.cells) == 1 and is_comment(row, 1 + is_wide))
+    )
+    head = list(islice(rows, 20))
+    n_rows = _HEAD_CELLS // max([1, *(len(row.cells) for row in head)])
+    n_rows = min(max(n_rows, dialect.SAMPLE_ROWS), _HEAD_ROWS)
+    head += islice(rows, n_rows)
+    width, _ = commonest(len(row.cells) for row in head)
     limits.COLUMNS.check(width, name)
-    rows = [row for row in rows if not _is_comment(row, width)]
-    if not rows:
-        return Sheet(name, lines, separator, None, [], [])
-    start = _count_titles(rows, width)
-    titles, rows = rows[:start], _fit(rows[start:], width, name)
+    if not (head := [row for row in head if not is_comment(row, width)]):
+        return Sheet(name, text, separator, None, [], [], [], decimal or ".")
+    fullest = max(sum(map(bool, row.cells)) for row in head[: dialect.SAMPLE_ROWS])
+    is_row = (fits(row, width) and not dialect.is_title(row.cells, fullest) for row in head)
+    start = next((position for position, found in enumerate(is_row) if found), 0)
+    titles, first = head[:start], head[start]
+    names, *rest = (row.cells[:width] for row in head[start:] if source.is_example(row, width))
 
-    known = {known.casefold() for known in known_names}
     if header is None:
-        is_known = bool(known) and known <= {cell.casefold() for cell in rows[0].cells}
-        header = is_known or _is_header(rows, name)
-    if not header:  # then what looked like a title may be a short or damaged row
-        rows = _fit([row for row in titles if _may_be_data(row, separator)], width, name) + rows
-    first = rows[0] if header else None
-    if first:  # files that were joined repeat their header
-        rows = [row for row in rows if row.cells != first.cells]
-    columns = list(zip(*(row.cells for row in rows), strict=True)) or [()] * width
-    while len(columns) > 1 and not any(columns[-1]) and not (first and first.cells[-1]):
-        columns.pop()  # a separator at the end of each line
-        if first:
-            first.cells.pop()
-    return Sheet(name, lines, separator, first, [row.lines for row in rows], columns)
-
-
-def _split(lines: list[str], separator: str, name: str) -> Iterator[Row]:
-    """Yield the rows that are not empty."""
-    source = (line.replace("\t", " ").strip(" ") for line in lines) if separator == " " else lines
-    ended = (line.rstrip(" ") + "\n" for line in source)
-    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True)
-    start = 0
-    try:
-        for cells in reader:
-            cells = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
-            if any(cells):
-                yield Row(range(start, reader.line_num), cells)
-            start = reader.line_num
-    except csv.Error as error:
-        is_long = "field limit" in str(error)
+        known = [str(known) for known in known_names if known not in range(-width, width)]
+        header = dialect.has_names(names, known) or dialect.is_header(names, rest)
+    if header is None and (header := header_if_in_doubt) is None:
         raise ValueError(
-            f"{name}, line {start + 1}: {'a cell is too long, or ' * is_long}a quoted cell "
-            f"does not end properly ({error})"
-        ) from None
-
-
-def _sniff_separator(text: str) -> str:
-    """Return the separator that CleverCSV finds in the first rows; a tab for a single column."""
-    import clevercsv
-
-    sample = text[:_SAMPLE_CHARACTERS]
-    for pattern, plain in _NOISE:
-        sample = re.sub(pattern, plain, sample)
-    rows = [row for row in sample.strip(" ").split("\n") if row][:_SAMPLE_ROWS]
-    if _is_aligned(rows):
-        return " "
-    dialect = clevercsv.Detector().detect("\n".join(rows), _SEPARATORS)
-    return (dialect and dialect.delimiter) or "\t"
-
-
-def _is_aligned(rows: list[str]) -> bool:
-    """Tell whether numbers are set apart by any mix of blanks, which is no dialect of CSV."""
-    words = [word for row in rows for word in row.split()]
-    cells = [cell for row in rows for cell in row.split("\t")]
-    return (
-        len({len(row.split()) for row in rows}) == 1
-        and sum(map(is_number, words)) > sum(map(is_number, cells))
-        and all(is_number(word) or not re.search("[;,|]", word) for word in words)
-    )
-
-
-def _is_comment(row: Row, width: int) -> bool:
-    return (
-        row.cells[0].startswith("#")
-        and (len(row.cells) != width or not any(row.cells[1:]))
-        and width > 1
-    )
-
-
-def _count_titles(rows: list[Row], width: int) -> int:
-    """Count the rows above the table. A spreadsheet pads them to its width with empty cells."""
-    fullest = max(sum(map(bool, row.cells)) for row in rows[:_SAMPLE_ROWS])
-    for position, row in enumerate(rows):
-        filled = sum(map(bool, row.cells))
-        if _fits(row, width) and (filled > fullest / 2 or not row.cells[0]):
-            return position
-    return 0
-
-
-def _may_be_data(row: Row, separator: str) -> bool:
-    is_cut = separator != " " and sum(map(bool, row.cells)) > 1
-    return is_cut or 2 * sum(map(is_number, row.cells)) >= sum(map(bool, row.cells))
-
-
-def _fits(row: Row, width: int) -> bool:
-    return len(row.cells) >= width and not any(row.cells[width:])
-
-
-def _fit(rows: list[Row], width: int, name: str) -> list[Row]:
-    """Return the rows without surplus empty cells, or raise if one has another width."""
-    for row in rows:
-        if not _fits(row, width):
-            raise ValueError(
-                f"{name}, line {row.lines.start + 1}: found {count_of(len(row.cells), 'column')}, "
-                f"but other lines have {width}"
-            )
-        del row.cells[width:]
-    return rows
-
-
-def _is_header(rows: list[Row], name: str) -> bool:
-    """Tell whether the first row differs in kind from those below it."""
-    first, *rest = (row.cells for row in rows[: 10 * _SAMPLE_ROWS])
-    if len(first) > 2 and first[:-1] == list(map(str, range(len(first) - 1))):
-        return True  # the names that pandas gives
-    is_new = []  # for each column of categories, whether its first cell is not among them
-    for cell, *below in zip(first, *rest, strict=True):
-        values = [value for value in below if not is_missing(value)]
-        if 2 * sum(map(is_number, values)) > len(values):
-            if not is_number(cell) and not is_missing(cell):
-                return True
-        elif 2 * len(set(values)) <= len(values) and values:
-            is_new.append(cell not in values)
-    has_numbers = any(map(is_number, first))
-    if not all(is_new) or (not is_new and (has_numbers or len(rest) < 2)):
-        return False
-    if has_numbers or not is_new:
-        warn(
-            f"{name}, line {rows[0].lines.start + 1} was read as an example, though it may be a "
-            "header; if it names the columns, train with --header"
+            f"{name}, line {first.lines.start + 1} may be a header or an example; pass --header "
+            "or --no-header (header= in Python)"
         )
-        return False
-    return True
+    if not header:  # then what looked like a title may be a short or damaged row
+        first = next((row for row in titles if dialect.may_be_data(row.cells, separator)), first)
+    grid, names = source.grid(first, width, header), list(map(tidy, names)) if header else []
+    while len(grid) > 1 and not any(names[-1:]) and not any(grid[-1]):
+        grid, names = grid.without_last(), names[:-1]  # a separator at the end of each line
+    lines = first.lines if header else None
+    return Sheet(name, text, separator, lines, names, grid.lines, grid, decimal)

@@ -3,14 +3,21 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from margrave._core import spelling
 
 MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
 PLAIN_NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"  # as programs write it
 
+MANY_VALUES = 20  # more than a column of categories usually has
+
 _PADDED_NUMBER = re.compile(rf" *{PLAIN_NUMBER} *")
 _GROUP_MARKS = " \u00a0\u202f\u2009'’"
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]00?)?")
+_FORMULA = re.compile(r"'*[-+=@\t]")  # what spreadsheets run, and what looks like our guard
 _FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 
 
@@ -28,8 +35,25 @@ _PLAIN = {
 }
 
 
+def tidy(cell: str) -> str:
+    """Return a cell without its padding or the guard of `as_text`, in one Unicode form."""
+    cell = unicodedata.normalize("NFC", cell.strip())
+    return cell[1:] if cell[:1] == "'" and as_text(cell[1:]) == cell else cell
+
+
+def as_text(cell: str) -> str:
+    """Return a cell to write, with the apostrophe that keeps a spreadsheet from running it."""
+    is_formula = _FORMULA.match(cell) and len(cell) > 1 and not is_number(cell)
+    return f"'{cell}" if is_formula else cell
+
+
 def is_missing(cell: str) -> bool:
     return cell in MISSING
+
+
+def count_values(cells: Iterable[str]) -> Counter[str]:
+    """Count the cells that are not missing."""
+    return Counter({cell: n for cell, n in Counter(cells).items() if not is_missing(cell)})
 
 
 def is_number(cell: str) -> bool:
@@ -58,14 +82,76 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return None
 
 
-def lookalikes(values: Iterable[str]) -> tuple[str, str] | None:
-    """Return two of these distinct values that differ only in case, width or a final stop."""
-    seen: dict[str, str] = {}
-    for value in values:
-        key = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
-        if len(key) > 1 and seen.setdefault(key, value) != value:  # "a" and "A" are often codes
-            return seen[key], value
+def mark_beside_thousands(cells: Iterable[str]) -> str | None:
+    """Return the decimal mark, if numbers such as 950 and 1,870 show that the other one groups.
+
+    Decimals would be written as 950,000 beside 1,870, or as 950 beside 1,87.
+    """
+    distinct = set(cells)
+    if any(re.fullmatch("-?[1-9][0-9]{2}", cell) for cell in distinct):
+        for group, decimal in (",.", ".,"):
+            grouped = [cell for cell in distinct if group in cell and is_number(cell)]
+            if len(grouped) >= spelling.ENOUGH_TO_DOUBT or any(c[-1] == "0" for c in grouped):
+                return decimal
     return None
+
+
+def one_spelling(counts: Counter[str]) -> dict[str, str]:
+    """Give values that differ only in case, spaces or a final stop their commonest spelling.
+
+    Case is kept where it may be a code, as in "a" and "A", or "Bb" and "BB".
+    """
+    usual: dict[str, str] = {}
+    return {
+        cell: usual.setdefault(_likeness(cell), label_text(cell))
+        for cell in sorted(counts, key=lambda cell: (-counts[cell], cell))
+    }
+
+
+def _likeness(cell: str) -> str:
+    if is_number(cell):
+        return label_text(cell)  # "007" is not "7"
+    text = " ".join(cell.removesuffix(".").split())
+    is_cased = text in (text.lower(), text.upper(), text.title(), text.capitalize())
+    is_word = sum(map(str.isalpha, text)) > 2 or text.lower() in _FLAGS
+    return spelling.loosely(text) if is_cased and is_word else text or cell
+
+
+def match_cells(cells: Iterable[str], known: Iterable[Any]) -> dict[str, int]:
+    """Give each distinct cell its index among a model's values, or -1."""
+    texts = list(map(str, known))
+    found = spelling.match(cells, texts)
+    bare = {cell: label_text(cell).removesuffix(".") for cell, k in found.items() if k < 0}
+    again = spelling.match(bare.values(), (text.removesuffix(".") for text in texts))
+    return found | {cell: again[text] for cell, text in bare.items()}
+
+
+def require_known(place: str, counts: Counter[str], known: Collection[str]) -> None:
+    """Raise for a column none of whose values is known, unless they may all be new by chance."""
+    are_names = len(known) > MANY_VALUES and 2 * len(counts) > counts.total()
+    if known and counts.total() >= spelling.ENOUGH_TO_DOUBT and not are_names:
+        raise spelling.none_known(place, counts, known)
+
+
+def labels_like(cells: list[str], known: Iterable[Any], file: str) -> list[Any]:
+    """Return a later file's labels as a model spells them. The unseen stay text."""
+    known = list(known)
+    places = match_cells(cells, known)
+    if max(places.values()) < 0:
+        raise spelling.none_known(f"the labels of {file}", places, known)
+    labels = {cell: label_text(cell) if k < 0 else known[k] for cell, k in places.items()}
+    return list(map(labels.__getitem__, cells))
+
+
+def are_measurements(counts: Counter[str]) -> bool:
+    """Tell the targets of a regression from classes, which repeat or are numbered in a row."""
+    if not all(map(is_number, counts)):
+        return False
+    numbers = [as_number(cell, decimal_mark([cell]) or ".") or 0.0 for cell in counts]
+    if not all(number.is_integer() for number in numbers):
+        return len(counts) > MANY_VALUES or 2 * len(counts) > counts.total() > 4
+    has_gaps = len(counts) < 0.9 * (max(numbers) - min(numbers))
+    return has_gaps and len(counts) > max(MANY_VALUES, counts.total() / 10)
 
 
 def label_text(cell: str) -> str:
@@ -80,7 +166,8 @@ def as_flag(cell: str) -> int | None:
 
 
 def as_labels(cells: list[str]) -> list[int] | list[str]:
-    """Return labels as integers if they all are, and otherwise as text."""
-    distinct = {cell: label_text(cell) for cell in set(cells)}
-    labels = [distinct[cell] for cell in cells]
-    return list(map(int, labels)) if all(map(_WHOLE.fullmatch, distinct)) else labels
+    """Return labels, each in one spelling: as integers if they all are, and otherwise as text."""
+    labels: dict[str, Any] = one_spelling(Counter(cells))
+    if all(map(_WHOLE.fullmatch, labels)):
+        labels = {cell: int(label) for cell, label in labels.items()}
+    return list(map(labels.__getitem__, cells))

@@ -1,0 +1,92 @@
+"""What a training table's columns are, where the user does not say: label, identifier or text."""
+
+import re
+from collections import Counter
+from collections.abc import Container
+
+from margrave._core.spelling import ENOUGH_TO_DOUBT
+from margrave._core.warnings import warn
+from margrave.formats.tabular.sheet import Sheet
+from margrave.formats.tabular.values import MANY_VALUES, are_measurements, count_values, is_number
+from margrave.formats.wording import count_of
+
+_AMOUNT = re.compile(r"[-(]?(?:[$€£¥]\s?-?[0-9][0-9., ]*|[0-9][0-9.,\s]*[%$€£¥])\)?")
+_ID_NAME = re.compile(r"(?i:(?:.*[\W_])?(?:id|idx)|#|unnamed: 0)|.*[a-z]I[Dd]")
+_MOSTLY = 0.9  # an identifier's values may repeat now and then
+
+
+def default_label(sheet: Sheet) -> int:
+    """Return the last column, unless its values hardly repeat or never vary."""
+    last, n_rows = len(sheet.columns) - 1, len(sheet.row_lines)
+    counts = Counter(sheet.texts(last))
+    hardly_repeats = len(counts) > max(MANY_VALUES, n_rows / 2) or are_measurements(counts)
+    if hardly_repeats or len(counts) == 1 < n_rows:
+        sizes = [len(set(sheet.columns[i][:10_000])) for i in range(last)]
+        likelier = min(range(last), key=lambda i: (sizes[i] < 2, sizes[i]))
+        raise ValueError(
+            f"{sheet.name}: the last column has {count_of(len(counts), 'distinct value')} "
+            f"and does not look like labels. If they are in {sheet.title(likelier)}, pass "
+            f"--label-column {likelier} (label_column={likelier} in Python); "
+            f"--label-column {last} keeps the last"
+        )
+    return last
+
+
+def without_identifiers(sheet: Sheet, columns: list[int], kept: Container[int]) -> list[int]:
+    """Leave out the columns that only name or count the rows, unless there are no others.
+
+    In a file sorted by label they would predict it, and in no other file.
+    """
+    names = sheet.column_names or [""] * len(sheet.columns)
+    doubted = [i for i in columns if i not in kept]
+    ids = {i for i in doubted if _ID_NAME.fullmatch(names[i]) and _names_rows(sheet, i)}
+    reasons = {i: _reason_to_leave_out(sheet, i) for i in doubted if i not in ids}
+    if not (inputs := [i for i in columns if i not in ids and not reasons.get(i)]):
+        return columns
+    for i in filter(reasons.get, reasons):
+        warn(f"{sheet.name}: {sheet.title(i)} was left out, as {reasons[i]}; --columns can keep it")
+    return inputs
+
+
+def holds_text(sheet: Sheet, column: int) -> bool:
+    """Tell categories from numbers. A stray word among numbers is left for `numbers` to report."""
+    if sheet.is_plain(column) or sum(map(is_number, set(sheet.sample(column)))) > MANY_VALUES:
+        return False
+    cells = sheet.texts(column)
+    counts = count_values(cells)
+    words = [cell for cell in counts if not is_number(cell)]
+    n_words = sum(counts[word] for word in words)
+    if 10 * n_words <= counts.total() or len(counts) - len(words) > MANY_VALUES:
+        return False
+    if all(map(_AMOUNT.fullmatch, words)):
+        return False  # "$12" and "5%" are no categories
+    if len(words) < len(counts):
+        warn(
+            f"{sheet.where(cells.index(words[0]))}: {sheet.title(column)} has text such as "
+            f"{words[0][:40]!r}, which was read as categories, and so were its numbers; "
+            "--categorical confirms this"
+        )
+    return True
+
+
+def _names_rows(sheet: Sheet, column: int) -> bool:
+    """Tell whether nearly every row has a value of its own, and none is a measurement."""
+    distinct = set(sheet.columns[column])
+    has_fractions = any(re.fullmatch(r"-?[0-9]*[.,][0-9]*[1-9][0-9]*", cell) for cell in distinct)
+    return len(distinct) > max(1, _MOSTLY * len(sheet.row_lines)) and not has_fractions
+
+
+def _reason_to_leave_out(sheet: Sheet, column: int) -> str | None:
+    cells, n_rows = sheet.columns[column], len(sheet.row_lines)
+    if n_rows < ENOUGH_TO_DOUBT or (sheet.is_plain(column) and column > sheet.data_columns[0]):
+        return None
+    sample = sheet.sample(column)
+    if len(set(sample)) <= _MOSTLY * len(sample):
+        return None
+    if column == sheet.data_columns[0] and all(re.fullmatch("[0-9]+", cell) for cell in sample):
+        numbers = {int(cell) for cell in cells if re.fullmatch("[0-9]{1,18}", cell)}
+        counts = len(numbers) == n_rows == max(numbers) - min(numbers) + 1
+        return "it counts the rows" if counts and (min(numbers) < 2 or not sheet.header) else None
+    are_words = not any(is_number(cell) or _AMOUNT.fullmatch(cell) for cell in sample)
+    are_names = are_words and n_rows > MANY_VALUES and _names_rows(sheet, column)
+    return "its values hardly repeat" if are_names else None
