@@ -249,6 +249,7 @@ def test_labels_are_integers_only_if_all_are(saved):
             CLEAN + "1,red,a\n" * 9 + "l.5,red,a\n",
             "line 15: 'l.5' in column 'size' is not a number",
         ),
+        ("".join(f"{k} g,1,{k % 2}\n" for k in range(30)), "line 1: '0 g' .* is not a number"),
         ("price,kind\n" + "$1,a\n$2,b\n" * 2, "line 2: .* is not a number"),
         ("".join(f"{'ab'[i % 2]},{i}.5\n" for i in range(30)), "--label-column 0"),
     ],

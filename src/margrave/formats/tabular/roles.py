@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Collection, Container
 
 from margrave._core.spelling import ENOUGH_TO_DOUBT
 from margrave._core.warnings import warn
@@ -11,6 +11,7 @@ from margrave.formats.tabular.values import MANY_VALUES, are_measurements, count
 from margrave.formats.wording import count_of
 
 _AMOUNT = re.compile(r"[-(]?(?:[$€£¥]\s?-?[0-9][0-9., ]*|[0-9][0-9.,\s]*[%$€£¥])\)?")
+_WITH_UNIT = re.compile(r"-?[0-9][0-9.,]*\s?([^0-9]+)")
 _ID_NAME = re.compile(r"(?i:(?:.*[\W_])?(?:id|idx)|#|unnamed: 0)|.*[a-z]I[Dd]")
 _MOSTLY = 0.9  # an identifier's values may repeat now and then
 
@@ -58,8 +59,8 @@ def holds_text(sheet: Sheet, column: int) -> bool:
     n_words = sum(counts[word] for word in words)
     if 10 * n_words <= counts.total() or len(counts) - len(words) > MANY_VALUES:
         return False
-    if all(map(_AMOUNT.fullmatch, words)):
-        return False  # "$12" and "5%" are no categories
+    if _are_amounts(words):
+        return False
     if len(words) < len(counts):
         warn(
             f"{sheet.where(cells.index(words[0]))}: {sheet.title(column)} has text such as "
@@ -67,6 +68,13 @@ def holds_text(sheet: Sheet, column: int) -> bool:
             "--categorical confirms this"
         )
     return True
+
+
+def _are_amounts(words: Collection[str]) -> bool:
+    """Tell numbers with a unit, such as "$12", "5%" or many like "101 g", from categories."""
+    units = {found[1] if (found := _WITH_UNIT.fullmatch(word)) else None for word in words}
+    has_one_unit = len(units) == 1 and None not in units and len(words) > MANY_VALUES
+    return has_one_unit or all(map(_AMOUNT.fullmatch, words))
 
 
 def _names_rows(sheet: Sheet, column: int) -> bool:
@@ -87,6 +95,6 @@ def _reason_to_leave_out(sheet: Sheet, column: int) -> str | None:
         numbers = {int(cell) for cell in cells if re.fullmatch("[0-9]{1,18}", cell)}
         counts = len(numbers) == n_rows == max(numbers) - min(numbers) + 1
         return "it counts the rows" if counts and (min(numbers) < 2 or not sheet.header) else None
-    are_words = not any(is_number(cell) or _AMOUNT.fullmatch(cell) for cell in sample)
+    are_words = not any(map(is_number, sample)) and not _are_amounts(count_values(sample))
     are_names = are_words and n_rows > MANY_VALUES and _names_rows(sheet, column)
     return "its values hardly repeat" if are_names else None
