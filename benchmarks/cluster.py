@@ -14,8 +14,8 @@ from margrave.datasets import load_chunking_template, load_conll2000
 def cluster() -> Table:
     from distributed import Client, LocalCluster  # slow to import, for other sections
 
-    local: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None}
-    local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    local: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    local["security"] = True  # temporary credentials
     rows = [["none", *_progress(_fit()), "", ""]]
     for n_workers in 2, 4:
         with (
@@ -31,7 +31,8 @@ def cluster() -> Table:
 
 
 def _fit(client: Any = None) -> SequenceTagger:
-    (X, y), tagger = load_conll2000("train"), SequenceTagger(Templates(load_chunking_template()))
+    X, y = load_conll2000("train")
+    tagger = SequenceTagger(Templates(load_chunking_template()), C=0.1)
     tagger.fit(X[:20], y[:20], client=client)  # loads the compiled code
     return tagger.fit(X[:1000], y[:1000], client=client)
 

@@ -1,20 +1,24 @@
 """Training on one local Dask cluster, judged by the same fit on one machine."""
 
 import functools
+import itertools
 import os
 import signal
 import sys
+import threading
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from distributed.core import Status
 
 import margrave as mg
 from margrave.cli import main
-from margrave.solvers.cluster import runs, shard
-from margrave.solvers.cluster.team import Team
+from margrave.solvers.cluster import runs, shard, waiting
+from margrave.solvers.cluster.team import Team, spread
 from tests.estimators import own_structures as own
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -141,9 +145,9 @@ def test_momentum_saves_rounds_and_is_dropped_when_the_dual_falls(client, monkey
 
     def fit_with(factor):
         def scaled(run):
-            seed, momentum = order(run)
+            *others, momentum = order(run)
             momenta.append(momentum)
-            return seed, factor * momentum
+            return *others, factor * momentum
 
         momenta.clear()
         monkeypatch.setattr(runs._DualRun, "order", scaled)
@@ -275,3 +279,110 @@ def test_a_worker_killed_mid_round_costs_only_time(client, tmp_path):
     model.fit(*own.matchings(), client=client, callbacks=light)
     assert len(before - set(client.run(os.getpid).values())) == 1
     assert_optimal(model, fit("joint", tol=1e-5))
+
+
+def test_shards_are_spread_evenly_with_the_fewest_moves():
+    def moves(homes, new):
+        return sum(a != b for a, b in zip(homes, new, strict=True))
+
+    for n_shards in 1, 2, 4:
+        every = itertools.product("abc", repeat=n_shards)
+        even = [x for x in every if np.ptp([Counter(x)[worker] for worker in "abc"]) <= 1]
+        for homes in itertools.product([None, "a", "b", "dead"], repeat=n_shards):
+            new = tuple(spread(homes, "abc"))
+            assert new in even
+            assert moves(homes, new) == min(moves(homes, other) for other in even)
+
+
+def set_status(client, status, workers=None):
+    """Do as Dask's memory monitor does, which would undo it unless it is stopped."""
+
+    def on_worker(dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = False
+        dask_worker.status = Status[status]
+
+    client.run(on_worker, workers=workers)
+    while any(
+        facts["status"] != status
+        for address, facts in client.scheduler_info()["workers"].items()
+        if address in (workers or [address])
+    ):
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize(("n_paused", "when"), [(1, 2), (2, 2), (2, 0)])
+def test_a_worker_paused_for_memory_is_an_error(client, monkeypatch, n_paused, when):
+    def pause(model, entry):
+        if entry["pass"] == when:
+            set_status(client, "paused", list(client.nthreads())[:n_paused])
+
+    monkeypatch.setattr(waiting, "_FOR_MEMORY", 0.3)
+    pause(None, {"pass": 0})
+    try:
+        with pytest.raises(MemoryError, match=r"paused worker tcp.*memory_limit of"):
+            fit("balanced", tol=1e-9, client=client, callbacks=pause)
+    finally:
+        set_status(client, "running")
+
+
+def test_a_late_worker_takes_a_shard_from_a_crowded_one(client):
+    late, loads = list(client.nthreads())[:1], []
+
+    def count(model, entry):
+        loads.append(sorted(client.run(lambda: len(shard._SHARDS)).values()))
+        set_status(client, "running")
+
+    set_status(client, "paused", late)
+    model = fit("balanced", blocks(2, *rows()), client=client, callbacks=count)
+    assert (loads[0], loads[-1]) == ([0, 2], [1, 1])
+    assert_optimal(model, fit("balanced", tol=1e-5))
+
+
+def test_shards_are_spread_again_after_all_workers_restart(client):
+    loads = []
+
+    def kill_all(model, entry):
+        if entry["pass"] == 2:
+            for pid in client.run(os.getpid).values():
+                os.kill(pid, signal.SIGKILL)
+        elif entry["pass"] == 3:
+            client.wait_for_workers(2, timeout=60)
+        else:
+            loads.append(list(client.run(lambda: len(shard._SHARDS)).values()))
+
+    model = fit("balanced", client=client, callbacks=kill_all)
+    assert loads[-1] == [1, 1]
+    assert_optimal(model, fit("balanced", tol=1e-5))
+
+
+def test_a_round_that_always_loses_a_worker_is_given_up(client, monkeypatch):
+    ask = Team.ask
+
+    def failing(team, weights, task, *orders):
+        if task == "train":
+            raise waiting.LostWorkerError
+        return ask(team, weights, task, *orders)
+
+    monkeypatch.setattr(Team, "ask", failing)
+    with pytest.raises(OSError, match="workers keep dying"):  # which the command reports in a line
+        fit("balanced", client=client)
+
+
+def test_ctrl_c_does_not_wait_for_a_frozen_worker(client):
+    pid = next(iter(client.run(os.getpid).values()))
+    model = mg.Classifier(tol=1e-9)
+
+    def freeze(model, entry):
+        if entry["pass"] == 2:
+            os.kill(pid, signal.SIGSTOP)
+            main = threading.main_thread().ident
+            threading.Timer(0.3, signal.pthread_kill, [main, signal.SIGINT]).start()
+
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(*rows(), client=client, callbacks=freeze)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+        signal.signal(signal.SIGINT, earlier)
+    assert model.n_iter_ == 2

@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 
 from margrave._core.weights import Weights
+from margrave._jit.decorators import working_time
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.cluster.shard import DualShard, MixingShard, Report
-from margrave.solvers.cluster.team import LostShardError, Order, Team
+from margrave.solvers.cluster.team import WORKERS_DIE, Order, Team
+from margrave.solvers.cluster.waiting import LostWorkerError
 from margrave.solvers.online.parallel_perceptron import mixing_shares
 from margrave.solvers.registry import require
+
+_MOST_TRIES = 10  # of one task
 
 
 def check_solver(solver: Solver) -> None:
@@ -20,14 +24,18 @@ def check_solver(solver: Solver) -> None:
 
 
 def start_on_cluster(
-    client: Any, solver: Solver, problem: Problem, pieces: Sequence[Callable[[], Problem]]
+    client: Any,
+    solver: Solver,
+    problem: Problem,
+    pieces: Sequence[Callable[[], Problem]],
+    max_time: float = math.inf,
 ) -> "ClusterRun":
     """Begin a run on a problem without examples, whose pieces the workers will make."""
     solver = solver._checked(problem)
     methods = {"cocoa": (_DualRun, DualShard), "mixing": (_MixingRun, MixingShard)}
     run, shard = methods[str(solver.cluster_method)]
     makers = [functools.partial(shard, p, solver._serial(), len(pieces)) for p in pieces]
-    return run(problem, Team(client, makers), solver)
+    return run(problem, Team(client, makers, max_time), solver)
 
 
 class ClusterRun(Run):
@@ -38,20 +46,25 @@ class ClusterRun(Run):
 
     def ask(self, task: str, weights: Weights | None = None) -> list[Report]:
         """Run a task on all shards, by default at the current weights, until none is lost."""
-        while True:
+        for _ in range(_MOST_TRIES):
+            began = working_time()
             try:
-                if not self.is_whole:
+                if not self.is_whole or (task == "train" and self.team.can_spread()):
                     self.team.settle()
                     self.recover()
                     self.is_whole = True
                 orders = [self.order() for _ in self.team.makers if task == "train"]
                 return self.team.ask(weights or self.current, task, orders)
-            except LostShardError:
+            except LostWorkerError:
                 self.is_whole = False
+            finally:
+                if task == "train":  # a measurement may be off the clock
+                    self.team.time_left -= working_time() - began
+        raise ChildProcessError(WORKERS_DIE)
 
     def order(self) -> Order:
         """Return the arguments of one shard's ``train``."""
-        return (int(self.problem.rng.integers(2**63)),)
+        return int(self.problem.rng.integers(2**63)), self.team.time_left
 
     def recover(self) -> None:
         """Agree with the shards again, after some were built anew."""

@@ -14,7 +14,8 @@ import numpy as np
 
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
-from margrave.solvers.base import Problem, Solver
+from margrave._jit.decorators import working_time
+from margrave.solvers.base import Problem, Run, Solver
 
 
 class Change(NamedTuple):
@@ -49,6 +50,14 @@ class Shard:
         self.shared = Weights.zeros(self.problem.n_weights)
         self.run: Any = solver._start(self.problem)
         self.lock, self.latest = threading.Lock(), (-1, Report())
+        self.is_wanted = True
+
+    def _make_pass(self, run: Run, time_left: float) -> None:
+        """Make a pass, but cut it short when time is up or the driver has left."""
+        deadline = working_time() + time_left
+        for _ in run.run_pass():
+            if working_time() >= deadline or not self.is_wanted:
+                break
 
     def measure(self) -> Report:
         """Return this shard's part of the objective, and what its answers were worth."""
@@ -58,14 +67,14 @@ class Shard:
 
 
 class MixingShard(Shard):
-    def train(self, seed: int) -> Report:
+    def train(self, seed: int, time_left: float) -> Report:
         """Make a perceptron pass. Return the change in the weights, and in their sum over steps."""
         self.problem.rng = np.random.default_rng(seed)
         run = self.solver._start(self.problem)
         state = run.state  # type: ignore[attr-defined]
         state.vector.values[:] = self.shared.values
         start = state.vector.values.copy()
-        run.run_passes(1)
+        self._make_pass(run, time_left)
         changes = tuple(Change.of(end.values - start) for end in (state.vector, run.weights()))
         return Report(changes, (run.training_loss, state.n_updates, self.problem.n_examples))
 
@@ -86,10 +95,10 @@ class DualShard(Shard):
         super().__init__(piece, solver, n_shards)
         self.expected = self.shared.values.copy()  # had all shards made this one's last change
 
-    def train(self, seed: int, momentum: float) -> Report:
+    def train(self, seed: int, time_left: float, momentum: float) -> Report:
         run, shared, self.problem.rng = self.run, self.shared.values, np.random.default_rng(seed)
         run.state.weights.values[:] = start = shared + momentum * (shared - self.expected)
-        run.run_passes(1)
+        self._make_pass(run, time_left)
         scaled = run.state.weights.values - start
         self.expected = shared + scaled
         return self._report(scaled)
@@ -134,7 +143,12 @@ def perform(
         return shard.latest[1]
 
 
+def drop(key: tuple[str, int]) -> None:
+    if shard := _SHARDS.pop(key, None):
+        shard.is_wanted = False
+
+
 def forget(job: str) -> None:
     _ENDED.append(job)
     for key in [key for key in list(_SHARDS) if key[0] == job]:
-        _SHARDS.pop(key, None)
+        drop(key)
