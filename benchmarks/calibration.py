@@ -13,7 +13,7 @@ from margrave.datasets import load_conll2000, load_conll2002
 _BINS = 15
 
 
-def _error(judged: list[tuple[float, Any]]) -> float:
+def calibration_error(judged: list[tuple[float, Any]]) -> float:
     confidences, is_right = np.transpose(judged)
     bins = np.minimum(confidences * _BINS, _BINS - 1).astype(int)
     return float(np.abs(np.bincount(bins, confidences - is_right)).sum() / len(bins))
@@ -35,6 +35,6 @@ def tagger_calibration() -> Table:
                 (s.confidence, (s.type, s.start, s.end - 1) in true_spans) for s in best.spans
             ]
             sequences.append((best.sequence, best.labels == truth))
-        errors = [_error(judged) for judged in (tokens, spans, sequences)]
+        errors = [calibration_error(judged) for judged in (tokens, spans, sequences)]
         rows.append([name, *(f"{error:.3f}" for error in errors)])
     return Table(["Data", "Tokens", "Spans", "Sequences"], rows)

@@ -1,5 +1,7 @@
 """CoNLL-2000 chunking with the 19 templates: the same job for Margrave and for CRFsuite."""
 
+import gzip
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +16,8 @@ from margrave.datasets import load_chunking_template, load_conll2000
 from margrave.metrics import span_f1
 
 Corpus = tuple[list[Any], list[Any]]
+
+_HEADER_BYTES = 24  # before the gzip stream of a model file
 
 
 def fresh(split: str = "train", n_sentences: int | None = None) -> Corpus:
@@ -54,7 +58,9 @@ class Job:
         if self.scored:
             with TemporaryDirectory() as folder:
                 tagger.save(model := Path(folder, "model"))
-                self._score(meter, model, partial(self.tag_ours, tagger))
+                packed = model.read_bytes()
+            plain = zlib.decompressobj(wbits=31).decompress(packed[_HEADER_BYTES:])
+            self._score(meter, plain, packed, partial(self.tag_ours, tagger))
         return tagger
 
     def fit_theirs(self, meter: Meter) -> Any:
@@ -65,10 +71,10 @@ class Job:
                 trainer.fit(self._strings(X), y, self.passes, model := Path(folder, "model"))
             solver = trainer.solver_seconds
             meter.figures |= {"solver": solver, "pass": solver / trainer.n_passes}
-            meter.figures["train"] = trainer.train_seconds
             tagger = open_tagger(model)
             if self.scored:
-                self._score(meter, model, partial(self.tag_theirs, tagger))
+                plain = model.read_bytes()
+                self._score(meter, plain, gzip.compress(plain, 6), partial(self.tag_theirs, tagger))
         return tagger
 
     def tag_ours(self, tagger: SequenceTagger, meter: Meter) -> list[Any]:
@@ -88,9 +94,11 @@ class Job:
         # A sentence at a time: holding all the strings would cost the peer time and memory.
         return map(chunking_attributes, X) if self.raw else X
 
-    def _score(self, meter: Meter, model: Path, tag: Callable[[Meter], list[Any]]) -> None:
+    def _score(
+        self, meter: Meter, plain: bytes, packed: bytes, tag: Callable[[Meter], list[Any]]
+    ) -> None:
         meter.figures["f1"] = span_f1(load_conll2000("test")[1], tag(Meter()))
-        meter.figures["model"] = model.stat().st_size / 1e6
+        meter.figures |= {"plain": len(plain) / 1e6, "packed": len(packed) / 1e6}
 
 
 def warm_up() -> None:

@@ -1,10 +1,12 @@
 """The Crammer-Singer SVM, beside LIBLINEAR as scikit-learn ships it."""
 
+import warnings
 from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.svm import LinearSVC
 
@@ -16,10 +18,11 @@ from margrave import Classifier
 from margrave.datasets import load_conll2000, load_dna
 
 C = 0.1
+MOST_PASSES = 20_000
 
 Data = tuple[Any, Any]
 
-new_ours = partial(Classifier, C=C, slack="linear", fit_intercept=False)
+new_ours = partial(Classifier, C=C, slack="linear", fit_intercept=False, scale=False, tol=0)
 new_theirs = partial(
     LinearSVC, C=C, multi_class="crammer_singer", fit_intercept=False, random_state=0
 )
@@ -34,13 +37,13 @@ def classifier() -> Table:
         _for_both(vectorizer.fit_transform(X), y),
         _for_both(vectorizer.transform(X_test), y_test),
     )
-    new_ours().fit(*dna[1])  # loads the compiled code
     rows = []
-    for name, data, models in [
-        ("DNA", dna, (new_ours(tol=1e-4), new_theirs(tol=1e-4))),
-        ("Parts of speech", tags, (new_ours(tol=0.01), new_theirs(tol=0.1))),
-    ]:
-        ours, theirs = medians(*(partial(_fit, *data, model) for model in models))
+    for name, data, tol in ("DNA", dna, 1e-4), ("Parts of speech", tags, 0.1):
+        peer = new_theirs(tol=tol).fit(*data[0])
+        model = new_ours(max_iter=_passes_to(_objective(peer, *data[0]), data[0]))
+        ours, theirs = medians(*(partial(_fit, *data, side) for side in (model, peer)))
+        if ours["objective"] > theirs["objective"]:
+            raise RuntimeError(f"{name}: Margrave stopped above the peer's objective")
         rows += [
             cost(f"{name}, fit", SECONDS, ours["seconds"], theirs["seconds"]),
             value(f"{name}, objective", "{:,.3f}", ours["objective"], theirs["objective"]),
@@ -49,8 +52,17 @@ def classifier() -> Table:
     return comparison("LIBLINEAR", rows)
 
 
+def _passes_to(target: float, train: Data) -> int:
+    """Count the passes after which Margrave's objective is first no higher than the target."""
+
+    def is_reached(_: Any, entry: dict[str, Any]) -> bool:
+        return bool(entry["objective"] <= target)
+
+    return new_ours(max_iter=MOST_PASSES).fit(*train, monitor=True, callbacks=is_reached).n_iter_
+
+
 def _fit(train: Data, test: Data, model: Any, meter: Meter) -> None:
-    with meter:
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), meter:
         model.fit(*train)
     meter.figures |= {"objective": _objective(model, *train), "accuracy": model.score(*test)}
 

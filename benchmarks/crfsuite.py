@@ -21,9 +21,7 @@ class Perceptron(pycrfsuite.Trainer):  # type: ignore[misc]
         self.set_params({"max_iterations": passes, "epsilon": 0})
         for attributes, labels in zip(X, y, strict=True):
             self.append(attributes, labels)
-        began = time.perf_counter()
         self.train(str(model))
-        self.train_seconds = time.perf_counter() - began
 
     def message(self, message: str) -> None:
         # Its log gives only rounded CPU times. The settings come just before the first pass, and
@@ -33,6 +31,13 @@ class Perceptron(pycrfsuite.Trainer):  # type: ignore[misc]
         elif message.startswith("***** Iteration"):
             self.solver_seconds = time.perf_counter() - self._began
             self.n_passes += 1
+
+
+def fit_lbfgs(X: Iterable[Attributes], y: Any, model: Path, settings: dict[str, Any]) -> None:
+    trainer = pycrfsuite.Trainer("lbfgs", settings, verbose=False)
+    for attributes, labels in zip(X, y, strict=True):
+        trainer.append(attributes, labels)
+    trainer.train(str(model))
 
 
 def open_tagger(model: Path) -> Any:

@@ -4,12 +4,14 @@ from benchmarks.harness import pages
 from benchmarks.harness.tables import Table
 
 JOBS = {
-    "Raw columns to a trained tagger": ("tagger-training", "Whole fit, from raw columns"),
-    "A perceptron pass": ("tagger-training", "One pass"),
-    "Tagging raw tokens": ("tagger-prediction", "The test file, from raw columns"),
+    "Default SVM, from raw columns": ("tagger-svm", "Whole fit, from raw columns"),
+    "Default SVM, from the same lists": ("tagger-svm", "Whole fit, from attribute lists"),
+    "Perceptron, from raw columns": ("tagger-training", "Whole fit, from raw columns"),
+    "Perceptron, from the same lists": ("tagger-training", "Whole fit, from attribute lists"),
     "A CRF by L-BFGS, as sklearn-crfsuite": ("compat-crf", "`fit`, one thread"),
-    "Tagging one short sentence": ("tagger-prediction", "One sentence, from raw columns"),
-    "An SVM to a 2% gap, against its perceptron": ("tagger-svm", "Solver, against the passes"),
+    "Tagging raw tokens": ("tagger-prediction", "The test file, from raw columns"),
+    "Tagging the same lists": ("tagger-prediction", "The test file, from attribute lists"),
+    "Tagging one short sentence, raw": ("tagger-prediction", "One sentence, from raw columns"),
 }
 
 
@@ -21,7 +23,7 @@ def publish() -> None:
     rows = [[job, *figures] for job, figures in cells.items() if figures]
     if len(rows) < len(JOBS):
         return
-    figure = Figure(figsize=(7, 2.6), dpi=110, layout="constrained")
+    figure = Figure(figsize=(7, 3.2), dpi=110, layout="constrained")
     axes = figure.subplots()
     ratios = [float(row[-1].rstrip("×")) for row in rows]
     axes.bar_label(axes.barh(list(JOBS), ratios), fmt="%.1f×", padding=3)

@@ -1,4 +1,4 @@
-"""The tagger's speed, accuracy and size, beside CRFsuite's averaged perceptron."""
+"""The tagger's speed, accuracy and size, beside CRFsuite's."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +17,15 @@ from margrave.datasets import load_conll2000, load_conll2002
 from margrave.metrics import span_f1, token_accuracy
 
 SHORT = 10  # tokens
+LBFGS = {
+    "L-BFGS": {},
+    "L-BFGS, as in the tutorial": {
+        "c1": 0.1,
+        "c2": 0.1,
+        "max_iterations": 100,
+        "feature.possible_transitions": True,
+    },
+}
 
 
 @section
@@ -28,11 +37,12 @@ def tagger_training() -> Table:
     from_lists = [run["seconds"] for run in medians(ready.fit_ours, ready.fit_theirs)]
     rows = [
         cost("Whole fit, from raw columns", SECONDS, ours["seconds"], theirs["seconds"]),
+        cost("Whole fit, from attribute lists", SECONDS, *from_lists),
         cost("One pass", SECONDS, ours["pass"], theirs["pass"]),
         value("Test F1", PERCENT, ours["f1"], theirs["f1"]),
         cost("Memory that the fit adds", MEGABYTES, *peaks),
-        cost("Model file", MEGABYTES, ours["model"], theirs["model"]),
-        cost("Whole fit, from attribute lists", SECONDS, *from_lists),
+        cost("Model file, both compressed", MEGABYTES, ours["packed"], theirs["packed"]),
+        cost("Model file, neither compressed", MEGABYTES, ours["plain"], theirs["plain"]),
     ]
     return comparison(PEER, rows)
 
@@ -66,13 +76,17 @@ def _call_each(tag: Callable[[Any], object], inputs: list[Any], meter: Meter) ->
 @section
 def tagger_svm() -> Table:
     warm_up()
-    job = Job(scored=True)
-    ours, theirs = medians(partial(job.fit_ours, solver="dcd", C=0.1, tol=0.02), job.fit_theirs)
+    job, ready, solver = Job(scored=True), Job(raw=False), SequenceTagger().solver
+    ours, theirs = medians(partial(job.fit_ours, solver=solver), job.fit_theirs)
+    from_lists = medians(partial(ready.fit_ours, solver=solver), ready.fit_theirs)
+    (tight,) = medians(partial(Job().fit_ours, solver=solver, C=0.1, tol=0.02))
     rows = [
+        cost("Whole fit, from raw columns", SECONDS, ours["seconds"], theirs["seconds"]),
+        cost("Whole fit, from attribute lists", SECONDS, *(run["seconds"] for run in from_lists)),
         cost("Solver, against the passes", SECONDS, ours["solver"], theirs["solver"]),
-        cost("Whole fit, against `train`", SECONDS, ours["seconds"], theirs["train"]),
         value("Certified gap", PERCENT, ours["gap"]),
         value("Test F1", PERCENT, ours["f1"], theirs["f1"]),
+        cost("Solver to a 2% gap, with C = 0.1", SECONDS, tight["solver"], theirs["solver"]),
     ]
     return comparison(PEER, rows)
 
@@ -87,14 +101,15 @@ def tagger_defaults() -> Table:
     ]:
         (X, y), (X_test, y_test) = load("train"), load(split)
         seconds = fit_once(tagger := SequenceTagger(), X, y)
-        with TemporaryDirectory() as folder:
-            with (meter := Meter()):
-                crfsuite.Perceptron().fit(map(attributes, X), y, 10, model := Path(folder, "model"))
-            theirs = list(map(crfsuite.open_tagger(model).tag, map(attributes, X_test)))
-        scores = metric(y_test, tagger.predict(X_test)), metric(y_test, theirs)
-        times = seconds, meter.figures["seconds"]
-        rows.append([name, *map(PERCENT.format, scores), *map(SECONDS.format, times)])
-    return Table(("Task", "Margrave", PEER, "Margrave's fit", f"{PEER}'s fit"), rows)
+        results = [(metric(y_test, tagger.predict(X_test)), seconds)]
+        for settings in LBFGS.values():
+            with TemporaryDirectory() as folder:
+                with (meter := Meter()):
+                    crfsuite.fit_lbfgs(map(attributes, X), y, model := Path(folder, "m"), settings)
+                theirs = list(map(crfsuite.open_tagger(model).tag, map(attributes, X_test)))
+            results.append((metric(y_test, theirs), meter.figures["seconds"]))
+        rows.append([name, *(f"{PERCENT.format(a)} in {SECONDS.format(b)}" for a, b in results)])
+    return Table(("Task", "Margrave", *(f"{PEER}'s {setting}" for setting in LBFGS)), rows)
 
 
 def _parts_of_speech(split: str) -> Corpus:

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 from scipy.optimize import linear_sum_assignment
 from sklearn.base import clone
 
@@ -20,6 +21,7 @@ from margrave import (
 )
 from margrave.constraints import at_most
 from margrave.datasets import load_chunking_template, load_conll04, load_ud
+from margrave.metrics import relation_report
 from margrave.plots import plot_convergence
 
 THREADS = {"dcd": 1, "ms-dcd": 2, "demi-dcd": 2}
@@ -49,6 +51,37 @@ def _plot_chunking() -> Any:
         tagger.set_params(solver=solver, n_jobs=n_jobs).fit(*fresh(), *fresh("test"), monitor=True)
         histories[solver] = tagger.history_
     return plot_convergence(histories)
+
+
+@section
+def threads_relations() -> Table:
+    train, test = load_conll04("train"), load_conll04("test")
+    figure = Figure((5.5, 3.4), layout="constrained")
+    axes, curves = figure.subplots(), {}
+    for (solver, n_jobs), marker in zip(THREADS.items(), "os^", strict=True):
+        model = EntityRelationExtractor(propose_mentions=False, solver=solver, n_jobs=n_jobs)
+        model.fit(train[0][:20], train[1][:20])  # loads the compiled code
+        curves[solver] = seconds, f1 = _relation_f1_by_pass(model, train, test)
+        axes.plot(seconds, 100 * f1, marker=marker, markersize=4, label=solver)
+    axes.set(xlabel="Training time (s)", ylabel="Relation F1 (%)")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    target, rows = curves["dcd"][1][-1] - 0.01, []
+    for solver, (seconds, f1) in curves.items():
+        near = SECONDS.format(seconds[f1 >= target][0]) if max(f1) >= target else "not reached"
+        rows.append((f"`{solver}`", near, SECONDS.format(seconds[-1]), PERCENT.format(f1[-1])))
+    return Table(("Solver", "To within a point", "To its stop", "Last relation F1"), rows, figure)
+
+
+def _relation_f1_by_pass(model: Any, train: Corpus, test: Corpus) -> Any:
+    points = []
+
+    def measure(model: Any, entry: dict[str, Any]) -> None:  # off the clock, as any callback
+        report = relation_report(test[1], model.predict(test[0]))
+        points.append((entry["seconds"], report["relation_f1"]))
+
+    model.fit(*train, callbacks=measure)
+    return np.transpose(points)
 
 
 @section
