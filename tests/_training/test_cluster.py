@@ -368,6 +368,13 @@ def test_a_round_that_always_loses_a_worker_is_given_up(client, monkeypatch):
         fit("balanced", client=client)
 
 
+def test_a_lost_scheduler_is_not_waited_for(client):
+    with Client(client.scheduler.address, set_as_default=False) as closed:
+        pass
+    with pytest.raises(ConnectionError, match="cluster was closed"):
+        fit("balanced", client=closed)
+
+
 def test_ctrl_c_does_not_wait_for_a_frozen_worker(client):
     pid = next(iter(client.run(os.getpid).values()))
     model = mg.Classifier(tol=1e-9)

@@ -20,6 +20,8 @@ _FOR_MEMORY = 10.0  # to be freed or spilled
 _AT_LEAST = 2.0  # even when time is up
 _TO_TIDY = 0.5
 
+_GONE = "the cluster was closed, or its scheduler was lost"
+
 
 class LostWorkerError(Exception):
     pass
@@ -69,7 +71,7 @@ def gather(
                 if _is_over(since, _FOR_MEMORY, left + now - since):
                     raise _memory_error(workers, worker)
         if gathering.exception() and any(future.cancelled() for future in futures):
-            raise ConnectionError("the cluster was closed, or its scheduler was lost")
+            raise ConnectionError(_GONE)
         return list(gathering.result())
     finally:
         if not gathering.done() or gathering.exception():
@@ -96,6 +98,8 @@ def _in_background(call: Callable[[], Any]) -> Future[Any]:
 
 
 def _workers(client: Any) -> Workers:
+    if client.status != "running":  # it would answer from memory
+        raise ConnectionError(_GONE)
     return dict(client.scheduler_info(n_workers=-1).get("workers", {}))
 
 
