@@ -24,7 +24,9 @@ FITTED = "classes_ attributes_ num_attributes_ state_features_ transition_featur
 
 
 def both(*data, **options):
-    return [cls(**options).fit(*data or (X, Y)) for cls in (CRF, sklearn_crfsuite.CRF)]
+    """The peer's default ``min_freq`` drops negative sums, and ours keeps them."""
+    theirs = sklearn_crfsuite.CRF(**{"min_freq": -1e9} | options)
+    return [model.fit(*data or (X, Y)) for model in (CRF(**options), theirs)]
 
 
 def losses(model):
@@ -56,6 +58,7 @@ def test_the_parameters_are_the_same_in_the_same_order():
     [
         {},
         {"c1": 0.4, "c2": 0.1},
+        {"min_freq": 0},
         {"min_freq": 3},
         {"min_freq": -100, "num_memories": 3},
         {"all_possible_states": True},
@@ -101,6 +104,12 @@ def test_online_algorithms_take_the_same_steps(options):
     ours, theirs = both(*data, max_iterations=6, **options)
     assert losses(ours) == pytest.approx(losses(theirs), rel=1e-5, abs=1e-5)
     assert_same_weights(ours, theirs, 2e-5)
+
+
+def test_an_embedding_whose_sums_are_negative_is_learned():
+    tokens, labels = [[{"v": [-1.0, -0.1]}], [{"v": [-0.1, -1.0]}]] * 5, [["a"], ["b"]] * 5
+    assert CRF().fit(tokens, labels).score(tokens, labels) == 1
+    assert CRF(min_freq=0).fit(tokens, labels).state_features_ == {}
 
 
 def test_l2sgd_nears_the_optimum(pair):
