@@ -23,10 +23,13 @@ TIGHT = {"epsilon": 1e-8, "delta": 1e-12}
 FITTED = "classes_ attributes_ num_attributes_ state_features_ transition_features_ size_ tagger_"
 
 
+def peer(**options):
+    """Its default ``min_freq`` drops negative sums, and ours keeps them."""
+    return sklearn_crfsuite.CRF(**{"min_freq": -1e9} | options)
+
+
 def both(*data, **options):
-    """The peer's default ``min_freq`` drops negative sums, and ours keeps them."""
-    theirs = sklearn_crfsuite.CRF(**{"min_freq": -1e9} | options)
-    return [model.fit(*data or (X, Y)) for model in (CRF(**options), theirs)]
+    return [cls(**options).fit(*data or (X, Y)) for cls in (CRF, peer)]
 
 
 def losses(model):
@@ -174,7 +177,7 @@ def test_development_data_is_scored_and_changes_nothing(pair, capsys):
     assert ours.state_features_ == pair[0].state_features_
     assert capsys.readouterr().out.count("avg_f1") == len(losses(ours))
     mine = ours.training_log_.last_iteration
-    real = sklearn_crfsuite.CRF(**TIGHT).fit(X, Y, X_TEST, Y_TEST).training_log_.last_iteration
+    real = peer(**TIGHT).fit(X, Y, X_TEST, Y_TEST).training_log_.last_iteration
     assert mine["scores"] == {k: pytest.approx(s, abs=1e-4) for k, s in real["scores"].items()}
     for name in set(mine) - {"num", "time", "scores", "error_norm"}:
         assert mine[name] == pytest.approx(real[name], abs=1e-4)
@@ -184,7 +187,7 @@ def test_it_works_with_scikit_learn_and_pickle(pair):
     space, options = {"c2": [0.01, 1, 1000]}, {"n_iter": 3, "cv": 2, "random_state": 0}
     ours, theirs = (
         RandomizedSearchCV(cls(), space, scoring=scorers.flat_accuracy, **options).fit(X, Y)
-        for cls in (CRF, sklearn_crfsuite.CRF)
+        for cls in (CRF, peer)
     )
     assert_allclose(*(search.cv_results_["mean_test_score"] for search in (ours, theirs)))
     assert pickle.loads(pickle.dumps(pair[0])).state_features_ == pair[0].state_features_

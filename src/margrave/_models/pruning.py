@@ -5,6 +5,7 @@ their order follows from their weights and names alone. Large weights come first
 frequent attributes, which scoring wants close together.
 """
 
+import copy
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
@@ -41,9 +42,16 @@ class Pruning:
         return self._cut(self._values)
 
     def memory(self) -> Any:
-        """Return the solver's memory, with a stream's vectors cut as the weights are."""
-        cut = {name: self._cut(vector) for name, vector in self._running.items()}
-        return self._memory and self._memory | cut
+        """Return the solver's memory, with what a stream keeps for each attribute cut alike."""
+        if not self._running:
+            return self._memory
+        memory = self._memory | {name: self._cut(own) for name, own in self._running.items()}
+        if "summary" in memory:
+            memory["summary"] = copy.deepcopy(memory["summary"])
+            for table, moments in memory["summary"]["tables"].items():
+                if table in self._kept and len(moments["nonzero"]):
+                    moments["nonzero"] = moments["nonzero"][self._kept[table]]
+        return memory
 
     def _choose(self, table: str, keys: Int64s) -> Int64s:
         rows = _rows(self._layout, self._values, table)[: len(keys)]

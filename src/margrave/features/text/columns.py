@@ -11,7 +11,7 @@ from margrave._core import checks
 from margrave._jit import Ids
 from margrave._jit.arrays import Int32s, Int64s
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
-from margrave.features.hashing import hash_text, mixed
+from margrave.features.hashing import mixed
 from margrave.features.rows import Rows
 from margrave.features.text.cells import number_cells
 from margrave.features.text.composition import composed
@@ -57,7 +57,7 @@ class ColumnEncoder(Encoder):
         self.tables = [on_tokens, on_edges] if on_edges else [on_tokens]
         self.macros = [macro for template in on_tokens + on_edges for macro in template.macros]
         self.views = list(dict.fromkeys(macro.view for macro in self.macros))
-        self.cells, self.values = Vocabulary(), Vocabulary()
+        self.cells, self.values = Vocabulary(), Vocabulary(bucket_mask=GRAM_MASK * self.hashes_text)
         self.has_all_views = True  # of its cells; `subset` leaves some out
         self.recent: dict[str, bytes] = {}  # the values of other cells, met since it last learned
         longest = max(len(template.macros) for template in on_tokens + on_edges)
@@ -168,12 +168,13 @@ class ColumnEncoder(Encoder):
         return self._number([value for own in zip(*viewed, strict=True) for value in own], learn)
 
     def _number(self, values: list[str | None], learn: bool) -> Int32s:
-        numbers = self.values.number(values, learn)  # which `names` needs in any case
         if not self.hashes_text:
-            return numbers
-        hashes = (hash_text(values) & GRAM_MASK).astype(np.int32)
-        hashes[[value is None for value in values]] = -1
-        return np.asarray(hashes)
+            return self.values.number(values, learn)
+        seen = self.values if learn else Vocabulary(bucket_mask=GRAM_MASK)  # `names` needs them
+        numbers = seen.number(values, learn=True)
+        is_value = numbers >= 0
+        numbers[is_value] = seen.keys()[numbers[is_value]]
+        return numbers
 
     def n_attributes(self) -> list[int]:
         return [expansion.origins.size for expansion in self.plan.expansions]
@@ -186,8 +187,9 @@ class ColumnEncoder(Encoder):
         self._plan(self.plan.values, origins)
 
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
-        strings: Any = self.values.strings(range(len(self.values)))
-        values = dict(zip(self._number(strings, learn=False).tolist(), strings, strict=True))
+        values: Any = self.values.strings(range(len(self.values)))
+        if self.hashes_text:
+            values = dict(zip(self.values.keys().tolist(), values, strict=True))
         names = []
         for origin in self.plan.expansions[table].origins.used()[list(attributes)].tolist():
             template, gram = self.tables[table][origin >> GRAM_BITS], origin & GRAM_MASK
