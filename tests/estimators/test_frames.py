@@ -324,3 +324,12 @@ def test_many_classes_need_no_square_matrix():
 def test_hamming_loss_equals_its_matrix():
     named, given = (mg.Classifier(loss=x).fit(NUMBERS, CLASSES) for x in ("hamming", 1 - np.eye(3)))
     assert_array_equal(named.coef_, given.coef_)
+
+
+def test_a_frame_of_costs_is_matched_by_name():
+    costs = np.array([[0, 1, 9], [2, 0, 1], [1, 5, 0]])
+    frame = pd.DataFrame(costs, columns=["0", "1", "2"]).iloc[::-1, [1, 2, 0]]
+    named, given = (mg.Classifier(loss=loss).fit(NUMBERS, CLASSES) for loss in (frame, costs))
+    assert_array_equal(named.coef_, given.coef_)
+    with pytest.raises(ValueError, match="names some of the labels, but not 2"):
+        mg.Classifier(loss=frame.rename(columns={"2": "two"})).fit(NUMBERS, CLASSES)

@@ -13,6 +13,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import margrave as mg
+from margrave._models.multilabel.label_graph import label_edges
 from margrave.formats import memory
 from tests.solvers import judge
 
@@ -153,17 +154,16 @@ def test_a_y_of_one_dimension_has_two_classes(tmp_path):
     assert {label for _, label, _ in binary.strongest_weights()} == {"yes"}
 
 
-def test_many_labels_need_no_square_matrix():
-    y = scipy.sparse.random_array((20, 2000), density=0.1, rng=0).astype(bool)
-    model = mg.MultilabelClassifier(solver="perceptron", max_iter=1, auto_calibrate=False)
-    model.fit(X, y.tocsr()[:, :20])  # so that compiling is not measured
+@pytest.mark.parametrize("max_time", [None, 1e-9])
+def test_a_tree_of_many_labels_needs_no_square_matrix(max_time):
+    flags = (np.random.default_rng(0).random((20, 600)) < 0.1).astype(np.int32)
     tracemalloc.start()
-    model.fit(X, y)
+    edges = label_edges("auto", flags, np.ones(20), max_time)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert nx.is_tree(nx.Graph(model.edges_.tolist()))
-    assert len(model.edges_) == 1999
-    assert peak < 2 * 2000**2
+    assert edges.shape == (599, 2)
+    assert nx.is_tree(nx.Graph(edges.tolist()))
+    assert peak < 2 * 600**2
 
 
 def test_too_many_flags_are_refused_before_any_is_stored(monkeypatch):

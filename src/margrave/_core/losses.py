@@ -8,6 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from margrave._core.blocks import LABELS, first_parts
 from margrave._core.contract import Loss, Structure, Workspace
+from margrave._core.enums import plain
+from margrave._core.spelling import match
 from margrave._jit import EMPTY, compiled, resize
 from margrave._jit.arrays import Float64s, Int64s, offsets
 from margrave._jit.simd import LANES, load, store
@@ -16,8 +18,8 @@ from margrave._jit.simd import LANES, load, store
 def cost_matrix(loss: Any, labels: Sequence[Any]) -> Float64s:
     """Check a user's ``loss``, and return it as a matrix [true, predicted]."""
     n_labels = len(labels)
-    if hasattr(loss, "columns") and set(loss.columns) == set(loss.index) == set(labels):
-        loss = loss.loc[labels, labels]  # a data frame that names its labels, in any order
+    if hasattr(loss, "iloc") and loss.ndim == 2:
+        loss = loss.iloc[_places(labels, loss.index), _places(labels, loss.columns)]
     if loss is None or (isinstance(loss, str) and loss == "hamming"):
         return _hamming(n_labels)
     try:
@@ -39,11 +41,29 @@ def cost_matrix(loss: Any, labels: Sequence[Any]) -> Float64s:
     return costs
 
 
+def _places(labels: Sequence[Any], axis: Any) -> list[int] | slice:
+    """Find labels on a data frame's axis, in any order, unless it does not name them."""
+    names = list(map(plain, axis))
+    found = match(labels := list(map(plain, labels)), names)
+    if not (lost := [label for label in labels if found[label] < 0]):
+        return [found[label] for label in labels]
+    if len(lost) < len(labels) and names != list(range(len(names))):
+        raise ValueError(f"loss names some of the labels, but not {lost[0]!r}")
+    return slice(None)
+
+
 def _hamming(n_labels: int) -> Float64s:
     """Return a read-only view whose rows overlap: each starts one number before the last."""
     line = np.ones(2 * n_labels + 1)
     line[n_labels] = 0
     return sliding_window_view(line, n_labels)[n_labels:0:-1]
+
+
+def _rows_of(costs: Float64s) -> tuple[Float64s, int, int]:
+    """Return a matrix's numbers, where its first row starts, and the step to each next row."""
+    if costs.strides == (-costs.itemsize, costs.itemsize):  # rows overlap, as in `_hamming`
+        return np.append(costs[::-1, :1], costs[:1, 1:]), len(costs) - 1, -1
+    return costs.ravel(), 0, len(costs)
 
 
 def first_labels(structure: Structure, n_labels: int) -> Int64s:
@@ -65,13 +85,9 @@ class LabelLoss(Loss):
 
     @classmethod
     def of(cls, costs: Float64s) -> "LabelLoss":
-        n = len(costs)
-        if costs.strides == (-costs.itemsize, costs.itemsize):  # rows overlap, as in `_hamming`
-            flat, first_row, row_step = np.append(costs[::-1, :1], costs[:1, 1:]), n - 1, -1
-        else:
-            flat, first_row, row_step = costs.ravel(), 0, n
-        flat = np.append(flat, np.zeros(LANES))
-        return cls(n_labels=n, costs=flat, first_row=first_row, row_step=row_step)
+        flat, first_row, row_step = _rows_of(costs)
+        padded = np.append(flat, np.zeros(LANES))
+        return cls(n_labels=len(costs), costs=padded, first_row=first_row, row_step=row_step)
 
     def on(self, structure: Structure) -> Loss:
         return self.but(firsts=first_labels(structure, self.n_labels))

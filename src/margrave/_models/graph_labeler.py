@@ -106,7 +106,7 @@ class GraphModel(Model):
 
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
         settings = self.settings
-        graphs = read_graphs(data.X, "X", earlier and earlier.columns, learn=True)
+        graphs = read_graphs(data.X, "X", earlier.columns if earlier else None, learn=True)
         starts, known = graphs.nodes.starts, self.known_labels(data, earlier)
         labels = mark_unknown(node_labels(data.y, starts, ""), known)
         place = functools.partial(place_of, "y", "node", starts)
