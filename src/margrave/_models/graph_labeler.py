@@ -85,7 +85,7 @@ class GraphModel(Model):
         list of ndarray of shape (n_nodes, n_labels)
         """
         graphs = read_graphs(X, "X", self.columns)
-        packed = self.rules.pack(self._examples(graphs), constraints, will_sum=True)
+        packed = self.rules.pack(self._examples(graphs), constraints)
         return split(label_probabilities(self, packed), graphs.nodes.starts)
 
     @property

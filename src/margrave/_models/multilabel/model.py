@@ -211,7 +211,7 @@ class MultilabelModel(Model):
         return label_edges(graph, truth, importance, self.settings.max_time)
 
     def _probabilities(self, X: Any, constraints: Any) -> Float64s:
-        packed = self.rules.pack(self._examples(self.columns.read(X)), constraints, will_sum=True)
+        packed = self.rules.pack(self._examples(self.columns.read(X)), constraints)
         return label_probabilities(self, packed)
 
     def _lay_out(self, intercept: bool, state: State | None = None) -> None:
