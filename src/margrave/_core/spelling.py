@@ -31,7 +31,8 @@ def match(values: Iterable[Any], known: Iterable[Any]) -> dict[Any, int]:
     if new := [value for value, index in found.items() if index < 0 and value is not None]:
         loose: dict[str, int] = {}
         for value, index in exact.items():
-            loose[key] = -1 if (key := loosely(value)) in loose else index
+            key = loosely(value)
+            loose[key] = -1 if key in loose else index
         found |= {value: loose.get(loosely(value), -1) for value in new}
     return found
 

@@ -1,156 +1,176 @@
-"""Find the temperatures that turn scores trained by margin into log-probabilities."""
+"""Find examples on which to fit the temperature of a model that was trained by margin.
+
+A model is surer of its training examples than it should be of new ones. So without development
+data, a *pilot* is trained on a sample, and judged on other examples.
+"""
 
 import contextlib
 import dataclasses
-from typing import Any
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.optimize
-import scipy.special
 
-from margrave._core import checks
 from margrave._core.blocks import LABELS
 from margrave._core.contract import NoMarginalsError
 from margrave._core.oracles.each_variable import EachVariable
 from margrave._core.oracles.one_versus_all import OneVersusAll
 from margrave._core.oracles.parts import PartsOracle
-from margrave._core.prediction import SHARED, Packed
+from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
-from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
+from margrave._jit.arrays import Int64s
+from margrave._jit.decorators import working_time
 from margrave._models.base import Data
+from margrave._training.summary import source_of
+from margrave._training.temperature import Trial, fit_marginals, fit_softmax
 from margrave.solvers.base import Problem, Solver
-from margrave.solvers.loop import Schedule, train
 from margrave.solvers.registry import SOLVERS
+from margrave.solvers.regularizers import Regularizer
+from margrave.structures.choice import Choice
 
+GROWTH = 0.13  # the power of the data's size by which the temperature grew on development data
 _FOLDS = 5
-_FEWEST_HELD_OUT = 10  # variables, below which a temperature stays 1
-_MOST_HELD_OUT = 20_000  # variables; more would hardly move one number
-_PILOT_HELD_OUT, _PILOT_TRAINED = 6_000, (1_000, 12_000)  # variables
-_PILOT_PASSES, _PILOT_GAP = 10, 0.3
-_GROWTH = 0.08  # the power of the data's size by which the temperature grew on development data
+# Numbers of variables:
+_FEWEST_HELD_OUT, _ENOUGH_HELD_OUT, _MOST_HELD_OUT, _MOST_GIVEN = 10, 300, 4_000, 20_000
+_PILOT_TRAINED = 1_500, 12_000
+_CHEAP_LABELS = 32  # with more, fewer variables are summed over, as a chain costs labels²
+_PILOT_GAP, _LOCAL_GAP, _MOST_PASSES = 0.3, 0.05, 50
 
 
-def before_training(model: Any, solver: Solver, problem: Problem, has_dev: bool) -> None:
-    """Set the temperatures that follow from the solver, or from a smaller run of their own."""
-    oracle, settings = problem.oracle, model.settings
-    if isinstance(oracle, EachVariable) and not (problem.is_partial or solver.is_likelihood):
-        model.rules.temperatures = _local_temperatures(oracle, solver, problem, settings.max_time)
-    if not hasattr(model, "temperature_"):
-        return
-    # No solver makes the scores of classes comparable if it learns each against the rest.
-    is_calibrated = solver.is_likelihood and not isinstance(oracle, OneVersusAll)
-    model.temperature_ = 1.0 if is_calibrated else None
-    is_wanted = checks.flag("auto_calibrate", settings.auto_calibrate) and solver.is_svm
-    if is_wanted and isinstance(oracle, PartsOracle) and not (has_dev or problem.is_partial):
-        with contextlib.suppress(NoMarginalsError):
-            model.temperature_ = _pilot_temperature(oracle, problem)
+class Trained(NamedTuple):
+    """The outcome of training, which a pilot imitates."""
+
+    solver: Solver
+    weights: Weights
+    n_passes: int
+    n_variables: float  # in all the data, of which a problem may be one batch or shard
 
 
-def after_training(model: Any, weights: Weights, dev: Data) -> None:
-    """Fit a temperature on the development data, if the model still lacks one."""
-    if getattr(model, "temperature_", 1) is None and model.settings.auto_calibrate:
-        with contextlib.suppress(NoMarginalsError):
-            model.temperature_ = temperature_on(model, dev, weights)
+def needs_temperature(solver: Solver, problem: Problem) -> bool:
+    """Likelihood calibrates, unless it learns each class apart. Local temperatures do so too."""
+    if isinstance(problem.oracle, EachVariable):
+        return problem.is_partial and not solver.is_likelihood
+    return not solver.is_likelihood or isinstance(problem.oracle, OneVersusAll)
 
 
-def temperature_on(model: Any, held_out: Data, weights: Weights) -> float | None:
+def on_held_out(model: Any, held_out: Data) -> float | None:
+    """Return the temperature for the user's examples; None if the model knows no label there."""
     packed, truth, _ = model.labelled(held_out)
+    if not (truth >= 0).any():
+        return None
     examples = np.arange(len(packed.structure.starts) - 1)
-    return _marginal_temperature(packed, weights, truth, examples)
+    whole = Trial(packed, truth, np.ones(len(examples)), model.weights, examples)
+    stride = 1 + len(truth) // _affordable(whole, _MOST_GIVEN)
+    return fit_marginals([whole._replace(examples=examples[::stride].copy())])
 
 
-def _local_temperatures(
-    oracle: EachVariable, solver: Solver, problem: Problem, max_time: float | None
-) -> list[float]:
+def on_training_set(trained: Trained, seconds: float, problem: Problem) -> float | None:
+    """Return a temperature within so many seconds; None if the examples have no marginals."""
+    deadline, whole = working_time() + seconds, _as_trial(problem, trained.weights)
+    if whole is None:
+        return None
+    sample = whole._replace(examples=_leading(whole, _affordable(whole, _MOST_HELD_OUT)))
+    guess = sample.guess()
+    with contextlib.suppress(NoMarginalsError):
+        if seconds <= 0:
+            return guess
+        if not _may_overfit(sample, guess, trained, problem.n_weights):
+            return fit_marginals([sample], deadline)
+        pilots = list(_pilots(whole, trained, problem, deadline - seconds / 2))
+        if sum(_size(trial, trial.examples) for trial, _ in pilots) < _FEWEST_HELD_OUT:
+            return guess
+        growth = max(trained.n_variables / pilots[0][1], 1)
+        return fit_marginals([trial for trial, _ in pilots], deadline) * float(growth**GROWTH)
+    return None
+
+
+def local_temperatures(solver: Solver, problem: Problem, seconds: float) -> list[float]:
     """Train without a fifth of the examples, and fit each group's temperature on that fifth."""
+    oracle = problem.oracle
+    assert isinstance(oracle, EachVariable)
     groups, n_groups = oracle.groups, oracle.groups.max() + 1
     is_held_out = (oracle.owners % _FOLDS == _FOLDS - 1) & (problem.importance > 0)
     rest = problem.importance * ~is_held_out
     if is_held_out.sum() < _FEWEST_HELD_OUT or not rest.any():
         return [1.0] * n_groups
-    smaller = dataclasses.replace(problem, importance=rest, tol=max(problem.tol, 0.05))
-    schedule = Schedule(max_iter=min(solver.default_max_iter, 100), max_time=max_time or np.inf)
-    result = train(solver._start(smaller), schedule)
-    if result.stop == "interrupt":
-        raise KeyboardInterrupt
+    run = solver._start(dataclasses.replace(problem, importance=rest))
+    n_passes, gap = min(solver.default_max_iter, 100), max(problem.tol, _LOCAL_GAP)
+    run.run_passes(n_passes, gap, working_time() + seconds)
+    weights = run.weights()
     chosen = (np.flatnonzero(is_held_out & (groups == group)) for group in range(n_groups))
     return [
-        _softmax_temperature(oracle.scores_of(some, result.weights), oracle.truth[some])
+        fit_softmax(oracle.scores_of(some, weights), oracle.truth[some])
         if len(some) >= _FEWEST_HELD_OUT
         else 1.0
         for some in chosen
     ]
 
 
-def _softmax_temperature(scores: Float64s, truth: np.ndarray) -> float:
-    """Return the T at which softmax(scores / T) gives the truth most likelihood."""
-    spread = float(np.ptp(scores, axis=1).mean())
-    if spread == 0:
-        return 1.0
-    # As in Platt's scaling, targets stop short of certainty, so separable data gives a finite T.
-    doubt = 1 / (len(truth) + 2)
-    targets = (1 - doubt) * scores[np.arange(len(truth)), truth] + doubt * scores.mean(axis=1)
-
-    def cost(log_temperature: float) -> float:
-        temperature = spread * np.exp(log_temperature)
-        totals = scipy.special.logsumexp(scores / temperature, axis=1)
-        return float(np.mean(totals - targets / temperature))
-
-    return spread * float(np.exp(scipy.optimize.minimize_scalar(cost, bounds=(-7, 5)).x))
-
-
-def _pilot_temperature(oracle: PartsOracle, problem: Problem) -> float | None:
-    """Train a small SVM on a sample, and fit a temperature on other examples.
-
-    The margin fixes the scale of an SVM's scores, so that temperature nearly suits the whole fit.
-    """
-    rng, sizes = np.random.default_rng(0), np.diff(oracle.structure.starts)
-    order = rng.permutation(np.flatnonzero(problem.importance))
-    reached = sizes[order].cumsum()
-    n_held_out = min(_PILOT_HELD_OUT, reached[-1] // _FOLDS)
-    n_trained = np.clip(reached[-1] // _FOLDS, *_PILOT_TRAINED)
-    held_out = order[reached <= n_held_out]
-    trained = order[(reached > n_held_out) & (reached - sizes[order] < n_held_out + n_trained)]
-    if sizes[held_out].sum() < _FEWEST_HELD_OUT:
+def _as_trial(problem: Problem, weights: Weights) -> Trial | None:
+    """Return the examples that have any weight and any variables, in a random order."""
+    oracle, importance = problem.oracle, problem.importance
+    if isinstance(oracle, PartsOracle):
+        packed, truth = Packed(oracle.features, oracle.structure), oracle.known_truth()
+    elif isinstance(oracle, OneVersusAll):
+        truth = oracle.is_true.reshape(-1, oracle.width).argmax(axis=1).astype(np.int32)
+        packed = Packed(source_of(oracle)[0], Choice.for_rows(len(truth), oracle.width))
+        importance = importance[:: oracle.width]
+    else:
         return None
-    packed = Packed(oracle.features, oracle.structure)
-    nothing = Weights.zeros(problem.n_weights)  # before any work, see that there are marginals
-    SHARED.marginals(packed, nothing, examples=held_out[:9])
-    importance = np.zeros(len(sizes))
-    importance[trained] = problem.importance[trained]
-    run = SOLVERS["dcd"]()._start(dataclasses.replace(problem, importance=importance, rng=rng))
-    for _ in range(_PILOT_PASSES):
-        if not (run.estimated_gap() or 0) <= _PILOT_GAP:
-            run.run_passes(1)
-    found = _marginal_temperature(packed, run.weights(), oracle.known_truth(), held_out)
-    return found and found * float(reached[-1] / sizes[trained].sum()) ** _GROWTH
+    used = np.flatnonzero(importance * np.diff(packed.structure.starts))
+    order = np.random.default_rng(0).permutation(used)
+    return Trial(packed, truth, importance, weights, order) if len(order) else None
 
 
-def _marginal_temperature(
-    packed: Packed, weights: Weights, truth: Int32s, examples: Int64s
-) -> float | None:
-    """Return the T at which marginals give these examples' true labels most likelihood.
+def _may_overfit(sample: Trial, temperature: float, trained: Trained, n_weights: int) -> bool:
+    """A model that still makes many mistakes for its weights treats its own examples as new."""
+    probabilities, truth, importance = sample.marginals(temperature)
+    mistakes = importance @ (probabilities.argmax(axis=1) != truth)
+    return bool(mistakes * trained.n_variables <= importance.sum() * n_weights / 2)
 
-    The truth lists all examples' variables, and is negative for those to leave out.
-    """
-    starts = packed.structure.starts
-    examples = examples[:: 1 + np.diff(starts)[examples].sum() // _MOST_HELD_OUT].copy()
-    sizes = np.diff(starts)[examples]
-    truth = truth[np.arange(sizes.sum()) + (starts[examples] - offsets(sizes)[:-1]).repeat(sizes)]
-    if not len(known := np.flatnonzero(truth >= 0)):
-        return None
-    doubt = 1 / (len(known) + 2)  # as above; it also bounds the cost of a label that is illegal
 
-    def cost(log_temperature: float) -> float:
-        temperature = scale * np.exp(log_temperature)
-        found, _ = SHARED.marginals(packed, weights, [LABELS], temperature, examples=examples)
-        right = found[LABELS][known, truth[known]].clip(doubt**2, 1 - doubt**2)
-        return -float(np.mean((1 - doubt) * np.log(right) + doubt * np.log1p(-right)))
+def _pilots(
+    whole: Trial, trained: Trained, problem: Problem, deadline: float
+) -> Iterator[tuple[Trial, float]]:
+    """Yield pilots with the variables that each learned from: one, or for small data several."""
+    n_variables, order = _size(whole, whole.examples), whole.examples
+    n_held_out = min(_affordable(whole, _MOST_HELD_OUT), n_variables // _FOLDS)
+    n_trained = int(np.clip(n_variables // 6, *_PILOT_TRAINED))
+    is_plain_svm = (
+        trained.solver.is_svm
+        and not trained.solver.is_online
+        and type(problem.regularizer) is Regularizer
+    )
+    solver, owners = (
+        SOLVERS["dcd"]() if is_plain_svm else trained.solver,
+        source_of(problem.oracle)[1],
+    )
+    for _ in range(
+        min(math.ceil(_ENOUGH_HELD_OUT / (n_variables / _FOLDS)), _FOLDS, len(order) - 1)
+    ):
+        held_out = _leading(whole._replace(examples=order), n_held_out)
+        order = np.roll(order, -len(held_out))
+        learned = _leading(whole._replace(examples=order[: -len(held_out)]), n_trained)
+        importance, rng = problem.importance * np.isin(owners, learned), np.random.default_rng(0)
+        smaller = dataclasses.replace(problem, importance=importance, rng=rng, n_seen=0)
+        run = solver._start(smaller)
+        run.run_passes(min(trained.n_passes, _MOST_PASSES), _PILOT_GAP, deadline)
+        run.conclude()
+        size = whole.importance[learned] @ np.diff(whole.packed.structure.starts)[learned]
+        yield whole._replace(weights=run.weights(), examples=held_out), float(size)
 
-    # Start from the range of scores that a variable typically has, whatever the weights' units.
-    few = examples[:: 1 + len(examples) // 50].tolist()
-    scores = np.concatenate([SHARED.scores(packed, weights, k)[LABELS] for k in few])
-    if (scale := float(np.ptp(scores, axis=1).sum() / max(len(scores), 1))) == 0:
-        return 1.0
-    best = scipy.optimize.minimize_scalar(cost, bounds=(-4.5, 2), options={"xatol": 0.02})
-    return scale * float(np.exp(best.x))
+
+def _affordable(trial: Trial, n_variables: int) -> int:
+    n_labels = trial.packed.structure.blocks()[LABELS].width
+    return max(int(n_variables * min(_CHEAP_LABELS / n_labels, 1) ** 2), _ENOUGH_HELD_OUT // 2)
+
+
+def _leading(trial: Trial, n_variables: int) -> Int64s:
+    """Return the first examples, up to so many variables, and at least one."""
+    reached = np.diff(trial.packed.structure.starts)[trial.examples].cumsum()
+    return trial.examples[: max(reached.searchsorted(n_variables, "right"), 1)]
+
+
+def _size(trial: Trial, examples: Int64s) -> int:
+    return int(np.diff(trial.packed.structure.starts)[examples].sum())

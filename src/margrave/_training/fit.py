@@ -1,7 +1,10 @@
 """The one training function: it joins a model, its data and a solver."""
 
+import contextlib
+import dataclasses
 import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -9,24 +12,27 @@ from typing import Any, NamedTuple
 from sklearn.exceptions import ConvergenceWarning
 
 from margrave._core import checks
+from margrave._core.contract import NoMarginalsError
+from margrave._core.oracles.each_variable import EachVariable
 from margrave._core.oracles.partial import PartialOracle
+from margrave._core.streams import forgiving
 from margrave._core.warnings import warn
 from margrave._core.weights import Weights
-from margrave._models.arguments import as_generator
+from margrave._jit.decorators import working_time
 from margrave._models.base import Data, Model, Settings, TrainingSet
 from margrave._training import calibration
-from margrave._training.identity import define, fingerprint, identify
-from margrave._training.regularizers import regularizer_of
+from margrave._training.identity import define, fingerprint, has_first_defaults, identify
+from margrave._training.problem import Posed, for_steps, pose
 from margrave._training.shards import Shards
+from margrave._training.summary import Summary
 from margrave.formats.files import StrPath
-from margrave.formats.memory import require_weights
-from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.base import Problem, Solver
 from margrave.solvers.checkpoint import Checkpoint
 from margrave.solvers.loop import Entry, Result, Schedule, train
 from margrave.solvers.registry import SOLVERS, resolve
 
 _COMPLETING_PASSES = 5
-_REMEDIES = {"min_count": "raise min_count", "hash_bits": "set or lower hash_bits"}
+_CALIBRATING = 0.1  # of max_time
 
 
 class Options(NamedTuple):
@@ -41,42 +47,51 @@ class Options(NamedTuple):
     client: Any = None
 
 
+class _Budget(NamedTuple):
+    """Shares out ``max_time``, which counts from the start of a fit."""
+
+    seconds: float
+    began: float
+
+    def for_solver(self, will_calibrate: bool) -> float:
+        """Packing the data cannot be cut short, so the solver gets a quarter at least."""
+        end = self.began + self.seconds * (1 - _CALIBRATING * will_calibrate)
+        return max(end - working_time(), self.seconds / 4)
+
+    def for_calibration(self) -> float:
+        return max(self.began + self.seconds - working_time(), self.seconds * _CALIBRATING)
+
+
 def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     """Train a new model with the solver of its settings, on data or on examples packed for it.
 
     After Ctrl-C, the model is finished with the best weights so far, if training had begun.
     """
-    settings, earlier = model.settings, options.earlier
-    solver, slack = resolve(settings.solver, settings.slack)
-    schedule, start = _schedule(settings, solver, options), solver._start
-    if isinstance(data, TrainingSet):
-        examples = data
-    elif options.client is None:
-        # Only weights need the earlier labels and features. Duals carry over on equal data.
-        examples = model.prepare(data, earlier if solver.is_online else None, solver)
-    else:
-        shards = Shards(model, data, solver, options.client)
-        examples, start = shards.outline(), shards.start
-
-    problem = _pose(model, examples, solver, slack, options)
-    _complete_labels(problem, solver)
-    if settings.warm_start and not solver.is_online:
-        problem.definition = define(model) + examples.definition + fingerprint(problem.oracle)
-    calibration.before_training(model, solver, problem, has_dev=bool(options.dev))
-    run = start(problem)
-    if earlier is not None:
-        run.resume(earlier.weights, earlier.memory, functools.partial(model.carry, earlier))
-    schedule.dev_score = model.scorer(options.dev) if options.dev else None
+    settings = model.settings
+    solver = resolve(settings.solver, settings.slack)[0]
+    schedule = _schedule(settings, solver, options)
+    budget = _Budget(schedule.max_time, working_time())
+    is_old = options.checkpoint is not None and has_first_defaults(options.checkpoint, settings)
+    posed = _pose(model, data, solver, options)
+    problem = posed.problem
+    model.C_, model.slack_ = problem.C, "squared" if problem.squared else "linear"
+    _prepare_oracle(model, solver, problem, budget)
     if options.checkpoint is not None:
-        identity = identify(vars(settings), solver, problem, bool(options.dev))
+        identity = identify(vars(settings), solver, problem, bool(options.dev), is_old)
         schedule.checkpoint = Checkpoint(options.checkpoint, identity)
+    wants_temperature = _set_known_temperature(model, solver, problem)
+    schedule.max_time = budget.for_solver(wants_temperature)
 
-    result = _run(model, run, schedule, options)
-    if options.dev and result.stop != "interrupt":
-        calibration.after_training(model, result.weights, options.dev)
+    result = _run(model, solver, posed, schedule, options)
     model.n_seen = problem.n_examples
-    model.memory = run.memory() if options.is_partial or settings.warm_start else None
-    model.finish(result.weights, result.objective, result.gap, result.history)
+    weights = posed.scaling.for_input(model, result.weights)
+    model.finish(weights, result.objective, result.gap, result.history)
+    if wants_temperature:
+        trained = calibration.Trained(
+            solver, result.weights, model.n_iter_, posed.summary.n_variables
+        )
+        seconds = 0.0 if result.stop == "interrupt" else budget.for_calibration()
+        _calibrate(model, trained, posed, seconds, options)
     if result.stop == "interrupt":
         raise KeyboardInterrupt
     _warn_of_shortfall(result, problem.tol)
@@ -101,7 +116,8 @@ def _schedule(settings: Settings, solver: Solver, options: Options) -> Schedule:
     def optional(check: Callable[[str, Any], Any], name: str, default: float) -> Any:
         return default if (value := getattr(settings, name)) is None else check(name, value)
 
-    checks.positive("C", settings.C)
+    optional(checks.positive, "C", 1)
+    checks.flag("scale", getattr(settings, "scale", False))
     checks.positive("tol", settings.tol, or_zero=True)
     max_iter = optional(checks.integer, "max_iter", solver.default_max_iter)
     return Schedule(
@@ -112,46 +128,60 @@ def _schedule(settings: Settings, solver: Solver, options: Options) -> Schedule:
     )
 
 
-def _pose(
-    model: Model, examples: TrainingSet, solver: Solver, slack: str, options: Options
-) -> Problem:
-    settings, oracle = model.settings, examples.oracle
-    if solver.needs_loss and not oracle.can_augment:
-        raise ValueError(
-            f"solver {solver.name!r} needs loss_augmented_inference, which the structure "
-            "lacks; only 'perceptron' trains without it"
-        )
-    remedies = ["use fewer features or labels"]
-    remedies += [text for name, text in _REMEDIES.items() if hasattr(settings, name)]
-    if solver.bytes_per_weight > SOLVERS["perceptron"].bytes_per_weight:
-        remedies.append(f"choose a solver that keeps less than {solver.name!r} does")
-    require_weights(oracle.features.n_weights, solver.bytes_per_weight, ", or ".join(remedies))
-    n_seen = options.earlier.n_seen if options.earlier and options.is_partial else 0
-    return Problem(
-        oracle,
-        examples.importance,
-        C=float(settings.C),
-        squared=slack == "squared",
-        tol=float(settings.tol),
-        rng=as_generator(settings.random_state, n_seen),
-        n_threads=model.n_jobs,
-        is_partial=options.is_partial,
-        n_seen=n_seen,
-        regularizer=regularizer_of(model),
-    )
+def _pose(model: Model, data: Data | TrainingSet, solver: Solver, options: Options) -> Posed:
+    if isinstance(data, TrainingSet):
+        return pose(model, data, solver, Summary())
+    if options.client is not None:
+        return Shards(model, data, solver, options.client).pose()
+    earlier = options.earlier
+    # Only weights need the earlier labels and features. Duals carry over on equal data.
+    examples = model.prepare(data, earlier if solver.is_online else None, solver)
+    if not options.is_partial:
+        summary = Summary().extended(model, examples)
+        return pose(model, for_steps(model, examples, solver), solver, summary)
+    plain = ((earlier and earlier.memory) or {}).get("summary")
+    summary = (Summary.from_plain(plain) if plain else Summary()).extended(model, examples)
+    return pose(model, examples, solver, summary, n_seen=earlier.n_seen if earlier else 0)
 
 
-def _complete_labels(problem: Problem, solver: Solver) -> None:
-    """Fill in unknown labels once, for a solver that needs a truth which stays fixed."""
+def _prepare_oracle(model: Any, solver: Solver, problem: Problem, budget: _Budget) -> None:
+    """Make the short runs that must come before the main one."""
     oracle = problem.oracle
     if isinstance(oracle, PartialOracle) and not (solver.is_online or solver.is_likelihood):
-        SOLVERS["margin-perceptron"]()._start(problem).run_passes(_COMPLETING_PASSES)
+        # Unknown labels are filled in once, for a solver that needs a truth which stays fixed.
+        run = SOLVERS["margin-perceptron"]()._start(problem)
+        run.run_passes(_COMPLETING_PASSES, deadline=working_time() + budget.seconds / 4)
         problem.oracle = oracle.completed()
+    if model.settings.warm_start and not solver.is_online:
+        problem.definition = define(model) + problem.definition + fingerprint(problem.oracle)
+    if isinstance(oracle, EachVariable) and not (problem.is_partial or solver.is_likelihood):
+        found = calibration.local_temperatures(solver, problem, budget.seconds / 3)
+        model.rules.temperatures = found
 
 
-def _run(model: Model, run: Run, schedule: Schedule, options: Options) -> Result:
+def _set_known_temperature(model: Any, solver: Solver, problem: Problem) -> bool:
+    """Set ``temperature_`` if training itself calibrates, and say if it is still to be fitted."""
+    if not hasattr(model, "temperature_"):
+        return False
+    is_wanted = checks.flag("auto_calibrate", model.settings.auto_calibrate)
+    model.temperature_ = None if calibration.needs_temperature(solver, problem) else 1.0
+    return is_wanted and model.temperature_ is None
+
+
+def _run(
+    model: Model, solver: Solver, posed: Posed, schedule: Schedule, options: Options
+) -> Result:
+    run, earlier = posed.start(solver), options.earlier
+    for_input = functools.partial(posed.scaling.for_input, model)
+    if earlier is not None:
+        weights = posed.scaling.for_solver(earlier, earlier.weights)
+        run.resume(weights, earlier.memory, functools.partial(model.carry, earlier))
+    if options.dev:
+        score = model.scorer(options.dev)
+        schedule.dev_score = lambda weights: score(for_input(weights))
+
     def tell_caller(entry: Entry) -> bool:
-        model.weights, model.n_iter_ = run.weights(), entry["pass"]
+        model.weights, model.n_iter_ = for_input(run.weights()), entry["pass"]
         return any([callback(entry) for callback in options.callbacks])  # noqa: C419 (calls all)
 
     schedule.callbacks = [tell_caller] if options.callbacks else []
@@ -161,7 +191,37 @@ def _run(model: Model, run: Run, schedule: Schedule, options: Options) -> Result
 
             show = stack.enter_context(progress(schedule.max_iter, run.problem.tol))
             schedule.callbacks.append(show)
-        return train(run, schedule)
+        result = train(run, schedule)
+    model.memory = run.memory() if options.is_partial or model.settings.warm_start else None
+    if model.memory and options.is_partial:  # its vectors stay as they are while the scaling moves
+        model.memory["summary"] = dataclasses.asdict(posed.summary)
+    return result
+
+
+def _calibrate(
+    model: Any, trained: calibration.Trained, posed: Posed, seconds: float, options: Options
+) -> None:
+    """Fit the temperature on development data, or on the training set; a stream's, seldom."""
+    earlier: Any = options.earlier
+    is_recent = options.is_partial and earlier and earlier.temperature_ and earlier.n_seen
+    if is_recent and earlier.n_seen.bit_length() == model.n_seen.bit_length():
+        growth = (model.n_seen / earlier.n_seen) ** calibration.GROWTH
+        model.temperature_ = earlier.temperature_ * growth
+        return
+    if options.client is None:  # what Ctrl-C leaves
+        model.temperature_ = calibration.on_training_set(trained, 0.0, posed.problem)
+    if seconds <= 0:
+        return
+    if model.settings.verbose and not options.is_partial:
+        print("calibrating probabilities", file=forgiving(sys.stderr))
+    if options.dev:
+        model.temperature_, guess = None, model.temperature_
+        with contextlib.suppress(NoMarginalsError):
+            model.temperature_ = calibration.on_held_out(model, options.dev) or guess
+    else:
+        model.temperature_ = posed.on_examples(
+            functools.partial(calibration.on_training_set, trained, seconds)
+        )
 
 
 def _warn_of_shortfall(result: Result, tol: float) -> None:
@@ -174,12 +234,12 @@ def _warn_of_shortfall(result: Result, tol: float) -> None:
     gap = "an uncertified gap" if result.gap is None else f"a gap of {result.gap:.3g}"
     if result.is_stuck:
         warn(
-            f"training can make no more progress, with {gap}: scale the features, or lower C",
+            f"training can make no more progress, with {gap}: lower C",
             ConvergenceWarning,
         )
     if result.is_short:
         warn(
             f"training stopped at {result.stop} with {gap}, above tol={tol:g}. Raise "
-            f"{result.stop} or tol, lower C, or scale the features",
+            f"{result.stop} or tol, or lower C",
             ConvergenceWarning,
         )

@@ -16,9 +16,11 @@ from margrave._core.oracles.parts import PartsOracle
 from margrave._core.weights import Weights
 from margrave._jit import Record, compiled, kernel, resize
 from margrave._jit.arrays import Float64s, Int32s
+from margrave._models.base import Settings
 from margrave.features.text.templates import Templates
+from margrave.formats.files import StrPath
 from margrave.solvers.base import Problem, Solver
-from margrave.solvers.checkpoint import Identity, Measure
+from margrave.solvers.checkpoint import Identity, Measure, read_identity
 from margrave.structures.factors import list_variables
 from margrave.structures.rules.constrained import Constrained
 from margrave.structures.rules.parsing import as_rules
@@ -27,6 +29,7 @@ from margrave.structures.rules.parsing import as_rules
 _FREE = {"max_iter", "max_time", "verbose", "n_jobs", "solver"}
 _DEFINING = "loss", "rescale", "learning", "inference", "entity_cost", "miss_cost"
 _DEFINING_FITTED = "tag_scheme_", "projective_", "single_root_"
+_DEFAULTS = "release of the defaults"
 _ROUNDING = 1e-9
 # At faint weights the loss makes every label wrong, so every feature shows in a margin. Opposite
 # ones serve where there is no loss, as both answers can hardly be the truth.
@@ -34,7 +37,7 @@ _PROBE_SCALES = 1e-3, -1.0
 
 
 def identify(
-    parameters: dict[str, Any], solver: Solver, problem: Problem, has_dev: bool
+    parameters: dict[str, Any], solver: Solver, problem: Problem, has_dev: bool, is_old: bool
 ) -> Identity:
     """Name each thing that decides the weights."""
     options = {f"solver's {name}": value for name, value in solver.get_params().items()}
@@ -45,6 +48,8 @@ def identify(
     }
     probe = _draws(problem.n_weights)
     return settings | {
+        "C": repr(problem.C),
+        _DEFAULTS: "0.1" if is_old else "0.2",
         "solver": solver.name,
         "n_jobs": repr(problem.n_threads if solver.is_threaded else None),
         "data, features, loss or constraints": _measure(_answers(problem.oracle, probe)),
@@ -53,6 +58,17 @@ def identify(
         "regularizer values": _measure([problem.regularizer.value(-np.abs(probe))]),
         "development data": repr(has_dev),  # the loop scores its best weights on it again
     }
+
+
+def has_first_defaults(checkpoint: StrPath, settings: Settings) -> bool:
+    """Say if a run began in release 0.1. If so, put that release's defaults in the settings."""
+    identity = read_identity(checkpoint)
+    if identity is None or identity.get(_DEFAULTS, "0.1") != "0.1":
+        return False
+    settings.C = 0.1 if settings.C is None else settings.C
+    if hasattr(settings, "scale"):
+        settings.scale = False
+    return True
 
 
 def define(model: Any) -> str:

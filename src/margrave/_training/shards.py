@@ -16,6 +16,9 @@ import numpy as np
 from margrave._core.contract import Features, Oracle
 from margrave._core.warnings import warn
 from margrave._models.base import Data, Model, TrainingSet
+from margrave._training.problem import Posed, for_steps, pose
+from margrave._training.scaling import Scaling
+from margrave._training.summary import Summary
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.cluster.runs import check_solver, start_on_cluster
 from margrave.solvers.cluster.team import check_client, run_anywhere
@@ -101,46 +104,61 @@ class Shards:
         self.model, self.solver, self.client = model, solver, client
         self.loaders = as_loaders(data, client)
 
-    def outline(self) -> TrainingSet:
-        """Give the model the labels and features of all shards; return a set without examples."""
+    def pose(self) -> Posed:
+        """Give the model the labels and features of all shards. The problem has no examples."""
         blank, client = type(self.model)(self.model.settings), self.client
         surveys = [functools.partial(loader.apply, blank.survey) for loader in self.loaders]
-        blank.agreed, shared = blank.settle(run_anywhere(client, surveys)), None
+        blank.agreed, shared, summary = blank.settle(run_anywhere(client, surveys)), None, Summary()
         for loader in self.loaders:
-            step = functools.partial(_extend, blank, shared, loader, self.solver)
-            [(shared, oracle, notes)] = run_anywhere(client, [step])
+            step = functools.partial(_extend, blank, shared, summary, loader, self.solver)
+            [(shared, summary, oracle, notes)] = run_anywhere(client, [step])
             for note in notes:
                 warn(f"{loader.name}: {note}")
         self.shared = shared  # workers pack with this copy, which training leaves as it is
         vars(self.model).update(vars(shared))
-        return TrainingSet(oracle, np.zeros(0))
+        outline = TrainingSet(oracle, np.zeros(0))
+        return pose(self.model, outline, self.solver, summary)._replace(shards=self)
 
-    def start(self, problem: Problem) -> Run:
-        pieces = [
-            functools.partial(_piece_of, problem, self.shared, loader, self.solver)
-            for loader in self.loaders
-        ]
-        return start_on_cluster(self.client, self.solver, problem, pieces)
+    def start(self, posed: Posed) -> Run:
+        return start_on_cluster(self.client, self.solver, posed.problem, self._pieces(posed))
+
+    def on_first(self, posed: Posed, function: Callable[[Problem], Any]) -> Any:
+        task = functools.partial(_call_on, function, self._pieces(posed)[0])
+        return run_anywhere(self.client, [task])[0]
+
+    def _pieces(self, posed: Posed) -> list[Callable[[], Problem]]:
+        whole = posed.problem, posed.scaling, self.shared, self.solver
+        return [functools.partial(_piece_of, *whole, loader) for loader in self.loaders]
+
+
+def _call_on(function: Callable[[Problem], Any], piece: Callable[[], Problem]) -> Any:
+    return function(piece())
 
 
 def _extend(
-    blank: Model, earlier: Model | None, loader: Loader, solver: Solver
-) -> tuple[Model, Oracle, list[str]]:
+    blank: Model, earlier: Model | None, summary: Summary, loader: Loader, solver: Solver
+) -> tuple[Model, Summary, Oracle, list[str]]:
     model = copy.copy(blank)
     with warnings.catch_warnings(record=True) as caught:  # nobody reads a worker's log
         warnings.simplefilter("always", UserWarning)
-        oracle = loader.apply(model.prepare, earlier, solver).oracle
+        examples = loader.apply(model.prepare, earlier, solver)
+    oracle = examples.oracle
     features = Features(n_weights=oracle.features.n_weights, largest_value=1.0)
     notes = [str(warning.message) for warning in caught if warning.category is UserWarning]
-    return model, Oracle(n_examples=0, features=features, can_augment=oracle.can_augment), notes
+    outline = Oracle(n_examples=0, features=features, can_augment=oracle.can_augment)
+    return model, summary.extended(model, examples), outline, notes
 
 
-def _piece_of(whole: Problem, shared: Any, loader: Loader, solver: Solver) -> Problem:
+def _piece_of(
+    whole: Problem, scaling: Scaling, shared: Any, solver: Solver, loader: Loader
+) -> Problem:
     """Read and pack one shard, on its worker, in the shared feature space."""
-    oracle, importance, _ = loader.apply(copy.copy(shared).prepare, shared, solver)
+    model = copy.copy(shared)
+    oracle, importance, _ = for_steps(model, loader.apply(model.prepare, shared, solver), solver)
     if oracle.features.n_weights != whole.n_weights:
         raise ValueError(
             f"{loader.name} needs {oracle.features.n_weights} weights, but the model has "
             f"{whole.n_weights}: shards must have one width, and be the same at every reading"
         )
+    scaling.apply(model, oracle)
     return dataclasses.replace(whole, oracle=oracle, importance=importance, n_threads=1)

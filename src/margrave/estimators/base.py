@@ -15,7 +15,7 @@ from margrave._core.public import public
 from margrave._models.arguments import rereadable
 from margrave._models.base import Data, Model, Settings
 from margrave._models.saving import SavedSolver
-from margrave._training.calibration import temperature_on
+from margrave._training.calibration import on_held_out
 from margrave._training.fit import Options, fit
 from margrave._training.identity import define
 from margrave.estimators.docstrings import complete_docstring
@@ -66,7 +66,7 @@ def calibrate(self: Any, X: Any, y: Any) -> Any:
     self
     """
     model = self._fitted()
-    if (temperature := temperature_on(model, Data(X, y), model.weights)) is None:
+    if (temperature := on_held_out(model, Data(X, y))) is None:
         raise ValueError("y has none of the model's labels, so there is nothing to calibrate on")
     model.temperature_ = temperature
     return self
@@ -98,7 +98,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _model: Any = field(default=None, init=False)
 
     solver: Any = "dcd"
-    C: float = 0.1
+    C: float | None = None
     slack: str = "auto"
     tol: float = 0.05
     max_iter: int | None = None
@@ -247,10 +247,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @classmethod
     def _around(cls, model: Model) -> Self:
         """Return an estimator that has this model, with defaults for the settings that it lacks."""
-        given = dict(vars(model.settings))
+        given = cls._as_first_release() | vars(model.settings)
         if isinstance(saved := given.get("solver"), SavedSolver):
             given["solver"] = SOLVERS[saved.name](**saved.options)
         return cls(**given)._adopt(model)
+
+    @classmethod
+    def _as_first_release(cls) -> dict[str, Any]:
+        """Return the later parameters that would change what a stored estimator trains."""
+        return {"scale": False} if "scale" in cls._parameters else {}
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None
@@ -284,7 +289,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             from margrave._pickles.estimators import upgraded_estimator
 
             state = upgraded_estimator(self._models[0].kind, state)
-        state = dict(state)
+        state = self._as_first_release() | state
         if state.pop("_version") > _PICKLE_VERSION:
             raise ValueError(f"this pickled {type(self).__name__} needs a newer Margrave")
         self.__dict__.update(state)

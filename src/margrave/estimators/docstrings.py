@@ -7,17 +7,18 @@ import textwrap
 _SHARED = {
     "training parameters": """\
 solver : str or object from `margrave.solvers`, default="dcd"
-C : float, default=0.1
-    The objective is ½‖w‖² + C Σ ξ, or ½‖w‖² + C Σ ξ², summed over examples.
+C : float, optional
+    The objective is ½‖w‖² + C Σ ξ, or ½‖w‖² + C Σ ξ², summed over examples. By default it follows
+    from the solver and the size of the features, and very long chains are trained in pieces.
 slack : "auto", "linear" or "squared", default="auto"
-    "auto" is squared for the solvers that can train it.
+    "auto" is squared for the solvers that can train it; with no ``C``, linear for long examples.
 tol : float, default=0.05
     Stop at this certified relative gap, (primal − dual) / primal.
 max_iter : int, optional
     The most passes over the data: by default 10 for perceptrons, "pa" and "arow", 100 for "sgd"
     and "l2sgd", and 1,000 for the others.
 max_time : float, optional
-    The most seconds to spend in the solver.
+    The most seconds to spend in ``fit``.
 patience : int or None, default=5
     With development data, stop after this many passes without a better score.
 warm_start : bool, default=False
@@ -53,15 +54,18 @@ scale : bool, default=True
     as they are, and ``coef_`` is in the input's units. False gives the plain objective.""",
     "probability parameters": """\
 auto_calibrate : bool, default=True
-    After training by margin, fit ``temperature_``: on the development data or, for an SVM without
-    any, by a small run of its own with some examples held out.""",
+    After training by margin, fit ``temperature_``: on the development data or, without any, by a
+    small run of its own with some examples held out.""",
     "probability attributes": """\
 temperature_ : float or None
-    What scores are divided by to give probabilities: 1 after training by likelihood, fitted on
-    held-out data after training by margin, and None if there was none.""",
+    What scores are divided by to give probabilities: 1 after training by likelihood, and fitted
+    after training by margin. None if it was not.""",
     "training attributes": """\
+C_ : float
+slack_ : "linear" or "squared"
+    Those of the objective that was trained.
 objective_ : float or None
-    The primal value of the weights; None after ``partial_fit``.
+    The primal value of the weights, on the scaled features; None after ``partial_fit``.
 duality_gap_ : float or None
     A certified bound on how far ``objective_`` is above the optimum, relative to it.
 n_iter_ : int

@@ -46,6 +46,9 @@ class Rows(Record):
         shape = len(self), n_attributes
         return scipy.sparse.csr_array((values, self.indices, self.indptr), shape)
 
+    def subset(self, rows: Int64s) -> "Rows":
+        return Rows.of(self.matrix(int(self.indices.max(initial=0)) + 1)[rows])
+
     def without_zeros(self) -> "Rows":
         if self.values.all():
             return self

@@ -1,6 +1,7 @@
 """What a solver is given, and what the shared loop asks of it."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
@@ -15,6 +16,7 @@ from margrave._core.oracles.answers import Answers
 from margrave._core.threads import stretches
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.decorators import working_time
 from margrave.solvers.registry import HOMES, SLACKS, require
 from margrave.solvers.regularizers import Regularizer
 from margrave.solvers.state import keys
@@ -102,11 +104,15 @@ class Run(ABC):
             self.training_loss += kernel(*own, chunk, self.work)
             yield
 
-    def run_passes(self, count: int) -> None:
-        """Make whole passes, outside the shared loop."""
+    def run_passes(self, count: int, gap: float = -1.0, deadline: float = math.inf) -> None:
+        """Make passes outside the shared loop, until this estimated gap or working time."""
         for _ in range(count):
-            for _ in self.run_pass():
-                pass
+            if any(working_time() > deadline for _ in self.run_pass()):
+                return
+            if self.finished or (
+                (estimate := self.estimated_gap()) is not None and estimate <= gap
+            ):
+                return
 
     @abstractmethod
     def weights(self) -> Weights:

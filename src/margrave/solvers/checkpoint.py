@@ -1,5 +1,6 @@
 """Write a run's state between passes, and put it back into a run that was started afresh."""
 
+import contextlib
 import os
 import time
 from typing import Any, NamedTuple
@@ -65,6 +66,13 @@ class Checkpoint:
             raise ValueError(
                 f"{name}: this checkpoint cannot be resumed: {error}. Delete it to start afresh"
             ) from None
+
+
+def read_identity(path: StrPath) -> Identity | None:
+    """Return what a checkpoint was made with. `Checkpoint.restore` says what is wrong with one."""
+    with contextlib.suppress(OSError, LookupError, TypeError, ValueError):
+        return dict(read_model(path)["of"])
+    return None
 
 
 def _agree(own: str | Measure, saved: Any) -> bool:

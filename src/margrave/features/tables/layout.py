@@ -1,6 +1,6 @@
 """Where each table's weights lie, and which kind of table serves which rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -51,12 +51,12 @@ class Layout:
 
     def coefficients(self, weights: Weights, table: str) -> NDArray[Any]:
         """Return a table's weights, attributes × columns: a view, unless it has pairs."""
-        return self._matrix(weights, table)[: self.shapes[table].n_attributes]
+        return self.matrix(weights, table)[: self.shapes[table].n_attributes]
 
     def intercept(self, weights: Weights, table: str) -> Float64s:
         """Return a copy of a table's intercept; zeros if it has none."""
         shape = self.shapes[table]
-        values = self._matrix(weights, table)[-1] if shape.intercept else [0] * shape.width
+        values = self.matrix(weights, table)[-1] if shape.intercept else [0] * shape.width
         return np.array(values, np.float64)
 
     def strongest(self, weights: Weights, table: str, n: int) -> tuple[Any, Any, list[float]]:
@@ -70,7 +70,7 @@ class Layout:
             new = self.shapes[table]
             if shape.n_attributes > new.n_attributes:
                 raise ValueError("a model cannot go on learning with fewer features than it has")
-            before, now = old._matrix(weights, table), self._matrix(carried, table)
+            before, now = old.matrix(weights, table), self.matrix(carried, table)
             places = columns.get(table, slice(None))
             now[: shape.n_attributes, places] = before[: shape.n_attributes]
             if shape.intercept:
@@ -93,10 +93,17 @@ class Layout:
         largest = max((own.largest_value() for own in rows.values()), default=1.0)
         return TableFeatures(n_weights=self.size, largest_value=largest, tables=tables)
 
+    def with_attributes(self, tables: Sequence[Table]) -> dict[str, Table]:
+        """Name those tables of some `features` that have attributes."""
+        placed = {table.offset: table for table in tables if len(table.starts)}
+        names = (name for name, shape in self.shapes.items() if shape.n_attributes)
+        return {name: placed[self.offsets[name]] for name in names if self.offsets[name] in placed}
+
     def _own(self, weights: Weights, table: str) -> NDArray[Any]:
         return weights.values[self.offsets[table] :][: self.shapes[table].size]
 
-    def _matrix(self, weights: Weights, table: str) -> NDArray[Any]:
+    def matrix(self, weights: Weights, table: str) -> NDArray[Any]:
+        """Like `coefficients`, with any intercept as the last row."""
         shape, own = self.shapes[table], self._own(weights, table)
         if shape.pairs is None:
             return own.reshape(-1, shape.width)

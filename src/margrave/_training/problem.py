@@ -1,0 +1,81 @@
+"""Turn packed examples into the problem that a solver gets."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from margrave._models.arguments import as_generator
+from margrave._models.base import Model, TrainingSet
+from margrave._training.defaults import choose_C, choose_slack
+from margrave._training.pieces import in_pieces
+from margrave._training.regularizers import regularizer_of
+from margrave._training.scaling import Scaling
+from margrave._training.summary import Summary
+from margrave.formats.memory import require_weights
+from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.registry import SOLVERS, resolve
+
+_REMEDIES = {"min_count": "raise min_count", "hash_bits": "set or lower hash_bits"}
+
+
+class Posed(NamedTuple):
+    problem: Problem
+    summary: Summary
+    scaling: Scaling  # between the problem's weights and the model's
+    shards: Any = None  # on a cluster, where the problem has no examples of its own
+
+    def start(self, solver: Solver) -> Run:
+        return solver._start(self.problem) if self.shards is None else self.shards.start(self)
+
+    def on_examples(self, function: Callable[[Problem], Any]) -> Any:
+        """Call a function on the problem or, on a cluster, on its first shard."""
+        return (
+            function(self.problem) if self.shards is None else self.shards.on_first(self, function)
+        )
+
+
+def for_steps(model: Model, examples: TrainingSet, solver: Solver) -> TrainingSet:
+    """Cut long chains, unless the user's C or a likelihood says what the objective is."""
+    is_ours = model.settings.C is None and not solver.is_likelihood
+    return in_pieces(examples) if is_ours else examples
+
+
+def pose(
+    model: Model, examples: TrainingSet, solver: Solver, summary: Summary, n_seen: int | None = None
+) -> Posed:
+    """Scale the examples and settle the objective. Only a stream has ``n_seen``."""
+    settings, oracle = model.settings, examples.oracle
+    _check(model, examples, solver)
+    scaling = Scaling.of(model, summary) if getattr(settings, "scale", False) else Scaling({})
+    scaling.apply(model, oracle)
+    C, slack = settings.C, resolve(settings.solver, settings.slack)[1]
+    if C is None:
+        slack = choose_slack(solver, summary) if settings.slack == "auto" else slack
+        C = choose_C(solver, slack, summary, scaling.squared_norm(summary))
+    problem = Problem(
+        oracle,
+        examples.importance,
+        C=float(C),
+        squared=slack == "squared",
+        tol=float(settings.tol),
+        rng=as_generator(settings.random_state, n_seen or 0),
+        n_threads=model.n_jobs,
+        is_partial=n_seen is not None,
+        n_seen=n_seen or 0,
+        definition=examples.definition,
+        regularizer=regularizer_of(model),
+    )
+    return Posed(problem, summary, scaling)
+
+
+def _check(model: Model, examples: TrainingSet, solver: Solver) -> None:
+    if solver.needs_loss and not examples.oracle.can_augment:
+        raise ValueError(
+            f"solver {solver.name!r} needs loss_augmented_inference, which the structure "
+            "lacks; only 'perceptron' trains without it"
+        )
+    remedies = ["use fewer features or labels"]
+    remedies += [text for name, text in _REMEDIES.items() if hasattr(model.settings, name)]
+    if solver.bytes_per_weight > SOLVERS["perceptron"].bytes_per_weight:
+        remedies.append(f"choose a solver that keeps less than {solver.name!r} does")
+    n_weights = examples.oracle.features.n_weights
+    require_weights(n_weights, solver.bytes_per_weight, ", or ".join(remedies))

@@ -1,0 +1,134 @@
+"""Train on standardised numbers, and give the weights back in the units of the input.
+
+So a model predicts from its input as it is, and knows nothing of scaling.
+
+- An attribute that is mostly nonzero gets mean 0 and variance 1, if an intercept can take up the
+  shift.
+- Any other keeps its zeros, and its nonzero values get a mean square of 1. So sparse input stays
+  sparse, rare attributes are not blown up, and those that are 0 or 1 stay as they are.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse
+
+from margrave._core.contract import Oracle
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s
+from margrave._models.base import Model
+from margrave._training.summary import Moments, Summary, source_of, tables_of
+from margrave.features.rows import Rows
+from margrave.features.tables.dense import DenseTable
+from margrave.features.tables.table import Table
+
+_ROUNDING = 1e-13  # values that differ by this share are one value
+_TINY = 1e-150  # a smaller scale could make a weight overflow
+
+
+class Units(NamedTuple):
+    """A solver sees (value − shift) / scale for each of a table's attributes."""
+
+    shift: Float64s
+    scale: Float64s
+
+    @classmethod
+    def of(cls, moments: Moments, has_intercept: bool) -> Self:
+        count, mean, deviations = moments.nonzero.T
+        variance = deviations / np.where(count > 0, count, 1)
+        varies = variance > (_ROUNDING * mean) ** 2
+        share = (count / moments.n_rows).clip(0, 1)
+        is_centred = varies & (share > 0.5 + 1e-9) & has_intercept
+        scale = np.sqrt(np.where(is_centred, share * (variance + (1 - share) * mean**2), variance))
+        scale = np.where(is_centred, scale, np.hypot(scale * varies, mean))
+        return cls(share * mean * is_centred, np.where(scale > _TINY, scale, 1.0))
+
+    def squared_norm(self, moments: Moments) -> float:
+        """Return the mean of a row's, once it is scaled."""
+        count, mean, deviations = moments.nonzero.T
+        nonzero = deviations + count * (mean - self.shift) ** 2
+        zeros = (moments.n_rows - count).clip(0) * self.shift**2
+        return float(np.sum((nonzero + zeros) / self.scale**2) / moments.n_rows)
+
+    def apply(self, table: Table) -> float:
+        """Scale a table's rows, and return their largest value."""
+        if isinstance(table, DenseTable):
+            values = table.values.reshape(-1, table.n_attributes)  # the encoder's own copy
+            np.subtract(values, self.shift, out=values, casting="same_kind")
+            np.divide(values, self.scale, out=values, casting="same_kind")
+            return float(max(values.max(initial=1), -values.min(initial=0)))
+        matrix, centred = table.rows.matrix(len(self.scale)).copy(), np.flatnonzero(self.shift)
+        if len(centred):
+            matrix.sum_duplicates()
+            matrix.eliminate_zeros()
+        has_zeros = np.bincount(matrix.indices, minlength=len(self.scale))[centred] < len(
+            table.rows
+        )
+        gapped = centred[has_zeros]
+        rows, places = np.nonzero(matrix[:, gapped].toarray() == 0)
+        matrix.data -= self.shift[matrix.indices]
+        if len(rows):
+            zeros = -self.shift[gapped[places]], (rows, gapped[places])
+            matrix = matrix + scipy.sparse.csr_array(zeros, matrix.shape)
+        matrix.data /= self.scale[matrix.indices]
+        table.rows = Rows.of(matrix)
+        return table.rows.largest_value()
+
+
+class Scaling(NamedTuple):
+    units: dict[str, Units]  # of the tables that change
+
+    @classmethod
+    def of(cls, model: Model, summary: Summary) -> Self:
+        found = {
+            name: Units.of(moments, vars(model)["layout"].shapes[name].intercept)
+            for name, moments in summary.tables.items()
+            if len(moments.nonzero) and moments.n_rows
+        }
+        return cls(
+            {k: own for k, own in found.items() if own.shift.any() or (own.scale != 1).any()}
+        )
+
+    def squared_norm(self, summary: Summary) -> float:
+        """Return the mean of a variable's features, as a solver sees them."""
+        total = 0.0
+        for name, moments in summary.tables.items():
+            if size := len(moments.nonzero):
+                units = self.units.get(name, Units(np.zeros(size), np.ones(size)))
+                total += units.squared_norm(moments) if moments.n_rows else 0.0
+            else:
+                total += moments.n_entries / (moments.n_rows or 1)
+        return total
+
+    def apply(self, model: Model, oracle: Oracle) -> None:
+        """Scale the rows of a training set, in place."""
+        if self.units and (tables := tables_of(model, oracle)):
+            largest = max(
+                self.units[name].apply(table) if name in self.units else table.rows.largest_value()
+                for name, table in tables.items()
+            )
+            oracle.features.largest_value = source_of(oracle)[0].largest_value = largest
+
+    def for_input(self, model: Model, weights: Weights) -> Weights:
+        """Return the weights that score the input as these score its scaled form."""
+        return self._convert(model, weights, self.units)
+
+    def for_solver(self, model: Model, weights: Weights) -> Weights:
+        """Undo `for_input`, for this model or an earlier one."""
+        inverse = {k: Units(-shift / scale, 1 / scale) for k, (shift, scale) in self.units.items()}
+        return self._convert(model, weights, inverse)
+
+    @staticmethod
+    def _convert(model: Model, weights: Weights, units: dict[str, Units]) -> Weights:
+        if not units:
+            return weights
+        # In float32, the intercept could not cancel a large shift.
+        layout, converted = vars(model)["layout"], Weights.zeros(len(weights.values))
+        converted.values[:] = weights.values
+        for name, (shift, scale) in units.items():
+            matrix = layout.matrix(converted, name)
+            own = matrix[: min(layout.shapes[name].n_attributes, len(scale))]
+            own /= scale[: len(own), None]
+            if layout.shapes[name].intercept:
+                matrix[-1] -= shift[: len(own)] @ own
+        return converted

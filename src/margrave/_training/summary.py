@@ -1,0 +1,113 @@
+"""Sum up a training set, for the scaling of its numbers and for the default objective.
+
+A summary grows by one part of the data at a time: a stream's batch, or a cluster's shard.
+"""
+
+import copy
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from margrave._core.contract import Features, Oracle
+from margrave._core.oracles.each_variable import EachVariable
+from margrave._core.oracles.one_versus_all import OneVersusAll
+from margrave._core.threads import stretches
+from margrave._jit import kernel
+from margrave._jit.arrays import Float64s, Int64s, unsigned
+from margrave._models.base import Model, TrainingSet
+from margrave.features.rows import Rows
+from margrave.features.tables.dense import DenseTable
+from margrave.features.tables.table import Table
+
+
+@dataclass
+class Moments:
+    """Of one table's rows, each counted by its example's weight."""
+
+    n_rows: float = 0.0
+    n_entries: float = 0.0  # while all are 1
+    # For each attribute's nonzero values: their count, mean and sum of squared deviations.
+    # It stays empty while all are 1, which spares text the time.
+    nonzero: Float64s = field(default_factory=lambda: np.zeros((0, 3)))
+
+    def add(self, table: Table, n_attributes: int, weights: Float64s) -> None:
+        is_dense = isinstance(table, DenseTable)
+        if not (is_dense or len(table.rows.values) or len(self.nonzero)):
+            self.n_rows += float(weights.sum())
+            self.n_entries += float(weights @ np.diff(table.rows.indptr))
+            return
+        self.n_rows = self.n_rows * bool(len(self.nonzero)) + float(weights.sum())
+        self.nonzero = np.pad(self.nonzero, ((0, n_attributes - len(self.nonzero)), (0, 0)))
+        for first, last in stretches(0, len(weights)):
+            if isinstance(table, DenseTable):
+                some = Rows.of(table.values.reshape(len(weights), -1)[first:last])
+                _add_rows(some, 0, weights[first:last], self.nonzero.ravel())
+            else:
+                _add_rows(table.rows, first, weights[first:last], self.nonzero.ravel())
+
+
+@dataclass
+class Summary:
+    tables: dict[str, Moments] = field(default_factory=dict)
+    n_variables: float = 0.0
+    squared_lengths: float = 0.0  # the sum over examples
+
+    @property
+    def length(self) -> float:
+        """Return the number of variables in the example that a variable is in, on average."""
+        return self.squared_lengths / self.n_variables if self.n_variables else 1.0
+
+    def extended(self, model: Model, examples: TrainingSet) -> Self:
+        summary, oracle = copy.deepcopy(self), examples.oracle
+        owners = source_of(oracle)[1]
+        weights = np.bincount(owners, examples.importance) / np.bincount(owners).clip(1)
+        for name, table in tables_of(model, oracle).items():
+            counts = np.diff(table.starts)
+            of_rows = np.pad(weights, (0, len(counts) - len(weights))).repeat(counts)
+            moments = summary.tables.setdefault(name, Moments())
+            moments.add(table, vars(model)["layout"].shapes[name].n_attributes, of_rows)
+        structure = getattr(oracle, "structure", None)
+        lengths = np.ones(len(owners)) if structure is None else np.diff(structure.starts)
+        summary.n_variables += float(examples.importance @ lengths)
+        summary.squared_lengths += float(examples.importance @ lengths**2)
+        return summary
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Self:
+        """Undo `dataclasses.asdict`."""
+        tables = {name: Moments(**moments) for name, moments in plain["tables"].items()}
+        return cls(tables, plain["n_variables"], plain["squared_lengths"])
+
+
+def source_of(oracle: Oracle) -> tuple[Features, Int64s]:
+    """Return the features of the user's examples, and which of them each of the oracle's is from.
+
+    Local learning splits an example into many.
+    """
+    features, examples = oracle.features, np.arange(oracle.n_examples)
+    if isinstance(oracle, EachVariable):
+        return features.fields()["inner"], oracle.owners
+    if isinstance(oracle, OneVersusAll):
+        return features.fields()["inner"], examples // oracle.width
+    return features, examples
+
+
+def tables_of(model: Model, oracle: Oracle) -> dict[str, Table]:
+    """Return the tables that have attributes, by name. Not every model is made of tables."""
+    tables = getattr(source_of(oracle)[0], "tables", ())
+    return vars(model)["layout"].with_attributes(tables) if tables else {}
+
+
+@kernel
+def _add_rows(rows: Rows, first: int, weights: Float64s, nonzero: Float64s) -> None:
+    """Update moments as Welford does, which is exact for a constant and sound for timestamps."""
+    for row in range(len(weights)):
+        for k in range(rows.indptr[first + row], rows.indptr[first + row + 1]):
+            value = rows.values[unsigned(k)] if len(rows.values) else 1.0
+            if value != 0 and weights[row] > 0:
+                at = 3 * rows.indices[unsigned(k)]
+                count, deviation = nonzero[at] + weights[row], value - nonzero[at + 1]
+                mean = nonzero[at + 1] + deviation * (weights[row] / count)
+                nonzero[at], nonzero[at + 1] = count, mean
+                nonzero[at + 2] += weights[row] * deviation * (value - mean)

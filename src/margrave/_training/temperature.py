@@ -1,0 +1,100 @@
+"""Fit the temperature at which scores give true labels the most likelihood."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+
+from margrave._core.blocks import LABELS
+from margrave._core.prediction import SHARED, Packed
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
+from margrave._jit.decorators import working_time
+
+_USUAL_SHARPNESS = 2.5  # the deviation of a variable's scores over T; 2 to 5 on development data
+_STEP, _MOST_STEPS = 0.4, 14  # of the search, in log T
+
+
+class Trial(NamedTuple):
+    """Some weights, and the labelled examples on which to judge them."""
+
+    packed: Packed
+    truth: Int32s  # of all examples' variables; negative for those to leave out
+    importance: Float64s  # of each example
+    weights: Weights
+    examples: Int64s
+
+    def marginals(self, temperature: float) -> tuple[Float64s, Int32s, Float64s]:
+        """Return the known variables' probabilities, true labels and importance."""
+        starts = self.packed.structure.starts
+        firsts, sizes = starts[self.examples], np.diff(starts)[self.examples]
+        truth = self.truth[np.arange(sizes.sum()) + (firsts - offsets(sizes)[:-1]).repeat(sizes)]
+        found, _ = SHARED.marginals(
+            self.packed, self.weights, [LABELS], temperature, examples=self.examples
+        )
+        known = truth >= 0
+        return (
+            found[LABELS][known],
+            truth[known],
+            self.importance[self.examples].repeat(sizes)[known],
+        )
+
+    def guess(self) -> float:
+        """Return a temperature from the spread of the scores alone, at almost no cost."""
+        few = self.examples[:: 1 + len(self.examples) // 50].tolist()
+        scores = [SHARED.scores(self.packed, self.weights, k)[LABELS] for k in few]
+        return _guess(np.concatenate(scores))
+
+
+def fit_marginals(trials: Sequence[Trial], deadline: float = math.inf) -> float:
+    """Return one temperature for all trials; past the deadline, the best so far."""
+
+    def cost(temperature: float) -> float:
+        found = [trial.marginals(temperature) for trial in trials]
+        right = np.concatenate([p[np.arange(len(truth)), truth] for p, truth, _ in found])
+        doubt = _doubt(len(right))
+        right = right.clip(doubt**2, 1 - doubt**2)  # which bounds the cost of an illegal label
+        costs = -(1 - doubt) * np.log(right) - doubt * np.log1p(-right)
+        return float(costs @ np.concatenate([importance for *_, importance in found]))
+
+    return _least(cost, trials[0].guess(), deadline)
+
+
+def fit_softmax(scores: Float64s, truth: Int32s) -> float:
+    """Return the temperature of independent variables, given a row of scores for each."""
+    doubt = _doubt(len(truth))
+    targets = (1 - doubt) * scores[np.arange(len(truth)), truth] + doubt * scores.mean(axis=1)
+
+    def cost(temperature: float) -> float:
+        totals = scipy.special.logsumexp(scores / temperature, axis=1)
+        return float(np.mean(totals - targets / temperature))
+
+    return _least(cost, _guess(scores), math.inf)
+
+
+def _doubt(n_labels: int) -> float:
+    """As in Platt's scaling, targets stop short of certainty, so separable data has a finite T."""
+    return 1 / (n_labels + 2)
+
+
+def _guess(scores: Float64s) -> float:
+    return float(scores.std(axis=1).sum()) / max(len(scores), 1) / _USUAL_SHARPNESS or 1.0
+
+
+def _least(cost: Callable[[float], float], start: float, deadline: float) -> float:
+    """Walk downhill in log T until the least cost lies between two others, then fit a parabola.
+
+    Each cost is a sum over all outputs, and this takes about four where SciPy's takes ten.
+    """
+    costs: dict[int, float] = {}
+    best = 0
+    while len(costs) < _MOST_STEPS and working_time() < deadline:
+        if not (untried := [k for k in (best, best + 1, best - 1) if k not in costs]):
+            below, at, above = (costs[best + k] for k in (-1, 0, 1))
+            curvature = below - 2 * at + above
+            return start * math.exp(_STEP * (best + (below - above) / (2 * curvature or math.inf)))
+        costs[untried[0]] = cost(start * math.exp(_STEP * untried[0]))
+        best = min(costs, key=costs.__getitem__)
+    return start * math.exp(_STEP * best)
