@@ -83,10 +83,36 @@ def test_a_column_file_keeps_its_markers_and_names_its_columns(run, trained):
     assert fields(out, "form", "upos") == expected
 
 
+@pytest.mark.parametrize("header", ["UPOS FORM", "tag word", "lemma pos token"])
+def test_a_header_names_the_words_and_the_tags(run, trained, header):
+    rows = [row[-len(header.split()) :] for row in [("x", "NOUN", "birds"), ("x", "VERB", "sang")]]
+    text = "\n".join([header, *map(" ".join, rows * 2)])
+    expected = [[("birds", "NOUN"), ("sang", "VERB")] * 2]
+    assert fields(run("predict parser.margrave -", text).out, "form", "upos") == expected
+
+
+def test_later_relations_are_held_to_those_of_training(run, trained):
+    def evaluate(change, **options):
+        rows = [line.split("\t") for line in Path("trees-train.conllu").read_text().split("\n")]
+        lines = ("\t".join([*row[:7], *map(change, row[7:8]), *row[8:]]) for row in rows)
+        return run("evaluate parser.margrave - --json", "\n".join(lines), **options)
+
+    assert evaluate(str.upper).out == evaluate(str).out
+    error = evaluate("x-{}".format, status=1).err
+    assert "'x-" in error.split("trained on")[0]
+    assert "'x-" not in error.split("trained on")[1]
+
+
+def test_fine_tags_serve_where_a_treebank_has_no_others(run):
+    run(f"{TRAIN} -", keeping("trees-train.conllu", 0, 1, 4, 6, 7))
+    assert json.loads(run("inspect parser.margrave --json").out)["file_layout"]["columns"] == [1, 4]
+    untagged = keeping("trees-train.conllu", 0, 1)
+    assert "run a tagger" in run("predict parser.margrave -", untagged, status=1).err
+
+
 def test_a_treebank_of_words_and_heads(run):
     text = keeping("trees-train.conllu", 0, 1, 6)
-    assert "--columns FORM" in run(f"{TRAIN} -", text).err
-    assert run(f"{TRAIN} - --columns FORM -q", text).err == ""
+    assert run(f"{TRAIN} - -q", text).err == ""
     assert run("predict parser.margrave -", keeping("trees-train.conllu", 0, 1))[1:] == (text, "")
     scores = json.loads(run("evaluate parser.margrave trees-train.conllu --json").out)
     assert (scores["uas"], "las" in scores) == (1, False)

@@ -260,3 +260,20 @@ def test_latin_gets_the_decoder_for_crossing_arcs(data_dir, monkeypatch):
     model = mg.DependencyParser(max_iter=2).fit(*train)
     assert not model.projective_
     assert mg.metrics.las(test[1], model.predict(test[0])) > 0.55
+
+
+def retagged(change):
+    return [[(word, change(tag), *rest) for word, tag, *rest in tokens] for tokens in X]
+
+
+def test_later_tags_are_held_to_those_of_training(model, tmp_path):
+    model.save(tmp_path / "model")
+    for each in model, mg.load(tmp_path / "model"):
+        assert each.predict(retagged(str.lower)) == model.predict(X)
+        with pytest.raises(ValueError, match=r"tags of X: they are 'x-.* trained on .*'NOUN'"):
+            each.predict(retagged("x-{}".format))
+
+
+def test_relations_that_differ_in_case_or_spaces_are_one(model):
+    mixed = [[(head, f"{relation.upper()} ") for head, relation in y[0]], *y[1:]]
+    assert parser().fit(X, mixed).predict(X_TEST) == model.predict(X_TEST)

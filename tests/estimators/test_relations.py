@@ -172,7 +172,7 @@ def with_own(**features):
         (with_own(mention_features=[[]]), [ONE], "mention_features for 1"),
         (with_own(pair_features={(0, 2): []}), [ONE], "pair_features must"),
         (with_own(pair_features={(1, 0): {"v": np.nan}}), [ONE], r"pair \(1, 0\), key 'v'"),
-        ([WORDS], [([(0, 1, "a")] * 101, [])], "101 mentions, and the limit is 100"),
+        ([WORDS], [([(0, 1, "a")] * 101, [(0, 100, "r")])], r"101 mentions, .* \(0, 100\) would"),
     ],
 )
 def test_bad_input_is_explained(x, y, message):
@@ -204,3 +204,54 @@ def test_the_tagger_can_be_replaced(model, tmp_path):
     changed.save(tmp_path / "model")
     for each in changed, mg.load(tmp_path / "model"):
         assert each.predict([WORDS])[0].mentions == [(1, 2)]
+
+
+def pasted(X, Y, gap=("-",) * 30):
+    """Join sentences into one text."""
+    tokens, entities, relations = [], [], []
+    for x, y in zip(X, Y, strict=True):
+        relations += [(a + len(entities), b + len(entities), kind) for a, b, kind in y.relations]
+        entities += [(a + len(tokens), b + len(tokens), kind) for a, b, kind in y.entities]
+        tokens += [*x["tokens"], *gap]
+    return tokens, (entities, relations)
+
+
+def test_a_text_with_more_than_max_mentions_is_answered(model):
+    tokens, (entities, relations) = pasted(X * 3, Y * 3)
+    assert len(entities) > 120
+    (found,) = model.predict([tokens])
+    assert len(found.entities) > 100
+    (found,) = model.predict([(tokens, [entity[:2] for entity in entities])])
+    assert mg.metrics.entity_f1([(entities, relations)], [found]) > 0.9
+    assert mg.metrics.relation_report([(entities, relations)], [found])["relations"]["recall"] > 0.5
+
+
+def test_groups_keep_the_order_of_mentions_their_own_features_and_the_rules():
+    rng, order = np.random.default_rng(0), [3, 0, 5, 1, 4, 2]
+    starts, types = np.array([0, 1, 2, 7, 8, 9])[order], rng.permutation(list("aabbcc")).tolist()
+    relations = sorted((order.index(a), order.index(b), "r") for a, b in [(0, 2), (5, 3)])
+    x = {
+        "tokens": ["w"] * 10,
+        "mentions": [(start, start + 1) for start in starts],
+        "mention_features": [[kind] for kind in types],
+        "pair_features": {(a, b): ["linked"] for a, b, _ in relations},
+    }
+    y = [(start, start + 1, kind) for start, kind in zip(starts, types, strict=True)], relations
+    fitted = Extractor(None, C=100, max_mentions=4, propose_mentions=False).fit([x], [y])
+    assert in_order(fitted.predict([x])) == [y]
+    assert len(fitted.predict([x], at_most(1, "r"))[0].relations) == 1
+    assert in_order(fitted.set_params(max_mentions=6).predict([x])) == [y]
+
+
+def retyped(y, change):
+    return [[[(a, b, change(kind)) for a, b, kind in rows] for rows in one] for one in y]
+
+
+def test_types_that_differ_in_case_or_spaces_are_one(model):
+    mixed = [*retyped(Y[:2], "{} ".format), *retyped(Y[2:4], str.upper), *Y[4:]]
+    fitted = Extractor(C=1).fit(X, mixed)
+    assert fitted.predict(X_TEST) == model.predict(X_TEST)
+    assert len(fitted.tagger_.classes_) == len(model.tagger_.classes_)
+    assert model.score(X, retyped(Y, str.upper)) == model.score(X, Y)
+    with pytest.raises(ValueError, match=r"none of .* 'x-person'.* trained on .*'person'"):
+        model.score(X, retyped(Y, "x-{}".format))

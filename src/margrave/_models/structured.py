@@ -71,7 +71,8 @@ class StructuredModel(Model):
 
     def scorer(self, data: Data) -> Scorer:
         X, y = as_labelled(data.X, data.y, data.suffix)
-        return self.adapter.scorer(X, y, data.suffix, self.n_jobs)
+        importance = as_importance(data.sample_weight, len(X))
+        return self.adapter.scorer(X, y, importance, data.suffix, self.n_jobs)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         if earlier.n_features_ != self.n_features_:

@@ -42,7 +42,8 @@ class EntityRelationExtractor(Estimator):
     propose_mentions : bool, default=True
         Also train a tagger, which finds the mentions of sentences that come without.
     max_mentions : int, default=100
-        Refuse a sentence with more: time and memory grow with the square.
+        A text with more, or with more than 15 and than any in training, is cut into groups of
+        mentions, and only those in one group can be related.
     fit_intercept : bool, default=True
         Learn a bias for each entity type and relation label.
     {joint parameters}

@@ -16,11 +16,14 @@ from margrave._jit.arrays import Int32s, Int64s
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.labels import checked_classes, learn_classes, number_labels, split
+from margrave._models.parser.tags import learn_tags, with_trained_tags
 from margrave._models.parser.treebank import as_sentences, as_trees, count_columns
 from margrave._models.saving import checked_weights
+from margrave._models.spellings import unify
 from margrave.features.arcs.heads import RUN, ArcFeatures
 from margrave.features.arcs.relations import relation_rows
 from margrave.features.arcs.words import ParserWords
+from margrave.features.encoder import Batch
 from margrave.features.tables import Layout, Shape
 from margrave.formats.tokens.trees import INPUTS
 from margrave.structures.choice import Choice
@@ -38,6 +41,7 @@ class ParserModel(Model):
     n_columns_: int
     projective_: bool
     single_root_: bool
+    tags: list[str]
 
     def predict(self, X: Any) -> list[list[Any]]:
         """Return the best tree for each sentence.
@@ -51,7 +55,7 @@ class ParserModel(Model):
         -------
         list of lists of (head, relation), or of heads
         """
-        whole = as_sentences(X)
+        whole = self._read(X)
         predicted: list[list[Any]] = [[]] * len(whole.sequences)
 
         def parse(thread: int, first: int, last: int) -> None:
@@ -68,13 +72,17 @@ class ParserModel(Model):
         return predicted
 
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
-        batch = as_sentences(data.X)
+        batch = earlier._read(data.X) if earlier else as_sentences(data.X)
+        self.tags = learn_tags(batch, earlier.tags if earlier else [])
         importance = as_importance(data.sample_weight, len(batch.sequences))
         heads, relations, counts = as_trees(batch, data.y, "")
         known = self.known_labels(data, earlier)
         if (earlier or known) and bool(known) != bool(relations):
             raise ValueError("either all trees have relations, or none")
-        self.classes_ = learn_classes(relations or [], batch.place_of_row, known)
+        learn_classes(relations or [], batch.place_of_row)  # for its checks
+        spelled = unify(relations or [], known)
+        relations = [spelled[relation] for relation in relations or []]
+        self.classes_ = learn_classes(relations, batch.place_of_row, known)
         self.n_columns_ = earlier.n_columns_ if earlier else count_columns(batch)
         self._choose_decoder(self.agreed.get("counts", counts), earlier)
         self._lay_out(self.settings.hash_bits)
@@ -95,7 +103,7 @@ class ParserModel(Model):
         return TrainingSet(Stacked.of(oracle, naming), np.tile(importance, 2))
 
     def labelled(self, data: Data) -> Labelled:
-        batch = as_sentences(data.X, f"X{data.suffix}")
+        batch = self._read(data.X, f"X{data.suffix}")
         heads = as_trees(batch, data.y, data.suffix).heads
         return Labelled(self._arcs(ParserWords(batch, self.n_columns_), batch.starts), heads)
 
@@ -108,7 +116,7 @@ class ParserModel(Model):
         return learn_classes(relations or [], batch.place_of_row).tolist(), counts
 
     def settle(self, surveys: list[Any]) -> dict[str, Any]:
-        labels = [label for some, _ in surveys for label in some]
+        labels = list(unify(label for some, _ in surveys for label in some).values())
         return {"labels": labels, "counts": np.sum([counts for _, counts in surveys], axis=0)}
 
     def state(self) -> State:
@@ -116,6 +124,7 @@ class ParserModel(Model):
             "labels": self.classes_.tolist(),
             "relation_counts": self._relation_counts.ravel(),
             "n_columns": self.n_columns_,
+            "tags": self.tags,
             "hash_bits": self.n_bits,
             "projective": self.projective_,
             "single_root": self.single_root_,
@@ -127,8 +136,12 @@ class ParserModel(Model):
         self._relation_counts = state["relation_counts"].reshape(2, len(self.classes_))
         self.n_columns_ = checks.integer("n_columns", state["n_columns"], most=len(INPUTS))
         self.projective_, self.single_root_ = bool(state["projective"]), bool(state["single_root"])
+        self.tags = list(map(str, state.get("tags", ())))
         self._lay_out(state["hash_bits"])
         self.weights = checked_weights(state["weights"], self.layout.size)
+
+    def _read(self, X: Any, name: str = "X") -> Batch:
+        return with_trained_tags(as_sentences(X, name), self.tags, name)
 
     def _choose_decoder(self, counts: Int64s, earlier: Self | None) -> None:
         n_trees, n_crossing, n_rooted = counts.tolist()

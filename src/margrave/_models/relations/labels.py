@@ -9,7 +9,9 @@ from margrave._core import checks
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._models.base import Data
 from margrave._models.labels import checked_classes, learn_classes
-from margrave.features.mentions.sentences import Sentence, as_labelled, ordered_pairs
+from margrave._models.relations.groups import Grouped
+from margrave._models.spellings import unify
+from margrave.features.mentions.sentences import Sentence, as_labelled
 from margrave.formats.spans.annotations import Annotation
 
 
@@ -52,30 +54,29 @@ class RelationLabels(NamedTuple):
             {kind: (_sorted(seen[kind][0]), _sorted(seen[kind][1])) for kind in kinds},
         )
 
-    def number(self, y: Sequence[Annotation]) -> Int32s:
+    def respell(self, y: Sequence[Annotation]) -> list[Annotation]:
+        return unified(y, self.entities, list(self.arguments))
+
+    def number(self, grouped: Sequence[Grouped], y: Sequence[Annotation]) -> Int32s:
         """Return the label of every variable, or -1 for one that is not known."""
         entities = {label: k for k, label in enumerate(self.entities)}
         relations = {label: k for k, label in enumerate(self.relations)}
         numbers = []
-        for annotation in y:
-            labels, pairs = _labels_of_pairs(annotation), ordered_pairs(len(annotation.entities))
+        for each, annotation in zip(grouped, y, strict=True):
+            labels = _labels_of_pairs(annotation)
             numbers += [entities.get(kind, -1) for *_, kind in annotation.entities]
-            numbers += [relations.get(labels.get(pair, ()), -1) for pair in pairs]
+            numbers += [relations.get(labels.get(pair, ()), -1) for pair in each.pairs]
         return np.array(numbers, np.int32)
 
-    def spell(self, sentences: Sequence[Sentence], numbers: Int32s) -> list[Annotation]:
+    def spell(self, grouped: Sequence[Grouped], numbers: Int32s) -> list[Annotation]:
         """Undo `number`."""
         labels = iter(numbers.tolist())
         return [
             Annotation(
-                [(*span, self.entities[next(labels)]) for span in sentence.mentions],
-                [
-                    (*pair, kind)
-                    for pair in ordered_pairs(len(sentence.mentions))
-                    for kind in self.relations[next(labels)]
-                ],
+                [(*span, self.entities[next(labels)]) for span in each.sentence.mentions],
+                [(*pair, kind) for pair in each.pairs for kind in self.relations[next(labels)]],
             )
-            for sentence in sentences
+            for each in grouped
         ]
 
     def costs(self, entity_cost: float, miss_cost: float) -> list[Float64s]:
@@ -110,8 +111,19 @@ class RelationLabels(NamedTuple):
         return labels
 
 
+def unified(
+    y: Sequence[Annotation], entity_types: Sequence[Any] = (), relation_types: Sequence[Any] = ()
+) -> list[Annotation]:
+    """Return annotations with one spelling for each type: the known one, if there is any."""
+    sides = []
+    for side, known in enumerate((entity_types, relation_types)):
+        spelled = unify((kind for one in y for *_, kind in one[side]), known)
+        sides.append([[(a, b, spelled[kind]) for a, b, kind in one[side]] for one in y])
+    return list(map(Annotation, *sides))
+
+
 def witnesses(y: Sequence[Annotation]) -> list[Annotation]:
-    """Return a few sentences from which `RelationLabels.learn` learns as much as from all."""
+    """Return a few sentences that show all the labels, and the one with most mentions."""
     found: dict[Any, Annotation] = {}
     for one in y:
         types = [kind for *_, kind in one.entities]
@@ -119,7 +131,7 @@ def witnesses(y: Sequence[Annotation]) -> list[Annotation]:
         facts += [("pair", label) for label in _labels_of_pairs(one).values()]
         facts += [(kind, types[head], types[tail]) for head, tail, kind in one.relations]
         found.update(dict.fromkeys(facts, one))
-    return list(found.values())
+    return [*found.values(), max(y, key=lambda one: len(one.entities))]
 
 
 def _sorted(labels: Iterable[Any]) -> list[Any]:

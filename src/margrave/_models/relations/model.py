@@ -5,27 +5,31 @@ import functools
 from typing import Any, Self
 
 from margrave._core import checks
+from margrave._core.spelling import ENOUGH_TO_DOUBT, none_known
 from margrave._core.weights import Weights
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, Settings, SolverTraits, State, TrainingSet
 from margrave._models.labels import checked_classes
 from margrave._models.loading import model_of
+from margrave._models.relations.groups import Grouped, encode_groups, graph_of_groups
 from margrave._models.relations.labels import RelationLabels, checked, witnesses
 from margrave._models.relations.proposals import propose
 from margrave._models.rules import Examples, RuleSet, shaped_with_rules, with_quality
 from margrave._models.saving import checked_weights
 from margrave._models.tagger.model import TaggerModel
 from margrave.features.attributes import AttributeEncoder
-from margrave.features.mentions.sentences import Sentence, as_sentences, encode_sentences
+from margrave.features.mentions.sentences import Sentence, as_sentences
 from margrave.features.rows import Rows
 from margrave.features.tables import Shape
 from margrave.features.vocabulary import Vocabulary
-from margrave.structures.graph.relations import ENTITIES, HEADS, RELATIONS, TAILS, relation_graph
+from margrave.formats.spans.annotations import Annotation
+from margrave.structures.graph.relations import ENTITIES, HEADS, RELATIONS, TAILS
 from margrave.structures.rules.language import Range, Rule
 from margrave.structures.rules.names import RelationNames
 from margrave.structures.rules.words import arguments
 
 _ENCODED = ENTITIES, RELATIONS  # the blocks that have features, in the order of the encoders
+_SMALLEST_GROUP = 15  # so many mentions are all paired, even if no training sentence had as many
 
 
 class RelationModel(Model):
@@ -36,6 +40,7 @@ class RelationModel(Model):
     encoders: list[AttributeEncoder]
     rules: RuleSet
     n_columns: int
+    most_mentions: int  # in a training sentence; 0 if the model's file does not say
     tagger_: TaggerModel | None = None
     penalties_ = property(lambda self: self.rules.penalties(self.weights))
     local_temperatures_ = property(lambda self: self.rules.temperatures)
@@ -70,9 +75,10 @@ class RelationModel(Model):
             found = propose(self.tagger_, [sentences[k].tokens for k in bare])
             for k, mentions in zip(bare, found, strict=True):
                 sentences[k] = sentences[k]._replace(mentions=mentions)
-        packed = self.rules.pack(self._examples(sentences), constraints)
+        grouped = self._group(sentences)
+        packed = self.rules.pack(self._examples(grouped), constraints)
         chosen, qualities = self.predictor.best(packed, self.weights, self.n_jobs)
-        outputs = self.labels.spell(sentences, chosen)
+        outputs = self.labels.spell(grouped, chosen)
         return with_quality(outputs, qualities.tolist(), return_quality)
 
     def strongest_weights(self, n: int = 20) -> list[tuple[str, Any, float]]:
@@ -110,22 +116,34 @@ class RelationModel(Model):
             self.encoders = [AttributeEncoder(Vocabulary(), {}) for _ in _ENCODED]
         else:
             known, self.encoders = earlier.labels, copy.deepcopy(earlier.encoders)
-        self.labels = RelationLabels.learn([*self.agreed.get("witnesses", ()), *y], known)
+        agreed = self.agreed.get("witnesses", [])
+        self.most_mentions = max(len(one.entities) for one in [*agreed, *y])
+        self.most_mentions = max(self.most_mentions, earlier.most_mentions if earlier else 0)
+        if agreed:  # first, so that all shards spell types alike
+            known = RelationLabels.learn(known.respell(agreed), known)
+        grouped, y = self._group(X), known.respell(y)
+        _check_reach(grouped, y, settings.max_mentions)
+        self.labels = RelationLabels.learn(y, known)
         costs = self.labels.costs(settings.entity_cost, settings.miss_cost)
         n_known = [encoder.n_attributes() for encoder in self.encoders]
-        encoded = self._encode(X, learn=True)
+        encoded = encode_groups(self.encoders, grouped, self._has_words, learn=True)
         for encoder, rows, n_fixed in zip(self.encoders, encoded, n_known, strict=True):
             encoder.rank([rows], checks.integer("min_count", settings.min_count), n_fixed)
         self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
-        examples, truth = self._examples(X, encoded), self.labels.number(y)
+        examples, truth = self._examples(grouped, encoded), self.labels.number(grouped, y)
         return self.rules.training_set(examples, truth, costs, importance, solver)
 
     def labelled(self, data: Data) -> Labelled:
         sentences, y, *_ = checked(data)
         self._check_columns(sentences)
-        if not len(truth := self.labels.number(y)):
+        grouped, y = self._group(sentences), self.labels.respell(y)
+        if not any(one.entities for one in y):
             raise ValueError(f"y{data.suffix} holds no entities to score")
-        return Labelled(self.rules.pack(self._examples(sentences)), truth)
+        for side, known in enumerate([self.labels.entities, list(self.labels.arguments)]):
+            given = [kind for one in y for *_, kind in one[side]]
+            if known and len(given) >= ENOUGH_TO_DOUBT and set(given).isdisjoint(known):
+                raise none_known(f"the {_ENCODED[side]} of y{data.suffix}", given, known)
+        return Labelled(self.rules.pack(self._examples(grouped)), self.labels.number(grouped, y))
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         tables, columns = (*_ENCODED, HEADS, TAILS), earlier.labels.columns_in(self.labels)
@@ -140,6 +158,7 @@ class RelationModel(Model):
     def state(self) -> State:
         return self.rules.state() | {
             "_n_columns": self.n_columns,
+            "_most_mentions": self.most_mentions,
             "_has_words": self._has_words,
             "labels": self.labels.state(),
             "intercept": self.layout.shapes[ENTITIES].intercept,
@@ -150,6 +169,7 @@ class RelationModel(Model):
 
     def restore(self, state: State) -> None:
         self.n_columns = checks.integer("its number of columns", state["_n_columns"], least=0)
+        self.most_mentions = checks.integer("its mentions", state.get("_most_mentions", 0), least=0)
         self._has_words = checks.flag("its use of words", state["_has_words"])
         self.labels = RelationLabels.from_state(state["labels"])
         self.encoders = list(map(AttributeEncoder.from_state, state["encoders"]))
@@ -195,21 +215,26 @@ class RelationModel(Model):
                     f"takes {self.n_columns}"
                 )
 
-    def _encode(self, sentences: list[Sentence], learn: bool) -> list[Rows]:
+    def _group(self, sentences: list[Sentence]) -> list[Grouped]:
         most = checks.integer("max_mentions", self.settings.max_mentions)
-        for sentence in sentences:
-            if len(sentence.mentions) > most:
-                raise ValueError(
-                    f"{sentence.place} has {len(sentence.mentions)} mentions, and the limit is "
-                    f"{most}: split it, or train with a higher max_mentions"
-                )
-        return encode_sentences(self.encoders, sentences, self._has_words, learn)
+        size = min(most, max(self.most_mentions, _SMALLEST_GROUP))
+        whole = size if self.most_mentions else most
+        return [Grouped.of(s, whole if len(s.mentions) <= whole else size) for s in sentences]
 
-    def _examples(self, sentences: list[Sentence], encoded: list[Rows] | None = None) -> Examples:
-        encoded = encoded or self._encode(sentences, learn=False)
-        counts = [len(sentence.mentions) for sentence in sentences]
-        graph = relation_graph(counts, len(self.classes_), len(self.relation_labels_))
+    def _examples(self, grouped: list[Grouped], encoded: list[Rows] | None = None) -> Examples:
+        encoded = encoded or encode_groups(self.encoders, grouped, self._has_words, learn=False)
+        graph = graph_of_groups(grouped, len(self.classes_), len(self.relation_labels_))
         return Examples(graph, dict(zip(_ENCODED, encoded, strict=True)))
+
+
+def _check_reach(grouped: list[Grouped], y: list[Annotation], most: int) -> None:
+    """Refuse to train without a relation that the user gave."""
+    for each, (entities, relations) in zip(grouped, y, strict=True):
+        if lost := {(head, tail) for head, tail, _ in relations}.difference(each.pairs):
+            raise ValueError(
+                f"{each.sentence.place} has {len(entities)} mentions, and the relation between "
+                f"{min(lost)} would be lost in groups of {most}: split it, or raise max_mentions"
+            )
 
 
 def _argument_rules(settings: Settings, seen: dict[Any, Any], declared: list[Rule]) -> list[Rule]:

@@ -6,7 +6,7 @@ from typing import Any
 from margrave._jit.arrays import offsets
 from margrave._models.base import Data
 from margrave._models.labels import number_labels, split
-from margrave._models.relations.labels import checked
+from margrave._models.relations.labels import checked, unified
 from margrave._models.tagger.model import TaggerModel
 from margrave.formats.spans.annotations import Span
 from margrave.metrics.schemes import extract_spans
@@ -16,7 +16,7 @@ def tagged(data: Data) -> tuple[list[Any], list[list[str]], Any]:
     """Return the X, y and sample weights on which the tagger learns to find these mentions."""
     sentences, y, *_ = checked(data)
     tokens = [sentence.tokens for sentence in sentences]
-    tags = list(map(_as_tags, map(len, tokens), [entities for entities, _ in y]))
+    tags = list(map(_as_tags, map(len, tokens), [entities for entities, _ in unified(y)]))
     return tokens, tags, data.sample_weight
 
 

@@ -32,11 +32,12 @@ class Contributions:
         self._rows, self._names = [], []
         encoder = model.encoder
         for kind, rows in enumerate(encode(encoder, batch, learn=False)):
-            self._rows.append(rows.matrix(encoder.n_attributes()[kind]).copy())
-            self._rows[kind].sum_duplicates()
-            self._names.append(
-                _name(encoder, kind, np.unique(self._rows[kind].indices).tolist(), batch)
-            )
+            self._rows.append(matrix := rows.matrix(encoder.n_attributes()[kind]))
+            is_used = np.zeros(
+                matrix.shape[1], bool
+            )  # as sorting would take seconds
+            is_used[matrix.indices] = True
+            self._names.append(_name(encoder, kind, np.flatnonzero(is_used).tolist(), batch))
 
     def between(self, chosen: Output, other: Output) -> list[Contribution]:
         """Return the terms that differ, the largest in magnitude first."""
@@ -66,7 +67,8 @@ class Contributions:
             source, kind = _FEATURES[table]
             rows, names = self._rows[source], self._names[source]
             own = slice(*rows.indptr[row : row + 2])
-            attributes, values = rows.indices[own], rows.data[own]
+            attributes, places = np.unique(rows.indices[own], return_inverse=True)
+            values = np.bincount(places, rows.data[own], len(attributes))
             both_weights = layout.coefficients(weights, table)[attributes[:, None], columns]
             gaps = (both_weights * signs).sum(axis=1)
             for k, value, gap in zip(

@@ -1,23 +1,31 @@
 """The dependency parser."""
 
 from dataclasses import asdict, dataclass
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any
 
 import margrave as mg
+from margrave._core.spelling import loosely
 from margrave._core.warnings import warn
 from margrave.cli.options import Reading, option
 from margrave.cli.output import percent, sizes, totals_grid
 from margrave.cli.tasks.base import Examples, Report, Task
 from margrave.cli.tasks.tagger import as_cells
 from margrave.formats.layout import FileLayout, parse_table
-from margrave.formats.text import display_name, read_text
+from margrave.formats.text import decode_file, display_name, read_text
 from margrave.formats.tokens import trees
+from margrave.formats.tokens.agreement import as_trained_labels
 from margrave.formats.tokens.columns import ColumnFile
 from margrave.formats.tokens.conllu import FIELDS, parse_conllu
 from margrave.formats.tokens.parsed_file import ParsedFile, restore
 from margrave.formats.tokens.trees import BLANKS, DEPREL, HEAD, INPUTS
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
+
+_FORM, _UPOS, _XPOS, _ = map(FIELDS.index, INPUTS)
+_HEADINGS = (
+    ("form", "word", "token", "text"),
+    ("tag", "pos", "predicted"),
+)  # of word and tag
 
 
 @dataclass(frozen=True)
@@ -40,9 +48,10 @@ class Options:
 
 
 def read_training(options: Options, reading: Reading, path: str, dev: str | None) -> list[Examples]:
-    tables = [_read_treebank(name, reading) for name in (path, dev) if name is not None]
-    inputs = trees.input_fields(tables[0], reading.inputs)
-    layout = asdict(FileLayout.of(tables[0], HEAD, inputs, reading.encoding))
+    table, encoding = _read_treebank(path, reading)
+    tables = [table] if dev is None else [table, _read_treebank(dev, reading, encoding)[0]]
+    inputs = trees.input_fields(table, reading.inputs or _filled_inputs(table))
+    layout = asdict(FileLayout.of(table, HEAD, inputs, encoding))
     return [_examples(table, inputs, layout) for table in tables]
 
 
@@ -55,7 +64,7 @@ def predict(model: Any, reading: Reading, path: str) -> str:
         table, inputs = _from_columns(table, layout.columns, reading), layout.columns
     else:
         inputs = _later_inputs(model, table, reading)
-    arcs = list(chain.from_iterable(model.predict(_sentences(table, inputs))))
+    arcs = list(chain.from_iterable(_parse(model, table, inputs)))
     if not len(model.classes_):
         arcs = [(head, "_") for head in arcs]
     relations = as_cells(model, [[relation for _, relation in arcs]])
@@ -63,12 +72,18 @@ def predict(model: Any, reading: Reading, path: str) -> str:
 
 
 def evaluate(model: Any, reading: Reading, path: str) -> Report:
-    table = _read_treebank(path, reading, _layout(model).encoding)
+    table, _ = _read_treebank(path, reading, _layout(model).encoding)
     truth, n_words = trees.trees_in(table), len(table.token_lines)
-    predicted = model.predict(_sentences(table, _later_inputs(model, table, reading)))
+    predicted = _parse(model, table, _later_inputs(model, table, reading))
     scores = dict.fromkeys(["accuracy", "uas"], mg.metrics.uas(truth, predicted))
     totals = {"Sentences": len(truth), "Words": n_words, "UAS %": percent(scores["uas"])}
     if len(model.classes_) and isinstance(truth[0][0], tuple):
+        named = [[relation for _, relation in tree] for tree in truth]
+        named = as_trained_labels(named, model.classes_.tolist(), f"DEPREL of {table.name}")
+        truth = [
+            [(head, relation) for (head, _), relation in zip(*both, strict=True)]
+            for both in zip(truth, named, strict=True)
+        ]
         scores["las"] = mg.metrics.las(truth, predicted)
         totals["LAS %"] = percent(scores["las"])
     return scores | {"n_sequences": len(truth), "n_tokens": n_words}, [totals_grid(totals)]
@@ -87,16 +102,29 @@ def _refuse_label_column(reading: Reading) -> None:
         raise ValueError("a parser learns HEAD and DEPREL, so --label-column does not apply")
 
 
-def _read_treebank(path: str, reading: Reading, encoding: str | None = None) -> ParsedFile:
+def _read_treebank(
+    path: str, reading: Reading, encoding: str | None = None
+) -> tuple[ParsedFile, str | None]:
     _refuse_label_column(reading)
     if reading.format not in (None, "conllu"):
         raise ValueError(f"trees are read from conllu, not {reading.format!r}")
-    return parse_conllu(read_text(path, reading.encoding, fallback=encoding), display_name(path))
+    text, encoding = decode_file(path, reading.encoding, fallback=encoding)
+    return parse_conllu(text, display_name(path)), encoding
+
+
+def _filled_inputs(table: ParsedFile) -> list[int] | None:
+    """Without UPOS, take XPOS as the tag; without either, take the words alone."""
+    if not _is_blank(table, _UPOS):
+        return None
+    return [_FORM] if _is_blank(table, _XPOS) else [_FORM, _XPOS]
+
+
+def _is_blank(table: ParsedFile, field: int) -> bool:
+    return bool(table.token_lines) and BLANKS.issuperset(table.columns[field])
 
 
 def _examples(table: ParsedFile, inputs: list[int], layout: dict[str, Any]) -> Examples:
-    advice = "name the fields that it has, as in --columns FORM,XPOS or --columns FORM"
-    X, relations = _sentences(table, inputs, advice), set(table.columns[DEPREL]) - BLANKS
+    X, relations = _sentences(table, inputs), set(table.columns[DEPREL]) - BLANKS
     counts = {"sentence": len(X), "word": len(table.token_lines), "relation": len(relations)}
     return Examples(X, trees.trees_in(table), layout, sizes(counts))
 
@@ -124,6 +152,9 @@ def _from_columns(file: ColumnFile, fields: list[int], reading: Reading) -> Pars
     from margrave._models.parser.treebank import check_lengths
 
     check_lengths(file.bounds, file.where)  # while the lines are still the user's
+    named = None if reading.inputs else _named_columns(file, fields)
+    if named:
+        return trees.as_conllu(file, named)
     if reading.inputs is None and file.width > 2:
         raise ValueError(
             f"{file.name} is not CoNLL-U, and has {file.width} columns; name those of the words "
@@ -136,15 +167,34 @@ def _from_columns(file: ColumnFile, fields: list[int], reading: Reading) -> Pars
     return trees.as_conllu(file, dict(zip(fields + spare, columns, strict=False)))
 
 
-def _sentences(
-    table: ParsedFile, inputs: list[int], advice: str = "run a tagger on it first"
-) -> list[list[Any]]:
+def _named_columns(file: ColumnFile, fields: list[int]) -> dict[int, int] | None:
+    """Return the column of each field by the header, if that names the words and the tags."""
+    header, named = list(map(loosely, file.header)), {}
+    for field, others in zip_longest(fields, _HEADINGS[: len(fields)], fillvalue=()):
+        if found := [name for name in (loosely(FIELDS[field]), *others) if name in header]:
+            named[field] = header.index(found[0])
+    if len(named) == 1 and file.width == 2:  # the other column is the other input
+        for field in fields[:2]:
+            named.setdefault(field, 1 - min(named.values()))
+    return named if set(fields[:2]) <= set(named) else None
+
+
+def _sentences(table: ParsedFile, inputs: list[int]) -> list[list[Any]]:
     from margrave._models.parser.treebank import check_lengths
 
     check_lengths(table.bounds, table.where)
-    if len(inputs) > 1 and table.token_lines and BLANKS.issuperset(table.columns[inputs[1]]):
-        warn(f"{table.name} has no tags ({FIELDS[inputs[1]]}), so the trees will be poor; {advice}")
     return table.tokens(inputs)
+
+
+def _parse(model: Any, table: ParsedFile, inputs: list[int]) -> list[list[Any]]:
+    sentences = _sentences(table, inputs)
+    if len(inputs) > 1 and _is_blank(table, inputs[1]):
+        fault = f"{table.name} has no tags ({FIELDS[inputs[1]]})"
+        if model.tags and BLANKS.isdisjoint(model.tags):
+            raise ValueError(f"{fault}, which the model needs; run a tagger on it first")
+        if not model.tags:  # so it may have been trained without any
+            warn(f"{fault}; if the model was trained with them, run a tagger on it first")
+    return model.predict(sentences)  # type: ignore[no-any-return]
 
 
 TASK = Task(

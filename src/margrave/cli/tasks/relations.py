@@ -29,7 +29,7 @@ class Options:
         "--propose-mentions/--no-propose-mentions",
         "Also train a tagger that finds mentions (the default).",
     )
-    max_mentions: int | None = option("N", "The most mentions in a sentence; by default 100.")
+    max_mentions: int | None = option("N", "The most mentions that are all paired; by default 100.")
     min_count: int | None = option("N", "Drop features seen fewer times than this.")
 
 

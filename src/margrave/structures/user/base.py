@@ -149,7 +149,7 @@ class Adapter(ABC, Generic[AnyCase]):
 
     @abstractmethod
     def scorer(
-        self, X: list[Any], y: list[Any], suffix: str, n_threads: int
+        self, X: list[Any], y: list[Any], importance: Float64s, suffix: str, n_threads: int
     ) -> Callable[[Weights], float]: ...
 
 

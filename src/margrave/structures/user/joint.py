@@ -169,15 +169,17 @@ class JointAdapter(Adapter[JointCase]):
         return _predictor(self.cases(X, None), n_threads)(weights)
 
     def scorer(
-        self, X: list[Any], y: list[Any], suffix: str, n_threads: int
+        self, X: list[Any], y: list[Any], importance: Float64s, suffix: str, n_threads: int
     ) -> Callable[[Weights], float]:
         cases = self.cases(X, y, suffix)
-        worst = sum(case.max_loss() for case in cases) if self.has("max_loss") else 0
+        worst = importance @ [case.max_loss() for case in cases] if self.has("max_loss") else 0
         predict = _predictor(cases, n_threads)
 
         def score(weights: Weights) -> float:
             losses = np.array(list(map(JointCase.loss, cases, predict(weights))))
-            return float(1 - losses.sum() / worst if worst else np.mean(losses == 0))
+            if worst:
+                return float(1 - importance @ losses / worst)
+            return float(np.average(losses == 0, weights=importance))
 
         return score
 

@@ -146,14 +146,15 @@ class PartsAdapter(Adapter[PartsCase]):
         ]
 
     def scorer(
-        self, X: list[Any], y: list[Any], suffix: str, n_threads: int
+        self, X: list[Any], y: list[Any], importance: Float64s, suffix: str, n_threads: int
     ) -> Callable[[Weights], float]:
         cases = self.cases(X, y, suffix)
         packed, truth = self._pack(cases, suffix), _truth_of(cases)
+        on_parts = importance.repeat(np.diff(packed.structure.starts))
 
         def score(weights: Weights) -> float:
             labels = SHARED.best(packed, weights, n_threads)[0]
-            return float(1 - np.sum(labels != truth) / max(labels.sum() + truth.sum(), 1))
+            return float(1 - on_parts @ (labels != truth) / (on_parts @ (labels + truth) or 1))
 
         return score
 
