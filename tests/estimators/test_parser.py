@@ -1,6 +1,7 @@
 import contextlib
 import itertools
 import pickle
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -277,3 +278,34 @@ def test_later_tags_are_held_to_those_of_training(model, tmp_path):
 def test_relations_that_differ_in_case_or_spaces_are_one(model):
     mixed = [[(head, f"{relation.upper()} ") for head, relation in y[0]], *y[1:]]
     assert parser().fit(X, mixed).predict(X_TEST) == model.predict(X_TEST)
+
+
+def test_frames_are_matched_by_name_and_accents_by_their_letters(tmp_path):
+    def frames(form, columns):
+        spelled = [
+            [(unicodedata.normalize(form, word.replace("e", "é")), tag) for word, tag, *_ in tokens]
+            for tokens in X
+        ]
+        return [pd.DataFrame(tokens, columns=["word", "tag"])[columns] for tokens in spelled]
+
+    parser().fit(frames("NFC", ["word", "tag"]), y).save(tmp_path / "model")
+    assert mg.load(tmp_path / "model").predict(frames("NFD", ["tag", "word"])) == y
+    weights = [parser().fit(frames(f, ["word"]), y)._model.weights.values for f in ("NFC", "NFD")]
+    assert np.array_equal(*weights)
+
+
+def test_a_model_file_holds_no_words(tmp_path):
+    planted = [("Zebediah", "PROPN", "_", "_"), ("4417123456789113", "NUM", "_", "_")]
+    parser().fit([*X, planted], [*y, [(0, "root"), (1, "nummod")]]).save(tmp_path / "model")
+    content = pickle.dumps(read_model(tmp_path / "model"))
+    assert b"nummod" in content
+    assert b"Zebediah" not in content
+    assert b"4417" not in content
+
+
+def test_score_weighs_sentences(model):
+    wrong = [[0] + [1] * (len(X[0]) - 1), HEADS[1]]
+    alone = [model.score([x], [heads]) for x, heads in zip(X, wrong, strict=False)]
+    assert alone[0] < alone[1]
+    expected = np.average(alone, weights=[3 * len(X[0]), len(X[1])])
+    assert model.score(X[:2], wrong, sample_weight=[3, 1]) == pytest.approx(expected)

@@ -255,3 +255,38 @@ def test_types_that_differ_in_case_or_spaces_are_one(model):
     assert model.score(X, retyped(Y, str.upper)) == model.score(X, Y)
     with pytest.raises(ValueError, match=r"none of .* 'x-person'.* trained on .*'person'"):
         model.score(X, retyped(Y, "x-{}".format))
+
+
+def test_score_weighs_sentences(model):
+    y = [retyped(Y[:1], lambda kind: "place" if kind == "person" else kind)[0], Y[1]]
+    assert model.score(X[:2], y, sample_weight=[1, 0]) == model.score(X[:1], y[:1]) < 1
+    assert model.score(X[:2], y, sample_weight=[0, 2]) == 1
+
+
+def test_a_file_holds_only_weighted_features_and_not_in_the_order_of_the_text(tmp_path):
+    planted = [
+        "zebediah",
+        "quillfeather",
+        "holds",
+        "account",
+        "4417",
+        "1234",
+        "5678",
+        "9113",
+        "since",
+        "march",
+    ]
+    entities = [(0, 1, "person"), (11, 12, "place")]
+    x, y = ["Ada", *planted, "Oslo"], (entities, [(0, 1, "lives_in")])
+    fitted = Extractor(C=1).fit([x, *X], [y, *Y])
+    fitted.save(tmp_path / "model")
+    for stored in mg.load(tmp_path / "model"), pickle.loads(pickle.dumps(fitted)):
+        assert stored.predict(X_TEST) == fitted.predict(X_TEST)
+        inner = stored._model
+        for table, encoder in zip(("entities", "relations"), inner.encoders, strict=True):
+            assert inner.layout.coefficients(inner.weights, table).any(axis=1).all()
+            names = encoder.names(0, range(len(encoder.vocabulary)))
+        words = [name.removeprefix("> word=") for name in names if name.startswith("> word=")]
+        found = [word for word in words if word in planted]
+        assert sorted(found) == sorted(planted)
+        assert found != planted

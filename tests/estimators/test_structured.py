@@ -337,3 +337,13 @@ def test_the_examples_of_a_table_are_its_rows(form):
     rows, signs = np.array([[1.0, 0], [0, 1], [2, 1]]), [1, -1, 1]
     model = mg.StructuredPredictor(Sign(), solver="perceptron").fit(form(rows), iter(signs))
     assert model.predict(form(rows)) == signs
+
+
+@pytest.mark.parametrize("structure", [Joint(), altered(Joint, max_loss=None), Parts()])
+def test_a_weight_in_score_counts_as_repeating_the_example(structure):
+    x, y = matchings()
+    model = mg.StructuredPredictor(structure, solver="perceptron").fit(x[:2], y[:2])
+    weights = np.arange(len(x)) % 3
+    repeated = [[items[k] for k in np.arange(len(x)).repeat(weights)] for items in (x, y)]
+    assert model.score(x, y, sample_weight=weights) == pytest.approx(model.score(*repeated))
+    assert model.score(x, y) != pytest.approx(model.score(*repeated))

@@ -17,13 +17,15 @@ from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.labels import checked_classes, learn_classes, number_labels, split
 from margrave._models.parser.tags import learn_tags, with_trained_tags
-from margrave._models.parser.treebank import as_sentences, as_trees, count_columns
+from margrave._models.parser.treebank import as_trees, check_sentences, count_columns
 from margrave._models.saving import checked_weights
 from margrave._models.spellings import unify
 from margrave.features.arcs.heads import RUN, ArcFeatures
 from margrave.features.arcs.relations import relation_rows
 from margrave.features.arcs.words import ParserWords
 from margrave.features.encoder import Batch
+from margrave.features.frames import Name, checked_column_names
+from margrave.features.sequences import as_batch, learn_columns
 from margrave.features.tables import Layout, Shape
 from margrave.formats.tokens.trees import INPUTS
 from margrave.structures.choice import Choice
@@ -42,6 +44,7 @@ class ParserModel(Model):
     projective_: bool
     single_root_: bool
     tags: list[str]
+    column_names: list[Name]  # if sentences were data frames
 
     def predict(self, X: Any) -> list[list[Any]]:
         """Return the best tree for each sentence.
@@ -60,7 +63,7 @@ class ParserModel(Model):
 
         def parse(thread: int, first: int, last: int) -> None:
             batch = whole.slice(first, last)
-            words = ParserWords(batch, self.n_columns_)
+            words = self._words(batch)
             heads, _ = self.predictor.best(self._arcs(words, batch.starts), self.weights)
             arcs = heads.tolist()
             if len(self.classes_):
@@ -72,7 +75,12 @@ class ParserModel(Model):
         return predicted
 
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
-        batch = earlier._read(data.X) if earlier else as_sentences(data.X)
+        if earlier:
+            batch, self.column_names = earlier._read(data.X), earlier.column_names
+        else:
+            batch, self.column_names = learn_columns(data.X)
+            check_sentences(batch)
+        self._composes: bool = earlier._composes if earlier else True
         self.tags = learn_tags(batch, earlier.tags if earlier else [])
         importance = as_importance(data.sample_weight, len(batch.sequences))
         heads, relations, counts = as_trees(batch, data.y, "")
@@ -88,7 +96,7 @@ class ParserModel(Model):
         self._lay_out(self.settings.hash_bits)
 
         # So that the model also parses text from a tagger, which has only the first two columns.
-        words = ParserWords(batch, self.n_columns_, _BARE_EVERY)
+        words = self._words(batch, _BARE_EVERY)
         oracle = PartsOracle.of(*self._arcs(words, batch.starts), HeadLoss(), heads)
         self._relation_counts = np.zeros((2, len(self.classes_)), np.int64)
         if not relations:
@@ -105,13 +113,13 @@ class ParserModel(Model):
     def labelled(self, data: Data) -> Labelled:
         batch = self._read(data.X, f"X{data.suffix}")
         heads = as_trees(batch, data.y, data.suffix).heads
-        return Labelled(self._arcs(ParserWords(batch, self.n_columns_), batch.starts), heads)
+        return Labelled(self._arcs(self._words(batch), batch.starts), heads)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         return self.layout.carry(weights, earlier.layout, {LABELS: self._places_of(earlier)})
 
     def survey(self, data: Data) -> Any:
-        batch = as_sentences(data.X)
+        check_sentences(batch := learn_columns(data.X)[0])
         _, relations, counts = as_trees(batch, data.y, "")
         return learn_classes(relations or [], batch.place_of_row).tolist(), counts
 
@@ -125,6 +133,8 @@ class ParserModel(Model):
             "relation_counts": self._relation_counts.ravel(),
             "n_columns": self.n_columns_,
             "tags": self.tags,
+            "column_names": self.column_names,
+            "composes": self._composes,
             "hash_bits": self.n_bits,
             "projective": self.projective_,
             "single_root": self.single_root_,
@@ -137,11 +147,17 @@ class ParserModel(Model):
         self.n_columns_ = checks.integer("n_columns", state["n_columns"], most=len(INPUTS))
         self.projective_, self.single_root_ = bool(state["projective"]), bool(state["single_root"])
         self.tags = list(map(str, state.get("tags", ())))
+        self.column_names = checked_column_names(state.get("column_names", []))
+        self._composes = bool(state.get("composes", False))
         self._lay_out(state["hash_bits"])
         self.weights = checked_weights(state["weights"], self.layout.size)
 
     def _read(self, X: Any, name: str = "X") -> Batch:
-        return with_trained_tags(as_sentences(X, name), self.tags, name)
+        check_sentences(batch := as_batch(X, name, self.column_names))
+        return with_trained_tags(batch, self.tags, name)
+
+    def _words(self, batch: Batch, bare_every: int | None = None) -> ParserWords:
+        return ParserWords(batch, self.n_columns_, bare_every, self._composes)
 
     def _choose_decoder(self, counts: Int64s, earlier: Self | None) -> None:
         n_trees, n_crossing, n_rooted = counts.tolist()

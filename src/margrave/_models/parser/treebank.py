@@ -6,7 +6,7 @@ import numpy as np
 
 from margrave._jit.arrays import Int32s, Int64s
 from margrave.features.encoder import Batch
-from margrave.features.sequences import as_batch, flat_labels
+from margrave.features.sequences import flat_labels
 from margrave.formats.tokens.trees import INPUTS, Place, check_heads
 from margrave.structures.trees.tree import CROSSING, MOST_WORDS, shapes_of
 
@@ -19,12 +19,10 @@ class Trees(NamedTuple):
     counts: Int64s  # of sentences with words: all, those with crossing arcs, with several roots
 
 
-def as_sentences(X: Any, name: str = "X") -> Batch:
-    batch = as_batch(X, name)
+def check_sentences(batch: Batch) -> None:
     if others := [k for k, tokens in enumerate(batch.sequences) if type(tokens) is not list]:
         raise TypeError(f"sequence {others[0]} is a matrix, but a parser takes tokens")
     check_lengths(batch.starts, batch.place_of_row)
-    return batch
 
 
 def check_lengths(starts: Int64s | list[int], place: Place) -> None:

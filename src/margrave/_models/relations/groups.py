@@ -14,7 +14,6 @@ from margrave._jit.arrays import offsets
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.mentions.sentences import Sentence, encode_sentences
 from margrave.features.rows import Rows
-from margrave.formats.spans.annotations import Span
 from margrave.structures.graph.relations import graph_of_pairs
 from margrave.structures.graph.structure import Graph
 

@@ -11,6 +11,7 @@ from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, Settings, SolverTraits, State, TrainingSet
 from margrave._models.labels import checked_classes
 from margrave._models.loading import model_of
+from margrave._models.pruning import Pruning
 from margrave._models.relations.groups import Grouped, encode_groups, graph_of_groups
 from margrave._models.relations.labels import RelationLabels, checked, witnesses
 from margrave._models.relations.proposals import propose
@@ -156,14 +157,15 @@ class RelationModel(Model):
         return {"witnesses": [annotation for some in surveys for annotation in some]}
 
     def state(self) -> State:
+        pruning = Pruning(self, self.encoders, _ENCODED)
         return self.rules.state() | {
             "_n_columns": self.n_columns,
             "_most_mentions": self.most_mentions,
             "_has_words": self._has_words,
             "labels": self.labels.state(),
             "intercept": self.layout.shapes[ENTITIES].intercept,
-            "encoders": [encoder.state() for encoder in self.encoders],
-            "weights": self.weights.values,
+            "encoders": [encoder.state() for encoder in pruning.encoders()],
+            "weights": pruning.weights(),
             "tagger": self.tagger_ and self.tagger_.content(),
         }
 
@@ -181,7 +183,10 @@ class RelationModel(Model):
             self.tagger_ = tagger
 
     def pickled(self) -> State:
-        return super().pickled() | {"tagger_memory": self.tagger_ and self.tagger_.memory}
+        return super().pickled() | {
+            "memory": Pruning(self, self.encoders, _ENCODED).memory(),
+            "tagger_memory": self.tagger_ and self.tagger_.pickled()["memory"],
+        }
 
     @classmethod
     def unpickled(cls, settings: Settings, saved: State) -> Self:

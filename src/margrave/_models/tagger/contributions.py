@@ -33,9 +33,7 @@ class Contributions:
         encoder = model.encoder
         for kind, rows in enumerate(encode(encoder, batch, learn=False)):
             self._rows.append(matrix := rows.matrix(encoder.n_attributes()[kind]))
-            is_used = np.zeros(
-                matrix.shape[1], bool
-            )  # as sorting would take seconds
+            is_used = np.zeros(matrix.shape[1], bool)  # as sorting would take seconds
             is_used[matrix.indices] = True
             self._names.append(_name(encoder, kind, np.flatnonzero(is_used).tolist(), batch))
 
