@@ -71,7 +71,7 @@ def test_words_go_through_the_tagger_and_the_parser(run, trained, form):
     words = keeping("trees-train.conllu", 0, 1) if form == "conllu" else lines
     parsed = run("predict parser.margrave -", run("predict tagger.margrave -", words).out)
     assert (fields(parsed.out, "form", "upos", "head", "deprel"), parsed.err) == (expected, "")
-    assert "has no tags (UPOS)" in run("predict parser.margrave -", words).err
+    assert "has no tags (UPOS)" in run("predict parser.margrave -", words, status=1).err
 
 
 def test_a_column_file_keeps_its_markers_and_names_its_columns(run, trained):

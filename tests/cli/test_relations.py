@@ -42,6 +42,17 @@ def test_predict_keeps_the_form_and_other_keys(run):
     assert "lives_in" not in str(found["relations"])
 
 
+@pytest.mark.usefixtures("trained")
+def test_later_types_are_held_to_those_of_training(run):
+    text = Path("relations-train.jsonl").read_text()
+    assert '"type": "person"' in text
+    scores = json.loads(run("evaluate m - --json", text.replace('"person"', '"Person "')).out)
+    assert (scores["entity_f1"], scores["relation_f1"]) == (1, 1)
+    error = run("evaluate m -", text.replace('"type": "', '"type": "x-'), status=1).err
+    assert "'x-person'" in error
+    assert "'person'" in error
+
+
 @pytest.mark.usefixtures("ner")
 def test_mistakes_get_one_message(run):
     assert "not JSON" in run("train relations ner-train.txt -o m", status=1).err

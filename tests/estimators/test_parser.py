@@ -125,8 +125,8 @@ def test_relations_come_back_as_given(names, tmp_path):
 def test_empty_short_long_and_unseen_sentences(model):
     assert model.predict([]) == []
     assert model.predict([[]]) == [[]]
-    unseen = ("?", "", "", "=|")
-    empty, short, long = model.predict([[], [unseen], [unseen] * 300])
+    unseen = ("?", "NOUN", "", "=|")
+    empty, short, long = model.predict([[], [("?", "", "", "")], [unseen] * 300])
     assert (empty, short) == ([], [(0, "root")])
     assert [head == 0 for head, _ in long] == [relation == "root" for _, relation in long]
     assert sum(head == 0 for head, _ in long) == 1

@@ -70,6 +70,19 @@ def test_a_search_that_is_cut_short_says_so():
     assert tuple(work.labels.used()) in listing.row_of
 
 
+def test_components_are_searched_one_by_one():
+    n_copies, (n_nodes, ends) = 60, complete(7)
+    _, (listing,), _ = graph_of(plain(complete(7)), [3])
+    scores = np.random.default_rng(0).normal(size=(n_copies, listing.n_parts))
+    all_ends = np.concatenate([np.add(ends, k * n_nodes) for k in range(n_copies)])
+    edges = Edges(np.array([len(all_ends)]), all_ends, 9, False)
+    graph, work = Graph.of([Nodes(np.array([n_copies * n_nodes]), 3)], [edges]), Workspace()
+    work.scores.fill(np.append(scores[:, : 3 * n_nodes], scores[:, 3 * n_nodes :]))
+    graph.decode(0, work)
+    best = np.array(listing.labels)[(listing.matrix @ scores.T).argmax(axis=0)]
+    assert (work.labels.used().tolist(), work.quality) == (best.ravel().tolist(), EXACT)
+
+
 def test_examples_may_share_one_list_of_edges():
     edges = Edges(np.array([2, 2, 2]), np.array([(0, 1), (2, 1)]), 4, False)
     graph, work = Graph.of([Nodes(np.array([3, 3, 3]), 2)], [edges]), Workspace()

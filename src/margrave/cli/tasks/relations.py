@@ -8,6 +8,7 @@ import margrave as mg
 from margrave.cli.options import Reading, option
 from margrave.cli.output import percent, score_grid, sizes, totals_grid
 from margrave.cli.tasks.base import Examples, NamedWeights, Report, Task
+from margrave.formats.spans.annotations import as_trained_types
 from margrave.formats.spans.relations import RelationFile
 
 
@@ -34,17 +35,21 @@ class Options:
 
 
 def read_training(options: Options, reading: Reading, path: str, dev: str | None) -> list[Examples]:
-    return [_examples(_read(reading, name)) for name in (path, dev) if name is not None]
+    file = _read(reading, path)
+    files = [file] if dev is None else [file, _read(reading, dev, file.encoding)]
+    return [_examples(each, {"encoding": file.encoding} if file.encoding else {}) for each in files]
 
 
 def predict(model: Any, reading: Reading, path: str, uses_mentions: bool = True) -> str:
-    file = _read(reading, path)
+    file = _read(reading, path, _encoding(model))
     return file.with_predictions(model.predict(file.inputs(uses_mentions)), uses_mentions)
 
 
 def evaluate(model: Any, reading: Reading, path: str, uses_mentions: bool = True) -> Report:
-    file = _read(reading, path)
-    _, y = file.labelled()
+    file = _read(reading, path, _encoding(model))
+    y = as_trained_types(
+        file.labelled()[1], model.classes_.tolist(), [*model.arguments_], file.name
+    )
     scores = mg.metrics.relation_report(y, model.predict(file.inputs(uses_mentions)))
     totals = {
         "Sentences": len(y),
@@ -71,20 +76,26 @@ def strongest(model: Any, n: int) -> NamedWeights:
     return [(name, _spell(label), weight) for name, label, weight in model.strongest_weights(n)]
 
 
-def _read(reading: Reading, path: str) -> RelationFile:
+def _encoding(model: Any) -> str | None:
+    """Return the training file's encoding, if that was not Unicode."""
+    encoding = getattr(model, "file_layout_", {}).get("encoding")
+    return encoding and str(encoding)
+
+
+def _read(reading: Reading, path: str, fallback: str | None = None) -> RelationFile:
     if reading.names_columns:
         raise ValueError("a file of relations has no columns for --label-column or --columns")
-    return RelationFile.read(path, reading.format, reading.encoding)
+    return RelationFile.read(path, reading.format, reading.encoding, fallback)
 
 
-def _examples(file: RelationFile) -> Examples:
+def _examples(file: RelationFile, layout: dict[str, Any]) -> Examples:
     X, y = file.labelled()
     counts = {
         "sentence": len(y),
         "mention": sum(len(entities) for entities, _ in y),
         "relation": sum(len(relations) for _, relations in y),
     }
-    return Examples(X, y, {}, sizes(counts))
+    return Examples(X, y, layout, sizes(counts))
 
 
 def _spell(label: Any) -> Any:

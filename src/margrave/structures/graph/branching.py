@@ -18,16 +18,44 @@ _scratch = scratch_for(__name__, Scratch)
 def find_best_labels(work: Workspace, most_sweeps: int) -> bool:
     """Fill ``work.labels`` for `factors_in`; say whether they are proven the best.
 
+    Each component is searched on its own, as otherwise their branches would multiply.
+    """
+    whole, is_proven, first, budget = build_net(work), True, 0, _BUDGET
+    n = len(whole.order)
+    resize(work.labels, n)[:n] = 0
+    resize(_scratch(work).ints, n)
+    while first < n:
+        size, n_arcs = (n, len(whole.arcs)) if whole.is_forest else _component(whole, first)
+        order, is_forest = span(whole.order, first, size), n_arcs < 2 * size
+        net = Net(whole.width, whole.is_forest or is_forest, whole.sizes, order, *whole[4:])
+        cost = 1 + n_arcs * (100 + whole.width**2 // 2)  # of a sweep
+        allowed = min(most_sweeps, max(budget // cost, _FEWEST_SWEEPS))
+        n_sweeps, is_best = _search(net, allowed, cost, work)
+        is_proven, first, budget = is_proven and is_best, first + size, budget - n_sweeps * cost
+    return is_proven
+
+
+@inline
+def _component(net: Net, first: int) -> tuple[int, int]:
+    """Count the variables and the arcs of the component that starts at this place in the order."""
+    place, last, n_arcs = first, first, 0
+    while place <= last:
+        variable = net.order[place]
+        for k in range(net.first_arcs[variable], net.first_arcs[variable + 1]):
+            last, n_arcs = max(last, net.ranks[net.sources[net.arcs[k]]]), n_arcs + 1
+        place += 1
+    return place - first, n_arcs
+
+
+@inline
+def _search(net: Net, most_sweeps: int, cost: int, work: Workspace) -> tuple[int, bool]:
+    """Label the variables in the net's order; return the sweeps taken, and if that proved them.
+
     The search is depth first. A pending branch is a copy of the label scores with some ruled out;
     messages need no saving, as any give a valid bound.
     """
-    net = build_net(work)
-    n, size = len(net.sizes), len(net.unary)
-    labels, trial = resize(work.labels, n), resize(_scratch(work).ints, n)
-    pending = _scratch(work).floats  # a stack of branches
-    labels[:n] = 0
-    pulse, cost = pulse_of(work), 1 + 100 * len(net.arcs) + len(net.tables) // 2  # of a sweep
-    most_sweeps = min(most_sweeps, max(_BUDGET // cost, _FEWEST_SWEEPS))
+    labels, trial, pulse = work.labels.data, _scratch(work).ints.data, pulse_of(work)
+    pending, width = _scratch(work).floats, net.width  # a stack of branches
     best, n_sweeps, pending.size = -np.inf, 0, 0
     while n_sweeps < most_sweeps:
         earlier, direction = np.inf, 1
@@ -36,7 +64,8 @@ def find_best_labels(work: Workspace, most_sweeps: int) -> bool:
             score = read_labels(net, direction, trial) if bound > best else -np.inf
             if score > best:
                 best = score
-                copy(trial, labels, n)
+                for variable in net.order:
+                    labels[variable] = trial[variable]
             spend(pulse, cost)
             if pulse.is_late:
                 most_sweeps = n_sweeps
@@ -46,26 +75,30 @@ def find_best_labels(work: Workspace, most_sweeps: int) -> bool:
                 break
             earlier, direction = bound, -direction
 
-        choice = _most_doubtful(net) if is_open else -1
+        choice, size = _most_doubtful(net) if is_open else -1, len(net.order) * width
         if choice >= 0:
             other = span(resize(pending, pending.size + size), pending.size - size, size)
-            copy(net.unary, other, size)
-            other[choice], first = -np.inf, choice - choice % net.width
-            for k in range(first, first + net.width):
+            for place, variable in enumerate(net.order):
+                copy(span(net.unary, variable * width, width), other[place * width :], width)
+            variable, label = divmod(choice, width)
+            other[(net.ranks[variable] - net.ranks[net.order[0]]) * width + label] = -np.inf
+            for k in range(choice - label, choice - label + width):
                 net.unary[k] = net.unary[k] if k == choice else -np.inf
         elif pending.size:
             pending.size -= size
-            copy(span(pending.data, pending.size, size), net.unary, size)
+            for place, variable in enumerate(net.order):
+                saved = span(pending.data, pending.size + place * width, width)
+                copy(saved, span(net.unary, variable * width, width), width)
         else:
-            return True
-    return False
+            return n_sweeps, True
+    return n_sweeps, False
 
 
 @inline
 def _most_doubtful(net: Net) -> int:
     """Return the place of the best label of the variable that leads by least for each edge."""
     choice, least = -1, np.inf
-    for variable in range(len(net.sizes)):
+    for variable in net.order:
         first = top = variable * net.width
         runner_up = -np.inf
         for place in range(first + 1, first + net.sizes[variable]):
@@ -74,6 +107,6 @@ def _most_doubtful(net: Net) -> int:
                 top = place
         degree = net.first_arcs[variable + 1] - net.first_arcs[variable]
         lead = (net.beliefs[top] - runner_up) / degree**2 if degree else np.inf
-        if lead < least:
+        if lead < least or (lead == least and top < choice):
             choice, least = top, lead
     return choice
