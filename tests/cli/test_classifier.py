@@ -22,6 +22,14 @@ def test_the_command_trains_the_model_that_python_does(run):
     assert "colour=yellow" in run("inspect m").out
 
 
+def test_scaling_is_the_estimators(run):
+    run("train classifier fruit-train.csv -o m")
+    run("train classifier fruit-train.csv -o plain --no-scale --max-iter 1")
+    assert (mg.load("m").scale, mg.load("plain").scale) == (True, False)
+    shown = json.loads(run("inspect m --json").out)["strongest_weights"][0]["weight"]
+    assert abs(shown) == pytest.approx(abs(mg.load("m").coef_).max())
+
+
 def test_columns_are_matched_by_name(run):
     run("train classifier fruit-train.csv -o m --learning local --class-weight balanced")
     assert (mg.load("m").learning, mg.load("m").class_weight) == ("local", "balanced")
