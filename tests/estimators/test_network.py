@@ -194,7 +194,7 @@ def test_a_run_that_holds_rows_out_does_not_count_them():
     model, is_out = BayesianNetwork(EDGES)._new_model(), np.arange(40) % 4 == 0
     model.count(Data(DATA, Goal()))
     rest = BayesianNetwork(EDGES, solver="ml").fit(DATA[~is_out])
-    assert_array_equal(regularizer_of(model, is_out).counts, rest._model.counts.values)
+    assert_array_equal(regularizer_of(model).without(is_out).counts, rest._model.counts.values)
 
 
 def test_scikit_learns_checks_pass():

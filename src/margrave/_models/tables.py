@@ -20,8 +20,7 @@ MOST_LEVELS = 20  # more distinct whole numbers than this may be measurements
 class Counts(NamedTuple):
     rows: Distributions
     values: Float64s  # each weight's uses in training, with the smoothing; empty if there was none
-    # During a fit: the values without the examples of a mask, for a run that holds those out.
-    without: Callable[[Any], Float64s] | None = None
+    recount: Any = None  # only during a fit: from a mask of examples to the values without them
 
     @classmethod
     def of(
@@ -34,6 +33,9 @@ class Counts(NamedTuple):
         """Take a function from the examples' weights to each cell's uses."""
         added = checks.positive("smoothing", smoothing)
         return cls(rows, count(importance) + added, lambda out: count(importance * ~out) + added)
+
+    def without(self, held_out: Any) -> "Counts":
+        return self._replace(values=self.recount(held_out))
 
     def ml_weights(self) -> Float64s:
         return np.log(self.rows.normalised(self.values))

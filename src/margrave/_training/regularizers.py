@@ -8,28 +8,34 @@ from numpy.typing import NDArray
 from margrave._core import checks
 from margrave._core.distributions import Distributions
 from margrave._jit.arrays import Float64s
+from margrave._models.tables import Counts
 from margrave.solvers.regularizers import Divergence, Regularizer, SquaredLogs
 
 _ZERO_SHARE = 1e-3  # of its row's mean, for a zero in a user's table: the bound needs c > 0
 
 
-def regularizer_of(model: Any, held_out: NDArray[np.bool_] | None = None) -> Regularizer:
-    """A model with the setting ``regularizer`` has ``counts``, and ``flatten_tables``.
-
-    A run that holds examples out must name them, or it would learn them from the counts.
-    """
+def regularizer_of(model: Any) -> Regularizer:
+    """A model with the setting ``regularizer`` has ``counts``, and ``flatten_tables``."""
     if not hasattr(model.settings, "regularizer"):
         return Regularizer()
-    wanted, rows = model.settings.regularizer, model.counts.rows
-    counts = model.counts.values if held_out is None else model.counts.without(held_out)
-    start = np.log(rows.normalised(counts))
+    if isinstance(wanted := model.settings.regularizer, str):
+        return _of_tables(
+            checks.one_of("regularizer", wanted, ("uniform", "ml", "l2")), model.counts
+        )
+    return _of_tables(_without_zeros(model.counts.rows, model.flatten_tables(wanted)), model.counts)
+
+
+def _of_tables(wanted: Any, counts: Counts) -> Regularizer:
+    def recount(held_out: NDArray[np.bool_]) -> Regularizer:
+        return _of_tables(wanted, counts.without(held_out))
+
+    rows, start = counts.rows, counts.ml_weights()
     if not isinstance(wanted, str):
-        return Divergence(rows, start, _without_zeros(rows, model.flatten_tables(wanted)))
-    if checks.one_of("regularizer", wanted, ("uniform", "ml", "l2")) == "l2":
-        return SquaredLogs(rows, start)
-    return Divergence(
-        rows, start, counts if wanted == "ml" else rows.normalised(np.ones(len(start)))
-    )
+        return Divergence(rows, start, wanted, recount)
+    if wanted == "l2":
+        return SquaredLogs(rows, start, recount)
+    even = rows.normalised(np.ones(len(start)))
+    return Divergence(rows, start, counts.values if wanted == "ml" else even, recount)
 
 
 def _without_zeros(rows: Distributions, counts: Float64s) -> Float64s:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 import scipy.special
+from numpy.typing import NDArray
 
 from margrave._core.distributions import Distributions
 from margrave._jit import inline, kernel
@@ -35,12 +36,17 @@ class Regularizer:
 
     kappa = 1.0  # if it is 0, the solver adds a proximal term of its own, and needs `lower_bound`
     least = 0.0  # its minimum: a constant in the objective, which no training can reduce
+    _recount: "Recount | None" = None  # if it was made from the examples
 
     def start(self, n_weights: int) -> Float64s:
         return np.zeros(n_weights)
 
     def value(self, weights: Any) -> float:
         return self.kappa / 2 * float(np.einsum("i,i", weights, weights, dtype=np.float64))
+
+    def without(self, held_out: NDArray[np.bool_]) -> "Regularizer":
+        """Return the regulariser for a run that must learn nothing of these examples."""
+        return self if self._recount is None else self._recount(held_out)
 
     def gap(self, primal: float, dual: float) -> float:
         """Return primal − dual, as a share of the part of the objective that can be reduced."""
@@ -58,6 +64,9 @@ class Regularizer:
     def lower_bound(self, pull: Float64s, offset: float) -> float:
         """Bound the optimum, given that the slacks' term is at least offset − pull·θ everywhere."""
         raise NotImplementedError
+
+
+Recount = Callable[[NDArray[np.bool_]], Regularizer]
 
 
 def project(tables: Distributions, point: Float64s) -> tuple[Float64s, Callable[[Any], Float64s]]:
@@ -86,8 +95,10 @@ def dense(matrix: Any) -> Float64s:
 class SquaredLogs(Regularizer):
     """½‖θ‖² on log-probabilities."""
 
-    def __init__(self, distributions: Distributions, start: Float64s) -> None:
-        self.distributions, self._start = distributions, start
+    def __init__(
+        self, distributions: Distributions, start: Float64s, recount: Recount | None = None
+    ) -> None:
+        self.distributions, self._start, self._recount = distributions, start, recount
         self.least = self.value(-np.log(distributions.sizes[distributions.rows]))  # at even rows
 
     def start(self, n_weights: int) -> Float64s:
@@ -106,9 +117,15 @@ class Divergence(Regularizer):
 
     kappa = 0.0
 
-    def __init__(self, distributions: Distributions, start: Float64s, counts: Float64s) -> None:
-        self.distributions, self._start, self.counts = distributions, start, counts
-        self.least = self._entropy(counts)
+    def __init__(
+        self,
+        distributions: Distributions,
+        start: Float64s,
+        counts: Float64s,
+        recount: Recount | None = None,
+    ) -> None:
+        self.distributions, self._start, self._recount = distributions, start, recount
+        self.counts, self.least = counts, self._entropy(counts)
 
     def start(self, n_weights: int) -> Float64s:
         return self._start

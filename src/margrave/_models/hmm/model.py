@@ -314,7 +314,7 @@ class HMMModel(Model):
         return lambda weights: float(np.average(choose(weights) == truth, weights=importance))
 
     def finish(self, *results: Any, **named: Any) -> None:
-        self.counts = self.counts._replace(without=None)  # which holds the training data
+        self.counts = self.counts._replace(recount=None)  # which holds the training data
         super().finish(*results, **named)
 
     def saved_settings(self) -> dict[str, Any]:

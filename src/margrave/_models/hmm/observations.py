@@ -4,8 +4,8 @@ import contextlib
 import functools
 import math
 import numbers
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from enum import Enum
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from margrave._core.spelling import ENOUGH_TO_DOUBT, loosely, none_known
 from margrave._jit.arrays import Float64s, Int32s, offsets
 from margrave._models.base import State
 from margrave._models.hmm.bins import Bins, learn_bins
-from margrave._models.tables import MOST_LEVELS, composed, one_form, refuse_dtype
+from margrave._models.tables import MOST_LEVELS, one_form, refuse_dtype
 from margrave.features.frames import Name, by_name, checked_column_names, is_from_reader, names_of
 from margrave.features.rows import Rows
 from margrave.features.symbols import Alphabets, Streams, read_streams
@@ -75,12 +75,12 @@ class Observations:
     def number(self, streams: Streams) -> Int32s:
         """Return tokens × streams: each symbol's place in its alphabet, or -1."""
         found = self.alphabets.number(streams)
-        for stream, cuts in enumerate(self.cuts):
+        for stream, (cuts, own) in enumerate(zip(self.cuts, found.T, strict=True)):
             if cuts is not None:
                 readings = _readings(streams, stream)
-                found[:, stream] = np.where(np.isnan(readings), -1, np.searchsorted(cuts, readings))
-            elif found[:, stream].min(initial=0) < 0:
-                self._match(stream, streams.columns[stream], found[:, stream])
+                own[:] = np.where(np.isnan(readings), -1, np.searchsorted(cuts, readings))
+            elif len(tokens := (own < 0).nonzero()[0]):
+                self._match(stream, streams.columns[stream], tokens, own)
         return found
 
     def rows(self, streams: Streams) -> Rows:
@@ -106,22 +106,19 @@ class Observations:
     def _are_characters(self) -> bool:
         return self.cuts == [None] and all(len(str(symbol)) == 1 for symbol in self.symbols[0])
 
-    def _match(self, stream: int, column: Any, found: Int32s) -> None:
-        """Number the symbols that are only spelled in another way, in place."""
+    def _match(self, stream: int, column: Any, tokens: Any, found: Int32s) -> None:
+        """Of these tokens, number the ones that are only spelled in another way, in place."""
         if stream not in self._spellings:
             self._spellings[stream] = _by_spelling(self.symbols[stream])
-        (spell, known), tokens = self._spellings[stream], np.flatnonzero(found < 0)
-        values = (
-            column[tokens].tolist()
-            if isinstance(column, np.ndarray)
-            else [column[k] for k in tokens.tolist()]
-        )
-        new = {value: known.get(spell(value), -1) for value in set(values)}
-        new = {value: k for value, k in new.items() if k < 0 or not is_missing(value)}
-        found[tokens] = [new.get(value, -1) for value in values]
-        if found.max() < 0:
+        spell, known = self._spellings[stream]
+        is_array = isinstance(column, np.ndarray)
+        values = column[tokens].tolist() if is_array else [column[k] for k in tokens.tolist()]
+        spelled = ((value, known.get(spell(value), -1)) for value in set(values))
+        if matched := {value: k for value, k in spelled if k >= 0 and not is_missing(value)}:
+            found[tokens] = [matched.get(value, -1) for value in values]
+        elif len(tokens) == len(found):
             given = [value for value in values if not is_missing(value)]
-            if len(given) >= np.clip(len(known), ENOUGH_TO_DOUBT, _ENOUGH_WORDS):
+            if len(given) >= min(max(len(known), ENOUGH_TO_DOUBT), _ENOUGH_WORDS):
                 place = f"stream {self.names[stream] if self.names else stream!r}"
                 raise none_known(place, given, self.symbols[stream])
 
@@ -138,7 +135,8 @@ def _by_spelling(symbols: list[Any]) -> tuple[Callable[[Any], str], dict[str, in
 
 
 def _with_case(symbol: Any) -> str:
-    return str(composed(str(symbol.value if isinstance(symbol, Enum) else symbol).strip()))
+    text = symbol if type(symbol) is str else str(getattr(symbol, "_value_", symbol))  # an Enum's
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def _in_order(symbols: list[Any]) -> list[Any]:

@@ -266,7 +266,7 @@ class NetworkModel(Model):
         return Labelled(Packed(slices, slices.network), codes[is_target].clip(MISSING), shares)
 
     def finish(self, *results: Any, **named: Any) -> None:
-        self.counts = self.counts._replace(without=None)  # which holds the training data
+        self.counts = self.counts._replace(recount=None)  # which holds the training data
         super().finish(*results, **named)
 
     def saved_settings(self) -> dict[str, Any]:
