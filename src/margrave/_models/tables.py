@@ -1,5 +1,6 @@
 """What the models whose weights are the logarithms of probability tables have in common."""
 
+import contextlib
 import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.distributions import Distributions
+from margrave._core.missing import is_missing
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._models.base import State
@@ -91,6 +93,20 @@ def quantile_ends(masses: Float64s, n_bins: int) -> Int64s:
     reached = masses.cumsum()
     wanted = np.arange(1, n_bins) / n_bins * (reached[-1] - min(masses.min(), 1))
     return np.unique(reached.searchsorted(wanted, "right").clip(max=len(masses) - 2))
+
+
+def as_readings(values: Any) -> Float64s:
+    """Return floats, with NaN for what is missing, and infinity for what is no number."""
+
+    def reading(value: Any) -> float:
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            return np.nan if is_missing(value) else float(value)
+        return np.inf
+
+    try:
+        return np.array(values, np.float64).reshape(len(values))
+    except (TypeError, ValueError, OverflowError):
+        return np.fromiter(map(reading, values), np.float64, len(values))
 
 
 def refuse_dtype(dtype: Any, what: str) -> None:

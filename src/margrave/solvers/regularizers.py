@@ -17,6 +17,7 @@ from margrave._jit import inline, kernel
 from margrave._jit.arrays import Float64s, Int64s
 
 _ROUNDING = 1e-12  # relative, of an objective and its bound
+_FULL_SHARE = 0.15  # of a sparse matrix's rows
 
 
 class Proximal(NamedTuple):
@@ -82,10 +83,19 @@ def project(tables: Distributions, point: Float64s) -> tuple[Float64s, Callable[
             (rho > 0) * slopes * p / np.sqrt(tables.sums(slopes * p * p) + 1e-300)[tables.rows]
         )
         by_row = scipy.sparse.csr_array((normals, tables.rows, np.arange(len(p) + 1)))
-        scaled, across = matrix * np.sqrt(slopes), matrix @ by_row
-        return dense(scaled @ scaled.T) - dense(across @ across.T)
+        return _gram(matrix, slopes) - _gram(matrix @ by_row, np.ones(by_row.shape[1]))
 
     return weights, curvature
+
+
+def _gram(matrix: Any, scales: Float64s) -> Float64s:
+    """Return A diag(scales) Aᵀ. Columns that most rows have are multiplied much faster as dense."""
+    if not scipy.sparse.issparse(matrix):
+        return np.asarray((scaled := matrix * np.sqrt(scales)) @ scaled.T)
+    is_full = np.bincount(matrix.indices, minlength=len(scales)) > _FULL_SHARE * matrix.shape[0]
+    rest = matrix[:, ~is_full]
+    rest.data *= np.sqrt(scales[~is_full])[rest.indices]
+    return dense(rest @ rest.T) + _gram(dense(matrix[:, is_full]), scales[is_full])
 
 
 def dense(matrix: Any) -> Float64s:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 import numbers
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +15,7 @@ from margrave._core.spelling import ENOUGH_TO_DOUBT, loosely, none_known
 from margrave._jit.arrays import Float64s, Int32s, offsets
 from margrave._models.base import State
 from margrave._models.hmm.bins import Bins, learn_bins
-from margrave._models.tables import MOST_LEVELS, one_form, refuse_dtype
+from margrave._models.tables import MOST_LEVELS, as_readings, one_form, refuse_dtype
 from margrave.features.frames import Name, by_name, checked_column_names, is_from_reader, names_of
 from margrave.features.rows import Rows
 from margrave.features.symbols import Alphabets, Streams, read_streams
@@ -87,7 +86,8 @@ class Observations:
         """Return each token's attributes, without the symbols that are unknown or missing."""
         found = self.number(streams)
         is_known, attributes = found >= 0, found + self.alphabets.starts[:-1].astype(np.int32)
-        return Rows(indptr=offsets(is_known.sum(axis=1)), indices=attributes[is_known])
+        indptr = offsets(is_known.ravel())[:: len(self.symbols)]
+        return Rows(indptr=np.ascontiguousarray(indptr), indices=attributes[is_known])
 
     def state(self) -> State:
         return {"symbols": self.alphabets.state(), "cuts": self.cuts, "streams": self.names}
@@ -175,10 +175,7 @@ def _bins_of(
 def _readings(streams: Streams, stream: int) -> Float64s:
     """Return a stream's measurements, with NaN for those that are missing."""
     column = streams.columns[stream]
-    try:
-        readings = np.array(column, np.float64)
-    except (TypeError, ValueError, OverflowError):
-        readings = np.fromiter(map(_reading, column), np.float64, len(column))
+    readings = as_readings(column)
     if (is_wrong := np.isinf(readings)).any():
         at = int(is_wrong.argmax())
         raise ValueError(
@@ -186,12 +183,6 @@ def _readings(streams: Streams, stream: int) -> Float64s:
             f"finite numbers or None, not {column[at]!r:.40}. With bins=None, numbers are symbols"
         )
     return readings
-
-
-def _reading(value: Any) -> float:
-    with contextlib.suppress(TypeError, ValueError, OverflowError):
-        return math.nan if is_missing(value) else float(value)
-    return math.inf
 
 
 def _listed(sequences: Any) -> Any:

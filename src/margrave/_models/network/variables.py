@@ -1,7 +1,6 @@
 """A network's variables: learn the states of a column, and number its values."""
 
 import contextlib
-import math
 import numbers
 from dataclasses import dataclass
 from enum import Enum
@@ -15,7 +14,14 @@ from margrave._core.missing import is_missing
 from margrave._core.spelling import ENOUGH_TO_DOUBT, match, none_known
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._models.labels import as_array, learn_classes
-from margrave._models.tables import MOST_LEVELS, composed, one_form, quantile_ends, refuse_dtype
+from margrave._models.tables import (
+    MOST_LEVELS,
+    as_readings,
+    composed,
+    one_form,
+    quantile_ends,
+    refuse_dtype,
+)
 
 MISSING, UNKNOWN = -1, -2
 
@@ -30,21 +36,19 @@ class Variable:
     def learn(
         cls, name: Any, column: NDArray[Any], importance: Float64s, n_bins: int | None
     ) -> Self:
-        distinct, places = _distinct(name, column)
-        known = [value for value in distinct if not is_missing(value)]
+        if _are_numbers(column):
+            values = _numbers(name, column)
+            levels, places = np.unique(values[~np.isnan(values)], return_inverse=True)
+            if n_bins and (len(levels) > MOST_LEVELS or (levels % 1).any()):
+                ends = quantile_ends(np.bincount(places, importance[~np.isnan(values)]), n_bins)
+                return cls.binned(name, levels[ends].tolist())
+            if (levels % 1).any():
+                raise ValueError(f"{name!r} is continuous, but is not binned: it needs states")
+        known = [value for value in _distinct(name, column)[0] if not is_missing(value)]
         if not known:
             raise ValueError(f"{name!r} has no value in any row; drop it, or list its states")
         if all(map(_is_interval, known)):
             return cls(name, list(map(str, sorted(known))))
-        if all(isinstance(value, numbers.Real) for value in known):
-            values = _numbers(name, distinct)[places]
-            values, importance = values[~np.isnan(values)], importance[~np.isnan(values)]
-            if n_bins and (len(known) > MOST_LEVELS or (values % 1).any()):
-                levels, places = np.unique(values, return_inverse=True)
-                ends = quantile_ends(np.bincount(places, importance), n_bins)
-                return cls.binned(name, levels[ends].tolist())
-            if (values % 1).any():
-                raise ValueError(f"{name!r} is continuous, but is not binned: it needs states")
         states = one_form(map(_as_state, known))
         return cls(name, learn_classes(states, lambda _: f"column {name!r}").tolist())
 
@@ -90,10 +94,11 @@ class Variable:
         """Return each value's state, `MISSING` or `UNKNOWN`."""
         if self.is_ignored:
             return np.zeros(len(column), np.int32)
-        if self.cuts is not None and column.dtype.kind in "fiu" and not np.isinf(column).any():
+        if self.cuts is not None and _are_numbers(column):
             # Cuts are training values, so they must round as the column's own did.
             cuts = np.array(self.cuts, np.float32 if column.dtype == np.float32 else np.float64)
-            return np.where(np.isnan(column), MISSING, cuts.searchsorted(column)).astype(np.int32)
+            values = _numbers(self.name, column)
+            return np.where(np.isnan(values), MISSING, cuts.searchsorted(values)).astype(np.int32)
         distinct, places = _distinct(self.name, column)
         index = {state: k for k, state in enumerate(self.states)}
         codes = np.array(
@@ -104,7 +109,7 @@ class Variable:
             codes[codes == UNKNOWN] = (
                 self._spelled_otherwise(others)
                 if self.cuts is None
-                else np.searchsorted(self.cuts, _numbers(self.name, others))
+                else np.searchsorted(self.cuts, _numbers(self.name, np.fromiter(others, object)))
             )
         return np.asarray(codes[places])
 
@@ -165,15 +170,19 @@ def _distinct(name: Any, column: NDArray[Any]) -> tuple[list[Any], Any]:
     return list(index), np.fromiter(map(index.__getitem__, values), np.int64, len(values))
 
 
-def _numbers(name: Any, values: list[Any]) -> Float64s:
+def _are_numbers(column: NDArray[Any]) -> bool:
+    if column.dtype != object:
+        return column.dtype.kind in "fiu"
+    if len(column) and isinstance(column[0], str):
+        return False
+    samples = dict(zip(map(type, column), column, strict=True)).values()  # one of each type
+    return all(isinstance(value, numbers.Real) or is_missing(value) for value in samples)
+
+
+def _numbers(name: Any, column: NDArray[Any]) -> Float64s:
     """Return finite numbers, however they are typed, and NaN for what is missing."""
-
-    def number(value: Any) -> float:
-        with contextlib.suppress(TypeError, ValueError, OverflowError):
-            if not isinstance(value, np.complexfloating) and math.isfinite(found := float(value)):
-                return found
-        if is_missing(value):
-            return math.nan
-        raise ValueError(f"column {name!r} needs finite numbers, not {value!r:.40}")
-
-    return np.fromiter(map(number, values), np.float64, len(values))
+    values = as_readings(column)
+    if (is_wrong := np.isinf(values)).any():
+        wrong = column.tolist()[is_wrong.argmax()]
+        raise ValueError(f"column {name!r} needs finite numbers, not {wrong!r:.40}")
+    return values
