@@ -34,3 +34,17 @@ def test_a_bif_file_gives_the_graph(run):
     run("train network t.csv -o m --graph g.bif --dev t.csv")
     assert mg.load("m").edges_ == [("b", "a")]
     assert json.loads(run("evaluate m t.csv --json").out)["accuracy"] == 1
+
+
+def test_later_tables_are_held_to_the_training_table(run):
+    def write(name, red, other, first=1):
+        rows = [f"{first + k},{(other, red)[k >= 15]},{k % 2}.5,{'ab'[k >= 15]}" for k in range(30)]
+        Path(name).write_text("\n".join(["Id,colour,size,kind", *rows]))
+
+    write("t.csv", "Red", "Blue")
+    run("train network t.csv -o m")
+    assert mg.load("m").variables_ == ["colour", "size", "kind"]
+    write("later.csv", "red", "BLUE", first=100)
+    assert json.loads(run("evaluate m later.csv --json").out)["accuracy"] == 1
+    write("later.csv", "R", "B")
+    assert "'Blue', 'Red'" in run("predict m later.csv", status=1).err

@@ -194,7 +194,7 @@ def test_arrays_read_as_lists_do(symbols, shape):
 def test_any_hashable_is_a_symbol_and_the_plain_ones_are_saved(tmp_path):
     x, y = ["é\0", 3, 2.5, (("a", 1),), None, np.nan, pd.NA], list("abcdaaa")
     model = mg.HMM(states=["never"], loss=1 - np.eye(5), decoder="min-risk").fit([x], [y])
-    assert model.symbols_ == [2.5, 3, "é\0", ("a", 1)]
+    assert model.symbols_ == ["é\0", ("a", 1), 2.5, 3]
     model.save(tmp_path / "m")
     for copy in (mg.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))):
         assert (copy.symbols_, copy.predict([x])) == (model.symbols_, model.predict([x]))

@@ -1,11 +1,13 @@
 """What an HMM takes as a sequence, and how it holds later data to the training data."""
 
+import enum
 import unicodedata
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.model_selection import cross_val_predict
 
 import margrave as mg
 
@@ -72,7 +74,7 @@ def test_a_bad_reading_is_named(wrong):
 @pytest.mark.parametrize("dtype", [complex, "datetime64[ns]"])
 @pytest.mark.parametrize("form", [np.array, list, lambda X: list(map(pd.DataFrame, X))])
 def test_complex_numbers_and_times_are_refused(dtype, form):
-    with pytest.raises((TypeError, ValueError), match=r"Complex data|holds datetime64"):
+    with pytest.raises((TypeError, ValueError), match=r"Complex data|holds date"):
         counted(form(X.astype(int).astype(dtype)), Y)
 
 
@@ -133,6 +135,30 @@ def test_an_unknown_state_is_not_learned_or_scored(mark):
 
 
 def test_the_file_does_not_show_the_order_of_the_text():
-    text = ["pin", 4821, "of", (("Ada", 1),), frozenset("a"), frozenset("b")]
+    text = ["pin", 4821, "of", (("Ada", 1),), "b", 0]
     first, second = (counted([x], [[0] * 6]).symbols_ for x in (text, text[::-1]))
     assert first == second
+
+
+def test_cross_val_predict_joins_sequences_of_any_length():
+    y = [[*"EI" * n] for n in range(1, 7)]
+    found = cross_val_predict(mg.HMM(solver="ml"), [[*"AC" * n] for n in range(1, 7)], y, cv=2)
+    assert list(found) == y
+
+
+def test_score_weighs_sequences():
+    assert counted(["AC"], ["EI"]).score(["AC", "ACA"], ["EI", "IEI"], [3, 1]) == 6 / 9
+
+
+def test_enum_states_come_back(tmp_path):
+    Region = enum.Enum("Region", ["EXON", "INTRON"])
+    counted(["AC"], [list(Region)]).save(tmp_path / "m")
+    assert mg.load(tmp_path / "m").predict(["AC"]) == [list(Region)]
+
+
+def test_a_files_named_columns_are_matched(tmp_path):
+    rows = [("word", "shape", "label"), *[("a", "b", "X"), ("b", "a", "Y"), ("b", "a", "Y")] * 9]
+    for name, order in ("a.tsv", (0, 1, 2)), ("b.tsv", (1, 0, 2)):
+        (tmp_path / name).write_text("\n".join("\t".join(row[k] for k in order) for row in rows))
+    model = counted(*mg.formats.read_columns(tmp_path / "a.tsv"))
+    assert model.score(*mg.formats.read_columns(tmp_path / "b.tsv")) == 1

@@ -110,14 +110,16 @@ def test_complex_numbers_and_times_are_refused(dtype):
 
 
 @pytest.mark.parametrize("bases", [(enum.Enum,), (str, enum.Enum)])
-def test_enums_stand_for_their_values(bases):
+def test_enums_stand_for_their_values(bases, tmp_path):
     class Answer(*bases):
         NO, YES = "No", "Yes"
 
     answers = list(map(Answer, X.owner))
     model = counted(X.assign(owner=answers))
     assert_array_equal(model.predict_proba(X), counted(X).predict_proba(X.assign(owner=answers)))
-    assert counted(X[["owner"]], answers).score(X[["owner"]], answers) == 1
+    counted(X[["owner"]], answers).save(tmp_path / "m")
+    assert mg.load(tmp_path / "m").predict(X)[0] is answers[0]
+    assert mg.load(tmp_path / "m").score(X, X.owner.to_numpy()) == 1
 
 
 def test_intervals_are_states(tmp_path):
@@ -143,3 +145,14 @@ def test_a_weight_is_as_many_repeats():
     model = mg.BayesianNetwork(solver="ml").fit(X, Y, sample_weight=repeats)
     wanted = counted(X.loc[X.index.repeat(repeats)], Y.repeat(repeats))
     assert_allclose(model.predict_proba(X), wanted.predict_proba(X))
+
+
+def test_a_readers_columns_are_matched_by_name(tmp_path):
+    table = X.assign(y=Y)[["rooms", "width (cm)", "y"]]
+    table.to_csv(tmp_path / "a.csv", index=False)
+    table[["width (cm)", "rooms", "y"]].to_csv(tmp_path / "b.csv", index=False)
+    (first, y), (later, _) = (mg.formats.read_csv(tmp_path / name) for name in ("a.csv", "b.csv"))
+    counted(first, y).save(tmp_path / "m")
+    assert_array_equal(
+        mg.load(tmp_path / "m").predict_proba(later), counted(first, y).predict_proba(first)
+    )

@@ -16,7 +16,7 @@ from margrave._core.oracles.parts import ORACLES
 from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s
-from margrave._models.arguments import as_generator, as_importance
+from margrave._models.arguments import as_generator, as_importance, weigh_variables
 from margrave._models.base import Data, Labelled, Model, Scorer, SolverTraits, State, TrainingSet
 from margrave._models.hmm.observations import Observations, read_training, spelled_out
 from margrave._models.hmm.tables import Tables
@@ -304,12 +304,11 @@ class HMMModel(Model):
         streams = self.observations.read(data.X, f"X{data.suffix}")
         labels = flat_labels(streams.batch, spelled_out(data.y), data.suffix)
         truth, is_given = held_out_labels(labels, self.classes_, f"y{data.suffix}")
-        lengths = np.diff(streams.batch.starts)
-        importance = as_importance(data.sample_weight, len(lengths)).repeat(lengths)
-        return Labelled(self._pack(streams), truth, importance * is_given)
+        return Labelled(self._pack(streams), truth, is_given)
 
     def scorer(self, data: Data) -> Scorer:
-        packed, truth, importance = self.labelled(data)
+        packed, truth, is_given = self.labelled(data)
+        importance = weigh_variables(data.sample_weight, packed.structure.starts, is_given)
         choose = self._chooser(packed, self.settings.decoder)
         return lambda weights: float(np.average(choose(weights) == truth, weights=importance))
 

@@ -1,6 +1,5 @@
 """What an HMM's streams were in training, so that later sequences are read in the same way."""
 
-import contextlib
 import functools
 import numbers
 import unicodedata
@@ -9,15 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from margrave._core import checks
+from margrave._core import checks, enums
 from margrave._core.missing import is_missing
 from margrave._core.spelling import ENOUGH_TO_DOUBT, loosely, none_known
 from margrave._jit.arrays import Float64s, Int32s, offsets
 from margrave._models.base import State
 from margrave._models.hmm.bins import Bins, learn_bins
 from margrave._models.tables import MOST_LEVELS, as_readings, one_form, refuse_dtype
-from margrave.features.frames import Name, by_name, checked_column_names, is_from_reader, names_of
+from margrave.features.frames import Name, checked_column_names, names_of
 from margrave.features.rows import Rows
+from margrave.features.sequences import as_sequences
 from margrave.features.symbols import Alphabets, Streams, read_streams
 
 _ENOUGH_WORDS = 200  # a shorter text may be all new to a model with many symbols
@@ -26,8 +26,8 @@ _ENOUGH_WORDS = 200  # a shorter text may be all new to a model with many symbol
 def read_training(X: Any) -> tuple[Streams, list[Name]]:
     """Return the streams, and their names if the sequences are data frames or came from a file."""
     X = _listed(X)
-    names = names_of(X if is_from_reader(X) or not (isinstance(X, list) and X) else X[0], "X")
-    return read_streams(_plain(spelled_out(X), names, "X")), names
+    names = names_of(X[0], "X[0]") if isinstance(X, list) and X else []
+    return read_streams(_aligned(spelled_out(X), names, "X")), names
 
 
 def spelled_out(sequences: Any) -> Any:
@@ -61,15 +61,15 @@ class Observations:
             found = None
             if bins is not None and _may_be_measured(own):
                 found = _bins_of(streams, stream, states, importance, n_bins, type(own[0]) is float)
-            symbols.append(found.symbols if found else _in_order(one_form(own)))
+            symbols.append(found.symbols if found else one_form(own))
             cuts.append(found.cuts if found else None)
         return cls(Alphabets(symbols), cuts, names)
 
     def read(self, X: Any, what: str = "X") -> Streams:
-        X = by_name(X, self.names, what) if is_from_reader(X) else _listed(X)
+        X = _listed(X)
         if isinstance(X, list) and X and isinstance(X[0], str) and self._are_characters:
             X = [list(X[0])] if len(X) == 1 else spelled_out(X)
-        return read_streams(_plain(X, self.names, what), what, len(self.symbols))
+        return read_streams(_aligned(X, self.names, what), what, len(self.symbols))
 
     def number(self, streams: Streams) -> Int32s:
         """Return tokens × streams: each symbol's place in its alphabet, or -1."""
@@ -135,17 +135,8 @@ def _by_spelling(symbols: list[Any]) -> tuple[Callable[[Any], str], dict[str, in
 
 
 def _with_case(symbol: Any) -> str:
-    text = symbol if type(symbol) is str else str(getattr(symbol, "_value_", symbol))  # an Enum's
+    text = symbol if type(symbol) is str else str(enums.plain(symbol))
     return unicodedata.normalize("NFC", text.strip())
-
-
-def _in_order(symbols: list[Any]) -> list[Any]:
-    """Sort, even what has no order, as that of first appearance would reveal the training text."""
-    if set(map(type, symbols)) not in ({str}, {int}):
-        symbols = sorted(symbols, key=lambda symbol: (type(symbol).__name__, repr(symbol)))
-    with contextlib.suppress(TypeError):
-        return sorted(symbols)
-    return symbols
 
 
 def _may_be_measured(symbols: list[Any]) -> bool:
@@ -191,23 +182,13 @@ def _listed(sequences: Any) -> Any:
     return list(sequences) if is_column or isinstance(sequences, tuple | Iterator) else sequences
 
 
-def _plain(X: Any, names: list[Name], what: str) -> Any:
-    """Put frames' columns in the order of these names, and None for what is masked."""
+def _aligned(X: Any, names: list[Name], what: str) -> Any:
+    """Put named columns in this order. Plain lists and arrays stay as they are, which is fast."""
     if isinstance(X, np.ndarray):
         refuse_dtype(X.dtype, what)
-        return X.tolist() if np.ma.isMaskedArray(X) else X
-    kinds = set(map(type, X)) if isinstance(X, list) else set()
-    if kinds <= {list, tuple}:
+    if not isinstance(X, list) or (kinds := set(map(type, X))) <= {list}:
         return X
-    if kinds == {np.ndarray}:
-        for dtype in {sequence.dtype for sequence in X}:
-            refuse_dtype(dtype, what)
-        return X
-    X = [by_name(sequence, names, f"{what}[{k}]") for k, sequence in enumerate(X)]
-    for k, sequence in enumerate(X):
-        dtypes = (
-            sequence.dtypes if hasattr(sequence, "columns") else [getattr(sequence, "dtype", 0)]
-        )
-        for dtype in dtypes:
-            refuse_dtype(dtype, f"{what}[{k}]")
-    return [sequence.tolist() if np.ma.isMaskedArray(sequence) else sequence for sequence in X]
+    X = X if kinds == {np.ndarray} else as_sequences(X, what, names)
+    for dtype in {sequence.dtype for sequence in X if isinstance(sequence, np.ndarray)}:
+        refuse_dtype(dtype, what)
+    return X

@@ -25,20 +25,27 @@ def identifiers(columns: Columns, kept: set[Any]) -> dict[Any, Variable]:
         return {}
     for name in found:
         if _are_names(inputs[name]):
-            warn(f"column {name!r} was left out, as its values hardly repeat; states can keep it")
+            warn(
+                f"column {name!r} was left out, as its values hardly repeat; in Python, "
+                "states can keep it"
+            )
     return {name: Variable.binned(name, []) for name in found}
 
 
 def _counts_rows(name: Any, column: NDArray[Any]) -> bool:
     """Tell whether whole numbers never repeat, and run from 0 or 1 or have the name of an index."""
-    if len(column) < ENOUGH_TO_DOUBT or not isinstance(column[0], numbers.Real):
+    if len(column) < ENOUGH_TO_DOUBT or not _is_whole(column[:1].tolist()[0]):
         return False
     if len(distinct := set(column.tolist())) < len(column):
         return False
-    if not all(isinstance(value, numbers.Real) and value % 1 == 0 for value in distinct):
+    if not all(map(_is_whole, distinct)):
         return False
     is_whole_run = min(distinct) in (0, 1) and max(distinct) - min(distinct) < len(column)
     return is_whole_run or bool(_INDEX_NAME.search(str(name)))
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and value % 1 == 0
 
 
 def _are_names(column: NDArray[Any]) -> bool:

@@ -3,19 +3,19 @@
 import functools
 import os
 from collections.abc import Mapping
-from dataclasses import astuple
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from margrave._core import checks
+from margrave._core import checks, enums
 from margrave._core.distributions import Distributions
 from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
-from margrave._models.arguments import as_generator, as_importance
+from margrave._models.arguments import as_generator
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.network.domain import Domain, fixed_targets, learn_domain
 from margrave._models.network.margins import margin_oracle, selected_rows, table_limit
@@ -152,7 +152,7 @@ class NetworkModel(Model):
         """
         tables, short = self._repaired(repair, ("exact", "evidence", "rescale"))
         parents = {name: [a for a, b in self.edges_ if b == name] for name in self.variables_}
-        bif = Bif(dict(self.states_), parents, tables)
+        bif = Bif(enums.all_plain(self.states_), parents, tables)
         for name, sums in short.items() if repair == "evidence" else ():
             if (flag := f"{name}_kept") in self.states_:
                 raise ValueError(f"repair='evidence' needs the name {flag!r}, which is taken")
@@ -258,12 +258,10 @@ class NetworkModel(Model):
     def labelled(self, data: Data) -> Labelled:
         codes, suffix = self.domain.codes(data.X, data.y.y, data.suffix), data.suffix
         is_target = self.domain.target_mask(None, len(codes), self.settings)
-        importance = as_importance(data.sample_weight, len(codes))
-        shares = ((codes != MISSING) * importance[:, None])[is_target]
-        if not shares.any():
+        if not (is_given := codes[is_target] != MISSING).any():
             raise ValueError(f"neither X{suffix} nor y{suffix} holds a value of the targets")
         slices = self._slices(codes, is_target)
-        return Labelled(Packed(slices, slices.network), codes[is_target].clip(MISSING), shares)
+        return Labelled(Packed(slices, slices.network), codes[is_target].clip(MISSING), is_given)
 
     def finish(self, *results: Any, **named: Any) -> None:
         self.counts = self.counts._replace(recount=None)  # which holds the training data
@@ -275,10 +273,12 @@ class NetworkModel(Model):
         return saved | {"graph": os.fspath(graph) if is_path else self.edges_}
 
     def state(self) -> State:
+        variables = self.domain.variables
         return {
+            "labels": self.states_[self.targets_[0]] if len(self.targets_) == 1 else [],
             "weights": self.weights.values,
             "counts": self.counts.values,
-            "variables": list(map(astuple, self.domain.variables)),
+            "variables": [(v.name, enums.all_plain(v.states), v.cuts) for v in variables],
             "edges": self.edges_,
             "targets": self.targets_,
             "n_inputs": self.n_features_in_,
@@ -288,6 +288,11 @@ class NetworkModel(Model):
 
     def restore(self, state: State) -> None:
         variables = [Variable.checked(*fields) for fields in state["variables"]]
+        for k, variable in enumerate(variables):  # a lone target's states may be an Enum's members
+            if [variable.name] == state["targets"] and variable.states == enums.all_plain(
+                state.get("labels")
+            ):
+                variables[k] = replace(variable, states=list(state["labels"]))
         if len({variable.name for variable in variables}) < len(variables):
             raise ValueError("two of its variables have one name")
         n_inputs = checks.integer("its number of inputs", state["n_inputs"], most=len(variables))

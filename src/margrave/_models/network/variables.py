@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave._core.enums import plain
 from margrave._core.missing import is_missing
 from margrave._core.spelling import ENOUGH_TO_DOUBT, match, none_known
 from margrave._jit.arrays import Float64s, Int32s
@@ -88,7 +89,8 @@ class Variable:
     def labels(self) -> NDArray[Any]:
         """The states as an array, of objects unless all are whole numbers."""
         labels = np.array(self.states)
-        return labels if labels.dtype.kind in "biu" else np.array(self.states, object)
+        is_whole = labels.dtype.kind in "biu" and not isinstance(self.states[0], Enum)
+        return labels if is_whole else np.array(self.states, object)
 
     def encode(self, column: NDArray[Any]) -> Int32s:
         """Return each value's state, `MISSING` or `UNKNOWN`."""
@@ -133,7 +135,8 @@ class Variable:
 
     def _spelled_otherwise(self, values: list[Any]) -> list[int]:
         spellings = list(map(_spellings, values))
-        found = match((one for own in spellings for one in own), map(composed, self.states))
+        known = [composed(plain(state)) for state in self.states]
+        found = match((one for own in spellings for one in own), known)
         return [next((found[one] for one in own if found[one] >= 0), UNKNOWN) for own in spellings]
 
 
@@ -143,7 +146,9 @@ def _spellings(value: Any) -> list[Any]:
         ends = [(float(value.left), float(value.right)), map(_as_state, (value.left, value.right))]
         return [str(value), *(str(type(value)(*own, value.closed)) for own in ends)]
     # A BIF file's states are text, even where the data has booleans.
-    return [str(value), int(value)] if isinstance(value, bool | np.bool_) else [composed(value)]
+    return (
+        [str(value), int(value)] if isinstance(value, bool | np.bool_) else [composed(plain(value))]
+    )
 
 
 def _is_interval(value: Any) -> bool:
@@ -153,7 +158,7 @@ def _is_interval(value: Any) -> bool:
 def _as_state(value: Any) -> Any:
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    return value.value if isinstance(value, Enum) else str(value) if _is_interval(value) else value
+    return str(value) if _is_interval(value) else value
 
 
 def _distinct(name: Any, column: NDArray[Any]) -> tuple[list[Any], Any]:

@@ -1,23 +1,20 @@
 """The Bayesian network, on tables."""
 
-import warnings
+from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from margrave._core.warnings import warn
 from margrave.cli.options import Reading, option, parse_columns
 from margrave.cli.output import sizes
 from margrave.cli.tasks import classifier
 from margrave.cli.tasks.base import Examples, Task
 from margrave.formats.tabular.rows import RowFile, parse_rows
-from margrave.formats.tabular.schema import Field, Schema
+from margrave.formats.tabular.schema import Field, Schema, category_codes
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
-from margrave.formats.tabular.values import as_labels, is_missing
-from margrave.formats.text import display_name, read_text
+from margrave.formats.tabular.values import as_labels, is_missing, one_spelling
+from margrave.formats.text import decode_file, display_name
 from margrave.formats.tokens.parsed_file import restore
-
-_MANY_VALUES = 20
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,7 @@ class Options:
     selection: float | None = option("X", "Skip rows that counting gets more wrong than this.")
     header: bool | None = option("--header/--no-header", "Whether the table names its columns.")
     categorical: str | None = option("LIST", "Columns of numbers to read as categories.")
+    decimal: str | None = option("MARK", "The decimal mark, if the table does not show it.")
 
 
 def read_training(options: Options, reading: Reading, path: str, dev: str | None) -> list[Examples]:
@@ -42,22 +40,21 @@ def read_training(options: Options, reading: Reading, path: str, dev: str | None
 
     _check_format(reading)
     states = {} if _bif_file(options) is None else read_graph(options.graph).states
-    text = read_text(path, reading.encoding)
-    sheet = parse_sheet(text, display_name(path), header=options.header, known_names=states)
+    text, encoding = decode_file(path, reading.encoding)
+    name, known = display_name(path), [*states] or [reading.label or 0]
+    sheet = parse_sheet(
+        text, name, header=options.header, known_names=known, decimal=options.decimal
+    )
     if states and not sheet.header:
         raise ValueError(f"{sheet.name} needs a header that names the graph's variables")
     categorical = range(len(sheet.columns)) if states else parse_columns(options.categorical)
-    with warnings.catch_warnings():  # `_without_identifiers` deals with such columns
-        warnings.filterwarnings("ignore", ".* they hardly repeat")
-        schema = Schema.of(
-            sheet,
-            reading.label,
-            reading.inputs,
-            categorical=categorical or (),
-            encoding=reading.encoding,
-        )
-    if reading.inputs is None:
-        schema = _without_identifiers(schema, sheet)
+    schema = Schema.of(
+        sheet,
+        reading.label,
+        reading.inputs,
+        categorical=categorical or (),
+        encoding=encoding,
+    )
     tables = [(sheet, schema.label_column, [field.position for field in schema.fields])]
     if dev is not None:
         tables.append(_open(dev, schema, replace(reading, label_column=None, columns=None)))
@@ -87,22 +84,6 @@ def _check_format(reading: Reading) -> None:
         raise ValueError(f"a network reads only csv (any table), not {reading.format!r}")
 
 
-def _without_identifiers(schema: Schema, sheet: Sheet) -> Schema:
-    """Leave out columns of names, each of which would get a table with a cell for every row."""
-    kept = []
-    for field in schema.fields:
-        if len(field.categories or ()) > max(_MANY_VALUES, len(sheet.row_lines) / 2):
-            warn(
-                f"{sheet.name}: {sheet.title(field.position)} was left out, as its values hardly "
-                "repeat; --columns can keep it"
-            )
-        else:
-            kept.append(field)
-    if not kept:
-        raise ValueError(f"{sheet.name} has no input column whose values repeat")
-    return replace(schema, fields=kept)
-
-
 def _names(schema: Schema) -> list[str]:
     """Return a variable's name for each column."""
     names = schema.names
@@ -117,11 +98,14 @@ def _open(path: str, schema: Schema, reading: Reading) -> tuple[Sheet, Any, list
     return sheet, *schema.locate(sheet, reading.label, reading.inputs)
 
 
-def _cells(sheet: Sheet, column: int, field: Field, states: Any) -> list[Any]:
+def _cells(sheet: Sheet, column: int, field: Field, states: Any) -> Any:
     if field.categories is None:
         return sheet.numbers(column)
-    # A graph may have a state such as "None", which would otherwise be a missing value.
-    return [None if is_missing(c) and c not in states else c for c in sheet.columns[column]]
+    cells, known = sheet.texts(column), field.categories
+    codes = category_codes(sheet, column, known)
+    # A graph may have a state such as "NA", which would otherwise be a missing value.
+    others = (None if is_missing(cell) and cell not in states else cell for cell in cells)
+    return [other if k < 0 else known[k] for k, other in zip(codes, others, strict=True)]
 
 
 def _examples(sheet: Sheet, label: Any, inputs: list[int], schema: Schema, states: Any) -> Examples:
@@ -131,9 +115,11 @@ def _examples(sheet: Sheet, label: Any, inputs: list[int], schema: Schema, state
         X[name] = _cells(sheet, column, field, states.get(name, ()))
     if label is None:
         raise ValueError(f"labels are needed here; if {sheet.name} has them, pass --label-column")
-    cells = sheet.columns[label]
-    known = [cell for cell in dict.fromkeys(cells) if cell not in ("", "?")]
-    labels: dict[str, Any] = dict(zip(known, known if states else as_labels(known), strict=True))
+    cells = sheet.texts(label)
+    known = Counter(cell for cell in cells if cell not in ("", "?"))
+    usual = one_spelling(known)
+    values = known if states else as_labels(list(map(usual.__getitem__, known)))
+    labels: dict[str, Any] = dict(zip(known, values, strict=True))
     y = {names[schema.label_column]: list(map(labels.get, cells))}
     counts = {"row": len(cells), "feature": len(X), "class": len(set(labels.values()))}
     return Examples(X, y, asdict(schema), sizes(counts))
