@@ -333,3 +333,10 @@ def test_a_frame_of_costs_is_matched_by_name():
     assert_array_equal(named.coef_, given.coef_)
     with pytest.raises(ValueError, match="names some of the labels, but not 2"):
         mg.Classifier(loss=frame.rename(columns={"2": "two"})).fit(NUMBERS, CLASSES)
+
+
+def test_empty_columns_cost_a_model_no_means():
+    wide = scipy.sparse.hstack([NUMBERS, scipy.sparse.csr_array((60, 10_000))])
+    model = mg.Classifier(solver="perceptron").fit(wide, CLASSES)
+    assert len(pickle.dumps(model)) < 1.1 * model.coef_.size * 4 + 10_000
+    assert_allclose(*model.decision_function([[np.nan] * 10_003, wide.mean(axis=0)]))

@@ -26,7 +26,7 @@ from margrave.features.means import Means
 from margrave.features.tables import strongest
 from margrave.formats.memory import require_memory
 
-_BYTES_A_COLUMN = 48  # while its mean is found
+_BYTES_A_COLUMN = 17  # while its mean is found
 
 
 class Columns(NamedTuple):

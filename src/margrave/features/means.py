@@ -5,32 +5,37 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from margrave._core import checks
 from margrave._jit.arrays import Float64s, Int64s
 
 
 class Means(NamedTuple):
     """Matrices are dense or CSR, with NaN for a missing number."""
 
-    values: Float64s = np.zeros(0)  # none in older files, whose models refuse missing numbers
-    counts: Int64s = np.zeros(0, np.int64)  # of the numbers behind each mean
+    n_rows: int = 0  # as in older files, whose models refuse missing numbers
+    columns: Int64s = np.zeros(0, np.int64)  # the others are all zeros, as most hashed ones are
+    sums: Float64s = np.zeros(0)
+    n_missing: Int64s = np.zeros(0, np.int64)
 
     def including(self, matrix: Any) -> "Means":
         """Return the means with these rows too, which may have more columns."""
-        n_rows, width = matrix.shape
         with np.errstate(all="ignore"):  # a number that overflows is refused once it is packed
             sums, n_missing = _column_sums(matrix)
-            earlier, n_earlier = (np.pad(array, (0, width - len(array))) for array in self)
-            counts = n_earlier + n_rows - n_missing
-            values = (earlier * n_earlier + sums) / counts
-        return Means(np.where(np.isfinite(values), values, 0.0), counts)
+            sums[self.columns] += self.sums
+        n_missing[self.columns] += self.n_missing
+        used = np.flatnonzero(np.logical_or(sums, n_missing))
+        finite = np.nan_to_num(sums[used], posinf=0, neginf=0)
+        return Means(self.n_rows + matrix.shape[0], used, finite, n_missing[used])
 
     def fill(self, matrix: Any) -> Any:
         """Fill a matrix in place, and return it."""
         is_sparse = scipy.sparse.issparse(matrix)
         numbers = matrix.data if is_sparse else matrix
-        if len(self.values) and (is_missing := np.isnan(numbers)).any():
+        if self.n_rows and (is_missing := np.isnan(numbers)).any():
+            means = np.zeros(matrix.shape[1])
+            means[self.columns] = self.sums / np.maximum(self.n_rows - self.n_missing, 1)
             columns = matrix.indices[is_missing] if is_sparse else is_missing.nonzero()[1]
-            numbers[is_missing] = self.values[columns]
+            numbers[is_missing] = means[columns]
         return matrix
 
     def state(self) -> list[Any]:
@@ -38,19 +43,23 @@ class Means(NamedTuple):
 
     @classmethod
     def from_state(cls, state: list[Any] | None, width: int) -> "Means":
-        values, counts = state or cls()
-        is_whole = values.shape == counts.shape and values.shape in ((0,), (width,))
-        if not (is_whole and np.isfinite(values).all() and (counts >= 0).all()):
+        n_rows, columns, sums, n_missing = state or cls()
+        checks.integer("the number of rows in its means", n_rows, 0, 2**53)
+        checks.indices("the columns of its means", columns, width)
+        checks.indices("its counts of missing numbers", n_missing, n_rows + 1)
+        if not (columns.shape == sums.shape == n_missing.shape and np.isfinite(sums).all()):
             raise ValueError("its means do not fit its features")
-        return cls(values.astype(np.float64), counts.astype(np.int64))
+        return cls(n_rows, columns, sums, n_missing.astype(np.int64))
 
 
 def _column_sums(matrix: Any) -> tuple[Any, Any]:
     """Return each column's sum, and how many numbers it lacks."""
-    if scipy.sparse.issparse(matrix):
-        is_missing, width = np.isnan(matrix.data), matrix.shape[1]
-        sums = np.bincount(matrix.indices, np.where(is_missing, 0, matrix.data), width)
-        return sums, np.bincount(matrix.indices[is_missing], minlength=width)
-    if not np.isnan(sums := matrix.sum(axis=0, dtype=np.float64)).any():
-        return sums, 0
-    return np.nansum(matrix, axis=0, dtype=np.float64), np.isnan(matrix).sum(axis=0)
+    width, is_sparse = matrix.shape[1], scipy.sparse.issparse(matrix)
+    sums = np.ones(matrix.shape[0]) @ matrix if is_sparse else matrix.sum(axis=0, dtype=np.float64)
+    if not np.isnan(sums).any():
+        return sums, np.zeros(width, np.int64)
+    if not is_sparse:
+        return np.nansum(matrix, axis=0, dtype=np.float64), np.isnan(matrix).sum(axis=0)
+    is_missing = np.isnan(matrix.data)
+    sums = np.bincount(matrix.indices, np.where(is_missing, 0, matrix.data), width)
+    return sums, np.bincount(matrix.indices[is_missing], minlength=width)
