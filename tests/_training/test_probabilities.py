@@ -9,7 +9,7 @@ from seqeval.metrics.sequence_labeling import get_entities
 from sklearn.exceptions import ConvergenceWarning
 
 import margrave as mg
-from margrave.constraints import at_most, fix, forbid
+from margrave.constraints import at_most, fix, forbid, has, implies, spans
 from tests.solvers.problems import blobs, chain_features, chain_weights
 
 LABELS = ["B-X", "B-Y", "I-X", "O"]
@@ -44,6 +44,10 @@ RULES = {
         forbid("O", "O").soft(0.2),
         lambda tags: 0.2 * list(itertools.pairwise(tags)).count(("O", "O")),
     ),
+    "counting": (
+        [at_most(1, spans("X")), implies("O", "B-Y").soft(0.4)],
+        lambda tags: np.inf if tags.count("B-X") > 1 else 0.4 * ("O" in tags and "B-Y" not in tags),
+    ),
 }
 
 
@@ -54,14 +58,14 @@ def test_confidences_are_those_of_enumeration(solver, rules):
     X = tagged(8, seed=1, longest=6)[0]
     found = tagger.predict_proba(X, constraints), tagger.predict_confidence(X, constraints)
     assert [each.labels for each in found[1]] == tagger.predict(X, constraints)
-    for rows, matrix, (labels, tokens, spans, sequence) in zip(X, *found, strict=True):
+    for rows, matrix, (labels, tokens, rated, sequence) in zip(X, *found, strict=True):
         paths, shares = distribution(tagger, rows, fine)
         assert_allclose(matrix.T, [shares @ (paths == label) for label in LABELS], atol=1e-10)
         assert_allclose(tokens, shares @ (paths == labels), atol=1e-10)
         assert sequence == pytest.approx(shares @ (paths == labels).all(axis=1))
         entities = [get_entities(path) for path in paths.tolist()]
-        assert [(s.type, s.start, s.end - 1) for s in spans] == get_entities(labels)
-        for start, end, kind, confidence in spans:
+        assert [(s.type, s.start, s.end - 1) for s in rated] == get_entities(labels)
+        for start, end, kind, confidence in rated:
             assert confidence == pytest.approx(
                 shares @ [(kind, start, end - 1) in e for e in entities]
             )
@@ -79,12 +83,12 @@ def test_empty_and_very_long_sequences():
     assert tagger.predict_proba([]) == tagger.predict_confidence([]) == []
 
 
-def test_rules_that_cannot_be_summed_are_named_or_impossible():
+@pytest.mark.parametrize("rule", [fix(0, "I-X"), has("I-X") & ~has("B-X")], ids=str)
+def test_rules_that_cannot_be_met_are_an_error(rule):
     tagger, X = mg.SequenceTagger().fit(*tagged(60)), tagged(3)[0]
-    with pytest.warns(UserWarning, match="leave out 1 rule.*at_most"):
-        assert_allclose(tagger.predict_proba(X, at_most(1, "O"))[0], tagger.predict_proba(X)[0])
-    with pytest.raises(ValueError, match="example 0: no output can meet"):
-        tagger.predict_proba(X, fix(0, "I-X"))
+    for method in tagger.predict_proba, tagger.predict_confidence:
+        with pytest.raises(ValueError, match="example 0: no output can meet"):
+            method(X, rule)
 
 
 def overconfidence(tagger):

@@ -108,11 +108,7 @@ class RuleSet:
         features = self.layout.features(ruled.blocks(), examples.rows)
         loss = VariableLoss.of(structure.starts, sizes, groups, costs)
         if checks.one_of("learning", settings.learning, ("global", "local")) == "global":
-            if book.non_additive() and solver.is_likelihood:
-                raise ValueError(
-                    f"rule {book.non_additive()[0]} ties many parts together, so likelihood cannot "
-                    "sum over it: pass it to predict only, or use a solver that trains by margin"
-                )
+            ruled.is_rough = not solver.is_likelihood
             return TrainingSet(PartsOracle.of(features, ruled, loss, truth), importance)
 
         if self.learned:
@@ -123,8 +119,6 @@ class RuleSet:
     def pack(self, examples: Examples, constraints: Any = None, will_sum: bool = False) -> Packed:
         """Ready examples to be decoded or, for their probabilities, summed over."""
         book = self.book(constraints, len(examples.structure.starts) - 1)
-        if will_sum:
-            warn_of_unsummed(book)
         ruled = self.over(examples.structure, book)
         return Packed(self.layout.features(ruled.blocks(), examples.rows), ruled)
 
@@ -179,14 +173,6 @@ def warn_of_unproven(qualities: list[int], witness: str) -> None:
         warn(
             f"{n_unproven} of {len(qualities)} outputs are legal but not proven the best; "
             f"{witness} says which"
-        )
-
-
-def warn_of_unsummed(book: Rulebook) -> None:
-    if left_out := book.non_additive():
-        warn(
-            f"probabilities leave out {len(left_out)} rule(s) that tie many parts together, such "
-            f"as {left_out[0]}; predicted labels obey them"
         )
 
 

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 import margrave as mg
 from margrave._core.contract import Workspace
 from margrave._core.weights import Weights
-from margrave.constraints import at_most, forbid
+from margrave.constraints import forbid
 from margrave.solvers import LBFGS
 from margrave.solvers.loop import Schedule, train
 from tests.estimators import own_structures
@@ -141,8 +141,6 @@ def test_what_cannot_be_summed_is_refused():
         mg.StructuredPredictor(own_structures.Joint(), solver="lbfgs").fit(
             *own_structures.matchings()
         )
-    with pytest.raises(ValueError, match="ties many parts together"):
-        mg.SequenceTagger(solver="lbfgs", constraints=at_most(1, "a")).fit([["x"]], [["a"]])
     with pytest.raises(ValueError, match="cannot train squared slack"):
         mg.Classifier(solver="lbfgs", slack="squared").fit(*blobs())
 

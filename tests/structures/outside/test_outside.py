@@ -9,6 +9,7 @@ import pytest
 from margrave.constraints import (
     arguments,
     at_most,
+    count,
     decode_chain,
     decode_graph,
     decode_multilabel,
@@ -156,7 +157,8 @@ NAMES = {"entity_labels": list("abc"), "relation_labels": list("xyz")}
     ("call", "message"),
     [
         (lambda: decode_chain([[0, np.nan]]), r"scores\[0, 1\] is nan"),
-        (lambda: decode_chain([[0, -1e9]]), "-inf to forbid"),
+        (lambda: decode_chain([[0, 1e9]]), "at most 1,000,000"),
+        (lambda: decode_chain([[0, -1e9]], has(1)), r"no output can meet the rule has\(1\)"),
         (lambda: decode_multilabel([0, np.inf]), r"scores\[1\] is inf"),
         (lambda: decode_chain([[0, 1], [2]]), "not an array of numbers"),
         (lambda: decode_chain([[0, None]]), "not an array of numbers"),
@@ -191,8 +193,41 @@ def test_bad_input_is_named(call, message):
         call()
 
 
-def test_a_frame_of_scores_must_be_in_the_order_of_the_labels():
-    scores = pd.DataFrame({"a": [0.0], "b": [1.0]})
-    assert decode_chain(scores, labels=["a", "b"]).labels == ["b"]
-    with pytest.raises(ValueError, match="labels has another order"):
-        decode_chain(scores, labels=["b", "a"])
+@pytest.mark.parametrize("inference", ["exact", "ilp"])
+@pytest.mark.parametrize(
+    "mask",
+    [
+        lambda scores, where: scores - 1e9 * where,
+        lambda scores, where: np.ma.array(scores, mask=where),
+        *(
+            lambda scores, where, kind=kind: np.where(where, np.finfo(kind).min, scores).astype(
+                kind
+            )
+            for kind in (np.float16, np.float32, np.float64)
+        ),
+    ],
+)
+def test_masks_forbid_choices(mask, inference):
+    scores, pairs = mask(np.array([[1.0, 2], [4, 3]]), np.eye(2)), mask(np.ones((2, 2)), np.eye(2))
+    rule, how = has(count(1) - 1).soft(1e12), {"inference": inference}
+    assert decode_chain(scores, rule, **how).labels == [1, 0]
+    assert decode_multilabel(scores, rule, **how).labels == [1, 0]
+    for found in (
+        decode_chain(np.eye(2), rule, transitions=pairs, **how),
+        decode_graph(np.eye(2), rule, edges=[(0, 1)], edge_scores=pairs, **how),
+    ):
+        assert found.labels == [0, 1]
+
+
+def test_frames_of_scores_are_matched_by_name():
+    scores = pd.DataFrame({"a": [0.0, 0.0], "b": [1.0, 0.5]})
+    pairs = pd.DataFrame({"a": {"a": 0, "b": 1}, "b": {"a": 0, "b": 0}})
+    for labels in ["a", "b"], ["b", "a"]:
+        assert decode_chain(scores, labels=labels).labels == ["b", "b"]
+        assert decode_chain(scores, labels=labels, transitions=pairs).labels == ["b", "a"]
+    assert decode_multilabel(pd.Series({"a": -1, "b": 1}), labels=["b", "a"]).labels == [1, 0]
+
+
+def test_a_rule_may_spell_a_label_loosely():
+    answer = decode_chain(np.eye(3)[[0, 0]], [has("7"), has("red")], labels=[6, 7, "Red"])
+    assert set(answer.labels) == {7, "Red"}

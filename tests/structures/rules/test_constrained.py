@@ -202,12 +202,8 @@ def test_no_rule_is_broken_within_a_tolerance(inference, n_tokens):
     rule = 0.999999 * count("a") - count("b") >= 0
     structure, scores = long_chain([rule, has("b")], inference, "abc", n_tokens)
     scores[1 : 3 * n_tokens : 3] += 5
-    try:
-        labels = decode(structure, scores).labels.used().tolist()
-        is_sound = labels.count(0) > labels.count(1) > 0
-    except ValueError as error:
-        is_sound = inference == "ilp" and f"{rule} have too many digits" in str(error)
-    assert is_sound
+    labels = decode(structure, scores).labels.used().tolist()
+    assert labels.count(0) > labels.count(1) > 0
 
 
 def frustrated(inference, seconds):
@@ -255,7 +251,7 @@ def test_a_rule_that_clashes_with_an_impossible_label_is_named(inference):
     [
         ("tags", has("B-Z"), "there is no label 'B-Z'; did you mean 'B-"),
         ("tags", has(spans("Place")), "there is no label 'Place'"),
-        ("graph", has("7"), "there is no label '7'"),
+        ("graph", has("6"), "there is no label '6'"),
         ("graph", has(spans(7)), "a graph has no spans"),
         ("rows", forbid("a", "b"), "a multilabel row has no transitions"),
         ("relations", has("live"), "there is no label 'live'; did you mean 'lives'?"),

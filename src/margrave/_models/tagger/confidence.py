@@ -1,20 +1,23 @@
 """How sure a tagger is of each token, each span and each whole sequence."""
 
 import itertools
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from margrave._core.blocks import LABELS
+from margrave._core.contract import Workspace
+from margrave._core.prediction import Packed
 from margrave._core.public import public
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._models.labels import split
-from margrave._models.probabilities import check_possible, checked_temperature
-from margrave._models.rules import warn_of_unproven, warn_of_unsummed
+from margrave._models.probabilities import checked_temperature
+from margrave._models.rules import warn_of_unproven
 from margrave.features.encoder import Batch
 from margrave.metrics.schemes import extract_spans, joins
 from margrave.structures.chain.structure import TRANSITIONS
+from margrave.structures.rules.constrained import Constrained
+from margrave.structures.rules.sums.runs import share_of_run
 
 if TYPE_CHECKING:
     from margrave._models.tagger.model import TaggerModel
@@ -44,35 +47,67 @@ class Confidence(NamedTuple):
 
 def find_confidences(model: "TaggerModel", whole: Batch, constraints: Any) -> list[Confidence]:
     temperature, names = checked_temperature(model.temperature_), model.classes_.tolist()
-    warn_of_unsummed(book := model.rules.book(constraints, len(whole.sequences)))
+    book = model.rules.book(constraints, len(whole.sequences))
     rounds = whole.starts[:-1] * len(names) ** 2 // _PARTS_AT_ONCE
     bounds = [*np.flatnonzero(np.diff(rounds, prepend=-1)).tolist(), len(rounds)]
     found: list[Confidence] = []
     qualities: list[int] = []
     for batch in itertools.starmap(whole.slice, itertools.pairwise(bounds)):
-        packed = model.pack(batch, book, per_edge=True)
+        packed = model.pack(batch, book, per_edge=not book.has_ties)
         chosen, own = model.predictor.best(packed, model.weights, model.n_jobs)
-        blocks, log_sums = model.predictor.marginals(
-            packed, model.weights, [LABELS, TRANSITIONS], temperature, model.n_jobs
-        )
-        check_possible(log_sums, batch.first)
-        path = _Path(blocks[LABELS], blocks[TRANSITIONS], batch.starts, chosen, joins(names))
-        found += _along(path, names, chosen, batch.starts)
+        places, types = extract_spans(names, chosen, batch.starts)
+        wholes = np.column_stack([batch.starts[:-1], batch.starts[1:]])[np.diff(batch.starts) > 0]
+        rate = _rate_in_trellis if book.has_ties else _rate_by_products
+        runs = np.concatenate([places[:, :2], wholes])
+        tokens, shares = rate(model, packed, temperature, chosen, runs)
+        rated = list(zip(places.tolist(), shares.tolist(), strict=False))
+        each = split(rated, places[:, 0].searchsorted(batch.starts))
+        labels, overall = [names[k] for k in chosen.tolist()], iter(shares[len(places) :].tolist())
+        for some, (first, end) in zip(each, itertools.pairwise(batch.starts.tolist()), strict=True):
+            spans = [Span(a - first, b - first, types[kind], share) for (a, b, kind), share in some]
+            sequence = next(overall) if end > first else 1.0
+            found.append(Confidence(labels[first:end], tokens[first:end].tolist(), spans, sequence))
         qualities += own.tolist()
     warn_of_unproven(qualities, "predict with return_quality=True")
     return found
 
 
-def _along(path: "_Path", names: list[Any], chosen: Int32s, starts: Int64s) -> Iterator[Confidence]:
-    places, types = extract_spans(names, chosen, starts)
-    shares = path.as_spans(places[:, 0], places[:, 1]).tolist()
-    rated = list(zip(places.tolist(), shares, strict=True))
-    each = split(rated, places[:, 0].searchsorted(starts))
-    labels, tokens = [names[k] for k in chosen.tolist()], path.tokens.tolist()
-    for own, (first, end) in zip(each, itertools.pairwise(starts.tolist()), strict=True):
-        spans = [Span(a - first, b - first, types[kind], share) for (a, b, kind), share in own]
-        whole = float(path.as_spans(first, end)) if end > first else 1.0
-        yield Confidence(labels[first:end], tokens[first:end], spans, whole)
+def _rate_by_products(
+    model: "TaggerModel", packed: Packed, temperature: float, chosen: Int32s, runs: Any
+) -> tuple[Float64s, Float64s]:
+    """Return the probability of each chosen label, and of each run of them as a span."""
+    blocks, _ = model.predictor.marginals(
+        packed, model.weights, [LABELS, TRANSITIONS], temperature, model.n_jobs
+    )
+    joined = joins(model.classes_.tolist())
+    path = _Path(blocks[LABELS], blocks[TRANSITIONS], packed.structure.starts, chosen, joined)
+    return path.tokens, path.as_spans(*runs.T)
+
+
+def _rate_in_trellis(
+    model: "TaggerModel", packed: Packed, temperature: float, chosen: Int32s, runs: Any
+) -> tuple[Float64s, Float64s]:
+    """Do the same under rules that tie parts together."""
+    ruled, starts = cast(Constrained, packed.structure), packed.structure.starts
+    joined, n_labels = joins(model.classes_.tolist()).astype(np.int64).ravel(), len(model.classes_)
+    tokens, shares, order = np.empty(len(chosen)), np.empty(len(runs)), runs[:, 0].argsort()
+    owned = split(order, runs[order, 0].searchsorted(starts))
+
+    def rate(first: int, last: int, work: Workspace) -> None:
+        work.bonus_scale = 1 / temperature
+        for example in range(first, last):
+            begin, labels = starts[example], chosen[starts[example] : starts[example + 1]]
+            packed.features.score(example, model.weights, work)
+            work.scores.used()[:] /= temperature
+            ruled.marginalise_for_runs(example, work)
+            parts = np.arange(len(labels)) * n_labels + labels
+            tokens[begin : begin + len(labels)] = work.marginals.used()[parts].clip(0, 1)
+            for run in owned[example]:
+                shares[run] = share_of_run(labels, *(runs[run] - begin).tolist(), joined, work)
+        work.bonus_scale = 1.0
+
+    model.predictor.share(rate, len(starts) - 1, model.n_jobs)
+    return tokens, shares
 
 
 class _Path:

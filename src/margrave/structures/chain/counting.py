@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from margrave._core.contract import Workspace
+from margrave._core.pulse import pulse_of, spend
 from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit import helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
@@ -54,6 +55,7 @@ def viterbi_with_counters(mask: TransitionMask, work: Workspace) -> None:
         is_edge = _load(mask, counters, factors, k, work, layer)
         before, after = span(forward, k * size, size), span(forward, (k + 1) * size, size)
         _step_forward(counters, layer, is_edge, before, after)
+        spend(pulse_of(work), size * mask.n_labels // 2 + counters.owners.size)
 
     state, label, best = 0, 0, -np.inf
     for last_state in range(len(finals)):

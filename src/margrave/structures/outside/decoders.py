@@ -34,7 +34,8 @@ def decode_chain(
     Parameters
     ----------
     scores : array of shape (n_tokens, n_labels)
-        They are added up, so probabilities need their logarithm taken. -inf forbids a choice.
+        They are added up, so probabilities need their logarithm taken. -inf forbids a choice, as
+        does a mask: a score below -1,000,000, the least of its type, or a masked entry.
     constraints : rule, list of rules or str, optional
     labels : list, optional
         The name of each column; by default its number.
@@ -45,7 +46,7 @@ def decode_chain(
     inference : "auto", "fast", "exact", "ilp" or "lp", default="auto"
         "auto" is "exact". "lp" also gives the bound of the linear relaxation.
     time_limit : float or None, default=10
-        The most seconds for one call of HiGHS.
+        The most seconds to search for.
 
     Returns
     -------
@@ -54,7 +55,7 @@ def decode_chain(
     """
     scores, names = _labelled("scores", scores, "labels", labels)
     n_tokens, n_labels = scores.shape
-    pairs = _pair_scores("transitions", transitions, max(n_tokens - 1, 0), n_labels)
+    pairs = _pair_scores("transitions", transitions, max(n_tokens - 1, 0), names)
     mask = TransitionMask.free(n_labels)
     if checks.one_of("tag_scheme", tag_scheme, (*SCHEMES, None)):
         allowed = allowed_transitions(names, str(tag_scheme))
@@ -97,7 +98,7 @@ def decode_graph(
     """
     scores, names = _labelled("scores", scores, "labels", labels)
     ends, n_labels = _pairs("edges", edges, len(scores)), len(names)
-    pairs = _pair_scores("edge_scores", edge_scores, len(ends), n_labels)
+    pairs = _pair_scores("edge_scores", edge_scores, len(ends), names)
     links = Edges(np.array([len(ends)]), ends, n_labels**2, pairs.ndim == 2)
     graph, book = Graph.of([_nodes(scores)], [links]), rulebook_for(constraints, Names, names)
     answer = find_answer(graph, {LABELS: scores, PAIRS: pairs}, book, inference, time_limit)
@@ -127,12 +128,16 @@ def decode_multilabel(
     Answer
         With 0 or 1 for each label.
     """
-    scores = _numbers("scores", scores)
+    given, scores = scores, _numbers("scores", scores)
     if scores.ndim == 1:
         scores = np.column_stack([np.zeros(len(scores)), scores])
     if scores.shape[1:] != (2,):
         raise ValueError(f"scores must have shape (n_labels,) or (n_labels, 2), not {scores.shape}")
-    book = rulebook_for(constraints, RowNames, _names("labels", labels, len(scores)))
+    names = _names("labels", labels, len(scores))
+    scores, book = (
+        _by_name(scores, given, names, index=0),
+        rulebook_for(constraints, RowNames, names),
+    )
     graph = Graph.of([_nodes(scores)], [Edges(np.array([0]), np.zeros((0, 2)), 4, False)])
     return find_answer(graph, {LABELS: scores}, book, inference, time_limit)
 
@@ -189,14 +194,18 @@ def _nodes(scores: Float64s) -> Nodes:
 
 def _numbers(what: str, values: Any) -> Float64s:
     try:
-        scores = np.asarray(values).astype(np.float64, casting="same_kind")
+        given = np.asarray(values)
+        scores = given.astype(np.float64, casting="same_kind")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what} is not an array of numbers: {error}") from None
-    if (wrong := ~(np.abs(scores) <= _LARGEST_SCORE) & (scores != -np.inf)).any():
+    # Neural networks mask with -1e9 or the least float, as -inf would give them NaN gradients.
+    least = float(np.finfo(given.dtype).min) if given.dtype.kind == "f" else -np.inf
+    scores[(scores < -_LARGEST_SCORE) | (scores == least) | np.ma.getmask(values)] = -np.inf
+    if (wrong := ~(scores <= _LARGEST_SCORE)).any():
         at = np.argwhere(wrong)[0].tolist()
         raise ValueError(
-            f"{what}{at} is {scores[tuple(at)]}: a score must be within ±{_LARGEST_SCORE:,.0f}, "
-            "or -inf to forbid a choice"
+            f"{what}{at} is {scores[tuple(at)]}: a score must be a number of at most "
+            f"{_LARGEST_SCORE:,.0f}"
         )
     return scores
 
@@ -212,10 +221,16 @@ def _labelled(what: str, values: Any, naming: str, labels: Any) -> tuple[Float64
             f"{scores.shape}"
         )
     names = _names(naming, labels, scores.shape[1])
-    columns = tuple(getattr(values, "columns", names))
-    if columns not in (names, tuple(range(len(names)))) and set(columns) == set(names):
-        raise ValueError(f"{what} has the columns {columns!r:.80}, but {naming} has another order")
-    return scores, names
+    return _by_name(scores, values, names, columns=1), names
+
+
+def _by_name(scores: Float64s, values: Any, names: tuple[Any, ...], **axes: int) -> Float64s:
+    """Put in the order of the names each of these axes of a frame or series that has them."""
+    for attribute, axis in axes.items():
+        own = list(getattr(values, attribute, ())) if hasattr(values, "iloc") else []
+        if own != list(range(len(own))) and sorted(map(str, own)) == sorted(map(str, names)):
+            scores = scores.take([list(map(str, own)).index(str(name)) for name in names], axis)
+    return scores
 
 
 def _names(what: str, labels: Any, size: int) -> tuple[Any, ...]:
@@ -231,14 +246,14 @@ def _names(what: str, labels: Any, size: int) -> tuple[Any, ...]:
     return names
 
 
-def _pair_scores(what: str, values: Any, n_edges: int, n_labels: int) -> Float64s:
-    square = n_labels, n_labels
+def _pair_scores(what: str, values: Any, n_edges: int, names: tuple[Any, ...]) -> Float64s:
+    square = len(names), len(names)
     scores = np.zeros(square) if values is None else _numbers(what, values)
     if scores.shape not in (square, (n_edges, *square)):
         raise ValueError(
             f"{what} must have shape {square} or {(n_edges, *square)}, not {scores.shape}"
         )
-    return scores
+    return _by_name(scores, values, names, index=0, columns=1)
 
 
 def _pairs(what: str, values: Any, size: int) -> Any:

@@ -75,9 +75,27 @@ def _add_up_ranges(book: Rulebook, first: int, last: int, work: Workspace, sums:
             for k in range(_count_below(terms, book.term_starts[first]), len(terms)):
                 if book.ranges[terms[k]] >= last:
                     break
-                begin, end = factors_of(book, terms[k], factors)
-                if begin <= factor < end:
-                    sums[book.ranges[terms[k]]] += book.coefficients[terms[k]]
+                sums[book.ranges[terms[k]]] += book.coefficients[terms[k]]
+    since = _count_below(book.placed, book.term_starts[first])
+    for term in book.placed[since : _count_below(book.placed, book.term_starts[last])]:
+        factor, end = factors_of(book, term, factors)
+        if factor < end and column_of(factors, factor, labels) == book.columns[term]:
+            sums[book.ranges[term]] += book.coefficients[term]
+
+
+@helper
+def visit_parts(
+    book: Rulebook, index: int, factors: Factors, values: Float64s, reward: float
+) -> float:
+    """Reward each part for what it adds to a range's sum; return the sum over the values."""
+    parts, total = factors.parts.data, 0.0
+    for term in range(book.term_starts[index], book.term_starts[index + 1]):
+        first, last = factors_of(book, term, factors)
+        is_shared = last - first > 1 and parts[first] == parts[first + 1]
+        for factor in range(first, first + 1 if is_shared else last):
+            total += book.coefficients[term] * values[parts[factor] + book.columns[term]]
+            values[parts[factor] + book.columns[term]] += reward * book.coefficients[term]
+    return total
 
 
 @inline

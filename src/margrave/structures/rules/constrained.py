@@ -7,14 +7,15 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.blocks import Block, Blocks
-from margrave._core.contract import HEURISTIC, RELAXED, Structure, Workspace
+from margrave._core.contract import HEURISTIC, NoMarginalsError, Structure, Workspace
+from margrave._core.pulse import Pulse, pulse_of, start_clock
 from margrave._core.scratch import Scratch, copy, scratch_for
 from margrave._jit import EMPTY, append, compiled, helper, kernel, resize
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._jit.simd import span
-from margrave.structures.factors import Factors, FactorStructure, factors_in
+from margrave.structures.factors import FactorStructure, factors_in
 from margrave.structures.rules.breaches import add_up, breach_of, learned_part, list_rules, worth_of
-from margrave.structures.rules.program import Program, Sum
+from margrave.structures.rules.prices import price_rules
 from margrave.structures.rules.rulebook import Rulebook
 from margrave.structures.rules.search import (
     BEST,
@@ -25,6 +26,10 @@ from margrave.structures.rules.search import (
     search,
     sum_under_rules,
 )
+from margrave.structures.rules.solving import Solving
+from margrave.structures.rules.sums.steps import lay_out_steps
+from margrave.structures.rules.sums.trellis import sum_over_trellis
+from margrave.structures.rules.timing import seconds_left
 
 INFERENCES = ("auto", "fast", "exact", "ilp", "lp")
 BREACHES = "breaches"  # the block of the rules with learned penalties
@@ -45,7 +50,9 @@ class Constrained(Structure):
     searches: bool  # in compiled code, before HiGHS
     settles: bool  # for any legal answer of that search
     relaxes: bool
-    seconds: float  # that HiGHS may take on an example
+    seconds: float  # that an example may take
+    masks: Float64s  # of each group's columns, for sums under ties; empty if all are allowed
+    is_rough: bool = False  # its sums only set a temperature, so they leave out costly ties
     expects_output: bool = True  # so it is worth finding the rules to blame if there is none
 
     _has_called_highs = False
@@ -70,6 +77,7 @@ class Constrained(Structure):
             settles=inference == "fast",
             relaxes=inference == "lp",
             seconds=math.inf if time_limit is None else checks.positive("time_limit", time_limit),
+            masks=_masks(inner, book) if book.has_ties else EMPTY,
         )
 
     def blocks(self) -> Blocks:
@@ -81,13 +89,14 @@ class Constrained(Structure):
 
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
+        start_clock(work, self.seconds)
         found = search(self, example, work) if self.searches else NOTHING
         if found > NOTHING:
             self.encode(example, work)
         if found == LEGAL and self.settles:
             work.quality = HEURISTIC
         elif found != BEST:
-            self.solve(example, found, work)
+            self.solve(example, found, pulse_of(work), work)
 
     @compiled
     def encode(self, example: int, work: Workspace) -> None:
@@ -110,8 +119,41 @@ class Constrained(Structure):
 
     @compiled
     def marginalise(self, example: int, work: Workspace) -> float:
-        """Sum under the additive rules. Callers must say that the others are left out."""
-        return sum_under_rules(self, example, work)
+        return sum_under_rules(self, example, False, work)
+
+    @compiled
+    def marginalise_for_runs(self, example: int, work: Workspace) -> float:
+        """Do the same, and leave in ``work`` what `runs.share_of_run` needs."""
+        return sum_under_rules(self, example, True, work)
+
+    @compiled
+    def sum_under_ties(self, example: int, work: Workspace) -> float:
+        """Sum over folded scores. This and `price` are methods, to be compiled only if needed."""
+        book, rules, n_ties = self.book, resize(_scratch(work).ints, len(self.book.examples)), 0
+        for rule in rules[: list_rules(book, self.first_example + example, rules)]:
+            rules[n_ties], n_ties = rule, n_ties + 1 - book.is_additive[rule]
+        start_clock(work, self.seconds)
+        fits = lay_out_steps(book, rules[:n_ties], self.masks, work)
+        log_sum = sum_over_trellis(book, rules[:n_ties], work) if fits else np.nan
+        if np.isnan(log_sum) and not self.is_rough:
+            self.refuse_sum(example, pulse_of(work))
+        return log_sum
+
+    def refuse_sum(self, example: int, pulse: Pulse) -> None:
+        number, book = self.first_example + example, self.book
+        ties = np.flatnonzero(np.isin(book.examples, (-1, number)) & (book.is_additive == 0))
+        named = f", such as {book.rules[ties[0]]}," if len(ties) else ""
+        cause, cure = "have too many states", "use fewer rules, or split the example"
+        if seconds_left(pulse) <= 0:
+            cause, cure = "take too long", f"raise time_limit, {cure}"
+        raise NoMarginalsError(
+            f"example {number}: the {len(ties)} rule(s) that tie its parts together{named} {cause} "
+            f"for probabilities or likelihood: {cure}"
+        )
+
+    @compiled
+    def price(self, example: int, best: float, work: Workspace) -> float:
+        return price_rules(self, example, best, work)
 
     @compiled
     def broken_rule(self, example: int, work: Workspace) -> int:
@@ -132,56 +174,14 @@ class Constrained(Structure):
         _find_worths(self, example, work, worths)
         return worths
 
-    def solve(self, example: int, found: int, work: Workspace) -> None:
+    def solve(self, example: int, found: int, pulse: Pulse, work: Workspace) -> None:
         """Decode with HiGHS. If search found a legal answer, ``work`` holds it to fall back on."""
         if found == IMPOSSIBLE and not self.expects_output:
             raise NoOutputError
-        book, rules, self._has_called_highs = self.book, self._rules(example), True
-        program = self._program(example, work)
-        breaches = {rule: program.add_rule(book, rule) for rule in rules}
-        variables, parts = program.parts()
-        amounts, bonuses = np.ones(len(parts)), np.zeros(program.n_variables)
-        for rule, breach in breaches.items():
-            if book.learned[rule] >= 0:
-                part = work.scores.size - book.n_learned + book.learned[rule]
-                variables, amounts = np.append(variables, breach[0]), np.append(amounts, breach[1])
-                parts = np.append(parts, np.full(len(breach[0]), part))
-            elif book.penalties[rule] < math.inf:
-                np.add.at(bonuses, breach.variables, -book.penalties[rule] * breach.coefficients)
-        scores = self._scaled(program, np.nan_to_num(work.scores.used(), neginf=0))
-        gains = np.bincount(variables, amounts * scores[parts], program.n_variables)
-        values, is_finished = program.maximise(
-            gains + work.bonus_scale * bonuses, self.relaxes, self.seconds
-        )
-
-        def worth() -> Any:
-            output = work.output
-            return output.amounts.used() @ scores[output.ids.used()] + work.bonus_scale * work.bonus
-
-        if not is_finished:
-            work.quality = HEURISTIC
-        if values is None and found != LEGAL:
-            raise self._failure(example, is_finished, work)
-        if values is not None and self.relaxes and np.abs(values - values.round()).max() > 1e-7:
-            is_used = values[variables] > 1e-12
-            work.labels.fill([-1] * len(program.labels))
-            work.output.ids.fill(parts[is_used])
-            work.output.amounts.fill((amounts * values[variables])[is_used])
-            work.bonus, work.quality = bonuses @ values[: len(bonuses)], max(work.quality, RELAXED)
-        elif values is not None:
-            earlier = (worth(), work.labels.used().copy()) if found == LEGAL else None
-            work.labels.fill([values[labels].argmax() for labels in program.labels])
-            self.encode(example, work)
-            if (rule := self.broken_rule(example, work)) >= 0:  # by less than HiGHS's tolerance
-                work.quality = HEURISTIC
-                if not earlier:
-                    raise ValueError(
-                        f"example {self._number(example)}: the numbers in {book.rules[rule]} "
-                        "have too many digits for the integer solver: round them"
-                    )
-            if earlier and (rule >= 0 or earlier[0] > worth()):
-                work.labels.fill(earlier[1])
-                self.encode(example, work)
+        solving, self._has_called_highs = Solving(self, example, pulse, work), True
+        bound = -math.inf if found == IMPOSSIBLE else solving.improve(found == LEGAL)
+        if bound is not None:
+            raise solving.failure(bound) if self.expects_output else NoOutputError()
 
     def first_breaches(self, labels: Int32s) -> Any:
         """Return for each example a hard rule that its labels break, by its index, or -1."""
@@ -189,50 +189,15 @@ class Constrained(Structure):
         _find_breaches(self, labels, rules, Workspace())
         return rules
 
-    def _rules(self, example: int) -> Any:
-        return np.flatnonzero(np.isin(self.book.examples, (-1, self._number(example))))
 
-    def _number(self, example: int) -> int:
-        return self.first_example + example
-
-    def _program(self, example: int, work: Workspace) -> Program:
-        self.inner.describe(example, factors := Factors())
-        by_block = self.inner.forbidden()
-        groups = list(self.inner.blocks()) if by_block else []
-        try:
-            program = Program(factors, {groups.index(name): by_block[name] for name in by_block})
-        except ValueError as error:
-            raise ValueError(f"example {self._number(example)}: {error}") from None
-        variables, parts = program.parts()
-        program.require(Sum(variables, work.scores.used()[parts] == -np.inf), 0, 0)
-        return program
-
-    def _scaled(self, program: Program, scores: Float64s) -> Float64s:
-        factors = np.ones(len(scores))
-        for group, scale in enumerate(self.scales):
-            for factor in range(program.groups[group], program.groups[group + 1]):
-                factors[program.first_parts[factor] + program.cells[factor][1]] = scale
-        return scores * factors
-
-    def _failure(self, example: int, is_finished: bool, work: Workspace) -> ValueError:
-        if not self.expects_output:
-            return NoOutputError()
-        book, place = self.book, f"example {self._number(example)}"
-        if not is_finished:
-            return ValueError(f"{place}: no legal output was found in time; raise time_limit")
-        # Leave out each rule in turn, and keep it out if the rest still cannot be met.
-        guilty = [rule for rule in self._rules(example) if book.penalties[rule] == math.inf]
-        for suspect in list(guilty):
-            program = self._program(example, work)
-            for rule in set(guilty) - {suspect}:
-                program.add_rule(book, rule)
-            values, is_finished = program.maximise(np.zeros(1), False, self.seconds)
-            if values is None and is_finished:
-                guilty.remove(suspect)
-        if not guilty:
-            return ValueError(f"{place}: no output is possible without a score of -inf")
-        names = " together with ".join(str(book.rules[rule]) for rule in guilty)
-        return ValueError(f"{place}: no output can meet the rule {names}")
+def _masks(inner: FactorStructure, book: Rulebook) -> Float64s:
+    if not (forbidden := inner.forbidden()):
+        return EMPTY  # type: ignore[no-any-return]
+    masks, starts = np.zeros(book.column_starts[-1]), book.column_starts.tolist()
+    for name, first, end in zip(inner.blocks(), starts, starts[1:], strict=False):
+        if name in forbidden:
+            masks[first:end][forbidden[name][: end - first]] = -np.inf
+    return masks
 
 
 @helper

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from margrave._core.spelling import match
 from margrave.metrics.schemes import extract_spans
 from margrave.structures.chain import structure as chain
 from margrave.structures.factors import pair_columns
@@ -146,11 +147,12 @@ def find(names: Any, known: list[Any]) -> list[int]:
     """Return the index of a name, or of each in a list."""
     found = []
     for name in names if isinstance(names, list) else [names]:
-        if name not in known:
+        index = known.index(name) if name in known else match([name], known)[name]
+        if index < 0:
             near = difflib.get_close_matches(str(name), list(map(str, known)), 1)
             hint = f"did you mean {near[0]!r}?" if near else f"there are {known!r:.200}"
             raise ValueError(f"there is no label {name!r}; {hint}")
-        found.append(known.index(name))
+        found.append(index)
     return sorted(set(found))
 
 

@@ -1,16 +1,29 @@
-"""One example as an integer linear program, for HiGHS."""
+"""One example as an integer linear program, for HiGHS.
+
+HiGHS takes a number within a millionth of an integer for that integer, so a large coefficient would
+let it cheat. Every row here has small whole coefficients: larger ones are split into digits.
+"""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from margrave._core.pulse import Pulse
 from margrave._jit.arrays import Float64s
 from margrave.structures.factors import Factors, pair_columns
+from margrave.structures.rules import highs
 from margrave.structures.rules.names import EVERY
 from margrave.structures.rules.rulebook import AND, NOT, Rulebook
+from margrave.structures.rules.timing import seconds_left
 
 LARGEST_PROGRAM = 5_000_000  # variables
+_BASE = 1024  # of the digits
+_HEAVIEST = 1e3  # times the largest score, is the most that a reward may be in the same objective
+
+
+class TooLargeError(Exception):
+    """The program would have more than `LARGEST_PROGRAM` variables."""
 
 
 class Sum(NamedTuple):
@@ -19,14 +32,21 @@ class Sum(NamedTuple):
     variables: Any
     coefficients: Any
 
-    def plus(self, variable: int, coefficient: float) -> "Sum":
-        return Sum(np.append(self.variables, variable), np.append(self.coefficients, coefficient))
+    def plus(self, variables: Any, coefficients: Any) -> "Sum":
+        return Sum(np.append(self.variables, variables), np.append(self.coefficients, coefficients))
+
+    def minus(self, other: "Sum") -> "Sum":
+        return self.plus(other.variables, -other.coefficients)
 
 
 class Program:
     """A variable for each label of each variable, and one for each label pair of each edge."""
 
-    def __init__(self, factors: Factors, forbidden: dict[int, Any]) -> None:
+    def __init__(
+        self, factors: Factors, forbidden: dict[int, Any], is_relaxed: bool, pulse: Pulse
+    ) -> None:
+        """Building it raises `TimeoutError` once time has run out."""
+        self.is_relaxed, self.pulse = is_relaxed, pulse
         self.sizes, self.groups = factors.sizes.used().copy(), factors.groups.used().copy()
         self.uppers: list[Any] = []
         self.is_integer: list[Any] = []
@@ -46,17 +66,35 @@ class Program:
 
     def new(self, count: int = 1, upper: float = 1, is_integer: bool = False) -> Any:
         if self.n_variables + count > LARGEST_PROGRAM:
-            raise ValueError(
-                f"its integer program has over {LARGEST_PROGRAM:,} variables: split it"
-            )
-        self.uppers.append(np.full(count, upper))
-        self.is_integer.append(np.full(count, is_integer))
+            raise TooLargeError
+        if seconds_left(self.pulse) <= 0:
+            raise TimeoutError
+        self.uppers.append(np.full(count, upper, float))
+        self.is_integer.append(np.full(count, is_integer and not self.is_relaxed))
         self.n_variables += count
         return np.arange(self.n_variables - count, self.n_variables)
 
     def require(self, total: Sum, low: float, high: float) -> None:
-        self.rows.append((np.full(len(total.variables), len(self.bounds)), *total))
-        self.bounds.append((low, high))
+        """Keep a sum with whole coefficients in a range."""
+        if self._is_coarse(np.abs(total.coefficients).max(initial=0)):
+            self.rows.append((np.full(len(total.variables), len(self.bounds)), *total))
+            self.bounds.append((low, high))
+            return
+        for side, limit in _sides(total, low, high):  # as in long addition, last digit first
+            (carry,) = self.new(upper=math.inf, is_integer=True)
+            leading, last = np.divmod(side.coefficients, _BASE)
+            self.require(Sum(side.variables, last).plus(carry, -_BASE), -math.inf, limit % _BASE)
+            self.require(Sum(side.variables, leading).plus(carry, 1), -math.inf, limit // _BASE)
+
+    def _is_coarse(self, number: float) -> bool:
+        return self.is_relaxed or number <= _BASE
+
+    def _number(self, upper: float) -> Sum:
+        """Return a new whole number, as digits, that can be anything from 0 to ``upper``."""
+        if self._is_coarse(upper):
+            return Sum(self.new(upper=upper, is_integer=True), np.ones(1))
+        leading, last = self._number(upper // _BASE), self.new(upper=_BASE - 1, is_integer=True)
+        return Sum(leading.variables, leading.coefficients * _BASE).plus(last, 1)
 
     def _factor(self, left: int, right: int, is_symmetric: bool) -> tuple[Any, Any]:
         if right < 0:
@@ -88,7 +126,8 @@ class Program:
             return Sum(total.variables, total.coefficients * unit)
         else:
             for side, limit in _sides(total, low, high):
-                breach = breach.plus(self._excess(side, limit, reach + abs(limit) + 1), unit)
+                digits, places = self._excess(side, limit, reach + abs(limit) + 1)
+                breach = breach.plus(digits, places * unit)
         return breach
 
     def _sum(self, book: Rulebook, index: int) -> tuple[Sum, float]:
@@ -99,12 +138,13 @@ class Program:
             factors = range(self.groups[group], self.groups[group + 1])
             chosen = factors if position == EVERY else factors[position : position + 1 or None]
             for factor in chosen:
-                row = weights.setdefault(factor, np.zeros(np.diff(book.column_starts)[group]))
-                row[book.columns[term]] += book.coefficients[term]
+                if factor not in weights:
+                    weights[factor] = np.zeros(np.diff(book.column_starts)[group])
+                weights[factor][book.columns[term]] += book.coefficients[term]
         variables = [np.zeros(0, int), *(self.cells[factor][0] for factor in weights)]
-        values = [np.zeros(0), *(row[self.cells[factor][1]] for factor, row in weights.items())]
+        values = np.concatenate([[], *(row[self.cells[k][1]] for k, row in weights.items())])
         reach = sum(np.abs(row).max() for row in weights.values())
-        return Sum(np.concatenate(variables), np.concatenate(values)), reach
+        return Sum(np.concatenate(variables)[values != 0], values[values != 0]), reach
 
     def _exceeds(self, total: Sum, limit: float, big: float) -> Any:
         """Return a variable that is 1 exactly when a whole-numbered sum is above a limit."""
@@ -112,12 +152,12 @@ class Program:
         self.require(total.plus(is_above, -big), limit + 1 - big, limit)
         return is_above
 
-    def _excess(self, total: Sum, limit: float, big: float) -> Any:
-        """Return a variable that equals max(0, total − limit), whether it is sought or shunned."""
-        is_above, (excess,) = self._exceeds(total, limit, big), self.new(upper=big)
-        self.require(total.plus(excess, -1), -math.inf, limit)
-        self.require(total.plus(excess, -1).plus(is_above, -big), limit - big, math.inf)
-        self.require(Sum([excess, is_above], [1, -big]), -math.inf, 0)
+    def _excess(self, total: Sum, limit: float, big: float) -> Sum:
+        """Return a sum that equals max(0, total − limit), whether it is sought or shunned."""
+        is_above, excess = self._exceeds(total, limit, big), self._number(big)
+        self.require(total.minus(excess), -math.inf, limit)
+        self.require(total.minus(excess).plus(is_above, -big), limit - big, math.inf)
+        self.require(excess.plus(is_above, -big), -math.inf, 0)
         return excess
 
     def _evaluate(self, book: Rulebook, program: Any) -> Any:
@@ -152,32 +192,48 @@ class Program:
         none = [np.zeros(0, int)]
         return np.concatenate(none + [v for v, _ in self.cells]), np.concatenate(none + parts)
 
-    def maximise(self, gains: Float64s, relax: bool, seconds: float) -> tuple[Any, bool]:
-        """Return the best values found, or None, and whether the search came to its end."""
-        import scipy.optimize  # slow to import, and most rules never need it
-        import scipy.sparse
+    def maximise(self, gains: Float64s, rewards: Float64s) -> highs.Solution:
+        """Maximise the variables' gains, which are scores, plus their rewards.
 
-        self.new(upper=0)  # HiGHS takes no empty program
-        self.require(Sum([self.n_variables - 1], [1]), 0, 0)
+        Beside a huge reward the scores would vanish in HiGHS's tolerances. So the rewards' leading
+        digits are maximised first, and then kept as near to their best as the rest could repay.
+        """
+        sizes, settled = np.abs(rewards), 0.0
+        scale = np.abs(gains).max(initial=0) or sizes[sizes > 0].min(initial=math.inf)
+        while not self.is_relaxed and (top := np.abs(rewards).max(initial=0)) > _HEAVIEST * scale:
+            step, rest = top / _BASE, np.fmod(rewards, top / _BASE)
+            digits = ((rewards - rest) / step).round()
+            found = self._solve(digits)
+            if not math.isfinite(found.bound):
+                return found
+            best, uppers = digits @ found.values[: len(digits)].round(), np.concatenate(self.uppers)
+            spread = np.abs(gains).sum() + np.abs(rest[rest != 0]) @ uppers[np.flatnonzero(rest)]
+            (shortfall,) = self.new(upper=spread // step, is_integer=True)
+            chosen = np.flatnonzero(digits)
+            self.require(Sum(chosen, digits[chosen]).plus(shortfall, 1), best, best)
+            rewards, settled = self._padded(rest), settled + step * best
+            rewards[shortfall] = -step if spread >= step else 0.0
+        values, bound = self._solve(self._padded(gains) + self._padded(rewards))
+        return highs.Solution(values, settled + bound)
+
+    def _padded(self, values: Float64s) -> Float64s:
+        return np.append(values, np.zeros(self.n_variables - len(values)))
+
+    def _solve(self, gains: Float64s) -> highs.Solution:
+        import scipy.sparse  # slow to import, and most rules never need it
+
+        self.require(Sum(self.new(upper=0), [1]), 0, 0)  # HiGHS takes no empty program
         rows, variables, values = map(np.concatenate, zip(*self.rows, strict=True))
-        places = rows.astype(np.int32), variables.astype(np.int32)  # older SciPy takes no other
+        places = rows.astype(np.int32), variables.astype(np.int32)
         matrix = scipy.sparse.csr_array((values, places), (len(self.bounds), self.n_variables))
         matrix.eliminate_zeros()
-        costs = np.zeros(self.n_variables)
-        largest = np.abs(gains).max(initial=0) or 1
-        costs[: len(gains)] = -1e4 * (gains / largest)  # HiGHS's tolerances are absolute
-        result = scipy.optimize.milp(
-            costs,
-            constraints=scipy.optimize.LinearConstraint(matrix, *np.transpose(self.bounds)),
-            integrality=np.concatenate(self.is_integer) & (not relax),
-            bounds=scipy.optimize.Bounds(0, np.concatenate(self.uppers)),
-            options={"time_limit": seconds, "mip_rel_gap": 0},
-        )
-        is_finished = result.status in (0, 2)  # optimal, or proven infeasible
-        return result.x if is_finished or not relax else None, is_finished
+        lows, tops = np.array(self.bounds, float).T.copy()
+        uppers, is_integer = np.concatenate(self.uppers), np.concatenate(self.is_integer)
+        problem = highs.Problem(matrix, lows, tops, uppers, is_integer)
+        return highs.maximise(problem, self._padded(gains), self.pulse)
 
 
 def _sides(total: Sum, low: float, high: float) -> list[tuple[Sum, float]]:
     """Return a range as upper limits on sums."""
-    sides = (total, high), (Sum(total.variables, -total.coefficients), -low)
+    sides = (total, high), (Sum(total.variables, -np.asarray(total.coefficients)), -low)
     return [(side, limit) for side, limit in sides if limit < math.inf]

@@ -33,8 +33,9 @@ class Rulebook(Record):
     """The rules for all examples come first, then those for single examples, in their order."""
 
     column_starts: Int64s  # of each group's columns, when those of all groups are numbered in a row
-    by_column: Int64s  # the terms, sorted by that number
+    by_column: Int64s  # the terms on whole groups, sorted by that number
     by_column_starts: Int64s
+    placed: Int64s  # the other terms, which are on one position
 
     groups: Int64s  # of each term
     positions: Int64s
@@ -47,6 +48,7 @@ class Rulebook(Record):
     highs: Float64s
     units: Float64s  # what 1 of a range's sum is in the user's terms
     only_rises: Int64s  # none of its coefficients is negative
+    is_negated: Int64s  # its rule gains from its being false
 
     range_starts: Int64s  # of each rule
     program_starts: Int64s
@@ -57,11 +59,12 @@ class Rulebook(Record):
     examples: Int64s  # -1 for a rule on all
     n_learned: int
     has_soft_rules: bool
+    has_ties: bool  # some rule is not additive, and so ties parts together
 
     def __init__(self, rules: Sequence[Rule], names: Names) -> None:
         self.rules = sorted(rules, key=_example_of)
         ranges: list[_WholeRange] = []
-        programs, is_additive, range_starts = [], [], [0]
+        programs, is_additive, is_negated, range_starts = [], [], [], [0]
         for rule in self.rules:
             is_measured = rule._penalty != math.inf and isinstance(rule._formula, Range)
             own: list[Range] = []
@@ -72,16 +75,19 @@ class Rulebook(Record):
                 raise ValueError(f"rule {rule}: {error}") from None
             programs.append([step + range_starts[-1] if step >= 0 else step for step in steps])
             is_additive.append(len(steps) == 1 and _is_additive(ranges[-1]))
+            is_negated += _negations(rule._formula, False)
             range_starts.append(len(ranges))
 
         terms = [(*term, c, k) for k, each in enumerate(ranges) for term, c in each.terms.items()]
         groups, positions, columns, coefficients, owners = np.array(terms, int).reshape(-1, 5).T
         column_starts = offsets(names.widths)
-        places = column_starts[groups] + columns
+        whole = np.flatnonzero(positions == EVERY)
+        places = (column_starts[groups] + columns)[whole]
         is_learned = np.array([rule._penalty is None for rule in self.rules], bool)
         super().__init__(
             column_starts=column_starts,
-            by_column=np.argsort(places, kind="stable"),
+            by_column=whole[np.argsort(places, kind="stable")],
+            placed=np.flatnonzero(positions != EVERY),
             by_column_starts=offsets(np.bincount(places, minlength=column_starts[-1])),
             groups=groups,
             positions=positions,
@@ -93,6 +99,7 @@ class Rulebook(Record):
             highs=[each.high for each in ranges],
             units=[each.unit for each in ranges],
             only_rises=[all(c > 0 for c in each.terms.values()) for each in ranges],
+            is_negated=is_negated,
             range_starts=range_starts,
             program_starts=offsets(list(map(len, programs))),
             programs=[step for program in programs for step in program],
@@ -102,10 +109,8 @@ class Rulebook(Record):
             examples=list(map(_example_of, self.rules)),
             n_learned=int(is_learned.sum()),
             has_soft_rules=any(rule._penalty != math.inf for rule in self.rules),
+            has_ties=not all(is_additive),
         )
-
-    def non_additive(self) -> list[Rule]:
-        return [self.rules[k] for k in np.flatnonzero(self.is_additive == 0)]
 
 
 def _example_of(rule: Rule) -> int:
@@ -123,6 +128,13 @@ def _program(formula: Range | Logic, ranges: list[Range], depth: int) -> list[in
     joiner = AND if formula.operator == "and" else OR
     steps = first + [step for other in others for step in (*other, joiner)]
     return [*steps, NOT] if formula.operator == "not" else steps
+
+
+def _negations(formula: Range | Logic, is_negated: bool) -> list[bool]:
+    if isinstance(formula, Range):
+        return [is_negated]
+    is_negated ^= formula.operator == "not"
+    return [each for operand in formula.operands for each in _negations(operand, is_negated)]
 
 
 def _in_whole_numbers(formula: Range, names: Names, is_measured: bool) -> _WholeRange:

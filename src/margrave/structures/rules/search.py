@@ -2,7 +2,8 @@
 
 A rule reaches the decoder in the first of three ways that fits. An additive rule is *folded* into
 the scores. Another is *counted*, if the decoder can carry counters, once an answer breaks it. For
-the rest the search *branches*, and each branch is one more call of the decoder.
+the rest the search *branches*, and each branch is one more call of the decoder. If that
+does not soon prove an answer, the rules are *priced*.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from margrave._core.contract import EXACT, Workspace
+from margrave._core.pulse import pulse_of
 from margrave._core.scores import score_of_output
 from margrave._core.scratch import Scratch, copy, scratch_for
 from margrave._jit import helper, inline, resize
@@ -19,11 +21,15 @@ from margrave.structures.factors import Factors, FactorStructure, factors_in, wi
 from margrave.structures.rules import branches, breaches
 from margrave.structures.rules.counting import set_counters, states_of
 from margrave.structures.rules.rulebook import Rulebook
+from margrave.structures.rules.timing import count_cells, is_late
 
 if TYPE_CHECKING:
     from margrave.structures.rules.constrained import Constrained
 
 IMPOSSIBLE, NOTHING, LEGAL, BEST = -1, 0, 1, 2  # what a search found, or proved
+_PROVEN, _UNPROVABLE, _EXHAUSTED, _PAUSED = range(4)  # how branching ended
+_QUICK_CELLS, _QUICK_CALLS = 2**24, 64  # the work before prices are tried: the larger of these
+_ROUGH_CELLS = 512  # cells × states for each variable, in a sum that only sets a temperature
 _MOST_CALLS = 1000  # of the decoder
 _STATES_A_CALL = 16  # a call with more states of counters counts as several
 _MOST_LABELS = 2**21  # in all the answers that the tree holds
@@ -45,30 +51,56 @@ def search(ruled: "Constrained", example: int, work: Workspace) -> int:
     (state, n_unfolded), quality = _begin(ruled, example, work), work.quality
     copy(work.scores.data, state.label_scores, len(state.label_scores))
 
-    found = _explore(ruled, example, state.rules[:n_unfolded], state, work)
+    best, patience = -np.inf, max(_QUICK_CELLS, _QUICK_CALLS * count_cells(factors_in(work))) + 0.0
+    while True:
+        best, ending = _explore(
+            ruled, example, state.rules[:n_unfolded], state, best, patience, work
+        )
+        if ending == _PROVEN or patience == np.inf or (ending == _UNPROVABLE and best > -np.inf):
+            break
+        copy(state.label_scores, work.scores.data, len(state.label_scores))
+        copy(state.best_labels, work.labels.data, len(state.best_labels))
+        best, patience = ruled.price(example, best, work), np.inf
+        copy(work.labels.data, state.best_labels, len(state.best_labels))
+        ending = _PROVEN if work.quality == EXACT else ending
+        if ending != _PAUSED or (ruled.settles and best > -np.inf):
+            break
 
     copy(state.given_scores, work.scores.data, work.scores.size)
     copy(state.best_labels, work.labels.data, len(state.best_labels))
     work.quality = quality
-    return found
+    if ending == _PROVEN:
+        return BEST if best > -np.inf else IMPOSSIBLE
+    return LEGAL if best > -np.inf else NOTHING
 
 
 @helper
-def sum_under_rules(ruled: "Constrained", example: int, work: Workspace) -> float:
-    """Do `Structure.marginalise` under the additive rules, and no others."""
-    book, (state, _) = ruled.book, _begin(ruled, example, work)
-    breaches.list_rules(
-        book, ruled.first_example + example, state.rules
-    )  # undo the folding's order
-    log_sum = ruled.inner.marginalise(example, work)
+def sum_under_rules(ruled: "Constrained", example: int, has_runs: bool, work: Workspace) -> float:
+    """Do `Structure.marginalise`, in a trellis if rules tie parts together or runs are wanted."""
+    book, (state, n_ties), log_sum = ruled.book, _begin(ruled, example, work), np.nan
+    is_tied = n_ties > 0 and not (ruled.is_rough and _is_costly(book, state.rules[:n_ties], work))
+    if is_tied or has_runs:
+        log_sum = ruled.sum_under_ties(example, work)
+    if np.isnan(log_sum):
+        log_sum = ruled.inner.marginalise(example, work)
     copy(state.given_scores, work.scores.data, work.scores.size)
 
+    breaches.list_rules(book, ruled.first_example + example, state.rules)  # folding moved them
     marginals = work.marginals.data
     for rule in state.rules:
         if book.learned[rule] >= 0 and book.is_additive[rule]:
-            breach = _visit_parts(book, rule, marginals, 0.0, work)
-            marginals[breaches.learned_part(book, rule, work)] = breach
+            index = book.range_starts[rule]
+            total = breaches.visit_parts(book, index, factors_in(work), marginals, 0.0)
+            marginals[breaches.learned_part(book, rule, work)] = total * book.units[index]
     return log_sum
+
+
+@inline
+def _is_costly(book: Rulebook, rules: Int64s, work: Workspace) -> bool:
+    cells = float(count_cells(factors_in(work)))
+    for rule in rules:
+        cells *= states_of(book, rule)
+    return cells > _ROUGH_CELLS * factors_in(work).sizes.size
 
 
 @helper
@@ -93,9 +125,18 @@ def _begin(ruled: "Constrained", example: int, work: Workspace) -> tuple[_Search
 
 @inline
 def _explore(
-    ruled: "Constrained", example: int, rules: Int64s, state: _Search, work: Workspace
-) -> int:
-    """Search under the rules that are not folded, of which the first ``n_counted`` are counted."""
+    ruled: "Constrained",
+    example: int,
+    rules: Int64s,
+    state: _Search,
+    best: float,
+    patience: float,
+    work: Workspace,
+) -> tuple[float, int]:
+    """Search under the rules that are not folded, of which the first ``n_counted`` are counted.
+
+    Pause rather than visit more cells than ``patience``. Return the best score, and how it ended.
+    """
     book, tree, factors = ruled.book, state.tree, factors_in(work)
     # A reward for breaking a rule voids the bounds, unless the decoder knows of it.
     n_counted, n_states = _count_more(ruled, example, rules, 0, False, state.sums, work)
@@ -103,8 +144,13 @@ def _explore(
     for rule in rules[n_counted:]:
         is_proven &= breaches.reward_of(book, rule, work) <= 0
 
-    best, branch, n_answers, n_calls = -np.inf, branches.ROOT, 0, 0
+    branch, n_answers, n_calls, cells = branches.ROOT, 0, 0, count_cells(factors)
     while n_calls < len(tree.bounds):
+        patience -= cells * n_states
+        if n_calls and patience < 0:
+            return best, _PAUSED
+        if n_calls and is_late(pulse_of(work), cells + 10 * len(book.ranges)):
+            break
         copy(state.label_scores, work.scores.data, len(state.label_scores))
         branches.restrict(tree, branch, factors, work.scores.data)
         bound = _decode(ruled.inner, example, n_counted > 0, work)
@@ -128,11 +174,9 @@ def _explore(
                 branches.blame(tree, n_answers, book, broken, state.sums, work)
             n_answers += 1
         branch = branches.next_branch(tree, n_answers, branch, best)
-        if branch == branches.ROOT and is_proven:
-            return BEST if best > -np.inf else IMPOSSIBLE
         if branch == branches.ROOT or (not is_proven and best > -np.inf):
-            break
-    return LEGAL if best > -np.inf else NOTHING
+            return best, _PROVEN if is_proven else _UNPROVABLE
+    return best, _EXHAUSTED if is_proven else _UNPROVABLE
 
 
 @inline
@@ -204,27 +248,12 @@ def _fold(book: Rulebook, rules: Int64s, work: Workspace) -> int:
     n_others = 0
     for rule in rules:
         if book.is_additive[rule]:
-            _visit_parts(book, rule, work.scores.data, breaches.reward_of(book, rule, work), work)
+            index = book.range_starts[rule]
+            reward = breaches.reward_of(book, rule, work) * book.units[index]
+            breaches.visit_parts(book, index, factors_in(work), work.scores.data, reward)
         else:
             rules[n_others], n_others = rule, n_others + 1
     return n_others
-
-
-@helper
-def _visit_parts(
-    book: Rulebook, rule: int, values: Float64s, reward: float, work: Workspace
-) -> float:
-    """Reward each part by its breach of an additive rule; return the values' summed breach."""
-    factors, index, total = factors_in(work), book.range_starts[rule], 0.0
-    parts = factors.parts.data
-    for term in range(book.term_starts[index], book.term_starts[index + 1]):
-        first, last = breaches.factors_of(book, term, factors)
-        breach = book.units[index] * book.coefficients[term]
-        for factor in range(first, last):
-            if factor == first or parts[factor] != parts[factor - 1]:  # shared parts, once
-                total += breach * values[parts[factor] + book.columns[term]]
-                values[parts[factor] + book.columns[term]] += reward * breach
-    return total
 
 
 @inline
