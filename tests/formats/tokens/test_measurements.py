@@ -53,12 +53,17 @@ def test_the_user_may_choose_the_other_reading():
     [
         ([*SIGNAL[:4], "oops", *SIGNAL[5:]], "f, line 5: .*'oops'.*--categorical 0"),
         ([f"{1 + k % 9},{k % 1000:03}" for k in range(N)], "line 1: .*decimals or thousands"),
+        ([f"{x:.2f}" if x > 0 else f"({-x:.2f})" for x in SIGNAL], "is not a finite number"),
     ],
-    ids=["a stray word", "an unsettled comma"],
+    ids=["a stray word", "an unsettled comma", "brackets for a sign"],
 )
 def test_what_is_in_doubt_is_an_error(cells, message):
     with pytest.raises(ValueError, match=message):
         find_measurements(table(cells), 1, [0])
+
+
+def test_quotes_do_not_hide_a_header():
+    assert parse_columns('"x"\t"y"\n' + '"1.5"\t"a"\n' * 4, "f").header == ["x", "y"]
 
 
 def test_the_reader_returns_numbers(tmp_path):

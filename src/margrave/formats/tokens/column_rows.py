@@ -128,10 +128,13 @@ class RowReader:
     def _heads(self, index: int) -> bool:
         """Tell whether a row has text in each column where the next rows have numbers."""
         below = filter(self._is_surely_token, islice(self.rows, index + 1, None))
-        columns = split_columns(list(islice(below, _ROWS_UNDER_HEADER)), self.width)
+        rows = [row.replace('"', "") for row in islice(below, _ROWS_UNDER_HEADER)]
+        columns = split_columns(rows, self.width)
         tops = [
             top
-            for top, cells in zip(self.rows[index].split("\t"), columns, strict=True)
+            for top, cells in zip(
+                self.rows[index].replace('"', "").split("\t"), columns, strict=True
+            )
             if sum(map(is_number, cells)) >= 4 and all(is_number(c) or c in MISSING for c in cells)
         ]
         return bool(tops) and not any(is_number(top) or top in MISSING for top in tops)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from margrave._core.spelling import match
+from margrave._core.warnings import warn
 from margrave.formats.files import StrPath
 from margrave.formats.text import display_name, read_text, rewritten, split_lines
 from margrave.formats.tokens.column_rows import SPAN_TAG, RowReader
@@ -122,6 +123,11 @@ def read_columns(
         X = cut(list(zip(*numbers, strict=True)), table.bounds)
     else:
         X = table.tokens(inputs)
+        if measurements:
+            warn(
+                f"{table.name} has measurements beside text, which were read as text too. To learn "
+                "from their size, use margrave train, or give each token as a dict"
+            )
     if len(set(table.header)) == table.width:
         names = [table.header[column] for column in inputs]
         X = [NamedTokens(tokens, names, table.name) for tokens in X]

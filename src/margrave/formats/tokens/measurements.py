@@ -13,6 +13,7 @@ from margrave.formats.tokens.parsed_file import Count, ParsedFile
 
 _BLANKS = frozenset({*MISSING, "_"})
 _PLAIN = re.compile(r"[-+.0-9eE]*")
+_FRACTION, _DIGIT = re.compile(r"[0-9]+[.,][0-9]+"), re.compile("[0-9]")
 _MOSTLY = 0.9  # of a column's cells; a stray word among so many numbers is a mistake
 _SAMPLED_CELLS = 1000
 _MOST_CODES = 20  # so few whole numbers are learned well as symbols, whatever they mean
@@ -81,7 +82,10 @@ def read_numbers(table: ParsedFile, column: int, decimal: str) -> list[float]:
 def _measures(table: ParsedFile, column: int, label: int) -> bool:
     cells = table.columns[column]
     sample = list(islice((cell for cell in cells if cell not in _BLANKS), _SAMPLED_CELLS))
-    if sum(map(is_number, sample)) <= _MOSTLY * len(sample):
+    # A column such as "1.5", "(2.5)" is no text, and `read_numbers` will say what is wrong with it.
+    has_fractions = 4 * sum(map(bool, map(_FRACTION.fullmatch, sample))) > len(sample)
+    looks_numeric = _DIGIT.search if has_fractions else is_number
+    if sum(bool(looks_numeric(cell)) for cell in sample) <= _MOSTLY * len(sample):
         return False
     decimal = decimal_mark(sample) or ("," if "," in "".join(sample) else ".")
     numbers: dict[str, float] = {}
