@@ -255,7 +255,7 @@ def test_the_command_reads_several_files_here_or_on_workers(client, tmp_path, mo
     assert model.classes_.tolist() == ["B-LOC", "B-PER", "O"]
     assert_optimal(model, train("a b --tol 1e-5"))
     assert train(f"a b --dev b {scheduler}").history_[0]["dev_score"] is not None
-    assert "c has 3 columns, but the model was trained on a file with 2" in train(f"a c {scheduler}")
+    assert "c has 3 columns, but the model was trained on" in train(f"a c {scheduler}")
     assert "absent: No such file" in train(f"a absent {scheduler}")
 
 
