@@ -118,6 +118,16 @@ def test_measurements_are_magnitudes(run, accuracy, columns):
     assert len(mg.load("model").file_layout_["measurements"]) == (2 in columns)
 
 
+@pytest.mark.parametrize("columns", [[1, 2, 4], [0, 1, 2, 3]])
+def test_the_units_of_measurements_do_not_matter(run, accuracy, columns):
+    for seed, name in enumerate(["train", "test"]):
+        write(name, [(w, x / 1e4, 1e4 * z + 1e5, *y) for w, x, z, *y in readings(seed)], columns)
+    run(f"train tagger train -o model {QUICK}")
+    assert accuracy("test") > 0.95
+    run(f"train tagger train -o model --no-scale {QUICK}")
+    assert accuracy("test") < 0.8
+
+
 def test_words_without_a_tag_are_neither_learned_nor_counted(run):
     word = "{}\t{}\t_\t{}\t_\t_\t0\t_\t_\t_\n".format
     tagged, untagged = word(1, "dogs", "NOUN") + word(2, "bark", "VERB"), word(1, "dogs", "_")
