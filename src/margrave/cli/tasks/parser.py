@@ -1,7 +1,7 @@
 """The dependency parser."""
 
 from dataclasses import asdict, dataclass
-from itertools import chain, zip_longest
+from itertools import chain
 from typing import Any
 
 import margrave as mg
@@ -22,10 +22,8 @@ from margrave.formats.tokens.trees import BLANKS, DEPREL, HEAD, INPUTS
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
 _FORM, _UPOS, _XPOS, _ = map(FIELDS.index, INPUTS)
-_HEADINGS = (
-    ("form", "word", "token", "text"),
-    ("tag", "pos", "predicted"),
-)  # of word and tag
+# What a header may call each input, besides its field's name.
+_HEADINGS = ("form", "word", "token", "text"), ("tag", "pos", "predicted"), (), ()
 
 
 @dataclass(frozen=True)
@@ -170,7 +168,7 @@ def _from_columns(file: ColumnFile, fields: list[int], reading: Reading) -> Pars
 def _named_columns(file: ColumnFile, fields: list[int]) -> dict[int, int] | None:
     """Return the column of each field by the header, if that names the words and the tags."""
     header, named = list(map(loosely, file.header)), {}
-    for field, others in zip_longest(fields, _HEADINGS[: len(fields)], fillvalue=()):
+    for field, others in zip(fields, _HEADINGS, strict=False):
         if found := [name for name in (loosely(FIELDS[field]), *others) if name in header]:
             named[field] = header.index(found[0])
     if len(named) == 1 and file.width == 2:  # the other column is the other input
