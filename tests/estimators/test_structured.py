@@ -55,7 +55,7 @@ def test_reaches_the_optimum_of_the_listed_problem(way, slack):
 @pytest.mark.parametrize("way", [Joint, CompiledParts])
 def test_every_solver_learns_and_reports_its_true_objective(way, solver):
     model = fit(way(), solver=solver, slack="linear", max_iter=30, n_jobs=2)
-    objective = judge.objective(listed(X, Y), model.coef_, model.C, "linear")
+    objective = judge.objective(listed(X, Y), model.coef_, model.C_, "linear")
     assert model.objective_ == pytest.approx(objective)
     predicted = flat(model.predict(X))
     assert predicted == flat([Joint().inference(x, model.coef_) for x in X])

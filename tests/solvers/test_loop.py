@@ -91,14 +91,14 @@ def test_work_that_runs_well_past_max_time_is_given_up(solver, monkeypatch):
     monkeypatch.setattr(loop, "working_time", lambda: 0)
 
     def run_out(model, entry):  # from the second pass on, the time is long past
-        passes.append(entry)
+        passes.append(entry | {"weights": chain_weights(model)})
         monkeypatch.setattr(loop._Clock, "seconds", lambda _: 100)
 
     tagger = mg.SequenceTagger(solver=solver, max_time=50, tol=0, auto_calibrate=False)
     tagger.fit(*TRAIN, callbacks=run_out)
     assert len(passes) == 2
     assert tagger.objective_ == (passes[0]["value"] if solver == "lbfgs" else None)
-    assert tagger.score(*TRAIN) > 0.45
+    assert_array_equal(chain_weights(tagger), passes[0]["weights"])
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
