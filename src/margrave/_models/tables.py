@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from margrave._core import checks
 from margrave._core.distributions import Distributions
@@ -83,7 +84,7 @@ def checked_tables(rows: Distributions, state: State) -> tuple[Weights, Counts]:
     return weights, Counts(rows, counts)
 
 
-def quantile_ends(masses: Float64s, n_bins: int) -> Int64s:
+def quantile_ends(masses: NDArray[Any], n_bins: int) -> Int64s:
     """Cut sorted levels with these weights into bins; return each one's last, but for the last bin.
 
     Each level has a bin of its own if there are enough of those.

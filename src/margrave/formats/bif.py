@@ -244,7 +244,7 @@ def _spelled(names: Iterable[Any], are_variables: bool = False) -> dict[Any, str
     """Return a word of its own for each name. Names that are words already come first."""
     words = {name: _UNSAFE.sub("_", str(name)) or "_" for name in names}
     fold: Any = str.lower if are_variables else str  # as pgmpy compares them
-    taken = set()
+    taken: set[str] = set()
     for name in sorted(words, key=lambda name: words[name] != name):
         word = stem = _KEYWORD.sub(r"\1_", words[name]) if are_variables else words[name]
         while fold(word) in taken:

@@ -82,7 +82,7 @@ def _candidates(places: Int64s, states: Int32s, importance: Float64s) -> Int64s:
     for state in range(states.max() + 1 if states.max() < _N_CANDIDATES else 0):
         own = places[states == state]
         ends = np.union1d(ends, [own.min() - 1, own.max()])
-    return ends[(ends >= 0) & (ends < last)]
+    return np.extract((ends >= 0) & (ends < last), ends)
 
 
 def _evidence_apart(places: Int64s, states: Int32s, importance: Float64s, prior: Float64s) -> float:

@@ -86,7 +86,7 @@ class Observations:
         """Return each token's attributes, without the symbols that are unknown or missing."""
         found = self.number(streams)
         is_known, attributes = found >= 0, found + self.alphabets.starts[:-1].astype(np.int32)
-        indptr = offsets(is_known.ravel())[:: len(self.symbols)]
+        indptr = offsets(is_known.ravel().view(np.uint8))[:: len(self.symbols)]
         return Rows(indptr=np.ascontiguousarray(indptr), indices=attributes[is_known])
 
     def state(self) -> State:

@@ -38,7 +38,7 @@ def classifier_edges(
         n_rows = checks.positive("max_time", max_time) * _PAIRS_A_SECOND * 2 / len(others) ** 2
         if (n_rows := max(n_rows, _FEWEST_ROWS)) < len(rows):
             rows = np.random.default_rng(0).choice(rows, int(n_rows), replace=False)
-    columns = np.ascontiguousarray(codes[np.ix_(rows, others)].T)
+    columns = np.ascontiguousarray(codes[rows][:, others].T)
     tree = chow_liu_tree(conditional_information(columns, codes[rows, label], importance[rows]))
     links = scipy.sparse.csr_matrix((np.ones(len(tree)), tree.T), (len(others),) * 2)
     _, parents = breadth_first_order(links, 0, directed=False)
@@ -66,7 +66,7 @@ def conditional_information(
             bounds = starts[first : last + 1] - starts[first]
             cells = (states[first:last] + (groups * bounds[-1] - starts[first])).ravel()
             counts = np.bincount(cells, weights[: len(cells)], len(pairs) * bounds[-1])
-            counts = counts.reshape(-1, bounds[-1]).astype(np.float64)
+            counts = counts.reshape(-1, bounds[-1])
             counts[:, bounds[:-1]] = 0
             gains = _entropies(np.add.reduceat(counts, firsts), bounds) - _entropies(counts, bounds)
             totals = np.add.reduceat(counts.sum(axis=0), bounds[:-1])
@@ -74,7 +74,7 @@ def conditional_information(
     return information.round(12)  # so that rounding breaks no tie
 
 
-def _entropies(counts: Float64s, bounds: NDArray[Any]) -> Any:
+def _entropies(counts: NDArray[Any], bounds: NDArray[Any]) -> Any:
     """Return each variable's entropy given the row, times its count; its columns lie in bounds."""
     totals = np.add.reduceat(counts, bounds[:-1], axis=1)
     return np.add.reduceat(entr(counts).sum(axis=0), bounds[:-1]) - entr(totals).sum(axis=0)
