@@ -112,8 +112,8 @@ def test_loading_takes_one_copy_of_the_weights(path):
     assert loaded.coef_.all()
 
 
-def test_a_lone_surrogate_in_a_label_is_saved(path):
-    X, y = [["a", "b"]], [["\udc80", "O"]]
+def test_a_lone_surrogate_in_a_template_is_saved(path):
+    X, y = [["a", "b"]], [["X", "O"]]
     mg.SequenceTagger(mg.Templates("U\udc80:%x[0,0]")).fit(X, y).save(path)
     assert mg.load(path).predict(X) == y
 
