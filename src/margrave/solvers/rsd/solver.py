@@ -105,6 +105,11 @@ class _RSDRun(WarmRun):
     def after_loading(self) -> None:
         if self.master.centre.shape != (self.problem.n_weights,):
             raise ValueError("its centre does not fit the weights")
+        if {points.pulls.shape[1:] for points in self.points} != {self.master.centre.shape}:
+            raise ValueError("its points do not fit the weights")
+        n_new = len(self.blocks if self.is_varying else self.groups[0])
+        if {self.new_pulls.shape[:1], self.new_offsets.shape} != {(n_new,)}:
+            raise ValueError("its next points do not fit its blocks")
 
     def run_pass(self) -> Iterator[None]:
         master = self.master = self.master if self.master.gamma else self._begin()
