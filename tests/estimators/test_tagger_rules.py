@@ -55,9 +55,7 @@ def plain():
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_every_solver_trains_and_predicts_the_best_legal_output(solver, learning, plain):
     rules = [ONE_A, at_most(1, "b").soft(0.3)]
-    in_training = None if SOLVERS[solver].is_likelihood else rules  # it cannot sum over counts
-    tagger = mg.SequenceTagger(constraints=in_training, solver=solver, learning=learning).fit(X, Y)
-    tagger.set_params(constraints=rules)
+    tagger = mg.SequenceTagger(constraints=rules, solver=solver, learning=learning).fit(X, Y)
     expected = best(tagger, lambda y: one_a(y) + 0.3 * max(y.count("b") - 1, 0))
     assert tagger.predict(X_TEST[:20]) == expected
     assert tagger.score(X_TEST, Y_TEST) > plain.score(X_TEST, Y_TEST) - 0.08
@@ -77,7 +75,7 @@ def test_the_objective_is_over_legal_outputs_with_their_penalties(inference):
 
     rules = [ONE_A, at_most(0, "b").soft(0.4)]
     tagger = mg.SequenceTagger(constraints=rules, inference=inference, slack="linear")
-    tagger.fit(X[:8], Y[:8])
+    tagger.set_params(C=0.1, scale=False).fit(X[:8], Y[:8])
     weights = tagger.coef_, tagger.intercept_, tagger.start_, tagger.end_, tagger.transitions_
     objective = sum((w**2).sum() for w in weights) / 2 + 0.1 * sum(map(slack, X[:8], Y[:8]))
     if inference == "lp":

@@ -103,7 +103,8 @@ def _rate_in_trellis(
             parts = np.arange(len(labels)) * n_labels + labels
             tokens[begin : begin + len(labels)] = work.marginals.used()[parts].clip(0, 1)
             for run in owned[example]:
-                shares[run] = share_of_run(labels, *(runs[run] - begin).tolist(), joined, work)
+                start, end = (runs[run] - begin).tolist()
+                shares[run] = share_of_run(labels, start, end, joined, work)
         work.bonus_scale = 1.0
 
     model.predictor.share(rate, len(starts) - 1, model.n_jobs)

@@ -12,7 +12,7 @@ from margrave._jit.arrays import Float64s
 from margrave.structures.rules.timing import seconds_left
 
 _LARGEST_COST = 1e6  # its tolerances are absolute, so costs are as large as it safely takes
-_GRACE_SECONDS = 0.5  # in which it may wind up and hand over its best values
+_SHARE = 0.9  # of the time left is its own limit, so that it can hand over its best values
 _WAKING_SECONDS = 0.1
 _OPTIONS = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0, "mip_abs_gap": 0.0}
 
@@ -35,10 +35,11 @@ class Problem(NamedTuple):
 def maximise(problem: Problem, gains: Float64s, pulse: Pulse) -> Solution:
     import highspy  # most rules never need it
 
-    solver, matrix, statuses = highspy.Highs(), problem.matrix, highspy.HighsModelStatus
+    solver = highspy.Highs()  # type: ignore[no-untyped-call]
+    matrix, statuses = problem.matrix, highspy.HighsModelStatus
     if (seconds := seconds_left(pulse)) <= 0:
         return Solution(None, math.inf)
-    for name, value in (_OPTIONS | {"time_limit": seconds}).items():
+    for name, value in (_OPTIONS | {"time_limit": _SHARE * seconds}).items():
         solver.setOptionValue(name, value)
     unit = (np.abs(gains).max() or 1) / _LARGEST_COST
     loaded = solver.passModel(
@@ -75,7 +76,7 @@ def _run(solver: Any, pulse: Pulse) -> bool:
     running = pool.submit(solver.run)
     try:
         while not wait([running], _WAKING_SECONDS).done:
-            if seconds_left(pulse) < -_GRACE_SECONDS:
+            if seconds_left(pulse) <= 0:
                 return False
         running.result()
         return True

@@ -68,7 +68,7 @@ def price_rules(ruled: "Constrained", example: int, best: float, work: Workspace
         if score + worth > best:
             best = score + worth
             copy(work.labels.data, ints, n)
-        if work.quality == EXACT and slack < math.inf:
+        if work.quality == EXACT and slack < math.inf and _is_precise(prices, n_ranges, score):
             bound = min(bound, score + slack)
         if bound <= best or (work.quality != EXACT and best > -math.inf):
             break
@@ -88,6 +88,15 @@ def _typical(scores: Float64s) -> float:
         if 0 < abs(score) < math.inf:
             total, count = total + math.log(abs(score)), count + 1
     return math.exp(total / max(count, 1))
+
+
+@inline
+def _is_precise(prices: _Prices, n_ranges: int, score: float) -> bool:
+    """Say whether the prices left the score its digits; huge penalties may have raised them."""
+    dearest = 0.0
+    for index in range(n_ranges):
+        dearest = max(dearest, abs(prices.values[index]))
+    return dearest <= _DEAREST * abs(score)
 
 
 @helper

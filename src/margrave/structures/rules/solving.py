@@ -73,7 +73,7 @@ class Solving:
         variables, parts = program.parts()
         learned, learned_parts, bonuses = self._add_rules(program)
         scores = self._scaled(program)
-        gains = np.bincount(variables, scores[parts], program.n_variables)
+        gains = np.bincount(variables, scores[parts], program.n_variables).astype(float)
         scale = np.abs(gains).max(initial=0)
         if ruled.relaxes and scale:
             bonuses = bonuses.clip(-_HEAVIEST_RELAXED * scale / work.bonus_scale)

@@ -32,7 +32,7 @@ def share_of_run(labels: Int32s, first: int, end: int, joined: Int64s, work: Wor
                 )
         step_back(token + 1, allowed, after, before, work)
         after, before = before, after
-    return min(after[: starts[first + 2] - starts[first + 1]].sum(), 1.0)  # type: ignore[no-any-return]
+    return min(after[: starts[first + 2] - starts[first + 1]].sum(), 1.0)
 
 
 @inline

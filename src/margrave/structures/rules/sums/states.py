@@ -71,9 +71,9 @@ def _settle(
     excess = sums[index] + fall - top
     if excess > 0:
         sums[index] -= excess
-        return excess if high < math.inf else 0.0  # type: ignore[no-any-return]
+        return excess if high < math.inf else 0.0
     lack = bottom - sums[index] - rise
     if lack > 0:
         sums[index] += lack
-        return lack if low > -math.inf else 0.0  # type: ignore[no-any-return]
+        return lack if low > -math.inf else 0.0
     return 0.0

@@ -99,7 +99,7 @@ def run_of(starts: Ints, step: int) -> tuple[int, int]:
 
 @inline
 def contexts_before(steps: Steps, step: int) -> int:
-    return steps.n_contexts.data[step - 1] if step else 1  # type: ignore[no-any-return]
+    return steps.n_contexts.data[step - 1] if step else 1
 
 
 @helper

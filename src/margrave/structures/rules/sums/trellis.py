@@ -147,7 +147,7 @@ def _go_forward(book: Rulebook, depth: float, most_states: int, work: Workspace)
             trellis.forward.data[first + node] = trellis.tops.data[node] + math.log(max(total, 1.0))
         trellis.node_starts.data[step + 2] = trellis.forward.size
         trellis.state_starts.data[step + 2] = trellis.states.values.size
-    return trellis.forward.data[trellis.forward.size - 1] if n_states else -math.inf  # type: ignore[no-any-return]
+    return trellis.forward.data[trellis.forward.size - 1] if n_states else -math.inf
 
 
 @inline
