@@ -109,7 +109,7 @@ def test_only_online_solvers_take_batches():
 
 
 def test_batches_of_one_make_the_plain_averaged_perceptron():
-    model, weights, visited = mg.Classifier(solver="perceptron"), np.zeros((3, 5)), []
+    model, weights, visited = mg.Classifier(solver="perceptron", scale=False), np.zeros((3, 5)), []
     for row, label in zip(X, Y, strict=True):
         model.partial_fit([row], [label], classes=[0, 1, 2])
         row, units = np.append(row, 1), np.eye(3)
@@ -120,7 +120,8 @@ def test_batches_of_one_make_the_plain_averaged_perceptron():
 
 
 def test_sgd_over_batches_nears_the_optimum():
-    model, best = mg.Classifier(solver=SGD(n_examples=90)), mg.Classifier(tol=1e-6).fit(X, Y)
+    model = mg.Classifier(solver=SGD(n_examples=90), C=0.1)
+    best = mg.Classifier(C=0.1, tol=1e-6).fit(X, Y)
     for batch in np.split(np.arange(90), 3) * 30:
         model.partial_fit(X[batch], Y[batch])
     assert_allclose(class_weights(model), class_weights(best), atol=0.02)
@@ -201,7 +202,7 @@ def test_a_failed_batch_leaves_no_words_behind():
 def test_what_the_weights_mean_cannot_change_between_batches(between):
     frame = pd.DataFrame(X, columns=list("pqrs"))
     model = between(mg.Classifier(solver="sgd").partial_fit(frame, Y))
-    with pytest.raises(ValueError, match="feature names"):
-        model.partial_fit(frame.iloc[:, ::-1].assign(t=0), Y)
+    with pytest.raises(ValueError, match="'s'"):
+        model.partial_fit(frame.iloc[:, :3].assign(t=0), Y)
     with pytest.raises(ValueError, match=r"fit_intercept .* cannot change"):
         model.set_params(fit_intercept=False).partial_fit(frame, Y)

@@ -100,7 +100,7 @@ def overconfidence(tagger):
 
 def test_each_way_of_calibrating(tmp_path):
     training, held_out = tagged(1000), tagged(500, seed=1)
-    perceptron = mg.SequenceTagger(solver="perceptron").fit(*training)
+    perceptron = mg.SequenceTagger(solver="perceptron", auto_calibrate=False).fit(*training)
     with pytest.warns(UserWarning, match="not calibrated"):
         assert overconfidence(perceptron) > 0.05
     perceptron.calibrate(*held_out).save(tmp_path / "m")
@@ -187,6 +187,8 @@ def test_likelihood_that_stalls_far_from_the_optimum_says_so():
     X, y = tagged(60)
     with warnings.catch_warnings(action="error"):
         assert mg.SequenceTagger(solver="lbfgs", tol=0).fit(X, y).duality_gap_ < 1e-9
-    with pytest.warns(ConvergenceWarning, match="no more progress.*scale the features"):
-        tagger = mg.SequenceTagger(solver="lbfgs").fit([rows * [1e30, 1, 1, 1] for rows in X], y)
+    with pytest.warns(ConvergenceWarning, match="no more progress.*scale=True"):
+        tagger = mg.SequenceTagger(solver="lbfgs", C=0.1, scale=False).fit(
+            [rows * [1e30, 1, 1, 1] for rows in X], y
+        )
     assert tagger.duality_gap_ > 0.5

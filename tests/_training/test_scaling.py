@@ -1,0 +1,113 @@
+"""Scaling inside the model, judged by scaling outside it with scikit-learn."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn.model_selection import cross_val_score
+from sklearn.preprocessing import StandardScaler
+
+import margrave as mg
+from tests.solvers.problems import blobs
+
+UNITS, ORIGINS = np.array([1e-4, 1, 300, 1e6]), np.array([0, 273, -5e4, 1.7e9])
+
+
+def raw_blobs(n_rows=90):
+    X, y = blobs(n_rows)
+    return X * UNITS + ORIGINS, y
+
+
+@pytest.mark.parametrize("solver", ["dcd", "lbfgs", "perceptron", "arow"])
+@pytest.mark.parametrize("learning", ["global", "local"])
+def test_it_is_the_plain_objective_on_standardised_columns(solver, learning):
+    X, y = raw_blobs()
+    scaled = StandardScaler().fit_transform(X)
+    y = [[label] for label in y]  # one token a sequence, so that both fits visit them alike
+    options = {"solver": solver, "learning": learning, "C": 0.5, "tol": 1e-6}
+    ours = mg.SequenceTagger(**options).fit(X[:, None], y)
+    plain = mg.SequenceTagger(scale=False, **options).fit(scaled[:, None], y)
+    assert ours.objective_ == pytest.approx(plain.objective_, rel=1e-4)
+    wanted = scaled @ plain.coef_.T + plain.intercept_
+    assert_allclose(X @ ours.coef_.T + ours.intercept_, wanted, atol=1e-2)
+
+
+def test_zeros_stay_zeros_and_flags_stay_flags():
+    rng = np.random.default_rng(0)
+    amounts = rng.uniform(100, 900, (80, 2)) * (rng.random((80, 2)) < 0.3)
+    flags, y = rng.random((80, 2)) < [0.2, 0.9], rng.integers(3, size=80)
+    usual = np.sqrt((amounts**2).sum(axis=0) / (amounts != 0).sum(axis=0))
+    ours = mg.Classifier(C=1, tol=1e-9).fit(scipy.sparse.csr_array(np.c_[amounts, flags]), y)
+    plain = mg.Classifier(C=1, tol=1e-9, scale=False).fit(np.c_[amounts / usual, flags], y)
+    assert_allclose(ours.coef_ * [*usual, 1, 1], plain.coef_, atol=1e-3)
+
+
+def test_without_an_intercept_nothing_is_shifted():
+    X, y = blobs(60)
+    size = np.sqrt(((X + 3) ** 2).mean(axis=0))
+    options = {"C": 1, "tol": 1e-9, "fit_intercept": False}
+    ours = mg.Classifier(**options).fit(X + 3, y)
+    plain = mg.Classifier(scale=False, **options).fit((X + 3) / size, y)
+    assert_allclose(ours.coef_ * size, plain.coef_, atol=1e-3)
+
+
+@pytest.mark.parametrize("form", ["float32", "sparse", "dicts"])
+def test_every_form_of_numbers_is_scaled_alike(form):
+    X, y = blobs(90)
+    X = (X * [1, 10, 100, 1000]).round()
+    X[::4, 1] = 0  # which a dict or a sparse matrix leaves out, and centring must put back
+    arrays, y = np.split(X, 30), np.split(y, 30)
+    convert = {
+        "float32": lambda rows: rows.astype(np.float32),
+        "sparse": scipy.sparse.csr_array,
+        "dicts": lambda rows: [{str(k): x for k, x in enumerate(row) if x} for row in rows],
+    }[form]
+    given = list(map(convert, arrays))
+    ours, wanted = (mg.SequenceTagger(tol=1e-7).fit(some, y) for some in (given, arrays))
+    assert ours.objective_ == pytest.approx(wanted.objective_, rel=1e-4)
+    assert ours.predict(given) == wanted.predict(arrays)
+
+
+def test_callbacks_and_development_data_see_the_users_units():
+    X, y = raw_blobs()
+    seen = []
+    model = mg.Classifier().fit(X, y, X, y, callbacks=lambda now, _: seen.append(now.score(X, y)))
+    assert seen == [entry["dev_score"] for entry in model.history_]
+    assert model.score(X, y) == max(seen) > 0.7
+
+
+def test_a_warm_start_needs_one_pass():
+    X, y = raw_blobs()
+    for solver in "dcd", "lbfgs":
+        model = mg.Classifier(solver=solver, warm_start=True, tol=1e-4).fit(X, y)
+        assert model.n_iter_ > 2 >= model.fit(X, y).n_iter_
+
+
+@pytest.mark.parametrize("solver", ["perceptron", "sgd", "arow"])
+def test_a_stream_of_single_rows_learns_in_any_units(solver):
+    (X, y), raw = blobs(150), raw_blobs(150)[0]
+    ours, plain = mg.Classifier(solver=solver), mg.Classifier(solver=solver, scale=False)
+    for k in range(100):
+        ours.partial_fit(raw[k : k + 1], y[k : k + 1], classes=[0, 1, 2])
+        plain.partial_fit(X[k : k + 1], y[k : k + 1], classes=[0, 1, 2])
+    assert ours.score(raw[100:], y[100:]) >= plain.score(X[100:], y[100:]) - 0.1
+
+
+def test_a_loaded_model_goes_on_with_the_scales_that_it_had(tmp_path):
+    X, y = raw_blobs(150)
+    model = mg.Classifier(solver="sgd").fit(X[:140], y[:140])
+    model.save(tmp_path / "model")
+    loaded = mg.load(tmp_path / "model")
+    for k in range(140, 150):
+        loaded.partial_fit(X[k : k + 1], y[k : k + 1])
+    assert np.mean(loaded.predict(X) == model.predict(X)) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("load", "least"), [(load_wine, 0.96), (load_breast_cancer, 0.96), (load_iris, 0.94)]
+)
+@pytest.mark.parametrize("solver", ["dcd", "lbfgs"])
+def test_raw_tables_need_no_options(load, least, solver):
+    X, y = load(return_X_y=True)
+    assert cross_val_score(mg.Classifier(solver=solver), X / 100, y).mean() >= least
