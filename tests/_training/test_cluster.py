@@ -393,3 +393,12 @@ def test_ctrl_c_does_not_wait_for_a_frozen_worker(client):
         os.kill(pid, signal.SIGCONT)
         signal.signal(signal.SIGINT, earlier)
     assert model.n_iter_ == 2
+
+
+@pytest.mark.filterwarnings("ignore:training stopped")
+def test_max_time_cuts_a_round_short(client):
+    X = np.eye(4000)[:, ::4]  # a visit to one of these rows sets a weight of its own
+    y = np.arange(4000) // 4 % 2
+    model = mg.Classifier(C=1, fit_intercept=False, max_time=1e-6).fit(X, y, client=client)
+    assert model.n_iter_ == 1
+    assert np.count_nonzero(np.abs(model.coef_).sum(axis=0)) < 500

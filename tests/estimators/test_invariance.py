@@ -87,17 +87,14 @@ def as_trees(form, truth, rows, ids):
 
 
 def as_mentions(form, truth, rows, ids):
-    X = [{"tokens": form.words(some), "mentions": [(0, 1), (2, 3)]} for some in ids]
+    X = [(form.words(some), [(0, 1), (2, 3)]) for some in ids]
     y = [
-        {
-            "entities": [(0, 1, form.labels[tags[0]]), (2, 3, form.labels[tags[2]])],
-            "relations": [(0, 1, "meets")] * int(tags[1] == 0),
-        }
-        for tags in truth
+        ([(0, 1, form.labels[a]), (2, 3, form.labels[c])], [(0, 1, "meets")] * int(b == 0))
+        for a, b, c, _ in truth
     ]
 
     def read(found):
-        return [(form.numbered(e[2] for e in own["entities"]), own["relations"]) for own in found]
+        return [(form.numbered(e[2] for e in entities), links) for entities, links in found]
 
     return X, y, read
 

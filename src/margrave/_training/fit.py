@@ -171,7 +171,7 @@ def _set_known_temperature(model: Any, solver: Solver, problem: Problem) -> bool
 def _run(
     model: Model, solver: Solver, posed: Posed, schedule: Schedule, options: Options
 ) -> Result:
-    run, earlier = posed.start(solver), options.earlier
+    run, earlier = posed.start(solver, schedule.max_time), options.earlier
     for_input = functools.partial(posed.scaling.for_input, model)
     if earlier is not None:
         weights = posed.scaling.for_solver(earlier, earlier.weights)
@@ -234,7 +234,7 @@ def _warn_of_shortfall(result: Result, tol: float) -> None:
     gap = "an uncertified gap" if result.gap is None else f"a gap of {result.gap:.3g}"
     if result.is_stuck:
         warn(
-            f"training can make no more progress, with {gap}: lower C",
+            f"training can make no more progress, with {gap}: lower C, or use scale=True",
             ConvergenceWarning,
         )
     if result.is_short:

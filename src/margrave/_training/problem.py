@@ -1,7 +1,7 @@
 """Turn packed examples into the problem that a solver gets."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from margrave._models.arguments import as_generator
 from margrave._models.base import Model, TrainingSet
@@ -23,8 +23,10 @@ class Posed(NamedTuple):
     scaling: Scaling  # between the problem's weights and the model's
     shards: Any = None  # on a cluster, where the problem has no examples of its own
 
-    def start(self, solver: Solver) -> Run:
-        return solver._start(self.problem) if self.shards is None else self.shards.start(self)
+    def start(self, solver: Solver, max_time: float) -> Run:
+        if self.shards is None:
+            return solver._start(self.problem)
+        return cast(Run, self.shards.start(self, max_time))
 
     def on_examples(self, function: Callable[[Problem], Any]) -> Any:
         """Call a function on the problem or, on a cluster, on its first shard."""

@@ -119,8 +119,9 @@ class Shards:
         outline = TrainingSet(oracle, np.zeros(0))
         return pose(self.model, outline, self.solver, summary)._replace(shards=self)
 
-    def start(self, posed: Posed) -> Run:
-        return start_on_cluster(self.client, self.solver, posed.problem, self._pieces(posed))
+    def start(self, posed: Posed, max_time: float) -> Run:
+        pieces = self._pieces(posed)
+        return start_on_cluster(self.client, self.solver, posed.problem, pieces, max_time)
 
     def on_first(self, posed: Posed, function: Callable[[Problem], Any]) -> Any:
         task = functools.partial(_call_on, function, self._pieces(posed)[0])
