@@ -109,7 +109,7 @@ class _Loop:
             if self.schedule.dev_score:
                 self.best = Weights.of(self.run.weights().values)  # to be filled
             self.schedule.checkpoint.restore(self)
-            self.best = self.best if self.history else None
+            self.best = self.best if self.history and self.schedule.dev_score else None
         if not self.history:
             return None
         self.has_begun, self.clock.began = True, working_time() - self.history[-1]["seconds"]
@@ -117,6 +117,8 @@ class _Loop:
         return stop or ("max_iter" if len(self.history) >= self.schedule.max_iter else None)
 
     def after_loading(self) -> None:
+        if not all(isinstance(e, dict) and isinstance(e["seconds"], float) for e in self.history):
+            raise ValueError("its history is not a list of passes")
         score = self.schedule.dev_score
         if score and self.best and score(self.best) != self.best_score:
             raise ValueError("it was made with other development data")

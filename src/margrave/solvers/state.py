@@ -5,6 +5,7 @@ so they stay when an attribute is renamed. Nothing is built from the data: it fi
 the new run already has, whose ``after_loading`` then checks it.
 """
 
+import numbers
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ import scipy.sparse
 from margrave._core.contract import Workspace
 from margrave._core.weights import Vectors, Weights
 from margrave._jit.buffers import Buffer
+
+_LARGEST = np.float64(1e150)  # of numbers whose products stay finite
 
 
 def keys(*same: str, **renamed: str) -> dict[str, str]:
@@ -55,7 +58,7 @@ def restore(saved: Any, value: Any) -> Any:
     elif isinstance(value, list) and value and _keys_of(value[0]):
         return [restore(*pair) for pair in zip(saved, value, strict=True)]
     elif isinstance(value, Weights):
-        value.values[:] = saved.reshape(len(value.values))
+        value.values[:] = _checked(saved, value.values).reshape(len(value.values))
     elif isinstance(value, Buffer):
         value.fill(saved)
     elif isinstance(value, np.random.Generator):
@@ -64,5 +67,27 @@ def restore(saved: Any, value: Any) -> Any:
         value = scipy.sparse.csr_array(tuple(saved), (len(saved[2]) - 1, value.shape[1]), copy=True)
         value.check_format()
     else:
-        return saved.copy() if isinstance(saved, np.ndarray) else saved
+        return (
+            _checked(saved, value).copy()
+            if isinstance(saved, np.ndarray)
+            else _checked(saved, value)
+        )
     return value
+
+
+def _checked(saved: Any, fresh: Any) -> Any:
+    """Return a saved value if it is of the kind that a new run has in its place."""
+    if isinstance(fresh, np.ndarray):
+        is_sound = isinstance(saved, np.ndarray) and saved.dtype.kind == fresh.dtype.kind
+        if is_sound and saved.dtype.kind == "f":
+            sizes = (
+                saved if saved.itemsize < 8 else saved[~np.isinf(saved)]
+            )  # a bound may be infinite
+            is_sound = saved.itemsize > 2 and (np.abs(sizes) < _LARGEST).all()
+    elif isinstance(fresh, numbers.Real):
+        is_sound = isinstance(saved, numbers.Real) and saved == saved
+    else:
+        is_sound = isinstance(saved, list) or not isinstance(fresh, list)
+    if not is_sound:
+        raise ValueError(f"it has {saved!r:.40} in the place of a {type(fresh).__name__}")
+    return saved

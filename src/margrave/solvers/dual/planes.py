@@ -32,7 +32,7 @@ class Planes:
         rows = vectors.values.used(), vectors.indices.used(), vectors.indptr.used()
         scipy.sparse.csr_array(rows, (n_planes, self.n_weights)).check_format()
         self.gram = self.gram.reshape(n_planes, n_planes)
-        self.losses = self.losses.reshape(n_planes)
+        self.losses, self.idle = self.losses.reshape(n_planes), self.idle.reshape(n_planes)
 
     def add(self, plane: Weights, loss: float, dual: float = 0.0) -> None:
         """Store a plane that is given as a dense vector, and set that vector to zero."""
