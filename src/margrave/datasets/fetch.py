@@ -52,7 +52,8 @@ def fetch_arrays(name: str) -> dict[str, Any]:
     """Return what a NumPy archive holds, or the pickle that it is published as."""
     path = fetch(name)
     if path.suffix != ".pickle":
-        with np.load(path, allow_pickle=False) as data:
+        opener = gzip.open if path.suffix == ".gz" else open
+        with opener(path, "rb") as file, np.load(file, allow_pickle=False) as data:
             return dict(data)
     # Only a download has this form, and `fetch` has just verified its checksum.
     with warnings.catch_warnings(action="ignore"):  # NumPy's, about arrays from Python 2
