@@ -160,7 +160,7 @@ def read_training_sets(
         raise ValueError("labels are in 0/1 columns or listed in one column, but not both")
     is_listed = choices.label_column is not None or choices.separator is not None
     flags = [] if is_listed and not choices.labels else label_columns(sheet, choices.labels, path)
-    schema = replace(_schema(sheet, flags, choices), encoding=encoding)
+    schema = replace(_schema(sheet, flags, choices), encoding=sheet.encoding)
     separator = "," if flags else choices.separator or find_separator(sheet, schema.label_column)
     names = [sheet.column_names[i] for i in flags] if sheet.header else list(range(len(flags)))
     layout = SetLayout(schema, flags, separator)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from margrave.formats.tabular.libsvm import Indexing, LibsvmFile, parse_libsvm
 from margrave.formats.tabular.schema import Schema
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
 from margrave.formats.tabular.values import as_labels, labels_like
-from margrave.formats.text import display_name, read_text
+from margrave.formats.text import decode_file, display_name
 from margrave.formats.tokens.parsed_file import Column, require_rows, restore
 
 RowLayout = Schema | Indexing
@@ -114,7 +114,7 @@ def read_training_rows(
             file.require_classes()
         return libsvm_rows(file, Indexing.of(file, encoding))
     schema = Schema.of(
-        file, label_column, columns, categorical=categorical, scale=scale, encoding=encoding
+        file, label_column, columns, categorical=categorical, scale=scale, encoding=file.encoding
     )
     X = named_matrix(file, schema, schema.inputs)
     return RowFile(X, schema, partial(file.labels, schema.label_column), file.with_predictions)
@@ -152,7 +152,8 @@ def parse_rows(
 ) -> Sheet | LibsvmFile:
     """Parse a file of any of the formats. What it leaves in doubt is settled by `trained_on`."""
     name = display_name(path)
-    text = read_text(path, encoding, fallback=trained_on.encoding if trained_on else None)
+    fallback = trained_on.encoding if trained_on else None
+    text, encoding = decode_file(path, encoding, fallback=fallback)
     formats = ("csv", "arff", "libsvm") if takes_arff or format is None else ("csv", "libsvm")
     format = choose_format(path, text, format, formats)
     if format == "libsvm":
@@ -161,7 +162,7 @@ def parse_rows(
         return parse_libsvm(text, name)
     if format == "arff":
         if takes_arff:
-            return parse_arff(text, name)
+            return replace(parse_arff(text, name), encoding=encoding)
         raise ValueError(
             f"{name} is an ARFF file, which only the multilabel task reads; save it as CSV"
         )
@@ -170,7 +171,7 @@ def parse_rows(
     else:
         sheet = as_schema(trained_on).parse(text, name)
     require_rows(name, sheet.row_lines)
-    return sheet
+    return replace(sheet, encoding=encoding)
 
 
 def as_schema(layout: RowLayout) -> Schema:

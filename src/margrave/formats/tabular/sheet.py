@@ -43,6 +43,7 @@ class Sheet:
     row_lines: Sequence[int]  # each example's first
     columns: Sequence[Sequence[str]]
     given_decimal: str | None  # for columns that do not show their own mark
+    encoding: str | None = field(default=None, kw_only=True)  # for a model to remember
     _texts: dict[int, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     @property
