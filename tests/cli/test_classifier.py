@@ -77,3 +77,17 @@ def test_models_trained_in_python(run):
     assert json.loads(run("evaluate plain - --json", "1,0,5\n0,1,9\n").out)[
         "accuracy"
     ] == pytest.approx(0.5)
+
+
+def test_a_model_remembers_a_file_that_python_read(run):
+    model = mg.Classifier().fit(*read_csv("fruit-train.csv"))
+    model.save("m")
+    frame = pd.read_csv("fruit-test.csv").assign(weight_g=None)
+    frame.to_csv("gaps.csv", index=False)
+    expected = model.decision_function(read_csv("gaps.csv", like="fruit-train.csv")[0])
+    np.testing.assert_allclose(mg.load("m").decision_function(read_csv("gaps.csv")[0]), expected)
+    scores = json.loads(run("evaluate m fruit-test.csv --json").out)
+    assert scores["accuracy"] == model.score(*read_csv("fruit-test.csv"))
+    dump_svmlight_file(np.eye(2), [5, 7], "sparse")
+    mg.Classifier().fit(*mg.formats.read_libsvm("sparse")).save("m")
+    assert run("predict m -", "1:1\n").out == "7 1:1\n"

@@ -72,3 +72,10 @@ def test_a_model_from_python_reads_files(run):
         mg.MultilabelClassifier(C=10).fit(X, y).save("m")
         scores = run("evaluate m - --json", stdin=frame.to_csv(index=False)).out
         assert json.loads(scores)["exact_match"] == 1
+
+
+def test_a_model_remembers_the_labels_that_python_read(run):
+    Path("train").write_text(LIBSVM)
+    Path("test").write_text("2 2:1\n")
+    model = mg.MultilabelClassifier(C=10).fit(*mg.formats.read_multilabel("train")[:2])
+    assert model.score(*mg.formats.read_multilabel("test")[:2]) == 1

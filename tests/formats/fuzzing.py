@@ -95,7 +95,10 @@ TEXTS = {
     "libsvm": (formats.read_libsvm, "+1 qid:1 1:0.5 3:2 # note\n-1 2:1e-3\n1\n"),
     "arff": (formats.read_multilabel, ARFF),
     "label-lists": (formats.read_multilabel, "1,2 1:0.5 3:2\n 2:1\n2 1:1\n"),
-    "label-flags": (formats.read_multilabel, "x,c,a,b\n1.5,u,0,1\n2.5,v,1,1\n3,u,1,0\n"),
+    "label-flags": (
+        formats.read_multilabel,
+        "x,c,label_a,label_b\n1.5,u,0,1\n2.5,v,1,1\n3,u,1,0\n",
+    ),
     "crfsuite": (
         functools.partial(formats.read_crfsuite, return_weights=True),
         "@weight:2\nA\tw=a\tn:3\nB\tw=\\:\n\nA\tw=b\n",

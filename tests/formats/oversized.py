@@ -131,15 +131,16 @@ CASES = {
         [(np.ones((6000, 1)), [])], [range(6000)]
     ),
     "labels is 200,000, over the limit of 100,000": lambda: wide(1, 200_000),
-    "the loss of 50,000 classes needs": lambda: wide(1, 50_000),
-    "the number of weights is 3,000,000,000": lambda: wide(10**9 - 1, 3),
-    "1,000,000,002 weights needs at least 8.00 GB": lambda: wide(5 * 10**8, 2),
-    "weights needs at least 4.00 GB": lambda: wide(5 * 10**8, 2, solver="perceptron"),
+    "local learning on 50,000 rows": lambda: wide(1, 50_000, learning="local"),
+    "a model of 999,999,999 features needs": lambda: wide(10**9 - 1, 3),
+    "the number of weights is 3,000,003,000": lambda: wide(10**6, 3000),
+    "1,000,001,000 weights needs at least 8.00 GB": lambda: wide(10**6, 1000),
+    "weights needs at least 4.00 GB": lambda: wide(10**6, 1000, solver="perceptron"),
     "a model of 30,000,030 weights needs": lambda: wide(10**6, 30, solver="lbfgs"),
     "or raise min_count, or set or lower hash_bits, or choose a solver that keeps less": lambda: (
         fit([[[str(k)]] for k in range(200_000)], [[k % 1000] for k in range(200_000)])
     ),
-    "a graph of 20,000 labels needs": lambda: mg.MultilabelClassifier().fit(
+    "a graph of 20,000 labels needs": lambda: mg.MultilabelClassifier("full").fit(
         [[0], [1]], np.eye(2, 20_000, dtype=int)
     ),
     "its integer program has over 5,000,000": large_program,

@@ -85,7 +85,7 @@ class Model:
     objective_: float | None
     duality_gap_: float | None
     history_: list[dict[str, Any]]
-    file_layout_: dict[str, Any]  # only if the command trained it
+    file_layout_: dict[str, Any]  # only if it was trained on a file
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.predictor = settings, Predictor()

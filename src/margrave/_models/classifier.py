@@ -135,6 +135,8 @@ class ClassifierModel(Model):
         """Learn columns and classes; return the rows, and each one's class (or -1) and weight."""
         settings = self.settings
         self.columns, matrix = Columns.learn(self.kind, data.X, earlier)
+        if self.columns.layout:
+            self.file_layout_ = self.columns.layout
         known = self.known_labels(data, earlier)
         self.classes_, truth, importance = _read_labels(data, matrix.shape[0], known)
         if checks.one_of("learning", settings.learning, ("global", "local")) == "local" and (

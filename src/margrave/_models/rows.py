@@ -35,12 +35,14 @@ class Columns(NamedTuple):
     names: list[Name]  # empty unless X was a data frame, or came from a reader
     is_from_reader: bool  # then users may not know of the names, so they need not give them
     means: Means
+    layout: dict[str, Any] | None = None  # how a reader read the training file
 
     @classmethod
     def learn(cls, owner: str, X: Any, earlier: Any = None) -> tuple["Columns", Any]:
         """Check training rows. A model that goes on learning may gain columns, but lose none."""
         known = earlier.columns if earlier else cls(owner, 0, [], False, Means())
-        X = by_name(X, known.names, "X", keeps_new=True)
+        layout = known.layout if earlier else getattr(X, "file_layout", None)
+        X = by_name(known._restated(X), known.names, "X", keeps_new=True)
         names, matrix = names_of(X, "X"), _as_rows(X, owner)
         if (size := matrix.shape[1]) <= known.size:
             known._check(X, size)
@@ -48,6 +50,7 @@ class Columns(NamedTuple):
             _BYTES_A_COLUMN * size, f"a model of {size:,} features", "use fewer features"
         )
         columns = known._replace(size=size, means=known.means.including(matrix))
+        columns = columns._replace(layout=None if earlier and size > known.size else layout)
         if size > known.size or not known.names:
             columns = columns._replace(names=names, is_from_reader=is_from_reader(X))
         return columns, columns._filled(matrix)
@@ -82,11 +85,16 @@ class Columns(NamedTuple):
     def from_state(cls, owner: str, state: State) -> "Columns":
         count = checks.integer("n_features", state["n_features"])
         names = checked_column_names(state["feature_names"] or [], count)
+        layout = state.get("file_layout_") if state.get("is_from_reader") else None
         means = Means.from_state(state.get("means"), count)
-        return cls(owner, count, names, bool(state.get("is_from_reader")), means)
+        return cls(owner, count, names, bool(state.get("is_from_reader")), means, layout)
+
+    def _restated(self, X: Any) -> Any:
+        """Give a reader's matrix the training file's means and scales in place of its own."""
+        return X.filled_like(self.layout) if self.layout and is_from_reader(X) else X
 
     def _match(self, X: Any) -> tuple[Any, Any]:
-        table = by_name(rereadable(X), self.names, "X")
+        table = by_name(self._restated(rereadable(X)), self.names, "X")
         matrix = _as_rows(table, self.owner)
         self._check(table, matrix.shape[1])
         return table, matrix

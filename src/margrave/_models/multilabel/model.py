@@ -128,6 +128,10 @@ class MultilabelModel(Model):
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
         settings, y = self.settings, rereadable(data.y)
         self.columns, matrix = Columns.learn(self.kind, data.X, earlier)
+        if self.columns.layout:
+            kept = getattr(earlier, "file_layout_", None) or getattr(y, "file_layout", None)
+            self.file_layout_ = self.columns.layout | (kept or {})
+            y = self._relabelled(y)
         importance = as_importance(data.sample_weight, n_rows := matrix.shape[0])
         self.is_binary = earlier.is_binary if earlier else is_one_column(y)
         if self.is_binary:
@@ -155,7 +159,9 @@ class MultilabelModel(Model):
         if self.is_binary:
             labels = row_labels(y, n_rows, data.suffix)
             return Labelled(packed, *held_out_labels(labels, self.classes_, f"y{data.suffix}"))
-        truth = _flags_of(self.classes_, rereadable(y), n_rows, data.suffix).ravel()
+        truth = _flags_of(
+            self.classes_, self._relabelled(rereadable(y)), n_rows, data.suffix
+        ).ravel()
         return Labelled(packed, truth, truth >= 0)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
@@ -200,6 +206,11 @@ class MultilabelModel(Model):
     def _labels(self) -> NDArray[Any]:
         """What the nodes stand for. A binary problem has one, which is on for the second class."""
         return np.asarray(self.classes_[1:] if self.is_binary else self.classes_)
+
+    def _relabelled(self, y: Any) -> Any:
+        """Give a reader's labels the columns of the training file's."""
+        layout = getattr(self, "file_layout_", {})
+        return y.labelled_like(layout) if hasattr(y, "labelled_like") else y
 
     def _name_labels(self, y: Any, n_rows: int) -> Any:
         if (given := self.settings.label_names) is None:
