@@ -11,7 +11,7 @@ from margrave._core.contract import Loss, Structure, Workspace
 from margrave._core.enums import plain
 from margrave._core.spelling import match
 from margrave._jit import EMPTY, compiled, resize
-from margrave._jit.arrays import Float64s, Int64s, offsets
+from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
 from margrave._jit.simd import LANES, load, store
 
 
@@ -110,22 +110,31 @@ class VariableLoss(Loss):
 
     starts: Int64s  # of each example's variables
     sizes: Int64s
-    matrices: Int64s  # where in ``costs`` each variable's matrix starts
+    matrices: Int64s  # where in ``costs`` each variable's first row starts
+    row_steps: Int32s
     costs: Float64s
 
     @classmethod
     def of(
         cls, starts: Int64s, sizes: Int64s, kinds: Int64s, costs: Sequence[Float64s]
     ) -> "VariableLoss":
-        matrices = offsets([matrix.size for matrix in costs])[kinds]
-        return cls(starts=starts, sizes=sizes, matrices=matrices, costs=np.concatenate(costs, None))
+        flats, first_rows, row_steps = zip(*map(_rows_of, costs), strict=True)
+        matrices = offsets(list(map(len, flats)))[:-1] + first_rows
+        return cls(
+            starts=starts,
+            sizes=sizes,
+            matrices=matrices[kinds],
+            row_steps=np.array(row_steps, np.int32)[kinds],
+            costs=np.concatenate(flats),
+        )
 
     @compiled
     def price(self, example: int, work: Workspace) -> None:
         first, work.costs.size = self.starts[example], 0
         for variable in range(work.labels.size):
             at, size = work.costs.size, self.sizes[first + variable]
-            row = self.matrices[first + variable] + work.labels.data[variable] * size
+            step = self.row_steps[first + variable]
+            row = self.matrices[first + variable] + work.labels.data[variable] * step
             costs = resize(work.costs, at + size)
             for label in range(size):
                 costs[at + label] = self.costs[row + label]

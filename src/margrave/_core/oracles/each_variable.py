@@ -62,7 +62,8 @@ class EachVariable(Oracle):
         size, truth = self.loss.sizes[example], self.truth[example]
         scores = resize(work.scores, size)
         _score(self, example, weights, work, scores)
-        costs, best = span(self.loss.costs, self.loss.matrices[example] + truth * size, size), 0
+        row = self.loss.matrices[example] + truth * self.loss.row_steps[example]
+        costs, best = span(self.loss.costs, row, size), 0
         for label in range(size):
             if scores[label] + loss_scale * costs[label] > scores[best] + loss_scale * costs[best]:
                 best = label
