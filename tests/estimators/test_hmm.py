@@ -290,3 +290,11 @@ def test_a_trained_export_differs_only_among_tied_paths():
     ]
     ours = np.log(np.concatenate(cells, None)).sum()
     assert peer.decode(*model.encode(X))[0] == pytest.approx(ours, rel=1e-12)
+
+
+def test_probabilities_are_calibrated_on_proteins(data_dir, monkeypatch):
+    monkeypatch.setenv("MARGRAVE_DATA", str(data_dir))
+    (X, y), model = mg.datasets.load_protein("test", 1), mg.HMM()
+    found = np.concatenate(model.fit(*mg.datasets.load_protein("train", 1)).predict_proba(X))
+    sure, is_right = found.max(axis=1), model.classes_[found.argmax(axis=1)] == np.concatenate(y)
+    assert abs(np.bincount((10 * sure).astype(int), sure - is_right)).sum() / len(sure) < 0.04

@@ -100,8 +100,26 @@ def test_stopping_leaves_out_the_regularisers_minimum(regularizer):
     arguments = CODES, [["d"]] * 40, np.ones(40)
     found, gap, best = model.objective_, model.duality_gap_, optimum(model, *arguments)
     least = optimum(model.set_params(C=0.0), *arguments)
-    assert gap <= 0.01
-    assert (found - best) / (found - least) <= 0.013
+    assert (found - best) / (found - least) - 1e-5 <= gap <= 0.01
+
+
+@pytest.mark.parametrize("targets", [["y"], ["y", "z"]])
+def test_probabilities_are_calibrated_though_columns_repeat(targets):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=5000)
+    signs = np.where(rng.random((5000, 40)) < 0.12, y[:, None], rng.integers(3, size=(5000, 40)))
+    table = pd.DataFrame(np.tile(signs, 2)).assign(y=y, z=y > 0)
+    model = BayesianNetwork([("y", k) for k in [*range(80), "z"]], targets=targets, tol=0.05)
+    if len(targets) == 1:
+        table = table.assign(z=0)
+
+    def excess():
+        found = model.predict_proba(table[1500:].assign(z=None), "y")
+        return np.mean(found.max(axis=1) - (found.argmax(axis=1) == y[1500:]))
+
+    model.fit(table[:1500])
+    calibrated, model.temperature_ = excess(), 1.0
+    assert abs(calibrated) < excess() / 2
 
 
 def shortened(model):

@@ -33,6 +33,7 @@ GROWTH = 0.13  # the power of the data's size by which the temperature grew on d
 _FOLDS = 5
 # Numbers of variables:
 _FEWEST_HELD_OUT, _ENOUGH_HELD_OUT, _MOST_HELD_OUT, _MOST_GIVEN = 10, 300, 4_000, 20_000
+_FEWEST_FOR_TABLES = 100
 _PILOT_TRAINED = 1_500, 12_000
 _CHEAP_LABELS = 32  # with more, fewer variables are summed over, as a chain costs labels²
 _PILOT_GAP, _LOCAL_GAP, _MOST_PASSES = 0.3, 0.05, 50
@@ -71,9 +72,11 @@ def on_training_set(trained: Trained, seconds: float, problem: Problem) -> float
     if whole is None:
         return None
     sample = whole._replace(examples=_leading(whole, _affordable(whole, _MOST_HELD_OUT)))
-    guess = sample.guess()
+    # The weights of tables are log-probabilities already, and only enough data overrules those.
+    are_tables = type(problem.regularizer) is not Regularizer
+    guess = 1.0 if are_tables else sample.guess()
     with contextlib.suppress(NoMarginalsError):
-        if seconds <= 0:
+        if seconds <= 0 or (are_tables and trained.n_variables < _FEWEST_FOR_TABLES):
             return guess
         if not _may_overfit(sample, guess, trained, problem.n_weights):
             return fit_marginals([sample], deadline)
@@ -154,6 +157,7 @@ def _pilots(
         learned = _leading(whole._replace(examples=order[: -len(held_out)]), n_trained)
         importance, rng = problem.importance * np.isin(owners, learned), np.random.default_rng(0)
         smaller = dataclasses.replace(problem, importance=importance, rng=rng, n_seen=0)
+        smaller.regularizer = problem.regularizer.without(importance < problem.importance)
         run = solver._start(smaller)
         run.run_passes(min(trained.n_passes, _MOST_PASSES), _PILOT_GAP, deadline)
         run.conclude()

@@ -30,13 +30,18 @@ class Trial(NamedTuple):
         """Return the known variables' probabilities, true labels and importance."""
         starts = self.packed.structure.starts
         firsts, sizes = starts[self.examples], np.diff(starts)[self.examples]
-        truth = self.truth[np.arange(sizes.sum()) + (firsts - offsets(sizes)[:-1]).repeat(sizes)]
+        variables = np.arange(sizes.sum()) + (firsts - offsets(sizes)[:-1]).repeat(sizes)
+        truth = self.truth[variables]
         found, _ = SHARED.marginals(
             self.packed, self.weights, [LABELS], temperature, examples=self.examples
         )
-        known = truth >= 0
+        known, rows = truth >= 0, found[LABELS]
+        if rows.ndim == 1:  # a network's targets may have different numbers of states
+            widths = np.diff(self.packed.structure.blocks()[LABELS].part_starts)[variables]
+            rows = np.zeros((len(widths), widths.max()))
+            rows[np.arange(widths.max()) < widths[:, None]] = found[LABELS]
         return (
-            found[LABELS][known],
+            rows[known],
             truth[known],
             self.importance[self.examples].repeat(sizes)[known],
         )
@@ -45,7 +50,7 @@ class Trial(NamedTuple):
         """Return a temperature from the spread of the scores alone, at almost no cost."""
         few = self.examples[:: 1 + len(self.examples) // 50].tolist()
         scores = [SHARED.scores(self.packed, self.weights, k)[LABELS] for k in few]
-        return _guess(np.concatenate(scores))
+        return _guess(np.atleast_2d(np.concatenate(scores)))
 
 
 def fit_marginals(trials: Sequence[Trial], deadline: float = math.inf) -> float:

@@ -289,7 +289,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             from margrave._pickles.estimators import upgraded_estimator
 
             state = upgraded_estimator(self._models[0].kind, state)
-        state = self._as_first_release() | state
+        own = type(self)
+        defaults = {name: getattr(own, name) for name in self._parameters if hasattr(own, name)}
+        state = defaults | self._as_first_release() | state
         if state.pop("_version") > _PICKLE_VERSION:
             raise ValueError(f"this pickled {type(self).__name__} needs a newer Margrave")
         self.__dict__.update(state)

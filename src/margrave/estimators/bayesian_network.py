@@ -104,7 +104,7 @@ class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
     slack: str = "linear"
     tol: float = 1e-3
     patience: int | None = None
-    auto_calibrate: bool = False
+    auto_calibrate: bool = True
 
     predict = delegated(NetworkModel.predict)
     predict_proba = delegated(NetworkModel.predict_proba)

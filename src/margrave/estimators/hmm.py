@@ -85,7 +85,7 @@ class HMM(Estimator):
     decoder: str = "viterbi"
     tol: float = 1e-3
     patience: int | None = None
-    auto_calibrate: bool = False
+    auto_calibrate: bool = True
 
     predict = delegated(HMMModel.predict)
     predict_proba = delegated(HMMModel.predict_proba)

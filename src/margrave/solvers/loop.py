@@ -196,7 +196,7 @@ class _Loop:
             return Result(weights, quality=HEURISTIC, faulty_example=run.work.faulty_example)
         result = Result(weights, objective, quality=run.work.quality)
         if objective is not None and dual is not None and dual <= objective * (1 + 1e-6) + 1e-12:
-            result.gap = max(1 - dual / objective, 0.0) if objective > 0 else 0.0
+            result.gap = run.problem.regularizer.gap(objective, dual)
         return result
 
     def _measure_in_time(self, weights: Weights) -> Result:
