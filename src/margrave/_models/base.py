@@ -17,13 +17,23 @@ from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._models.arguments import weigh_variables
 from margrave._models.saving import describe_setting
+from margrave.features.tables import Layout
 from margrave.formats.files import StrPath
 from margrave.formats.model_file import write_model
 
 State: TypeAlias = dict[str, Any]
 Scorer: TypeAlias = Callable[[Weights], float]
 
-_STORED = ("objective_", "duality_gap_", "n_iter_", "history_", "file_layout_")
+_STORED = (
+    "C_",
+    "slack_",
+    "summary",
+    "objective_",
+    "duality_gap_",
+    "n_iter_",
+    "history_",
+    "file_layout_",
+)
 
 
 class Settings(SimpleNamespace):
@@ -80,7 +90,11 @@ class Model:
     stored: ClassVar[tuple[str, ...]] = ()  # attributes that a file holds as they are, if set
 
     classes_: Any
+    layout: Layout  # if its weights are tables
     weights: Weights
+    C_: float
+    slack_: str
+    summary: dict[str, Any] | None = None  # of the training data, if a stream may go on from it
     n_iter_: int
     objective_: float | None
     duality_gap_: float | None
@@ -91,6 +105,7 @@ class Model:
         self.settings, self.predictor = settings, Predictor()
         self.agreed: dict[str, Any] = {}  # by `settle`, for all shards on a cluster
         self.fitted_shape = self.shaped_by()  # as in training, whatever is set later
+        self.composes = True  # accents; only a run that began in release 0.1 does not
         self.n_seen = 0  # examples, in all the batches so far
         self.memory: Any = None  # what the solver needs to go on
 
@@ -223,7 +238,7 @@ class Model:
     def whole_state(self) -> State:
         names = [name for name in (*_STORED, *self.stored) if hasattr(self, name)]
         own = {name: getattr(self, name) for name in names}
-        return self.state() | own | {"_n_seen": self.n_seen}
+        return own | self.state() | {"_n_seen": self.n_seen}
 
     def content(self) -> dict[str, Any]:
         """Return what the model's file holds. Keys with an outer underscore have their section."""

@@ -120,7 +120,7 @@ class ClassifierModel(Model):
         if not (is_known := truth >= 0).all():
             matrix, truth, importance = matrix[is_known], truth[is_known], importance[is_known]
         if not solver.is_online:
-            matrix, truth, importance = merge_equal_rows(matrix, truth, importance)
+            matrix, truth, importance = merge_equal_rows(matrix, truth, importance, settings.scale)
         features, choice = self._pack(matrix)
         loss = LabelLoss.of(cost_matrix(settings.loss, self.classes_.tolist()))
         if settings.learning == "local":

@@ -116,7 +116,7 @@ class RuleSet:
         oracle = EachVariable.of(features, loss, parts, groups, truth)
         return TrainingSet(oracle, importance.repeat(np.diff(structure.starts)) * is_known)
 
-    def pack(self, examples: Examples, constraints: Any = None, will_sum: bool = False) -> Packed:
+    def pack(self, examples: Examples, constraints: Any = None) -> Packed:
         """Ready examples to be decoded or, for their probabilities, summed over."""
         book = self.book(constraints, len(examples.structure.starts) - 1)
         ruled = self.over(examples.structure, book)

@@ -4,10 +4,10 @@ A model is surer of its training examples than it should be of new ones. So with
 data, a *pilot* is trained on a sample, and judged on other examples.
 """
 
-import contextlib
 import dataclasses
 import math
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from margrave._core.oracles.each_variable import EachVariable
 from margrave._core.oracles.one_versus_all import OneVersusAll
 from margrave._core.oracles.parts import PartsOracle
 from margrave._core.prediction import Packed
+from margrave._core.pulse import stopping_when
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Int64s
 from margrave._jit.decorators import working_time
@@ -28,9 +29,10 @@ from margrave.solvers.base import Problem, Solver
 from margrave.solvers.registry import SOLVERS
 from margrave.solvers.regularizers import Regularizer
 from margrave.structures.choice import Choice
+from margrave.structures.rules.constrained import Constrained
 
 GROWTH = 0.13  # the power of the data's size by which the temperature grew on development data
-_FOLDS = 5
+_FOLDS, _GRACE_SECONDS = 5, 0.3
 # Numbers of variables:
 _FEWEST_HELD_OUT, _ENOUGH_HELD_OUT, _MOST_HELD_OUT, _MOST_GIVEN = 10, 300, 4_000, 20_000
 _FEWEST_FOR_TABLES = 100
@@ -55,15 +57,21 @@ def needs_temperature(solver: Solver, problem: Problem) -> bool:
     return not solver.is_likelihood or isinstance(problem.oracle, OneVersusAll)
 
 
-def on_held_out(model: Any, held_out: Data) -> float | None:
+def on_held_out(model: Any, held_out: Data, seconds: float = math.inf) -> float | None:
     """Return the temperature for the user's examples; None if the model knows no label there."""
-    packed, truth, _ = model.labelled(held_out)
+    deadline = working_time() + seconds
+    (features, structure), truth, _ = model.labelled(held_out)
     if not (truth >= 0).any():
         return None
-    examples = np.arange(len(packed.structure.starts) - 1)
+    if isinstance(structure, Constrained):  # exact sums under many rules would take minutes
+        structure = structure.but(is_rough=True)
+    examples = np.arange(len(structure.starts) - 1)
+    packed = Packed(features, structure)
     whole = Trial(packed, truth, np.ones(len(examples)), model.weights, examples)
     stride = 1 + len(truth) // _affordable(whole, _MOST_GIVEN)
-    return fit_marginals([whole._replace(examples=examples[::stride].copy())])
+    with _until(deadline):
+        return fit_marginals([whole._replace(examples=examples[::stride].copy())], deadline)
+    return None
 
 
 def on_training_set(trained: Trained, seconds: float, problem: Problem) -> float | None:
@@ -75,17 +83,25 @@ def on_training_set(trained: Trained, seconds: float, problem: Problem) -> float
     # The weights of tables are log-probabilities already, and only enough data overrules those.
     are_tables = type(problem.regularizer) is not Regularizer
     guess = 1.0 if are_tables else sample.guess()
-    with contextlib.suppress(NoMarginalsError):
-        if seconds <= 0 or (are_tables and trained.n_variables < _FEWEST_FOR_TABLES):
-            return guess
-        if not _may_overfit(sample, guess, trained, problem.n_weights):
-            return fit_marginals([sample], deadline)
-        pilots = list(_pilots(whole, trained, problem, deadline - seconds / 2))
-        if sum(_size(trial, trial.examples) for trial, _ in pilots) < _FEWEST_HELD_OUT:
-            return guess
-        growth = max(trained.n_variables / pilots[0][1], 1)
-        return fit_marginals([trial for trial, _ in pilots], deadline) * float(growth**GROWTH)
-    return None
+    if seconds <= 0 or (are_tables and trained.n_variables < _FEWEST_FOR_TABLES):
+        return guess
+    try:
+        with _until(deadline):
+            if not _may_overfit(sample, guess, trained, problem.n_weights):
+                return fit_marginals([sample], deadline)
+            pilots = list(_pilots(whole, trained, problem, deadline - seconds / 2))
+            trials = [trial for trial, _ in pilots]
+            if sum(_size(trial, trial.examples) for trial in trials) >= _FEWEST_HELD_OUT:
+                growth = max(trained.n_variables / pilots[0][1], 1)
+                return fit_marginals(trials, deadline) * float(growth**GROWTH)
+    except NoMarginalsError:
+        return None
+    return guess
+
+
+def _until(deadline: float) -> AbstractContextManager[None]:
+    """Give up a step that runs well past the deadline."""
+    return stopping_when(lambda: working_time() > deadline + _GRACE_SECONDS)
 
 
 def local_temperatures(solver: Solver, problem: Problem, seconds: float) -> list[float]:

@@ -32,7 +32,7 @@ from margrave.solvers.loop import Entry, Result, Schedule, train
 from margrave.solvers.registry import SOLVERS, resolve
 
 _COMPLETING_PASSES = 5
-_CALIBRATING = 0.1  # of max_time
+_CALIBRATING, _PATIENT = 0.1, 10.0  # a share of max_time, and seconds
 
 
 class Options(NamedTuple):
@@ -59,7 +59,9 @@ class _Budget(NamedTuple):
         return max(end - working_time(), self.seconds / 4)
 
     def for_calibration(self) -> float:
-        return max(self.began + self.seconds - working_time(), self.seconds * _CALIBRATING)
+        """With no limit too, it gets no longer than training took, or than a few seconds."""
+        spent = working_time() - self.began
+        return min(max(self.seconds - spent, self.seconds * _CALIBRATING), max(spent, _PATIENT))
 
 
 def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
@@ -71,7 +73,7 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     solver = resolve(settings.solver, settings.slack)[0]
     schedule = _schedule(settings, solver, options)
     budget = _Budget(schedule.max_time, working_time())
-    is_old = options.checkpoint is not None and has_first_defaults(options.checkpoint, settings)
+    is_old = options.checkpoint is not None and has_first_defaults(options.checkpoint, model)
     posed = _pose(model, data, solver, options)
     problem = posed.problem
     model.C_, model.slack_ = problem.C, "squared" if problem.squared else "linear"
@@ -139,8 +141,7 @@ def _pose(model: Model, data: Data | TrainingSet, solver: Solver, options: Optio
     if not options.is_partial:
         summary = Summary().extended(model, examples)
         return pose(model, for_steps(model, examples, solver), solver, summary)
-    plain = ((earlier and earlier.memory) or {}).get("summary")
-    summary = (Summary.from_plain(plain) if plain else Summary()).extended(model, examples)
+    summary = Summary.from_plain(earlier and earlier.summary).extended(model, examples)
     return pose(model, examples, solver, summary, n_seen=earlier.n_seen if earlier else 0)
 
 
@@ -193,8 +194,10 @@ def _run(
             schedule.callbacks.append(show)
         result = train(run, schedule)
     model.memory = run.memory() if options.is_partial or model.settings.warm_start else None
-    if model.memory and options.is_partial:  # its vectors stay as they are while the scaling moves
-        model.memory["summary"] = dataclasses.asdict(posed.summary)
+    if options.is_partial or (solver.is_online and posed.scaling.units):
+        # A later batch may be too small to show the units. The solver's memory stays as it is
+        # while the scales settle.
+        model.summary = dataclasses.asdict(posed.summary)
     return result
 
 
@@ -217,7 +220,7 @@ def _calibrate(
     if options.dev:
         model.temperature_, guess = None, model.temperature_
         with contextlib.suppress(NoMarginalsError):
-            model.temperature_ = calibration.on_held_out(model, options.dev) or guess
+            model.temperature_ = calibration.on_held_out(model, options.dev, seconds) or guess
     else:
         model.temperature_ = posed.on_examples(
             functools.partial(calibration.on_training_set, trained, seconds)
@@ -230,6 +233,12 @@ def _warn_of_shortfall(result: Result, tol: float) -> None:
             f"on example {result.faulty_example}, inference returned an output that scores "
             "below the truth or one that it returned before. It is not exact, so the duality "
             "gap is not certified; mg.check_structure can help to find out why",
+        )
+    elif result.stop == "stalled":
+        warn(
+            "training stopped because inexact inference finds no more to learn from; that does not "
+            "prove the weights the best, so there is no objective or gap",
+            ConvergenceWarning,
         )
     gap = "an uncertified gap" if result.gap is None else f"a gap of {result.gap:.3g}"
     if result.is_stuck:

@@ -16,7 +16,7 @@ from margrave._core.oracles.parts import PartsOracle
 from margrave._core.weights import Weights
 from margrave._jit import Record, compiled, kernel, resize
 from margrave._jit.arrays import Float64s, Int32s
-from margrave._models.base import Settings
+from margrave._models.base import Model
 from margrave.features.text.templates import Templates
 from margrave.formats.files import StrPath
 from margrave.solvers.base import Problem, Solver
@@ -60,11 +60,12 @@ def identify(
     }
 
 
-def has_first_defaults(checkpoint: StrPath, settings: Settings) -> bool:
-    """Say if a run began in release 0.1. If so, put that release's defaults in the settings."""
+def has_first_defaults(checkpoint: StrPath, model: Model) -> bool:
+    """Say if a run began in release 0.1. If so, put that release's defaults in the model."""
     identity = read_identity(checkpoint)
     if identity is None or identity.get(_DEFAULTS, "0.1") != "0.1":
         return False
+    settings, model.composes = model.settings, False
     settings.C = 0.1 if settings.C is None else settings.C
     if hasattr(settings, "scale"):
         settings.scale = False

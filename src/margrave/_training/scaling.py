@@ -34,7 +34,7 @@ class Units(NamedTuple):
 
     @classmethod
     def of(cls, moments: Moments, has_intercept: bool) -> Self:
-        count, mean, deviations = moments.nonzero.T
+        count, mean, deviations = moments.by_attribute.T
         variance = deviations / np.where(count > 0, count, 1)
         varies = variance > (_ROUNDING * mean) ** 2
         share = (count / moments.n_rows).clip(0, 1)
@@ -45,7 +45,7 @@ class Units(NamedTuple):
 
     def squared_norm(self, moments: Moments) -> float:
         """Return the mean of a row's, once it is scaled."""
-        count, mean, deviations = moments.nonzero.T
+        count, mean, deviations = moments.by_attribute.T
         nonzero = deviations + count * (mean - self.shift) ** 2
         zeros = (moments.n_rows - count).clip(0) * self.shift**2
         return float(np.sum((nonzero + zeros) / self.scale**2) / moments.n_rows)
@@ -81,7 +81,7 @@ class Scaling(NamedTuple):
     @classmethod
     def of(cls, model: Model, summary: Summary) -> Self:
         found = {
-            name: Units.of(moments, vars(model)["layout"].shapes[name].intercept)
+            name: Units.of(moments, model.layout.shapes[name].intercept)
             for name, moments in summary.tables.items()
             if len(moments.nonzero) and moments.n_rows
         }
@@ -93,7 +93,7 @@ class Scaling(NamedTuple):
         """Return the mean of a variable's features, as a solver sees them."""
         total = 0.0
         for name, moments in summary.tables.items():
-            if size := len(moments.nonzero):
+            if size := len(moments.by_attribute):
                 units = self.units.get(name, Units(np.zeros(size), np.ones(size)))
                 total += units.squared_norm(moments) if moments.n_rows else 0.0
             else:
@@ -123,7 +123,7 @@ class Scaling(NamedTuple):
         if not units:
             return weights
         # In float32, the intercept could not cancel a large shift.
-        layout, converted = vars(model)["layout"], Weights.zeros(len(weights.values))
+        layout, converted = model.layout, Weights.zeros(len(weights.values))
         converted.values[:] = weights.values
         for name, (shift, scale) in units.items():
             matrix = layout.matrix(converted, name)

@@ -27,9 +27,13 @@ class Moments:
 
     n_rows: float = 0.0
     n_entries: float = 0.0  # while all are 1
-    # For each attribute's nonzero values: their count, mean and sum of squared deviations.
-    # It stays empty while all are 1, which spares text the time.
-    nonzero: Float64s = field(default_factory=lambda: np.zeros((0, 3)))
+    # Three numbers for each attribute's nonzero values: their count, their mean and their sum of
+    # squared deviations. It stays empty while all are 1, which spares text the time.
+    nonzero: Float64s = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def by_attribute(self) -> Float64s:
+        return self.nonzero.reshape(-1, 3)
 
     def add(self, table: Table, n_attributes: int, weights: Float64s) -> None:
         is_dense = isinstance(table, DenseTable)
@@ -38,13 +42,13 @@ class Moments:
             self.n_entries += float(weights @ np.diff(table.rows.indptr))
             return
         self.n_rows = self.n_rows * bool(len(self.nonzero)) + float(weights.sum())
-        self.nonzero = np.pad(self.nonzero, ((0, n_attributes - len(self.nonzero)), (0, 0)))
+        self.nonzero = np.pad(self.nonzero, (0, 3 * n_attributes - len(self.nonzero)))
         for first, last in stretches(0, len(weights)):
             if isinstance(table, DenseTable):
                 some = Rows.of(table.values.reshape(len(weights), -1)[first:last])
-                _add_rows(some, 0, weights[first:last], self.nonzero.ravel())
+                _add_rows(some, 0, weights[first:last], self.nonzero)
             else:
-                _add_rows(table.rows, first, weights[first:last], self.nonzero.ravel())
+                _add_rows(table.rows, first, weights[first:last], self.nonzero)
 
 
 @dataclass
@@ -66,7 +70,7 @@ class Summary:
             counts = np.diff(table.starts)
             of_rows = np.pad(weights, (0, len(counts) - len(weights))).repeat(counts)
             moments = summary.tables.setdefault(name, Moments())
-            moments.add(table, vars(model)["layout"].shapes[name].n_attributes, of_rows)
+            moments.add(table, model.layout.shapes[name].n_attributes, of_rows)
         structure = getattr(oracle, "structure", None)
         lengths = np.ones(len(owners)) if structure is None else np.diff(structure.starts)
         summary.n_variables += float(examples.importance @ lengths)
@@ -74,10 +78,17 @@ class Summary:
         return summary
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> Self:
-        """Undo `dataclasses.asdict`."""
-        tables = {name: Moments(**moments) for name, moments in plain["tables"].items()}
-        return cls(tables, plain["n_variables"], plain["squared_lengths"])
+    def from_plain(cls, plain: dict[str, Any] | None) -> Self:
+        """Undo `dataclasses.asdict`, after a trip through a file."""
+        if not plain:
+            return cls()
+        tables = {
+            name: Moments(
+                float(own["n_rows"]), float(own["n_entries"]), np.array(own["nonzero"], float)
+            )
+            for name, own in plain["tables"].items()
+        }
+        return cls(tables, float(plain["n_variables"]), float(plain["squared_lengths"]))
 
 
 def source_of(oracle: Oracle) -> tuple[Features, Int64s]:
@@ -96,7 +107,7 @@ def source_of(oracle: Oracle) -> tuple[Features, Int64s]:
 def tables_of(model: Model, oracle: Oracle) -> dict[str, Table]:
     """Return the tables that have attributes, by name. Not every model is made of tables."""
     tables = getattr(source_of(oracle)[0], "tables", ())
-    return vars(model)["layout"].with_attributes(tables) if tables else {}
+    return model.layout.with_attributes(tables) if tables and hasattr(model, "layout") else {}
 
 
 @kernel

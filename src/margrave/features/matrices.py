@@ -71,10 +71,13 @@ def pack_matrix(matrix: Any, place: Callable[[int], str]) -> Rows:
     return rows
 
 
-def merge_equal_rows(matrix: Any, truth: Int32s, importance: Float64s) -> tuple[Any, Int32s, Any]:
+def merge_equal_rows(
+    matrix: Any, truth: Int32s, importance: Float64s, is_unitless: bool
+) -> tuple[Any, Int32s, Any]:
     """Replace equal examples by one with their summed weight, in an order that is their own.
 
     The objective stays the same, and the fit no longer depends on how the data was arranged.
+    An order that ``is_unitless`` does not depend on the columns' units or order either.
     """
     keys = matrix @ np.random.default_rng(0).uniform(1, 2, matrix.shape[1])
     order = np.lexsort((keys, truth))
@@ -83,7 +86,21 @@ def merge_equal_rows(matrix: Any, truth: Int32s, importance: Float64s) -> tuple[
     repeats = np.flatnonzero(is_repeat)
     is_repeat[repeats] = np.diff((matrix[order[repeats]] != matrix[order[repeats - 1]]).indptr) == 0
     firsts = np.flatnonzero(~is_repeat)
-    return matrix[order[firsts]], truth[order[firsts]], np.add.reduceat(importance[order], firsts)
+    kept, importance = order[firsts], np.add.reduceat(importance[order], firsts)
+    if is_unitless:
+        order = np.argsort(_standardised_sums(matrix[kept]).astype(np.float32), kind="stable")
+        kept, importance = kept[order], importance[order]
+    return matrix[kept], truth[kept], importance
+
+
+def _standardised_sums(matrix: Any) -> Float64s:
+    n_rows, n_columns = matrix.shape
+    means = np.bincount(matrix.indices, matrix.data, n_columns) / n_rows
+    squares = np.bincount(matrix.indices, (matrix.data - means[matrix.indices]) ** 2, n_columns)
+    squares += (n_rows - np.bincount(matrix.indices, minlength=n_columns)) * means**2
+    varies = squares > (1e-12 * means) ** 2 * n_rows
+    factors = varies / np.sqrt(np.where(varies, squares, 1))
+    return np.asarray(matrix @ factors - means @ factors)
 
 
 class MatrixEncoder(Encoder):

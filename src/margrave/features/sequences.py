@@ -135,7 +135,9 @@ def encode(encoder: Encoder, batch: Batch, learn: bool) -> Any:
     return encoder.encode(batch, learn)
 
 
-def choose_encoder(features: Any, batch: Batch, hash_bits: int | None) -> Encoder:
+def choose_encoder(
+    features: Any, batch: Batch, hash_bits: int | None, composes: bool = True
+) -> Encoder:
     """Return a new encoder for the ``features`` parameter and the first token of the data."""
     is_own = isinstance(features, Templates)
     if not (is_own or (isinstance(features, str) and features in ("auto", "words"))):
@@ -154,7 +156,7 @@ def choose_encoder(features: Any, batch: Batch, hash_bits: int | None) -> Encode
         if is_row and not is_ids and len(token) and all(map(_is_number, token)):
             return MatrixEncoder(len(token))
         if isinstance(token, list | Mapping | Set):
-            return AttributeEncoder(Vocabulary(bucket_mask=bucket_mask), {})
+            return AttributeEncoder(Vocabulary(bucket_mask=bucket_mask), {}, composes)
         if is_ids or isinstance(token, numbers.Number):
             raise TypeError(
                 f"{batch.place(k, 0)} is {token!r:.40}. X must be a list of sequences: pass a list "
@@ -162,7 +164,7 @@ def choose_encoder(features: Any, batch: Batch, hash_bits: int | None) -> Encode
             )
     n_columns = len(token) if is_row else 1
     templates = parse_templates(features.text) if is_own else word_templates(n_columns)
-    return ColumnEncoder(templates, n_columns, bucket_mask)
+    return ColumnEncoder(templates, n_columns, bucket_mask, composes)
 
 
 def _is_number(cell: Any) -> bool:

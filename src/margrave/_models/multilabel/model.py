@@ -145,7 +145,9 @@ class MultilabelModel(Model):
         n_weights = 2 * truth.shape[1] * self.columns.size
         require_weights(n_weights, solver.bytes_per_weight, "use fewer features or labels")
         if self.is_binary and not (solver.is_online or settings.constraints):  # as Classifier does
-            matrix, classes, importance = merge_equal_rows(matrix, truth.ravel(), importance)
+            matrix, classes, importance = merge_equal_rows(
+                matrix, truth.ravel(), importance, settings.scale
+            )
             truth = classes[:, None]
         self.edges_ = earlier.edges_ if earlier else self._edges(truth, importance)
         self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))

@@ -80,7 +80,7 @@ class ParserModel(Model):
         else:
             batch, self.column_names = learn_columns(data.X)
             check_sentences(batch)
-        self._composes: bool = earlier._composes if earlier else True
+        self.composes = earlier.composes if earlier else self.composes
         self.tags = learn_tags(batch, earlier.tags if earlier else [])
         importance = as_importance(data.sample_weight, len(batch.sequences))
         heads, relations, counts = as_trees(batch, data.y, "")
@@ -134,7 +134,7 @@ class ParserModel(Model):
             "n_columns": self.n_columns_,
             "tags": self.tags,
             "column_names": self.column_names,
-            "composes": self._composes,
+            "composes": self.composes,
             "hash_bits": self.n_bits,
             "projective": self.projective_,
             "single_root": self.single_root_,
@@ -148,7 +148,7 @@ class ParserModel(Model):
         self.projective_, self.single_root_ = bool(state["projective"]), bool(state["single_root"])
         self.tags = list(map(str, state.get("tags", ())))
         self.column_names = checked_column_names(state.get("column_names", []))
-        self._composes = bool(state.get("composes", False))
+        self.composes = bool(state.get("composes", False))
         self._lay_out(state["hash_bits"])
         self.weights = checked_weights(state["weights"], self.layout.size)
 
@@ -157,7 +157,7 @@ class ParserModel(Model):
         return with_trained_tags(batch, self.tags, name)
 
     def _words(self, batch: Batch, bare_every: int | None = None) -> ParserWords:
-        return ParserWords(batch, self.n_columns_, bare_every, self._composes)
+        return ParserWords(batch, self.n_columns_, bare_every, self.composes)
 
     def _choose_decoder(self, counts: Int64s, earlier: Self | None) -> None:
         n_trees, n_crossing, n_rooted = counts.tolist()

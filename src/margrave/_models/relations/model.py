@@ -114,7 +114,7 @@ class RelationModel(Model):
         self._has_words = checks.one_of("features", settings.features, ("words", None)) == "words"
         if earlier is None:
             known = RelationLabels([], [], {})
-            self.encoders = [AttributeEncoder(Vocabulary(), {}) for _ in _ENCODED]
+            self.encoders = [AttributeEncoder(Vocabulary(), {}, self.composes) for _ in _ENCODED]
         else:
             known, self.encoders = earlier.labels, copy.deepcopy(earlier.encoders)
         agreed = self.agreed.get("witnesses", [])

@@ -310,7 +310,9 @@ class TaggerModel(Model):
         if settings.hash_bits is not None:
             checks.integer("hash_bits", settings.hash_bits, most=26)
         if earlier is None:
-            self.encoder = sequences.choose_encoder(settings.features, batch, settings.hash_bits)
+            self.encoder = sequences.choose_encoder(
+                settings.features, batch, settings.hash_bits, self.composes
+            )
         else:
             self.encoder = copy.deepcopy(earlier.encoder)
         n_known, encoded = (

@@ -130,9 +130,12 @@ def encode_sentences(
 ) -> list[Rows]:
     """Return the rows of all mentions, and of all ordered pairs."""
     packed: list[list[Rows]] = [[Rows.blank(0)], [Rows.blank(0)]]
+    is_new = encoders[0].composes  # or it reads as release 0.1 did
     for first, some in _chunks(sentences):
-        some = list(map(_composed, some)) if built_in and encoders[0].composes else some
-        attributes = zip(*(_attributes(sentence, built_in) for sentence in some), strict=True)
+        some = list(map(_composed, some)) if built_in and is_new else some
+        attributes = zip(
+            *(_attributes(sentence, built_in, is_new) for sentence in some), strict=True
+        )
         for kind, (batch, lists) in enumerate(zip((_Mentions, _Pairs), attributes, strict=True)):
             starts = offsets(list(map(len, lists)))
             packed[kind] += encoders[kind].encode(batch(list(lists), starts, first), learn)
@@ -157,12 +160,12 @@ def _composed(sentence: Sentence) -> Sentence:
     return sentence._replace(tokens=tokens)
 
 
-def _attributes(sentence: Sentence, built_in: bool) -> tuple[list[Any], list[Any]]:
+def _attributes(sentence: Sentence, built_in: bool, conceals: bool) -> tuple[list[Any], list[Any]]:
     mentions, pairs = range(len(sentence.mentions)), ordered_pairs(len(sentence.mentions))
     on_mentions: list[Any] = [[]] * len(mentions)
     on_pairs: list[Any] = [[]] * len(pairs)
     if built_in and mentions:
-        context = MentionContext(sentence.tokens, sentence.mentions)
+        context = MentionContext(sentence.tokens, sentence.mentions, conceals)
         on_mentions = [context.of_mention(mention) for mention in mentions]
         on_pairs = [context.of_pair(*pair) for pair in pairs]
     if sentence.mention_features is not None:

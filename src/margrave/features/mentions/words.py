@@ -3,6 +3,7 @@
 Saved models hold these names, so a feature must never change its meaning: add another instead.
 """
 
+import hashlib
 from bisect import bisect_left
 from itertools import pairwise
 from typing import Any
@@ -12,12 +13,15 @@ from margrave.formats.spans.annotations import Span
 
 _SIZES = (0, 1, 2, 3, 4, 6, 9, 14, 20, 30)
 _REACH = 10  # words from each mention, beyond which those between two are left out
+_LONGEST_PHRASE = 3  # words; a model file holds only the hash of a longer one
 
 
 class MentionContext:
     """One sentence. Nothing here knows a language or a set of types."""
 
-    def __init__(self, tokens: list[Any], mentions: list[Span]) -> None:
+    def __init__(self, tokens: list[Any], mentions: list[Span], conceals: bool) -> None:
+        """If it ``conceals``, no feature spells out a long phrase. Release 0.1 did not."""
+        self.conceals = conceals
         columns = [tokens] if isinstance(tokens[0], str) else list(zip(*tokens, strict=True))
         self.text, self.tags, self.mentions = list(columns[0]), columns[1:], mentions
         self.lower: list[Any] = VIEWS["lower"](self.text)
@@ -31,7 +35,7 @@ class MentionContext:
         words, case = self.lower[start:end], self.case[start:end]
         (l1, l2, l3), (r1, r2, r3) = self._before(start, 3), self._after(end, 3)
         found = [
-            f"words={' '.join(words)}",
+            f"words={self._phrase(words)}",
             f"first={words[0]}",
             f"last={words[-1]}",
             f"case={' '.join(case)}",
@@ -74,12 +78,12 @@ class MentionContext:
         before, after = self._before(begin, 4), self._after(last, 4)
         near = between if len(between) <= 2 * _REACH else between[:_REACH] + between[-_REACH:]
         edged = ["<", *near, ">"]
-        skeleton = " ".join(word for word in near if not word.isalnum())
+        skeleton = self._phrase([word for word in near if not word.isalnum()])
         found = [
             f"distance={distance}",
             f"mentions={n_mentions}",
             f"distance, mentions={distance} {n_mentions}",
-            f"between={' '.join(near)}",
+            f"between={self._phrase(near)}",
             f"skeleton={skeleton}",
             f"begins={' '.join(edged[1:3])}",
             f"ends={' '.join(edged[-3:-1])}",
@@ -113,6 +117,12 @@ class MentionContext:
             f"left={self._before(start, 1)[0]}",
             f"right={self._after(end, 1)[0]}",
         ]
+
+    def _phrase(self, words: list[str]) -> str:
+        phrase = " ".join(words)
+        if not self.conceals or len(words) <= _LONGEST_PHRASE:
+            return phrase
+        return "#" + hashlib.blake2s(phrase.encode(errors="replace"), digest_size=6).hexdigest()
 
     def _before(self, position: int, n: int) -> list[str]:
         words = [word for word in self.masked[max(position - 8 * n, 0) : position] if word]
