@@ -53,6 +53,8 @@ def test_reads_tokens_as_crfsuite_does(X, X_new, min_count):
         (MappingProxyType({"w": "a", "n": -1}), {"w:a": 1, "n": -1}),
         (Counter("aab"), {"a": 2, "b": 1}),
         (["a", "b", "a"], {"a": 2, "b": 1}),
+        (["a", "e\u0301" * 3000, "b"], {"a": 1, "é" * 3000: 1, "b": 1}),
+        ({"a" * 5000: 2, "w": "b" * 5000}, {"a" * 5000: 2, "w:" + "b" * 5000: 1}),
         (frozenset("ab"), {"a": 1, "b": 1}),
     ],
 )

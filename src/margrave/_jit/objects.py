@@ -4,9 +4,9 @@ Handling each string in the interpreter would cost more than all of training. Ob
 their ``id``, and the caller holds the GIL.
 
 Another thread may change a user's list or dict whenever Python runs, as it does when a buffer
-grows, and at any time if there is no GIL. So kernels read such a list through `steady_list`, and a
-dict through `steady_dict` and `next_entry`. These keep what they return alive in ``held``, a list
-from `holder`, which also releases it if the kernel raises.
+grows, and at any time if there is no GIL. So an item is borrowed only while no Python runs, or from
+a copy. `steady_list`, `steady_dict` and `next_held_entry` keep what they return alive in ``held``,
+a list from `holder`, which also releases it if the kernel raises.
 """
 
 import math
@@ -20,7 +20,7 @@ from margrave._jit.decorators import inline, intrinsic
 LIST, TUPLE, STRING, DICT = 1 << 25, 1 << 26, 1 << 28, 1 << 29  # Py_TPFLAGS_*_SUBCLASS
 SEQUENCE, TOKEN, _KEY, _VALUE = range(4)  # places in a holder
 
-_MAY_LACK_GIL = "free-threading" in sys.version
+MAY_LACK_GIL = "free-threading" in sys.version
 _WHOLE = sys.maxsize
 
 
@@ -117,14 +117,19 @@ def steady_list(items: int, held: int, place: int) -> Any:
 @inline
 def steady_dict(mapping: int, held: int, place: int) -> Any:
     """Return what `next_entry` can step through: with the GIL, the dict itself."""
-    return _hold(held, place, _dict_copy(mapping)) if _MAY_LACK_GIL else mapping
+    return _hold(held, place, _dict_copy(mapping)) if MAY_LACK_GIL else mapping
 
 
 @inline
-def next_entry(mapping: int, cursor: Int64s, held: int) -> bool:
+def next_entry(mapping: int, cursor: Int64s) -> bool:
     """Step through a dict. The cursor holds a position (0 at first), the key and the value."""
     at = cursor.ctypes.data + 0
-    if not _dict_next(mapping, at, at + 8, at + 16):
+    return bool(_dict_next(mapping, at, at + 8, at + 16))
+
+
+@inline
+def next_held_entry(mapping: int, cursor: Int64s, held: int) -> bool:
+    if not next_entry(mapping, cursor):
         return False
     _add_reference(cursor[1])  # both first, as releasing the entry before may run Python
     _add_reference(cursor[2])

@@ -12,11 +12,11 @@ from typing import Any, Self
 import numpy as np
 
 from margrave._core.threads import stretches
-from margrave._jit import EMPTY, Floats, Ids, Record, append, fresh, helper, objects, resize
+from margrave._jit import EMPTY, Floats, Ids, Record, append, fresh, helper, inline, objects, resize
 from margrave._jit.arrays import Bytes, Float64s, Int32s, Int64s, signed
 from margrave._jit.buffers import Text
 from margrave._jit.decorators import kernel_with_gil
-from margrave._jit.simd import span
+from margrave._jit.simd import LANES, span
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.rows import LARGEST_VALUE, VALUE_RULE, Rows, is_usable
 from margrave.features.text import composition
@@ -24,6 +24,7 @@ from margrave.features.vocabulary import Vocabulary, extend, number_text
 
 _COLON = ord(":")
 _DEEPEST = 32  # dicts within dicts
+_LONGEST = 4096  # bytes of a name that is read without holding it
 # The kernel converts only these, as ``float`` also takes NumPy's complex numbers and dates.
 _NUMBERS = float, bool, int, *(np.dtype(code).type for code in "df?lqiehbLQIHB")
 _NUMBER_TYPES = np.array(list(map(id, _NUMBERS)), np.int64)
@@ -113,7 +114,7 @@ class _Reader(Record):
     held: int  # the id of `holder`
     indices: Ids = fresh(Ids)
     values: Floats = fresh(Floats)  # stays empty while all are 1
-    name: Text = fresh(Text)
+    name: Text = fresh(lambda: Text(data=np.empty(_LONGEST + LANES, np.uint8)))
     cursor: Int64s = fresh(lambda: np.zeros(3, np.int64))
     sequence: int = 0
     token: int = 0
@@ -245,36 +246,69 @@ def _read_sequences(
             if objects.type_of(token) != reader.plain_type and not reader.is_plain(token):
                 kind = 0
             if kind == objects.DICT:
-                token, reader.cursor[0] = objects.steady_dict(token, held, objects.TOKEN), 0
-                while objects.next_entry(token, reader.cursor, held):
-                    _read_entry(reader, reader.cursor[1], reader.cursor[2])
+                _read_dict(reader, objects.steady_dict(token, held, objects.TOKEN))
             elif kind == objects.LIST:
-                token = objects.steady_list(token, held, objects.TOKEN)
-                for k in range(objects.length(token, kind)):
-                    _read_name(reader, objects.item(token, kind, k), 1.0)
+                _read_list(reader, token)
             else:
                 reader.read_other_token(token)
             indptr[start + position + 1] = reader.indices.size
 
 
-@helper
-def _read_entry(reader: _Reader, key: int, value: int) -> None:
+# Holding every name and value would cost a tenth of the time. So they are borrowed: no Python runs
+# while one is in use, and one that needs Python is fetched again and held.
+
+
+@inline
+def _read_dict(reader: _Reader, token: int) -> None:
+    cursor = reader.cursor
+    position = cursor[0] = 0
+    while objects.next_entry(token, cursor):
+        if not _read_entry(reader, cursor[1], cursor[2]):
+            cursor[0] = position
+            if objects.next_held_entry(token, cursor, reader.held):
+                reader.read_other_entry(cursor[1], cursor[2])
+        position = cursor[0]
+
+
+@inline
+def _read_list(reader: _Reader, token: int) -> None:
+    is_held = objects.MAY_LACK_GIL
+    if is_held:
+        token = objects.steady_list(token, reader.held, objects.TOKEN)
+    for k in range(objects.length(token, objects.LIST)):
+        valid, text = objects.utf8(objects.item(token, objects.LIST, k))
+        if valid and len(text) <= _LONGEST:
+            _read_text(reader, text, 1.0)
+        else:
+            if not is_held:
+                token, is_held = objects.steady_list(token, reader.held, objects.TOKEN), True
+            _read_name(reader, objects.item(token, objects.LIST, k), 1.0)
+
+
+@inline
+def _read_entry(reader: _Reader, key: int, value: int) -> bool:
+    """Read a string or a number, and say if it was one."""
     valid, name = objects.utf8(key)
-    if valid and objects.kind_of(value) == objects.STRING:
+    if not valid or len(name) > _LONGEST:
+        return False
+    if objects.kind_of(value) == objects.STRING:
         valid, word = objects.utf8(value)
-        if valid:
-            reader.name.size = 0
-            extend(reader.name, name)
-            append(reader.name, _COLON)
-            extend(reader.name, word)
-            _read_text(reader, span(reader.name.data, 0, reader.name.size), 1.0)
-            return
-    elif valid:
+        size = len(name) + 1 + len(word)
+        if not valid or size > _LONGEST:
+            return False
+        joined, number = span(reader.name.data, 0, size), 1.0
+        for k in range(len(name)):
+            joined[k] = name[k]
+        joined[len(name)], rest = _COLON, span(joined, len(name) + 1, len(word))
+        for k in range(len(word)):
+            rest[k] = word[k]
+        name = joined
+    else:
         number = objects.as_number(value, reader.number_types)
-        if abs(number) <= LARGEST_VALUE:
-            _read_text(reader, name, number)
-            return
-    reader.read_other_entry(key, value)
+        if not abs(number) <= LARGEST_VALUE:
+            return False
+    _read_text(reader, name, number)
+    return True
 
 
 @helper
@@ -289,25 +323,25 @@ def _read_name(reader: _Reader, name: int, value: float) -> None:
 def _read_text(reader: _Reader, text: Bytes, value: float) -> None:
     if value != 0 or reader.keeps_zeros:
         # A known name is composed, so only a new one needs a look. A bucket proves nothing.
-        is_hashed, learn = reader.vocabulary.bucket_mask != 0, reader.learn and not reader.composes
-        attribute = -1 if is_hashed else number_text(reader.vocabulary, text, learn)
+        attribute = -1
+        if not reader.vocabulary.bucket_mask or composition.is_latin(text):
+            attribute = number_text(reader.vocabulary, text, False)
         _store(reader, attribute if attribute >= 0 else _number_new(reader, text), value)
 
 
 @helper
-def _number_new(reader: _Reader, text: Bytes) -> Any:
-    vocabulary, name = reader.vocabulary, reader.name
-    if reader.composes and not composition.is_latin(text):
+def _number_new(reader: _Reader, borrowed: Bytes) -> Any:
+    is_doubtful, name = reader.composes and not composition.is_latin(borrowed), reader.name
+    if not (is_doubtful or reader.learn or reader.vocabulary.bucket_mask):
+        return -1
+    name.size = 0
+    extend(name, borrowed)  # which may be there already
+    if is_doubtful:
         if not len(reader.classes):
             reader.fetch_classes()
-        if not composition.is_surely_composed(text, reader.classes):
-            name.size = 0
-            extend(name, text)  # if it is there already, there is room and it stays in place
+        if not composition.is_surely_composed(span(name.data, 0, name.size), reader.classes):
             reader.compose_name()
-            return number_text(vocabulary, span(name.data, 0, name.size), reader.learn)
-    if reader.learn or vocabulary.bucket_mask:
-        return number_text(vocabulary, text, reader.learn)
-    return -1
+    return number_text(reader.vocabulary, span(name.data, 0, name.size), reader.learn)
 
 
 @helper
