@@ -7,6 +7,7 @@ import pytest
 
 import margrave as mg
 from margrave.formats.model_file import read_model
+from tests.estimators import fits
 
 pytestmark = pytest.mark.filterwarnings("ignore:training stopped at max_iter")
 
@@ -107,3 +108,42 @@ def test_a_model_without_any_weight_is_saved(form, hash_bits, tmp_path):
     loaded = mg.load(tmp_path / "m")
     assert loaded.n_features_ == 0
     assert len(loaded.predict(corpus(form)[0])[0]) == 6
+
+
+@pytest.mark.parametrize("solver", ["perceptron", "arow"])
+@pytest.mark.parametrize(("form", "hash_bits"), [("words", None), ("words", 12), ("dicts", None)])
+def test_a_pickled_stream_goes_on_as_it_would_have(form, hash_bits, solver, tmp_path):
+    (X, y), later = corpus(form), corpus(form, seed=1)
+    tagger = mg.SequenceTagger(solver=solver, hash_bits=hash_bits)
+    tagger.partial_fit(X, y, sample_weight=np.arange(len(X)) != 30)
+    assert b"quill" not in stored(tagger, tmp_path / "m")
+    again = pickle.loads(pickle.dumps(tagger))
+    for model in tagger, again:
+        model.partial_fit(*later)
+    scores = [[best.score for (best,) in model.predict_nbest(X, 1)] for model in (tagger, again)]
+    np.testing.assert_allclose(*scores, rtol=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["dcd", "lbfgs"])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_pickle_starts_as_warm_as_its_original(form, solver):
+    tagger = fitted(form, solver=solver, warm_start=True, tol=1e-3)
+    again, n_cold = pickle.loads(pickle.dumps(tagger)), tagger.n_iter_
+    assert again.fit(*corpus(form)).n_iter_ == tagger.fit(*corpus(form)).n_iter_ < n_cold
+    np.testing.assert_allclose(again.coef_, tagger.coef_)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_loaded_hashed_model_explains_in_the_words_of_the_sequence(form):
+    tagger = pickle.loads(pickle.dumps(fitted(form, hash_bits=16)))
+    terms = tagger.explain(corpus(form)[0][30], 2).contributions
+    names = [term.feature for term in terms if term.feature]
+    assert any("quillfeather" in name for name in names)
+    assert not any(name.startswith("#") for name in names)
+
+
+def test_a_pickled_relation_model_starts_warm():
+    make, data = fits.FITS["relations"]
+    model = make().set_params(solver="dcd", warm_start=True, tol=1e-3).fit(*data())
+    again, n_cold = pickle.loads(pickle.dumps(model)), model.n_iter_
+    assert again.fit(*data()).n_iter_ == model.fit(*data()).n_iter_ < n_cold

@@ -187,7 +187,7 @@ def test_odd_feature_names_survive_saving_and_inspection(tmp_path):
     X, y = [[[name]] for name in names], [[k] for k in range(len(names))]
     mg.SequenceTagger().fit(X, y).save(tmp_path / "model")
     tagger = mg.load(tmp_path / "model")
-    assert tagger.get_feature_names_out().tolist() == names
+    assert sorted(tagger.get_feature_names_out()) == sorted(names)
     assert {(name, k) for name, k, _ in tagger.strongest_weights(len(names))} == {
         (name, k) for k, name in enumerate(names)
     }

@@ -182,6 +182,10 @@ class Model:
         """Copy weights from an earlier model's layout into this one's, for an online solver."""
         raise NotImplementedError
 
+    def aligned(self, earlier: Any) -> Any:
+        """Return an earlier model of the same data, with its weights in this one's order."""
+        return earlier
+
     def shaped_by(self) -> dict[str, Any]:
         """Return what must not change if training is to go on from these weights, by name."""
         shape = {name: getattr(self.settings, name) for name in self.shaping}

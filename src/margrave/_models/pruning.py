@@ -6,13 +6,14 @@ frequent attributes, which scoring wants close together.
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave._core.weights import Weights
 from margrave._jit.arrays import Int64s
 from margrave.features.encoder import Encoder
 from margrave.features.tables import Layout
@@ -31,8 +32,8 @@ class Pruning:
         self._values, self._memory = model.weights.values, model.memory
         running = {name: (self._memory or {}).get(name, ()) for name in _STREAM_VECTORS}
         self._running = {name: vector for name, vector in running.items() if len(vector)}
-        keys = [own for encoder in encoders for own in encoder.keys()]  # noqa: SIM118 (no dict)
-        self._kept = {name: self._choose(name, k) for name, k in zip(tables, keys, strict=False)}
+        keys = _keys(encoders, tables)
+        self._kept = {table: self._choose(table, own) for table, own in keys.items()}
 
     def encoders(self) -> list[Encoder]:
         kept = iter(self._kept.values())
@@ -71,6 +72,36 @@ class Pruning:
             pieces += [rows[self._kept.get(table, slice(shape.n_attributes))]]
             pieces += [rows[shape.n_attributes :]]
         return np.concatenate(pieces, axis=None)
+
+
+def aligned(
+    model: Any, earlier: Any, encoders: Callable[[Any], Sequence[Encoder]], tables: Sequence[str]
+) -> Any:
+    """Undo an earlier model's pruning for a warm start, if this one has all its attributes."""
+    old, new = _keys(encoders(earlier), tables), _keys(encoders(model), tables)
+    shapes = dict(earlier.layout.shapes)
+    for table in old.keys() & new.keys():
+        shapes[table] = shapes[table]._replace(n_attributes=len(new[table]))
+    if not old or old.keys() != new.keys() or shapes != model.layout.shapes:
+        return earlier
+    weights = Weights.zeros(model.layout.size, earlier.weights.dtype)
+    for table, shape in shapes.items():
+        places = np.arange(shape.n_rows)
+        if table in old:
+            _, found, order = np.intersect1d(new[table], old[table], return_indices=True)
+            if len(found) < len(old[table]):
+                return earlier
+            places = np.append(found[order.argsort()], places[shape.n_attributes :])
+        rows = _rows(earlier.layout, earlier.weights.values, table)
+        _rows(model.layout, weights.values, table)[places] = rows
+    placed = object.__new__(type(earlier))  # `copy.copy` would go through its file
+    vars(placed).update(vars(earlier), layout=model.layout, weights=weights)
+    return placed
+
+
+def _keys(encoders: Sequence[Encoder], tables: Sequence[str]) -> dict[str, Int64s]:
+    keys = [own for encoder in encoders for own in encoder.keys()]  # noqa: SIM118 (no dict)
+    return dict(zip(tables, keys, strict=False))
 
 
 def _rows(layout: Layout, values: NDArray[Any], table: str) -> NDArray[Any]:

@@ -175,6 +175,7 @@ def _run(
     run, earlier = posed.start(solver, schedule.max_time), options.earlier
     for_input = functools.partial(posed.scaling.for_input, model)
     if earlier is not None:
+        earlier = earlier if solver.is_online else model.aligned(earlier)
         weights = posed.scaling.for_solver(earlier, earlier.weights)
         run.resume(weights, earlier.memory, functools.partial(model.carry, earlier))
     if options.dev:

@@ -70,6 +70,14 @@ class AttributeEncoder(Encoder):
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
         return self.vocabulary.strings(attributes)
 
+    def bucket_names(self, table: int, batch: Batch) -> list[tuple[int, str]]:
+        if not self.vocabulary.bucket_mask:
+            return []
+        exact = AttributeEncoder(Vocabulary(), dict(self.vector_lengths), self.composes)
+        exact.encode(batch, learn=True)
+        names = exact.names(table, range(len(exact.vocabulary)))
+        return list(zip(self.vocabulary.number(names, learn=False).tolist(), names, strict=True))
+
     def keys(self) -> list[Int64s]:
         return [self.vocabulary.keys()]
 

@@ -56,6 +56,10 @@ class Encoder(Protocol):
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
         """Spell out attributes of TOKENS or EDGES."""
 
+    def bucket_names(self, table: int, batch: Batch) -> list[tuple[int, str]]:
+        """Return the distinct names in a batch with their attributes, if those are hash buckets."""
+        return []
+
     def keys(self) -> list[Int64s]:
         """Return, for each vocabulary, a hash of each attribute that its number does not affect.
 

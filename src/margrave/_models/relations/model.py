@@ -11,7 +11,7 @@ from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, Settings, SolverTraits, State, TrainingSet
 from margrave._models.labels import checked_classes
 from margrave._models.loading import model_of
-from margrave._models.pruning import Pruning
+from margrave._models.pruning import Pruning, aligned
 from margrave._models.relations.groups import Grouped, encode_groups, graph_of_groups
 from margrave._models.relations.labels import RelationLabels, checked, witnesses
 from margrave._models.relations.proposals import propose
@@ -149,6 +149,9 @@ class RelationModel(Model):
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         tables, columns = (*_ENCODED, HEADS, TAILS), earlier.labels.columns_in(self.labels)
         return self.layout.carry(weights, earlier.layout, dict(zip(tables, columns, strict=True)))
+
+    def aligned(self, earlier: Self) -> Any:
+        return aligned(self, earlier, lambda model: model.encoders, _ENCODED)
 
     def survey(self, data: Data) -> Any:
         return witnesses(checked(data).y)

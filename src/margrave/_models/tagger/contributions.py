@@ -8,10 +8,8 @@ import numpy as np
 
 from margrave._core.blocks import LABELS
 from margrave._models.tagger.explanation import Contribution
-from margrave.features.attributes import AttributeEncoder
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
 from margrave.features.sequences import encode
-from margrave.features.vocabulary import Vocabulary
 from margrave.structures.chain.outputs import Output
 from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS
 from margrave.structures.rules.rulebook import Rulebook
@@ -77,12 +75,7 @@ class Contributions:
 
 def _name(encoder: Encoder, kind: int, attributes: list[int], batch: Batch) -> dict[int, str]:
     names = dict(zip(attributes, encoder.names(kind, attributes), strict=True))
-    if isinstance(encoder, AttributeEncoder) and encoder.vocabulary.bucket_mask:
-        # A bucket goes by the first string that fell into it, which this sequence may not have.
-        exact = AttributeEncoder(Vocabulary(), dict(encoder.vector_lengths))
-        exact.encode(batch, learn=True)
-        strings, buckets = exact.names(kind, range(len(exact.vocabulary))), defaultdict(list)
-        for string, bucket in zip(strings, encoder.vocabulary.number(strings, False), strict=True):
-            buckets[int(bucket)].append(string)
-        names |= {bucket: " | ".join(shared) for bucket, shared in buckets.items()}
-    return names
+    buckets = defaultdict(list)  # a stored model has no names for them
+    for attribute, name in encoder.bucket_names(kind, batch):
+        buckets[attribute].append(name)
+    return names | {attribute: " | ".join(shared) for attribute, shared in buckets.items()}

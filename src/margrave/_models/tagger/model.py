@@ -19,6 +19,7 @@ from margrave._core.prediction import Packed
 from margrave._core.threads import share_range
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s
+from margrave._models import pruning
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.labels import (
@@ -362,6 +363,9 @@ class TaggerModel(Model):
         columns = {LABELS: labels, FIRST: labels, LAST: labels, TRANSITIONS: pairs}
         return self.layout.carry(weights, earlier.layout, columns)
 
+    def aligned(self, earlier: Self) -> Any:
+        return pruning.aligned(self, earlier, lambda model: [model.encoder], _ENCODED)
+
     def survey(self, data: Data) -> Any:
         return schemes.survey(sequences.as_batch(data.X), data.y)
 
@@ -374,3 +378,6 @@ class TaggerModel(Model):
     def restore(self, state: State) -> None:
         self.column_names = checked_column_names(state.get("column_names", []))
         storage.restore(self, state)
+
+    def pickled(self) -> State:
+        return super().pickled() | {"memory": storage.pruning_of(self).memory()}

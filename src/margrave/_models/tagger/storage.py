@@ -21,15 +21,12 @@ def pruning_of(model: "TaggerModel") -> Pruning:
 
 def state_of(model: "TaggerModel") -> State:
     kind = next(name for name, cls in sequences.ENCODERS.items() if type(model.encoder) is cls)
-    encoder, weights = model.encoder, model.weights.values
-    if model.memory is None:  # a solver's memory follows the order of training
-        pruning = pruning_of(model)
-        (encoder,), weights = pruning.encoders(), pruning.weights()
+    pruning = pruning_of(model)
     return model.rules.state() | {
         "labels": model.classes_.tolist(),
         "intercept": model.layout.shapes[LABELS].intercept,
-        "encoder": [kind, encoder.state()],
-        "weights": weights,
+        "encoder": [kind, pruning.encoders()[0].state()],
+        "weights": pruning.weights(),
     }
 
 

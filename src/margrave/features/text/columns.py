@@ -205,6 +205,18 @@ class ColumnEncoder(Encoder):
                 names.append(template.spell([values[gram], *spelled]))
         return names
 
+    def bucket_names(self, table: int, batch: Batch) -> list[tuple[int, str]]:
+        if not self.hashes_text:
+            return []
+        # New encoders leave nothing out, so their rows match entry for entry.
+        exact = ColumnEncoder(self.templates, self.n_columns, 0)
+        hashed = ColumnEncoder(self.templates, self.n_columns, self.bucket_mask)
+        names = exact.names(table, exact.encode(batch, learn=True)[table].indices.tolist())
+        numbers = hashed.encode(batch, learn=True)[table].indices
+        buckets = self.plan.expansions[table].patterns[0].attributes.used() if names else []
+        found = zip(hashed.keys()[table][numbers].tolist(), names, strict=True)
+        return [(int(buckets[k]) - 1, name) for k, name in dict.fromkeys(found) if k < len(buckets)]
+
     def keys(self) -> list[Int64s]:
         keys = [np.empty(size, np.int64) for size in self.n_attributes()]
         hashes = self.values.keys().view(np.uint64)
