@@ -30,6 +30,7 @@ class Pruning:
     def __init__(self, model: Any, encoders: Sequence[Encoder], tables: Sequence[str]) -> None:
         self._encoders, self._layout = encoders, model.layout
         self._values, self._memory = model.weights.values, model.memory
+        self._summary = model.summary
         running = {name: (self._memory or {}).get(name, ()) for name in _STREAM_VECTORS}
         self._running = {name: vector for name, vector in running.items() if len(vector)}
         keys = _keys(encoders, tables)
@@ -46,13 +47,15 @@ class Pruning:
         """Return the solver's memory, with what a stream keeps for each attribute cut alike."""
         if not self._running:
             return self._memory
-        memory = self._memory | {name: self._cut(own) for name, own in self._running.items()}
-        if "summary" in memory:
-            memory["summary"] = copy.deepcopy(memory["summary"])
-            for table, moments in memory["summary"]["tables"].items():
-                if table in self._kept and len(moments["nonzero"]):
-                    moments["nonzero"] = moments["nonzero"][self._kept[table]]
-        return memory
+        return self._memory | {name: self._cut(own) for name, own in self._running.items()}
+
+    def summary(self) -> dict[str, Any]:
+        """Return the state that holds the model's summary of its data, if any, cut alike."""
+        summary = copy.deepcopy(self._summary)
+        for table, moments in summary["tables"].items() if summary else ():
+            if table in self._kept and len(moments["nonzero"]):
+                moments["nonzero"] = moments["nonzero"].reshape(-1, 3)[self._kept[table]].ravel()
+        return {"summary": summary}
 
     def _choose(self, table: str, keys: Int64s) -> Int64s:
         rows = _rows(self._layout, self._values, table)[: len(keys)]

@@ -88,7 +88,7 @@ def _relations(old: State, saved: State) -> State:
     _take(old, "classes_", "relation_labels_", "arguments_", "n_features_", "_witnesses")
     entities, relations, arguments = old.pop("_labels")
     tagger = getattr(old.pop("tagger_"), "_model", None)  # already converted
-    saved["tagger_memory"] = tagger and tagger.memory
+    saved["tagger_memory"] = tagger and tagger.pickled()["memory"]
     return _take(old, "_n_columns", "_has_words") | {
         "labels": [entities, relations, list(arguments.items())],
         "encoders": [encoder_state(encoder)[1] for encoder in old.pop("_encoders")],

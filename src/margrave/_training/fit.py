@@ -141,7 +141,7 @@ def _pose(model: Model, data: Data | TrainingSet, solver: Solver, options: Optio
     if not options.is_partial:
         summary = Summary().extended(model, examples)
         return pose(model, for_steps(model, examples, solver), solver, summary)
-    summary = Summary.from_plain(earlier and earlier.summary).extended(model, examples)
+    summary = Summary.from_plain(earlier.summary if earlier else None).extended(model, examples)
     return pose(model, examples, solver, summary, n_seen=earlier.n_seen if earlier else 0)
 
 

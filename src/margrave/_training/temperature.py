@@ -37,7 +37,8 @@ class Trial(NamedTuple):
         )
         known, rows = truth >= 0, found[LABELS]
         if rows.ndim == 1:  # a network's targets may have different numbers of states
-            widths = np.diff(self.packed.structure.blocks()[LABELS].part_starts)[variables]
+            part_starts = np.asarray(self.packed.structure.blocks()[LABELS].part_starts)
+            widths = np.diff(part_starts)[variables]
             rows = np.zeros((len(widths), widths.max()))
             rows[np.arange(widths.max()) < widths[:, None]] = found[LABELS]
         return (

@@ -42,7 +42,7 @@ inference : "auto", "fast", "exact", "ilp" or "lp", default="auto"
     "exact" then goes on with HiGHS, and "ilp" uses HiGHS alone. "auto" trains with "fast" and
     predicts with "exact". "lp" trains on the linear relaxation and predicts with "exact".
 time_limit : float or None, default=10
-    The most seconds that HiGHS may spend on one example.""",
+    The most seconds to spend on one example.""",
     "joint attributes": """\
 penalties_ : dict
     The learned penalty of each soft rule that was given none.
@@ -73,7 +73,8 @@ history_ : list of dict
     For each pass: "pass", "seconds", "training_loss", "estimated_gap", "objective",
     "duality_gap" and "dev_score", with None for what was not measured.
 file_layout_ : dict
-    Only after ``margrave train``: how the file was read. Its keys are private.""",
+    Only after a fit on what a reader or ``margrave train`` read: how the file was read.
+    Its keys are private.""",
 }
 
 

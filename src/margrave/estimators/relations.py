@@ -46,6 +46,7 @@ class EntityRelationExtractor(Estimator):
         mentions, and only those in one group can be related.
     fit_intercept : bool, default=True
         Learn a bias for each entity type and relation label.
+    {scale}
     {joint parameters}
     {training parameters}
 
@@ -81,6 +82,7 @@ class EntityRelationExtractor(Estimator):
     propose_mentions: bool = True
     max_mentions: int = 100
     fit_intercept: bool = True
+    scale: bool = True
     constraints: Any = None
     learning: str = "global"
     inference: str = "auto"

@@ -9,7 +9,6 @@ import numpy as np
 
 from margrave._jit.arrays import Int32s, offsets
 from margrave.features.encoder import Batch
-from margrave.features.rows import Rows
 from margrave.features.sequences import as_batch
 
 _WIDEST_RANGE = 1024  # of integers that are looked up one by one rather than sorted
@@ -96,12 +95,6 @@ class Alphabets:
     def number(self, streams: Streams) -> Int32s:
         """Return tokens × streams: each symbol's place in its alphabet, or -1."""
         return np.column_stack(list(map(_look_up, streams.columns, self._numbers)))
-
-    def rows(self, streams: Streams) -> Rows:
-        """Return each token's attributes, without the symbols that are unknown or missing."""
-        numbers = self.number(streams)
-        is_known, attributes = numbers >= 0, numbers + self.starts[:-1].astype(np.int32)
-        return Rows(indptr=offsets(is_known.sum(axis=1)), indices=attributes[is_known])
 
     def check_plain(self) -> None:
         """Refuse symbols that a model file cannot hold."""

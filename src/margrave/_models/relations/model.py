@@ -161,16 +161,20 @@ class RelationModel(Model):
 
     def state(self) -> State:
         pruning = Pruning(self, self.encoders, _ENCODED)
-        return self.rules.state() | {
-            "_n_columns": self.n_columns,
-            "_most_mentions": self.most_mentions,
-            "_has_words": self._has_words,
-            "labels": self.labels.state(),
-            "intercept": self.layout.shapes[ENTITIES].intercept,
-            "encoders": [encoder.state() for encoder in pruning.encoders()],
-            "weights": pruning.weights(),
-            "tagger": self.tagger_ and self.tagger_.content(),
-        }
+        return (
+            self.rules.state()
+            | pruning.summary()
+            | {
+                "_n_columns": self.n_columns,
+                "_most_mentions": self.most_mentions,
+                "_has_words": self._has_words,
+                "labels": self.labels.state(),
+                "intercept": self.layout.shapes[ENTITIES].intercept,
+                "encoders": [encoder.state() for encoder in pruning.encoders()],
+                "weights": pruning.weights(),
+                "tagger": self.tagger_ and self.tagger_.content(),
+            }
+        )
 
     def restore(self, state: State) -> None:
         self.n_columns = checks.integer("its number of columns", state["_n_columns"], least=0)

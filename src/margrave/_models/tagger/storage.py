@@ -22,12 +22,16 @@ def pruning_of(model: "TaggerModel") -> Pruning:
 def state_of(model: "TaggerModel") -> State:
     kind = next(name for name, cls in sequences.ENCODERS.items() if type(model.encoder) is cls)
     pruning = pruning_of(model)
-    return model.rules.state() | {
-        "labels": model.classes_.tolist(),
-        "intercept": model.layout.shapes[LABELS].intercept,
-        "encoder": [kind, pruning.encoders()[0].state()],
-        "weights": pruning.weights(),
-    }
+    return (
+        model.rules.state()
+        | pruning.summary()
+        | {
+            "labels": model.classes_.tolist(),
+            "intercept": model.layout.shapes[LABELS].intercept,
+            "encoder": [kind, pruning.encoders()[0].state()],
+            "weights": pruning.weights(),
+        }
+    )
 
 
 def restore(model: "TaggerModel", state: State) -> None:
