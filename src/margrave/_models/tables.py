@@ -18,6 +18,7 @@ from margrave._models.saving import checked_weights
 
 ROUNDING = 1e-9  # a row whose sum is this near to 1 misses no mass
 MOST_LEVELS = 20  # more distinct whole numbers than this may be measurements
+_BLOCK = 1 << 16  # weights checked at once, so that loading makes no copy of them all
 
 
 class Counts(NamedTuple):
@@ -75,11 +76,17 @@ def temperature_of(model: Any) -> float:
 
 def checked_tables(rows: Distributions, state: State) -> tuple[Weights, Counts]:
     """Return the "weights" and the "counts" of a model file, if they are probabilities."""
-    logs, counts = state["weights"].astype(np.float64), state["counts"].astype(np.float64)
-    weights = checked_weights(np.where(np.isneginf(logs), 0, logs), len(rows.rows))
-    weights.values[:] = logs  # given tables may hold zeros
+    logs, counts = (state[key].astype(np.float64, copy=False) for key in ("weights", "counts"))
+    is_zero = logs == -np.inf  # given tables may hold zeros, which other weights may not
+    logs[is_zero] = 0
+    weights = checked_weights(logs, len(rows.rows))
+    weights.values[is_zero] = -np.inf
     counts = checked_weights(counts, len(rows.rows) if counts.size else 0).values
-    if (rows.sums(np.exp(np.minimum(logs, 1))) > 1 + ROUNDING).any() or (counts <= 0).any():
+    sums = np.zeros(len(rows.sizes))
+    for first in range(0, len(logs), _BLOCK):
+        own = slice(first, first + _BLOCK)
+        np.add.at(sums, rows.rows[own], np.exp(np.minimum(weights.values[own], 1)))
+    if (sums > 1 + ROUNDING).any() or counts.min(initial=1) <= 0:
         raise ValueError("its tables are not probabilities")
     return weights, Counts(rows, counts)
 
