@@ -34,7 +34,7 @@ def read_trees(
         The file, plain or compressed; ``"-"`` is standard input.
     columns : sequence of str or int, optional
         One to four fields, which serve as word, tag, fine tag and morphology. By default FORM,
-        UPOS, XPOS and FEATS.
+        UPOS, XPOS and FEATS; in a file with no UPOS, FORM and any XPOS.
     encoding : str, optional
         The file's encoding, detected by default.
 
@@ -56,13 +56,25 @@ def read_trees(
 
 def input_fields(table: ParsedFile, columns: Sequence[Column] | None) -> list[int]:
     """Return the positions of a parser's inputs in CoNLL-U, given the user's choice or None."""
-    inputs = choose_inputs(table.name, table.index, HEAD, columns, list(map(table.index, INPUTS)))
+    inputs = choose_inputs(table.name, table.index, HEAD, columns, _filled_inputs(table))
     if len(inputs) > len(INPUTS) or not {DEPREL, _DEPS}.isdisjoint(inputs):
         raise ValueError(
             f"a parser's inputs are at most {len(INPUTS)} fields, such as {','.join(INPUTS)}, "
             "and none may hold the tree"
         )
     return inputs
+
+
+def is_blank(table: ParsedFile, field: int) -> bool:
+    return bool(table.token_lines) and BLANKS.issuperset(table.columns[field])
+
+
+def _filled_inputs(table: ParsedFile) -> list[int]:
+    """Without UPOS, take XPOS as the tag; without either, take the words alone."""
+    form, upos, xpos, _ = usual = list(map(table.index, INPUTS))
+    if not is_blank(table, upos):
+        return usual
+    return [form] if is_blank(table, xpos) else [form, xpos]
 
 
 def trees_in(table: ParsedFile) -> list[list[Any]]:
