@@ -1,31 +1,195 @@
-"""Tokens that hold both text and measurements, as the dicts that a tagger takes."""
+"""Tokens whose columns hold both text and measurements."""
 
-import math
-from collections.abc import Mapping, Sequence
+import contextlib
+import copy
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, Self
 
-from margrave.features.encoder import TOKENS
-from margrave.features.sequences import as_batch
+import numpy as np
+
+from margrave._core import checks
+from margrave._core.missing import is_missing
+from margrave._jit.arrays import Float64s, Int64s
+from margrave.features.encoder import TOKENS, Batch, Encoder
+from margrave.features.means import Means
+from margrave.features.rows import LARGEST_VALUE, Rows
 from margrave.features.text.columns import ColumnEncoder
-from margrave.features.text.templates import word_templates
+from margrave.formats.tabular.values import finite_number
+from margrave.formats.tokens.measurements import BLANKS, SpelledNumber
+
+_ROW = tuple, list, np.ndarray
+_PLAIN = {float, SpelledNumber, np.float64, np.float32}  # which NumPy converts rightly
 
 
-def as_attributes(
-    X: list[list[Any]], names: Sequence[str], means: Mapping[int, float]
-) -> list[list[dict[str, float]]]:
-    """Give each token the built-in features of its text, and its measurements by their names.
+def measured_columns(batch: Batch, first: Sequence[Any]) -> list[int]:
+    """Return the columns that hold floats and no text, given the first token.
 
-    The inputs in `means` are the measurements, and one that is missing takes its mean.
+    Integers alone are symbols.
     """
-    texts = [k for k in range(len(names)) if k not in means]
-    batch = as_batch([[tuple(token[k] for k in texts) for token in sequence] for sequence in X])
-    encoder = ColumnEncoder(word_templates(len(texts)), len(texts), bucket_mask=0)
-    rows = encoder.encode(batch, learn=True)[TOKENS]
-    features = encoder.names(TOKENS, range(encoder.n_attributes()[TOKENS]))
-    tokens = [
-        dict.fromkeys(map(features.__getitem__, rows.indices[start:stop].tolist()), 1.0)
-        | {names[k]: mean if math.isnan(token[k]) else token[k] for k, mean in means.items()}
-        for token, (start, stop) in zip(chain(*X), pairwise(rows.indptr.tolist()), strict=True)
-    ]
-    return [tokens[start:stop] for start, stop in pairwise(batch.starts.tolist())]
+    found = []
+    for k in (k for k, cell in enumerate(first) if not isinstance(cell, str)):
+        tokens = chain.from_iterable(s for s in batch.sequences if type(s) is list)
+        kinds = {type(token[k]) for token in tokens if isinstance(token, _ROW) and len(token) > k}
+        if any(issubclass(kind, float | np.floating | Decimal) for kind in kinds):
+            found += [k] * (not any(issubclass(kind, str) for kind in kinds))
+    return found
+
+
+class MixedEncoder(Encoder):
+    """Gives text its templates, and each measurement an attribute that has its value.
+
+    The text's attributes take, in their own order, the numbers that the measurements leave.
+    """
+
+    n_columns: int
+
+    def __init__(self, text: ColumnEncoder, columns: list[int], titles: list[str]) -> None:
+        """Take the encoder of the other columns, and the measurements' places and names."""
+        self.text, self.columns, self.titles = text, columns, titles
+        self.n_columns = text.n_columns + len(columns)
+        self.attributes = np.arange(len(columns))  # of the measurements; -1 if pruned
+        self.means = Means()
+
+    def encode(self, batch: Batch, learn: bool) -> list[Rows]:
+        words, readings = self._split(batch)
+        if learn:
+            self.means = self.means.including(readings)
+            pruned = np.flatnonzero(self.attributes < 0)
+            self.attributes[pruned] = self.n_attributes()[TOKENS] + np.arange(len(pruned))
+        return [self._join(self.text.encode(words, learn)[TOKENS], self.means.fill(readings))]
+
+    def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
+        rows = Rows.blank(0).but(is_refilled=True)
+
+        def refill(batch: Batch) -> None:
+            (new,) = self.encode(batch, learn=False)
+            rows.indptr, rows.indices, rows.values = new.indptr, new.indices, new.values
+
+        return [rows], refill
+
+    def _split(self, batch: Batch) -> tuple[Batch, Float64s]:
+        """Return the tokens' text, and their measurements with NaN for the missing."""
+        tokens = list(chain.from_iterable(batch.sequences))
+        for row, token in enumerate(tokens):
+            if not isinstance(token, _ROW) or len(token) != self.n_columns:
+                raise ValueError(
+                    f"{batch.place_of_row(row)} is {token!r:.60}, but the model's tokens are "
+                    f"tuples of {self.n_columns} columns"
+                )
+        cells = [[token[k] for token in tokens] for k in range(self.n_columns)]
+        readings = np.column_stack([_readings(cells[k], k, batch) for k in self.columns])
+        texts = list(zip(*(c for k, c in enumerate(cells) if k not in self.columns), strict=True))
+        sequences = [texts[start:stop] for start, stop in pairwise(batch.starts.tolist())]
+        return batch._replace(sequences=sequences), readings
+
+    def _join(self, text: Rows, readings: Float64s) -> Rows:
+        """End each row of the text's attributes with the token's measurements."""
+        kept = np.flatnonzero(self.attributes >= 0)
+        ends, own = text.indptr[1:].repeat(len(kept)), np.tile(self.attributes[kept], len(text))
+        return Rows(
+            indptr=text.indptr + len(kept) * np.arange(len(text) + 1),
+            indices=np.insert(self._from_text(text.indices), ends, own),
+            values=np.insert(np.ones(len(text.indices)), ends, readings[:, kept].ravel()),
+        ).without_zeros()
+
+    def _taken(self) -> Int64s:
+        return np.sort(self.attributes[self.attributes >= 0])
+
+    def _from_text(self, attributes: Any) -> Any:
+        taken = self._taken()
+        return attributes + (taken - np.arange(len(taken))).searchsorted(attributes, "right")
+
+    def _to_text(self, attributes: Any) -> Any:
+        """Return the text's own numbers for those of these attributes that are not measurements."""
+        taken = self._taken()
+        own = np.asarray(attributes, np.int64)[~np.isin(attributes, taken)]
+        return own - taken.searchsorted(own)
+
+    def n_attributes(self) -> list[int]:
+        return [self.text.n_attributes()[TOKENS] + len(self._taken())]
+
+    def rank(self, encoded: list[Rows], min_count: int, n_fixed: list[int]) -> None:
+        (rows,), (size,) = encoded, self.n_attributes()
+        matrix = rows.matrix(size)
+        text = Rows.of(matrix[:, np.delete(np.arange(size), self.attributes)])
+        self.text.rank([text], min_count, [len(self._to_text(np.arange(n_fixed[TOKENS])))])
+        new = self._join(text, matrix[:, self.attributes].toarray())
+        rows.indptr, rows.indices, rows.values = new.indptr, new.indices, new.values
+
+    def names(self, table: int, attributes: Iterable[int]) -> list[str]:
+        wanted, titles = list(attributes), dict(zip(self.attributes, self.titles, strict=True))
+        others = iter(self.text.names(table, self._to_text(wanted).tolist()))
+        return [titles[k] if k in titles else next(others) for k in wanted]
+
+    def bucket_names(self, table: int, batch: Batch) -> list[tuple[int, str]]:
+        found = self.text.bucket_names(table, self._split(batch)[0])
+        return [(int(self._from_text(k)), name) for k, name in found if k >= 0]
+
+    def keys(self) -> list[Int64s]:
+        keys, is_kept = np.empty(self.n_attributes()[TOKENS], np.int64), self.attributes >= 0
+        keys[self.attributes[is_kept]] = ~np.flatnonzero(is_kept)  # no hash bucket is negative
+        (of_text,) = self.text.keys()
+        keys[self._from_text(np.arange(len(of_text)))] = of_text
+        return [keys]
+
+    def subset(self, kept: Sequence[Int64s]) -> Self:
+        new, places = copy.copy(self), np.full(self.n_attributes()[TOKENS] + 1, -1)
+        places[kept[TOKENS]] = np.arange(len(kept[TOKENS]))  # the last stays -1, for the pruned
+        new.text = self.text.subset([self._to_text(kept[TOKENS])])
+        new.attributes = places[self.attributes]
+        return new
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "text": self.text.state(),
+            "columns": self.columns,
+            "titles": self.titles,
+            "attributes": self.attributes,
+            "means": self.means.state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        text, columns = ColumnEncoder.from_state(state["text"]), list(state["columns"])
+        self = cls(text, columns, list(map(str, state["titles"])))
+        for column in columns:
+            checks.integer("a measurement's column", column, 0, self.n_columns - 1)
+        self.attributes = state["attributes"].astype(np.int64)
+        self.means = Means.from_state(state["means"], len(columns))
+        sizes = {len(columns), len(set(columns)), len(self.titles)}
+        is_sound = {self.attributes.shape} == {(n,) for n in sizes} and np.diff(self._taken()).all()
+        if not (is_sound and columns and self.means.n_rows and len(text.tables) == 1):
+            raise ValueError("its measurements do not fit its features")
+        checks.indices("measurements", self.attributes, self.n_attributes()[TOKENS], least=-1)
+        return self
+
+
+def _readings(cells: list[Any], column: int, batch: Batch) -> Float64s:
+    is_plain = _PLAIN.issuperset(map(type, cells))
+    readings = np.array(cells if is_plain else list(map(_reading, cells)), np.float64)
+    if (is_wrong := np.abs(readings) > LARGEST_VALUE).any():
+        row = int(is_wrong.argmax())
+        raise ValueError(
+            f"{batch.place_of_row(row)}, column {column} is {cells[row]!r:.40}, but that column "
+            f"holds measurements: numbers within ±{LARGEST_VALUE:g}, or NaN or None if missing"
+        )
+    return readings
+
+
+def _reading(cell: Any) -> float:
+    """Return NaN for what is missing, and infinity for what is no number.
+
+    A later file may be too short to show that its whole numbers are measurements, so text is read.
+    """
+    if isinstance(cell, str):
+        number = np.nan if cell in BLANKS else finite_number(cell)
+        return np.inf if number is None else number
+    if is_missing(cell):
+        return np.nan
+    is_real = isinstance(cell, numbers.Real | Decimal) and not isinstance(cell, np.timedelta64)
+    with contextlib.suppress(OverflowError):
+        return float(cell) if is_real else np.inf
+    return np.inf

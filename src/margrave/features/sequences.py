@@ -14,6 +14,7 @@ from margrave.features.attributes import AttributeEncoder
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.frames import Name, by_name, names_of
 from margrave.features.matrices import MatrixEncoder, as_matrix
+from margrave.features.mixed import MixedEncoder, measured_columns
 from margrave.features.text.columns import ColumnEncoder
 from margrave.features.text.templates import Templates, parse_templates, word_templates
 from margrave.features.vocabulary import Vocabulary
@@ -26,6 +27,7 @@ ENCODERS: dict[str, type[Encoder]] = {
     "attributes": AttributeEncoder,
     "columns": ColumnEncoder,
     "matrices": MatrixEncoder,
+    "mixed": MixedEncoder,
 }
 
 
@@ -136,9 +138,16 @@ def encode(encoder: Encoder, batch: Batch, learn: bool) -> Any:
 
 
 def choose_encoder(
-    features: Any, batch: Batch, hash_bits: int | None, composes: bool = True
+    features: Any,
+    batch: Batch,
+    hash_bits: int | None,
+    composes: bool = True,
+    names: Sequence[Name] = (),
 ) -> Encoder:
-    """Return a new encoder for the ``features`` parameter and the first token of the data."""
+    """Return a new encoder for the ``features`` parameter and the first token of the data.
+
+    ``names`` are those of the columns, if they have any.
+    """
     is_own = isinstance(features, Templates)
     if not (is_own or (isinstance(features, str) and features in ("auto", "words"))):
         raise ValueError(
@@ -149,6 +158,12 @@ def choose_encoder(
     sequence = batch.sequences[k]
     token: Any = sequence[0] if type(sequence) is list else None
     is_row = isinstance(token, tuple | list | np.ndarray)
+    may_mix = is_row and not is_own and not all(map(_is_number, token))
+    measured = measured_columns(batch, token) if may_mix else []
+    if measured and (n_texts := len(token) - len(measured)):
+        titles = [str(names[k]) if len(names) == len(token) else f"column{k}" for k in measured]
+        text = ColumnEncoder(word_templates(n_texts), n_texts, bucket_mask, composes)
+        return MixedEncoder(text, measured, titles)
     if features == "auto":
         if type(sequence) is not list:
             return MatrixEncoder(sequence.shape[-1])

@@ -14,6 +14,7 @@ from margrave.cli.tasks.base import Examples, Report, Task
 from margrave.cli.tasks.token_files import ColumnKinds, TokenFile
 from margrave.formats.layout import FileLayout
 from margrave.formats.text import display_name, read_text
+from margrave.formats.tokens.named import NamedTokens
 from margrave.formats.tokens.parsed_file import restore
 from margrave.formats.wording import count_of
 
@@ -83,19 +84,16 @@ def read_later(model: Any, reading: Reading, path: str, *, labelled: bool) -> To
 
 
 def _for_tagger(file: TokenFile, saved: dict[str, Any]) -> TokenFile:
-    """Turn measurements into arrays, or beside text, into attributes."""
+    """Turn measurements into arrays; or beside text, give them the names in the header."""
     if not (saved.get("measurements") and file.X):
         return file
     import numpy as np  # here, so that help does not wait for it
 
-    from margrave.features.mixed import as_attributes
-
     layout = restore(FileLayout, saved)
-    means = {each.input: each.mean for each in layout.measurements}
-    if len(means) == len(layout.columns):
-        return file._replace(X=[np.reshape(sequence, (-1, len(means))) for sequence in file.X])
-    names = [layout.names[k] if layout.names else f"column{k}" for k in layout.columns]
-    return file._replace(X=as_attributes(file.X, names, means))
+    if len(layout.measurements) == (width := len(layout.columns)):
+        return file._replace(X=[np.reshape(sequence, (-1, width)) for sequence in file.X])
+    names = [layout.names[k] for k in layout.columns if layout.names]
+    return file._replace(X=[NamedTokens(tokens, names, "the file") for tokens in file.X])
 
 
 def examples_of(file: TokenFile, layout: dict[str, Any]) -> Examples:

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from margrave._core.spelling import match
-from margrave._core.warnings import warn
 from margrave.formats.files import StrPath
 from margrave.formats.text import display_name, read_text, rewritten, split_lines
 from margrave.formats.tokens.column_rows import SPAN_TAG, RowReader
-from margrave.formats.tokens.measurements import find_measurements, read_numbers
+from margrave.formats.tokens.measurements import find_measurements, read_spelled
 from margrave.formats.tokens.named import NamedTokens
 from margrave.formats.tokens.parsed_file import (
     Column,
@@ -107,27 +106,23 @@ def read_columns(
     Returns
     -------
     X : list of list of str or tuple
-        The tokens of each sequence: strings for one input column, tuples for several. If all
-        inputs are measurements, tuples of floats, with NaN for those that are missing. A model
-        matches the columns of files with a header by their names.
+        The tokens of each sequence: strings for one column of text, and otherwise tuples, in
+        which measurements are floats, and NaN if they are missing. A model matches the columns
+        of files with a header by their names.
     y : list of list of str
         Their labels.
     """
     table = parse_columns(read_text(path, encoding), display_name(path))
     label, inputs = table.choose(label_column, columns)
     kinds = (set(map(table.index, named)) for named in (categorical, numeric))
-    measurements = find_measurements(table, label, inputs, *kinds)
     X: list[Any]
-    if len(measurements) == len(inputs):
-        numbers = (read_numbers(table, inputs[each.input], each.decimal) for each in measurements)
-        X = cut(list(zip(*numbers, strict=True)), table.bounds)
+    if measurements := find_measurements(table, label, inputs, *kinds):
+        cells: list[list[Any]] = [table.columns[column] for column in inputs]
+        for each in measurements:
+            cells[each.input] = read_spelled(table, inputs[each.input], each.decimal)
+        X = cut(list(zip(*cells, strict=True)), table.bounds)
     else:
         X = table.tokens(inputs)
-        if measurements:
-            warn(
-                f"{table.name} has measurements beside text, which were read as text too. To learn "
-                "from their size, use margrave train, or give each token as a dict"
-            )
     if len(set(table.header)) == table.width:
         names = [table.header[column] for column in inputs]
         X = [NamedTokens(tokens, names, table.name) for tokens in X]

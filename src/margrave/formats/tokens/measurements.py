@@ -11,12 +11,19 @@ from itertools import islice, pairwise
 from margrave.formats.tabular.values import MISSING, as_number, decimal_mark, is_number
 from margrave.formats.tokens.parsed_file import Count, ParsedFile
 
-_BLANKS = frozenset({*MISSING, "_"})
+BLANKS = frozenset({*MISSING, "_"})
 _PLAIN = re.compile(r"[-+.0-9eE]*")
 _FRACTION, _DIGIT = re.compile(r"[0-9]+[.,][0-9]+"), re.compile("[0-9]")
 _MOSTLY = 0.9  # of a column's cells; a stray word among so many numbers is a mistake
 _SAMPLED_CELLS = 1000
 _MOST_CODES = 20  # so few whole numbers are learned well as symbols, whatever they mean
+
+
+class SpelledNumber(float):
+    """A measurement with the text of its cell, for a model that reads the column as symbols."""
+
+    __slots__ = ("text",)
+    text: str
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,7 @@ def read_numbers(table: ParsedFile, column: int, decimal: str) -> list[float]:
                 return plain
     numbers = {}
     for cell in dict.fromkeys(cells):
-        number = math.nan if cell in _BLANKS else as_number(cell, decimal)
+        number = math.nan if cell in BLANKS else as_number(cell, decimal)
         if number is None or math.isinf(number):
             raise ValueError(
                 f"{table.where(cells.index(cell))}: column {column} holds measurements, but "
@@ -79,9 +86,16 @@ def read_numbers(table: ParsedFile, column: int, decimal: str) -> list[float]:
     return list(map(numbers.__getitem__, cells))
 
 
+def read_spelled(table: ParsedFile, column: int, decimal: str) -> list[SpelledNumber]:
+    numbers = list(map(SpelledNumber, read_numbers(table, column, decimal)))
+    for number, cell in zip(numbers, table.columns[column], strict=True):
+        number.text = cell
+    return numbers
+
+
 def _measures(table: ParsedFile, column: int, label: int) -> bool:
     cells = table.columns[column]
-    sample = list(islice((cell for cell in cells if cell not in _BLANKS), _SAMPLED_CELLS))
+    sample = list(islice((cell for cell in cells if cell not in BLANKS), _SAMPLED_CELLS))
     # A column such as "1.5", "(2.5)" is no text, and `read_numbers` will say what is wrong with it.
     has_fractions = 4 * sum(map(bool, map(_FRACTION.fullmatch, sample))) > len(sample)
     looks_numeric = _DIGIT.search if has_fractions else is_number
