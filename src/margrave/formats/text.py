@@ -147,8 +147,9 @@ def _detect_encoding(data: bytes, name: str, given: str | None, fallback: str | 
     if fallback and codecs.lookup(fallback).name in _UNICODE:
         fallback = None
     legacy = [fallback] if fallback else [*_WESTERN, *_EAST_ASIAN]
+    is_ascii = data.isascii()  # as UTF-16 may be too, which its start shows
     found = chardet.detect(
-        data,
+        data[: _BLOCK_BYTES if is_ascii else None],
         max_bytes=_MARK_BYTES if given else len(data) or 1,
         include_encodings=[*_UNICODE, *legacy],
         no_match_encoding=legacy[0],
@@ -163,8 +164,10 @@ def _detect_encoding(data: bytes, name: str, given: str | None, fallback: str | 
             f"{name} is not a text file, but {found['mime_type']}; unpack it or save it as plain "
             "text, or if it is text, give its encoding"
         )
-    if encoding in _UNICODE or data.isascii():
+    if encoding in _UNICODE:
         return encoding
+    if is_ascii:
+        return "ascii"
     encoding = fallback or encoding  # chardet's name may be that of a wider code page
     if _holds_utf8(data, encoding):
         return "utf-8"  # so that decoding stops at the first invalid byte

@@ -9,6 +9,7 @@ import re
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -131,9 +132,7 @@ class Cells(Sequence[str]):
         return _tidy(self.text[self.starts[rows] : self.next_starts[rows] - 1])
 
     def __iter__(self) -> Iterator[str]:
-        for block in self.blocks(_BLOCK_CELLS):
-            tidied = {cell: _tidy(cell) for cell in set(block)}
-            yield from map(tidied.__getitem__, block)
+        return chain.from_iterable(map(_tidied, self.blocks(_BLOCK_CELLS)))
 
     def blocks(self, size: int) -> Iterator[list[str]]:
         """Yield the cells as the file spells them, so many at a time."""
@@ -201,6 +200,10 @@ def _is_ink(codes: Any) -> Any:
 
 def _tidy(cell: str) -> str:
     return tidy(cell.replace(_LINE_END, "\n"))
+
+
+def _tidied(cells: list[str]) -> Iterator[str]:
+    return map({cell: _tidy(cell) for cell in set(cells)}.__getitem__, cells)
 
 
 def _decode(text: str) -> Any:
