@@ -21,7 +21,7 @@ def as_flags(y: Any, n_rows: int, suffix: str) -> Int32s:
     """Return a user's dense or sparse matrix as an array of 0, 1 and -1."""
     name = f"y{suffix}"
     try:
-        matrix = scipy.sparse.coo_array(as_matrix(y, name))
+        matrix = _nonzeros(y, name)
     except ValueError as error:
         raise ValueError(f"{error}. It must be a 0/1 matrix; {_HINT}") from None
     if matrix.shape[0] != n_rows:
@@ -44,6 +44,15 @@ def as_flags(y: Any, n_rows: int, suffix: str) -> Int32s:
     flags = np.zeros(matrix.shape, np.int32)
     flags[matrix.row, matrix.col] = np.where(is_unknown, -1, values)
     return flags
+
+
+def _nonzeros(y: Any, name: str) -> Any:
+    """Integers are not made floats first, which would take more memory than training does."""
+    if hasattr(y, "__array__") and not isinstance(y, np.ma.MaskedArray):
+        array = np.asarray(y)
+        if array.dtype.kind in "biu" and array.ndim == 2:
+            return scipy.sparse.coo_array(array).astype(np.float64)
+    return scipy.sparse.coo_array(as_matrix(y, name))
 
 
 def is_one_column(y: Any) -> bool:

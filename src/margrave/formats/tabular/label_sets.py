@@ -49,7 +49,7 @@ class LabelSets:
     columns: list[Any]
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return self.flags.astype(dtype or self.flags.dtype)
+        return self.flags.astype(dtype or self.flags.dtype, copy=bool(copy))
 
     @classmethod
     def of_columns(cls, sheet: Sheet, columns: Sequence[int], names: Sequence[Any]) -> Self:
