@@ -120,7 +120,8 @@ class MixedEncoder(Encoder):
         rows.indptr, rows.indices, rows.values = new.indptr, new.indices, new.values
 
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
-        wanted, titles = list(attributes), dict(zip(self.attributes, self.titles, strict=True))
+        wanted = list(attributes)
+        titles = dict(zip(self.attributes.tolist(), self.titles, strict=True))
         others = iter(self.text.names(table, self._to_text(wanted).tolist()))
         return [titles[k] if k in titles else next(others) for k in wanted]
 
