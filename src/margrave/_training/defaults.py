@@ -1,15 +1,22 @@
 """Choose C and the slack from the data, where the user gave no C."""
 
+import dataclasses
 import math
 
-from margrave._training.summary import Summary
-from margrave.solvers.base import Solver
+import numpy as np
 
-LONG = 80  # variables in an example
-SENTENCE = 32  # variables
+from margrave._core.oracles.parts import PartsOracle
+from margrave._core.weights import Weights
+from margrave._training.summary import Summary
+from margrave.solvers.base import Problem, Solver
+from margrave.solvers.registry import SOLVERS
+
+LONG, SENTENCE = 80, 32  # variables in an example
 _USUAL_NORM = 30  # the built-in word features', for a model whose features cannot be measured
-# C times the squared norm of a variable's features, as chosen on development data.
+# C times the squared norm of a variable's features. All these were chosen on development data.
 _BY_MARGIN, _BY_LIKELIHOOD = 3, 30
+_CLEAN, _NOISY = 0.2, 0.45  # shares of mistakes, between which C falls tenfold
+_PROBED = 4_000  # variables
 
 
 def choose_slack(solver: Solver, summary: Summary) -> str:
@@ -17,12 +24,40 @@ def choose_slack(solver: Solver, summary: Summary) -> str:
     return "linear" if summary.length > LONG or "squared" not in solver.slacks else "squared"
 
 
-def choose_C(solver: Solver, slack: str, summary: Summary, squared_norm: float) -> float:
-    """Keep the regulariser's strength the same, however many features a variable has."""
+def choose_C(solver: Solver, summary: Summary, squared_norm: float, noise: float = 0) -> float:
+    """Keep the regulariser's strength the same, however many features a variable has.
+
+    ``noise``, from 0 to 1, strengthens it up to tenfold.
+    """
     norm = 1 + squared_norm if summary.tables else _USUAL_NORM
     C = (_BY_LIKELIHOOD if solver.is_likelihood else _BY_MARGIN) / norm
-    if slack == "squared" and summary.length > LONG:
-        C *= SENTENCE / summary.length
+    C /= 10**noise
     # One of 1, 3, 10 and so on, so that a little more data seldom changes it.
     decade, is_three = divmod(round(2 * math.log10(C)), 2)
     return float(f"{1 + 2 * is_three}e{decade}")
+
+
+def learnable_noise(mistakes: float, n_weights: int, summary: Summary) -> float:
+    """Say how far labels are hard to predict, with weights enough to learn them by heart."""
+    room = min(math.sqrt(n_weights / summary.n_variables), 1)
+    return room * min(max((mistakes - _CLEAN) / (_NOISY - _CLEAN), 0), 1)
+
+
+def share_of_mistakes(problem: Problem) -> float:
+    """Return how often a perceptron errs on a sample, after a pass over another; else 0."""
+    oracle, rng = problem.oracle, np.random.default_rng(0)
+    order = rng.permutation(problem.examples)
+    if not isinstance(oracle, PartsOracle) or len(order) < 2:
+        return 0.0
+    sizes = np.diff(oracle.structure.starts)[order]
+    n_used = max(sizes.cumsum().searchsorted(2 * _PROBED), 2)
+    weights = Weights.zeros(problem.n_weights, np.float32)
+    for half in order[:n_used:2], order[1:n_used:2]:
+        importance = np.isin(np.arange(oracle.n_examples), half).astype(float)
+        run = SOLVERS["perceptron"]()._start(
+            dataclasses.replace(problem, importance=importance, rng=rng)
+        )
+        run.resume(weights, None, lambda same: same)
+        run.run_passes(1)
+        weights = run.weights()
+    return run.training_loss / max(int(sizes[1:n_used:2].sum()), 1)

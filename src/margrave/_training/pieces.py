@@ -64,7 +64,9 @@ def _cuts(chain: Chain, truth: Int32s) -> Int64s:
     may_begin[1:] &= (mask.last[truth[:-1]] == 0) | (truth[:-1] < 0)
     legal = np.append(np.flatnonzero(may_begin), len(truth))
     # Uneven steps, so that no cut keeps falling on the same place in data that has a period.
-    steps = np.random.RandomState(0).randint(SENTENCE // 2, 3 * SENTENCE // 2, len(truth) // 16)
+    steps = np.random.RandomState(0).randint(
+        SENTENCE // 2, 3 * SENTENCE // 2, 2 * len(truth) // SENTENCE
+    )
     wanted = steps.cumsum()
     cuts = np.setdiff1d(legal[legal.searchsorted(wanted[wanted < len(truth)])], chain.starts)
     return cuts[lengths[chain.starts.searchsorted(cuts) - 1] > LONG]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 
 from margrave._models.arguments import as_generator
 from margrave._models.base import Model, TrainingSet
-from margrave._training.defaults import choose_C, choose_slack
+from margrave._training import defaults
 from margrave._training.pieces import in_pieces
 from margrave._training.regularizers import regularizer_of
 from margrave._training.scaling import Scaling
@@ -42,21 +42,25 @@ def for_steps(model: Model, examples: TrainingSet, solver: Solver) -> TrainingSe
 
 
 def pose(
-    model: Model, examples: TrainingSet, solver: Solver, summary: Summary, n_seen: int | None = None
+    model: Model,
+    examples: TrainingSet,
+    solver: Solver,
+    summary: Summary,
+    n_seen: int | None = None,
+    shards: Any = None,
 ) -> Posed:
     """Scale the examples and settle the objective. Only a stream has ``n_seen``."""
     settings, oracle = model.settings, examples.oracle
     _check(model, examples, solver)
     scaling = Scaling.of(model, summary) if getattr(settings, "scale", False) else Scaling({})
     scaling.apply(model, oracle)
-    C, slack = settings.C, resolve(settings.solver, settings.slack)[1]
-    if C is None:
-        slack = choose_slack(solver, summary) if settings.slack == "auto" else slack
-        C = choose_C(solver, slack, summary, scaling.squared_norm(summary))
+    slack = resolve(settings.solver, settings.slack)[1]
+    if settings.C is None and settings.slack == "auto":
+        slack = defaults.choose_slack(solver, summary)
     problem = Problem(
         oracle,
         examples.importance,
-        C=float(C),
+        C=float(settings.C or 1),
         squared=slack == "squared",
         tol=float(settings.tol),
         rng=as_generator(settings.random_state, n_seen or 0),
@@ -66,7 +70,21 @@ def pose(
         definition=examples.definition,
         regularizer=regularizer_of(model),
     )
-    return Posed(problem, summary, scaling)
+    posed = Posed(problem, summary, scaling, shards)
+    if settings.C is None:
+        problem.C = _default_C(posed, solver)
+    return posed
+
+
+def _default_C(posed: Posed, solver: Solver) -> float:
+    problem, summary = posed.problem, posed.summary
+    is_long, norm = summary.length > defaults.LONG, posed.scaling.squared_norm(summary)
+    is_probed = is_long and solver.is_svm and not problem.is_partial
+    if is_long and problem.squared:  # the user asked for it
+        norm *= summary.length / defaults.SENTENCE
+    mistakes = posed.on_examples(defaults.share_of_mistakes) if is_probed else 0
+    noise = mistakes and defaults.learnable_noise(mistakes, problem.n_weights, summary)
+    return defaults.choose_C(solver, summary, norm, noise)
 
 
 def _check(model: Model, examples: TrainingSet, solver: Solver) -> None:

@@ -117,7 +117,7 @@ class Shards:
         self.shared = shared  # workers pack with this copy, which training leaves as it is
         vars(self.model).update(vars(shared))
         outline = TrainingSet(oracle, np.zeros(0))
-        return pose(self.model, outline, self.solver, summary)._replace(shards=self)
+        return pose(self.model, outline, self.solver, summary, shards=self)
 
     def start(self, posed: Posed, max_time: float) -> Run:
         pieces = self._pieces(posed)

@@ -97,7 +97,7 @@ def _standardised_sums(matrix: Any) -> Float64s:
     n_rows, n_columns = matrix.shape
     means = np.bincount(matrix.indices, matrix.data, n_columns) / n_rows
     squares = np.bincount(matrix.indices, (matrix.data - means[matrix.indices]) ** 2, n_columns)
-    squares += (n_rows - np.bincount(matrix.indices, minlength=n_columns)) * means**2
+    squares = squares + (n_rows - np.bincount(matrix.indices, minlength=n_columns)) * means**2
     varies = squares > (1e-12 * means) ** 2 * n_rows
     factors = varies / np.sqrt(np.where(varies, squares, 1))
     return np.asarray(matrix @ factors - means @ factors)
