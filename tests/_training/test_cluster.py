@@ -162,7 +162,7 @@ def test_momentum_saves_rounds_and_is_dropped_when_the_dual_falls(client, monkey
 def test_parameter_mixing_follows_the_textbook(client, average):
     X, y = np.array([[1.0, 2], [2, -1], [-1, 1]]), [0, 1, 2]  # a row a shard, so no order matters
     solver = mg.solvers.ParallelPerceptron(average=average)
-    model = mg.Classifier(solver=solver, max_iter=3, fit_intercept=False)
+    model = mg.Classifier(solver=solver, max_iter=3, fit_intercept=False, scale=False)
     mixes = [np.zeros((3, 2))]
     for _ in range(3):
         guesses = (X @ mixes[-1].T).argmax(axis=1)

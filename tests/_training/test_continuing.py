@@ -177,7 +177,7 @@ def test_a_small_batch_does_not_undo_a_large_one(method, solver, between):
     ("rows", "labels", "message"),
     [
         (X[:, :3], Y, "has 3 features"),
-        (np.hstack([X, X * np.nan]), Y, "row 0, feature 4"),
+        (np.hstack([X, X * np.inf]), Y, "row 0, feature 4"),
         (np.hstack([X, X]), Y + 1, "there are 4 labels"),
         (X, Y[1:], "89 labels"),
     ],

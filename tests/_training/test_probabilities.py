@@ -178,7 +178,7 @@ def test_known_labels_may_be_illegal_but_not_all_unknown(solver):
 def test_calibrating_on_other_labels_is_an_error_and_keeps_the_temperature():
     X, y = tagged(60)
     tagger = mg.SequenceTagger(solver="lbfgs").fit(X, y)
-    with pytest.raises(ValueError, match="none of the model's labels"):
+    with pytest.raises(ValueError, match="knows none of the values in y"):
         tagger.calibrate(X, [[LABELS.index(tag) for tag in tags] for tags in y])
     assert tagger.temperature_ == 1
 

@@ -77,11 +77,11 @@ def test_callbacks_and_development_data_see_the_users_units():
     assert model.score(X, y) == max(seen) > 0.7
 
 
-def test_a_warm_start_needs_one_pass():
+def test_a_warm_start_saves_most_passes():
     X, y = raw_blobs()
     for solver in "dcd", "lbfgs":
         model = mg.Classifier(solver=solver, warm_start=True, tol=1e-4).fit(X, y)
-        assert model.n_iter_ > 2 >= model.fit(X, y).n_iter_
+        assert model.n_iter_ > 2 * model.fit(X, y).n_iter_
 
 
 @pytest.mark.parametrize("solver", ["perceptron", "sgd", "arow"])

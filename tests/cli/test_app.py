@@ -35,7 +35,7 @@ def test_help_imports_nothing_heavy(args):
     ],
 )
 def test_using_a_model_imports_no_scikit_learn(run, task, file):
-    run(f"train {task} {file} -o model --max-iter 2 -q")
+    run(f"train {task} {file} -o model --max-iter 2 -q" + " --n-labels 4" * (task == "multilabel"))
     for name in ["predict", "evaluate", "explain"] if task == "tagger" else ["predict", "evaluate"]:
         command = [sys.executable, "-X", "importtime", *COMMAND[1:], name, "model", file]
         done = subprocess.run(command, capture_output=True, text=True, check=True)

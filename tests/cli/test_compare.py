@@ -25,6 +25,7 @@ def test_help_names_every_solver(run):
 
 def test_missing_matplotlib_is_told_before_any_work(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    monkeypatch.delitem(sys.modules, "margrave.plots._figures", raising=False)
     told = run("compare tagger missing.txt --solvers dcd -o c.png", status=1).err
     assert "margrave[plot]" in told
     assert not Path("c.png").exists()

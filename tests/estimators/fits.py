@@ -88,6 +88,13 @@ FITS = {
 }
 
 
+def as_first_release(model):
+    """Give an estimator the defaults with which the saved files were made."""
+    parameters = model.get_params(deep=False)
+    changes = {"C": parameters["C"] or 0.1, "scale": False}
+    return model.set_params(**{name: changes[name] for name in changes.keys() & parameters})
+
+
 def fit(name, checkpoint=None, *, dev=(), callbacks=(), **parameters):
     make, data = FITS[name]
     return make(**parameters).fit(*data(), *dev, checkpoint=checkpoint, callbacks=callbacks)

@@ -68,7 +68,7 @@ def test_reaches_liblinears_objective_on_dna(solver, data_dir):
     ids=str,
 )
 def test_agrees_with_liblinear(ours, theirs):
-    model = mg.Classifier(tol=1e-8, **ours).fit(X, Y)
+    model = mg.Classifier(C=0.1, scale=False, tol=1e-8, **ours).fit(X, Y)
     peer = LinearSVC(C=0.1, tol=1e-8, max_iter=10**5, random_state=0, **theirs).fit(X, Y)
     assert_allclose(model.decision_function(X), peer.decision_function(X), atol=3e-3)
     assert_array_equal(model.predict(X), model.decision_function(X).argmax(axis=1))
@@ -78,7 +78,7 @@ def test_agrees_with_liblinear(ours, theirs):
 def test_costs_and_both_kinds_of_weight_enter_the_objective(rescale):
     weights = np.arange(len(Y)) % 4 / 2
     model = mg.Classifier(loss=COSTS, rescale=rescale, class_weight={0: 3, 2: 0.5}, tol=1e-6)
-    model.fit(X, Y, sample_weight=weights)
+    model.set_params(C=0.1, scale=False).fit(X, Y, sample_weight=weights)
     importance = weights * np.array([3, 1, 0.5])[Y]
     examples = listed_classes(X, Y, COSTS, rescale=rescale)
     optimum, best = judge.solve(examples, 0.1, "squared", importance)
@@ -202,7 +202,7 @@ def test_the_warning_short_of_tol_points_at_the_caller():
 
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_a_tiny_c_still_learns(solver):
-    assert mg.Classifier(solver=solver, C=1e-6).fit(X, Y).score(X, Y) > 0.6
+    assert mg.Classifier(solver=solver, C=1e-6, scale=False).fit(X, Y).score(X, Y) > 0.6
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

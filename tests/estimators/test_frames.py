@@ -337,6 +337,6 @@ def test_a_frame_of_costs_is_matched_by_name():
 
 def test_empty_columns_cost_a_model_no_means():
     wide = scipy.sparse.hstack([NUMBERS, scipy.sparse.csr_array((60, 10_000))])
-    model = mg.Classifier(solver="perceptron").fit(wide, CLASSES)
+    model = mg.Classifier(solver="perceptron", scale=False).fit(wide, CLASSES)
     assert len(pickle.dumps(model)) < 1.1 * model.coef_.size * 4 + 10_000
     assert_allclose(*model.decision_function([[np.nan] * 10_003, wide.mean(axis=0)]))

@@ -58,7 +58,7 @@ def test_it_reaches_the_optimum_and_predicts_the_best_output(directed, n_edge_fe
         rows = np.array([joint_feature(graph, z, directed) for z in outputs(graph)])
         losses = [sum(COSTS[pair] for pair in zip(truth, z, strict=True)) for z in outputs(graph)]
         listed.append(judge.Outputs(joint_feature(graph, truth, directed) - rows, np.array(losses)))
-    model = mg.GraphLabeler(directed=directed, loss=COSTS, C=0.5, tol=1e-6).fit(X, y)
+    model = mg.GraphLabeler(directed=directed, loss=COSTS, C=0.5, scale=False, tol=1e-6).fit(X, y)
     assert model.objective_ == pytest.approx(judge.solve(listed, 0.5, "squared")[0], rel=1e-5)
     assert (model.transitions_ == model.transitions_.T).all() != directed
 

@@ -40,7 +40,7 @@ def scores_of(model):
     ("graph", "n_edges"), [("independent", 0), ("tree", 3), ("full", 6), ([(3, 1)], 1)]
 )
 def test_it_reaches_the_optimum_and_predicts_the_best_output(graph, n_edges):
-    model = mg.MultilabelClassifier(graph, loss=COSTS, tol=1e-6).fit(X, Y)
+    model = mg.MultilabelClassifier(graph, loss=COSTS, C=0.1, scale=False, tol=1e-6).fit(X, Y)
     assert model.edges_.shape == (n_edges, 2)
     listed = []
     for row, truth in zip(X, Y, strict=True):

@@ -137,7 +137,7 @@ def test_a_subclass_keeps_its_own_parameters_and_attributes(tmp_path):
 
 def test_a_warning_points_at_the_users_line():
     X, y = fits.sentences("words")
-    tagger = mg.SequenceTagger(solver="perceptron").fit(X, y)
+    tagger = mg.SequenceTagger(solver="perceptron", auto_calibrate=False).fit(X, y)
     for model in tagger, tagger._model:
         with pytest.warns(UserWarning, match="not calibrated") as caught:
             model.predict_proba(X)

@@ -1,7 +1,6 @@
 """A user's own structure, trained in both ways."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -219,8 +218,9 @@ def test_without_loss_augmented_inference_only_the_perceptron_trains():
 def test_a_search_that_misses_is_reported_unless_declared(way, members):
     with pytest.warns(UserWarning, match="not exact"):
         assert fit(altered(way, **members), C=10).duality_gap_ is None
-    with warnings.catch_warnings(action="error"):
-        assert fit(altered(way, exact=False, **members), C=10).duality_gap_ is None
+    with pytest.warns(UserWarning, match="finds no more to learn from") as caught:
+        declared = fit(altered(way, exact=False, **members), C=10)
+    assert (declared.objective_, declared.duality_gap_, len(caught)) == (None, None, 1)
 
 
 def test_score_without_max_loss_is_the_share_of_whole_outputs():

@@ -55,7 +55,9 @@ def plain():
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_every_solver_trains_and_predicts_the_best_legal_output(solver, learning, plain):
     rules = [ONE_A, at_most(1, "b").soft(0.3)]
-    tagger = mg.SequenceTagger(constraints=rules, solver=solver, learning=learning).fit(X, Y)
+    tagger = mg.SequenceTagger(
+        constraints=rules, solver=solver, learning=learning, scale=False
+    ).fit(X, Y)
     expected = best(tagger, lambda y: one_a(y) + 0.3 * max(y.count("b") - 1, 0))
     assert tagger.predict(X_TEST[:20]) == expected
     assert tagger.score(X_TEST, Y_TEST) > plain.score(X_TEST, Y_TEST) - 0.08

@@ -53,7 +53,7 @@ def test_an_unusable_value_is_named(value):
 def test_a_tagger_learns_the_same_weights_in_either_precision(solver, min_count):
     given = [sequence.copy() for sequence in X]
     single, double = (
-        mg.SequenceTagger(solver=solver, min_count=min_count, random_state=0).fit(sequences, y)
+        mg.SequenceTagger(solver=solver, min_count=min_count, scale=False).fit(sequences, y)
         for sequences in (given, DOUBLE)
     )
     assert_array_equal(single.coef_, double.coef_)

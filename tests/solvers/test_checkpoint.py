@@ -153,7 +153,7 @@ def assert_refused(path, message, train):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("classifier", {"C": 1}, "other C"),
+        ("classifier", {"C": 2}, "other C"),
         ("classifier", {"solver": "bcfw"}, "other solver"),
         ("classifier", {"solver": DCD(cache_mb=1)}, "cache_mb"),
         ("classifier", {"random_state": 1}, "random_state"),

@@ -98,7 +98,8 @@ def test_work_that_runs_well_past_max_time_is_given_up(solver, monkeypatch):
     tagger.fit(*TRAIN, callbacks=run_out)
     assert len(passes) == 2
     assert tagger.objective_ == (passes[0]["value"] if solver == "lbfgs" else None)
-    assert_array_equal(chain_weights(tagger), passes[0]["weights"])
+    if solver != "demi-dcd":  # its other thread may have taken steps by then
+        assert_array_equal(chain_weights(tagger), passes[0]["weights"])
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -213,8 +214,8 @@ def test_progress_is_a_line_a_pass_on_standard_error(plain_terminal, capsys):
     assert capsys.readouterr() == ("", "")
     tagger = mg.SequenceTagger(verbose=1, patience=None).fit(*TRAIN, *DEV)
     out, err = capsys.readouterr()
-    lines = err.splitlines()
-    assert (out, len(lines)) == ("", tagger.n_iter_)
+    *lines, last = err.splitlines()
+    assert (out, len(lines), last) == ("", tagger.n_iter_, "calibrating probabilities")
     assert lines[0].startswith("pass 1,")
     assert f"gap {tagger.history_[-1]['duality_gap']:.2%}" in lines[-1]
     assert f"dev score {tagger.history_[-1]['dev_score']:.4f}" in lines[-1]

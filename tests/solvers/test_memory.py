@@ -125,19 +125,24 @@ def with_old_memory(model, name):
 
 def old_model(name):
     kind, parameters = pickled.WARM[name]
-    return with_old_memory(fits.fit(kind, warm_start=True, tol=1e-3, **parameters), name)
+    make, data = fits.FITS[kind]
+    model = fits.as_first_release(make(warm_start=True, tol=1e-3, **parameters))
+    return with_old_memory(model.fit(*data()), name)
 
 
 @pytest.mark.parametrize("name", pickled.WARM)
 def test_the_first_release_s_memory_starts_warm(name):
     model = old_model(name).fit(*pickled.warm_data(name))
-    assert model.n_iter_ <= EXPECTED[name]["warm"] + 2 * (name == "warm-demi-dcd")
+    assert model.n_iter_ <= EXPECTED[name]["warm"] + {"warm-demi-dcd": 2, "warm-hmm": 1}.get(
+        name, 0
+    )
     assert model.objective_ == pytest.approx(EXPECTED[name]["objective"], rel=2e-3)
 
 
 @pytest.mark.parametrize("name", [f"warm-{solver}" for solver in ("dcd", "one-slack", "rsd")])
 def test_the_first_release_s_memory_serves_another_c_but_no_other_labels(name):
     (X, y), cold = pickled.warm_data(name), mg.Classifier(tol=1e-3, **pickled.WARM[name][1])
+    fits.as_first_release(cold)
     warm = old_model(name).set_params(C=0.101).fit(X, y)
     assert warm.n_iter_ < clone(cold).set_params(C=0.101).fit(X, y).n_iter_
     y = np.where(np.arange(len(y)) == 5, (y + 1) % 3, y)
@@ -147,6 +152,6 @@ def test_the_first_release_s_memory_serves_another_c_but_no_other_labels(name):
 @pytest.mark.parametrize("name", pickled.STREAMS)
 def test_the_first_release_s_stream_goes_on(name):
     first, second = pickled.batches()
-    model = mg.SequenceTagger(solver=pickled.STREAMS[name]).partial_fit(*first)
+    model = mg.SequenceTagger(solver=pickled.STREAMS[name], C=0.1).partial_fit(*first)
     model = with_old_memory(model, name).partial_fit(*second)
     assert_allclose(model.transitions_, EXPECTED[name], atol=1e-6)

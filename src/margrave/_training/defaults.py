@@ -15,7 +15,7 @@ LONG, SENTENCE = 80, 32  # variables in an example
 _USUAL_NORM = 30  # the built-in word features', for a model whose features cannot be measured
 # C times the squared norm of a variable's features. All these were chosen on development data.
 _BY_MARGIN, _BY_LIKELIHOOD = 3, 30
-_CLEAN, _NOISY = 0.2, 0.45  # shares of mistakes, between which C falls tenfold
+_CLEAN, _NOISY = 0.2, 0.45  # shares of mistakes, for a noise of 0 and of 1
 _PROBED = 4_000  # variables
 
 
@@ -24,26 +24,32 @@ def choose_slack(solver: Solver, summary: Summary) -> str:
     return "linear" if summary.length > LONG or "squared" not in solver.slacks else "squared"
 
 
-def choose_C(solver: Solver, summary: Summary, squared_norm: float, noise: float = 0) -> float:
+def choose_C(
+    solver: Solver, summary: Summary, squared_norm: float, n_weights: int, noise: float
+) -> float:
     """Keep the regulariser's strength the same, however many features a variable has.
 
-    ``noise``, from 0 to 1, strengthens it up to tenfold.
+    Noise strengthens it up to tenfold, if there are weights enough to learn that by heart.
     """
     norm = 1 + squared_norm if summary.tables else _USUAL_NORM
     C = (_BY_LIKELIHOOD if solver.is_likelihood else _BY_MARGIN) / norm
-    C /= 10**noise
+    C /= 10 ** (noise * math.sqrt(min(n_weights / max(summary.n_variables, 1), 1)))
     # One of 1, 3, 10 and so on, so that a little more data seldom changes it.
     decade, is_three = divmod(round(2 * math.log10(C)), 2)
     return float(f"{1 + 2 * is_three}e{decade}")
 
 
-def learnable_noise(mistakes: float, n_weights: int, summary: Summary) -> float:
-    """Say how far labels are hard to predict, with weights enough to learn them by heart."""
-    room = min(math.sqrt(n_weights / summary.n_variables), 1)
-    return room * min(max((mistakes - _CLEAN) / (_NOISY - _CLEAN), 0), 1)
+def choose_tol(tol: float, noise: float) -> float:
+    """With noise, most of the objective is a slack that no weights remove, and a gap says less."""
+    return float(tol / 10**noise)
 
 
-def share_of_mistakes(problem: Problem) -> float:
+def noise_of(problem: Problem) -> float:
+    """Say, from 0 to 1, how hard the labels are to predict."""
+    return min(max((_share_of_mistakes(problem) - _CLEAN) / (_NOISY - _CLEAN), 0), 1)
+
+
+def _share_of_mistakes(problem: Problem) -> float:
     """Return how often a perceptron errs on a sample, after a pass over another; else 0."""
     oracle, rng = problem.oracle, np.random.default_rng(0)
     order = rng.permutation(problem.examples)

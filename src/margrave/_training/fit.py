@@ -96,7 +96,7 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
         _calibrate(model, trained, posed, seconds, options)
     if result.stop == "interrupt":
         raise KeyboardInterrupt
-    _warn_of_shortfall(result, problem.tol)
+    _warn_of_shortfall(result, settings.tol)
 
 
 def fit_tables(model: Any, data: Data, options: Options) -> None:
@@ -247,7 +247,7 @@ def _warn_of_shortfall(result: Result, tol: float) -> None:
             f"training can make no more progress, with {gap}: lower C, or use scale=True",
             ConvergenceWarning,
         )
-    if result.is_short:
+    if result.is_short and (result.gap is None or result.gap > tol):
         warn(
             f"training stopped at {result.stop} with {gap}, above tol={tol:g}. Raise "
             f"{result.stop} or tol, or lower C",

@@ -72,19 +72,19 @@ def pose(
     )
     posed = Posed(problem, summary, scaling, shards)
     if settings.C is None:
-        problem.C = _default_C(posed, solver)
+        _choose_C(posed, solver)
     return posed
 
 
-def _default_C(posed: Posed, solver: Solver) -> float:
+def _choose_C(posed: Posed, solver: Solver) -> None:
     problem, summary = posed.problem, posed.summary
     is_long, norm = summary.length > defaults.LONG, posed.scaling.squared_norm(summary)
     is_probed = is_long and solver.is_svm and not problem.is_partial
     if is_long and problem.squared:  # the user asked for it
         norm *= summary.length / defaults.SENTENCE
-    mistakes = posed.on_examples(defaults.share_of_mistakes) if is_probed else 0
-    noise = mistakes and defaults.learnable_noise(mistakes, problem.n_weights, summary)
-    return defaults.choose_C(solver, summary, norm, noise)
+    noise = posed.on_examples(defaults.noise_of) if is_probed else 0
+    problem.C = defaults.choose_C(solver, summary, norm, problem.n_weights, noise)
+    problem.tol = defaults.choose_tol(problem.tol, noise)
 
 
 def _check(model: Model, examples: TrainingSet, solver: Solver) -> None:

@@ -50,6 +50,11 @@ class Units(NamedTuple):
         zeros = (moments.n_rows - count).clip(0) * self.shift**2
         return float(np.sum((nonzero + zeros) / self.scale**2) / moments.n_rows)
 
+    def suits_float32(self) -> bool:
+        """In float32, an intercept cannot cancel a large shift, and a weight may overflow."""
+        is_near = np.abs(self.shift) < 100 * self.scale
+        return bool((is_near & (np.abs(np.log10(self.scale)) < 12)).all())
+
     def apply(self, table: Table) -> float:
         """Scale a table's rows, and return their largest value."""
         if isinstance(table, DenseTable):
@@ -122,8 +127,9 @@ class Scaling(NamedTuple):
     def _convert(model: Model, weights: Weights, units: dict[str, Units]) -> Weights:
         if not units:
             return weights
-        # In float32, the intercept could not cancel a large shift.
-        layout, converted = model.layout, Weights.zeros(len(weights.values))
+        is_mild = all(own.suits_float32() for own in units.values())
+        dtype = weights.dtype if is_mild else np.float64
+        layout, converted = model.layout, Weights.zeros(len(weights.values), dtype)
         converted.values[:] = weights.values
         for name, (shift, scale) in units.items():
             matrix = layout.matrix(converted, name)

@@ -64,7 +64,7 @@ class Inferring:
 
     constraints: str | None = option("FILE", "Rules for outputs of several labels, one a line.")
     inference: str | None = option("NAME", "How to meet them: auto, fast, exact, ilp or lp.")
-    time_limit: float | None = option("SECONDS", "The most that HiGHS spends on one example.")
+    time_limit: float | None = option("SECONDS", "The most to spend on one example.")
     n_jobs: int | None = option("--jobs N", "Threads; -1 for one a core.")
 
     def parameters(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from margrave._core.public import public
+from margrave._models.arguments import as_importance
 from margrave._models.tagger.model import TaggerModel
 from margrave.compat.log import TrainingLog
 from margrave.compat.metrics import flat_accuracy_score
@@ -198,14 +199,17 @@ class CRF(BaseEstimator):  # type: ignore[misc]
         """
         return list(self.predict_marginals([xseq])[0])
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of tokens that get the right label.
 
         Parameters
         ----------
         X, y : iterables of sequences
+        sample_weight : array of shape (n_sequences,), optional
         """
-        return float(flat_accuracy_score(y, self.predict(X)))
+        y = as_sequences(y, "y")
+        weights = as_importance(sample_weight, len(y)).repeat(list(map(len, y)))
+        return float(flat_accuracy_score(y, self.predict(X), sample_weight=weights))
 
     def to_tagger(self) -> SequenceTagger:
         """Return a copy of the model as a `SequenceTagger`, to save, rank outputs or explain them.

@@ -18,14 +18,16 @@ __all__ = [
 ]
 
 
-def flat_accuracy_score(y_true: Any, y_pred: Any) -> Any:
+def flat_accuracy_score(y_true: Any, y_pred: Any, **options: Any) -> Any:
     """Return the share of tokens that have the right label.
 
     Parameters
     ----------
     y_true, y_pred : iterables of sequences of labels
+    **options
+        For `sklearn.metrics.accuracy_score`.
     """
-    return sklearn.metrics.accuracy_score(*_tokens(y_true, y_pred))
+    return sklearn.metrics.accuracy_score(*_tokens(y_true, y_pred), **options)
 
 
 def flat_precision_score(y_true: Any, y_pred: Any, **options: Any) -> Any:

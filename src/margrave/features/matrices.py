@@ -27,6 +27,7 @@ def as_floats(values: Any) -> Any:
         _refuse_unreal([values.dtype.type])
         matrix = scipy.sparse.csr_array(values.copy(), dtype=np.float64)
         matrix.check_format()
+        matrix.sum_duplicates()
         return matrix
     has_masked_rows = type(values) is list and np.ma.MaskedArray in map(type, values)
     is_masked = has_masked_rows or isinstance(values, np.ma.MaskedArray)

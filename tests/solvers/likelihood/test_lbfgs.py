@@ -104,7 +104,7 @@ def test_it_reaches_the_optimum_and_its_certificate_holds(name, l1, l2):
 
 def test_a_classifier_is_logistic_regression():
     X, y = blobs()
-    ours = mg.Classifier(solver="lbfgs", C=2, fit_intercept=False, tol=1e-12).fit(X, y)
+    ours = mg.Classifier(solver="lbfgs", C=2, fit_intercept=False, scale=False, tol=1e-12).fit(X, y)
     theirs = LogisticRegression(C=2, fit_intercept=False, tol=1e-10).fit(X, y)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
 
