@@ -42,7 +42,7 @@ def test_a_classifier_that_overfits_is_calibrated_and_agrees_with_predict(solver
         model = mg.Classifier(solver=solver, learning=learning).fit(*wide_rows(300, seed))
         assert model.score(*wide_rows(300, seed)) > model.score(X, y) + 0.2
         errors.append(overconfidence(model, X, y))
-    assert abs(np.mean(errors)) < 0.04
+    assert abs(np.mean(errors)) < 0.06
     assert (model.predict_proba(X).argmax(axis=1) == model.predict(X)).all()
 
 

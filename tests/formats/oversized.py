@@ -39,7 +39,7 @@ def packed(n_mebibytes, noise=0):
 def forged(outline, size=None):
     body = gzip.compress(struct.pack("<Q", size or len(outline)) + outline, 1)
     header = model_file._HEADER.pack(model_file.MAGIC, 1, len(body))
-    return mg.load(file(header + body + model_file._checksum(header, body)))
+    return mg.load(file(header + body + model_file._checksum(header, [body])))
 
 
 def declared(n_weights):
