@@ -8,7 +8,7 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.contract import HEURISTIC, QUALITIES
-from margrave._core.losses import VariableLoss
+from margrave._core.losses import LabelLoss, VariableLoss
 from margrave._core.oracles.each_variable import EachVariable
 from margrave._core.oracles.parts import PartsOracle
 from margrave._core.prediction import Packed
@@ -104,10 +104,14 @@ class RuleSet:
         _check_examples(book, len(importance))
         _report_breaches(ruled, book, truth)
         is_known, truth = truth >= 0, truth.clip(0)
-        sizes, parts, groups = list_variables(structure)
         features = self.layout.features(ruled.blocks(), examples.rows)
-        loss = VariableLoss.of(structure.starts, sizes, groups, costs)
-        if checks.one_of("learning", settings.learning, ("global", "local")) == "global":
+        is_global = checks.one_of("learning", settings.learning, ("global", "local")) == "global"
+        if is_global and len(costs) == 1:  # which needs no memory for each variable
+            loss: Any = LabelLoss.of(costs[0])
+        else:
+            sizes, parts, groups = list_variables(structure)
+            loss = VariableLoss.of(structure.starts, sizes, groups, costs)
+        if is_global:
             ruled.is_rough = not solver.is_likelihood
             return TrainingSet(PartsOracle.of(features, ruled, loss, truth), importance)
 

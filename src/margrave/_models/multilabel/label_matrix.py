@@ -13,7 +13,7 @@ from margrave._models.labels import learn_classes, number_labels
 from margrave.features.matrices import as_matrix
 from margrave.formats.memory import require_memory
 
-_BYTES_A_FLAG = 32  # that training keeps for each label of each row, on or off
+_BYTES_A_FLAG = 9  # that training keeps for each label of each row, on or off
 _HINT = "scikit-learn's MultiLabelBinarizer makes one from lists of labels"
 
 
