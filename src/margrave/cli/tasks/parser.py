@@ -21,7 +21,6 @@ from margrave.formats.tokens.parsed_file import ParsedFile, restore
 from margrave.formats.tokens.trees import BLANKS, DEPREL, HEAD, INPUTS
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
-_FORM, _UPOS, _XPOS, _ = map(FIELDS.index, INPUTS)
 # What a header may call each input, besides its field's name.
 _HEADINGS = ("form", "word", "token", "text"), ("tag", "pos", "predicted"), (), ()
 
@@ -48,7 +47,7 @@ class Options:
 def read_training(options: Options, reading: Reading, path: str, dev: str | None) -> list[Examples]:
     table, encoding = _read_treebank(path, reading)
     tables = [table] if dev is None else [table, _read_treebank(dev, reading, encoding)[0]]
-    inputs = trees.input_fields(table, reading.inputs or _filled_inputs(table))
+    inputs = trees.input_fields(table, reading.inputs)
     layout = asdict(FileLayout.of(table, HEAD, inputs, encoding))
     return [_examples(table, inputs, layout) for table in tables]
 
@@ -108,17 +107,6 @@ def _read_treebank(
         raise ValueError(f"trees are read from conllu, not {reading.format!r}")
     text, encoding = decode_file(path, reading.encoding, fallback=encoding)
     return parse_conllu(text, display_name(path)), encoding
-
-
-def _filled_inputs(table: ParsedFile) -> list[int] | None:
-    """Without UPOS, take XPOS as the tag; without either, take the words alone."""
-    if not _is_blank(table, _UPOS):
-        return None
-    return [_FORM] if _is_blank(table, _XPOS) else [_FORM, _XPOS]
-
-
-def _is_blank(table: ParsedFile, field: int) -> bool:
-    return bool(table.token_lines) and BLANKS.issuperset(table.columns[field])
 
 
 def _examples(table: ParsedFile, inputs: list[int], layout: dict[str, Any]) -> Examples:
@@ -186,7 +174,7 @@ def _sentences(table: ParsedFile, inputs: list[int]) -> list[list[Any]]:
 
 def _parse(model: Any, table: ParsedFile, inputs: list[int]) -> list[list[Any]]:
     sentences = _sentences(table, inputs)
-    if len(inputs) > 1 and _is_blank(table, inputs[1]):
+    if len(inputs) > 1 and trees.is_blank(table, inputs[1]):
         fault = f"{table.name} has no tags ({FIELDS[inputs[1]]})"
         if model.tags and BLANKS.isdisjoint(model.tags):
             raise ValueError(f"{fault}, which the model needs; run a tagger on it first")
