@@ -130,3 +130,18 @@ def test_a_short_later_file_of_whole_numbers_is_read_as_measurements(tmp_path):
 def test_a_bad_token_is_named(token):
     with pytest.raises((TypeError, ValueError), match="sequence 1, token 1"):
         described(learned(X), [X[0], [("a", 1.0), token]])
+
+
+def test_a_measurement_has_the_name_of_its_column():
+    frames = [pd.DataFrame(s, columns=["word", "level"]) for s in X]
+    assert "level" in mg.SequenceTagger().fit(frames, y).get_feature_names_out()
+
+
+def test_a_model_of_text_reads_a_files_measurements_as_they_are_spelled(tmp_path):
+    spelled = [[(word, f"{x // 50 / 10:.2f}") for word, x in s] for s in X]
+    read, _ = mg.formats.read_columns(write(tmp_path / "train.tsv", spelled, y))
+    assert isinstance(read[0][0][1], float)
+    model = mg.SequenceTagger().fit(spelled, y)
+    assert np.array_equal(model.predict_proba(read), model.predict_proba(spelled))
+    templates = mg.SequenceTagger(mg.Templates("U:%x[0,1]"))
+    assert "U:2.00" in templates.fit(pickle.loads(pickle.dumps(read)), y).get_feature_names_out()

@@ -5,7 +5,7 @@ import pytest
 
 from margrave.formats import read_columns
 from margrave.formats.tokens.columns import parse_columns
-from margrave.formats.tokens.measurements import find_measurements
+from margrave.formats.tokens.measurements import find_measurements, read_numbers
 
 N = 2000
 rng = np.random.default_rng(0)
@@ -44,8 +44,8 @@ def test_measurements_are_told_from_symbols(name):
 
 def test_the_user_may_choose_the_other_reading():
     assert not find_measurements(table(SIGNAL), 1, [0], categorical=[0])
-    [found] = find_measurements(table(CODES), 1, [0], numeric=[0])
-    assert found.mean == pytest.approx(CODES.mean())
+    assert not find_measurements(table(CODES), 1, [0])
+    assert find_measurements(table(CODES), 1, [0], numeric=[0])
 
 
 @pytest.mark.parametrize(
@@ -58,8 +58,9 @@ def test_the_user_may_choose_the_other_reading():
     ids=["a stray word", "an unsettled comma", "brackets for a sign"],
 )
 def test_what_is_in_doubt_is_an_error(cells, message):
+    file = table(cells)
     with pytest.raises(ValueError, match=message):
-        find_measurements(table(cells), 1, [0])
+        read_numbers(file, 0, find_measurements(file, 1, [0])[0].decimal)
 
 
 def test_quotes_do_not_hide_a_header():

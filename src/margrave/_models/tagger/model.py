@@ -312,7 +312,7 @@ class TaggerModel(Model):
             checks.integer("hash_bits", settings.hash_bits, most=26)
         if earlier is None:
             self.encoder = sequences.choose_encoder(
-                settings.features, batch, settings.hash_bits, self.composes
+                settings.features, batch, settings.hash_bits, self.composes, self.column_names
             )
         else:
             self.encoder = copy.deepcopy(earlier.encoder)

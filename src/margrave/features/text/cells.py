@@ -11,6 +11,7 @@ from margrave._jit.decorators import kernel_with_gil
 from margrave.features.encoder import Batch
 from margrave.features.text.composition import spelled
 from margrave.features.vocabulary import Vocabulary, number_text
+from margrave.formats.tokens.measurements import SpelledNumber
 
 
 def number_cells(
@@ -37,6 +38,7 @@ def number_cells(
 def _as_text(token: Any, n_columns: int, place: str) -> tuple[str, ...]:
     """Mend a token that the kernel could not read, or say what is wrong with it."""
     cells = tuple(token) if isinstance(token, tuple | list | np.ndarray) else (token,)
+    cells = tuple(cell.text if isinstance(cell, SpelledNumber) else cell for cell in cells)
     for column, cell in enumerate(cells):
         if not isinstance(cell, str | numbers.Integral) or isinstance(cell, np.timedelta64):
             raise TypeError(

@@ -32,7 +32,6 @@ class Measurement:
 
     input: Count  # its place among the inputs
     decimal: str
-    mean: float  # in the training file
 
     def __post_init__(self) -> None:
         if self.decimal not in (".", ","):
@@ -56,9 +55,7 @@ def find_measurements(
     found = []
     for k, column in enumerate(inputs):
         if column in numeric or (column not in categorical and _measures(table, column, label)):
-            decimal = _decimal(table, column)
-            read = [x for x in read_numbers(table, column, decimal) if not math.isnan(x)]
-            found.append(Measurement(k, decimal, math.fsum(x / len(read) for x in read)))
+            found.append(Measurement(k, _decimal(table, column)))
     return found
 
 
