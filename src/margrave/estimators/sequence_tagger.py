@@ -19,7 +19,8 @@ class SequenceTagger(Estimator):
     features : "auto", "words" or Templates, default="auto"
         With "auto", strings and tuples of columns get the built-in word features; dicts and lists
         of attribute strings are the user's own features; arrays and sparse matrices are used as
-        they are. With "words" or `Templates`, lists hold columns too.
+        they are, and so are floats beside text in a tuple. With "words" or `Templates`, lists hold
+        columns too.
     min_count : int, default=1
         Ignore features that occur fewer times than this in the training data.
     hash_bits : int, optional

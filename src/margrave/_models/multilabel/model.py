@@ -144,7 +144,8 @@ class MultilabelModel(Model):
             truth = _flags_of(self.classes_, y, n_rows, "")
         n_weights = 2 * truth.shape[1] * self.columns.size
         require_weights(n_weights, solver.bytes_per_weight, "use fewer features or labels")
-        if self.is_binary and not (solver.is_online or settings.constraints):  # as Classifier does
+        is_one_label = self.is_binary or (truth.shape[1] == 1 and settings.scale)
+        if is_one_label and not (solver.is_online or settings.constraints):  # as Classifier does
             matrix, classes, importance = merge_equal_rows(
                 matrix, truth.ravel(), importance, settings.scale
             )
