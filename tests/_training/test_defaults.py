@@ -100,3 +100,11 @@ def test_likelihood_gets_a_C_of_its_own(data_dir):
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
     X, y = mg.datasets.load_yeast()[:2]
     assert cross_val_score(mg.Classifier(solver="lbfgs"), X, y, cv=folds).mean() > 0.56
+
+
+def test_large_costs_are_not_taken_for_noise(text):
+    X, y = (joined(some * 5, 30) for some in text)
+    plain = mg.SequenceTagger().fit(X, y)
+    costly = mg.SequenceTagger(loss=50 * (1 - np.eye(len(plain.classes_))), max_iter=1)
+    with pytest.warns(UserWarning, match="max_iter"):
+        assert costly.fit(X, y).C_ == plain.C_

@@ -187,7 +187,7 @@ def test_likelihood_that_stalls_far_from_the_optimum_says_so():
     X, y = tagged(60)
     with warnings.catch_warnings(action="error"):
         assert mg.SequenceTagger(solver="lbfgs", tol=0).fit(X, y).duality_gap_ < 1e-9
-    with pytest.warns(ConvergenceWarning, match="no more progress.*scale=True"):
+    with pytest.warns(ConvergenceWarning, match="no more progress.*scale the features"):
         tagger = mg.SequenceTagger(solver="lbfgs", C=0.1, scale=False).fit(
             [rows * [1e30, 1, 1, 1] for rows in X], y
         )

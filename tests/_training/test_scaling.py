@@ -9,6 +9,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import StandardScaler
 
 import margrave as mg
+from margrave.formats.model_file import read_model, write_model
 from tests.solvers.problems import blobs
 
 UNITS, ORIGINS = np.array([1e-4, 1, 300, 1e6]), np.array([0, 273, -5e4, 1.7e9])
@@ -111,3 +112,33 @@ def test_a_loaded_model_goes_on_with_the_scales_that_it_had(tmp_path):
 def test_raw_tables_need_no_options(load, least, solver):
     X, y = load(return_X_y=True)
     assert cross_val_score(mg.Classifier(solver=solver), X / 100, y).mean() >= least
+
+
+@pytest.mark.parametrize("solver", ["sgd", "perceptron"])
+def test_a_stream_survives_columns_that_are_zero_half_the_time(solver):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 10)).clip(0)
+    y = (scores := X @ rng.normal(size=10)) > np.median(scores)
+    model = mg.Classifier(solver=solver)
+    for k, rows in enumerate(np.split(np.arange(5000), 50)):
+        assert model.partial_fit(X[rows], y[rows]).score(X[5000:], y[5000:]) > 0.95 or k < 20
+
+
+@pytest.mark.parametrize("solver", ["sgd", "pa"])
+def test_single_rows_after_a_whole_fit_keep_the_model(solver):
+    X = np.random.default_rng(0).normal(size=(1020, 4))
+    X, y = X * UNITS + ORIGINS, X[:, 0] + X[:, 3] > 0
+    model = mg.Classifier().fit(X[:1000], y[:1000]).set_params(solver=solver)
+    for k in range(1000, 1020):
+        model.partial_fit(X[k : k + 1], y[k : k + 1])
+    assert model.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("damage", [np.zeros(30), np.full(12, np.nan), -np.ones(12)], ids=str)
+def test_a_damaged_summary_is_refused(damage, tmp_path):
+    mg.Classifier().fit(*raw_blobs()).save(path := tmp_path / "model")
+    content = read_model(path)
+    content["state"]["summary"]["tables"]["labels"]["nonzero"] = damage
+    write_model(path, content)
+    with pytest.raises(ValueError, match="summary"):
+        mg.load(path)

@@ -11,6 +11,7 @@ import pytest
 import scipy.sparse
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, LeaveOneOut, cross_val_predict
 from sklearn.pipeline import Pipeline
@@ -340,3 +341,16 @@ def test_empty_columns_cost_a_model_no_means():
     model = mg.Classifier(solver="perceptron", scale=False).fit(wide, CLASSES)
     assert len(pickle.dumps(model)) < 1.1 * model.coef_.size * 4 + 10_000
     assert_allclose(*model.decision_function([[np.nan] * 10_003, wide.mean(axis=0)]))
+
+
+def test_a_frames_id_is_no_input():
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    model = mg.Classifier().fit(X.assign(Id=range(1, 151)), y)
+    assert not model.coef_[:, -1].any()
+    assert model.score(X.assign(Id=range(151, 301)), y) > 0.95
+
+
+def test_a_row_of_weight_zero_does_not_decide_what_fills_a_gap():
+    X, y = np.array([[1.0], [3], [1e6]]), [0, 1, 1]
+    model = mg.Classifier().fit(X, y, sample_weight=[1, 1, 0])
+    assert_allclose(*model.decision_function([[np.nan], [2]]))

@@ -11,8 +11,8 @@ from tests.formats.fuzzing import TARGETS, TEXTS, fuzz, is_clean_refusal
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_damaged_input_is_used_or_refused(target, tmp_path):
-    n_trials = 100 if target in TEXTS else 20
-    faults, n_refused = fuzz(target, n_trials, 1, tmp_path / "input")
+    n_trials = 100 if target in TEXTS else 60 if target == "hmm.command" else 20
+    faults, n_refused = fuzz(target, n_trials, 0, tmp_path / "input")
     assert not faults
     assert n_refused > 0
 

@@ -16,7 +16,7 @@ from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._models.arguments import weigh_variables
-from margrave._models.saving import describe_setting
+from margrave._models.saving import check_summary, describe_setting
 from margrave.features.tables import Layout
 from margrave.formats.files import StrPath
 from margrave.formats.model_file import write_model
@@ -266,6 +266,8 @@ class Model:
         if "_enum" in state:
             state = state | {"labels": enums.as_members(state["labels"], state["_enum"])}
         model.restore(state)
+        if model.summary is not None:
+            check_summary(model.summary, getattr(model, "layout", Layout({})))
         return model
 
     def pickled(self) -> State:

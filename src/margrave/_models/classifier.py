@@ -134,7 +134,7 @@ class ClassifierModel(Model):
     def read_training(self, data: Data, earlier: Self | None) -> tuple[Any, Int32s, Float64s]:
         """Learn columns and classes; return the rows, and each one's class (or -1) and weight."""
         settings = self.settings
-        self.columns, matrix = Columns.learn(self.kind, data.X, earlier)
+        self.columns, matrix = Columns.learn(self.kind, data.X, earlier, data.sample_weight)
         if self.columns.layout:
             self.file_layout_ = self.columns.layout
         known = self.known_labels(data, earlier)

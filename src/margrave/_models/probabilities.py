@@ -16,8 +16,8 @@ def checked_temperature(temperature: float | None) -> float:
     if temperature is not None:
         return checks.positive("temperature_", temperature)
     warn(
-        "these probabilities are not calibrated: the model was trained by margin, with no "
-        "held-out data. Pass X_dev and y_dev to fit, call calibrate, or use solver='lbfgs'"
+        "these probabilities are not calibrated: the model was trained by margin, and has no "
+        "temperature yet. Fit it with auto_calibrate=True, or call calibrate"
     )
     return 1.0
 

@@ -10,8 +10,10 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from margrave._core import checks
+from margrave._core.identifiers import ID_NAME
+from margrave._core.spelling import ENOUGH_TO_DOUBT
 from margrave._core.warnings import warn
-from margrave._models.arguments import rereadable
+from margrave._models.arguments import as_importance, rereadable
 from margrave._models.base import State
 from margrave.features.frames import (
     Name,
@@ -38,7 +40,9 @@ class Columns(NamedTuple):
     layout: dict[str, Any] | None = None  # how a reader read the training file
 
     @classmethod
-    def learn(cls, owner: str, X: Any, earlier: Any = None) -> tuple["Columns", Any]:
+    def learn(
+        cls, owner: str, X: Any, earlier: Any = None, sample_weight: Any = None
+    ) -> tuple["Columns", Any]:
         """Check training rows. A model that goes on learning may gain columns, but lose none."""
         known = earlier.columns if earlier else cls(owner, 0, [], False, Means())
         layout = known.layout if earlier else getattr(X, "file_layout", None)
@@ -49,11 +53,13 @@ class Columns(NamedTuple):
         require_memory(
             _BYTES_A_COLUMN * size, f"a model of {size:,} features", "use fewer features"
         )
-        columns = known._replace(size=size, means=known.means.including(matrix))
+        is_used = as_importance(sample_weight, matrix.shape[0]) > 0
+        means = known.means.including(matrix if is_used.all() else matrix[is_used])
+        columns = known._replace(size=size, means=means)
         columns = columns._replace(layout=None if earlier and size > known.size else layout)
         if size > known.size or not known.names:
             columns = columns._replace(names=names, is_from_reader=is_from_reader(X))
-        return columns, columns._filled(matrix)
+        return columns, columns._without_identifiers(columns._filled(matrix))
 
     def read(self, X: Any) -> Any:
         """Return rows with these columns as a checked sparse matrix, with no number missing."""
@@ -88,6 +94,17 @@ class Columns(NamedTuple):
         layout = state.get("file_layout_") if state.get("is_from_reader") else None
         means = Means.from_state(state.get("means"), count)
         return cls(owner, count, names, bool(state.get("is_from_reader")), means, layout)
+
+    def _without_identifiers(self, matrix: Any) -> Any:
+        """Empty a data frame's ``Id`` of whole numbers that never repeat, so it gets no weight."""
+        if self.is_from_reader or self.size < 2 or matrix.shape[0] < ENOUGH_TO_DOUBT:
+            return matrix  # a reader has left it out, unless the user chose it
+        for column in (k for k, name in enumerate(self.names) if ID_NAME.fullmatch(str(name))):
+            values = matrix[:, [column]].toarray().ravel()
+            if len(np.unique(values)) == len(values) and (values == values.round()).all():
+                matrix.data[matrix.indices == column] = 0
+                matrix.eliminate_zeros()
+        return matrix
 
     def _restated(self, X: Any) -> Any:
         """Give a reader's matrix the training file's means and scales in place of its own."""

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from margrave._core import checks
 from margrave._core.weights import Weights
+from margrave.features.tables import Layout
 from margrave.features.text.templates import Templates
 from margrave.formats.memory import require_weights
 from margrave.formats.model_file import padded_in_place
@@ -65,6 +67,20 @@ def checked_weights(values: Any, size: int) -> Weights:
         return Weights(single=storage) if values.dtype == np.float32 else Weights(double=storage)
     require_weights(size, values.itemsize)
     return Weights.of(values)
+
+
+def check_summary(summary: dict[str, Any], layout: Layout) -> None:
+    """Refuse a file's summary of its training data unless a stream could go on from it."""
+    amounts = [summary["n_variables"], summary["squared_lengths"]]
+    for table, moments in summary["tables"].items():
+        nonzero = moments["nonzero"]
+        is_whole = nonzero.shape in ((0,), (3 * layout.shapes[table].n_attributes,))
+        if not (is_whole and np.isfinite(nonzero).all()):
+            raise ValueError("its summary of the training data does not fit its features")
+        amounts += [moments["n_rows"], moments["n_entries"], nonzero[::3].min(initial=0)]
+        amounts.append(nonzero[2::3].min(initial=0))
+    for amount in amounts:
+        checks.positive("a count in its summary", amount, or_zero=True)
 
 
 def _has_rule(items: Any) -> bool:

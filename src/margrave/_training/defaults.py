@@ -2,11 +2,13 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
 from margrave._core.oracles.parts import PartsOracle
 from margrave._core.weights import Weights
+from margrave._jit.decorators import working_time
 from margrave._training.summary import Summary
 from margrave.solvers.base import Problem, Solver
 from margrave.solvers.registry import SOLVERS
@@ -44,13 +46,17 @@ def choose_tol(tol: float, noise: float) -> float:
     return float(tol / 10**noise)
 
 
-def noise_of(problem: Problem) -> float:
+def noise_of(loss: Any, seconds: float, problem: Problem) -> float:
     """Say, from 0 to 1, how hard the labels are to predict."""
-    return min(max((_share_of_mistakes(problem) - _CLEAN) / (_NOISY - _CLEAN), 0), 1)
+    costs = np.asarray(loss, float) if np.ndim(loss) == 2 else np.ones(1)
+    mistakes = _mean_loss(problem, working_time() + seconds) / (
+        costs.sum() / max(np.count_nonzero(costs), 1) or 1
+    )
+    return min(max((float(mistakes) - _CLEAN) / (_NOISY - _CLEAN), 0), 1)
 
 
-def _share_of_mistakes(problem: Problem) -> float:
-    """Return how often a perceptron errs on a sample, after a pass over another; else 0."""
+def _mean_loss(problem: Problem, deadline: float) -> float:
+    """Return a perceptron's loss a variable on a sample, after a pass over another; else 0."""
     oracle, rng = problem.oracle, np.random.default_rng(0)
     order = rng.permutation(problem.examples)
     if not isinstance(oracle, PartsOracle) or len(order) < 2:
@@ -64,6 +70,6 @@ def _share_of_mistakes(problem: Problem) -> float:
             dataclasses.replace(problem, importance=importance, rng=rng)
         )
         run.resume(weights, None, lambda same: same)
-        run.run_passes(1)
+        run.run_passes(1, deadline=deadline)
         weights = run.weights()
     return run.training_loss / max(int(sizes[1:n_used:2].sum()), 1)

@@ -1,7 +1,6 @@
 """The one training function: it joins a model, its data and a solver."""
 
 import contextlib
-import dataclasses
 import functools
 import math
 import sys
@@ -20,7 +19,7 @@ from margrave._core.warnings import warn
 from margrave._core.weights import Weights
 from margrave._jit.decorators import working_time
 from margrave._models.base import Data, Model, Settings, TrainingSet
-from margrave._training import calibration
+from margrave._training import calibration, streams
 from margrave._training.identity import define, fingerprint, has_first_defaults, identify
 from margrave._training.problem import Posed, for_steps, pose
 from margrave._training.shards import Shards
@@ -177,7 +176,8 @@ def _run(
     if earlier is not None:
         earlier = earlier if solver.is_online else model.aligned(earlier)
         weights = posed.scaling.for_solver(earlier, earlier.weights)
-        run.resume(weights, earlier.memory, functools.partial(model.carry, earlier))
+        memory = streams.memory_for(posed, earlier)
+        run.resume(weights, memory, functools.partial(model.carry, earlier))
     if options.dev:
         score = model.scorer(options.dev)
         schedule.dev_score = lambda weights: score(for_input(weights))
@@ -195,10 +195,7 @@ def _run(
             schedule.callbacks.append(show)
         result = train(run, schedule)
     model.memory = run.memory() if options.is_partial or model.settings.warm_start else None
-    if options.is_partial or (solver.is_online and posed.scaling.units):
-        # A later batch may be too small to show the units. The solver's memory stays as it is
-        # while the scales settle.
-        model.summary = dataclasses.asdict(posed.summary)
+    model.summary = streams.summary_to_keep(posed, solver)
     return result
 
 
@@ -244,7 +241,7 @@ def _warn_of_shortfall(result: Result, tol: float) -> None:
     gap = "an uncertified gap" if result.gap is None else f"a gap of {result.gap:.3g}"
     if result.is_stuck:
         warn(
-            f"training can make no more progress, with {gap}: lower C, or use scale=True",
+            f"training can make no more progress, with {gap}: lower C, or scale the features",
             ConvergenceWarning,
         )
     if result.is_short and (result.gap is None or result.gap > tol):

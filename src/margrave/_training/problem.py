@@ -1,10 +1,12 @@
 """Turn packed examples into the problem that a solver gets."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 from margrave._models.arguments import as_generator
-from margrave._models.base import Model, TrainingSet
+from margrave._models.base import Model, Settings, TrainingSet
 from margrave._training import defaults
 from margrave._training.pieces import in_pieces
 from margrave._training.regularizers import regularizer_of
@@ -72,17 +74,19 @@ def pose(
     )
     posed = Posed(problem, summary, scaling, shards)
     if settings.C is None:
-        _choose_C(posed, solver)
+        _choose_C(posed, solver, settings)
     return posed
 
 
-def _choose_C(posed: Posed, solver: Solver) -> None:
+def _choose_C(posed: Posed, solver: Solver, settings: Settings) -> None:
     problem, summary = posed.problem, posed.summary
     is_long, norm = summary.length > defaults.LONG, posed.scaling.squared_norm(summary)
     is_probed = is_long and solver.is_svm and not problem.is_partial
     if is_long and problem.squared:  # the user asked for it
         norm *= summary.length / defaults.SENTENCE
-    noise = posed.on_examples(defaults.noise_of) if is_probed else 0
+    seconds = (settings.max_time or math.inf) / 10
+    probe = functools.partial(defaults.noise_of, getattr(settings, "loss", None), seconds)
+    noise = posed.on_examples(probe) if is_probed else 0
     problem.C = defaults.choose_C(solver, summary, norm, problem.n_weights, noise)
     problem.tol = defaults.choose_tol(problem.tol, noise)
 

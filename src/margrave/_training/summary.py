@@ -121,4 +121,4 @@ def _add_rows(rows: Rows, first: int, weights: Float64s, nonzero: Float64s) -> N
                 count, deviation = nonzero[at] + weights[row], value - nonzero[at + 1]
                 mean = nonzero[at + 1] + deviation * (weights[row] / count)
                 nonzero[at], nonzero[at + 1] = count, mean
-                nonzero[at + 2] += weights[row] * deviation * (value - mean)
+                nonzero[at + 2] += weights[row] * abs(deviation * (value - mean))

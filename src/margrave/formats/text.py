@@ -180,9 +180,6 @@ def _holds_utf8(data: bytes, encoding: str) -> bool:
     from ftfy import fix_encoding_and_explain
 
     text = data.decode(encoding, "replace")
-    if len(text) < len(data):  # ftfy knows no multibyte encoding; a third of one passes for UTF-8
-        n_wide = len(data) - len(data.decode("ascii", "ignore"))
-        return 3 * (len(data) - len(data.decode("utf-8", "ignore").encode())) < n_wide
     lines = {line for line in text.split("\n") if not line.isascii()}
     repairs = (fix_encoding_and_explain(line).explanation or () for line in lines)
     return any(("decode", "utf-8") in steps for steps in repairs)

@@ -127,7 +127,7 @@ class MultilabelModel(Model):
 
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
         settings, y = self.settings, rereadable(data.y)
-        self.columns, matrix = Columns.learn(self.kind, data.X, earlier)
+        self.columns, matrix = Columns.learn(self.kind, data.X, earlier, data.sample_weight)
         if self.columns.layout:
             kept = getattr(earlier, "file_layout_", None) or getattr(y, "file_layout", None)
             self.file_layout_ = self.columns.layout | (kept or {})

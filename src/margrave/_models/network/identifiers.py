@@ -1,18 +1,16 @@
 """Find the columns that only tell rows apart, which a classifier must not learn from."""
 
 import numbers
-import re
 from typing import Any
 
 from numpy.typing import NDArray
 
+from margrave._core.identifiers import ID_NAME
 from margrave._core.spelling import ENOUGH_TO_DOUBT
 from margrave._core.warnings import warn
 from margrave._models.network.columns import Columns
 from margrave._models.network.variables import Variable
 from margrave._models.tables import MOST_LEVELS
-
-_INDEX_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|index)$|^unnamed: 0$)|[a-z]I[dD]$")
 
 
 def identifiers(columns: Columns, kept: set[Any]) -> dict[Any, Variable]:
@@ -41,7 +39,7 @@ def _counts_rows(name: Any, column: NDArray[Any]) -> bool:
     if not all(map(_is_whole, distinct)):
         return False
     is_whole_run = min(distinct) in (0, 1) and max(distinct) - min(distinct) < len(column)
-    return is_whole_run or bool(_INDEX_NAME.search(str(name)))
+    return is_whole_run or bool(ID_NAME.fullmatch(str(name)))
 
 
 def _is_whole(value: Any) -> bool:

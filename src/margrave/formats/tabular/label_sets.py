@@ -122,10 +122,14 @@ def find_separator(sheet: Sheet, column: int) -> str:
             f"{sheet.title(column)} of {sheet.name} holds spaces; pass --label-separator ' ' if "
             "they separate labels, or --label-separator ';' if labels hold them"
         )
-    if len(found) != 1:
-        reading = f"was split at {found[0]!r} only" if found else "has one label a row"
+    if len(found) > 1:
+        raise ValueError(
+            f"{sheet.title(column)} of {sheet.name} holds both {found[0]!r} and {found[1]!r}; pass "
+            "the one that separates labels as --label-separator (label_separator= in Python)"
+        )
+    if not found:
         warn(
-            f"{sheet.title(column)} of {sheet.name} {reading}; if that is wrong, pass "
+            f"{sheet.title(column)} of {sheet.name} has one label a row; if that is wrong, pass "
             "--label-separator, or name 0/1 columns with --labels"
         )
     return (found or [";"])[0]

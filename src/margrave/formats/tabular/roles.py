@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Container
 
+from margrave._core.identifiers import ID_NAME
 from margrave._core.spelling import ENOUGH_TO_DOUBT
 from margrave._core.warnings import warn
 from margrave.formats.tabular.sheet import Sheet
@@ -12,7 +13,6 @@ from margrave.formats.wording import count_of
 
 _AMOUNT = re.compile(r"[-(]?(?:[$€£¥]\s?-?[0-9][0-9., ]*|[0-9][0-9.,\s]*[%$€£¥])\)?")
 _WITH_UNIT = re.compile(r"-?[0-9][0-9.,]*\s?([^0-9]+)")
-_ID_NAME = re.compile(r"(?i:(?:.*[\W_])?(?:id|idx)|#|unnamed: 0)|.*[a-z]I[Dd]")
 _MOSTLY = 0.9  # an identifier's values may repeat now and then
 
 
@@ -40,7 +40,7 @@ def without_identifiers(sheet: Sheet, columns: list[int], kept: Container[int]) 
     """
     names = sheet.column_names or [""] * len(sheet.columns)
     doubted = [i for i in columns if i not in kept]
-    ids = {i for i in doubted if _ID_NAME.fullmatch(names[i]) and _names_rows(sheet, i)}
+    ids = {i for i in doubted if ID_NAME.fullmatch(names[i]) and _names_rows(sheet, i)}
     reasons = {i: _reason_to_leave_out(sheet, i) for i in doubted if i not in ids}
     if not (inputs := [i for i in columns if i not in ids and not reasons.get(i)]):
         return columns
