@@ -76,7 +76,8 @@ def temperature_of(model: Any) -> float:
 
 def checked_tables(rows: Distributions, state: State) -> tuple[Weights, Counts]:
     """Return the "weights" and the "counts" of a model file, if they are probabilities."""
-    logs, counts = (state[key].astype(np.float64, copy=False) for key in ("weights", "counts"))
+    logs = np.require(state["weights"], np.float64, "W")  # a pickle may be mapped read-only
+    counts = state["counts"].astype(np.float64, copy=False)
     is_zero = logs == -np.inf  # given tables may hold zeros, which other weights may not
     logs[is_zero] = 0
     weights = checked_weights(logs, len(rows.rows))

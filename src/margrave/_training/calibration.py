@@ -23,7 +23,6 @@ from margrave._core.weights import Weights
 from margrave._jit.arrays import Int64s
 from margrave._jit.decorators import working_time
 from margrave._models.base import Data
-from margrave._training.summary import source_of
 from margrave._training.temperature import Trial, fit_marginals, fit_softmax
 from margrave.solvers.base import Problem, Solver
 from margrave.solvers.registry import SOLVERS
@@ -133,7 +132,9 @@ def _as_trial(problem: Problem, weights: Weights) -> Trial | None:
         packed, truth = Packed(oracle.features, oracle.structure), oracle.known_truth()
     elif isinstance(oracle, OneVersusAll):
         truth = oracle.is_true.reshape(-1, oracle.width).argmax(axis=1).astype(np.int32)
-        packed = Packed(source_of(oracle)[0], Choice.for_rows(len(truth), oracle.width))
+        packed = Packed(
+            oracle.features.fields()["inner"], Choice.for_rows(len(truth), oracle.width)
+        )
         importance = importance[:: oracle.width]
     else:
         return None
@@ -161,17 +162,16 @@ def _pilots(
         and not trained.solver.is_online
         and type(problem.regularizer) is Regularizer
     )
-    solver, owners = (
-        SOLVERS["dcd"]() if is_plain_svm else trained.solver,
-        source_of(problem.oracle)[1],
-    )
+    solver = SOLVERS["dcd"]() if is_plain_svm else trained.solver
+    by_row = problem.importance.reshape(len(whole.importance), -1)  # local learning splits a row
     for _ in range(
         min(math.ceil(_ENOUGH_HELD_OUT / (n_variables / _FOLDS)), _FOLDS, len(order) - 1)
     ):
         held_out = _leading(whole._replace(examples=order), n_held_out)
         order = np.roll(order, -len(held_out))
         learned = _leading(whole._replace(examples=order[: -len(held_out)]), n_trained)
-        importance, rng = problem.importance * np.isin(owners, learned), np.random.default_rng(0)
+        importance, rng = np.zeros(by_row.size), np.random.default_rng(0)
+        importance.reshape(by_row.shape)[learned] = by_row[learned]
         smaller = dataclasses.replace(problem, importance=importance, rng=rng, n_seen=0)
         smaller.regularizer = problem.regularizer.without(importance < problem.importance)
         run = solver._start(smaller)

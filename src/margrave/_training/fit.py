@@ -22,6 +22,7 @@ from margrave._models.base import Data, Model, Settings, TrainingSet
 from margrave._training import calibration, streams
 from margrave._training.identity import define, fingerprint, has_first_defaults, identify
 from margrave._training.problem import Posed, for_steps, pose
+from margrave._training.reach import within_reach
 from margrave._training.shards import Shards
 from margrave._training.summary import Summary
 from margrave.formats.files import StrPath
@@ -82,8 +83,11 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
         schedule.checkpoint = Checkpoint(options.checkpoint, identity)
     wants_temperature = _set_known_temperature(model, solver, problem)
     schedule.max_time = budget.for_solver(wants_temperature)
+    is_plain = not (options.is_partial or options.checkpoint or options.client)
+    sample = within_reach(problem, budget.seconds) if is_plain else problem
+    schedule.is_sample = sample is not problem
 
-    result = _run(model, solver, posed, schedule, options)
+    result = _run(model, solver, posed._replace(problem=sample), schedule, options)
     model.n_seen = problem.n_examples
     weights = posed.scaling.for_input(model, result.weights)
     model.finish(weights, result.objective, result.gap, result.history)
@@ -91,7 +95,8 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
         trained = calibration.Trained(
             solver, result.weights, model.n_iter_, posed.summary.n_variables
         )
-        seconds = 0.0 if result.stop == "interrupt" else budget.for_calibration()
+        is_over = result.stop == "interrupt" or schedule.is_sample
+        seconds = 0.0 if is_over else budget.for_calibration()
         _calibrate(model, trained, posed, seconds, options)
     if result.stop == "interrupt":
         raise KeyboardInterrupt
@@ -194,7 +199,8 @@ def _run(
             show = stack.enter_context(progress(schedule.max_iter, run.problem.tol))
             schedule.callbacks.append(show)
         result = train(run, schedule)
-    model.memory = run.memory() if options.is_partial or model.settings.warm_start else None
+    goes_on = options.is_partial or (model.settings.warm_start and not schedule.is_sample)
+    model.memory = run.memory() if goes_on else None
     model.summary = streams.summary_to_keep(posed, solver)
     return result
 

@@ -86,6 +86,7 @@ class Run(ABC):
 
     checkpoint_keys = keys("problem", "work", "finished")
     memory_kind: str  # names the keys of its memory and their meaning, with a version
+    has_first_weights = False  # `weights` are of use even if a pass is given up before it yields
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem

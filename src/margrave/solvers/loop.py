@@ -32,6 +32,7 @@ class Schedule:
     max_time: float = math.inf
     patience: float = math.inf
     monitor: bool = False  # measure the objective after every pass, off the clock
+    is_sample: bool = False  # the run has only as much of a first pass as fits in max_time
     checkpoint: Checkpoint | None = None
     dev_score: Callable[[Weights], float] | None = None
     callbacks: list[Callable[[Entry], Any]] = field(default_factory=list)  # a true result stops
@@ -132,7 +133,8 @@ class _Loop:
                 if self.clock.seconds() >= schedule.max_time:
                     break
             else:
-                is_late, is_solved = False, self._is_certified()
+                is_late = schedule.is_sample
+                is_solved = not is_late and self._is_certified()
         entry: Entry = {
             "pass": len(self.history) + 1,
             "seconds": self.clock.seconds(),
@@ -149,7 +151,7 @@ class _Loop:
             answers = [callback(entry) for callback in schedule.callbacks]
         reasons: dict[Stop, bool] = {
             "tol": is_solved,
-            "finished": run.finished,
+            "finished": run.finished and not schedule.is_sample,
             "callback": any(answers),
             "patience": bool(self.best) and entry["pass"] - self.best_pass >= schedule.patience,
             "max_time": is_late,
@@ -166,7 +168,8 @@ class _Loop:
         """Give up work that runs well past ``max_time``, once there are weights to show."""
         if (last := self.schedule.max_time + _GRACE_SECONDS) == math.inf:
             return nullcontext()
-        return stopping_when(lambda: self.has_begun and self.clock.seconds() > last)
+        is_ready = self.run.has_first_weights
+        return stopping_when(lambda: (is_ready or self.has_begun) and self.clock.seconds() > last)
 
     def _is_certified(self) -> bool:
         estimate, tol = self.run.estimated_gap(), self.run.problem.tol
@@ -182,7 +185,7 @@ class _Loop:
 
     def _measure(self, weights: Weights) -> Result:
         run = self.run
-        if run.problem.is_partial or not run.problem.oracle.can_augment:
+        if run.problem.is_partial or self.schedule.is_sample or not run.problem.oracle.can_augment:
             objective = dual = None
             _finite(weights)
         else:

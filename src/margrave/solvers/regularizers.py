@@ -13,6 +13,7 @@ import scipy.special
 from numpy.typing import NDArray
 
 from margrave._core.distributions import Distributions
+from margrave._core.threads import stretches
 from margrave._jit import inline, kernel
 from margrave._jit.arrays import Float64s, Int64s
 
@@ -73,7 +74,8 @@ Recount = Callable[[NDArray[np.bool_]], Regularizer]
 def project(tables: Distributions, point: Float64s) -> tuple[Float64s, Callable[[Any], Float64s]]:
     """Return the nearest weights that obey the rows, and their `Proximal.curvature`."""
     weights, multipliers = np.empty(len(point)), np.zeros(len(tables.sizes))
-    _project(point, tables.order, tables.starts, weights, multipliers)
+    for first, last in stretches(0, len(multipliers)):
+        _project(point, tables.order, tables.starts[first:], weights, multipliers[first:last])
 
     def curvature(matrix: Any) -> Float64s:
         # The Jacobian of a tight row is E − (Ep)(Ep)ᵀ / pᵀEp, with E = diag(1 / (1 + ρp)).

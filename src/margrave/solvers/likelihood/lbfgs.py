@@ -5,6 +5,7 @@ subgradient g it is at most ‖g‖² / 2 l2 above its optimum: the certificate.
 runs on inner products alone (Chen, Wang and Zhou 2014), so a step reads the kept pairs only twice.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.contract import Oracle, Workspace, visit
+from margrave._core.pulse import stop_if_due
 from margrave._core.threads import run_threads, share_range
 from margrave._core.weights import Weights
 from margrave._jit import kernel
@@ -27,6 +29,7 @@ _MOST_TRIALS = 30
 _MOST_PAIRS = 1000
 _PERIOD = 10  # steps over which progress is judged, where there is no certificate
 _LEAST_A_THREAD = 50_000  # weights
+_STRETCH = 2**22  # weights; a fixed number, so that sums do not depend on the clock
 
 
 class LBFGS(Solver):
@@ -68,6 +71,7 @@ class _LBFGSRun(WarmRun):
         "point", "rows", "units", "products", "values", steepness="gradient_norm"
     )
     memory_kind = "weights 1"
+    has_first_weights = True
 
     def __init__(self, problem: Problem, l1: float, l2: float, memory: int) -> None:
         super().__init__(problem)
@@ -100,7 +104,12 @@ class _LBFGSRun(WarmRun):
 
     def run_pass(self) -> Iterator[None]:
         if not self.values:
-            self._accept(self._evaluate(0.0)[0], 1.0)
+            point = self.point
+            if point.position.values.any():
+                value = self._evaluate(0.0)[0]
+            else:  # the trial is 0 already, and a short time limit is better spent on examples
+                value = self._risk(point.trial, point.risk_gradients)
+            self._accept(value, 1.0)
             self.rows.clear()
         while not (self.gradient_norm == 0 or self.finished or self._line_search()):
             self.finished, self.rows = not self.rows, []  # forget the past, and try once more
@@ -164,7 +173,8 @@ class _LBFGSRun(WarmRun):
         unused = [row for row in range(0, len(self.units), 2) if row not in self.rows]
         row = unused[0] if unused else self.rows.pop(0)
         self.units[row : row + 2] = distance or 1.0, self.gradient_norm or math.inf
-        squares = self._sum_in_threads(2, vectors.accept, row, self.units[row : row + 2])
+        units = self.units[row : row + 2]
+        squares = self._sum_in_threads(2, vectors.accept, row, units, is_whole=True)
         if not np.isfinite([value, *squares]).all():
             raise ValueError("training overflowed: scale the features down, or lower C")
         self.units[row + 1] = self.gradient_norm
@@ -172,14 +182,23 @@ class _LBFGSRun(WarmRun):
         self.rows.append(row)
         self.values.append(float(value))
 
-    def _sum_in_threads(self, n_sums: int, task: Callable[..., None], *arguments: Any) -> Float64s:
-        """Run a kernel over the weights, an equal range a thread, and add up its sums."""
+    def _sum_in_threads(
+        self, n_sums: int, task: Callable[..., None], *arguments: Any, is_whole: bool = False
+    ) -> Float64s:
+        """Run a kernel over the weights, an equal range a thread, and add up its sums.
+
+        Work that must be whole is not given up at the time limit.
+        """
         n_threads = max(1, min(len(self.workspaces), self.size // _LEAST_A_THREAD))
         sums = np.zeros((n_threads, n_sums))
 
         def run(thread: int, stop: Any) -> None:
             first, last = (self.size * k // n_threads for k in (thread, thread + 1))
-            task(self.point, *arguments, first, last, sums[thread])
+            if is_whole:
+                return task(self.point, *arguments, first, last, sums[thread])
+            for at in range(first, last, _STRETCH):
+                stop_if_due()
+                task(self.point, *arguments, at, min(at + _STRETCH, last), sums[thread])
 
         run_threads(run, n_threads)
         return np.asarray(sums.sum(axis=0))
@@ -199,7 +218,16 @@ class _LBFGSRun(WarmRun):
         return float(np.sum(losses * penalties))
 
     def weights(self) -> Weights:
-        return self.point.position
+        """Before the first step from 0, go down as much of the gradient as has been summed."""
+        point = self.point
+        if len(self.values) > 1 or self.finished or point.position.values.any():
+            return point.position
+        parts = (point.gradient,) if self.values else point.risk_gradients
+        slope = functools.reduce(np.add, (part.values for part in parts))
+        if not 0 < (norm := np.linalg.norm(slope)) < math.inf:
+            return point.position
+        np.divide(slope, -norm * self.oracle.features.largest_value, out=point.trial.values)
+        return point.trial
 
     def primal(self, weights: Weights) -> float:
         if weights is self.point.position and self.values:
@@ -209,17 +237,21 @@ class _LBFGSRun(WarmRun):
         return risk + l1 * float(np.abs(weights.values).sum()) + l2 * weights.squared_norm() / 2
 
     def dual(self) -> float | None:
-        if self.point.l2 == 0 or self.oracle.is_latent:
+        if self.point.l2 == 0 or self.oracle.is_latent or not self.values:
             return None
         return max(self.values[-1] - self.gradient_norm**2 / (2 * self.point.l2), 0.0)
 
     def estimated_gap(self) -> float | None:
+        if len(self.values) < 2 and not self.finished:  # cut before the first step
+            return 1.0
         bound = self.dual()
         return None if bound is None else 1 - bound / self.values[-1] if self.values[-1] else 0.0
 
     def details(self) -> dict[str, Any]:
         norms = {"gradient_norm": self.gradient_norm, "weight_norm": self.weight_norm}
-        return {"value": self.values[-1], **norms}
+        return (
+            {"value": self.values[-1], **norms} if self.values else dict.fromkeys(["value", *norms])
+        )
 
     def adopt(self, weights: Weights, memory: Memory) -> None:
         self.point.position.values[:] = weights.values

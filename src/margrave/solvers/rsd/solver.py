@@ -72,6 +72,7 @@ class _RSDRun(WarmRun):
         n_stays="n_null_steps",
     )
     memory_kind = "points 1"
+    has_first_weights = True  # the regulariser's start, which for tables is their counts
 
     def __init__(self, problem: Problem, options: RSD) -> None:
         super().__init__(problem)
