@@ -73,6 +73,25 @@ def test_training_outlasts_a_closed_standard_error(run):
     assert mg.load("model").n_iter_ >= 1
 
 
+def test_without_a_standard_error_no_message_joins_the_results(run):
+    def output(command):
+        words = [*COMMAND, *command.split()]
+        done = subprocess.run(words, stdout=subprocess.PIPE, preexec_fn=lambda: os.close(2))
+        return done.returncode, done.stdout
+
+    assert output(f"{QUICK} -o model") == (0, b"")
+    assert mg.load("model").n_iter_ >= 1
+    assert output("inspect absent") == (1, b"")
+
+
+def test_a_verbose_fit_needs_no_standard_error(monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", None)
+        model = mg.SequenceTagger(solver="perceptron", verbose=True).fit([["a", "b"]], [["A", "B"]])
+    assert model.predict([["a", "b"]]) == [["A", "B"]]
+    assert not capsys.readouterr().out
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=str)
 def test_any_number_of_signals_are_one_ctrl_c(run, number):
     # Contradictory labels, so that the perceptron never finishes.

@@ -21,7 +21,8 @@ def main(args: Sequence[str] | None = None) -> None:
     if args is None:  # the process is ours: imports and readers make many objects, but few cycles
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-        sys.stderr = sys.stderr and forgiving(sys.stderr)
+        # Given None for a closed standard error, `print` would write among the results.
+        sys.stderr = forgiving(sys.stderr or open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: output.note(f"warning: {message}")
         try:

@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+from collections import Counter
 from dataclasses import asdict
 
 import numpy as np
@@ -149,10 +150,40 @@ def test_columns_that_name_or_count_the_rows_are_no_inputs(saved):
     assert read_csv(saved(shuffled))[0].feature_names == ["x"]
     assert read_csv(saved(shuffled), columns=[0, 1])[0].feature_names == ["Id", "x"]
     assert read_csv(saved(shuffled.replace("Id", "acid")))[0].feature_names == ["acid", "x"]
-    for first in ("{}", "name{}"):
-        text = "".join(f"{first.format(k + 1)},{k % 3},{k // 15}\n" for k in range(30))
-        with pytest.warns(UserWarning, match="column 0 was left out"):
-            assert read_csv(saved(text))[0].shape == (30, 1)
+    text = "".join(f"name{k + 1},{k % 3},{k // 15}\n" for k in range(30))
+    with pytest.warns(UserWarning, match="column 0 was left out"):
+        assert read_csv(saved(text))[0].shape == (30, 1)
+
+
+def test_its_name_says_whether_a_column_that_counts_up_is_an_input(saved):
+    body = "".join(f"{k + 1},{k % 3},{k // 15}\n" for k in range(30))
+    for name, expected in ("week", ["week", "x"]), ("row_id", ["x"]), ("", ["x"]):
+        assert read_csv(saved(f"{name},x,y\n{body}"))[0].feature_names == expected
+    with pytest.raises(ValueError, match=r"--columns 1; .* --columns 0,1 "):
+        read_csv(saved(body))
+    assert read_csv(saved(body), columns=[0, 1])[0][:, 0].tolist() == list(range(1, 31))
+
+
+@pytest.mark.parametrize(
+    ("counts", "expected"),
+    [
+        ({"polish": 20, "Polish": 30}, {"polish": 20, "Polish": 30}),
+        ({"polish": 2, "Polish": 30}, {"polish": 2, "Polish": 30}),
+        ({"polish": 20, "Polish": 30, "wax": 9}, {"polish": 20, "Polish": 30, "wax": 9}),
+        ({"polish": 2, "Polish": 30, "wax": 9}, {"Polish": 32, "wax": 9}),
+        ({"bee  wax": 20, "bee wax": 30, "oil": 9, "oil.": 8}, {"bee wax": 50, "oil": 17}),
+    ],
+)
+def test_case_parts_labels_unless_it_is_a_slip(saved, counts, expected):
+    path = saved("x,y\n" + "".join(f"0.5,{label}\n" * n for label, n in counts.items()))
+    y = read_csv(path)[1]
+    assert Counter(y) == expected
+    assert read_csv(path, like=path)[1] == y
+
+
+def test_a_first_row_of_usual_numbers_and_a_rare_label_is_data(saved):
+    X, y = read_csv(saved("5.1,7.2,rare\n" + "1.5,8.25,a\n8.5,2.75,b\n" * 9))
+    assert (X[0].tolist(), y[0], len(y)) == ([5.1, 7.2], "rare", 19)
 
 
 @pytest.mark.parametrize("label_first", [False, True])

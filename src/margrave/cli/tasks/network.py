@@ -1,6 +1,5 @@
 """The Bayesian network, on tables."""
 
-from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,7 +11,7 @@ from margrave.cli.tasks.base import Examples, Task
 from margrave.formats.tabular.rows import RowFile, parse_rows
 from margrave.formats.tabular.schema import Field, Schema, category_codes
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
-from margrave.formats.tabular.values import as_labels, is_missing, one_spelling
+from margrave.formats.tabular.values import as_labels, is_missing
 from margrave.formats.text import decode_file, display_name
 from margrave.formats.tokens.parsed_file import restore
 
@@ -116,10 +115,8 @@ def _examples(sheet: Sheet, label: Any, inputs: list[int], schema: Schema, state
     if label is None:
         raise ValueError(f"labels are needed here; if {sheet.name} has them, pass --label-column")
     cells = sheet.texts(label)
-    known = Counter(cell for cell in cells if cell not in ("", "?"))
-    usual = one_spelling(known)
-    values = known if states else as_labels(list(map(usual.__getitem__, known)))
-    labels: dict[str, Any] = dict(zip(known, values, strict=True))
+    known = [cell for cell in cells if cell not in ("", "?")]
+    labels: dict[str, Any] = dict(zip(known, known if states else as_labels(known), strict=True))
     y = {names[schema.label_column]: list(map(labels.get, cells))}
     counts = {"row": len(cells), "feature": len(X), "class": len(set(labels.values()))}
     return Examples(X, y, asdict(schema), sizes(counts))

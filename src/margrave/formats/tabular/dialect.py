@@ -12,6 +12,7 @@ SAMPLE_ROWS = 200
 _SEPARATORS = "\t;,| "
 # What would mislead the sniffer: comments, quoted text, runs of spaces, and padding.
 _NOISE = ((r"(?m)^#.*\n(?=.)", ""), (r'"[^"\n]*"', "x"), (" +", " "), (r" ?([\t;,|\n]) ?", r"\1"))
+_FEW_NUMBERS = 4
 _SAMPLE_CHARACTERS = 1 << 16
 _FEW_ROWS, _FEW_CHARACTERS = 40, 1 << 12  # CleverCSV gets no more long rows than this
 
@@ -83,7 +84,9 @@ def is_header(first: list[str], rest: list[list[str]]) -> bool | None:
     if n_strange == len(numbers) or (categories and 2 * n_strange > len(numbers)):
         return True
     has_rare = any(1 in counts.values() for _, counts in categories)
-    return None if categories and is_ordered and not has_rare else False
+    # A few fractions are often in order by chance.
+    may_name = n_strange or len(names) > _FEW_NUMBERS or all(map(float.is_integer, names))
+    return None if categories and is_ordered and may_name and not has_rare else False
 
 
 def _stands_out(cell: str, below: list[str]) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Sequence
 
 from margrave._core.identifiers import ID_NAME
 from margrave._core.spelling import ENOUGH_TO_DOUBT
@@ -13,6 +13,7 @@ from margrave.formats.wording import count_of
 
 _AMOUNT = re.compile(r"[-(]?(?:[$€£¥]\s?-?[0-9][0-9., ]*|[0-9][0-9.,\s]*[%$€£¥])\)?")
 _WITH_UNIT = re.compile(r"-?[0-9][0-9.,]*\s?([^0-9]+)")
+_COUNT = re.compile("[0-9]{1,18}")
 _MOSTLY = 0.9  # an identifier's values may repeat now and then
 
 
@@ -34,18 +35,28 @@ def default_label(sheet: Sheet) -> int:
 
 
 def without_identifiers(sheet: Sheet, columns: list[int], kept: Container[int]) -> list[int]:
-    """Leave out the columns that only name or count the rows, unless there are no others.
+    """Leave out the columns that only name the rows, unless there are no others.
 
     In a file sorted by label they would predict it, and in no other file.
     """
     names = sheet.column_names or [""] * len(sheet.columns)
     doubted = [i for i in columns if i not in kept]
     ids = {i for i in doubted if ID_NAME.fullmatch(names[i]) and _names_rows(sheet, i)}
-    reasons = {i: _reason_to_leave_out(sheet, i) for i in doubted if i not in ids}
-    if not (inputs := [i for i in columns if i not in ids and not reasons.get(i)]):
+    texts = [i for i in doubted if i not in ids and _holds_names(sheet, i)]
+    if not (inputs := [i for i in columns if i not in ids and i not in texts]):
         return columns
-    for i in filter(reasons.get, reasons):
-        warn(f"{sheet.name}: {sheet.title(i)} was left out, as {reasons[i]}; --columns can keep it")
+    if not sheet.header and 0 in doubted and len(inputs) > 1 and _counts_rows(sheet.columns[0]):
+        others = ",".join(str(i) for i in inputs if i)
+        raise ValueError(
+            f"{sheet.name} has no header to say whether column 0, which counts up, only numbers "
+            f"the rows. If it does, pass --columns {others}; if it is an input, pass "
+            f"--columns 0,{others} (columns= in Python)"
+        )
+    for title in map(sheet.title, texts):
+        warn(
+            f"{sheet.name}: {title} was left out, as its values hardly repeat; "
+            "--columns can keep it"
+        )
     return inputs
 
 
@@ -84,17 +95,19 @@ def _names_rows(sheet: Sheet, column: int) -> bool:
     return len(distinct) > max(1, _MOSTLY * len(sheet.row_lines)) and not has_fractions
 
 
-def _reason_to_leave_out(sheet: Sheet, column: int) -> str | None:
-    cells, n_rows = sheet.columns[column], len(sheet.row_lines)
-    if n_rows < ENOUGH_TO_DOUBT or (sheet.is_plain(column) and column > sheet.data_columns[0]):
-        return None
+def _counts_rows(cells: Sequence[str]) -> bool:
+    """Tell whether a column holds each of a run of whole numbers once."""
+    if len(cells) < ENOUGH_TO_DOUBT or not all(map(_COUNT.fullmatch, cells)):
+        return False
+    numbers = set(map(int, cells))
+    return len(numbers) == len(cells) == max(numbers) - min(numbers) + 1
+
+
+def _holds_names(sheet: Sheet, column: int) -> bool:
+    """Tell whether a column holds text that hardly repeats."""
+    if len(sheet.row_lines) <= MANY_VALUES or sheet.is_plain(column):
+        return False
     sample = sheet.sample(column)
-    if len(set(sample)) <= _MOSTLY * len(sample):
-        return None
-    if column == sheet.data_columns[0] and all(re.fullmatch("[0-9]+", cell) for cell in sample):
-        numbers = {int(cell) for cell in cells if re.fullmatch("[0-9]{1,18}", cell)}
-        counts = len(numbers) == n_rows == max(numbers) - min(numbers) + 1
-        return "it counts the rows" if counts and (min(numbers) < 2 or not sheet.header) else None
-    are_words = not any(map(is_number, sample)) and not _are_amounts(count_values(sample))
-    are_names = are_words and n_rows > MANY_VALUES and _names_rows(sheet, column)
-    return "its values hardly repeat" if are_names else None
+    if len(set(sample)) <= _MOSTLY * len(sample) or any(map(is_number, sample)):
+        return False
+    return not _are_amounts(count_values(sample)) and _names_rows(sheet, column)

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from margrave._core import spelling
@@ -14,6 +14,7 @@ PLAIN_NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"  # a
 
 MANY_VALUES = 20  # more than a column of categories usually has
 
+_RARE = 0.2  # a slip's count, at most, as a share of the usual spelling's
 _PADDED_NUMBER = re.compile(rf" *{PLAIN_NUMBER} *")
 _GROUP_MARKS = " \u00a0\u202f\u2009'’"
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]00?)?")
@@ -97,15 +98,35 @@ def mark_beside_thousands(cells: Iterable[str]) -> str | None:
 
 
 def one_spelling(counts: Counter[str]) -> dict[str, str]:
-    """Give values that differ only in case, spaces or a final stop their commonest spelling.
+    """Give values that differ only in spaces, a final stop or a slip of case one spelling.
 
-    Case is kept where it may be a code, as in "a" and "A", or "Bb" and "BB".
+    A slip is rare beside the usual spelling: "polish" and "Polish" may both be meant. Case is also
+    kept where it may be a code, as in "a" and "A". Only spaces may leave a single value.
     """
+    alike = _commonest(counts, lambda cell: _spaced(cell.removesuffix(".")) or cell)
+    totals = Counter[str]()
+    for cell, count in counts.items():
+        totals[alike[cell]] += count
+    usual = {
+        cell: other if totals[cell] <= max(1, _RARE * totals[other]) < totals[other] else cell
+        for cell, other in _commonest(totals, _likeness).items()
+    }
+    if len(set(usual.values())) == 1:
+        return _commonest(counts, _spaced)
+    return {cell: usual[alike[cell]] for cell in counts}
+
+
+def _commonest(counts: Counter[str], key: Callable[[str], str]) -> dict[str, str]:
+    """Give each value the spelling of the commonest one that has its key."""
     usual: dict[str, str] = {}
     return {
-        cell: usual.setdefault(_likeness(cell), label_text(cell))
+        cell: usual.setdefault(key(cell), label_text(cell))
         for cell in sorted(counts, key=lambda cell: (-counts[cell], cell))
     }
+
+
+def _spaced(cell: str) -> str:
+    return label_text(" ".join(cell.split()))
 
 
 def _likeness(cell: str) -> str:

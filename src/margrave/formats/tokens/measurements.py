@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -15,6 +15,9 @@ BLANKS = frozenset({*MISSING, "_"})
 _PLAIN = re.compile(r"[-+.0-9eE]*")
 _FRACTION, _DIGIT = re.compile(r"[0-9]+[.,][0-9]+"), re.compile("[0-9]")
 _MOSTLY = 0.9  # of a column's cells; a stray word among so many numbers is a mistake
+_MOSTLY_WHOLE = 0.75  # of an index's cells
+_STRAY = 0.01  # the share of words that may be mistakes
+_REPEATS = 10  # of the average symbol
 _SAMPLED_CELLS = 1000
 _MOST_CODES = 20  # so few whole numbers are learned well as symbols, whatever they mean
 
@@ -52,11 +55,26 @@ def find_measurements(
     """
     if both := set(categorical) & set(numeric):
         raise ValueError(f"{table.name}: column {min(both)} cannot be both categorical and numeric")
-    found = []
-    for k, column in enumerate(inputs):
-        if column in numeric or (column not in categorical and _measures(table, column, label)):
-            found.append(Measurement(k, _decimal(table, column)))
-    return found
+    found = [
+        k
+        for k, column in enumerate(inputs)
+        if column in numeric or (column not in categorical and _measures(table, column, label))
+    ]
+    if found == [0] and inputs[0] not in numeric and _are_words(table.columns[inputs[0]]):
+        return []
+    return [Measurement(k, _decimal(table, inputs[k])) for k in found]
+
+
+def are_magnitudes(
+    values: Sequence[float | None], labels: Sequence[Hashable], bounds: Sequence[int]
+) -> bool:
+    """Tell whether tokens' whole numbers, with None for the missing, measure rather than name."""
+    distinct = {x for x in set(values) if x is not None}
+    if len(distinct) <= _MOST_CODES or _counts(values, bounds):
+        return False
+    return sum(x < 0 for x in distinct) > 1 or _size_matters(  # one may be a code for none
+        [(x, y) for x, y in zip(values, labels, strict=True) if x is not None]
+    )
 
 
 def read_numbers(table: ParsedFile, column: int, decimal: str) -> list[float]:
@@ -99,35 +117,50 @@ def _measures(table: ParsedFile, column: int, label: int) -> bool:
     if sum(bool(looks_numeric(cell)) for cell in sample) <= _MOSTLY * len(sample):
         return False
     decimal = decimal_mark(sample) or ("," if "," in "".join(sample) else ".")
-    numbers: dict[str, float] = {}
-    for cell in dict.fromkeys(cells):
-        if (number := as_number(cell, decimal)) is not None:
-            if not number.is_integer():
-                return True
-            numbers[cell] = number
-    is_padded = any(cell[0] == "0" and cell[1:].isdigit() for cell in numbers)  # "007", "0110"
-    if len(numbers) <= _MOST_CODES or is_padded or _counts(table, cells, numbers):
-        return False
-    return sum(x < 0 for x in numbers.values()) > 1 or _size_matters(  # one may be a code for none
-        [(numbers[c], y) for c, y in zip(cells, table.columns[label], strict=True) if c in numbers]
-    )
+    wholes = [x for cell in sample if (x := as_number(cell, decimal)) is not None and x % 1 == 0]
+    if len(wholes) <= _MOSTLY_WHOLE * len(sample) and any(
+        (as_number(cell, decimal) or 0) % 1 for cell in sample
+    ):
+        return not _are_sections(set(sample))
+    numbers = {cell: as_number(cell, decimal) for cell in set(cells)}
+    values = list(map(numbers.__getitem__, cells))
+    if any(x % 1 for x in numbers.values() if x):
+        return not _counts(values, table.bounds)  # an index may have an odd "4.1"
+    is_padded = any(cell[:1] == "0" and cell[1:].isdigit() for cell in numbers)  # "007", "0110"
+    return not is_padded and are_magnitudes(values, table.columns[label], table.bounds)
 
 
-def _counts(table: ParsedFile, cells: list[str], numbers: dict[str, float]) -> bool:
+def _are_sections(cells: Collection[str]) -> bool:
+    """Tell a few numbers such as 1.1 and 2.10, whose last zero no format for magnitudes wrote."""
+    fractions = {cell.replace(",", ".").partition(".")[2] for cell in cells}
+    has_zero = any(len(digits) > 1 and digits[-1] == "0" for digits in fractions)
+    is_ragged = len({len(digits) for digits in fractions if digits}) > 1
+    return len(cells) <= _MOST_CODES and has_zero and is_ragged
+
+
+def _are_words(cells: list[str]) -> bool:
+    """Tell whether numbers in the words' place are text: few and repeated, or among other words."""
+    counts = Counter(cell for cell in cells if cell not in BLANKS)
+    words = [n for cell, n in counts.items() if not (_DIGIT.search(cell) or is_number(cell))]
+    are_few = len(counts) <= min(_MOST_CODES, counts.total() / _REPEATS)
+    return are_few or (len(words) > 1 and sum(words) > _STRAY * counts.total())
+
+
+def _counts(values: Sequence[float | None], bounds: Sequence[int]) -> bool:
     """Tell whether a column never falls within a sequence, as indices and offsets do not."""
-    runs = ([numbers.get(cell, 0) for cell in cells[a:b]] for a, b in pairwise(table.bounds))
-    return len(table.bounds) <= len(cells) and all(run == sorted(run) for run in runs)
+    runs = ([x for x in values[a:b] if x is not None] for a, b in pairwise(bounds))
+    return len(bounds) <= len(values) and all(run == sorted(run) for run in runs)
 
 
-def _size_matters(tokens: list[tuple[float, str]]) -> bool:
+def _size_matters(tokens: list[tuple[float, Hashable]]) -> bool:
     """Tell whether tokens with neighbouring values share labels about as often as equal ones."""
-    by_value: dict[float, Counter[str]] = defaultdict(Counter)
+    by_value: dict[float, Counter[Hashable]] = defaultdict(Counter)
     for (value, label), count in Counter(tokens).items():
         by_value[value][label] = count
     groups = [by_value[value] for value in sorted(by_value)]
     near = [_agreement(a, b) for a, b in pairwise(groups)]
     # Each value counts once, so that a few frequent ones cannot decide.
-    shares: dict[str, float] = defaultdict(float)
+    shares: dict[Hashable, float] = defaultdict(float)
     for group in groups:
         for label, count in group.items():
             shares[label] += count / group.total() / len(groups)
@@ -138,7 +171,7 @@ def _size_matters(tokens: list[tuple[float, str]]) -> bool:
     return gain > 3 * error and (not same or gain > (sum(same) / len(same) - chance) / 2)
 
 
-def _agreement(a: Counter[str], b: Counter[str]) -> float:
+def _agreement(a: Counter[Hashable], b: Counter[Hashable]) -> float:
     """Return the chance that a label drawn from each is the same."""
     return sum(count * b[label] for label, count in a.items()) / (a.total() * b.total())
 
