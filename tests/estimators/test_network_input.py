@@ -62,7 +62,7 @@ def test_a_column_or_labels_of_which_no_value_is_known_are_refused():
 
 
 @pytest.mark.parametrize(
-    ("name", "ids"), [("n", np.arange(40)), ("PassengerId", 500 + 3 * np.arange(40))]
+    ("name", "ids"), [("index", np.arange(40)), ("PassengerId", 500 + 3 * np.arange(40))]
 )
 def test_a_column_that_counts_the_rows_is_no_input(name, ids):
     model, wanted = counted(pd.DataFrame({name: ids}).join(X)), counted(X).predict_proba(X)
@@ -156,3 +156,13 @@ def test_a_readers_columns_are_matched_by_name(tmp_path):
     assert_array_equal(
         mg.load(tmp_path / "m").predict_proba(later), counted(first, y).predict_proba(first)
     )
+
+
+def test_its_name_says_whether_a_column_that_counts_up_is_an_input():
+    weeks, noise = np.arange(1, 61), np.arange(60) % 2
+    y = np.where(weeks > 30, "late", "early")
+    for name, is_input in ("week", True), ("id", False), ("", False):
+        X = {name: weeks, "noise": noise}
+        assert (mg.BayesianNetwork().fit(X, y).score(X, y) > 0.85) == is_input
+    with pytest.raises(ValueError, match=r"X\[:, 1:\].*name the columns"):
+        mg.BayesianNetwork().fit(np.column_stack([weeks, noise]), y)

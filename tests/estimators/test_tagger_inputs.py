@@ -205,3 +205,10 @@ def test_a_label_first_seen_at_evaluation_is_an_error():
     assert (
         fitted("words").score([["Ada", "saw", "Paris"], ["Ada"]], [["name", 0, "new"], [0]]) == 0.25
     )
+
+
+def test_spaces_around_a_label_make_no_other_class():
+    X, y = [["a", "b"], ["c", "d"]], [["B-person", "O"], ["B-person ", "O"]]
+    model = mg.SequenceTagger().fit(X, y)
+    assert model.classes_.tolist() == ["B-person", "O"]
+    assert model.predict(X) == [["B-person", "O"]] * 2

@@ -145,3 +145,27 @@ def test_a_model_of_text_reads_a_files_measurements_as_they_are_spelled(tmp_path
     assert np.array_equal(model.predict_proba(read), model.predict_proba(spelled))
     templates = mg.SequenceTagger(mg.Templates("U:%x[0,1]"))
     assert "U:2.00" in templates.fit(pickle.loads(pickle.dumps(read)), y).get_feature_names_out()
+
+
+def test_integers_are_measurements_where_a_file_would_make_them_so(tmp_path):
+    def whole(X):
+        return [[(word, int(1000 * x)) for word, x in s] for s in X]
+
+    def frames(X):
+        return [pd.DataFrame(s, columns=["word", "level"]) for s in whole(X)]
+
+    read, _ = mg.formats.read_columns(write(tmp_path / "train.tsv", whole(X), y))
+    expected = mg.SequenceTagger().fit(read, y).predict(whole(X_TEST))
+    for form in whole, frames:
+        model = mg.SequenceTagger().fit(form(X), y)
+        assert model.predict(form(X_TEST)) == expected
+        assert model.score(form(X_TEST), Y_TEST) > 0.9
+    assert "column1" not in mg.SequenceTagger("words").fit(whole(X), y).get_feature_names_out()
+
+
+def test_a_symbol_that_comes_back_as_a_float_is_the_same():
+    codes = [[(word, int(x > 1000)) for word, x in s] for s in X]
+    model = mg.SequenceTagger().fit(codes, y)
+    floats = [pd.DataFrame(s).astype({1: float}) for s in codes]
+    assert "column1" not in model.get_feature_names_out()
+    assert np.array_equal(model.predict_proba(floats), model.predict_proba(codes))

@@ -70,7 +70,17 @@ def learn_classes(
     if len(known):  # a loaded model may have the values of an Enum, and its next batch the members
         spelled = set(map(plain, known))
         own = [label for label in own if plain(label) not in spelled]
+    if may_be_unknown:  # then they label examples, and are no list of names
+        own = _without_padded(own, known)
     return _as_classes(_sorted_labels([*own, *known], lambda _: "classes"), limit)
+
+
+def _without_padded(labels: list[Any], known: Sequence[Any]) -> list[Any]:
+    """Leave out each label that is another but for spaces around it, if it will match that one."""
+    present = {*labels, *known}
+    padded = {x for x in labels if type(x) is str and x != x.strip() and x.strip() in present}
+    places = match(padded, present - padded)
+    return [label for label in labels if places.get(label, -1) < 0]
 
 
 def _as_classes(labels: list[Any], limit: limits.Limit) -> NDArray[Any]:

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import numbers
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import chain, pairwise
 from typing import Any, Self
@@ -18,24 +18,41 @@ from margrave.features.means import Means
 from margrave.features.rows import LARGEST_VALUE, Rows
 from margrave.features.text.columns import ColumnEncoder
 from margrave.formats.tabular.values import finite_number
-from margrave.formats.tokens.measurements import BLANKS, SpelledNumber
+from margrave.formats.tokens.measurements import BLANKS, SpelledNumber, are_magnitudes
 
 _ROW = tuple, list, np.ndarray
+_FRACTIONAL = float, np.floating, Decimal
 _PLAIN = {float, SpelledNumber, np.float64, np.float32}  # which NumPy converts rightly
 
 
 def measured_columns(batch: Batch, first: Sequence[Any]) -> list[int]:
-    """Return the columns that hold floats and no text, given the first token.
-
-    Integers alone are symbols.
-    """
+    """Return the columns that hold floats and no text, given the first token."""
     found = []
+    for k, cells in _columns_of_numbers(batch, first):
+        found += [k] * any(issubclass(kind, _FRACTIONAL) for kind in set(map(type, cells)))
+    return found
+
+
+def whole_measurements(batch: Batch, first: Sequence[Any], labels: Sequence[Any]) -> list[int]:
+    """Return the columns of integers that are no symbols, as a file's reader would judge them."""
+    found = []
+    for k, cells in _columns_of_numbers(batch, first):
+        if len(cells) == len(labels) and all(_is_integer(c) or is_missing(c) for c in cells):
+            values = [int(cell) if _is_integer(cell) else None for cell in cells]
+            found += [k] * are_magnitudes(values, labels, batch.starts.tolist())
+    return found
+
+
+def _columns_of_numbers(batch: Batch, first: Sequence[Any]) -> Iterator[tuple[int, list[Any]]]:
     for k in (k for k, cell in enumerate(first) if not isinstance(cell, str)):
         tokens = chain.from_iterable(s for s in batch.sequences if type(s) is list)
-        kinds = {type(token[k]) for token in tokens if isinstance(token, _ROW) and len(token) > k}
-        if any(issubclass(kind, float | np.floating | Decimal) for kind in kinds):
-            found += [k] * (not any(issubclass(kind, str) for kind in kinds))
-    return found
+        cells = [token[k] for token in tokens if isinstance(token, _ROW) and len(token) > k]
+        if not any(issubclass(kind, str) for kind in set(map(type, cells))):
+            yield k, cells
+
+
+def _is_integer(cell: Any) -> bool:
+    return type(cell) is int or (isinstance(cell, np.integer) and cell.dtype.kind != "m")
 
 
 class MixedEncoder(Encoder):

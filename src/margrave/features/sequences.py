@@ -14,7 +14,7 @@ from margrave.features.attributes import AttributeEncoder
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.frames import Name, by_name, names_of
 from margrave.features.matrices import MatrixEncoder, as_matrix
-from margrave.features.mixed import MixedEncoder, measured_columns
+from margrave.features.mixed import MixedEncoder, measured_columns, whole_measurements
 from margrave.features.text.columns import ColumnEncoder
 from margrave.features.text.templates import Templates, parse_templates, word_templates
 from margrave.features.vocabulary import Vocabulary
@@ -143,10 +143,12 @@ def choose_encoder(
     hash_bits: int | None,
     composes: bool = True,
     names: Sequence[Name] = (),
+    whole: Sequence[int] = (),
 ) -> Encoder:
     """Return a new encoder for the ``features`` parameter and the first token of the data.
 
-    ``names`` are those of the columns, if they have any.
+    ``names`` are those of the columns, if they have any. ``whole`` lists the columns whose
+    integers are measurements.
     """
     is_own = isinstance(features, Templates)
     if not (is_own or (isinstance(features, str) and features in ("auto", "words"))):
@@ -154,12 +156,10 @@ def choose_encoder(
             f"features must be 'auto', 'words' or mg.Templates(text), not {features!r}"
         )
     bucket_mask = (1 << hash_bits) - 1 if hash_bits else 0
-    k = int(np.searchsorted(batch.starts, 0, side="right")) - 1
-    sequence = batch.sequences[k]
-    token: Any = sequence[0] if type(sequence) is list else None
-    is_row = isinstance(token, tuple | list | np.ndarray)
-    may_mix = is_row and not is_own and not all(map(_is_number, token))
-    measured = measured_columns(batch, token) if may_mix else []
+    k, token = _first_token(batch)
+    sequence, is_row = batch.sequences[k], isinstance(token, tuple | list | np.ndarray)
+    may_mix = _may_mix(token) and not is_own
+    measured = sorted({*measured_columns(batch, token), *whole}) if may_mix else []
     if measured and (n_texts := len(token) - len(measured)):
         titles = [str(names[k]) if len(names) == len(token) else f"column{k}" for k in measured]
         text = ColumnEncoder(word_templates(n_texts), n_texts, bucket_mask, composes)
@@ -180,6 +180,23 @@ def choose_encoder(
     n_columns = len(token) if is_row else 1
     templates = parse_templates(features.text) if is_own else word_templates(n_columns)
     return ColumnEncoder(templates, n_columns, bucket_mask, composes)
+
+
+def measured_integers(features: Any, batch: Batch, labels: Sequence[Any]) -> list[int]:
+    """Return the columns beside text whose integers are measurements, given each token's label."""
+    _, token = _first_token(batch)
+    is_open = isinstance(features, str) and features == "auto" and _may_mix(token)
+    return whole_measurements(batch, token, labels) if is_open else []
+
+
+def _first_token(batch: Batch) -> tuple[int, Any]:
+    """Return the first sequence that is not empty, and its first token; None for a matrix."""
+    k = int(np.searchsorted(batch.starts, 0, side="right")) - 1
+    return k, batch.sequences[k][0] if type(batch.sequences[k]) is list else None
+
+
+def _may_mix(token: Any) -> bool:
+    return isinstance(token, tuple | list | np.ndarray) and not all(map(_is_number, token))
 
 
 def _is_number(cell: Any) -> bool:

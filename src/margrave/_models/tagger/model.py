@@ -302,17 +302,24 @@ class TaggerModel(Model):
         wanted = self.agreed.get("tag_scheme", settings.tag_scheme)
         settled = earlier.tag_scheme_ if earlier and len(earlier.classes_) == len(names) else None
         self.tag_scheme_ = schemes.choose(wanted, settled, names, truth, batch.starts)
-        encoded = self._learn_features(batch, earlier)
+        encoded = self._learn_features(batch, labels, earlier)
         self.lay_out(checks.flag("fit_intercept", settings.fit_intercept))
         return self._training_set(encoded, batch.starts, truth, importance, solver)
 
-    def _learn_features(self, batch: Batch, earlier: Self | None) -> Any:
+    def _learn_features(self, batch: Batch, labels: list[Any], earlier: Self | None) -> Any:
         settings = self.settings
         if settings.hash_bits is not None:
             checks.integer("hash_bits", settings.hash_bits, most=26)
         if earlier is None:
+            if (whole := self.agreed.get("measured")) is None:
+                whole = sequences.measured_integers(settings.features, batch, labels)
             self.encoder = sequences.choose_encoder(
-                settings.features, batch, settings.hash_bits, self.composes, self.column_names
+                settings.features,
+                batch,
+                settings.hash_bits,
+                self.composes,
+                self.column_names,
+                whole,
             )
         else:
             self.encoder = copy.deepcopy(earlier.encoder)
@@ -367,10 +374,13 @@ class TaggerModel(Model):
         return pruning.aligned(self, earlier, lambda model: [model.encoder], _ENCODED)
 
     def survey(self, data: Data) -> Any:
-        return schemes.survey(sequences.as_batch(data.X), data.y)
+        batch, _ = sequences.learn_columns(data.X)
+        tags, labels = schemes.survey(batch, data.y), sequences.flat_labels(batch, data.y, "")
+        return tags, sequences.measured_integers(self.settings.features, batch, labels)
 
     def settle(self, surveys: list[Any]) -> dict[str, Any]:
-        return schemes.settle(self.settings.tag_scheme, surveys)
+        agreed = schemes.settle(self.settings.tag_scheme, [tags for tags, _ in surveys])
+        return agreed | {"measured": sorted({k for _, columns in surveys for k in columns})}
 
     def state(self) -> State:
         return storage.state_of(self) | {"column_names": list(self.column_names)}

@@ -38,7 +38,7 @@ def number_cells(
 def _as_text(token: Any, n_columns: int, place: str) -> tuple[str, ...]:
     """Mend a token that the kernel could not read, or say what is wrong with it."""
     cells = tuple(token) if isinstance(token, tuple | list | np.ndarray) else (token,)
-    cells = tuple(cell.text if isinstance(cell, SpelledNumber) else cell for cell in cells)
+    cells = tuple(map(_as_symbol, cells))
     for column, cell in enumerate(cells):
         if not isinstance(cell, str | numbers.Integral) or isinstance(cell, np.timedelta64):
             raise TypeError(
@@ -53,6 +53,13 @@ def _as_text(token: Any, n_columns: int, place: str) -> tuple[str, ...]:
             f"{n_columns}"
         )
     return tuple(map(spelled, cells))
+
+
+def _as_symbol(cell: Any) -> Any:
+    """Undo a conversion to float, by a file's reader or by a data frame."""
+    if isinstance(cell, SpelledNumber):
+        return cell.text
+    return int(cell) if isinstance(cell, float | np.floating) and cell.is_integer() else cell
 
 
 @kernel_with_gil
