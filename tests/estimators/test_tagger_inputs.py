@@ -212,3 +212,12 @@ def test_spaces_around_a_label_make_no_other_class():
     model = mg.SequenceTagger().fit(X, y)
     assert model.classes_.tolist() == ["B-person", "O"]
     assert model.predict(X) == [["B-person", "O"]] * 2
+
+
+def test_tokens_with_no_known_key_are_refused():
+    model = mg.SequenceTagger().fit([[{"word": "a"}, {"word": "b"}]], [["A", "B"]])
+    for X in [[{"Word": "a"}] * 10], [[{"Word": "a"}] * 5] * 2:
+        with pytest.raises(ValueError, match=r"they are 'Word', but it was trained on 'word'"):
+            model.predict(X)
+    for tokens in [{"word": "new"}] * 10, [{"Word": "a"}] * 9, [{}] * 10:
+        assert model.predict([tokens]) == model.predict([[{}] * len(tokens)] * 2)[:1]

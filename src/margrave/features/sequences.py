@@ -11,8 +11,9 @@ import scipy.sparse
 from margrave._core.missing import is_missing
 from margrave._jit.arrays import Int64s, offsets
 from margrave.features.attributes import AttributeEncoder
-from margrave.features.encoder import Batch, Encoder
+from margrave.features.encoder import TOKENS, Batch, Encoder
 from margrave.features.frames import Name, by_name, names_of
+from margrave.features.keys import require_known_keys
 from margrave.features.matrices import MatrixEncoder, as_matrix
 from margrave.features.mixed import MixedEncoder, measured_columns, whole_measurements
 from margrave.features.text.columns import ColumnEncoder
@@ -134,7 +135,10 @@ def encode(encoder: Encoder, batch: Batch, learn: bool) -> Any:
     if not isinstance(encoder, MatrixEncoder) and set(map(type, batch.sequences)) - {list}:
         k = next(k for k, sequence in enumerate(batch.sequences) if type(sequence) is not list)
         raise TypeError(f"sequence {batch.first + k} is a matrix, but the model takes tokens")
-    return encoder.encode(batch, learn)
+    encoded = encoder.encode(batch, learn)
+    if isinstance(encoder, AttributeEncoder) and not (learn or encoded[TOKENS].indptr[-1]):
+        require_known_keys(encoder, batch)
+    return encoded
 
 
 def choose_encoder(

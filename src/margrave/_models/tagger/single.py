@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from margrave._core.prediction import Packed
-from margrave.features.encoder import Batch
+from margrave.features.encoder import TOKENS, Batch
+from margrave.features.keys import require_known_keys
 from margrave.features.sequences import FEW_SCORES
 from margrave.structures.chain.structure import TRANSITIONS
 from margrave.structures.rules.rulebook import Rulebook
@@ -24,6 +25,7 @@ class _InputBuffer:
 
     def __init__(self, model: "TaggerModel", book: Rulebook) -> None:
         rows, self.refill = model.encoder.refiller(MOST_TOKENS)
+        self.encoder, self.rows = model.encoder, rows[TOKENS]
         self.batch = Batch([None], np.zeros(2, np.int64))
         structure = model.under_rules(model.chain(self.batch.starts), book)
         blocks = structure.blocks()
@@ -35,6 +37,8 @@ class _InputBuffer:
         if self.edge_starts is not None:
             self.edge_starts[1] = len(tokens) - 1
         self.refill(self.batch)
+        if type(tokens[0]) is dict and not self.rows.indptr[len(tokens)]:
+            require_known_keys(self.encoder, self.batch)
         return self.packed
 
 
