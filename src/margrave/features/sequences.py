@@ -135,7 +135,7 @@ def encode(encoder: Encoder, batch: Batch, learn: bool) -> Any:
     if not isinstance(encoder, MatrixEncoder) and set(map(type, batch.sequences)) - {list}:
         k = next(k for k, sequence in enumerate(batch.sequences) if type(sequence) is not list)
         raise TypeError(f"sequence {batch.first + k} is a matrix, but the model takes tokens")
-    encoded = encoder.encode(batch, learn)
+    encoded: Sequence[Any] = encoder.encode(batch, learn)
     if isinstance(encoder, AttributeEncoder) and not (learn or encoded[TOKENS].indptr[-1]):
         require_known_keys(encoder, batch)
     return encoded
