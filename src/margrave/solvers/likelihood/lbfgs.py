@@ -226,7 +226,9 @@ class _LBFGSRun(WarmRun):
         slope = functools.reduce(np.add, (part.values for part in parts))
         if not 0 < (norm := np.linalg.norm(slope)) < math.inf:
             return point.position
-        np.divide(slope, -norm * self.oracle.features.largest_value, out=point.trial.values)
+        # Elsewhere the trial is 0 already, and most of its memory may never have been touched.
+        length = -norm * self.oracle.features.largest_value
+        np.divide(slope, length, out=point.trial.values, where=slope != 0)
         return point.trial
 
     def primal(self, weights: Weights) -> float:
