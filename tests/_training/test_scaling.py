@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
+from sklearn.decomposition import PCA
 from sklearn.model_selection import cross_val_score
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, normalize
 
 import margrave as mg
 from margrave.formats.model_file import read_model, write_model
@@ -142,3 +144,24 @@ def test_a_damaged_summary_is_refused(damage, tmp_path):
     write_model(path, content)
     with pytest.raises(ValueError, match="summary"):
         mg.load(path)
+
+
+@pytest.mark.parametrize("stray", [9999, -999])
+def test_a_stray_row_does_not_decide_the_scale(stray):
+    X, y = load_iris(return_X_y=True)
+    spoiled = np.vstack([np.full(4, stray), X[2::2]])
+    assert mg.Classifier().fit(spoiled, y[::2]).score(X[1::2], y[1::2]) > 0.9
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_principal_components_keep_their_sizes(unit):
+    X, y = load_digits(return_X_y=True)
+    model = make_pipeline(PCA(60), mg.Classifier()).fit(X[:200] * unit, y[:200])
+    assert model.score(X[200:] * unit, y[200:]) > 0.8  # scaled one by one, they get under 0.75
+
+
+def test_rows_of_length_one_stay_as_they_are():
+    X, y = load_digits(return_X_y=True)
+    X = scipy.sparse.csr_array(normalize(X[:200]))
+    ours, plain = (mg.Classifier(C=1, tol=1e-9, scale=on).fit(X, y[:200]) for on in (True, False))
+    assert_allclose(ours.coef_, plain.coef_, atol=1e-3)

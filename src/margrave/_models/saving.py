@@ -77,6 +77,8 @@ def check_summary(summary: dict[str, Any], layout: Layout) -> None:
         is_whole = nonzero.shape in ((0,), (3 * layout.shapes[table].n_attributes,))
         if not (is_whole and np.isfinite(nonzero).all()):
             raise ValueError("its summary of the training data does not fit its features")
+        if moments.keys() != {"n_rows", "n_entries", "share_a_unit", "nonzero"}:
+            raise ValueError("its summary of the training data has other keys")
         amounts += [moments["n_rows"], moments["n_entries"], nonzero[::3].min(initial=0)]
         amounts.append(nonzero[2::3].min(initial=0))
     for amount in amounts:

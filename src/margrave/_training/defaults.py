@@ -14,9 +14,9 @@ from margrave.solvers.base import Problem, Solver
 from margrave.solvers.registry import SOLVERS
 
 LONG, SENTENCE = 80, 32  # variables in an example
-_USUAL_NORM = 30  # the built-in word features', for a model whose features cannot be measured
-# C times the squared norm of a variable's features. All these were chosen on development data.
-_BY_MARGIN, _BY_LIKELIHOOD = 3, 30
+_USUAL_NORMS = 30, 0  # the built-in word features', for a model whose own cannot be measured
+# All these were chosen on development data.
+_MOST_FOR_FLAGS, _LIKELIHOOD_FACTOR = 0.1, 10
 _CLEAN, _NOISY = 0.2, 0.45  # shares of mistakes, for a noise of 0 and of 1
 _PROBED = 4_000  # variables
 
@@ -27,15 +27,20 @@ def choose_slack(solver: Solver, summary: Summary) -> str:
 
 
 def choose_C(
-    solver: Solver, summary: Summary, squared_norm: float, n_weights: int, noise: float
+    problem: Problem, solver: Solver, summary: Summary, norms: tuple[float, float], noise: float
 ) -> float:
     """Keep the regulariser's strength the same, however many features a variable has.
 
-    Noise strengthens it up to tenfold, if there are weights enough to learn that by heart.
+    ``norms`` are the squared norms of a variable's flags and of its numbers. Noise strengthens the
+    regulariser up to tenfold, if there are weights enough to learn that by heart.
     """
-    norm = 1 + squared_norm if summary.tables else _USUAL_NORM
-    C = (_BY_LIKELIHOOD if solver.is_likelihood else _BY_MARGIN) / norm
-    C /= 10 ** (noise * math.sqrt(min(n_weights / max(summary.n_variables, 1), 1)))
+    flags, numbers = norms if summary.tables else _USUAL_NORMS
+    # Most flags are rare, so their weights need more freedom.
+    C = max(1 / (1 + flags + numbers), min(1 / ((1 + flags) / 3 + numbers), _MOST_FOR_FLAGS))
+    C *= _LIKELIHOOD_FACTOR if solver.is_likelihood else 1
+    C /= 10 ** (noise * math.sqrt(min(problem.n_weights / max(summary.n_variables, 1), 1)))
+    if problem.squared and summary.length > LONG:  # the user asked for that slack
+        C *= SENTENCE / summary.length
     # One of 1, 3, 10 and so on, so that a little more data seldom changes it.
     decade, is_three = divmod(round(2 * math.log10(C)), 2)
     return float(f"{1 + 2 * is_three}e{decade}")

@@ -80,14 +80,13 @@ def pose(
 
 def _choose_C(posed: Posed, solver: Solver, settings: Settings) -> None:
     problem, summary = posed.problem, posed.summary
-    is_long, norm = summary.length > defaults.LONG, posed.scaling.squared_norm(summary)
-    is_probed = is_long and solver.is_svm and not problem.is_partial
-    if is_long and problem.squared:  # the user asked for it
-        norm *= summary.length / defaults.SENTENCE
+    is_probed = summary.length > defaults.LONG and solver.is_svm and not problem.is_partial
     seconds = (settings.max_time or math.inf) / 10
     probe = functools.partial(defaults.noise_of, getattr(settings, "loss", None), seconds)
     noise = posed.on_examples(probe) if is_probed else 0
-    problem.C = defaults.choose_C(solver, summary, norm, problem.n_weights, noise)
+    problem.C = defaults.choose_C(
+        problem, solver, summary, posed.scaling.squared_norms(summary), noise
+    )
     problem.tol = defaults.choose_tol(problem.tol, noise)
 
 

@@ -6,9 +6,10 @@ So a model predicts from its input as it is, and knows nothing of scaling.
   shift.
 - Any other keeps its zeros, and its nonzero values get a mean square of 1. So sparse input stays
   sparse, rare attributes are not blown up, and those that are 0 or 1 stay as they are.
+- Attributes that evidently share a unit are all divided by the length of the average row.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
@@ -17,7 +18,7 @@ from margrave._core.contract import Oracle
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
 from margrave._models.base import Model
-from margrave._training.summary import Moments, Summary, source_of, tables_of
+from margrave._training.summary import Moments, Summary, features_of, tables_of
 from margrave.features.rows import Rows
 from margrave.features.tables.dense import DenseTable
 from margrave.features.tables.table import Table
@@ -35,20 +36,23 @@ class Units(NamedTuple):
     @classmethod
     def of(cls, moments: Moments, has_intercept: bool) -> Self:
         count, mean, deviations = moments.by_attribute.T
-        variance = deviations / np.where(count > 0, count, 1)
-        varies = variance > (_ROUNDING * mean) ** 2
+        variance, varies = deviations / np.where(count > 0, count, 1), _varies(moments)
+        if moments.share_a_unit and varies.any():
+            length = np.sqrt(np.sum(deviations + count * mean**2) / moments.n_rows)
+            length = 1.0 if 0.5 < length < 2 or length < _TINY else length
+            return cls(np.zeros(len(count)), np.full(len(count), length))
         share = (count / moments.n_rows).clip(0, 1)
         is_centred = varies & (share > 0.5 + 1e-9) & has_intercept
         scale = np.sqrt(np.where(is_centred, share * (variance + (1 - share) * mean**2), variance))
         scale = np.where(is_centred, scale, np.hypot(scale * varies, mean))
         return cls(share * mean * is_centred, np.where(scale > _TINY, scale, 1.0))
 
-    def squared_norm(self, moments: Moments) -> float:
-        """Return the mean of a row's, once it is scaled."""
+    def squares(self, moments: Moments) -> Float64s:
+        """Return each attribute's mean square, once it is scaled."""
         count, mean, deviations = moments.by_attribute.T
         nonzero = deviations + count * (mean - self.shift) ** 2
         zeros = (moments.n_rows - count).clip(0) * self.shift**2
-        return float(np.sum((nonzero + zeros) / self.scale**2) / moments.n_rows)
+        return np.asarray((nonzero + zeros) / self.scale**2 / moments.n_rows)
 
     def suits_float32(self) -> bool:
         """In float32, an intercept cannot cancel a large shift, and a weight may overflow."""
@@ -94,16 +98,17 @@ class Scaling(NamedTuple):
             {k: own for k, own in found.items() if own.shift.any() or (own.scale != 1).any()}
         )
 
-    def squared_norm(self, summary: Summary) -> float:
-        """Return the mean of a variable's features, as a solver sees them."""
-        total = 0.0
+    def squared_norms(self, summary: Summary) -> tuple[float, float]:
+        """Return the mean of a variable's flags, and of its numbers, as a solver sees them."""
+        flags = numbers = 0.0
         for name, moments in summary.tables.items():
-            if size := len(moments.by_attribute):
+            if (size := len(moments.by_attribute)) and moments.n_rows:
                 units = self.units.get(name, Units(np.zeros(size), np.ones(size)))
-                total += units.squared_norm(moments) if moments.n_rows else 0.0
+                squares, varies = units.squares(moments), _varies(moments)
+                flags, numbers = flags + squares[~varies].sum(), numbers + squares[varies].sum()
             else:
-                total += moments.n_entries / (moments.n_rows or 1)
-        return total
+                flags += moments.n_entries / (moments.n_rows or 1)
+        return flags, numbers
 
     def apply(self, model: Model, oracle: Oracle) -> None:
         """Scale the rows of a training set, in place."""
@@ -112,7 +117,7 @@ class Scaling(NamedTuple):
                 self.units[name].apply(table) if name in self.units else table.rows.largest_value()
                 for name, table in tables.items()
             )
-            oracle.features.largest_value = source_of(oracle)[0].largest_value = largest
+            oracle.features.largest_value = features_of(oracle).largest_value = largest
 
     def for_input(self, model: Model, weights: Weights) -> Weights:
         """Return the weights that score the input as these score its scaled form."""
@@ -138,3 +143,9 @@ class Scaling(NamedTuple):
             if layout.shapes[name].intercept:
                 matrix[-1] -= shift[: len(own)] @ own
         return converted
+
+
+def _varies(moments: Moments) -> Any:
+    """Say which attributes have more than one value besides 0."""
+    count, mean, deviations = moments.by_attribute.T
+    return deviations > count * (_ROUNDING * mean) ** 2

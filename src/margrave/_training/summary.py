@@ -16,6 +16,7 @@ from margrave._core.threads import stretches
 from margrave._jit import kernel
 from margrave._jit.arrays import Float64s, Int64s, unsigned
 from margrave._models.base import Model, TrainingSet
+from margrave._training import evidence
 from margrave.features.rows import Rows
 from margrave.features.tables.dense import DenseTable
 from margrave.features.tables.table import Table
@@ -27,6 +28,7 @@ class Moments:
 
     n_rows: float = 0.0
     n_entries: float = 0.0  # while all are 1
+    share_a_unit: bool = True  # its attributes do, as far as all rows so far show
     # Three numbers for each attribute's nonzero values: their count, their mean and their sum of
     # squared deviations. It stays empty while all are 1, which spares text the time.
     nonzero: Float64s = field(default_factory=lambda: np.zeros(0))
@@ -43,12 +45,16 @@ class Moments:
             return
         self.n_rows = self.n_rows * bool(len(self.nonzero)) + float(weights.sum())
         self.nonzero = np.pad(self.nonzero, (0, 3 * n_attributes - len(self.nonzero)))
+        if isinstance(table, DenseTable):
+            matrix = table.values.reshape(len(weights), n_attributes)
+        else:
+            matrix = table.rows.matrix(n_attributes)
+        sample = evidence.sample_of(matrix, weights)
+        self.share_a_unit = self.share_a_unit and evidence.share_a_unit(matrix, sample)
+        fences = evidence.fences(sample)
         for first, last in stretches(0, len(weights)):
-            if isinstance(table, DenseTable):
-                some = Rows.of(table.values.reshape(len(weights), -1)[first:last])
-                _add_rows(some, 0, weights[first:last], self.nonzero)
-            else:
-                _add_rows(table.rows, first, weights[first:last], self.nonzero)
+            rows, at = (Rows.of(matrix[first:last]), 0) if is_dense else (table.rows, first)
+            _add_rows(rows, at, weights[first:last], fences, self.nonzero)
 
 
 @dataclass
@@ -64,17 +70,22 @@ class Summary:
 
     def extended(self, model: Model, examples: TrainingSet) -> Self:
         summary, oracle = copy.deepcopy(self), examples.oracle
-        owners = source_of(oracle)[1]
-        weights = np.bincount(owners, examples.importance) / np.bincount(owners).clip(1)
+        weights = _weights_of(examples)
         for name, table in tables_of(model, oracle).items():
             counts = np.diff(table.starts)
             of_rows = np.pad(weights, (0, len(counts) - len(weights))).repeat(counts)
             moments = summary.tables.setdefault(name, Moments())
             moments.add(table, model.layout.shapes[name].n_attributes, of_rows)
         structure = getattr(oracle, "structure", None)
-        lengths = np.ones(len(owners)) if structure is None else np.diff(structure.starts)
-        summary.n_variables += float(examples.importance @ lengths)
-        summary.squared_lengths += float(examples.importance @ lengths**2)
+        if structure is None:  # each of its examples is one variable, or one user's example
+            summary.n_variables += float(
+                weights.sum() if isinstance(oracle, OneVersusAll) else examples.importance.sum()
+            )
+            summary.squared_lengths = summary.n_variables
+        else:
+            lengths = np.diff(structure.starts)
+            summary.n_variables += float(weights @ lengths)
+            summary.squared_lengths += float(weights @ lengths**2)
         return summary
 
     @classmethod
@@ -83,9 +94,7 @@ class Summary:
         if not plain:
             return cls()
         tables = {
-            name: Moments(
-                float(own["n_rows"]), float(own["n_entries"]), np.array(own["nonzero"], float)
-            )
+            name: Moments(**own | {"nonzero": np.array(own["nonzero"], float)})
             for name, own in plain["tables"].items()
         }
         return cls(tables, float(plain["n_variables"]), float(plain["squared_lengths"]))
@@ -104,20 +113,37 @@ def source_of(oracle: Oracle) -> tuple[Features, Int64s]:
     return features, examples
 
 
+def _weights_of(examples: TrainingSet) -> Float64s:
+    """Return the weight of each of the user's examples."""
+    oracle, importance = examples.oracle, examples.importance
+    if isinstance(oracle, EachVariable):
+        return np.bincount(oracle.owners, importance) / np.bincount(oracle.owners).clip(1)
+    return importance[:: oracle.width].copy() if isinstance(oracle, OneVersusAll) else importance
+
+
+def features_of(oracle: Oracle) -> Features:
+    """Return the features of the user's examples, which local learning splits into many."""
+    is_local = isinstance(oracle, EachVariable | OneVersusAll)
+    return oracle.features.fields()["inner"] if is_local else oracle.features
+
+
 def tables_of(model: Model, oracle: Oracle) -> dict[str, Table]:
     """Return the tables that have attributes, by name. Not every model is made of tables."""
-    tables = getattr(source_of(oracle)[0], "tables", ())
+    tables = getattr(features_of(oracle), "tables", ())
     return model.layout.with_attributes(tables) if tables and hasattr(model, "layout") else {}
 
 
 @kernel
-def _add_rows(rows: Rows, first: int, weights: Float64s, nonzero: Float64s) -> None:
+def _add_rows(
+    rows: Rows, first: int, weights: Float64s, fences: Float64s, nonzero: Float64s
+) -> None:
     """Update moments as Welford does, which is exact for a constant and sound for timestamps."""
     for row in range(len(weights)):
         for k in range(rows.indptr[first + row], rows.indptr[first + row + 1]):
             value = rows.values[unsigned(k)] if len(rows.values) else 1.0
             if value != 0 and weights[row] > 0:
                 at = 3 * rows.indices[unsigned(k)]
+                value = value if fences[at] <= value <= fences[at + 1] else fences[at + 2]
                 count, deviation = nonzero[at] + weights[row], value - nonzero[at + 1]
                 mean = nonzero[at + 1] + deviation * (weights[row] / count)
                 nonzero[at], nonzero[at + 1] = count, mean
