@@ -45,7 +45,9 @@ def share_a_unit(matrix: Any, sample: Any) -> bool:
     There a column's size is information, and scaling each alone would blow up the least useful.
     """
     lengths = sample.power(2).sum(axis=1)
-    if (np.abs(lengths[lengths > 0] - 1) < _ROUNDING).all():
+    has_flags = np.count_nonzero(np.abs(sample.data) == 1) > 0.9 * np.count_nonzero(lengths)
+    # A flag beside tiny numbers has a length of 1 too.
+    if not has_flags and (np.abs(lengths[lengths > 0] - 1) < _ROUNDING).all():
         return True
     n_rows, n_columns = matrix.shape
     if not (_FEWEST_COMPONENTS <= n_columns < n_rows and sample.nnz > 0.9 * np.prod(sample.shape)):

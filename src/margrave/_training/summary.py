@@ -117,7 +117,9 @@ def _weights_of(examples: TrainingSet) -> Float64s:
     """Return the weight of each of the user's examples."""
     oracle, importance = examples.oracle, examples.importance
     if isinstance(oracle, EachVariable):
-        return np.bincount(oracle.owners, importance) / np.bincount(oracle.owners).clip(1)
+        return np.asarray(
+            np.bincount(oracle.owners, importance) / np.bincount(oracle.owners).clip(1)
+        )
     return importance[:: oracle.width].copy() if isinstance(oracle, OneVersusAll) else importance
 
 
