@@ -14,7 +14,7 @@ from margrave._core.oracles.each_variable import EachVariable
 from margrave._core.oracles.one_versus_all import OneVersusAll
 from margrave._core.threads import stretches
 from margrave._jit import kernel
-from margrave._jit.arrays import Float64s, Int64s, unsigned
+from margrave._jit.arrays import Float64s, unsigned
 from margrave._models.base import Model, TrainingSet
 from margrave._training import evidence
 from margrave.features.rows import Rows
@@ -98,19 +98,6 @@ class Summary:
             for name, own in plain["tables"].items()
         }
         return cls(tables, float(plain["n_variables"]), float(plain["squared_lengths"]))
-
-
-def source_of(oracle: Oracle) -> tuple[Features, Int64s]:
-    """Return the features of the user's examples, and which of them each of the oracle's is from.
-
-    Local learning splits an example into many.
-    """
-    features, examples = oracle.features, np.arange(oracle.n_examples)
-    if isinstance(oracle, EachVariable):
-        return features.fields()["inner"], oracle.owners
-    if isinstance(oracle, OneVersusAll):
-        return features.fields()["inner"], examples // oracle.width
-    return features, examples
 
 
 def _weights_of(examples: TrainingSet) -> Float64s:
