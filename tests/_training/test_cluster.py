@@ -151,10 +151,12 @@ def test_momentum_saves_rounds_and_is_dropped_when_the_dual_falls(client, monkey
 
         momenta.clear()
         monkeypatch.setattr(runs._DualRun, "order", scaled)
-        return fit("balanced", blocks(2, X, y), client=client)
+        return fit("balanced", blocks(2, X, y), client=client, C=0.1, scale=False)
 
     assert fit_with(1).n_iter_ < 0.6 * fit_with(0).n_iter_
-    assert_optimal(fit_with(2), fit("balanced", X, y, tol=1e-5))  # far too much momentum
+    assert_optimal(
+        fit_with(2), fit("balanced", X, y, C=0.1, scale=False, tol=1e-5)
+    )  # far too much momentum
     assert 0 in momenta[2:]
 
 

@@ -245,6 +245,7 @@ TARGETS = {
 }
 # What names the place, besides the file's name, where the code at fault was given no file.
 PLACES = {"crf++": "template", "wapiti": "template", "rules": "rule", "command": "the model"}
+PLACES["tagger-attributes.margrave"] = "the keys of the tokens"  # a vocabulary of other words
 PLACES["own-parts.margrave"] = "example"  # only its owner's function knows the number of weights
 
 
