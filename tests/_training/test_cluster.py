@@ -105,9 +105,10 @@ CASES = {
 }
 
 
-def fit(name, *data, tol=TOL, **options):
+def fit(name, *data, tol=TOL, plain=False, **options):
     model, default = CASES[name]
     model = type(model)(**model.get_params(deep=False) | {"tol": tol})
+    model = model.set_params(C=0.1, scale=False) if plain else model
     return model.fit(*(data or default()), **options)
 
 
@@ -151,11 +152,11 @@ def test_momentum_saves_rounds_and_is_dropped_when_the_dual_falls(client, monkey
 
         momenta.clear()
         monkeypatch.setattr(runs._DualRun, "order", scaled)
-        return fit("balanced", blocks(2, X, y), client=client, C=0.1, scale=False)
+        return fit("balanced", blocks(2, X, y), client=client, plain=True)
 
     assert fit_with(1).n_iter_ < 0.6 * fit_with(0).n_iter_
     assert_optimal(
-        fit_with(2), fit("balanced", X, y, C=0.1, scale=False, tol=1e-5)
+        fit_with(2), fit("balanced", X, y, plain=True, tol=1e-5)
     )  # far too much momentum
     assert 0 in momenta[2:]
 
