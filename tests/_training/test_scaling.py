@@ -165,3 +165,10 @@ def test_rows_of_length_one_stay_as_they_are():
     X = scipy.sparse.csr_array(normalize(X[:200]))
     ours, plain = (mg.Classifier(C=1, tol=1e-9, scale=on).fit(X, y[:200]) for on in (True, False))
     assert_allclose(ours.coef_, plain.coef_, atol=1e-3)
+
+
+def test_many_columns_leave_label_pairs_their_freedom(data_dir):
+    X, y = mg.datasets.load_scene("train")[:2]
+    ours, plain = mg.MultilabelClassifier(), mg.MultilabelClassifier(C=0.1, scale=False)
+    found = [(m.fit(X[::2], y[::2]).predict(X[1::2]) == y[1::2]).all(axis=1) for m in (ours, plain)]
+    assert found[0].mean() > found[1].mean() - 0.03

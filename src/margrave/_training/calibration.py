@@ -30,7 +30,9 @@ from margrave.solvers.regularizers import Regularizer
 from margrave.structures.choice import Choice
 from margrave.structures.rules.constrained import Constrained
 
-GROWTH = 0.13  # the power of the data's size by which the temperature grew on development data
+# The power of the data's size by which a temperature grows. On development data, tokens alone
+# ask for 0.13, but that leaves spans and whole sequences far too doubtful.
+GROWTH = 0.08
 _FOLDS, _GRACE_SECONDS = 5, 0.3
 # Numbers of variables:
 _FEWEST_HELD_OUT, _ENOUGH_HELD_OUT, _MOST_HELD_OUT, _MOST_GIVEN = 10, 300, 4_000, 20_000

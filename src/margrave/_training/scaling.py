@@ -24,6 +24,7 @@ from margrave.features.tables.dense import DenseTable
 from margrave.features.tables.table import Table
 
 _ROUNDING = 1e-13  # values that differ by this share are one value
+_WIDE = 10  # the most that the squared norm of numbers comes to, unless the user gave a C
 _TINY = 1e-150  # a smaller scale could make a weight overflow
 
 
@@ -94,6 +95,10 @@ class Scaling(NamedTuple):
             for name, moments in summary.tables.items()
             if len(moments.nonzero) and moments.n_rows
         }
+        if model.settings.C is None and (numbers := cls(found).squared_norms(summary)[1]) > _WIDE:
+            # A C that suits so many numbers would leave intercepts and label pairs no freedom.
+            for name, own in found.items():
+                own.scale[_varies(summary.tables[name])] *= np.sqrt(numbers / _WIDE)
         return cls(
             {k: own for k, own in found.items() if own.shift.any() or (own.scale != 1).any()}
         )
