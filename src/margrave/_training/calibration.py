@@ -23,6 +23,7 @@ from margrave._core.weights import Weights
 from margrave._jit.arrays import Int64s
 from margrave._jit.decorators import working_time
 from margrave._models.base import Data
+from margrave._training.summary import features_of
 from margrave._training.temperature import Trial, fit_marginals, fit_softmax
 from margrave.solvers.base import Problem, Solver
 from margrave.solvers.registry import SOLVERS
@@ -134,9 +135,7 @@ def _as_trial(problem: Problem, weights: Weights) -> Trial | None:
         packed, truth = Packed(oracle.features, oracle.structure), oracle.known_truth()
     elif isinstance(oracle, OneVersusAll):
         truth = oracle.is_true.reshape(-1, oracle.width).argmax(axis=1).astype(np.int32)
-        packed = Packed(
-            oracle.features.fields()["inner"], Choice.for_rows(len(truth), oracle.width)
-        )
+        packed = Packed(features_of(oracle), Choice.for_rows(len(truth), oracle.width))
         importance = importance[:: oracle.width]
     else:
         return None

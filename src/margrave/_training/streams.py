@@ -28,9 +28,11 @@ def memory_for(posed: Posed, earlier: Model) -> Any:
 
     The first few examples give wild scales, so until those settle it is taken over as it is.
     """
-    summary, memory = Summary.from_plain(earlier.summary), earlier.memory
-    is_scaled = posed.problem.is_partial and getattr(earlier.settings, "scale", False)
-    if not (memory and is_scaled and summary.n_variables >= _SETTLED):
+    memory = earlier.memory
+    if not (memory and posed.problem.is_partial and getattr(earlier.settings, "scale", False)):
+        return memory
+    summary = Summary.from_plain(earlier.summary)
+    if summary.n_variables < _SETTLED:
         return memory
     before = Scaling.of(earlier, summary)
     return memory | {
