@@ -30,4 +30,4 @@ def require_known_keys(encoder: Encoder, batch: Batch) -> None:
 
 def _key(attribute: str) -> str:
     """Return the "word" of "word:the" or "word=the"."""
-    return composed(attribute).replace("=", ":").partition(":")[0]
+    return str(composed(attribute)).replace("=", ":").partition(":")[0]

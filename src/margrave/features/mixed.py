@@ -1,8 +1,6 @@
 """Tokens whose columns hold both text and measurements."""
 
-import contextlib
 import copy
-import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import chain, pairwise
@@ -15,22 +13,22 @@ from margrave._core.missing import is_missing
 from margrave._jit.arrays import Float64s, Int64s
 from margrave.features.encoder import TOKENS, Batch, Encoder
 from margrave.features.means import Means
-from margrave.features.rows import LARGEST_VALUE, Rows
+from margrave.features.readings import checked_readings
+from margrave.features.rows import Rows
 from margrave.features.text.columns import ColumnEncoder
-from margrave.formats.tabular.values import finite_number
-from margrave.formats.tokens.measurements import BLANKS, SpelledNumber, are_magnitudes
+from margrave.formats.tokens.measurements import are_magnitudes
 
 _ROW = tuple, list, np.ndarray
 _FRACTIONAL = float, np.floating, Decimal
-_PLAIN = {float, SpelledNumber, np.float64, np.float32}  # which NumPy converts rightly
 
 
 def measured_columns(batch: Batch, first: Sequence[Any]) -> list[int]:
     """Return the columns that hold floats and no text, given the first token."""
-    found = []
-    for k, cells in _columns_of_numbers(batch, first):
-        found += [k] * any(issubclass(kind, _FRACTIONAL) for kind in set(map(type, cells)))
-    return found
+    return [
+        k
+        for k, cells in _columns_of_numbers(batch, first)
+        if any(issubclass(kind, _FRACTIONAL) for kind in set(map(type, cells)))
+    ]
 
 
 def whole_measurements(batch: Batch, first: Sequence[Any], labels: Sequence[Any]) -> list[int]:
@@ -39,7 +37,8 @@ def whole_measurements(batch: Batch, first: Sequence[Any], labels: Sequence[Any]
     for k, cells in _columns_of_numbers(batch, first):
         if len(cells) == len(labels) and all(_is_integer(c) or is_missing(c) for c in cells):
             values = [int(cell) if _is_integer(cell) else None for cell in cells]
-            found += [k] * are_magnitudes(values, labels, batch.starts.tolist())
+            if are_magnitudes(values, labels, batch.starts.tolist()):
+                found.append(k)
     return found
 
 
@@ -97,10 +96,13 @@ class MixedEncoder(Encoder):
                     f"tuples of {self.n_columns} columns"
                 )
         cells = [[token[k] for token in tokens] for k in range(self.n_columns)]
-        readings = np.column_stack([_readings(cells[k], k, batch) for k in self.columns])
+
+        def read(k: int) -> Float64s:
+            return checked_readings(cells[k], lambda row: f"{batch.place_of_row(row)}, column {k}")
+
         texts = list(zip(*(c for k, c in enumerate(cells) if k not in self.columns), strict=True))
         sequences = [texts[start:stop] for start, stop in pairwise(batch.starts.tolist())]
-        return batch._replace(sequences=sequences), readings
+        return batch._replace(sequences=sequences), np.column_stack(list(map(read, self.columns)))
 
     def _join(self, text: Rows, readings: Float64s) -> Rows:
         """End each row of the text's attributes with the token's measurements."""
@@ -183,31 +185,3 @@ class MixedEncoder(Encoder):
             raise ValueError("its measurements do not fit its features")
         checks.indices("measurements", self.attributes, self.n_attributes()[TOKENS], least=-1)
         return self
-
-
-def _readings(cells: list[Any], column: int, batch: Batch) -> Float64s:
-    is_plain = _PLAIN.issuperset(map(type, cells))
-    readings = np.array(cells if is_plain else list(map(_reading, cells)), np.float64)
-    if (is_wrong := np.abs(readings) > LARGEST_VALUE).any():
-        row = int(is_wrong.argmax())
-        raise ValueError(
-            f"{batch.place_of_row(row)}, column {column} is {cells[row]!r:.40}, but that column "
-            f"holds measurements: numbers within ±{LARGEST_VALUE:g}, or NaN or None if missing"
-        )
-    return readings
-
-
-def _reading(cell: Any) -> float:
-    """Return NaN for what is missing, and infinity for what is no number.
-
-    A later file may be too short to show that its whole numbers are measurements, so text is read.
-    """
-    if isinstance(cell, str):
-        number = np.nan if cell in BLANKS else finite_number(cell)
-        return np.inf if number is None else number
-    if is_missing(cell):
-        return np.nan
-    is_real = isinstance(cell, numbers.Real | Decimal) and not isinstance(cell, np.timedelta64)
-    with contextlib.suppress(OverflowError):
-        return float(cell) if is_real else np.inf
-    return np.inf

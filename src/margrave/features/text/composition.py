@@ -23,9 +23,9 @@ def spelled(value: Any) -> str:
     return str(int(value) if isinstance(value, Enum) and isinstance(value, int) else value)
 
 
-def composed(text: str) -> str:
-    """Return a plain string, even for a subclass such as an Enum's, with its accents composed."""
-    return unicodedata.normalize("NFC", str.__str__(text))
+def composed(value: Any) -> Any:
+    """Return text as a plain string with its accents composed, and anything else as it is."""
+    return unicodedata.normalize("NFC", str.__str__(value)) if isinstance(value, str) else value
 
 
 @functools.cache
