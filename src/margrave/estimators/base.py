@@ -2,55 +2,26 @@
 
 import contextlib
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from margrave._core import checks
-from margrave._core.public import public
 from margrave._models.arguments import rereadable
 from margrave._models.base import Data, Model, Settings
-from margrave._models.saving import SavedSolver
 from margrave._training.calibration import on_held_out
 from margrave._training.fit import Options, fit
-from margrave._training.identity import define
-from margrave.estimators.docstrings import complete_docstring
+from margrave.estimators import storage
+from margrave.estimators.decorators import OnlineOnly
+from margrave.estimators.decorators import completed as completed
+from margrave.estimators.decorators import delegated as delegated
 from margrave.formats.files import StrPath, check_writable
 from margrave.solvers.loop import Entry
-from margrave.solvers.registry import SOLVERS
 
 Callback = Callable[[Any, Entry], Any]
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
-Class = TypeVar("Class", bound="type[Estimator]")
-
-_PICKLE_VERSION = 1
-
-
-@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
-def completed(cls: Class) -> Class:
-    """Give an estimator a constructor that takes its fields, its docstring and its address."""
-    dataclass(cls, kw_only=True, repr=False, eq=False)
-    cls._parameters = tuple(inspect.signature(cls).parameters)
-    complete_docstring(cls)
-    return public("margrave")(cls)
-
-
-def delegated(
-    method: Callable[Concatenate[Any, Arguments], Returned],
-) -> Callable[Concatenate[Any, Arguments], Returned]:
-    """Offer a method of the model as the estimator's, with its signature and its docstring."""
-    name = method.__name__
-
-    @functools.wraps(method)
-    def ask_model(self: "Estimator", /, *arguments: Any, **keywords: Any) -> Any:
-        return getattr(self._model or self._fitted(), name)(*arguments, **keywords)
-
-    return ask_model
 
 
 def calibrate(self: Any, X: Any, y: Any) -> Any:
@@ -70,23 +41,6 @@ def calibrate(self: Any, X: Any, y: Any) -> Any:
         raise ValueError("y has none of the model's labels, so there is nothing to calibrate on")
     model.temperature_ = temperature
     return self
-
-
-class _NotOnlineError(ValueError, AttributeError):
-    """An AttributeError too, as scikit-learn asks ``hasattr`` whether a model learns in batches."""
-
-
-class _OnlineOnly:
-    """Decorates a method that exists only while the estimator's solver is an online one."""
-
-    def __init__(self, method: Callable[..., Any]) -> None:
-        self.method = method
-
-    def __get__(self, estimator: Any, owner: type) -> Any:
-        if estimator is not None and not _is_online(estimator.solver):
-            names = ", ".join(filter(_is_online, SOLVERS))
-            raise _NotOnlineError(f"partial_fit needs an online solver: {names}")
-        return self.method.__get__(estimator, owner)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -147,34 +101,22 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         -------
         self
         """
-        if (X_dev is None) != (y_dev is None):
-            raise ValueError("X_dev and y_dev must be given together")
-        if y is None and client is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
+        dev = Data(rereadable(X_dev), rereadable(y_dev), suffix="_dev")
         is_warm = checks.flag("warm_start", self.warm_start)
-        if client is not None and (checkpoint is not None or is_warm):
-            raise ValueError(
-                "training on a cluster takes no checkpoint or warm start: its state is on workers"
-            )
-        if checkpoint is not None:
-            check_writable(checkpoint)
-        model, dev = self._new_model(), Data(rereadable(X_dev), rereadable(y_dev), suffix="_dev")
+        _check_call(type(self).__name__, y, dev, is_warm, checkpoint, client)
+        model = self._new_model()
+        callbacks = [callbacks] if callable(callbacks) else callbacks
         options = Options(
             earlier=self._earlier(model) if is_warm else None,
             dev=None if X_dev is None else dev,
-            callbacks=[
-                functools.partial(self._call_back, model, callback)
-                for callback in ([callbacks] if callable(callbacks) else callbacks)
-            ],
+            callbacks=[functools.partial(self._call_back, model, each) for each in callbacks],
             monitor=monitor,
             checkpoint=checkpoint,
             client=client,
         )
         return self._replace_model(model, Data(X, y, sample_weight), options)
 
-    @_OnlineOnly
+    @OnlineOnly
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None
     ) -> Self:
@@ -201,6 +143,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     score = delegated(Model.score)
     save = delegated(Model.save)
+
+    # Training a new model
 
     def _settings(self) -> Settings:
         return Settings(**{name: getattr(self, name) for name in sorted(self._parameters)})
@@ -239,6 +183,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self._adopt(model)
         return callback(self, entry)
 
+    # Answering through the model
+
     def _fitted(self) -> Any:
         if self._model is None:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
@@ -247,15 +193,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @classmethod
     def _around(cls, model: Model) -> Self:
         """Return an estimator that has this model, with defaults for the settings that it lacks."""
-        given = cls._as_first_release() | vars(model.settings)
-        if isinstance(saved := given.get("solver"), SavedSolver):
-            given["solver"] = SOLVERS[saved.name](**saved.options)
-        return cls(**given)._adopt(model)
-
-    @classmethod
-    def _as_first_release(cls) -> dict[str, Any]:
-        """Return the later parameters that would change what a stored estimator trains."""
-        return {"scale": False} if "scale" in cls._parameters else {}
+        return cls(**storage.parameters_of(cls, model))._adopt(model)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None
@@ -281,30 +219,24 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return [*super().__dir__(), *(name for name in names if hasattr(self._model, name))]
 
     def __getstate__(self) -> dict[str, Any]:
-        model = self._model and self._model.pickled()
-        return vars(self) | {"_model": model, "_version": _PICKLE_VERSION}
+        return storage.pickled(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if is_from_first_release := "_version" not in state:
-            from margrave._pickles.estimators import upgraded_estimator
-
-            state = upgraded_estimator(self._models[0].kind, state)
-        own = type(self)
-        defaults = {name: getattr(own, name) for name in self._parameters if hasattr(own, name)}
-        state = defaults | self._as_first_release() | state
-        if state.pop("_version") > _PICKLE_VERSION:
-            raise ValueError(f"this pickled {type(self).__name__} needs a newer Margrave")
-        self.__dict__.update(state)
-        if saved := state["_model"]:
-            cls = next(cls for cls in self._models if cls.kind == saved["kind"])
-            self._model = cls.unpickled(self._settings(), saved)
-            if is_from_first_release and self._model.memory:
-                self._model.memory["definition"] = define(self._model)
+        storage.unpickle(self, state)
 
 
-def _is_online(solver: Any) -> bool:
-    name = getattr(solver, "name", solver)
-    return name in list(SOLVERS) and SOLVERS[name].is_online
+def _check_call(owner: str, y: Any, dev: Data, is_warm: bool, checkpoint: Any, client: Any) -> None:
+    """Refuse arguments of `fit` that do not go together, before any time is spent on the data."""
+    if (dev.X is None) != (dev.y is None):
+        raise ValueError("X_dev and y_dev must be given together")
+    if y is None and client is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None")
+    if client is not None and (checkpoint is not None or is_warm):
+        raise ValueError(
+            "training on a cluster takes no checkpoint or warm start: its state is on workers"
+        )
+    if checkpoint is not None:
+        check_writable(checkpoint)
 
 
 def _is_fitted_attribute(name: str) -> bool:

@@ -13,7 +13,8 @@ from margrave._models.base import Data
 from margrave._models.classifier import ClassifierModel
 from margrave._models.outside_classifier import OutsideClassifier
 from margrave._training.fit import Options
-from margrave.estimators.base import Estimator, calibrate, completed, delegated
+from margrave.estimators.base import Estimator, calibrate
+from margrave.estimators.decorators import completed, delegated
 
 
 @completed

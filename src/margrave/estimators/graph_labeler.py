@@ -3,7 +3,8 @@
 from typing import Any
 
 from margrave._models.graph_labeler import GraphModel
-from margrave.estimators.base import Estimator, calibrate, completed, delegated
+from margrave.estimators.base import Estimator, calibrate
+from margrave.estimators.decorators import completed, delegated
 
 
 @completed

@@ -6,7 +6,8 @@ from typing import Any
 from sklearn.base import ClassifierMixin
 
 from margrave._models.multilabel.model import MultilabelModel
-from margrave.estimators.base import Estimator, calibrate, completed, delegated
+from margrave.estimators.base import Estimator, calibrate
+from margrave.estimators.decorators import completed, delegated
 
 
 @completed

@@ -4,7 +4,8 @@ from dataclasses import field
 from typing import Any
 
 from margrave._models.tagger.model import TaggerModel
-from margrave.estimators.base import Estimator, calibrate, completed, delegated
+from margrave.estimators.base import Estimator, calibrate
+from margrave.estimators.decorators import completed, delegated
 from margrave.features.text.templates import Templates
 
 

@@ -4,7 +4,8 @@ from dataclasses import field
 from typing import Any
 
 from margrave._models.structured import StructuredModel
-from margrave.estimators.base import Estimator, completed, delegated
+from margrave.estimators.base import Estimator
+from margrave.estimators.decorators import completed, delegated
 
 
 @completed

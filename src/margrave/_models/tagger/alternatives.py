@@ -1,7 +1,6 @@
 """What a tagger says about the outputs that it did not choose."""
 
 import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,8 +17,6 @@ from margrave.structures.chain.outputs import Branch, ChainOutputs
 if TYPE_CHECKING:
     from margrave._models.tagger.model import TaggerModel
 
-_SEQUENCES_AT_ONCE = 512  # few enough for their rows to stay in the cache
-
 
 @public("margrave.results")
 class Scored(NamedTuple):
@@ -29,19 +26,13 @@ class Scored(NamedTuple):
     score: float
 
 
-def pieces(whole: Batch, first: int, end: int) -> Iterator[Batch]:
-    """Cut a range of sequences into the batches in which they are packed."""
-    for begin in range(first, end, _SEQUENCES_AT_ONCE):
-        yield whole.slice(begin, min(begin + _SEQUENCES_AT_ONCE, end))
-
-
 def n_best(
     model: "TaggerModel", whole: Batch, n: int, constraints: Any
 ) -> tuple[list[list[Scored]], list[int]]:
     """Return each sequence's list, and its quality."""
     book = model.rules.book(constraints, len(whole.sequences))
     lists, qualities = [], []
-    for batch in pieces(whole, 0, len(whole.sequences)):
+    for batch in model.pieces(whole, 0, len(whole.sequences)):
         features, structure = model.pack(batch, book)
         outputs = ChainOutputs(structure)
         for example in range(len(batch.sequences)):

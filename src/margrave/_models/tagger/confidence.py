@@ -1,6 +1,8 @@
 """How sure a tagger is of each token, each span and each whole sequence."""
 
+import functools
 import itertools
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
@@ -46,30 +48,38 @@ class Confidence(NamedTuple):
 
 
 def find_confidences(model: "TaggerModel", whole: Batch, constraints: Any) -> list[Confidence]:
-    temperature, names = checked_temperature(model.temperature_), model.classes_.tolist()
+    temperature = checked_temperature(model.temperature_)
     book = model.rules.book(constraints, len(whole.sequences))
-    rounds = whole.starts[:-1] * len(names) ** 2 // _PARTS_AT_ONCE
-    bounds = [*np.flatnonzero(np.diff(rounds, prepend=-1)).tolist(), len(rounds)]
+    rate = _rate_in_trellis if book.has_ties else _rate_by_products
+    # Each edge has a marginal for every pair of labels, so sequences go in batches.
+    batch_of = whole.starts[:-1] * len(model.classes_) ** 2 // _PARTS_AT_ONCE
+    bounds = [*np.flatnonzero(np.diff(batch_of, prepend=-1)).tolist(), len(batch_of)]
     found: list[Confidence] = []
     qualities: list[int] = []
     for batch in itertools.starmap(whole.slice, itertools.pairwise(bounds)):
         packed = model.pack(batch, book, per_edge=not book.has_ties)
         chosen, own = model.predictor.best(packed, model.weights, model.n_jobs)
-        places, types = extract_spans(names, chosen, batch.starts)
-        wholes = np.column_stack([batch.starts[:-1], batch.starts[1:]])[np.diff(batch.starts) > 0]
-        rate = _rate_in_trellis if book.has_ties else _rate_by_products
-        runs = np.concatenate([places[:, :2], wholes])
-        tokens, shares = rate(model, packed, temperature, chosen, runs)
-        rated = list(zip(places.tolist(), shares.tolist(), strict=False))
-        each = split(rated, places[:, 0].searchsorted(batch.starts))
-        labels, overall = [names[k] for k in chosen.tolist()], iter(shares[len(places) :].tolist())
-        for some, (first, end) in zip(each, itertools.pairwise(batch.starts.tolist()), strict=True):
-            spans = [Span(a - first, b - first, types[kind], share) for (a, b, kind), share in some]
-            sequence = next(overall) if end > first else 1.0
-            found.append(Confidence(labels[first:end], tokens[first:end].tolist(), spans, sequence))
+        rate_runs = functools.partial(rate, model, packed, temperature, chosen)
+        found += _by_sequence(model.classes_.tolist(), chosen, batch.starts, rate_runs)
         qualities += own.tolist()
     warn_of_unproven(qualities, "predict with return_quality=True")
     return found
+
+
+def _by_sequence(
+    names: list[Any], chosen: Int32s, starts: Int64s, rate_runs: Callable[[Any], Any]
+) -> Iterator[Confidence]:
+    """Rate the spans, and then each sequence that is not empty, as runs of tokens."""
+    places, types = extract_spans(names, chosen, starts)
+    wholes = np.column_stack([starts[:-1], starts[1:]])[np.diff(starts) > 0]
+    tokens, shares = rate_runs(np.concatenate([places[:, :2], wholes]))
+    rated = list(zip(places.tolist(), shares.tolist(), strict=False))
+    each = split(rated, places[:, 0].searchsorted(starts))
+    labels, overall = [names[k] for k in chosen.tolist()], iter(shares[len(places) :].tolist())
+    for some, (first, end) in zip(each, itertools.pairwise(starts.tolist()), strict=True):
+        spans = [Span(a - first, b - first, types[kind], share) for (a, b, kind), share in some]
+        sequence = next(overall) if end > first else 1.0
+        yield Confidence(labels[first:end], tokens[first:end].tolist(), spans, sequence)
 
 
 def _rate_by_products(

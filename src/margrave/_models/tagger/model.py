@@ -1,8 +1,7 @@
 """The sequence tagger's model: an encoder of tokens, and a chain over their labels."""
 
-import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,52 +11,40 @@ from margrave._core import checks
 from margrave._core.blocks import LABELS, Blocks
 from margrave._core.contract import Features, Structure
 from margrave._core.enums import plain
-from margrave._core.losses import LabelLoss, cost_matrix
-from margrave._core.oracles.partial import UNKNOWN
-from margrave._core.oracles.parts import ORACLES
 from margrave._core.prediction import Packed
 from margrave._core.threads import share_range
 from margrave._core.weights import Weights
-from margrave._jit.arrays import Float64s, Int32s, Int64s
+from margrave._jit.arrays import Float64s, Int64s
 from margrave._models import pruning
-from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
-from margrave._models.labels import (
-    held_out_labels,
-    learn_classes,
-    mark_unknown,
-    number_labels,
-    split,
-)
+from margrave._models.labels import held_out_labels, number_labels, split
 from margrave._models.outputs import Outputs
-from margrave._models.partial import allowing_unknown
 from margrave._models.probabilities import label_probabilities
-from margrave._models.rules import Examples, RuleSet, shaped_with_rules, with_quality
-from margrave._models.tagger import alternatives, schemes, storage
+from margrave._models.rules import RuleSet, shaped_with_rules, with_quality
+from margrave._models.tagger import alternatives, storage, training
 from margrave._models.tagger.confidence import Confidence, find_confidences
 from margrave._models.tagger.single import InputBuffers
 from margrave.features import sequences
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
-from margrave.features.frames import Name, checked_column_names
+from margrave.features.frames import Name
 from margrave.features.tables import Pairs, Shape
-from margrave.formats.limits import PAIRED_LABELS
-from margrave.structures.chain.by_loss import ChainByLoss
+from margrave.metrics.schemes import allowed_transitions
+from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS, Chain
 from margrave.structures.rules.names import ChainNames
 from margrave.structures.rules.rulebook import Rulebook
 
-_ENCODED = LABELS, TRANSITIONS  # the blocks that an encoder's rows of TOKENS and EDGES score
+_SEQUENCES_AT_ONCE = 512  # few enough for their rows to stay in the cache
 
 
 class TaggerModel(Model):
     kind = "SequenceTagger"
     shaping = ("features", "hash_bits", "fit_intercept")
     stored = ("tag_scheme_", "temperature_")
+    tables = (LABELS, TRANSITIONS)  # of weights, for an encoder's rows of TOKENS and of EDGES
 
     encoder: Encoder
-    column_names: Sequence[
-        Name
-    ] = ()  # if it was trained on data frames, or on a file with a header
+    column_names: Sequence[Name] = ()  # of the training data frames, or of a file's header
     rules: RuleSet
     tag_scheme_: str | None
     temperature_: float | None = None
@@ -92,7 +79,7 @@ class TaggerModel(Model):
         qualities = np.empty(len(predicted), np.int32)
 
         def tag(thread: int, first: int, end: int) -> None:
-            for batch in alternatives.pieces(whole, first, end):
+            for batch in self.pieces(whole, first, end):
                 own = slice(batch.first, batch.first + len(batch.sequences))
                 chosen, qualities[own] = self.predictor.best(self.pack(batch, book), self.weights)
                 predicted[own] = split(self.classes_[chosen].tolist(), batch.starts)
@@ -221,7 +208,7 @@ class TaggerModel(Model):
         found: list[tuple[str, Any, float]] = []
         kinds = [(TOKENS, labels), (EDGES, [*itertools.product(labels, labels)])]
         for kind, columns in kinds[: len(self.encoder.n_attributes())]:
-            attributes, places, weights = self.layout.strongest(self.weights, _ENCODED[kind], n)
+            attributes, places, weights = self.layout.strongest(self.weights, self.tables[kind], n)
             names = self.encoder.names(kind, attributes)
             found += zip(names, [columns[k] for k in places], weights, strict=True)
         return sorted(found, key=lambda item: -abs(item[2]))[:n]
@@ -251,6 +238,11 @@ class TaggerModel(Model):
     def read(self, X: Any, name: str = "X") -> Batch:
         return sequences.as_batch(X, name, self.column_names)
 
+    def pieces(self, whole: Batch, first: int, end: int) -> Iterator[Batch]:
+        """Cut a range of sequences into the batches in which they are packed."""
+        for begin in range(first, end, _SEQUENCES_AT_ONCE):
+            yield whole.slice(begin, min(begin + _SEQUENCES_AT_ONCE, end))
+
     def lay_out(self, intercept: bool, state: State | None = None, **pairs: Pairs) -> None:
         """Give weights to the model's classes and features; in a named block, only to some."""
         labels, n = list(map(plain, self.classes_.tolist())), len(self.classes_)
@@ -266,7 +258,10 @@ class TaggerModel(Model):
         }
         self.rules = RuleSet(self.settings, ChainNames(labels), shapes, state)
         self.layout = self.rules.layout
-        self._mask = schemes.transition_mask(labels, self.tag_scheme_)
+        if self.tag_scheme_ is None:
+            self._mask = TransitionMask.free(n)
+        else:
+            self._mask = TransitionMask.allowing(*allowed_transitions(labels, self.tag_scheme_))
         self._buffers = InputBuffers(n + n * n * len(on_edges))
 
     def chain(self, starts: Int64s, per_edge: bool = False) -> Chain:
@@ -280,83 +275,17 @@ class TaggerModel(Model):
         return chain if is_plain else self.rules.over(chain, book, first)
 
     def features(self, encoded: list[Any], blocks: Blocks) -> Features:
-        return self.layout.features(blocks, dict(zip(_ENCODED, encoded, strict=False)))
+        return self.layout.features(blocks, dict(zip(self.tables, encoded, strict=False)))
 
     def pack(self, batch: Batch, book: Rulebook, per_edge: bool = False) -> Packed:
         encoded = sequences.encode(self.encoder, batch, learn=False)
         structure = self.under_rules(self.chain(batch.starts, per_edge), book, batch.first)
         return Packed(self.features(encoded, structure.blocks()), structure)
 
-    # Training
+    # Training and saving
 
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
-        settings, known = self.settings, self.known_labels(data, earlier)
-        inherited = earlier.column_names if earlier else ()
-        batch, self.column_names = sequences.learn_columns(data.X, inherited)
-        importance = as_importance(data.sample_weight, len(batch.sequences))
-        labels = mark_unknown(sequences.flat_labels(batch, data.y, ""), known)
-        self.classes_ = learn_classes(
-            labels, batch.place_of_row, known, may_be_unknown=True, limit=PAIRED_LABELS
-        )
-        truth, names = number_labels(labels, self.classes_), self.classes_.tolist()
-        wanted = self.agreed.get("tag_scheme", settings.tag_scheme)
-        settled = earlier.tag_scheme_ if earlier and len(earlier.classes_) == len(names) else None
-        self.tag_scheme_ = schemes.choose(wanted, settled, names, truth, batch.starts)
-        encoded = self._learn_features(batch, labels, earlier)
-        self.lay_out(checks.flag("fit_intercept", settings.fit_intercept))
-        return self._training_set(encoded, batch.starts, truth, importance, solver)
-
-    def _learn_features(self, batch: Batch, labels: list[Any], earlier: Self | None) -> Any:
-        settings = self.settings
-        if settings.hash_bits is not None:
-            checks.integer("hash_bits", settings.hash_bits, most=26)
-        if earlier is None:
-            if (whole := self.agreed.get("measured")) is None:
-                whole = sequences.measured_integers(settings.features, batch, labels)
-            self.encoder = sequences.choose_encoder(
-                settings.features,
-                batch,
-                settings.hash_bits,
-                self.composes,
-                self.column_names,
-                whole,
-            )
-        else:
-            self.encoder = copy.deepcopy(earlier.encoder)
-        n_known, encoded = (
-            self.encoder.n_attributes(),
-            sequences.encode(self.encoder, batch, learn=True),
-        )
-        self.encoder.rank(encoded, checks.integer("min_count", settings.min_count), n_known)
-        return encoded
-
-    def _training_set(
-        self,
-        encoded: list[Any],
-        starts: Int64s,
-        truth: Int32s,
-        importance: Float64s,
-        solver: SolverTraits,
-    ) -> TrainingSet:
-        settings, chain = self.settings, self.chain(starts)
-        costs = cost_matrix(settings.loss, self.classes_.tolist())
-        is_joint = self.rules.own() or settings.learning != "global" or settings.inference != "auto"
-        is_partial = bool((truth == UNKNOWN).any())
-        if checks.one_of("rescale", settings.rescale, ORACLES) == "slack":
-            if is_joint or is_partial:
-                raise ValueError(
-                    "rescale='slack' takes no constraints, learning, inference or unknown labels"
-                )
-            chain = ChainByLoss.of(chain, costs)
-        if is_joint:
-            examples = Examples(chain, dict(zip(_ENCODED, encoded, strict=False)))
-            oracle, importance, _ = self.rules.training_set(
-                examples, truth, [costs], importance, solver
-            )
-        else:
-            features, loss = self.features(encoded, chain.blocks()), LabelLoss.of(costs)
-            oracle = ORACLES[settings.rescale].of(features, chain, loss, truth.clip(0))
-        return allowing_unknown(TrainingSet(oracle, importance), chain, truth, len(costs))
+        return training.prepare(self, data, earlier, solver)
 
     def labelled(self, data: Data) -> Labelled:
         batch = self.read(data.X, f"X{data.suffix}")
@@ -371,22 +300,18 @@ class TaggerModel(Model):
         return self.layout.carry(weights, earlier.layout, columns)
 
     def aligned(self, earlier: Self) -> Any:
-        return pruning.aligned(self, earlier, lambda model: [model.encoder], _ENCODED)
+        return pruning.aligned(self, earlier, lambda model: [model.encoder], self.tables)
 
     def survey(self, data: Data) -> Any:
-        batch, _ = sequences.learn_columns(data.X)
-        tags, labels = schemes.survey(batch, data.y), sequences.flat_labels(batch, data.y, "")
-        return tags, sequences.measured_integers(self.settings.features, batch, labels)
+        return training.survey(self.settings.features, data)
 
     def settle(self, surveys: list[Any]) -> dict[str, Any]:
-        agreed = schemes.settle(self.settings.tag_scheme, [tags for tags, _ in surveys])
-        return agreed | {"measured": sorted({k for _, columns in surveys for k in columns})}
+        return training.settle(self.settings.tag_scheme, surveys)
 
     def state(self) -> State:
-        return storage.state_of(self) | {"column_names": list(self.column_names)}
+        return storage.state_of(self)
 
     def restore(self, state: State) -> None:
-        self.column_names = checked_column_names(state.get("column_names", []))
         storage.restore(self, state)
 
     def pickled(self) -> State:

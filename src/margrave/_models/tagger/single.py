@@ -17,14 +17,14 @@ from margrave.structures.rules.rulebook import Rulebook
 if TYPE_CHECKING:
     from margrave._models.tagger.model import TaggerModel
 
-MOST_TOKENS = 256
+_MOST_TOKENS = 256
 
 
 class _InputBuffer:
     """One packed sequence, whose tokens can be replaced."""
 
     def __init__(self, model: "TaggerModel", book: Rulebook) -> None:
-        rows, self.refill = model.encoder.refiller(MOST_TOKENS)
+        rows, self.refill = model.encoder.refiller(_MOST_TOKENS)
         self.encoder, self.rows = model.encoder, rows[TOKENS]
         self.batch = Batch([None], np.zeros(2, np.int64))
         structure = model.under_rules(model.chain(self.batch.starts), book)
@@ -46,8 +46,9 @@ class InputBuffers:
     """A model's idle buffers. A thread takes one, or makes one."""
 
     def __init__(self, n_scores_each: int) -> None:
-        self.longest = min(MOST_TOKENS, FEW_SCORES // n_scores_each)  # so memory needs no check
-        self.idle: tuple[Any, list[_InputBuffer]] = None, []  # what they were made for, and they
+        self.longest = min(_MOST_TOKENS, FEW_SCORES // n_scores_each)  # so memory needs no check
+        # The rules and settings that the buffers were made for, and the buffers.
+        self.idle: tuple[Any, list[_InputBuffer]] = None, []
 
     def can_hold(self, X: Any) -> bool:
         is_one = type(X) is list and len(X) == 1 and type(X[0]) is list

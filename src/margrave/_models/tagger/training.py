@@ -1,0 +1,137 @@
+"""Learn a tagger's labels, tag scheme and features, and pack its examples for a solver."""
+
+import copy
+import itertools
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from margrave._core import checks
+from margrave._core.losses import LabelLoss, cost_matrix
+from margrave._core.oracles.partial import UNKNOWN
+from margrave._core.oracles.parts import ORACLES
+from margrave._core.warnings import warn
+from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
+from margrave._models.arguments import as_importance
+from margrave._models.base import Data, SolverTraits, TrainingSet
+from margrave._models.labels import learn_classes, mark_unknown, number_labels, split
+from margrave._models.partial import allowing_unknown, refuse_on_cluster
+from margrave._models.rules import Examples
+from margrave.features import sequences
+from margrave.features.encoder import Batch, Encoder
+from margrave.formats.limits import PAIRED_LABELS
+from margrave.metrics.schemes import SCHEMES, detect_scheme, extract_spans
+from margrave.structures.chain.by_loss import ChainByLoss
+
+if TYPE_CHECKING:
+    from margrave._models.tagger.model import TaggerModel
+
+_SURVEYED_TOKENS = 100_000  # of each shard
+
+
+def prepare(
+    model: "TaggerModel", data: Data, earlier: "TaggerModel | None", solver: SolverTraits
+) -> TrainingSet:
+    settings, known = model.settings, model.known_labels(data, earlier)
+    inherited = earlier.column_names if earlier else ()
+    batch, model.column_names = sequences.learn_columns(data.X, inherited)
+    importance = as_importance(data.sample_weight, len(batch.sequences))
+
+    labels = mark_unknown(sequences.flat_labels(batch, data.y, ""), known)
+    model.classes_ = learn_classes(
+        labels, batch.place_of_row, known, may_be_unknown=True, limit=PAIRED_LABELS
+    )
+    truth = number_labels(labels, model.classes_)
+    model.tag_scheme_ = _tag_scheme(model, earlier, truth, batch.starts)
+
+    if settings.hash_bits is not None:
+        checks.integer("hash_bits", settings.hash_bits, most=26)
+    encoder = copy.deepcopy(earlier.encoder) if earlier else _new_encoder(model, batch, labels)
+    model.encoder, n_known = encoder, encoder.n_attributes()
+    encoded = sequences.encode(encoder, batch, learn=True)
+    encoder.rank(encoded, checks.integer("min_count", settings.min_count), n_known)
+    model.lay_out(checks.flag("fit_intercept", settings.fit_intercept))
+    return _training_set(model, encoded, batch.starts, truth, importance, solver)
+
+
+def _tag_scheme(
+    model: "TaggerModel", earlier: "TaggerModel | None", truth: Int32s, starts: Int64s
+) -> Any:
+    """Apply the parameter. "auto" keeps the scheme of earlier batches, until a new label comes."""
+    wanted = model.agreed.get("tag_scheme", model.settings.tag_scheme)
+    labels = model.classes_.tolist()
+    if checks.one_of("tag_scheme", wanted, ("auto", *SCHEMES, None)) == "auto":
+        settled = earlier.tag_scheme_ if earlier and len(earlier.classes_) == len(labels) else None
+        return settled or detect_scheme(labels, truth, starts)
+    if wanted and truth.min() != UNKNOWN:
+        n_spans = len(extract_spans(labels, truth, starts)[0])
+        n_broken = n_spans - len(extract_spans(labels, truth, starts, wanted)[0])
+        if n_broken > n_spans / 10:
+            warn(
+                f"{n_broken} of {n_spans} training spans are not well formed in {wanted}, so the "
+                "model cannot give them; tag_scheme='auto' follows the data"
+            )
+    return wanted
+
+
+def _new_encoder(model: "TaggerModel", batch: Batch, labels: list[Any]) -> Encoder:
+    settings = model.settings
+    if (measured := model.agreed.get("measured")) is None:
+        measured = sequences.measured_integers(settings.features, batch, labels)
+    return sequences.choose_encoder(
+        settings.features, batch, settings.hash_bits, model.composes, model.column_names, measured
+    )
+
+
+def _training_set(
+    model: "TaggerModel",
+    encoded: list[Any],
+    starts: Int64s,
+    truth: Int32s,
+    importance: Float64s,
+    solver: SolverTraits,
+) -> TrainingSet:
+    settings, chain = model.settings, model.chain(starts)
+    costs = cost_matrix(settings.loss, model.classes_.tolist())
+    is_joint = model.rules.own() or settings.learning != "global" or settings.inference != "auto"
+    if checks.one_of("rescale", settings.rescale, ORACLES) == "slack":
+        if is_joint or (truth == UNKNOWN).any():
+            raise ValueError(
+                "rescale='slack' takes no constraints, learning, inference or unknown labels"
+            )
+        chain = ChainByLoss.of(chain, costs)
+    if is_joint:
+        examples = Examples(chain, dict(zip(model.tables, encoded, strict=False)))
+        packed = model.rules.training_set(examples, truth, [costs], importance, solver)
+    else:
+        features, loss = model.features(encoded, chain.blocks()), LabelLoss.of(costs)
+        oracle = ORACLES[settings.rescale].of(features, chain, loss, truth.clip(0))
+        packed = TrainingSet(oracle, importance)
+    return allowing_unknown(packed, chain, truth, len(costs))
+
+
+class Survey(NamedTuple):
+    """What a cluster's shards must agree on, as one of them sees it."""
+
+    classes: list[Any]
+    sample: list[list[Any]]  # the labels of some sequences, which show the tag scheme
+    measured: Any  # the columns whose integers are amounts rather than categories
+
+
+def survey(features: Any, data: Data) -> Survey:
+    batch, _ = sequences.learn_columns(data.X)
+    labels = mark_unknown(sequences.flat_labels(batch, data.y, ""))
+    refuse_on_cluster(None in labels)
+    return Survey(
+        learn_classes(labels, batch.place_of_row).tolist(),
+        split(labels, batch.starts)[:: 1 + len(labels) // _SURVEYED_TOKENS],
+        sequences.measured_integers(features, batch, labels),
+    )
+
+
+def settle(tag_scheme: Any, surveys: list[Survey]) -> dict[str, Any]:
+    classes = learn_classes([label for each in surveys for label in each.classes], str)
+    if tag_scheme == "auto":
+        sample = [labels for each in surveys for labels in each.sample]
+        truth = number_labels(itertools.chain(*sample), classes)
+        tag_scheme = detect_scheme(classes.tolist(), truth, offsets(list(map(len, sample))))
+    measured = sorted({column for each in surveys for column in each.measured})
+    return {"labels": classes.tolist(), "tag_scheme": tag_scheme, "measured": measured}
