@@ -154,6 +154,36 @@ def test_a_y_of_one_dimension_has_two_classes(tmp_path):
     assert {label for _, label, _ in binary.strongest_weights()} == {"yes"}
 
 
+@pytest.mark.parametrize("column", [list, iter, pd.Series, lambda y: np.fromiter(y, object)])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (["sea"], ["sea", "sky"]),
+        (("sea",), ("sky",)),
+        ({0}, {1}),
+        (frozenset({"sea"}), frozenset()),
+        ([0], [0, 1]),
+        ([0, 2], [1, 2]),
+        ("sea", ["sea", "sky"]),
+    ],
+)
+def test_collections_of_labels_are_never_taken_for_classes(column, pair):
+    with pytest.raises(ValueError, match="MultiLabelBinarizer"):
+        mg.MultilabelClassifier().fit(X, column([*pair] * 10))
+    with pytest.raises(ValueError, match="MultiLabelBinarizer"):
+        mg.MultilabelClassifier(solver="perceptron").fit(X, Y).score(X, column([*pair] * 10))
+
+
+def test_a_column_of_rows_of_flags_is_the_matrix():
+    model = mg.MultilabelClassifier().fit(X, pd.Series(Y.tolist()))
+    np.testing.assert_array_equal(model.coef_, mg.MultilabelClassifier().fit(X, Y).coef_)
+
+
+def test_label_names_are_not_ignored_for_a_y_of_one_dimension():
+    with pytest.raises(ValueError, match="must be a 0/1 matrix"):
+        mg.MultilabelClassifier(label_names=["sea", "sky", "sun"]).fit(X, [0, 2] * 10)
+
+
 @pytest.mark.parametrize("max_time", [None, 1e-9])
 def test_a_tree_of_many_labels_needs_no_square_matrix(max_time):
     flags = (np.random.default_rng(0).random((20, 600)) < 0.1).astype(np.int32)

@@ -79,7 +79,7 @@ class SolverTraits(Protocol):
 
 
 class Model:
-    """Users call the methods, and read the attributes, that its estimator has too.
+    """A plain model. Its public methods and attributes are those that its estimator has too.
 
     It starts with settings alone. `prepare` learns its labels and features, and training then
     calls `finish`. Or `restored` makes it whole from a file.
@@ -105,7 +105,7 @@ class Model:
         self.settings, self.predictor = settings, Predictor()
         self.agreed: dict[str, Any] = {}  # by `settle`, for all shards on a cluster
         self.fitted_shape = self.shaped_by()  # as in training, whatever is set later
-        self.composes = True  # accents; only a run that began in release 0.1 does not
+        self.composes = True  # accents, to NFC; not in a run resumed from release 0.1
         self.n_seen = 0  # examples, in all the batches so far
         self.memory: Any = None  # what the solver needs to go on
 

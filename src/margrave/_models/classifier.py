@@ -9,6 +9,7 @@ from margrave._core import checks
 from margrave._core.blocks import LABELS
 from margrave._core.enums import plain
 from margrave._core.losses import LabelLoss, cost_matrix
+from margrave._core.missing import mark_unknown
 from margrave._core.oracles.one_versus_all import OneVersusAll
 from margrave._core.oracles.parts import ORACLES
 from margrave._core.prediction import Packed
@@ -17,16 +18,15 @@ from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._models.arguments import weigh_variables
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
+from margrave._models.columns import Columns, strongest_weights
 from margrave._models.labels import (
     checked_classes,
     held_out_labels,
     learn_classes,
-    mark_unknown,
     number_labels,
     row_labels,
 )
 from margrave._models.probabilities import label_probabilities
-from margrave._models.rows import Columns, strongest_weights
 from margrave._models.saving import checked_weights
 from margrave.features.matrices import merge_equal_rows
 from margrave.features.rows import Rows
@@ -114,7 +114,7 @@ class ClassifierModel(Model):
         settings = self.settings
         matrix, truth, importance = self.read_training(data, earlier)
         self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
-        # Already, as merging takes room for each feature.
+        # Training checks this too, but merging rows already takes memory for each feature.
         require_weights(self.layout.size, solver.bytes_per_weight, "use fewer features or labels")
         n_classes = len(self.classes_)
         if not (is_known := truth >= 0).all():

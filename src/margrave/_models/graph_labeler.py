@@ -11,6 +11,7 @@ from margrave._core import checks
 from margrave._core.blocks import LABELS
 from margrave._core.enums import plain
 from margrave._core.losses import cost_matrix
+from margrave._core.missing import mark_unknown
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
 from margrave._models.arguments import as_importance
@@ -19,7 +20,6 @@ from margrave._models.labels import (
     checked_classes,
     held_out_labels,
     learn_classes,
-    mark_unknown,
     number_labels,
     split,
 )

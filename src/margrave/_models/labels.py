@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core.enums import plain
-from margrave._core.missing import mark_unknown as mark_unknown
+from margrave._core.missing import mark_unknown
 from margrave._core.spelling import ENOUGH_TO_DOUBT, match, none_known
 from margrave._core.warnings import warn
 from margrave._jit.arrays import Int32s, Int64s

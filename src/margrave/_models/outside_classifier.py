@@ -9,8 +9,8 @@ from margrave._jit.arrays import Float64s
 from margrave._models.arguments import weigh_variables
 from margrave._models.base import Data, Labelled, Model, State
 from margrave._models.classifier import ClassifierModel, as_decisions
+from margrave._models.columns import Columns
 from margrave._models.labels import checked_classes, held_out_labels, row_labels
-from margrave._models.rows import Columns
 
 
 class OutsideClassifier(Model):

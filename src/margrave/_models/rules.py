@@ -34,8 +34,9 @@ class Examples(NamedTuple):
 
 
 class RuleSet:
-    """Follows the settings ``constraints``, ``learning``, ``inference`` and ``time_limit``.
+    """Packs a model's examples under its rules, for training and for prediction.
 
+    It follows the settings ``constraints``, ``learning``, ``inference`` and ``time_limit``.
     Its ``layout`` has the model's tables of weights, and then one for any learned penalties.
     ``implied`` gives the rules that a model derives for itself, from those that were declared.
     """
@@ -60,7 +61,7 @@ class RuleSet:
         breaches = {BREACHES: Shape(0, len(self.learned), True)} if self.learned else {}
         self.layout = Layout(shapes | breaches)
         self.added: Sequence[Rule] = ()  # as if passed to every prediction
-        self._latest: tuple[list[Rule], Rulebook] | None = None
+        self._latest: tuple[list[Rule], Rulebook] | None = None  # kept for the next prediction
 
     def penalties(self, weights: Weights) -> dict[str, float]:
         rewards = self.layout.intercept(weights, BREACHES) if self.learned else np.empty(0)
@@ -129,7 +130,7 @@ class RuleSet:
     def book(self, constraints: Any = None, n_examples: int = 0) -> Rulebook:
         """Return the rules for predicting so many examples, with any that a caller adds."""
         latest, rules = self._latest, []
-        is_bare = constraints is self.settings.constraints is self.implied is None
+        is_bare = constraints is None and self.settings.constraints is None and not self.implied
         if is_bare and latest and not (latest[0] or self.added):  # as on most calls of a server
             return latest[1]
         for rule in self.own():

@@ -15,7 +15,8 @@ class MultilabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     """Choose any number of labels for each row, scoring labels and pairs of labels.
 
     ``y`` is a 0/1 matrix, dense or sparse, with a column for each label; NaN or -100 marks an
-    unknown value. As in scikit-learn, a ``y`` of one dimension is a problem of two classes.
+    unknown value. As in scikit-learn, a ``y`` with one of two classes for each row is a binary
+    problem, unless there are ``label_names``.
 
     Parameters
     ----------

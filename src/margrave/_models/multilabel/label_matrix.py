@@ -1,6 +1,7 @@
 """The 0/1 matrix of a multilabel problem, in which -1 stands for an unknown value."""
 
 from collections import Counter
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,16 @@ from margrave.features.matrices import as_matrix
 from margrave.formats.memory import require_memory
 
 _BYTES_A_FLAG = 9  # that training keeps for each label of each row, on or off
-_HINT = "scikit-learn's MultiLabelBinarizer makes one from lists of labels"
+_HINT = "scikit-learn's MultiLabelBinarizer makes such a matrix from lists or sets of labels"
 
 
 def as_flags(y: Any, n_rows: int, suffix: str) -> Int32s:
     """Return a user's dense or sparse matrix as an array of 0, 1 and -1."""
     name = f"y{suffix}"
     try:
-        matrix = _nonzeros(y, name)
+        matrix = _nonzeros(_items(y), name)
     except ValueError as error:
-        raise ValueError(f"{error}. It must be a 0/1 matrix; {_HINT}") from None
+        raise ValueError(f"{name} must be a 0/1 matrix; {_HINT}. Here {error}") from None
     if matrix.shape[0] != n_rows:
         raise ValueError(f"X{suffix} has {n_rows} rows, but {name} has {matrix.shape[0]}")
     if not (n_labels := matrix.shape[1]):
@@ -56,10 +57,23 @@ def _nonzeros(y: Any, name: str) -> Any:
 
 
 def is_one_column(y: Any) -> bool:
-    """Say whether y has a class for each row, rather than a row of flags."""
-    if isinstance(y, list | tuple):
-        return all(isinstance(item, str) or not hasattr(item, "__len__") for item in y)
+    """Say whether y has a class for each row, rather than a collection of flags or of labels."""
+    items = _items(y)
+    if isinstance(items, list | tuple):
+        return not any(map(_is_collection, items))
     return len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 1
+
+
+def _items(y: Any) -> Any:
+    """Return a column of objects, such as a data frame's column of lists, as a list."""
+    if hasattr(y, "__array__") and getattr(y, "ndim", 1) == 1:
+        column = np.asarray(y)
+        return column.tolist() if column.dtype == object and column.ndim == 1 else y
+    return y
+
+
+def _is_collection(item: Any) -> bool:
+    return isinstance(item, Sized) and not isinstance(item, str)
 
 
 def two_classes(labels: list[Any], known: list[Any]) -> NDArray[Any]:

@@ -10,11 +10,13 @@ from margrave._core import checks
 from margrave._core.blocks import LABELS
 from margrave._core.enums import plain
 from margrave._core.losses import cost_matrix
+from margrave._core.missing import mark_unknown
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._models.arguments import as_importance, rereadable
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
-from margrave._models.labels import held_out_labels, mark_unknown, number_labels, row_labels
+from margrave._models.columns import Columns, strongest_weights
+from margrave._models.labels import held_out_labels, number_labels, row_labels
 from margrave._models.multilabel.label_graph import label_edges
 from margrave._models.multilabel.label_matrix import (
     as_flags,
@@ -24,7 +26,6 @@ from margrave._models.multilabel.label_matrix import (
 )
 from margrave._models.partial import allowing_unknown, refuse_on_cluster
 from margrave._models.probabilities import label_probabilities
-from margrave._models.rows import Columns, strongest_weights
 from margrave._models.rules import Examples, RuleSet, shaped_with_rules, with_quality
 from margrave._models.saving import checked_weights
 from margrave.features.frames import by_name
@@ -132,16 +133,8 @@ class MultilabelModel(Model):
             kept = getattr(earlier, "file_layout_", None) or getattr(y, "file_layout", None)
             self.file_layout_ = self.columns.layout | (kept or {})
             y = self._relabelled(y)
-        importance = as_importance(data.sample_weight, n_rows := matrix.shape[0])
-        self.is_binary = earlier.is_binary if earlier else is_one_column(y)
-        if self.is_binary:
-            known = self.known_labels(data, earlier)
-            labels = mark_unknown(row_labels(y, n_rows, ""), known)
-            self.classes_ = two_classes(labels, known)
-            truth = number_labels(labels, self.classes_)[:, None]
-        else:
-            self.classes_ = earlier.classes_ if earlier else self._name_labels(y, n_rows)
-            truth = _flags_of(self.classes_, y, n_rows, "")
+        importance = as_importance(data.sample_weight, matrix.shape[0])
+        truth = self._learn_labels(data._replace(y=y), matrix.shape[0], earlier)
         n_weights = 2 * truth.shape[1] * self.columns.size
         require_weights(n_weights, solver.bytes_per_weight, "use fewer features or labels")
         is_one_label = self.is_binary or (truth.shape[1] == 1 and settings.scale)
@@ -156,15 +149,26 @@ class MultilabelModel(Model):
         packed = self.rules.training_set(examples, truth.ravel(), [costs], importance, solver)
         return allowing_unknown(packed, examples.structure, truth.ravel(), 2)
 
+    def _learn_labels(self, data: Data, n_rows: int, earlier: Self | None) -> Int32s:
+        """Return the rows' flags. Labels that have names come as columns, never as two classes."""
+        is_binary = self.settings.label_names is None and is_one_column(data.y)
+        self.is_binary = earlier.is_binary if earlier else is_binary
+        if self.is_binary:
+            known = self.known_labels(data, earlier)
+            labels = mark_unknown(row_labels(data.y, n_rows, ""), known)
+            self.classes_ = two_classes(labels, known)
+            return number_labels(labels, self.classes_)[:, None]
+        self.classes_ = earlier.classes_ if earlier else self._name_labels(data.y, n_rows)
+        return _flags_of(self.classes_, data.y, n_rows, "")
+
     def labelled(self, data: Data) -> Labelled:
         matrix = self.columns.read(data.X)
-        packed, y, n_rows = self.rules.pack(self._examples(matrix)), data.y, matrix.shape[0]
+        packed, n_rows = self.rules.pack(self._examples(matrix)), matrix.shape[0]
         if self.is_binary:
-            labels = row_labels(y, n_rows, data.suffix)
+            labels = row_labels(data.y, n_rows, data.suffix)
             return Labelled(packed, *held_out_labels(labels, self.classes_, f"y{data.suffix}"))
-        truth = _flags_of(
-            self.classes_, self._relabelled(rereadable(y)), n_rows, data.suffix
-        ).ravel()
+        y = self._relabelled(rereadable(data.y))
+        truth = _flags_of(self.classes_, y, n_rows, data.suffix).ravel()
         return Labelled(packed, truth, truth >= 0)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from margrave._core import checks
 from margrave._core.losses import LabelLoss, cost_matrix
+from margrave._core.missing import mark_unknown
 from margrave._core.oracles.partial import UNKNOWN
 from margrave._core.oracles.parts import ORACLES
 from margrave._core.warnings import warn
 from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, SolverTraits, TrainingSet
-from margrave._models.labels import learn_classes, mark_unknown, number_labels, split
+from margrave._models.labels import learn_classes, number_labels, split
 from margrave._models.partial import allowing_unknown, refuse_on_cluster
 from margrave._models.rules import Examples
 from margrave.features import sequences
@@ -113,7 +114,7 @@ class Survey(NamedTuple):
 
     classes: list[Any]
     sample: list[list[Any]]  # the labels of some sequences, which show the tag scheme
-    measured: Any  # the columns whose integers are amounts rather than categories
+    measured: list[int]  # the columns whose integers are amounts rather than categories
 
 
 def survey(features: Any, data: Data) -> Survey:

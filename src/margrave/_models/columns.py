@@ -55,8 +55,9 @@ class Columns(NamedTuple):
         )
         is_used = as_importance(sample_weight, matrix.shape[0]) > 0
         means = known.means.including(matrix if is_used.all() else matrix[is_used])
-        columns = known._replace(size=size, means=means)
-        columns = columns._replace(layout=None if earlier and size > known.size else layout)
+        if earlier and size > known.size:
+            layout = None  # the first file's layout does not describe the new columns
+        columns = known._replace(size=size, means=means, layout=layout)
         if size > known.size or not known.names:
             columns = columns._replace(names=names, is_from_reader=is_from_reader(X))
         return columns, columns._without_identifiers(columns._filled(matrix))
@@ -66,7 +67,7 @@ class Columns(NamedTuple):
         return self._filled(self._match(X)[1])
 
     def arrange(self, X: Any) -> Any:
-        """Do the same for another library's estimator, which gets the kind of table that X is."""
+        """Like `read`, for another library's estimator, which gets the kind of table that X is."""
         table, matrix = self._match(X)
         if hasattr(table, "iloc") and are_text(self.names):  # it may be spelled in another way
             table = table.set_axis(self.names, axis=1)
