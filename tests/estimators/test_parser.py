@@ -275,9 +275,11 @@ def test_later_tags_are_held_to_those_of_training(model, tmp_path):
             each.predict(retagged("x-{}".format))
 
 
-def test_relations_that_differ_in_case_or_spaces_are_one(model):
-    mixed = [[(head, f"{relation.upper()} ") for head, relation in y[0]], *y[1:]]
-    assert parser().fit(X, mixed).predict(X_TEST) == model.predict(X_TEST)
+def test_padding_makes_no_new_relation_but_case_does(model):
+    padded = [[(head, f"{relation} ") for head, relation in y[0]], *y]
+    assert parser().fit(X[:1] + X, padded).classes_.tolist() == model.classes_.tolist()
+    cased = [[(2, "A0"), (0, "root"), (2, "a0")]]
+    assert parser().fit([["x", "y", "z"]], cased).predict([["x", "y", "z"]]) == cased
 
 
 def test_frames_are_matched_by_name_and_accents_by_their_letters(tmp_path):

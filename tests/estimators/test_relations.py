@@ -247,14 +247,20 @@ def retyped(y, change):
     return [[[(a, b, change(kind)) for a, b, kind in rows] for rows in one] for one in y]
 
 
-def test_types_that_differ_in_case_or_spaces_are_one(model):
-    mixed = [*retyped(Y[:2], "{} ".format), *retyped(Y[2:4], str.upper), *Y[4:]]
+def test_types_are_one_despite_padding_and_later_despite_case(model):
+    mixed = [*retyped(Y[:2], "{} ".format), *Y[2:]]
     fitted = Extractor(C=1).fit(X, mixed)
     assert fitted.predict(X_TEST) == model.predict(X_TEST)
     assert len(fitted.tagger_.classes_) == len(model.tagger_.classes_)
     assert model.score(X, retyped(Y, str.upper)) == model.score(X, Y)
     with pytest.raises(ValueError, match=r"none of .* 'x-person'.* trained on .*'person'"):
         model.score(X, retyped(Y, "x-{}".format))
+
+
+def test_training_keeps_types_that_differ_in_case():
+    y = [([(0, 1, "Org"), (2, 3, "ORG")], [(0, 1, "r"), (1, 0, "R")])]
+    fitted = Extractor(C=1, propose_mentions=False).fit([WORDS], y)
+    assert fitted.predict([(WORDS, [(0, 1), (2, 3)])]) == y
 
 
 def test_score_weighs_sentences(model):

@@ -19,7 +19,6 @@ from margrave._models.labels import checked_classes, learn_classes, number_label
 from margrave._models.parser.tags import learn_tags, with_trained_tags
 from margrave._models.parser.treebank import as_trees, check_sentences, count_columns
 from margrave._models.saving import checked_weights
-from margrave._models.spellings import unify
 from margrave.features.arcs.heads import RUN, ArcFeatures
 from margrave.features.arcs.relations import relation_rows
 from margrave.features.arcs.words import ParserWords
@@ -87,10 +86,9 @@ class ParserModel(Model):
         known = self.known_labels(data, earlier)
         if (earlier or known) and bool(known) != bool(relations):
             raise ValueError("either all trees have relations, or none")
-        learn_classes(relations or [], batch.place_of_row)  # for its checks
-        spelled = unify(relations or [], known)
-        relations = [spelled[relation] for relation in relations or []]
-        self.classes_ = learn_classes(relations, batch.place_of_row, known)
+        self.classes_ = learn_classes(
+            relations, batch.place_of_row, known, may_be_unknown=bool(relations)
+        )
         self.n_columns_ = earlier.n_columns_ if earlier else count_columns(batch)
         self._choose_decoder(self.agreed.get("counts", counts), earlier)
         self._lay_out(self.settings.hash_bits)
@@ -121,10 +119,11 @@ class ParserModel(Model):
     def survey(self, data: Data) -> Any:
         check_sentences(batch := learn_columns(data.X)[0])
         _, relations, counts = as_trees(batch, data.y, "")
-        return learn_classes(relations or [], batch.place_of_row).tolist(), counts
+        return list(set(relations)), counts
 
     def settle(self, surveys: list[Any]) -> dict[str, Any]:
-        labels = list(unify(label for some, _ in surveys for label in some).values())
+        found = [label for some, _ in surveys for label in some]
+        labels = learn_classes(found, str, may_be_unknown=bool(found)).tolist()
         return {"labels": labels, "counts": np.sum([counts for _, counts in surveys], axis=0)}
 
     def state(self) -> State:

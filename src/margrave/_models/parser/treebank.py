@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave._jit.arrays import Int32s, Int64s
+from margrave._models.labels import learn_classes
 from margrave.features.encoder import Batch
 from margrave.features.sequences import flat_labels
 from margrave.formats.tokens.trees import INPUTS, Place, check_heads
@@ -15,7 +16,7 @@ _FORM = "give every token a pair (head, relation), or every token just a head"
 
 class Trees(NamedTuple):
     heads: Int32s
-    relations: list[Any] | None
+    relations: list[Any]  # empty if only heads were given
     counts: Int64s  # of sentences with words: all, those with crossing arcs, with several roots
 
 
@@ -58,10 +59,11 @@ def as_trees(batch: Batch, y: Any, suffix: str) -> Trees:
                 f"{batch.place_of_row(k)} has {arc!r:.40} in y{suffix}: {_FORM}; a head is "
                 "an integer, such as 2 and not '2' or 2.0"
             )
-    heads, relations = zip(*arcs, strict=True) if is_labelled else (arcs, None)
+    heads, relations = zip(*arcs, strict=True) if is_labelled else (arcs, ())
     check_heads(heads, batch.starts.tolist(), batch.place_of_row)
+    learn_classes(relations, batch.place_of_row)  # for its checks: no relation may be unknown
     checked = np.array(heads, np.int32)
-    return Trees(checked, list(relations) if relations else None, _count(checked, batch.starts))
+    return Trees(checked, list(relations), _count(checked, batch.starts))
 
 
 def _count(heads: Int32s, starts: Int64s) -> Int64s:

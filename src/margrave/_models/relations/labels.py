@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave._core import checks
+from margrave._core.spelling import match
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._models.base import Data
 from margrave._models.labels import checked_classes, learn_classes
 from margrave._models.relations.groups import Grouped
-from margrave._models.spellings import unify
 from margrave.features.mentions.sentences import Sentence, as_labelled
 from margrave.formats.spans.annotations import Annotation
+
+Types = tuple[list[Any], list[Any]]  # of entities, and of relations
 
 
 class _Checked(list[Sentence]):
@@ -54,8 +56,9 @@ class RelationLabels(NamedTuple):
             {kind: (_sorted(seen[kind][0]), _sorted(seen[kind][1])) for kind in kinds},
         )
 
-    def respell(self, y: Sequence[Annotation]) -> list[Annotation]:
-        return unified(y, self.entities, list(self.arguments))
+    @property
+    def types(self) -> Types:
+        return self.entities, list(self.arguments)
 
     def number(self, grouped: Sequence[Grouped], y: Sequence[Annotation]) -> Int32s:
         """Return the label of every variable, or -1 for one that is not known."""
@@ -111,15 +114,27 @@ class RelationLabels(NamedTuple):
         return labels
 
 
-def unified(
-    y: Sequence[Annotation], entity_types: Sequence[Any] = (), relation_types: Sequence[Any] = ()
-) -> list[Annotation]:
-    """Return annotations with one spelling for each type: the known one, if there is any."""
+def unified(y: Sequence[Annotation], known: Types | None = None) -> list[Annotation]:
+    """Return training annotations, with one spelling for the types that make one class."""
+    entities, relations = (
+        learn_classes(given, str, some, may_be_unknown=bool(given)).tolist()
+        for given, some in zip(types_in(y), known or ([], []), strict=True)
+    )
+    return respelled(y, (entities, relations))
+
+
+def respelled(y: Sequence[Annotation], types: Types) -> list[Annotation]:
+    """Replace each type by the one of these that it stands for, if there is any."""
     sides = []
-    for side, known in enumerate((entity_types, relation_types)):
-        spelled = unify((kind for one in y for *_, kind in one[side]), known)
+    for side, (given, known) in enumerate(zip(types_in(y), types, strict=True)):
+        spelled = {kind: known[k] if k >= 0 else kind for kind, k in match(given, known).items()}
         sides.append([[(a, b, spelled[kind]) for a, b, kind in one[side]] for one in y])
     return list(map(Annotation, *sides))
+
+
+def types_in(y: Sequence[Annotation]) -> Types:
+    entities, relations = ([kind for one in y for *_, kind in one[side]] for side in (0, 1))
+    return entities, relations
 
 
 def witnesses(y: Sequence[Annotation]) -> list[Annotation]:

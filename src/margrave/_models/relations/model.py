@@ -13,7 +13,14 @@ from margrave._models.labels import checked_classes
 from margrave._models.loading import model_of
 from margrave._models.pruning import Pruning, aligned
 from margrave._models.relations.groups import Grouped, encode_groups, graph_of_groups
-from margrave._models.relations.labels import RelationLabels, checked, witnesses
+from margrave._models.relations.labels import (
+    RelationLabels,
+    checked,
+    respelled,
+    types_in,
+    unified,
+    witnesses,
+)
 from margrave._models.relations.proposals import propose
 from margrave._models.rules import Examples, RuleSet, shaped_with_rules, with_quality
 from margrave._models.saving import checked_weights
@@ -121,8 +128,8 @@ class RelationModel(Model):
         self.most_mentions = max(len(one.entities) for one in [*agreed, *y])
         self.most_mentions = max(self.most_mentions, earlier.most_mentions if earlier else 0)
         if agreed:  # first, so that all shards spell types alike
-            known = RelationLabels.learn(known.respell(agreed), known)
-        grouped, y = self._group(X), known.respell(y)
+            known = RelationLabels.learn(unified(agreed, known.types), known)
+        grouped, y = self._group(X), unified(y, known.types)
         _check_reach(grouped, y, settings.max_mentions)
         self.labels = RelationLabels.learn(y, known)
         costs = self.labels.costs(settings.entity_cost, settings.miss_cost)
@@ -137,13 +144,12 @@ class RelationModel(Model):
     def labelled(self, data: Data) -> Labelled:
         sentences, y, *_ = checked(data)
         self._check_columns(sentences)
-        grouped, y = self._group(sentences), self.labels.respell(y)
+        grouped, y = self._group(sentences), respelled(y, self.labels.types)
         if not any(one.entities for one in y):
             raise ValueError(f"y{data.suffix} holds no entities to score")
-        for side, known in enumerate([self.labels.entities, list(self.labels.arguments)]):
-            given = [kind for one in y for *_, kind in one[side]]
+        for name, given, known in zip(_ENCODED, types_in(y), self.labels.types, strict=True):
             if known and len(given) >= ENOUGH_TO_DOUBT and set(given).isdisjoint(known):
-                raise none_known(f"the {_ENCODED[side]} of y{data.suffix}", given, known)
+                raise none_known(f"the {name} of y{data.suffix}", given, known)
         return Labelled(self.rules.pack(self._examples(grouped)), self.labels.number(grouped, y))
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
