@@ -249,7 +249,7 @@ def test_an_altered_file_is_refused(tmp_path, change):
         (lambda m: mg.HMM(smoothing=0).fit(X, Y), "smoothing"),
         (lambda m: m.fit(X, Y[:2]), "5 sequences, but y has 2"),
         (lambda m: m.fit([[1, 2]], [[1]]), "sequence 0 has 2 tokens"),
-        (lambda m: m.fit([[1, 2]], [[1, None]]), "sequence 0, token 1"),
+        (lambda m: m.fit([[1, 2]], [[1, 0.5]]), "sequence 0, token 1"),
         (lambda m: m.fit([[None]], [[1]]), "stream 0 is missing"),
         (lambda m: m.fit([], []), "no tokens"),
         (lambda m: m.fit(["a", "b"], ["x", "y"]), "list of sequences"),

@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import cross_val_predict
 
 import margrave as mg
@@ -62,12 +62,12 @@ def test_missing_readings_are_left_out():
         assert_array_equal(counted(form, Y).log_likelihood(form), wanted)
 
 
-@pytest.mark.parametrize("wrong", ["n/a", np.inf])
+@pytest.mark.parametrize("wrong", ["high", np.inf])
 def test_a_bad_reading_is_named(wrong):
     rows = X.tolist()
     rows[2][3][1] = wrong
     for call in lambda: counted(rows, Y), lambda: counted(X, Y).predict(rows):
-        with pytest.raises(ValueError, match="sequence 2, token 3: stream 1 holds measurements"):
+        with pytest.raises(ValueError, match=r"sequence 2, token 3, stream 1 is .* measurements"):
             call()
 
 
@@ -129,9 +129,28 @@ def test_symbols_or_states_of_which_none_is_known_are_refused():
 
 @pytest.mark.parametrize("mark", [-100, np.nan, pd.NA])
 def test_an_unknown_state_is_not_learned_or_scored(mark):
-    with pytest.raises(ValueError, match=r"sequence 0, token 2: .* marks an unknown state"):
-        counted(["ACG"], [[0, 1, mark]])
+    model = counted(["ACCAA", "CA"], [[0, 1, mark, 0, 0], [mark, 1]])
+    assert model.classes_.tolist() == [0, 1]
+    assert_allclose(model.startprob_, [2 / 3, 1 / 3])
+    assert_allclose(model.transmat_, [[2 / 4, 2 / 4], [1 / 2, 1 / 2]])
+    assert_allclose(model.emissionprob_, [[4 / 5, 1 / 5], [2 / 4, 2 / 4]])
     assert counted(["AC"], [[0, 1]]).score(["ACG"], [[0, 1, mark]]) == 1
+
+
+def test_margins_and_bins_are_learned_from_partly_labelled_sequences():
+    y = np.where(np.random.default_rng(0).random(Y.shape) < 0.5, -100, Y)
+    model = mg.HMM().fit(X, y)
+    assert model.classes_.tolist() == [*range(6)]
+    assert model.score(X_LATER, Y_LATER) > 0.97
+    with pytest.raises(ValueError, match="takes no unknown labels"):
+        mg.HMM(rescale="slack").fit(X, y)
+    with pytest.raises(ValueError, match="every label in y is unknown"):
+        counted(["AC"], [[None, None]])
+
+
+def test_padding_makes_no_new_state():
+    padded, plain = (counted(["ACA"], [["in", "out", last]]) for last in ("in ", "in"))
+    assert_array_equal(padded.transmat_, plain.transmat_)
 
 
 def test_the_file_does_not_show_the_order_of_the_text():

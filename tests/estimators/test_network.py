@@ -189,6 +189,38 @@ def test_information_counts_each_pairs_known_rows(block, monkeypatch):
         assert found[pair] == pytest.approx(wanted / max(np.sum(groups), 1), abs=1e-9)
 
 
+def test_the_root_tells_most_of_the_class():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=300)
+    X = (y[:, None] + (rng.random((300, 4)) < [0.4, 0.3, 0.1, 0.2])) % 2
+    edges = BayesianNetwork(solver="ml").fit(X, y).edges_
+    assert {child for parent, child in edges if parent != "class"} == {0, 1, 3}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_order_of_columns_changes_no_probability(seed):
+    """Eight rows make many ties. Named columns may even be equal in training."""
+    rng = np.random.default_rng(seed)
+    X, later, y = rng.integers(2, size=(8, 6)), rng.integers(2, size=(30, 6)), [0, 1] * 4
+    X[:, 5] = X[:, 0]
+    distinct = np.unique(X, axis=1, return_index=True)[1]
+
+    def found(order, form):
+        model = BayesianNetwork(solver="ml").fit(form(X, order), y)
+        return model.predict_proba(form(later, order))
+
+    for columns, form in [
+        (distinct, lambda X, order: X[:, order]),
+        (range(6), lambda X, order: {f"x{k}": X[:, k] for k in order}),
+    ]:
+        assert_allclose(found(rng.permutation(columns), form), found(columns, form))
+
+
+def test_padding_makes_no_new_state():
+    model = BayesianNetwork(solver="ml").fit([["a"], [" a"], ["b"]], ["in", "in ", "out"])
+    assert model.states_ == {0: ["a", "b"], "class": ["in", "out"]}
+
+
 def test_a_short_max_time_chooses_the_tree_from_a_sample():
     rng = np.random.default_rng(0)
     codes = (rng.random((2000, 9)) < 0.1).cumsum(axis=1) % 2  # a chain, after the class

@@ -1,23 +1,20 @@
 """What the models whose weights are the logarithms of probability tables have in common."""
 
-import contextlib
-import unicodedata
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from margrave._core import checks
+from margrave._core.contract import Oracle, Workspace
 from margrave._core.distributions import Distributions
-from margrave._core.missing import is_missing
+from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights
-from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.arrays import Float64s
 from margrave._models.base import State
 from margrave._models.saving import checked_weights
 
 ROUNDING = 1e-9  # a row whose sum is this near to 1 misses no mass
-MOST_LEVELS = 20  # more distinct whole numbers than this may be measurements
 _BLOCK = 1 << 16  # weights checked at once, so that loading makes no copy of them all
 
 
@@ -33,16 +30,22 @@ class Counts(NamedTuple):
         count: Callable[[Float64s], Float64s],
         importance: Float64s,
         smoothing: Any,
-    ) -> "Counts":
+    ) -> Self:
         """Take a function from the examples' weights to each cell's uses."""
         added = checks.positive("smoothing", smoothing)
         return cls(rows, count(importance) + added, lambda out: count(importance * ~out) + added)
 
-    def without(self, held_out: Any) -> "Counts":
+    def without(self, held_out: Any) -> Self:
         return self._replace(values=self.recount(held_out))
 
     def ml_weights(self) -> Float64s:
         return np.log(self.rows.normalised(self.values))
+
+    def slacks(self, oracle: Oracle) -> Float64s:
+        """Return each example's slack under the counted tables."""
+        answers, examples = Answers.room_for(oracle, 1, False), np.arange(oracle.n_examples)
+        answers.ask(oracle, Weights.of(self.ml_weights()), examples, Workspace())
+        return answers.slacks
 
     def missing_mass(self, weights: Weights) -> Float64s:
         """Return what each row lacks to sum to 1."""
@@ -50,6 +53,7 @@ class Counts(NamedTuple):
         return np.where(missing > ROUNDING, missing, 0.0)
 
 
+# Both models take this function as a method.
 def distance_from_ml(self: Any) -> dict[str, float]:
     """Measure how far training took the tables from the smoothed maximum-likelihood ones.
 
@@ -90,46 +94,3 @@ def checked_tables(rows: Distributions, state: State) -> tuple[Weights, Counts]:
     if (sums > 1 + ROUNDING).any() or counts.min(initial=1) <= 0:
         raise ValueError("its tables are not probabilities")
     return weights, Counts(rows, counts)
-
-
-def quantile_ends(masses: NDArray[Any], n_bins: int) -> Int64s:
-    """Cut sorted levels with these weights into bins; return each one's last, but for the last bin.
-
-    Each level has a bin of its own if there are enough of those.
-    """
-    if len(masses) <= n_bins:
-        return np.arange(len(masses) - 1)
-    reached = masses.cumsum()
-    wanted = np.arange(1, n_bins) / n_bins * (reached[-1] - min(masses.min(), 1))
-    return np.unique(reached.searchsorted(wanted, "right").clip(max=len(masses) - 2))
-
-
-def as_readings(values: Any) -> Float64s:
-    """Return floats, with NaN for what is missing, and infinity for what is no number."""
-
-    def reading(value: Any) -> float:
-        with contextlib.suppress(TypeError, ValueError, OverflowError):
-            return np.nan if is_missing(value) else float(value)
-        return np.inf
-
-    try:
-        return np.array(values, np.float64).reshape(len(values))
-    except (TypeError, ValueError, OverflowError):
-        return np.fromiter(map(reading, values), np.float64, len(values))
-
-
-def refuse_dtype(dtype: Any, what: str) -> None:
-    if (kind := getattr(dtype, "kind", "O")) == "c":
-        raise ValueError(f"Complex data not supported: give the parts of {what} as real numbers")
-    if kind in "mM":
-        raise TypeError(f"{what} holds {dtype}: give times as numbers, or as categories")
-
-
-def composed(value: Any) -> Any:
-    return unicodedata.normalize("NFC", value) if type(value) is str else value
-
-
-def one_form(values: Iterable[Any]) -> list[Any]:
-    """Of distinct values, drop text that is also there with its accents composed."""
-    distinct = dict.fromkeys(values)
-    return [x for x in distinct if composed(x) == x or composed(x) not in distinct]

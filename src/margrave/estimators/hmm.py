@@ -14,6 +14,7 @@ class HMM(Estimator):
 
     A token is any hashable symbol or a measurement, or a tuple with one for each stream; streams
     are independent given the state. One that is None, NaN or unknown is left out of the product.
+    A state may be unknown too: None, NaN or -100.
 
     Parameters
     ----------

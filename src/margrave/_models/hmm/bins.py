@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from margrave._jit.arrays import Float64s, Int32s, Int64s
-from margrave._models.tables import MOST_LEVELS, quantile_ends
+from margrave._models.values import MOST_LEVELS, quantile_ends
 
 _N_CANDIDATES = 64  # quantiles at which a bin may end
 _FEWEST_BINS = 4  # so that even a stream that says little of the states has a distribution

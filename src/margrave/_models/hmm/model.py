@@ -12,12 +12,14 @@ from margrave._core.blocks import LABELS
 from margrave._core.distributions import Distributions
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.missing import mark_unknown
-from margrave._core.oracles.parts import ORACLES
+from margrave._core.oracles.partial import PartialOracle
+from margrave._core.oracles.parts import ORACLES, PartsOracle
 from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._models.arguments import as_generator, as_importance, weigh_variables
 from margrave._models.base import Data, Labelled, Model, Scorer, SolverTraits, State, TrainingSet
+from margrave._models.hmm.cells import count_uses, lay_out
 from margrave._models.hmm.observations import Observations, read_training, spelled_out
 from margrave._models.hmm.tables import Tables
 from margrave._models.labels import (
@@ -27,16 +29,15 @@ from margrave._models.labels import (
     number_labels,
     split,
 )
+from margrave._models.partial import allowing_unknown
 from margrave._models.tables import Counts, checked_tables, distance_from_ml, temperature_of
 from margrave.features.rows import Rows
 from margrave.features.sequences import flat_labels, require_scores
 from margrave.features.symbols import Alphabets, Streams
-from margrave.features.tables import Layout, Shape
 from margrave.formats.limits import PAIRED_LABELS
-from margrave.formats.memory import require_weights
 from margrave.structures.chain.by_loss import ChainByLoss
 from margrave.structures.chain.mask import TransitionMask
-from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS, Chain
+from margrave.structures.chain.structure import Chain
 
 _DECODERS = ("viterbi", "min-risk")
 _SINGLE_PRECISION = 1e-5  # by which a given row's sum may pass 1
@@ -65,7 +66,7 @@ class HMMModel(Model):
         -------
         list of lists of states
         """
-        streams = self._read(X)
+        streams = self.observations.read(X)
         choose = self._chooser(
             self._pack(streams), self.settings.decoder if decoder is None else decoder
         )
@@ -84,7 +85,7 @@ class HMMModel(Model):
         -------
         list of ndarrays of shape (length, n_states)
         """
-        streams = self._read(X)
+        streams = self.observations.read(X)
         return split(self._posteriors(self._pack(streams), self.weights), streams.batch.starts)
 
     def log_likelihood(self, X: Any) -> Float64s:
@@ -98,7 +99,7 @@ class HMMModel(Model):
         -------
         ndarray of shape (n_sequences,)
         """
-        packed = self._pack(self._read(X))
+        packed = self._pack(self.observations.read(X))
         return self.predictor.marginals(packed, self.weights, n_jobs=self.n_jobs).log_sums
 
     def to_hmmlearn(self) -> Any:
@@ -135,7 +136,7 @@ class HMMModel(Model):
         symbols : ndarray of shape (n_tokens, 1)
         lengths : ndarray of shape (n_sequences,)
         """
-        streams = self._read(X)
+        streams = self.observations.read(X)
         numbers, lengths = self.observations.number(streams), np.diff(streams.batch.starts)
         if (numbers < 0).any():
             place = streams.batch.place_of_row(int(numbers.min(axis=1).argmin()))
@@ -180,14 +181,7 @@ class HMMModel(Model):
         """
         sizes = checks.integer("n_sequences", n_sequences), checks.integer("length", length)
         numbers, states = self._tables().sample(*sizes, as_generator(random_state))
-        streams = [
-            np.fromiter(symbols, object)[drawn].tolist()
-            for symbols, drawn in zip(self.alphabets.symbols, numbers, strict=True)
-        ]
-        X = streams[0]
-        if len(streams) > 1 or any(isinstance(s, tuple) for s in self.alphabets.symbols[0]):
-            X = [list(zip(*sequence, strict=True)) for sequence in zip(*streams, strict=True)]
-        return X, self.classes_[states].tolist()
+        return self.observations.tokens(numbers), self.classes_[states].tolist()
 
     def strongest_weights(self, n: int = 20) -> list[tuple[str, Any, float]]:
         """Return the largest cells of the tables.
@@ -254,7 +248,7 @@ class HMMModel(Model):
         self.finish(Weights.of(logs))
 
     def count(self, data: Data) -> tuple[Packed, Int32s, Float64s]:
-        """Learn states, symbols and counts; return the sequences, their states and weights."""
+        """Learn states, symbols and counts; return the sequences, states (or -1) and weights."""
         settings = self.settings
         checks.one_of("decoder", settings.decoder, _DECODERS)
         checks.one_of("rescale", settings.rescale, ORACLES)
@@ -262,9 +256,11 @@ class HMMModel(Model):
             raise TypeError(f"states must be a list, not {settings.states!r:.40}")
         streams, names = read_training(data.X)
         batch, declared = streams.batch, [] if settings.states is None else list(settings.states)
-        labels = _known_states(flat_labels(batch, spelled_out(data.y), ""), declared, streams)
+        labels = mark_unknown(flat_labels(batch, spelled_out(data.y), ""), declared)
         importance = as_importance(data.sample_weight, len(batch.sequences))
-        classes = learn_classes(labels, batch.place_of_row, declared, limit=PAIRED_LABELS)
+        classes = learn_classes(
+            labels, batch.place_of_row, declared, may_be_unknown=True, limit=PAIRED_LABELS
+        )
         truth, by_token = number_labels(labels, classes), importance.repeat(np.diff(batch.starts))
         # A regulariser's own tables have a column for each symbol of the data.
         is_fixed = settings.bins == "auto" and not isinstance(settings.regularizer, str)
@@ -272,7 +268,7 @@ class HMMModel(Model):
         cells = self._lay_out(classes, Observations.learn(streams, names, truth, by_token, bins))
         cost_matrix(settings.loss, classes.tolist())  # now, though counting has no use for it
         rows = self.observations.rows(streams)
-        count = functools.partial(self._count, rows, batch.starts, truth)
+        count = functools.partial(count_uses, self.layout, rows, batch.starts, truth)
         self.counts = Counts.of(cells, count, importance, settings.smoothing)
         return self._join(rows, batch.starts), truth, importance
 
@@ -280,9 +276,17 @@ class HMMModel(Model):
         (features, chain), truth, importance = self.count(data)
         costs = cost_matrix(self.settings.loss, self.classes_.tolist())
         if self.settings.rescale == "slack":
+            if (truth < 0).any():
+                raise ValueError("rescale='slack' takes no unknown labels; use rescale='margin'")
             chain = ChainByLoss.of(cast(Chain, chain), costs)
-        oracle = ORACLES[self.settings.rescale].of(features, chain, LabelLoss.of(costs), truth)
-        return TrainingSet(oracle, importance)
+        loss = LabelLoss.of(costs)
+        oracle = ORACLES[self.settings.rescale].of(features, chain, loss, truth.clip(0))
+        examples = allowing_unknown(TrainingSet(oracle, importance), chain, truth, len(costs))
+        if isinstance(oracle := cast(PartsOracle, examples.oracle), PartialOracle):
+            # A pass of inference fills in the states that the counted tables find likeliest.
+            self.counts.slacks(oracle)
+            oracle = PartsOracle.of(features, chain, oracle.loss, oracle.truth)
+        return examples._replace(oracle=oracle)
 
     def flatten_tables(self, tables: Any) -> Float64s:
         """Check the shapes of a user's tables, and lay them out as the weights are."""
@@ -332,34 +336,8 @@ class HMMModel(Model):
     def _lay_out(self, classes: NDArray[Any], observations: Observations) -> Distributions:
         self.classes_, self.observations = classes, observations
         self.alphabets, self.n_columns_ = observations.alphabets, len(observations.symbols)
-        n, sizes = len(classes), np.diff(self.alphabets.starts)
-        shapes = {
-            LABELS: Shape(int(sizes.sum()), n, False),
-            FIRST: Shape(0, n, True),
-            LAST: Shape(0, n, False),  # a chain's last state has no weight here
-            TRANSITIONS: Shape(0, n * n, True),
-        }
-        self.layout = Layout(shapes)
-        require_weights(self.layout.size, 24)  # each with its count and its row
-        # Row 0 is the start; then each stream has a row for each state, and so have transitions.
-        *emissions, transitions = 1 + np.arange((len(sizes) + 1) * n).reshape(-1, n)
-        rows = [np.repeat(emissions, sizes, axis=0), np.zeros(n, np.int64), transitions.repeat(n)]
-        return Distributions(np.concatenate(rows, None))
-
-    def _count(self, rows: Rows, starts: Int64s, truth: Int32s, importance: Float64s) -> Float64s:
-        # The weights are a matrix with a column for each state, and a row for each symbol, for
-        # the start, and for each previous state.
-        lengths, start_row = np.diff(starts), self.alphabets.starts[-1]
-        origins = start_row + 1 + np.roll(truth, 1).astype(np.int64)
-        origins[starts[:-1][lengths > 0]] = start_row
-        tokens = np.arange(len(truth))
-        tokens = np.append(tokens.repeat(np.diff(rows.indptr)), tokens)
-        cells = np.append(rows.indices, origins) * len(self.classes_) + truth[tokens]
-        amounts = importance.repeat(lengths)[tokens]
-        return np.bincount(cells, amounts, self.layout.size).astype(np.float64)
-
-    def _read(self, X: Any) -> Streams:
-        return self.observations.read(X)
+        self.layout, distributions = lay_out(len(classes), np.diff(self.alphabets.starts))
+        return distributions
 
     def _tables(self) -> Tables:
         cells = np.exp(self.weights.values)
@@ -386,16 +364,6 @@ class HMMModel(Model):
             return lambda weights: self.predictor.best(packed, weights, self.n_jobs)[0]
         costs = cost_matrix(self.settings.loss, self.classes_.tolist())
         return lambda weights: (self._posteriors(packed, weights) @ costs).argmin(axis=1)
-
-
-def _known_states(labels: list[Any], declared: list[Any], streams: Streams) -> list[Any]:
-    if None in (marked := mark_unknown(labels, declared)):
-        at = marked.index(None)
-        raise ValueError(
-            f"{streams.batch.place_of_row(at)}: {labels[at]!r} marks an unknown state, but an HMM "
-            "needs every token's. The tagger learns from partly labelled sequences"
-        )
-    return labels
 
 
 def _alone_or_all(streams: list[Any]) -> Any:

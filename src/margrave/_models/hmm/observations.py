@@ -14,8 +14,9 @@ from margrave._core.spelling import ENOUGH_TO_DOUBT, loosely, none_known
 from margrave._jit.arrays import Float64s, Int32s, offsets
 from margrave._models.base import State
 from margrave._models.hmm.bins import Bins, learn_bins
-from margrave._models.tables import MOST_LEVELS, as_readings, one_form, refuse_dtype
+from margrave._models.values import MOST_LEVELS, one_form, refuse_dtype
 from margrave.features.frames import Name, checked_column_names, names_of
+from margrave.features.readings import checked_readings
 from margrave.features.rows import Rows
 from margrave.features.sequences import as_sequences
 from margrave.features.symbols import Alphabets, Streams, read_streams
@@ -53,6 +54,7 @@ class Observations:
         cls, streams: Streams, names: list[Name], states: Int32s, importance: Float64s, bins: Any
     ) -> Self:
         """Take each token's state and weight, and the setting ``bins``."""
+        importance = importance * (states >= 0)
         is_auto = isinstance(bins, str) and checks.one_of("bins", bins, ["auto"])
         n_bins = None if is_auto or bins is None else checks.integer("bins", bins, least=2)
         symbols: list[list[Any]] = []
@@ -88,6 +90,16 @@ class Observations:
         is_known, attributes = found >= 0, found + self.alphabets.starts[:-1].astype(np.int32)
         indptr = offsets(is_known.ravel().view(np.uint8))[:: len(self.symbols)]
         return Rows(indptr=np.ascontiguousarray(indptr), indices=attributes[is_known])
+
+    def tokens(self, numbers: list[Any]) -> list[list[Any]]:
+        """Return sequences of tokens, given each stream's symbols as sequences × positions."""
+        streams = [
+            np.fromiter(symbols, object)[own].tolist()
+            for symbols, own in zip(self.symbols, numbers, strict=True)
+        ]
+        if len(streams) == 1 and not any(isinstance(symbol, tuple) for symbol in self.symbols[0]):
+            return list(streams[0])
+        return [list(zip(*sequence, strict=True)) for sequence in zip(*streams, strict=True)]
 
     def state(self) -> State:
         return {"symbols": self.alphabets.state(), "cuts": self.cuts, "streams": self.names}
@@ -165,15 +177,11 @@ def _bins_of(
 
 def _readings(streams: Streams, stream: int) -> Float64s:
     """Return a stream's measurements, with NaN for those that are missing."""
-    column = streams.columns[stream]
-    readings = as_readings(column)
-    if (is_wrong := np.isinf(readings)).any():
-        at = int(is_wrong.argmax())
-        raise ValueError(
-            f"{streams.batch.place_of_row(at)}: stream {stream} holds measurements, which must be "
-            f"finite numbers or None, not {column[at]!r:.40}. With bins=None, numbers are symbols"
-        )
-    return readings
+    return checked_readings(
+        streams.columns[stream],
+        lambda row: f"{streams.batch.place_of_row(row)}, stream {stream}",
+        ". With bins=None, numbers are symbols",
+    )
 
 
 def _listed(sequences: Any) -> Any:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from margrave._core.spelling import match
 from margrave._models.labels import as_array
-from margrave._models.tables import refuse_dtype
+from margrave._models.values import refuse_dtype
 
 Columns = dict[Any, NDArray[Any]]
 

@@ -121,6 +121,7 @@ def learn_domain(settings: Settings, data: Data) -> tuple[Domain, NDArray[np.int
             )
         label = place_of(targets[0], names, "targets")
         others = [k for k, v in enumerate(variables) if k != label and not v.is_ignored]
+        others.sort(key=lambda k: str(names[k]))  # which breaks the last ties
         found = classifier_edges(edges, codes, importance, label, others, settings.max_time)
         edges = [(names[parent], names[child]) for parent, child in found]
     is_named = has_names(data.X) and all(isinstance(name, str) for name in inputs)

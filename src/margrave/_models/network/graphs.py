@@ -1,16 +1,14 @@
 """Choose a network's edges, and the variables that each row is to predict."""
 
+import math
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import breadth_first_order
 from scipy.special import entr
 
 from margrave._core import checks
 from margrave._jit.arrays import Float64s, offsets
-from margrave._models.chow_liu import chow_liu_tree
 
 _N_COVERS = 8  # few, because each set of targets needs a plan of its own
 _PAIRS_A_SECOND = 5e7  # of values, counted for each second of max_time: about a quarter of it
@@ -39,10 +37,36 @@ def classifier_edges(
         if (n_rows := max(n_rows, _FEWEST_ROWS)) < len(rows):
             rows = np.random.default_rng(0).choice(rows, int(n_rows), replace=False)
     columns = np.ascontiguousarray(codes[rows][:, others].T)
-    tree = chow_liu_tree(conditional_information(columns, codes[rows, label], importance[rows]))
-    links = scipy.sparse.csr_matrix((np.ones(len(tree)), tree.T), (len(others),) * 2)
-    _, parents = breadth_first_order(links, 0, directed=False)
-    return edges + [(others[parents[k]], others[k]) for k in range(1, len(others))]
+    tree = _chow_liu_tree(columns, codes[rows, label], importance[rows])
+    return edges + [(others[parent], others[child]) for parent, child in tree]
+
+
+def _chow_liu_tree(
+    columns: NDArray[Any], classes: NDArray[Any], importance: Float64s
+) -> list[tuple[int, int]]:
+    """Return the tree with the most conditional information, by Prim's algorithm.
+
+    The root is the column that tells most of the class, and ties also go to the column that tells
+    more. Only between identical columns does their order decide.
+    """
+    information = conditional_information(columns, classes, importance)
+    information += information.T
+
+    def rank(k: int) -> tuple[float, float, bytes]:
+        pair = np.stack([classes, columns[k] + 1])  # with a state for missing values
+        of_class = conditional_information(pair, np.zeros_like(classes), importance)[0, 1]
+        return -of_class, -math.fsum(information[k].tolist()), columns[k].tobytes()
+
+    ranked = np.array(sorted(range(len(columns)), key=rank))
+    latest, outside, edges = ranked[0], ranked[1:], []
+    parents, most = np.zeros(len(columns), np.int64), np.full(len(columns), -np.inf)
+    while len(outside):
+        nearer = outside[information[latest, outside] > most[outside]]
+        parents[nearer], most[nearer] = latest, information[latest, nearer]
+        latest = outside[most[outside].argmax()]
+        outside = outside[outside != latest]
+        edges.append((int(parents[latest]), int(latest)))
+    return edges
 
 
 def conditional_information(

@@ -10,7 +10,7 @@ from margrave._core.spelling import ENOUGH_TO_DOUBT
 from margrave._core.warnings import warn
 from margrave._models.network.columns import Columns
 from margrave._models.network.variables import Variable
-from margrave._models.tables import MOST_LEVELS
+from margrave._models.values import MOST_LEVELS
 
 
 def identifiers(columns: Columns, kept: set[Any]) -> dict[Any, Variable]:

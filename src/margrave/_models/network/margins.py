@@ -8,16 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core import checks
-from margrave._core.contract import Workspace
 from margrave._core.losses import VariableLoss, cost_matrix
-from margrave._core.oracles.answers import Answers
 from margrave._core.oracles.parts import ORACLES, PartsOracle
-from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
 from margrave._models.base import Settings
 from margrave._models.network.domain import Domain
+from margrave._models.tables import Counts
 from margrave.structures.network.dag import place_of
-from margrave.structures.network.plan import TableLimit
+from margrave.structures.network.plan import OBSERVED, TARGET, TableLimit
 from margrave.structures.network.slices import ScaledLoss, Slices
 
 _MAX_CELLS = {"exact": 2**22, "approximate": 2**10}
@@ -38,7 +36,8 @@ def margin_oracle(
     loss_scale: Any,
 ) -> PartsOracle:
     limit = table_limit(settings)
-    slices = Slices.of(domain.dag, codes, is_target.astype(np.uint8), limit)
+    roles = np.where(is_target, TARGET, OBSERVED).astype(np.uint8)  # nothing is summed in training
+    slices = Slices.of(domain.dag, codes, roles, limit)
     if checks.one_of("rescale", settings.rescale, ORACLES) == "slack":
         n_outputs = max(math.prod(plan.sizes.tolist()) for plan in slices.network.plans)
         if n_outputs > limit.max_cells:
@@ -56,16 +55,14 @@ def margin_oracle(
     return ORACLES[settings.rescale].of(slices, slices.network, loss, codes[is_target])
 
 
-def selected_rows(oracle: PartsOracle, ml_weights: Float64s, selection: Any) -> Any:
+def selected_rows(oracle: PartsOracle, counts: Counts, selection: Any) -> Any:
     """Tell which rows' truth trails the ML model's answer by at most ``selection``."""
     if selection is None or selection == math.inf:
         return True
     level = checks.positive("selection", selection, or_zero=True)
     no_loss = oracle.loss.but(scales=np.zeros(oracle.n_examples))
     plain = PartsOracle.of(oracle.features, oracle.structure, no_loss, oracle.truth)
-    answers = Answers.room_for(plain, 1, False)
-    answers.ask(plain, Weights.of(ml_weights), np.arange(plain.n_examples), Workspace())
-    return answers.slacks <= level + 1e-12
+    return counts.slacks(plain) <= level + 1e-12
 
 
 def _costs(domain: Domain, given: Any, predicted: set[int]) -> list[Float64s]:

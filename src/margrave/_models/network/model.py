@@ -18,15 +18,10 @@ from margrave._jit.arrays import Float64s
 from margrave._models.arguments import as_generator
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.network.domain import Domain, fixed_targets, learn_domain
+from margrave._models.network.export import as_bif, normalised
 from margrave._models.network.margins import margin_oracle, selected_rows, table_limit
 from margrave._models.network.variables import MISSING, Variable
-from margrave._models.tables import (
-    ROUNDING,
-    Counts,
-    checked_tables,
-    distance_from_ml,
-    temperature_of,
-)
+from margrave._models.tables import Counts, checked_tables, distance_from_ml, temperature_of
 from margrave.features.frames import checked_column_names
 from margrave.formats.bif import Bif, write_bif
 from margrave.formats.files import StrPath
@@ -150,15 +145,8 @@ class NetworkModel(Model):
             each table that is still short a new variable, NAME_kept: with those observed as "yes",
             no answer changes. "rescale" divides those tables' rows by their sums, which does.
         """
-        tables, short = self._repaired(repair, ("exact", "evidence", "rescale"))
-        parents = {name: [a for a, b in self.edges_ if b == name] for name in self.variables_}
-        bif = Bif(enums.all_plain(self.states_), parents, tables)
-        for name, sums in short.items() if repair == "evidence" else ():
-            if (flag := f"{name}_kept") in self.states_:
-                raise ValueError(f"repair='evidence' needs the name {flag!r}, which is taken")
-            bif.states[flag], parents[flag] = ["yes", "no"], parents[name]
-            tables[flag] = np.stack([sums, 1 - sums], axis=-1).clip(0, 1)
-        write_bif(path, bif)
+        checks.one_of("repair", repair, ("exact", "evidence", "rescale"))
+        write_bif(path, as_bif(self.domain, self.weights.values, repair))
 
     def sample(
         self, n_rows: int = 1, random_state: Any = None, *, repair: str = "exact"
@@ -178,7 +166,8 @@ class NetworkModel(Model):
             A column for each variable, as ``fit`` and ``pandas.DataFrame`` take them. A binned
             variable's column holds the names of its bins.
         """
-        tables = list(self._repaired(repair, ("exact", "rescale"))[0].values())
+        checks.one_of("repair", repair, ("exact", "rescale"))
+        tables = list(normalised(self.domain, self.weights.values, repair)[0].values())
         n_rows = checks.integer("n_rows", n_rows, least=0)
         codes = self.domain.dag.sample(tables, n_rows, as_generator(random_state))
         return {
@@ -237,7 +226,7 @@ class NetworkModel(Model):
         (codes, importance), settings, goal = self.count(data), self.settings, data.y
         is_target = self.domain.target_mask(goal.targets, len(codes), settings) & (codes >= 0)
         oracle = margin_oracle(self.domain, settings, codes, is_target, goal.loss_scale)
-        is_selected = selected_rows(oracle, self.counts.ml_weights(), settings.selection)
+        is_selected = selected_rows(oracle, self.counts, settings.selection)
         importance = importance * (is_target.any(axis=1) & is_selected)
         if not importance.any():
             raise ValueError("no row is left to train on: give targets, or raise selection")
@@ -288,11 +277,10 @@ class NetworkModel(Model):
 
     def restore(self, state: State) -> None:
         variables = [Variable.checked(*fields) for fields in state["variables"]]
+        labels = state.get("labels", [])
         for k, variable in enumerate(variables):  # a lone target's states may be an Enum's members
-            if [variable.name] == state["targets"] and variable.states == enums.all_plain(
-                state.get("labels")
-            ):
-                variables[k] = replace(variable, states=list(state["labels"]))
+            if [variable.name] == state["targets"] and variable.states == enums.all_plain(labels):
+                variables[k] = replace(variable, states=list(labels))
         if len({variable.name for variable in variables}) < len(variables):
             raise ValueError("two of its variables have one name")
         n_inputs = checks.integer("its number of inputs", state["n_inputs"], most=len(variables))
@@ -328,27 +316,6 @@ class NetworkModel(Model):
         packed = Packed(slices, slices.network)
         found[is_target], _ = self.predictor.best(packed, self.weights, self.n_jobs)
         return found
-
-    def _repaired(
-        self, repair: str, ways: tuple[str, ...]
-    ) -> tuple[dict[Any, Any], dict[Any, Any]]:
-        """Return normalised tables, and the row sums of those that could not be repaired."""
-        checks.one_of("repair", repair, ways)
-        tables, short = {}, {}
-        repaired = self.domain.dag.repaired(np.exp(self.weights.values))
-        for name, table in zip(self.variables_, repaired, strict=True):
-            sums = table.sum(axis=-1)
-            tables[name] = table / sums[..., None]
-            if sums.min() < 1 - ROUNDING:
-                short[name] = sums
-        if short and repair == "exact":
-            name, sums = next(iter(short.items()))
-            raise ValueError(
-                f"rows of {name!r} lack up to {1 - sums.min():.3g} of their mass, and no parent's "
-                "table can take it. Lower C, or pass repair='rescale', which changes predictions; "
-                "to_bif also takes repair='evidence', which does not"
-            )
-        return tables, short
 
 
 def _in_every_row(places: list[int], codes: NDArray[Any]) -> NDArray[np.bool_]:

@@ -15,14 +15,9 @@ from margrave._core.missing import is_missing
 from margrave._core.spelling import ENOUGH_TO_DOUBT, match, none_known
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._models.labels import as_array, learn_classes
-from margrave._models.tables import (
-    MOST_LEVELS,
-    as_readings,
-    composed,
-    one_form,
-    quantile_ends,
-    refuse_dtype,
-)
+from margrave._models.values import MOST_LEVELS, one_form, quantile_ends, refuse_dtype
+from margrave.features.readings import as_readings
+from margrave.features.text.composition import composed
 
 MISSING, UNKNOWN = -1, -2
 
@@ -51,7 +46,8 @@ class Variable:
         if all(map(_is_interval, known)):
             return cls(name, list(map(str, sorted(known))))
         states = one_form(map(_as_state, known))
-        return cls(name, learn_classes(states, lambda _: f"column {name!r}").tolist())
+        classes = learn_classes(states, lambda _: f"column {name!r}", may_be_unknown=True)
+        return cls(name, classes.tolist())
 
     @classmethod
     def binned(cls, name: Any, cuts: list[float]) -> Self:
