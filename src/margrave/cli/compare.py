@@ -10,6 +10,7 @@ import margrave as mg
 from margrave.cli import output
 from margrave.cli.options import QUIET, Fitting, Reading, flatten_groups, option
 from margrave.cli.output import Grid, Number
+from margrave.cli.targets import check_result_target
 from margrave.cli.tasks.base import Task
 from margrave.formats.files import atomic_write
 from margrave.formats.text import display_name
@@ -41,7 +42,7 @@ def command_for(task: Task) -> Callable[..., None]:
         kind = Path(picture).suffix[1:].lower()
         if kind not in _PICTURES:
             raise ValueError(f"the plot's name must end in .{', .'.join(_PICTURES)}: {picture}")
-        output.check_output(picture, [file, dev, fitting.constraints, task.source(options)])
+        check_result_target(picture, [file, dev, fitting.constraints, task.source(options)])
         mg.plots.new_figure()  # without Matplotlib, fail before training
         report = output.reporter(quiet)
 

@@ -12,6 +12,7 @@ from margrave._core.spelling import match
 from margrave.cli import output
 from margrave.cli.options import NEW_MODEL, QUIET, Inferring, Reading, option
 from margrave.cli.output import Grid, Number
+from margrave.cli.targets import check_model_target, check_result_target
 from margrave.cli.tasks import relations, tagger, task_of
 from margrave.cli.tasks.base import Task
 from margrave.formats.text import display_name
@@ -41,7 +42,7 @@ def predict(
 
     The file may have its labels or not.
     """
-    output.check_output(output_path, [model_path, file, inferring.constraints])
+    check_result_target(output_path, [model_path, file, inferring.constraints])
     model, task = _load(model_path, inferring, end_to_end)
     if confidence and task is not tagger.TASK:
         raise ValueError(f"--confidence is for taggers, not for this {task.name} model")
@@ -159,9 +160,7 @@ def import_model(
     quiet: bool = QUIET,
 ) -> None:
     """Turn a CRFsuite model into a Margrave tagger with the same weights."""
-    if output_path == "-":
-        raise ValueError("a model cannot go to standard output; name a file with -o")
-    output.check_model_output(output_path, [source])
+    check_model_target(output_path, [source])
     model = mg.compat.import_model(source, encoding=encoding)
     model.save(output_path)
     sizes = output.sizes({"label": len(model.classes_), "attribute": model.n_features_})

@@ -7,13 +7,12 @@ import contextlib
 import errno
 import gzip
 import json
-import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from margrave.formats.files import atomic_write, check_writable, naming
+from margrave.formats.files import atomic_write, naming
 from margrave.formats.wording import count_of, printable
 
 
@@ -60,51 +59,6 @@ def note(message: str) -> None:
 def reporter(quiet: bool) -> Callable[[str], None]:
     """Return `note`, or a function that says nothing."""
     return (lambda _: None) if quiet else note
-
-
-def check_output(path: str, sources: Iterable[str | None]) -> None:
-    """Do as `check_target` for a result, which never replaces a model."""
-    check_target(path, sources)
-    if (content := _content_of(path)) in ("a model", "a checkpoint"):
-        raise ValueError(f"the output would replace {path}, {content}; choose another name")
-
-
-def check_model_output(path: str, sources: Iterable[str | None]) -> None:
-    """Do as `check_target` for a model, which replaces only a model or an empty file."""
-    check_target(path, sources)
-    if (content := _content_of(path)) not in ("nothing", "a model"):
-        raise ValueError(
-            f"the model would replace {path}, which is {content}; give -o the model's own name, "
-            "or delete that file"
-        )
-
-
-def _content_of(path: str) -> str:
-    from margrave.formats.model_file import MAGIC, read_model
-
-    if path == "-" or not os.path.isfile(path) or not os.path.getsize(path):
-        return "nothing"
-    with open(path, "rb") as file:
-        if file.read(len(MAGIC)) != MAGIC:
-            return "not a Margrave model"
-    with contextlib.suppress(ValueError, LookupError, TypeError):  # a damaged model is still one
-        if read_model(path)["kind"] == "checkpoint":
-            return "a checkpoint"
-    return "a model"
-
-
-def check_target(path: str, sources: Iterable[str | None]) -> None:
-    """Raise now, before any work, if `path` cannot be written or would replace a source."""
-    if path == "-":
-        return
-    for source in filter(None, sources):
-        name, file = ("standard input", "/dev/stdin") if source == "-" else (source, source)
-        if os.path.isfile(path) and os.path.isfile(file) and os.path.samefile(path, file):
-            raise ValueError(f"the output would replace {name}; choose another name")
-    try:
-        check_writable(path)
-    except OSError as error:
-        raise ValueError(f"cannot write {path}: {error.strerror}") from None
 
 
 def write(text: str, path: str = "-") -> None:

@@ -13,6 +13,7 @@ from margrave.cli import output
 from margrave.cli.corpus import connect, read_corpus
 from margrave.cli.interrupts import Interrupts
 from margrave.cli.options import NEW_MODEL, QUIET, Reading, Solving, flatten_groups, option
+from margrave.cli.targets import check_model_target, check_target
 from margrave.cli.tasks.base import Task
 from margrave.formats.wording import count_of
 
@@ -38,17 +39,13 @@ def command_for(task: Task) -> Callable[..., None]:
         solving: Solving,
         quiet: bool = QUIET,
     ) -> None:
-        if model_path == "-":
-            raise ValueError("a model cannot go to standard output; give -o a file name")
         if solving.patience is not None and dev is None:
             raise ValueError("--patience counts passes with no gain on held-out data; give --dev")
-        output.check_model_output(
-            model_path, [*files, dev, solving.constraints, task.source(options)]
-        )
+        check_model_target(model_path, [*files, dev, solving.constraints, task.source(options)])
         if checkpoint is not None:
             if checkpoint == "-" or Path(checkpoint).resolve() == Path(model_path).resolve():
                 raise ValueError("--checkpoint needs a file of its own")
-            output.check_target(checkpoint, [])
+            check_target(checkpoint, [])
         if len(files) > 1 and not task.reads_many:
             raise ValueError(
                 f"a {task.name} model learns how to read from one file; join them first"

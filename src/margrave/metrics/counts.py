@@ -26,10 +26,6 @@ def set_scores(true: set[Any], predicted: set[Any]) -> dict[str, Any]:
     return {**match_scores(*(count.total() for count in counts)), "types": types}
 
 
-def macro_f1(types: dict[Any, dict[str, float]]) -> float:
-    return float(np.mean([scores["f1"] for scores in types.values()]))
-
-
 def paired(y_true: Sequences, y_pred: Sequences) -> tuple[list[Any], list[Any]]:
     true, predicted = as_lists(y_true, "y_true"), as_lists(y_pred, "y_pred")
     if len(true) != len(predicted):

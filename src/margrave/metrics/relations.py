@@ -71,8 +71,10 @@ def relation_report(y_true: Iterable[Any], y_pred: Iterable[Any]) -> dict[str, A
 
 def _facts(y: list[Annotation]) -> tuple[set[Any], set[Any]]:
     """Return all entities and all relations, as tuples that end in their type."""
-    return {(k, *entity) for k, (entities, _) in enumerate(y) for entity in entities}, {
+    all_entities = {(k, *entity) for k, (entities, _) in enumerate(y) for entity in entities}
+    all_relations = {
         (k, entities[head][:2], entities[tail][:2], kind)
         for k, (entities, relations) in enumerate(y)
         for head, tail, kind in relations
     }
+    return all_entities, all_relations

@@ -146,5 +146,5 @@ def _pack(y_true: Sequences, y_pred: Sequences) -> _Packed:
         index |= {label: i for label, i in match(others, own).items() if i >= 0}
     new = [label for label in others if label not in index]
     index |= {label: i for i, label in enumerate(new, len(own))}
-    ids = (np.fromiter(map(index.__getitem__, x), np.intp, len(x)) for x in (right, guessed))
-    return _Packed([*own, *new], next(ids), next(ids), starts)
+    ids = [np.fromiter(map(index.__getitem__, x), np.intp, len(x)) for x in (right, guessed)]
+    return _Packed([*own, *new], ids[0], ids[1], starts)

@@ -43,10 +43,7 @@ def read_training(options: Options, reading: Reading, path: str, dev: str | None
     files = [(training, y)]
     if dev is not None:
         held_out = read_rows(dev, training.layout, None, None, reading.format, reading.encoding)
-        # Its labels must have the training labels' type; an unseen one is wrong as any type.
-        known, unseen = set(y), min(y) - 1 if isinstance(y[0], int) else ""
-        labels = labels_like(held_out.labels(), known, display_name(dev))
-        files.append((held_out, [label if label in known else unseen for label in labels]))
+        files.append((held_out, labels_like(held_out.labels(), set(y), display_name(dev))))
     return [examples_of(file, labels, {"class": len(set(y))}) for file, labels in files]
 
 
@@ -61,20 +58,15 @@ def predict(model: Any, reading: Reading, path: str, read: Reader = _read) -> st
 
 
 def evaluate(model: Any, reading: Reading, path: str, read: Reader = _read) -> Report:
-    from margrave.metrics.counts import macro_f1, set_scores
+    from margrave.metrics.classes import class_report
 
     file = read(model, reading, path)
     labels = labels_like(file.labels(), model.classes_.tolist(), display_name(path))
     truth = [label_text(str(label)) for label in labels]
-    predicted = [label_text(str(label)) for label in model.predict(file.X)]
-    found = set_scores(set(enumerate(truth)), set(enumerate(predicted)))
-    ranks: dict[str, Any] = dict(zip(found["types"], as_labels(list(found["types"])), strict=True))
-    in_order = sorted(ranks, key=ranks.__getitem__)
-    classes = {label: found["types"][label] for label in in_order}
-    accuracy, f1 = found["recall"], macro_f1(classes)
-    scores = {"accuracy": accuracy, "macro_f1": f1, "n_rows": len(truth), "classes": classes}
-    totals = {"Rows": len(truth), "Accuracy %": percent(accuracy), "Macro F1 %": percent(f1)}
-    return scores, [totals_grid(totals), score_grid("Class", classes.items())]
+    scores = class_report(truth, [label_text(str(label)) for label in model.predict(file.X)])
+    shares = {"Accuracy %": percent(scores["accuracy"]), "Macro F1 %": percent(scores["macro_f1"])}
+    totals = totals_grid({"Rows": len(truth)} | shares)
+    return scores, [totals, score_grid("Class", scores["classes"].items())]
 
 
 def describe(model: Any) -> dict[str, Any]:

@@ -73,6 +73,8 @@ def predict(model: Any, reading: Reading, path: str) -> str:
 
 
 def evaluate(model: Any, reading: Reading, path: str) -> Report:
+    from margrave.metrics.classes import label_set_report
+
     file = _read(model, reading, path)
     known = list(map(str, model.classes_))
     found = file.labels().spelled_like(known, display_name(path))
@@ -82,7 +84,8 @@ def evaluate(model: Any, reading: Reading, path: str) -> Report:
             f"give, such as {unseen[0]!r}; each use counts as an error"
         )
     names = known + unseen
-    scores = _scores(found.select(names).flags, _predict(model, file).select(names).flags, names)
+    truth, predicted = (sets.select(names).flags for sets in (found, _predict(model, file)))
+    scores = label_set_report(truth, predicted, names)
     shares = {heading: percent(scores[key]) for key, heading in _HEADINGS.items()}
     totals = totals_grid({"Rows": scores["n_rows"]} | shares)
     return scores, [totals, score_grid("Label", scores["labels"].items())]
@@ -115,23 +118,6 @@ def _read(model: Any, reading: Reading, path: str) -> SetFile:
 
 def _predict(model: Any, file: SetFile) -> LabelSets:
     return LabelSets(model.predict(file.X), model.classes_.tolist())
-
-
-def _scores(truth: Any, predicted: Any, names: list[str]) -> dict[str, Any]:
-    from margrave.metrics.counts import macro_f1, match_scores
-
-    counts = [flags.sum(axis=0).tolist() for flags in (truth & predicted, truth, predicted)]
-    labels = dict(zip(names, map(match_scores, *counts), strict=True))
-    is_right = truth == predicted
-    return {
-        "accuracy": is_right.mean(),
-        "hamming_loss": (~is_right).mean(),
-        "exact_match": is_right.all(axis=1).mean(),
-        "f1": match_scores(*map(sum, counts))["f1"],
-        "macro_f1": macro_f1(labels),
-        "n_rows": len(truth),
-        "labels": labels,
-    }
 
 
 TASK = Task(

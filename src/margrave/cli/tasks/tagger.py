@@ -133,19 +133,16 @@ def evaluate(model: Any, reading: Reading, path: str, read: Reader = read_later)
     truth = file.labels()
     # A model trained in Python may have integer labels, which a file spells as text.
     predicted = [list(map(str, labels)) for labels in model.predict(file.X)]
-    n_tokens, details = sum(map(len, truth)), []
-    counts = {"n_sequences": len(truth), "n_tokens": n_tokens}
-    if any(None in labels for labels in truth):
-        # Any span could run through an unknown token, so there are no span scores.
-        pairs = zip(chain.from_iterable(truth), chain.from_iterable(predicted), strict=True)
-        hits = [true == guess for true, guess in pairs if true is not None]
-        if not hits:
-            raise ValueError(f"every label in {display_name(path)} is unknown")
-        counts |= {"n_tokens": len(hits), "n_unknown": n_tokens - len(hits)}
-        scores: dict[str, Any] = {"accuracy": sum(hits) / len(hits)}
-        details.append(totals_grid({"Unknown tokens, not counted": counts["n_unknown"]}))
+    n_unknown = sum(labels.count(None) for labels in truth)
+    counts = {"n_sequences": len(truth), "n_tokens": sum(map(len, truth)) - n_unknown}
+    if not counts["n_tokens"]:
+        raise ValueError(f"every label in {display_name(path)} is unknown")
+    if n_unknown:  # any span could run through an unknown token, so there are no span scores
+        scores: dict[str, Any] = {"accuracy": mg.metrics.token_accuracy(truth, predicted)}
+        counts["n_unknown"] = n_unknown
+        details = [totals_grid({"Unknown tokens, not counted": n_unknown})]
     else:
-        scores = mg.metrics.tagging_report(truth, predicted)
+        scores, details = mg.metrics.tagging_report(truth, predicted), []
     if "f1" in scores:
         named = [*scores["types"].items(), ("(all)", scores), ("(strict)", scores["strict"])]
         details.append(score_grid("Spans", named))
