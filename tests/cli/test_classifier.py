@@ -91,3 +91,11 @@ def test_a_model_remembers_a_file_that_python_read(run):
     dump_svmlight_file(np.eye(2), [5, 7], "sparse")
     mg.Classifier().fit(*mg.formats.read_libsvm("sparse")).save("m")
     assert run("predict m -", "1:1\n").out == "7 1:1\n"
+
+
+def test_a_development_label_that_training_lacks_is_an_error_of_the_model(run):
+    pd.DataFrame({"x": [0.5, 9.5] * 10, "y": [2, 10] * 10}).to_csv("train.csv", index=False)
+    dev = "x,y\n0.5,2\n9.5,10\n9.5,other\n0.5,7\n"
+    assert "accuracy: 50.00%" in run("train classifier train.csv --dev - -o m", dev).err
+    scores = json.loads(run("evaluate m - --json", dev.replace("other", "7")).out)
+    assert (scores["accuracy"], list(scores["classes"])) == (0.5, ["2", "7", "10"])

@@ -48,11 +48,7 @@ def read_training(options: Options, reading: Reading, path: str, dev: str | None
         raise ValueError(f"{sheet.name} needs a header that names the graph's variables")
     categorical = range(len(sheet.columns)) if states else parse_columns(options.categorical)
     schema = Schema.of(
-        sheet,
-        reading.label,
-        reading.inputs,
-        categorical=categorical or (),
-        encoding=encoding,
+        sheet, reading.label, reading.inputs, categorical=categorical or (), encoding=encoding
     )
     tables = [(sheet, schema.label_column, [field.position for field in schema.fields])]
     if dev is not None:

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 import margrave as mg
-from margrave._core.spelling import loosely
+from margrave._core.spelling import match
 from margrave._core.warnings import warn
 from margrave.cli.options import Reading, option
 from margrave.cli.output import percent, sizes, totals_grid
@@ -138,8 +138,7 @@ def _from_columns(file: ColumnFile, fields: list[int], reading: Reading) -> Pars
     from margrave._models.parser.treebank import check_lengths
 
     check_lengths(file.bounds, file.where)  # while the lines are still the user's
-    named = None if reading.inputs else _named_columns(file, fields)
-    if named:
+    if not reading.inputs and (named := _named_columns(file, fields)):
         return trees.as_conllu(file, named)
     if reading.inputs is None and file.width > 2:
         raise ValueError(
@@ -155,13 +154,13 @@ def _from_columns(file: ColumnFile, fields: list[int], reading: Reading) -> Pars
 
 def _named_columns(file: ColumnFile, fields: list[int]) -> dict[int, int] | None:
     """Return the column of each field by the header, if that names the words and the tags."""
-    header, named = list(map(loosely, file.header)), {}
+    named = {}
     for field, others in zip(fields, _HEADINGS, strict=False):
-        if found := [name for name in (loosely(FIELDS[field]), *others) if name in header]:
-            named[field] = header.index(found[0])
+        places = match(names := (FIELDS[field], *others), file.header)
+        if found := [places[name] for name in names if places[name] >= 0]:
+            named[field] = found[0]
     if len(named) == 1 and file.width == 2:  # the other column is the other input
-        for field in fields[:2]:
-            named.setdefault(field, 1 - min(named.values()))
+        named = dict.fromkeys(fields[:2], 1 - min(named.values())) | named
     return named if set(fields[:2]) <= set(named) else None
 
 

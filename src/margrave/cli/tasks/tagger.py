@@ -101,9 +101,8 @@ def examples_of(file: TokenFile, layout: dict[str, Any]) -> Examples:
     y = [[None if label == mark else label for label in labels] for labels in file.labels()]
     cells = list(chain.from_iterable(y))
     summary = sizes({"sequence": len(y), "token": len(cells), "label": len(set(cells) - {None})})
-    if measured := [
-        str(layout["columns"][each["input"]]) for each in layout.get("measurements", ())
-    ]:
+    measured = [str(layout["columns"][each["input"]]) for each in layout.get("measurements", ())]
+    if measured:
         summary += f"; measurements in column{'s' * (len(measured) > 1)} {','.join(measured):.60}"
     if None in cells:
         summary += f"; {count_of(cells.count(None), 'token')} marked unknown"

@@ -72,7 +72,8 @@ def read_training(
     """
     name, (text, encoding) = display_name(path), decode_file(path, reading.encoding)
     has_columns = not takes_attributes or reading.names_columns
-    format = choose_format(path, text, reading.format, _FORMATS, ["crfsuite"] * has_columns)
+    unlikely = ["crfsuite"] if has_columns else []
+    format = choose_format(path, text, reading.format, _FORMATS, unlikely)
     layout: FileLayout | AttributeLayout
     if format in _PARSERS:
         _refuse_columns(name, format, reading)
@@ -80,10 +81,8 @@ def read_training(
             raise ValueError(
                 f"{name} lists attributes ({format}), but templates and HMMs need columns"
             )
-        layout, file = (
-            AttributeLayout(format, encoding),
-            _of_attributes(_PARSERS[format](text, name)),
-        )
+        layout = AttributeLayout(format, encoding)
+        file = _of_attributes(_PARSERS[format](text, name))
     else:
         try:
             table = parse_table(text, path, reading.format)
@@ -91,9 +90,8 @@ def read_training(
             if takes_attributes and reading.format is None and "\t" in text:
                 raise ValueError(f"{error}. For CRFsuite's files, pass --format crfsuite") from None
             raise
-        layout = _with_kinds(
-            FileLayout.of(table, reading.label, reading.inputs, encoding), table, kinds
-        )
+        layout = FileLayout.of(table, reading.label, reading.inputs, encoding)
+        layout = _with_kinds(layout, table, kinds)
         file = _of_table(table, layout.label_column, layout.columns, layout)
     files, saved = [file], asdict(layout)
     if dev is not None:
@@ -146,8 +144,8 @@ def _with_kinds(layout: FileLayout, table: ParsedFile, kinds: ColumnKinds | None
         label, inputs = layout.label_column, layout.columns
         measurements = find_measurements(table, label, inputs, categorical, numeric)
     measured = {each.input for each in measurements}
-    _, *others = [k for k in range(len(layout.columns)) if k not in measured] or [0]  # words first
-    tags = {str(k): agreement.tags_in(table.columns[layout.columns[k]]) for k in others}
+    texts = [k for k in range(len(layout.columns)) if k not in measured]  # the first has the words
+    tags = {str(k): agreement.tags_in(table.columns[layout.columns[k]]) for k in texts[1:]}
     return replace(layout, measurements=measurements, tags={k: v for k, v in tags.items() if v})
 
 
@@ -247,8 +245,9 @@ def _later_table(
                 tags = layout.tags.get(str(k), []) if layout else []
                 agreement.refuse_labels_as_input(table, column, classes, tags)
     file = _of_table(table, label, inputs, layout)
-    unused = set(() if labelled or label is None else table.columns[label])
-    if len(unused) > 1 and max(match(unused, classes).values()) < 0:  # one is a placeholder
+    ignored = set(() if labelled or label is None else table.columns[label])
+    # A single value throughout is a placeholder for the labels.
+    if len(ignored) > 1 and max(match(ignored, classes).values()) < 0:
         warn(
             f"the model knows none of the labels in column {label} of {table.name}; "
             "if the file is laid out otherwise, pass --columns and --label-column"
