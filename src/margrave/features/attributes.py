@@ -17,6 +17,7 @@ from margrave._jit.arrays import Bytes, Float64s, Int32s, Int64s, signed
 from margrave._jit.buffers import Text
 from margrave._jit.decorators import kernel_with_gil
 from margrave._jit.simd import LANES, span
+from margrave.features.categories import Categories
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.rows import LARGEST_VALUE, VALUE_RULE, Rows, is_usable
 from margrave.features.text import composition
@@ -32,6 +33,7 @@ _NUMBER_TYPES = np.array(list(map(id, _NUMBERS)), np.int64)
 
 class AttributeEncoder(Encoder):
     keeps_zeros = False  # rows list the attributes whose value is 0 too
+    categories: Categories | None = None  # `rank` finds them; CRFsuite's models and 0.1's have none
 
     def __init__(
         self, vocabulary: Vocabulary, vector_lengths: dict[str, int], composes: bool = True
@@ -64,7 +66,12 @@ class AttributeEncoder(Encoder):
         return [len(self.vocabulary)]
 
     def rank(self, encoded: list[Rows], min_count: int, n_fixed: list[int]) -> None:
-        kept = encoded[0].rank(len(self.vocabulary), min_count, *n_fixed)
+        (rows,), size = encoded, len(self.vocabulary)
+        if self.composes and not self.vocabulary.bucket_mask:  # a hashed model keeps no text
+            earlier = self.categories or Categories({}, ())
+            counts = np.bincount(rows.indices, minlength=size)
+            self.categories = earlier.including(self.vocabulary, counts, *n_fixed)
+        kept = rows.rank(size, min_count, *n_fixed)
         self.vocabulary = self.vocabulary.subset(kept)
 
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
@@ -88,16 +95,22 @@ class AttributeEncoder(Encoder):
             for key, length in sorted(self.vector_lengths.items())
             if (vocabulary.number(_component_names(key, length), learn=False) >= 0).any()
         }
-        return type(self)(vocabulary, vector_lengths, self.composes)
+        new = type(self)(vocabulary, vector_lengths, self.composes)
+        new.categories = self.categories.among(vocabulary) if self.categories else None
+        return new
 
     def state(self) -> dict[str, Any]:
         own = {"vector_lengths": self.vector_lengths, "composes": self.composes}
-        return self.vocabulary.state() | own
+        categories = {"categories": self.categories.state()} if self.categories else {}
+        return self.vocabulary.state() | own | categories
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         vector_lengths, composes = dict(state["vector_lengths"].items()), state.get("composes")
-        return cls(Vocabulary.from_state(state), vector_lengths, bool(composes))
+        self = cls(Vocabulary.from_state(state), vector_lengths, bool(composes))
+        if "categories" in state:
+            self.categories = Categories.from_state(state["categories"])
+        return self
 
 
 def _component_names(key: str, length: int) -> list[str]:
@@ -116,6 +129,9 @@ class _Reader(Record):
     learn: bool
     keeps_zeros: bool
     composes: bool
+    respells: bool  # values as its `categories` say; the next two fields are theirs
+    categorical: Vocabulary
+    has_numerals: bool
     classes: Bytes = EMPTY  # of characters; fetched when some text needs them
     number_types: Int64s = _NUMBER_TYPES
     plain_type: int = id(dict)  # of the latest token that `is_plain`
@@ -129,11 +145,15 @@ class _Reader(Record):
 
     def __init__(self, encoder: AttributeEncoder, learn: bool) -> None:
         self.vector_lengths, self.holder = encoder.vector_lengths, objects.holder()
+        self.categories = categories = None if learn else encoder.categories
         super().__init__(
             vocabulary=encoder.vocabulary,
             learn=learn,
             keeps_zeros=encoder.keeps_zeros,
             composes=encoder.composes,
+            respells=categories is not None,
+            categorical=categories.keys if categories else Vocabulary(),
+            has_numerals=categories is not None and categories.has_numerals,
             held=id(self.holder),
         )
         self.batch: Batch
@@ -184,6 +204,9 @@ class _Reader(Record):
         if not isinstance(key, str | numbers.Integral):
             self.refuse_name(id(key))
         spell = self.spell
+        if self.categories and isinstance(value, str | numbers.Real | np.bool_):
+            trained_key = composition.composed(spell(key))
+            value = self.categories.as_trained(trained_key, value, self.vocabulary)
         if isinstance(value, str):
             self._add(f"{spell(key)}:{spell(value)}", 1.0)
         elif isinstance(value, Mapping):
@@ -286,7 +309,7 @@ def _read_list(reader: _Reader, token: int) -> None:
     for k in range(objects.length(token, objects.LIST)):
         valid, text = objects.utf8(objects.item(token, objects.LIST, k))
         if valid and len(text) <= _LONGEST:
-            _read_text(reader, text, 1.0)
+            _read_text(reader, text, 1.0, 0)
         else:
             if not is_held:
                 token, is_held = objects.steady_list(token, reader.held, objects.TOKEN), True
@@ -295,10 +318,11 @@ def _read_list(reader: _Reader, token: int) -> None:
 
 @inline
 def _read_entry(reader: _Reader, key: int, value: int) -> bool:
-    """Read a string or a number, and say if it was one."""
+    """Read a string or a number, or say that Python must."""
     valid, name = objects.utf8(key)
     if not valid or len(name) > _LONGEST:
         return False
+    key_size = len(name)
     if objects.kind_of(value) == objects.STRING:
         valid, word = objects.utf8(value)
         size = len(name) + 1 + len(word)
@@ -315,8 +339,7 @@ def _read_entry(reader: _Reader, key: int, value: int) -> bool:
         number = objects.as_number(value, reader.number_types)
         if not abs(number) <= LARGEST_VALUE:
             return False
-    _read_text(reader, name, number)
-    return True
+    return _read_text(reader, name, number, key_size)
 
 
 @helper
@@ -324,17 +347,25 @@ def _read_name(reader: _Reader, name: int, value: float) -> None:
     valid, text = objects.utf8(name)
     if not valid:
         reader.refuse_name(name)
-    _read_text(reader, text, value)
+    _read_text(reader, text, value, 0)
 
 
 @helper
-def _read_text(reader: _Reader, text: Bytes, value: float) -> None:
-    if value != 0 or reader.keeps_zeros:
-        # A known name is composed, so only a new one needs a look. A bucket proves nothing.
-        attribute = -1
-        if not reader.vocabulary.bucket_mask or composition.is_latin(text):
-            attribute = number_text(reader.vocabulary, text, False)
+def _read_text(reader: _Reader, text: Bytes, value: float, key_size: int) -> bool:
+    """Store an attribute, unless it starts with a dict's key and Python may have to respell it."""
+    attribute, is_stored = -1, value != 0 or reader.keeps_zeros
+    # A known name is composed, so only a new one needs a look. A bucket proves nothing.
+    if is_stored and (not reader.vocabulary.bucket_mask or composition.is_latin(text)):
+        attribute = number_text(reader.vocabulary, text, False)
+    if attribute < 0 and reader.respells and key_size:
+        key, is_text = span(text, 0, key_size), key_size < len(text)
+        if (is_text or reader.has_numerals) and number_text(reader.categorical, key, False) >= 0:
+            return False
+        if is_text and number_text(reader.vocabulary, key, False) >= 0:  # it had numbers
+            return False
+    if is_stored:
         _store(reader, attribute if attribute >= 0 else _number_new(reader, text), value)
+    return True
 
 
 @helper

@@ -80,3 +80,14 @@ class Encoder(Protocol):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Rebuild an encoder, checking all that a kernel would trust."""
+
+
+def refilled_by(pack: Callable[[Batch], Rows]) -> tuple[list[Rows], Callable[[Batch], None]]:
+    """Make a `refiller` for an encoder that packs each batch into new arrays."""
+    rows = Rows.blank(0).but(is_refilled=True)
+
+    def refill(batch: Batch) -> None:
+        new = pack(batch)
+        rows.indptr, rows.indices, rows.values = new.indptr, new.indices, new.values
+
+    return [rows], refill

@@ -11,7 +11,7 @@ import scipy.sparse
 from margrave._core import checks
 from margrave._core.missing import is_missing
 from margrave._jit.arrays import Float64s, Int32s
-from margrave.features.encoder import Batch, Encoder
+from margrave.features.encoder import Batch, Encoder, refilled_by
 from margrave.features.means import Means
 from margrave.features.rows import VALUE_RULE, AnyRows, DenseRows, Rows, is_usable
 
@@ -120,13 +120,7 @@ class MatrixEncoder(Encoder):
         return [self._pack(stacked, batch)]
 
     def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
-        rows = Rows.blank(0).but(is_refilled=True)
-
-        def refill(batch: Batch) -> None:
-            new = self._pack(self._stack(batch, learn=False), batch)
-            rows.indptr, rows.indices, rows.values = new.indptr, new.indices, new.values
-
-        return [rows], refill
+        return refilled_by(lambda batch: self._pack(self._stack(batch, learn=False), batch))
 
     def _pack(self, stacked: Any, batch: Batch) -> Rows:
         return pack_matrix(self.means.fill(stacked), batch.place_of_row)

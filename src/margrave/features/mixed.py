@@ -11,7 +11,7 @@ import numpy as np
 from margrave._core import checks
 from margrave._core.missing import is_missing
 from margrave._jit.arrays import Float64s, Int64s
-from margrave.features.encoder import TOKENS, Batch, Encoder
+from margrave.features.encoder import TOKENS, Batch, Encoder, refilled_by
 from margrave.features.means import Means
 from margrave.features.readings import checked_readings
 from margrave.features.rows import Rows
@@ -78,13 +78,7 @@ class MixedEncoder(Encoder):
         return [self._join(self.text.encode(words, learn)[TOKENS], self.means.fill(readings))]
 
     def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
-        rows = Rows.blank(0).but(is_refilled=True)
-
-        def refill(batch: Batch) -> None:
-            (new,) = self.encode(batch, learn=False)
-            rows.indptr, rows.indices, rows.values = new.indptr, new.indices, new.values
-
-        return [rows], refill
+        return refilled_by(lambda batch: self.encode(batch, learn=False)[TOKENS])
 
     def _split(self, batch: Batch) -> tuple[Batch, Float64s]:
         """Return the tokens' text, and their measurements with NaN for the missing."""

@@ -93,17 +93,24 @@ class Vocabulary(Record):
         _number_all(self, id(strings), learn, numbers)
         return numbers
 
+    def learn_pieces(self, text: Bytes, starts: Int64s, ends: Int64s) -> Int32s:
+        """Learn these slices of some UTF-8, and return their numbers."""
+        numbers = np.empty(len(starts), np.int32)
+        _learn_pieces(self, text, starts, ends, numbers)
+        return numbers
+
     def keys(self) -> Int64s:
         """Return each string's hash, or its bucket."""
         return np.asarray(self.table.keys.used())
 
     def strings(self, numbers: Iterable[int]) -> list[str]:
         """A bucket goes by the first string that fell into it, or if that is gone by its number."""
-        text, bounds = self.text.used().tobytes(), [0, *self.ends.used().tolist()]
+        wanted, bounds = np.fromiter(numbers, np.int64), np.append(0, self.ends.used())
+        text, pieces = self.text.used().tobytes(), (wanted, bounds[wanted], bounds[wanted + 1])
         return [
-            text[bounds[k] : bounds[k + 1]].decode(errors="replace")
+            text[start:end].decode(errors="replace")
             or (f"#{self.table.keys.data[k]}" if self.bucket_mask else "")
-            for k in numbers
+            for k, start, end in zip(*(own.tolist() for own in pieces), strict=True)
         ]
 
     def subset(self, numbers: Int64s) -> "Vocabulary":
@@ -116,7 +123,7 @@ class Vocabulary(Record):
             shifts = (ends - kept.ends.used()).repeat(ends - starts)
             kept.text.fill(self.text.used()[shifts + np.arange(len(shifts))])
         else:
-            _learn_pieces(kept, self.text.used(), starts, ends)
+            kept.learn_pieces(self.text.used(), starts, ends)
         return kept
 
     def state(self) -> dict[str, Any]:
@@ -137,7 +144,7 @@ class Vocabulary(Record):
         if (lengths < 0).any() or lengths.sum(dtype=np.int64) != len(text):
             raise ValueError("a vocabulary's lengths do not fit its text")
         ends = np.cumsum(lengths, dtype=np.int64)
-        _learn_pieces(vocabulary, text, ends - lengths, ends)
+        vocabulary.learn_pieces(text, ends - lengths, ends)
         if len(vocabulary) != len(lengths):
             raise ValueError("a vocabulary repeats a string")
         return vocabulary
@@ -209,7 +216,9 @@ def _number_all(vocabulary: Vocabulary, strings: int, learn: bool, numbers: Int3
 
 
 @kernel
-def _learn_pieces(vocabulary: Vocabulary, text: Bytes, starts: Int64s, ends: Int64s) -> None:
+def _learn_pieces(
+    vocabulary: Vocabulary, text: Bytes, starts: Int64s, ends: Int64s, numbers: Int32s
+) -> None:
     learn = len(starts) > 0  # not a literal, for which Numba would compile the callee again
     for k in range(len(starts)):
-        number_text(vocabulary, span(text, starts[k], ends[k] - starts[k]), learn)
+        numbers[k] = number_text(vocabulary, span(text, starts[k], ends[k] - starts[k]), learn)

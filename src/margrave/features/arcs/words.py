@@ -32,7 +32,7 @@ class ParserWords:
         self, batch: Batch, n_columns: int, bare_every: int | None = None, composes: bool = False
     ) -> None:
         """Hide the fine tags and morphology of about one sentence in ``bare_every``."""
-        cells, texts = number_cells(batch, n_columns, Vocabulary(), learn=True)
+        cells, texts, _ = number_cells(batch, n_columns, Vocabulary(), learn=True)
         texts = list(map(composed, texts)) if composes else texts
         lengths = np.diff(batch.starts)
         self.starts: Int64s = batch.starts + np.arange(len(batch.starts))

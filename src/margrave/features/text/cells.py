@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from margrave._jit import objects
-from margrave._jit.arrays import Int32s, Int64s
+from margrave._jit import Record, inline, objects
+from margrave._jit.arrays import Bytes, Int32s, Int64s
 from margrave._jit.decorators import kernel_with_gil
 from margrave.features.encoder import Batch
 from margrave.features.text.composition import spelled
@@ -14,21 +14,38 @@ from margrave.features.vocabulary import Vocabulary, number_text
 from margrave.formats.tokens.measurements import SpelledNumber
 
 
+class TagSets(Record):
+    columns: tuple[Vocabulary, ...]  # the values that each column should have; empty if any
+
+
 def number_cells(
-    batch: Batch, n_columns: int, vocabulary: Vocabulary, learn: bool
-) -> tuple[Int32s, list[str]]:
+    batch: Batch, n_columns: int, vocabulary: Vocabulary, learn: bool, tags: TagSets | None = None
+) -> tuple[Int32s, list[str], list[str]]:
     """Return the cells' numbers, tokens × columns, and the strings that the vocabulary lacked.
 
-    Unless it learns them, the k-th of those strings is numbered -1 - k.
+    Unless it learns them, the k-th of those strings is numbered -1 - k. Last come the *strays*,
+    the cells that are not in their column's tag set.
     """
     cells = np.empty(batch.starts[-1] * n_columns, np.int32)
     sequences, done = list(batch.sequences), 0
     new: list[str] = []
-    held, starts = objects.holder(), batch.starts
+    strays: list[str] = []
+    held, starts, tags = objects.holder(), batch.starts, tags or TagSets(columns=())
     while True:
-        done = _number(id(sequences), starts, done, vocabulary, learn, id(new), id(held), cells)
+        done = _number(
+            id(sequences),
+            starts,
+            done,
+            vocabulary,
+            learn,
+            tags,
+            id(new),
+            id(strays),
+            id(held),
+            cells,
+        )
         if done == len(sequences):
-            return cells, new
+            return cells, new, strays
         sequences[done] = [
             _as_text(token, n_columns, batch.place(done, t))
             for t, token in enumerate(sequences[done])
@@ -69,7 +86,9 @@ def _number(
     first: int,
     vocabulary: Vocabulary,
     learn: bool,
+    tags: TagSets,
     new: int,
+    strays: int,
     held: int,
     cells: Int32s,
 ) -> int:
@@ -98,8 +117,17 @@ def _number(
                     return k
                 n_known = vocabulary.ends.size
                 number = number_text(vocabulary, text, learn)
+                if _is_stray(tags, column, text):
+                    objects.push(strays, cell)
                 if number < 0 or number == n_known:
                     objects.push(new, cell)
                     number = number if learn else -objects.length(new, objects.LIST)
                 cells[(starts[k] + t) * n_columns + column] = number
     return len(starts) - 1
+
+
+@inline
+def _is_stray(tags: TagSets, column: int, text: Bytes) -> Any:
+    if column >= len(tags.columns) or not tags.columns[column].ends.size:
+        return False
+    return number_text(tags.columns[column], text, False) < 0

@@ -26,7 +26,8 @@ from margrave.features.text.expansion import (
     add_attributes,
     expand,
 )
-from margrave.features.text.grams import Readings, distinct_in, put_together, take_apart
+from margrave.features.text.grams import TemplateValues, distinct_in, put_together, take_apart
+from margrave.features.text.tags import Tags
 from margrave.features.text.templates import FARTHEST_ROW, Macro, Template
 from margrave.features.text.views import WAPITI_PADDINGS, paddings, view_named
 from margrave.features.vocabulary import KeyTable, Vocabulary, checked_buckets
@@ -60,6 +61,7 @@ class ColumnEncoder(Encoder):
         self.cells, self.values = Vocabulary(), Vocabulary(bucket_mask=GRAM_MASK * self.hashes_text)
         self.has_all_views = True  # of its cells; `subset` leaves some out
         self.recent: dict[str, bytes] = {}  # the values of other cells, met since it last learned
+        self.tags = Tags([Vocabulary(bucket_mask=GRAM_MASK * bool(bucket_mask))] * n_columns)
         longest = max(len(template.macros) for template in on_tokens + on_edges)
         self.grams = [KeyTable() for _ in range(longest - 1)]  # of 2, 3, ... values
         self._plan(_NO_VALUES)
@@ -143,12 +145,26 @@ class ColumnEncoder(Encoder):
     def _fill(self, encoded: list[Rows], scratch: Ids, learn: bool, batch: Batch) -> None:
         if learn and not self.has_all_views:
             self.cells, self.plan.values, self.has_all_views = Vocabulary(), _NO_VALUES, True
-        cells, new = number_cells(batch, self.n_columns, self.cells, learn)
+        cells, new, strays = number_cells(batch, self.n_columns, self.cells, learn, self.tags.sets)
+        if strays:
+            self.tags.check(batch, len(strays), learn)
+        if strays and not learn:
+            cells, new = self.tags.respell(batch, strays) or (cells, new)
         if learn:
+            may_start = () if any(self.n_attributes()) else self._tag_columns()
+            self.tags = self.tags.including(cells, self.cells, may_start)
             self.plan.values = np.append(self.plan.values, self._view(new, learn))
             self.recent = {}
         new_values = self._recall(new) if new and not learn else _NO_VALUES
         expand(self.plan, batch.starts, cells, new_values, learn, scratch, encoded[0], encoded[-1])
+
+    def _tag_columns(self) -> set[int]:
+        """Return the columns that may hold tags: those read, but for a first that holds words."""
+        read = [macro for macro in self.macros if macro.view != "nothing"]
+        has_words = any(macro.column == 0 and macro.view not in _WHOLE_VIEWS for macro in read)
+        return {macro.column for macro in read} - (
+            {0} if has_words or self.n_columns == 1 else set()
+        )
 
     def _recall(self, cells: list[str]) -> Int32s:
         """Return `_view`'s answer. A stored model knows few cells, and none if it hashes."""
@@ -222,9 +238,9 @@ class ColumnEncoder(Encoder):
         hashes = self.values.keys().view(np.uint64)
         for own, expansion, table in zip(keys, self.plan.expansions, self.tables, strict=True):
             if not self.bucket_mask:
-                for readings in take_apart(expansion.origins.used(), table, self.grams):
-                    hashed = mixed(np.uint64(readings.template), *hashes[readings.values])
-                    own[readings.attributes] = hashed.view(np.int64)
+                for group in take_apart(expansion.origins.used(), table, self.grams):
+                    hashed = mixed(np.uint64(group.template), *hashes[group.values])
+                    own[group.attributes] = hashed.view(np.int64)
             elif table:  # all its patterns share the buckets
                 buckets = np.flatnonzero(attributes := expansion.patterns[0].attributes.used())
                 own[attributes[buckets] - 1] = buckets
@@ -232,6 +248,7 @@ class ColumnEncoder(Encoder):
 
     def subset(self, kept: Sequence[Int64s]) -> Self:
         new = type(self)(self.templates, self.n_columns, self.bucket_mask, self.composes)
+        new.tags = self.tags
         origins = [e.origins.used()[k] for e, k in zip(self.plan.expansions, kept, strict=True)]
         if self.hashes_text:
             new._plan(_NO_VALUES, [~keys[own] for keys, own in zip(self.keys(), kept, strict=True)])
@@ -243,9 +260,9 @@ class ColumnEncoder(Encoder):
             new._take([take_apart(*own, self.grams) for own in tables], self.values)
         return new
 
-    def _take(self, tables: list[list[Readings]], known: Vocabulary) -> None:
+    def _take(self, tables: list[list[TemplateValues]], known: Vocabulary) -> None:
         """Learn these attributes, with only the values that they read, in alphabetical order."""
-        used = distinct_in(readings.values for table in tables for readings in table)
+        used = distinct_in(group.values for table in tables for group in table)
         strings, numbers = known.strings(used.tolist()), np.empty(len(known), np.int64)
         self.values.number(sorted(strings), learn=True)
         numbers[used] = self.values.number(strings, learn=False)
@@ -254,8 +271,8 @@ class ColumnEncoder(Encoder):
         whole = distinct_in(
             values
             for table, templates in zip(tables, self.tables, strict=True)
-            for readings, template in zip(table, templates, strict=True)
-            for values, macro in zip(readings.values, template.macros, strict=True)
+            for group, template in zip(table, templates, strict=True)
+            for values, macro in zip(group.values, template.macros, strict=True)
             if macro.view in _WHOLE_VIEWS
         )
         self.cells, self.has_all_views = self.values.subset(whole), False
@@ -267,6 +284,7 @@ class ColumnEncoder(Encoder):
             "n_columns": self.n_columns,
             "bucket_mask": self.bucket_mask,
             "composes": self.composes,
+            "tags": self.tags.state(),
         }
         if self.hashes_text:
             return state | {"buckets": self.keys()}
@@ -286,6 +304,8 @@ class ColumnEncoder(Encoder):
         ]
         bucket_mask = checks.integer("bucket_mask", state["bucket_mask"], 0, GRAM_MASK)
         self = cls(templates, state["n_columns"], bucket_mask, bool(state.get("composes")))
+        if "tags" in state:
+            self.tags = Tags.from_state(state["tags"], self.n_columns)
         if self.hashes_text:
             tables = zip(state["buckets"], self.tables, strict=True)
             self._plan(_NO_VALUES, [~checked_buckets(own, bucket_mask) for own, _ in tables])

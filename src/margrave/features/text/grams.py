@@ -16,15 +16,17 @@ from margrave.features.text.templates import Template
 from margrave.features.vocabulary import KeyTable
 
 
-class Readings(NamedTuple):
-    """The attributes of one template."""
+class TemplateValues(NamedTuple):
+    """The attributes of one template, and the values that each one reads."""
 
     template: int
     attributes: Int64s
     values: Any  # macros × attributes
 
 
-def take_apart(origins: Int64s, templates: list[Template], grams: list[KeyTable]) -> list[Readings]:
+def take_apart(
+    origins: Int64s, templates: list[Template], grams: list[KeyTable]
+) -> list[TemplateValues]:
     """Templates with the same literal text share attributes, which go to the first of them."""
     pieces = [template.pieces for template in templates]
     owners = np.array([pieces.index(own) for own in pieces], np.int64)[origins >> GRAM_BITS]
@@ -34,21 +36,21 @@ def take_apart(origins: Int64s, templates: list[Template], grams: list[KeyTable]
         values = [origins[attributes] & GRAM_MASK]
         for table in reversed(grams[: len(templates[owner].macros) - 1]):
             values[:1] = np.divmod(table.keys.used()[values[0]], 1 << GRAM_BITS)
-        found.append(Readings(owner, attributes, np.array(values)))
+        found.append(TemplateValues(owner, attributes, np.array(values)))
     return found
 
 
 def put_together(
-    tables: Sequence[list[Readings]], n_lengths: int
+    tables: Sequence[list[TemplateValues]], n_lengths: int
 ) -> tuple[list[Int64s], list[KeyTable]]:
     """Return each table's origins, and the grams that they need, in the order of their values."""
-    every = [readings for table in tables for readings in table]
-    numbers, grams = [readings.values[0] for readings in every], []
+    every = [group for table in tables for group in table]
+    numbers, grams = [group.values[0] for group in every], []
     for macro in range(1, n_lengths + 1):
         keys = {
-            k: numbers[k] << GRAM_BITS | readings.values[macro]
-            for k, readings in enumerate(every)
-            if len(readings.values) > macro
+            k: numbers[k] << GRAM_BITS | group.values[macro]
+            for k, group in enumerate(every)
+            if len(group.values) > macro
         }
         distinct = distinct_in(keys.values())
         for k, own in keys.items():
@@ -56,9 +58,9 @@ def put_together(
         grams.append(KeyTable.of(distinct))
     origins, remaining = [], iter(numbers)
     for table in tables:
-        origins.append(np.empty(sum(len(readings.attributes) for readings in table), np.int64))
-        for readings in table:
-            origins[-1][readings.attributes] = readings.template << GRAM_BITS | next(remaining)
+        origins.append(np.empty(sum(len(group.attributes) for group in table), np.int64))
+        for group in table:
+            origins[-1][group.attributes] = group.template << GRAM_BITS | next(remaining)
     return origins, grams
 
 
