@@ -151,3 +151,9 @@ def test_one_repetitive_batch_of_a_stream_does_not_close_a_column_of_words():
     for batches in [words[:20], words[:2] * 50], [words[:2] * 50, words[:20]]:
         encoder = trained(*batches, features=mg.Templates("U:%x[0,0]\nU:%x[0,1]"))
         assert read(encoder, words[100:]) == [("U:NN", 1)] * 100
+
+
+def test_a_tag_rarer_than_min_count_is_not_stored():
+    encoder = trained(TUPLES + [("w", "Secret", "B")] * 2, min_count=3)
+    stored = [tags["text"].tobytes() for tags in reloaded(encoder).state()["tags"]]
+    assert [sorted(text) for text in stored] == [[], sorted(b"DTNNVB"), sorted(b"BI")]

@@ -61,6 +61,7 @@ class ColumnEncoder(Encoder):
         self.cells, self.values = Vocabulary(), Vocabulary(bucket_mask=GRAM_MASK * self.hashes_text)
         self.has_all_views = True  # of its cells; `subset` leaves some out
         self.recent: dict[str, bytes] = {}  # the values of other cells, met since it last learned
+        self.unranked = _NO_VALUES  # the cells of a training batch, until `rank` has seen them
         self.tags = Tags([Vocabulary(bucket_mask=GRAM_MASK * bool(bucket_mask))] * n_columns)
         longest = max(len(template.macros) for template in on_tokens + on_edges)
         self.grams = [KeyTable() for _ in range(longest - 1)]  # of 2, 3, ... values
@@ -151,10 +152,8 @@ class ColumnEncoder(Encoder):
         if strays and not learn:
             cells, new = self.tags.respell(batch, strays) or (cells, new)
         if learn:
-            may_start = () if any(self.n_attributes()) else self._tag_columns()
-            self.tags = self.tags.including(cells, self.cells, may_start)
             self.plan.values = np.append(self.plan.values, self._view(new, learn))
-            self.recent = {}
+            self.recent, self.unranked = {}, cells
         new_values = self._recall(new) if new and not learn else _NO_VALUES
         expand(self.plan, batch.starts, cells, new_values, learn, scratch, encoded[0], encoded[-1])
 
@@ -201,6 +200,9 @@ class ColumnEncoder(Encoder):
             for rows, expansion, fixed in zip(encoded, self.plan.expansions, n_fixed, strict=True)
         ]
         self._plan(self.plan.values, origins)
+        may_start = () if any(n_fixed) else self._tag_columns()
+        self.tags = self.tags.including(self.unranked, self.cells, may_start, min_count)
+        self.unranked = _NO_VALUES
 
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
         values: Any = self.values.strings(range(len(self.values)))

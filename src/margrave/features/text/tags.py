@@ -28,7 +28,9 @@ class Tags:
         self.sets = TagSets(columns=tuple(self.columns))
         self._spelled = list(map(_by_spelling, self.columns))
 
-    def including(self, cells: Int32s, texts: Vocabulary, may_start: Collection[int]) -> "Tags":
+    def including(
+        self, cells: Int32s, texts: Vocabulary, may_start: Collection[int], min_count: int
+    ) -> "Tags":
         """Learn from a training batch, whose cells number the texts.
 
         The tag sets grow, or end if they prove open. Only the columns ``may_start`` can gain one.
@@ -41,10 +43,10 @@ class Tags:
             used = np.flatnonzero(counts)
             if is_closed := len(used) <= MOST_VALUES:
                 values = list(map(composed, texts.strings(used)))
-                is_repeated = counts[used] > 1  # a lone value may be private
+                is_repeated = counts[used] >= max(min_count, 2)  # a rare value may be private
                 tags.number(list(compress(values, is_repeated)), learn=True)
-                n_new = np.count_nonzero(tags.number(values, learn=False) < 0)
-                n_doubtful = len(used) if column in may_start else n_new
+                n_new = counts[used][tags.number(values, learn=False) < 0].sum()
+                n_doubtful = max(n_new, len(used)) if column in may_start else n_new
                 is_closed = n_doubtful * _REPEATS <= len(own) and len(tags) <= MOST_VALUES
             if not is_closed:
                 found[column] = Vocabulary(bucket_mask=tags.bucket_mask)
