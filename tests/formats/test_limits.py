@@ -10,7 +10,7 @@ import pytest
 
 from margrave.cli import main
 from margrave.formats import limits, memory
-from margrave.formats.text import read_text
+from margrave.formats.text import decode_file, read_text
 
 ROOT = Path(__file__).parents[2]
 
@@ -38,7 +38,7 @@ def test_a_line_may_reach_the_limit_but_not_pass_it(end, tmp_path, monkeypatch):
     path.write_bytes(f"abcd\n\nab\nabcde{end}".encode())
     with pytest.raises(ValueError, match="line 4: the line's length"):
         read_text(path)
-    assert "abcde" in read_text(path, has_lines=False)
+    assert "abcde" in decode_file(path, has_lines=False).text
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_tiny_unicode_files(read, text, encoding):
         ("word O\n" * 50_000 + "café O\n", "cp1252"),
         ("INFORMAÇÃO O\nda O\nsituação O\n", "cp1252"),
         ("größer,1\nFüße,2\n" * 50, "cp1252"),
-        ("a\x81 é O\n", "iso8859-1"),
+        ("a\x81 O\nMálaga O\nniño O\n", "iso8859-1"),
     ],
     ids=lambda value: value[:9],
 )
@@ -81,6 +81,33 @@ def test_east_asian_encodings_are_found_and_can_be_remembered(tmp_path, words, e
     path.write_bytes(text[:2].encode(encoding))  # too little to tell by
     with pytest.warns(UserWarning, match=decoded.encoding):
         assert read_text(path, fallback=decoded.encoding) == text[:2]
+
+
+RUSSIAN = "Москва стоит на реке , и каждый день здесь работает много людей"
+CODE_PAGES = [
+    ("臺北 是 一個 很 大 的 城市 ， 我們 每天 都 在 這裡 工作 和 學習 。", "big5"),
+    ("上海 是 一个 很 大 的 城市 ， 我们 每天 都 在 这里 工作 和 学习 。", "gbk"),
+    *((RUSSIAN, encoding) for encoding in ("cp1251", "koi8-r", "cp866", "iso8859-5")),
+    ("Η Αθήνα είναι μια μεγάλη πόλη και πολλοί άνθρωποι εργάζονται εδώ", "cp1253"),
+    ("Çocuklar bugün dışarıda değil çünkü yağmur başladı ve hava çok soğuk", "cp1254"),
+    ("Dzień był piękny , więc poszliśmy nad rzekę , żeby zobaczyć łódź", "cp1250"),
+    ("Följande rättigheter är för värdefulla att läsa", "cp1252"),  # valid as Big5
+    ("“ perché è così ” può già £", "cp1252"),
+]
+
+
+@pytest.mark.parametrize("n_plain", [0, 20_000])
+@pytest.mark.parametrize(("words", "encoding"), CODE_PAGES, ids=[name for _, name in CODE_PAGES])
+def test_code_pages_are_found_wherever_their_text_begins(read, words, encoding, n_plain):
+    text = "1\tO\n" * n_plain + words.replace(" ", "\tO\n") + "\tO\n"
+    with pytest.warns(UserWarning, match="not UTF-8"):
+        assert read(text.encode(encoding)) == text
+
+
+def test_too_little_text_is_an_error_that_shows_the_readings(read):
+    with pytest.raises(ValueError, match=r"cp1252 \('äà'\), .*cp1251 \('да'\).* --encoding"):
+        read("да O\n".encode("cp1251"))
+    assert read("да O\n".encode("cp1251"), "cp1251") == "да O\n"
 
 
 @pytest.mark.parametrize("words", [words for words, _ in EAST_ASIAN[1:]], ids=["ja", "zh", "ko"])

@@ -4,24 +4,17 @@ Split the result with ``text.split("\\n")``. ``str.splitlines`` and a bare ``str
 break at characters that belong to tokens, such as U+0085, U+2028 and no-break spaces.
 """
 
-import codecs
 import io
 import os
 import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from margrave._core.warnings import warn
 from margrave.formats import limits
+from margrave.formats.charsets import UNICODE, detect_encoding
 from margrave.formats.files import StrPath
 from margrave.formats.memory import require_memory
 
-_MARKED, _MARK_BYTES = ("utf-8-sig", "utf-16", "utf-32"), 4  # a mark overrides a given encoding
-_UNICODE = (*_MARKED, "ascii", "utf-8", "utf-16-le", "utf-16-be")
-_WESTERN = ("cp1252", "iso8859-1")
-# The supersets of Shift-JIS, EUC-JP, GBK and EUC-KR. Offered Big5 or further code pages, chardet
-# misreads Western files that are small or have few accents.
-_EAST_ASIAN = ("cp932", "euc_jis_2004", "gb18030", "cp949")
 _BLOCK_BYTES = 1 << 16
 _BYTES_A_LINE = 48  # a pointer in each of the lists that a reader makes
 _SMALL_BYTES = 1 << 24  # a file of this size is soon read, however well it packs
@@ -37,15 +30,9 @@ def display_name(path: StrPath) -> str:
     return "standard input" if path == "-" else os.fspath(path)
 
 
-def read_text(
-    path: StrPath,
-    encoding: str | None = None,
-    *,
-    fallback: str | None = None,
-    has_lines: bool = True,
-) -> str:
+def read_text(path: StrPath, encoding: str | None = None, *, fallback: str | None = None) -> str:
     """Return the text of a file, as `decode_file` does."""
-    return decode_file(path, encoding, fallback=fallback, has_lines=has_lines).text
+    return decode_file(path, encoding, fallback=fallback).text
 
 
 def decode_file(
@@ -64,7 +51,7 @@ def decode_file(
     name, given = display_name(path), encoding
     data = _read_bytes(path, name)
     try:
-        encoding = _detect_encoding(data, name, given, None if given else fallback)
+        encoding = detect_encoding(data, name, given, fallback)
         text = normalise(data.decode(encoding))
     except LookupError:
         raise ValueError(f"{name}: unknown encoding {encoding or fallback!r}") from None
@@ -79,7 +66,7 @@ def decode_file(
         raise ValueError(f"{name} is not a text file: it holds NUL bytes")
     if has_lines:
         _check_line_lengths(text, name)
-    return Decoded(text, given or (None if encoding in _UNICODE or text.isascii() else encoding))
+    return Decoded(text, given or (None if encoding in UNICODE or text.isascii() else encoding))
 
 
 def normalise(text: str) -> str:
@@ -139,50 +126,6 @@ def _read_bytes(path: StrPath, name: str) -> bytes:
 
 def _require_room(size: int, name: str) -> None:
     require_memory(2 * size, f"reading {name}", "split the file")  # its bytes, and its text
-
-
-def _detect_encoding(data: bytes, name: str, given: str | None, fallback: str | None) -> str:
-    import chardet
-
-    if fallback and codecs.lookup(fallback).name in _UNICODE:
-        fallback = None
-    legacy = [fallback] if fallback else [*_WESTERN, *_EAST_ASIAN]
-    is_ascii = data.isascii()  # as UTF-16 may be too, which its start shows
-    found = chardet.detect(
-        data[: _BLOCK_BYTES if is_ascii else None],
-        max_bytes=_MARK_BYTES if given else len(data) or 1,
-        include_encodings=[*_UNICODE, *legacy],
-        no_match_encoding=legacy[0],
-        prefer_superset=True,
-        compat_names=False,
-    )
-    encoding = found["encoding"] or "utf-8"  # to chardet, a few control characters are binary
-    if given:
-        return encoding if encoding in _MARKED else given
-    if not found["encoding"] and found["mime_type"] != "application/octet-stream":
-        raise ValueError(
-            f"{name} is not a text file, but {found['mime_type']}; unpack it or save it as plain "
-            "text, or if it is text, give its encoding"
-        )
-    if encoding in _UNICODE:
-        return encoding
-    if is_ascii:
-        return "ascii"
-    encoding = fallback or encoding  # chardet's name may be that of a wider code page
-    if _holds_utf8(data, encoding):
-        return "utf-8"  # so that decoding stops at the first invalid byte
-    warn(f"{name} is not UTF-8, so it was read as {encoding}; give its encoding if that is wrong")
-    return encoding
-
-
-def _holds_utf8(data: bytes, encoding: str) -> bool:
-    """Say whether a file that was taken for this encoding is UTF-8 that is damaged or mixed."""
-    from ftfy import fix_encoding_and_explain
-
-    text = data.decode(encoding, "replace")
-    lines = {line for line in text.split("\n") if not line.isascii()}
-    repairs = (fix_encoding_and_explain(line).explanation or () for line in lines)
-    return any(("decode", "utf-8") in steps for steps in repairs)
 
 
 def _check_line_lengths(text: str, name: str) -> None:
