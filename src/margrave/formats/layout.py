@@ -7,12 +7,13 @@ from typing import Self
 from margrave._core.warnings import warn
 from margrave.formats.detection import choose_format
 from margrave.formats.files import StrPath
+from margrave.formats.positions import Column, match_positions
 from margrave.formats.text import display_name
 from margrave.formats.tokens.columns import parse_columns
 from margrave.formats.tokens.conllu import parse_conllu
 from margrave.formats.tokens.measurements import Measurement
 from margrave.formats.tokens.named import places_of
-from margrave.formats.tokens.parsed_file import Column, Count, ParsedFile, match_positions
+from margrave.formats.tokens.parsed_file import Count, ParsedFile
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
 TABLE_FORMATS = ("columns", "conllu")

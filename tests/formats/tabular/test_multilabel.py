@@ -6,6 +6,7 @@ import scipy.io.arff
 import scipy.sparse
 
 from margrave.formats import read_multilabel
+from margrave.formats.tabular.multilabel import Choices, read_sets, read_training_sets
 from margrave.formats.text import read_text
 
 X, Y, NAMES = [[1.5, 0], [0, 2], [3, 4]], [[1, 1], [0, 0], [0, 1]], ["sea", "sky"]
@@ -69,6 +70,24 @@ def test_a_file_may_show_that_a_flag_is_an_input(read, text):
 def test_flags_that_may_be_inputs_are_an_error(read):
     with pytest.raises(ValueError, match=r"from column 'sea' on.*--n-labels 2"):
         read(TABLE)
+
+
+@pytest.mark.parametrize("words", [("0", "1"), ("no", "yes")])
+@pytest.mark.parametrize(("labels", "lost"), [([3, 4], [1, 2]), ([0, 1], [2, 4])])
+def test_labels_do_not_pass_for_lost_flags(tmp_path, words, labels, lost):
+    rng, inputs = np.random.default_rng(0), sorted({*range(5)} - {*labels})
+
+    def table(columns):
+        shares = np.full(5, 0.7)
+        shares[labels] = 0.15, 0.3
+        rows = np.array(words)[(rng.random((200, 5)) < shares).astype(int)][:, columns]
+        (tmp_path / "data").write_text("".join(",".join(row) + "\n" for row in rows))
+        return tmp_path / "data"
+
+    layout = read_training_sets(table(range(5)), Choices(labels), None, None).layout
+    assert read_sets(table(inputs), layout, [0, 1], Choices(), None, None).X.shape[0] == 200
+    with pytest.raises(ValueError, match="seems to lack an input"):
+        read_sets(table(sorted({*range(5)} - {*lost})), layout, [0, 1], Choices(), None, None)
 
 
 def test_labels_that_look_alike_are_one(read):

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import dump_svmlight_file, load_diabetes
+from sklearn.datasets import dump_svmlight_file, load_diabetes, load_wine
 
+from margrave import Classifier
 from margrave.formats import read_csv, read_libsvm, read_multilabel
 from margrave.formats.tabular.rows import read_rows, read_training_rows
 from margrave.formats.tabular.schema import Schema
@@ -199,12 +200,33 @@ def test_labels_do_not_pass_for_a_lost_input(saved, label_first):
         read_rows(table(*(i for i in order if i != 2)), layout)
 
 
+def test_columns_that_changed_places_are_refused_but_drift_is_not(saved):
+    table = np.column_stack(load_wine(return_X_y=True))
+    training, later = table[::2], table[1::2]
+
+    def bare(rows, name="data"):
+        return saved(pd.DataFrame(rows).to_csv(header=False, index=False), name)
+
+    model = Classifier().fit(*read_csv(bare(training, "training")))
+    swapped, moved = [4, 1, 2, 3, 0, *range(5, 14)], [12, *range(12), 13]
+    for order in swapped, moved:
+        path = bare(later[:, order])
+        with pytest.raises(ValueError, match=r"another order: its column 0 .* 'column (4|12)'"):
+            read_csv(path, like=model)
+        with pytest.raises(ValueError, match="another order"):
+            model.predict(read_csv(path)[0])
+        inputs = np.argsort(order)[:13].tolist()
+        assert_array_equal(read_csv(path, columns=inputs, like=model)[0], later[:, :13])
+    for rows in later, later[:12], later[-20:], later * [*[1.5] * 13, 1]:  # one class; other units
+        assert_array_equal(read_csv(bare(rows), like=model)[0], rows[:, :13])
+
+
 def test_a_formula_that_is_added_stays_text_and_reads_back(saved):
-    labels = ["=1+1", "@a", "'=b", "-1", "+", "-LRB-"]
-    file = read_training_rows(saved("x,y\n" + "1,=c\n2,d\n" * 3))
+    labels = ["=1+1", "@SUM(1)", "'=b", "-A1", "-1", "+", "-LRB-", "+ve"]
+    file = read_training_rows(saved("x,y\n" + "1,=c\n2,d\n" * 4))
     text = file.with_predictions(labels)
     assert [line.split(",")[2] for line in text.split()[1:]] == [
-        "'=1+1", "'@a", "''=b", "-1", "+", "'-LRB-"
+        "'=1+1", "'@SUM(1)", "''=b", "'-A1", "-1", "+", "-LRB-", "+ve"
     ]  # fmt: skip
     assert read_csv(saved(text))[1] == labels
 

@@ -181,3 +181,10 @@ def test_conll2000_agrees_with_a_plain_split(data_dir):
     tokens, labels = read_columns(path)
     assert tokens == [[(word, pos) for word, pos, _ in block] for block in rows]
     assert labels == [[row[2] for row in block] for block in rows]
+
+
+def test_a_formula_that_is_added_stays_text_and_reads_back():
+    labels = ["=1+1", "'=b", "-LRB-", "@SUBJ", "'s"]
+    text = parse_columns("a\tO\n" * 5, "data").with_predictions(labels, 1)
+    assert text.split()[2::3] == ["'=1+1", "''=b", *labels[2:]]
+    assert parse_columns(text, "data").labels(2) == [labels]

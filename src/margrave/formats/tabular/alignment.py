@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margrave._core import spelling
+from margrave.formats.positions import match_names
 from margrave.formats.tabular.libsvm import Indexing
+from margrave.formats.tabular.moments import find_moved
 from margrave.formats.tabular.schema import Schema
 from margrave.formats.tabular.values import label_text, match_cells, require_known
 
@@ -51,6 +52,19 @@ def select(X: Any, own: list[str], gaps: Any, wanted: list[str]) -> Any:
     return chosen if sparse.issparse(X) else chosen.toarray()
 
 
+def check_order(own: Schema, trained: Schema) -> None:
+    """Raise if a table that is matched by position shows that its columns have changed places."""
+    by_position = _are_positions(own.field_names) or _are_positions(trained.field_names)
+    ours, theirs = own.moments_of(own.inputs), trained.moments_of(trained.inputs)
+    n_rows = min(own.n_rows, trained.n_rows)
+    if by_position and len(ours) == len(theirs) and (moved := find_moved(ours, theirs, n_rows)):
+        raise ValueError(
+            f"X seems to have its columns in another order: its {own.field_names[moved[0]]!r} is "
+            f"like the training file's {trained.field_names[moved[1]]!r}. Read the file with "
+            "like=, naming the model, and columns=, listing the inputs in their training order"
+        )
+
+
 def restate(X: Any, gaps: Any, own: Schema, trained: Schema) -> Any:
     """Return X with the training table's means in its gaps, and that table's shifts and scales."""
     is_doubtful = trained.decimal == "," and own.decimal == ""
@@ -60,8 +74,7 @@ def restate(X: Any, gaps: Any, own: Schema, trained: Schema) -> Any:
     fields = {ours: theirs[name] for name, ours in _pair(list(theirs), own.field_names).items()}
     entries, blocks, feature = sparse.csc_array(X), [], 0
     for name, field in zip(own.field_names, own.fields, strict=True):
-        width = 1 if field.categories is None else len(field.categories)
-        block, other = entries[:, feature : feature + width], fields.get(name)
+        block, other = entries[:, feature : feature + field.width], fields.get(name)
         if field.categories is None and other is not None:
             given = _numbers(entries, feature, None) * field.scale + field.shift
             is_gap = np.isnan(_numbers(entries, feature, gaps))
@@ -74,7 +87,7 @@ def restate(X: Any, gaps: Any, own: Schema, trained: Schema) -> Any:
             values = np.where(is_gap, other.fill or 0.0, given)
             block = sparse.csc_array((values[:, None] - other.shift) / other.scale)
         blocks.append(block)
-        feature += width
+        feature += field.width
     joined = sparse.hstack(blocks, format="csr")
     return joined if sparse.issparse(X) else joined.toarray()
 
@@ -93,20 +106,21 @@ def _columns(names: list[str]) -> Columns:
     return columns
 
 
+def _are_positions(names: list[str]) -> bool:
+    return all(re.fullmatch(r"(column|feature) \d+", name) for name in names)
+
+
 def _pair(wanted: list[str], own: list[str]) -> dict[str, str]:
     """Give each wanted column its own, or "": by name, or in order if either side has no names."""
-    if any(all(re.fullmatch(r"(column|feature) \d+", n) for n in side) for side in (wanted, own)):
+    if _are_positions(wanted) or _are_positions(own):
         if len(wanted) != len(own):
             raise ValueError(
                 f"X has {len(own)} input columns, but the model reads {len(wanted)}, and without "
                 f"a header in both files they cannot be matched; {_ADVICE}"
             )
         return dict(zip(wanted, own, strict=True))
-    places = spelling.match(wanted, own)
-    is_free = {
-        name: k >= 0 and (own[k] == name or own[k] not in places) for name, k in places.items()
-    }
-    return {name: own[places[name]] if is_free[name] else "" for name in wanted}
+    places = match_names(wanted, own)
+    return {name: own[k] if k >= 0 else "" for name, k in zip(wanted, places, strict=True)}
 
 
 def _match(counts: Counter[str], places: dict[str | None, int], column: str) -> dict[str, int]:

@@ -10,11 +10,11 @@ from typing import Any
 
 from margrave._core.warnings import warn
 from margrave.formats.memory import require_memory
+from margrave.formats.positions import require_rows
 from margrave.formats.tabular.schema import Field, Schema, category_fields, number_fields
 from margrave.formats.tabular.sheet import Sheet
 from margrave.formats.tabular.values import as_flag, finite_number
 from margrave.formats.text import rewritten
-from margrave.formats.tokens.parsed_file import require_rows
 from margrave.formats.wording import count_of
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""

@@ -6,10 +6,10 @@ A string for every cell would take twenty times the file's size, and most of the
 import csv
 import io
 import re
-import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from struct import Struct
 from typing import Any, NamedTuple
 
 import msgspec
@@ -78,40 +78,46 @@ class Unquoted:
 
     def grid(self, first: Row, width: int, has_header: bool) -> "Grid":
         """Find the examples, from the first row of the table on."""
-        n_rows = self.text.count(self.separator if width > 1 else "\n") // max(width - 1, 1) + 1
+        mark = ord(self.separator if width > 1 else "\n")  # NumPy counts faster than str does
+        n_marks = sum(int(np.count_nonzero(_codes(b) == mark)) for _, b in _blocks(self.text))
+        n_rows = n_marks // max(width - 1, 1) + 1
         require_memory(_CELL_BYTES * n_rows * width, f"reading {self.name}", "split the file")
         kind = np.int32 if len(self.text) < 2**31 - 1 else np.int64
         lines, starts = np.empty(n_rows, kind), np.empty((n_rows, width + 1), kind)
         header = self.text[first.start : _next_line(self.text, first.start)].removesuffix("\n")
         line, done = first.lines.start, 0
-        for start, block in _blocks(self.text, first.start, len(self.text)):
+        for start, block in _blocks(self.text, first.start):
             if block.isspace():
                 line += block.count("\n")
                 continue
             kept, offsets, n_lines = self._scan(block, start, line, width, header * has_header)
             rows = slice(done, done := done + len(kept))
-            lines[rows], starts[rows], line = line + kept, start + offsets, line + n_lines
+            lines[rows], starts[rows], line = line + kept, offsets, line + n_lines
+            starts[rows] += start
         return Grid(self, lines[:done], starts[:done])
 
     def _scan(self, block: str, start: int, line: int, width: int, header: str) -> Any:
         """Return a block's lines that are examples, their cells' offsets, and its line count."""
-        ended = block if block.endswith("\n") else block + "\n"
-        codes = np.frombuffer(ended.encode("latin-1", "replace"), np.uint8)  # a byte a character
-        is_break = (codes == ord(self.separator)) | (codes == ord("\n"))
-        breaks = np.flatnonzero(is_break)
-        bounds = np.append(0, np.flatnonzero(codes[breaks] == ord("\n")) + 1)
-        cells = np.append(0, breaks + 1)
+        # After a leading line end, each break's index is the offset in the block of the next cell.
+        block = block if block.endswith("\n") else block + "\n"
+        codes = _codes("\n" + block)
+        is_end = codes == ord("\n")
+        is_break = is_end | (codes == ord(self.separator))
+        cells = np.flatnonzero(is_break)
+        bounds = np.flatnonzero(is_end.take(cells))
         begins = cells[bounds[:-1]]
-        is_kept = _is_ink(codes[begins]) & ~is_break[begins]
+        initials = codes[begins + 1]
+        is_kept = _is_ink(initials) & (initials != ord(self.separator))
         if not is_kept.all():
             is_kept = np.logical_or.reduceat(_is_ink(codes) & ~is_break, begins)
-        if header and header in block:  # files that were joined repeat it
-            is_kept &= [text != header for text in ended.split("\n")[:-1]]
-        is_odd = (np.diff(bounds) != width) | (codes[begins] == ord("#"))
+        if header and _codes(header)[0] in initials and header in block:  # joined files repeat it
+            is_kept &= [text != header for text in block.split("\n")[:-1]]
+        is_odd = (np.diff(bounds) != width) | (initials == ord("#"))
         for k in np.flatnonzero(is_kept & is_odd).tolist():
             is_kept[k] = self.is_example(self.row(start + int(begins[k]), line + k), width)
-        kept = np.flatnonzero(is_kept)
-        windows = np.lib.stride_tricks.sliding_window_view(np.pad(cells, (0, width)), width + 1)
+        if not (kept := np.flatnonzero(is_kept)).size:
+            return kept, 0, len(begins)
+        windows = np.lib.stride_tricks.sliding_window_view(cells, width + 1)
         return kept, windows[bounds[kept]], len(begins)
 
 
@@ -139,8 +145,8 @@ class Cells(Sequence[str]):
         text = self.text
         for first in range(0, len(self), size):
             rows = slice(first, first + size)
-            spans = zip(self.starts[rows].tolist(), self.next_starts[rows].tolist(), strict=True)
-            yield [text[start : stop - 1] for start, stop in spans]
+            starts, stops = self.starts[rows].tolist(), (self.next_starts[rows] - 1).tolist()
+            yield [text[start:stop] for start, stop in zip(starts, stops, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,6 +200,10 @@ def fits(row: Row, width: int) -> bool:
     return len(row.cells) >= width and not any(row.cells[width:])
 
 
+def _codes(text: str) -> Any:
+    return np.frombuffer(text.encode("latin-1", "replace"), np.uint8)  # a byte a character
+
+
 def _is_ink(codes: Any) -> Any:
     return (codes > ord(" ")) & (codes != 0xA0)  # nor a no-break space
 
@@ -210,7 +220,7 @@ def _decode(text: str) -> Any:
     """Return the numbers between commas, with NaN for the missing; or None."""
     try:
         numbers = msgspec.json.decode(f"[{text}]", type=list[float]) or [np.nan]
-        return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))  # thrice np.array's speed
+        return np.frombuffer(Struct(f"{len(numbers)}d").pack(*numbers))  # thrice np.array's speed
     except (msgspec.DecodeError, UnicodeError):
         text = f",{text},"
     for mark in (mark for mark in MISSING if mark[:1] in text):  # twice: neighbours share a comma
@@ -225,8 +235,9 @@ def _next_line(text: str, offset: int) -> int:
     return text.find("\n", offset) + 1 or len(text)
 
 
-def _blocks(text: str, start: int, stop: int) -> Iterator[tuple[int, str]]:
+def _blocks(text: str, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, str]]:
     """Yield blocks of whole lines, each with its offset."""
+    stop = len(text) if stop is None else stop
     while start < stop:
         end = min(_next_line(text, start + _BLOCK_CHARACTERS), stop)
         yield start, text[start:end]

@@ -16,6 +16,7 @@ from margrave._core import spelling
 from margrave._core.warnings import warn
 from margrave.formats.files import StrPath
 from margrave.formats.memory import require_memory
+from margrave.formats.positions import Column
 from margrave.formats.tabular.arff import Arff
 from margrave.formats.tabular.sheet import Sheet
 from margrave.formats.tabular.values import (
@@ -29,7 +30,6 @@ from margrave.formats.tabular.values import (
     one_spelling,
 )
 from margrave.formats.text import read_text
-from margrave.formats.tokens.parsed_file import Column
 
 LabelChoice: TypeAlias = int | Sequence[Column] | StrPath | None
 

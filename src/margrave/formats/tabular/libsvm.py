@@ -12,9 +12,10 @@ from margrave._core.spelling import ENOUGH_TO_DOUBT
 from margrave.formats import limits
 from margrave.formats.files import StrPath
 from margrave.formats.memory import require_memory
+from margrave.formats.positions import require_rows
 from margrave.formats.tabular.values import PLAIN_NUMBER, are_measurements, as_labels
 from margrave.formats.text import display_name, read_text, rewritten
-from margrave.formats.tokens.parsed_file import Count, require_rows
+from margrave.formats.tokens.parsed_file import Count
 
 _PAIR = re.compile(rf"[0-9]{{1,20}}:{PLAIN_NUMBER}")
 _PAIRS = re.compile(rf"(?:{_PAIR.pattern}(?:\s+|$))*+")

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from margrave._core import spelling
 from margrave.formats.files import StrPath
+from margrave.formats.positions import Column, choose_inputs, match_names, match_positions
 from margrave.formats.tabular.arff import Arff
 from margrave.formats.tabular.label_sets import (
     LabelChoice,
@@ -15,6 +15,7 @@ from margrave.formats.tabular.label_sets import (
     label_columns,
 )
 from margrave.formats.tabular.libsvm import Indexing, LibsvmFile
+from margrave.formats.tabular.moments import column_moments
 from margrave.formats.tabular.roles import without_identifiers
 from margrave.formats.tabular.rows import (
     RowLayout,
@@ -27,13 +28,7 @@ from margrave.formats.tabular.rows import (
 from margrave.formats.tabular.schema import Schema
 from margrave.formats.tabular.sheet import Sheet
 from margrave.formats.text import display_name
-from margrave.formats.tokens.parsed_file import (
-    Column,
-    Count,
-    choose_inputs,
-    match_positions,
-    restore,
-)
+from margrave.formats.tokens.parsed_file import Count, restore
 from margrave.formats.wording import count_of
 
 
@@ -199,7 +194,8 @@ def _schema(sheet: Sheet, flags: list[int], choices: Choices) -> Schema:
         raise ValueError(f"{sheet.name}: column {min(both)} cannot be both a label and an input")
     if isinstance(sheet, Arff):
         return sheet.schema(label, inputs, categorical, scale)
-    return Schema.of(sheet, label, inputs, categorical=list(categorical), scale=scale)
+    schema = Schema.of(sheet, label, inputs, categorical=list(categorical), scale=scale)
+    return replace(schema, moments=column_moments(sheet, [*inputs, *flags]))
 
 
 def _locate(
@@ -218,12 +214,12 @@ def _locate(
             f"{count_of(len(schema.fields), 'input')} and {count_of(len(flags), 'label')} from a "
             f"table with {full_width}. For a file laid out otherwise, pass --columns"
         )
-    if columns is None and not by_name and width < full_width:
-        schema.check_unlabelled(sheet, inputs)
+    if columns is None and not by_name:
+        schema.check_positions(sheet, inputs, flags if width < full_width else [])
     is_named = all(isinstance(name, str) for name in names)
     if sheet.header and is_named and sheet.column_names != schema.names:
-        if min((places := spelling.match(names, sheet.column_names)).values()) >= 0:
-            return [places[name] for name in names], inputs
+        if -1 not in (places := match_names(names, sheet.column_names)):
+            return places, inputs
         if by_name:
             return [], inputs
     return (flags if width == full_width and set(flags).isdisjoint(inputs) else []), inputs

@@ -49,6 +49,7 @@ class _Named:
         schemas = restore_layout(own), restore_layout(layout)
         if not (isinstance(schemas[0], Schema) and isinstance(schemas[1], Schema)):
             return self
+        alignment.check_order(schemas[0], schemas[1])
         return named(alignment.restate(self, gaps, schemas[0], schemas[1]), names, None, gaps)
 
     def labelled_like(self, layout: dict[str, Any]) -> Any:
@@ -122,7 +123,7 @@ def find_gaps(sheet: Sheet, schema: Schema, inputs: Sequence[int]) -> Any:
     for field, column in zip(schema.fields, inputs, strict=True):
         if field.categories is None and len(rows := sheet.gaps(column)):
             found[feature] = rows
-        feature += 1 if field.categories is None else len(field.categories)
+        feature += field.width
     if not found:
         return None
     rows = np.concatenate(list(found.values()))

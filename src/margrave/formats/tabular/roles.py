@@ -1,7 +1,6 @@
 """What a training table's columns are, where the user does not say: label, identifier or text."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Container, Sequence
 
 from margrave._core.identifiers import ID_NAME
@@ -20,7 +19,7 @@ _MOSTLY = 0.9  # an identifier's values may repeat now and then
 def default_label(sheet: Sheet) -> int:
     """Return the last column, unless its values hardly repeat or never vary."""
     last, n_rows = len(sheet.columns) - 1, len(sheet.row_lines)
-    counts = Counter(sheet.texts(last))
+    counts = sheet.counts(last)
     hardly_repeats = len(counts) > max(MANY_VALUES, n_rows / 2) or are_measurements(counts)
     if hardly_repeats or len(counts) == 1 < n_rows:
         sizes = [len(set(sheet.columns[i][:10_000])) for i in range(last)]
@@ -64,8 +63,7 @@ def holds_text(sheet: Sheet, column: int) -> bool:
     """Tell categories from numbers. A stray word among numbers is left for `numbers` to report."""
     if sheet.is_plain(column) or sum(map(is_number, set(sheet.sample(column)))) > MANY_VALUES:
         return False
-    cells = sheet.texts(column)
-    counts = count_values(cells)
+    cells, counts = sheet.texts(column), count_values(sheet.counts(column))
     words = [cell for cell in counts if not is_number(cell)]
     n_words = sum(counts[word] for word in words)
     if 10 * n_words <= counts.total() or len(counts) - len(words) > MANY_VALUES:

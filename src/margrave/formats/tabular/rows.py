@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 from margrave.formats.detection import choose_format
 from margrave.formats.files import StrPath
+from margrave.formats.positions import Column, require_rows
 from margrave.formats.tabular.arff import Arff, parse_arff
 from margrave.formats.tabular.libsvm import Indexing, LibsvmFile, parse_libsvm
 from margrave.formats.tabular.schema import Schema
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
 from margrave.formats.tabular.values import as_labels, labels_like
 from margrave.formats.text import decode_file, display_name
-from margrave.formats.tokens.parsed_file import Column, require_rows, restore
+from margrave.formats.tokens.parsed_file import restore
 
 RowLayout = Schema | Indexing
 

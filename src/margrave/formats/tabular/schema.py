@@ -1,14 +1,21 @@
 """What a training table's columns meant, so that later tables give the same features."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 from margrave._core import spelling
+from margrave.formats.positions import (
+    Column,
+    choose_inputs,
+    match_names,
+    match_positions,
+    require_rows,
+)
 from margrave.formats.tabular import roles
+from margrave.formats.tabular.moments import Moments, are_labels, column_moments, find_moved
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
 from margrave.formats.tabular.values import (
     count_values,
@@ -18,13 +25,7 @@ from margrave.formats.tabular.values import (
     one_spelling,
     require_known,
 )
-from margrave.formats.tokens.parsed_file import (
-    Column,
-    Count,
-    choose_inputs,
-    match_positions,
-    require_rows,
-)
+from margrave.formats.tokens.parsed_file import Count
 from margrave.formats.wording import count_of
 
 _UNLIKELY = 0.01  # the chance of an input that passes for the labels, below which it is them
@@ -41,6 +42,11 @@ class Field:
     scale: float = 1.0
     label_share: float = 1.0  # of its cells that could be labels; measured only beside the label
 
+    @property
+    def width(self) -> int:
+        """Its number of features."""
+        return 1 if self.categories is None else len(self.categories)
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -55,11 +61,15 @@ class Schema:
     format: str = "csv"
     decimal: str | None = None  # empty if the table did not show it
     labels: list[str] = dataclasses.field(default_factory=list)
+    moments: list[Moments] = dataclasses.field(default_factory=list)  # by column, if any are known
+    n_rows: Count = 1
 
     def __post_init__(self) -> None:
         last = max([self.label_column, *self.inputs])
         if len(self.names) not in (0, self.n_columns) or last >= self.n_columns:
             raise ValueError(f"its names or positions do not fit {self.n_columns} columns")
+        if not {*map(len, self.moments)} <= {0, 2} or not self.n_rows:
+            raise ValueError("its moments are not means and deviations of some rows")
 
     @classmethod
     def of(
@@ -88,7 +98,7 @@ class Schema:
         texts |= {i for i in inputs if i not in texts and roles.holds_text(sheet, i)}
         fields = number_fields(sheet, [i for i in inputs if i not in texts], scale)
         fields |= category_fields(sheet, texts)
-        labels = sorted(set(one_spelling(Counter(sheet.texts(label))).values()))
+        labels = sorted(set(one_spelling(sheet.counts(label)).values()))
         for side in ([i for i in inputs if i < label], [i for i in inputs if i > label]):
             if side:
                 nearest = min(side, key=lambda i: abs(i - label))
@@ -96,7 +106,9 @@ class Schema:
                 share = (sum(places[cell] >= 0 for cell in cells) + 1) / (len(cells) + 1)
                 fields[nearest] = replace(fields[nearest], label_share=share)
         schema = cls(width, names, label, [fields[i] for i in inputs], sheet.separator, encoding)
-        return replace(schema, decimal=sheet.decimal or "", labels=labels)
+        moments, n_rows = column_moments(sheet, [label, *inputs]), len(sheet.row_lines)
+        decimal = sheet.decimal or ""
+        return replace(schema, decimal=decimal, labels=labels, moments=moments, n_rows=n_rows)
 
     @classmethod
     def of_numbers(cls, n_features: int, names: Sequence[str] = ()) -> Self:
@@ -116,8 +128,7 @@ class Schema:
     @property
     def scales(self) -> list[float]:
         """What each feature was divided by."""
-        sizes = [1 if field.categories is None else len(field.categories) for field in self.fields]
-        return [field.scale for field, n in zip(self.fields, sizes, strict=True) for _ in range(n)]
+        return [field.scale for field in self.fields for _ in range(field.width)]
 
     @property
     def field_names(self) -> list[str]:
@@ -132,6 +143,9 @@ class Schema:
         for name, values in zip(self.field_names, (f.categories for f in self.fields), strict=True):
             names += [name] if values is None else [f"{name}={value}" for value in values]
         return names if features is None else [names[i] for i in features]
+
+    def moments_of(self, columns: Sequence[int]) -> list[Moments]:
+        return [self.moments[k] if k < len(self.moments) else [] for k in columns]
 
     def summary(self) -> dict[str, Any]:
         """Return what a user needs to know of this schema, as JSON."""
@@ -186,17 +200,30 @@ class Schema:
             spare = []
         return (spare[0] if len(spare) == 1 else None), inputs
 
-    def check_unlabelled(self, sheet: Sheet, inputs: Sequence[int]) -> None:
-        """Raise if a table that seems to lack its labels has them, and lacks an input instead."""
-        for field, column in zip(self.fields, inputs, strict=True):
-            is_telling = field.label_share ** len(sheet.row_lines) < _UNLIKELY
-            if is_telling and min(match_cells(sheet.columns[column], self.labels).values()) >= 0:
-                raise ValueError(
-                    f"{sheet.name} seems to lack an input: it has {len(sheet.columns)} of the "
-                    f"training table's {self.n_columns} columns, and {sheet.title(column)} holds "
-                    f"only labels. If it lacks no input, pass --label-column {column}; if that "
-                    "column is an input, list the inputs with --columns"
-                )
+    def check_positions(self, sheet: Sheet, inputs: Sequence[int], labels: Sequence[int]) -> None:
+        """Raise if the values in a table that was matched by position show that it does not fit.
+
+        `labels` are the training table's columns that this one seems to lack.
+        """
+        if (column := self._find_labels(sheet, inputs, labels)) is not None:
+            raise ValueError(
+                f"{sheet.name} seems to lack an input: it has {len(sheet.columns)} of the "
+                f"training table's {self.n_columns} columns, and {sheet.title(column)} looks "
+                f"like labels. If it lacks no input, pass --label-column {column}; if that "
+                "column is an input, list the inputs with --columns"
+            )
+        if not self.moments or (self.names and self.names == sheet.column_names):
+            return
+        own = column_moments(sheet, inputs)
+        if moved := find_moved(
+            [own[k] for k in inputs], self.moments_of(self.inputs), self._n_compared(sheet)
+        ):
+            raise ValueError(
+                f"{sheet.name} seems to have its columns in another order: its "
+                f"{sheet.title(inputs[moved[0]])} is like the training table's "
+                f"{self.field_names[moved[1]]!r}. List the inputs in their training order with "
+                "--columns (columns= in Python), which also confirms the present one"
+            )
 
     def matrix(self, sheet: Sheet, inputs: Sequence[int]) -> Any:
         """Return the features: an array, or a sparse matrix if any field holds categories."""
@@ -239,26 +266,25 @@ class Schema:
         return "," if sheet.separator != "," and any(map(is_number, cells)) else "."
 
     def _match_names(self, sheet: Sheet) -> list[int]:
-        places = spelling.match(self._input_names, sheet.column_names)
-        counts, taken = Counter(sheet.column_names), Counter(map(places.get, self._input_names))
-        for name, place in places.items():
-            if place < 0 or counts[sheet.column_names[place]] > 1 or taken[place] > 1:
-                raise ValueError(
-                    f"{sheet.name} has no single column named {name!r}, which the model needs; "
-                    "rename it, or list the inputs in their training order with --columns"
-                )
-        return [places[name] for name in self._input_names]
+        places = match_names(self._input_names, sheet.column_names)
+        if -1 in places:
+            raise ValueError(
+                f"{sheet.name} has no single column named {self._input_names[places.index(-1)]!r}, "
+                "which the model needs; rename it, or list the inputs in their training order "
+                "with --columns"
+            )
+        return places
 
     def _match_positions(self, sheet: Sheet, label: int | None) -> list[int]:
         width = len(sheet.columns)
         if width == self.n_columns and label in (None, self.label_column):
+            self.check_positions(sheet, self.inputs, [])
             return self.inputs
         others = [i for i in range(width) if i != label]
         found = match_positions(self.inputs, [self.label_column], self.n_columns, len(others))
         if found is not None and len(others) != self.n_columns:
             inputs = [others[i] for i in found]
-            if label is None:
-                self.check_unlabelled(sheet, inputs)
+            self.check_positions(sheet, inputs, [self.label_column] * (label is None))
             return inputs
         raise ValueError(
             f"{sheet.name} has {count_of(width, 'column')}, but the model reads "
@@ -266,9 +292,33 @@ class Schema:
             "For a file laid out otherwise, pass --columns and --label-column"
         )
 
+    def _find_labels(
+        self, sheet: Sheet, inputs: Sequence[int], labels: Sequence[int]
+    ) -> int | None:
+        """Return a column that holds labels, in a table that seems to have none."""
+        if not labels:
+            return None
+        for field, column in zip(self.fields, inputs, strict=True):
+            is_telling = field.label_share ** len(sheet.row_lines) < _UNLIKELY
+            if is_telling and min(match_cells(sheet.columns[column], self.labels).values()) >= 0:
+                return column
+        # Where 0/1 labels could pass for 0/1 inputs, only the shares of ones tell them apart.
+        usual = dict(zip(inputs, self.moments_of(self.inputs), strict=True))
+        for n_lost in (0, self.n_columns - len(sheet.columns)):  # before the labels
+            places = [label - n_lost for label in labels]
+            if usual.keys() >= set(places):
+                own = column_moments(sheet, places)
+                columns = [own[k] for k in places], [usual[k] for k in places]
+                if are_labels(*columns, self.moments_of(labels), self._n_compared(sheet)):
+                    return places[0]
+        return None
+
+    def _n_compared(self, sheet: Sheet) -> int:
+        return min(self.n_rows, len(sheet.row_lines))
+
 
 def category_fields(sheet: Sheet, positions: set[int]) -> dict[int, Field]:
-    spellings = {i: one_spelling(count_values(sheet.texts(i))) for i in positions}
+    spellings = {i: one_spelling(count_values(sheet.counts(i))) for i in positions}
     return {i: Field(i, sorted(set(usual.values()))) for i, usual in spellings.items()}
 
 
@@ -306,7 +356,7 @@ def _filled(sheet: Sheet, column: int, field: Field) -> Any:
 def category_codes(sheet: Sheet, column: int, known: list[str]) -> list[int]:
     """Return each cell's index among the training values, or -1 if it is missing or unseen."""
     cells = sheet.texts(column)
-    places = match_cells(counts := count_values(cells), known)
+    places = match_cells(counts := count_values(sheet.counts(column)), known)
     if max(places.values(), default=0) < 0:
         require_known(f"{sheet.title(column)} of {sheet.name}", counts, known)
     return [places.get(cell, -1) for cell in cells]

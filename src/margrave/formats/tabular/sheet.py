@@ -4,25 +4,26 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, groupby, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from margrave._core import checks
 from margrave.formats import limits
+from margrave.formats.positions import Column, commonest, find_column
 from margrave.formats.tabular import dialect
 from margrave.formats.tabular.values import (
     as_number,
-    as_text,
     decimal_mark,
     is_missing,
     is_number,
     mark_beside_thousands,
     tidy,
 )
-from margrave.formats.tokens.parsed_file import Column, commonest, find_column
+from margrave.formats.wording import inert
 
 if TYPE_CHECKING:  # the command starts without NumPy
     from margrave.formats.tabular.grid import Grid
@@ -45,6 +46,7 @@ class Sheet:
     given_decimal: str | None  # for columns that do not show their own mark
     encoding: str | None = field(default=None, kw_only=True)  # for a model to remember
     _texts: dict[int, list[str]] = field(default_factory=dict, init=False, repr=False)
+    _counts: dict[int, Counter[str]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def data_columns(self) -> range:
@@ -87,6 +89,12 @@ class Sheet:
         if column not in self._texts:
             self._texts[column] = list(self.columns[column])
         return self._texts[column]
+
+    def counts(self, column: int) -> Counter[str]:
+        """Return how often each cell occurs in a column of labels or categories."""
+        if column not in self._counts:
+            self._counts[column] = Counter(self.texts(column))
+        return self._counts[column]
 
     def sample(self, column: int) -> list[str]:
         """Return some cells of a column, spread over the whole file."""
@@ -133,7 +141,7 @@ class Sheet:
                 f"labels are needed here; if {self.name} has them, pass --label-column"
             )
         cells = self.texts(column)
-        if rows := [cells.index(mark) for mark in ("", "?") if mark in cells]:
+        if rows := [cells.index(mark) for mark in ("", "?") if mark in self.counts(column)]:
             where = self.where(min(rows))
             raise ValueError(f"{where}: the label is missing in {self.title(column)}")
         return cells
@@ -150,7 +158,7 @@ class Sheet:
         writer = csv.writer(text, delimiter=self.separator, lineterminator="\n")
         for row, added in chain([(next(heads), names)] if self.header else [], rows):
             text.writelines(line + "\n" for line in lines[done : row.lines.start])
-            writer.writerow([*row.cells[: len(self.columns)], *map(as_text, added)])
+            writer.writerow([*row.cells[: len(self.columns)], *map(inert, added)])
             done = row.lines.stop
         return text.getvalue() + "\n".join(lines[done:])
 
@@ -160,8 +168,7 @@ class Sheet:
 
     @property
     def _grid(self) -> "Grid":
-        grid: Any = self.columns
-        return grid  # type: ignore[no-any-return]
+        return cast("Grid", self.columns)
 
     @cached_property
     def _plain(self) -> dict[int, Any]:

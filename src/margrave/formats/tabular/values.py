@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from margrave._core import spelling
+from margrave.formats.wording import unguarded
 
 MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
 PLAIN_NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"  # as programs write it
@@ -18,7 +19,6 @@ _RARE = 0.2  # a slip's count, at most, as a share of the usual spelling's
 _PADDED_NUMBER = re.compile(rf" *{PLAIN_NUMBER} *")
 _GROUP_MARKS = " \u00a0\u202f\u2009'’"
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]00?)?")
-_FORMULA = re.compile(r"'*[-+=@\t]")  # what spreadsheets run, and what looks like our guard
 _FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 
 
@@ -37,15 +37,8 @@ _PLAIN = {
 
 
 def tidy(cell: str) -> str:
-    """Return a cell without its padding or the guard of `as_text`, in one Unicode form."""
-    cell = unicodedata.normalize("NFC", cell.strip())
-    return cell[1:] if cell[:1] == "'" and as_text(cell[1:]) == cell else cell
-
-
-def as_text(cell: str) -> str:
-    """Return a cell to write, with the apostrophe that keeps a spreadsheet from running it."""
-    is_formula = _FORMULA.match(cell) and len(cell) > 1 and not is_number(cell)
-    return f"'{cell}" if is_formula else cell
+    """Return a cell without its padding or a formula's guard, in one Unicode form."""
+    return unguarded(unicodedata.normalize("NFC", cell.strip()))
 
 
 def is_missing(cell: str) -> bool:

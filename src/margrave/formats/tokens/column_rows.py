@@ -15,8 +15,9 @@ from margrave._core.spelling import match
 from margrave._core.warnings import warn
 from margrave.formats import limits
 from margrave.formats.memory import require_memory
+from margrave.formats.positions import commonest
 from margrave.formats.tabular.values import MISSING, is_number
-from margrave.formats.tokens.parsed_file import commonest, split_columns
+from margrave.formats.tokens.parsed_file import split_columns
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
 SPAN_TAG = re.compile(r"O|[BIESLU][-_].+")

@@ -3,22 +3,18 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from margrave._core.spelling import match
 from margrave.formats.files import StrPath
+from margrave.formats.positions import Column
 from margrave.formats.text import display_name, read_text, rewritten, split_lines
 from margrave.formats.tokens.column_rows import SPAN_TAG, RowReader
 from margrave.formats.tokens.measurements import find_measurements, read_spelled
 from margrave.formats.tokens.named import NamedTokens
-from margrave.formats.tokens.parsed_file import (
-    Column,
-    LabelledSequences,
-    ParsedFile,
-    cut,
-    split_columns,
-)
-from margrave.formats.wording import inert
+from margrave.formats.tokens.parsed_file import LabelledSequences, ParsedFile, cut, split_columns
+from margrave.formats.wording import inert, unguarded
 
 _QUOTED = re.compile(r'"([^"]|"")+"')
 
@@ -54,6 +50,9 @@ class ColumnFile(ParsedFile):
     def default_inputs(self, label: int) -> list[int]:
         return [column for column in range(self.width) if column != label]
 
+    def label_in(self, column: int, cell: str) -> str:
+        return unguarded(cell.strip() or cell)
+
     def with_predictions(
         self,
         predictions: Sequence[str],
@@ -63,9 +62,7 @@ class ColumnFile(ParsedFile):
         # A label that holds a space would read back as two columns.
         separator = "\t" if any(" " in name for name in set(predictions)) else self.separator
         if separator == "\t":  # which a spreadsheet opens
-            predictions = list(
-                map({p: inert(p) for p in set(predictions)}.get, predictions, predictions)
-            )
+            predictions = list(map(cache(inert), predictions))
         added = {"predicted": predictions} | ({"confidence": confidences} if confidences else {})
         rows = list(map(separator.join, zip(*self.columns, *added.values(), strict=True)))
         if self.header_line is None:

@@ -5,13 +5,9 @@ from array import array
 from collections.abc import Sequence
 
 from margrave.formats.files import StrPath
+from margrave.formats.positions import Column
 from margrave.formats.text import display_name, read_text, rewritten, split_lines
-from margrave.formats.tokens.parsed_file import (
-    Column,
-    LabelledSequences,
-    ParsedFile,
-    split_columns,
-)
+from margrave.formats.tokens.parsed_file import LabelledSequences, ParsedFile, split_columns
 from margrave.formats.wording import count_of
 
 FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
@@ -33,8 +29,9 @@ class ConlluFile(ParsedFile):
     def default_inputs(self, label: int) -> list[int]:
         return [FIELDS.index("FORM")]  # the other fields are annotation, absent from new text
 
-    def is_unknown(self, column: int, cell: str) -> bool:
-        return cell == self.no_label and FIELDS[column] not in _MAY_BE_EMPTY
+    def label_in(self, column: int, cell: str) -> str | None:
+        is_unknown = cell == self.no_label and FIELDS[column] not in _MAY_BE_EMPTY
+        return None if is_unknown else cell.strip() or cell
 
     def with_predictions(
         self,
@@ -79,7 +76,8 @@ def read_conllu(
         Their labels. ``_`` is None, an unknown label, except in FEATS, DEPS and MISC.
     """
     table = parse_conllu(read_text(path, encoding), display_name(path))
-    return table.labelled(label_column, columns)
+    label, inputs = table.choose(label_column, columns)
+    return table.tokens(inputs), table.labels(label)
 
 
 def looks_like_conllu(text: str) -> bool:

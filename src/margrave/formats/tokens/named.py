@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from margrave._core.spelling import match
+from margrave.formats.positions import match_names
 
 
 class NamedTokens(list[Any]):
@@ -34,7 +34,6 @@ def places_of(names: Sequence[str], header: Sequence[str]) -> list[int]:
 
     If the columns are as many, and none has moved, those with new names were only renamed.
     """
-    found = match(names, header)
-    places = [found[name] for name in names]
+    places = match_names(names, header)
     is_renamed = len(names) == len(header) and all(to in (k, -1) for k, to in enumerate(places))
     return list(range(len(names))) if is_renamed else places

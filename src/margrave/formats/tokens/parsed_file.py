@@ -1,15 +1,16 @@
-"""Files in columns: choosing among them, and what readers of one token a line return."""
+"""What the readers of files with one token a line return."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count, pairwise
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 
 import msgspec
 
-Column: TypeAlias = int | str
+from margrave.formats.positions import Column as Column
+from margrave.formats.positions import choose_inputs, find_column
+
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]  # or a position, in a layout
 Token: TypeAlias = str | float | tuple[str | float, ...]
 LabelledSequences: TypeAlias = tuple[list[list[Any]], list[list[Any]]]
@@ -42,6 +43,10 @@ class ParsedFile(ABC):
         """Return the columns to learn from when the user names none."""
 
     @abstractmethod
+    def label_in(self, column: int, cell: str) -> str | None:
+        """Return the label that a cell of this column spells, or None if it is not known."""
+
+    @abstractmethod
     def with_predictions(
         self,
         predictions: Sequence[str],
@@ -54,10 +59,6 @@ class ParsedFile(ABC):
     def header(self) -> list[str]:
         """The names that the file itself gives its columns, if any."""
         return []
-
-    def is_unknown(self, column: int, cell: str) -> bool:
-        """Tell whether the format takes this cell of a column for a label that is not known."""
-        return False
 
     @property
     def width(self) -> int:
@@ -102,15 +103,8 @@ class ParsedFile(ABC):
             raise ValueError(
                 f"{self.name} has no labels: column {column} is {self.no_label!r} throughout"
             )
-        labels = {c: None if self.is_unknown(column, c) else c.strip() or c for c in set(cells)}
+        labels = {cell: self.label_in(column, cell) for cell in set(cells)}
         return cut(list(map(labels.__getitem__, cells)), self.bounds)
-
-    def labelled(
-        self, label_column: Column | None, columns: Sequence[Column] | None
-    ) -> LabelledSequences:
-        """Return the tokens and labels in the columns that `choose` picks."""
-        label, inputs = self.choose(label_column, columns)
-        return self.tokens(inputs), self.labels(label)
 
 
 def as_tokens(columns: Sequence[Sequence[Any]], bounds: list[int]) -> list[list[Token]]:
@@ -141,67 +135,6 @@ def split_columns(rows: list[str], width: int) -> list[list[str]]:
         return columns
     order = list(map(numbers.__getitem__, rows))
     return [[column[k] for k in order] for column in columns]
-
-
-def find_column(file: str, column: Column, width: int, names: Sequence[str]) -> int:
-    """Return the position of a column given by name, in any case, or by number from either end."""
-    if isinstance(column, str):
-        found = [i for i, name in enumerate(names) if name == column]
-        found = found or [i for i, name in enumerate(names) if name.casefold() == column.casefold()]
-        if len(found) > 1:
-            raise ValueError(f"{file} has {len(found)} columns named {column!r}")
-        if found:
-            return found[0]
-    elif -width <= column < width:
-        return column % width
-    named = f" or named {', '.join(names)}" if names else ""
-    raise ValueError(
-        f"{file} has no column {column!r}: its columns are numbered 0 to {width - 1}{named}"
-    )
-
-
-def choose_inputs(
-    file: str,
-    index: Callable[[Column], int],
-    label: int,
-    columns: Sequence[Column] | None,
-    default: list[int],
-) -> list[int]:
-    """Return the positions of the input columns, given the user's choice or None."""
-    if isinstance(columns, str):
-        columns = [columns]
-    inputs = default if columns is None else list(map(index, columns))
-    if not inputs:
-        raise ValueError(f"{file}: at least one input column is needed")
-    if label in inputs:
-        raise ValueError(f"{file}: column {label} cannot be both the label and an input")
-    return inputs
-
-
-def match_positions(
-    inputs: list[int], labels: Sequence[int], full_width: int, width: int
-) -> list[int] | None:
-    """Return where a training file's inputs are in a later file, if its width shows that.
-
-    The later file may lack the labels, or all but the inputs.
-    """
-    if width == full_width:
-        return inputs
-    if width == full_width - len(labels):
-        return [column - sum(label < column for label in labels) for column in inputs]
-    return list(map(sorted(inputs).index, inputs)) if width == len(inputs) else None
-
-
-def commonest(widths: Iterable[int]) -> tuple[int, float]:
-    """Return the commonest of the rows' widths (the larger on a tie) and its share of them."""
-    counts = Counter(widths)
-    width = max(counts, key=lambda n: (counts[n], n), default=0)
-    return width, counts[width] / max(counts.total(), 1)
-
-
-def require_rows(file: str, rows: Sized) -> None:
-    if not len(rows):
-        raise ValueError(f"{file} holds no rows")
 
 
 def restore(kind: type[_Value], saved: Any) -> _Value:

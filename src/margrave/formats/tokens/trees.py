@@ -7,10 +7,11 @@ from itertools import pairwise
 from typing import Any
 
 from margrave.formats.files import StrPath
+from margrave.formats.positions import Column, choose_inputs
 from margrave.formats.text import display_name, read_text
 from margrave.formats.tokens.columns import ColumnFile
 from margrave.formats.tokens.conllu import FIELDS, ConlluFile, parse_conllu
-from margrave.formats.tokens.parsed_file import Column, ParsedFile, Token, choose_inputs, cut
+from margrave.formats.tokens.parsed_file import ParsedFile, Token, cut
 from margrave.formats.wording import count_of
 
 INPUTS = ("FORM", "UPOS", "XPOS", "FEATS")
