@@ -121,10 +121,9 @@ class Arff(Sheet):
         from scipy import sparse
 
         def keeps_zeros(pair: tuple[Field, int]) -> bool:
-            plain = Field(pair[0].position, None, pair[0].fill or 0.0)
-            return (
-                replace(pair[0], label_share=1.0) == plain and self.columns[pair[1]].holds_numbers
-            )
+            wanted, column = pair
+            is_number = wanted.categories is None and wanted.fill is not None
+            return is_number and not wanted.is_scaled and self.columns[column].holds_numbers
 
         blocks = []
         for is_plain, run in groupby(zip(schema.fields, inputs, strict=True), keeps_zeros):

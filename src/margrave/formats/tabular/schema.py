@@ -43,6 +43,10 @@ class Field:
     label_share: float = 1.0  # of its cells that could be labels; measured only beside the label
 
     @property
+    def is_scaled(self) -> bool:
+        return (self.shift, self.scale) != (0, 1)
+
+    @property
     def width(self) -> int:
         """Its number of features."""
         return 1 if self.categories is None else len(self.categories)
@@ -123,7 +127,7 @@ class Schema:
 
     @property
     def is_scaled(self) -> bool:
-        return any((field.shift, field.scale) != (0, 1) for field in self.fields)
+        return any(field.is_scaled for field in self.fields)
 
     @property
     def scales(self) -> list[float]:
@@ -340,17 +344,15 @@ def number_fields(sheet: Sheet, positions: list[int], scale: bool) -> dict[int, 
 def _filled(sheet: Sheet, column: int, field: Field) -> Any:
     import numpy as np
 
-    values = np.array(sheet.numbers(column))
+    values = sheet.numbers(column)
     if (missing := np.isnan(values)).any():
         if field.fill is None:
             raise ValueError(
                 f"{sheet.where(int(missing.argmax()))}: {sheet.title(column)} has no value, and "
                 "only a model that was trained on a table can fill one in"
             )
-        values[missing] = field.fill
-    values -= field.shift
-    values /= field.scale
-    return values
+        values = np.where(missing, field.fill, values)
+    return (values - field.shift) / field.scale if field.is_scaled else values
 
 
 def category_codes(sheet: Sheet, column: int, known: list[str]) -> list[int]:

@@ -184,4 +184,4 @@ def as_labels(cells: list[str]) -> list[int] | list[str]:
     labels: dict[str, Any] = one_spelling(Counter(cells))
     if all(map(_WHOLE.fullmatch, labels)):
         labels = {cell: int(label) for cell, label in labels.items()}
-    return list(map(labels.__getitem__, cells))
+    return cells.copy() if list(labels) == list(labels.values()) else [labels[c] for c in cells]
