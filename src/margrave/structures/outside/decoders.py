@@ -134,10 +134,8 @@ def decode_multilabel(
     if scores.shape[1:] != (2,):
         raise ValueError(f"scores must have shape (n_labels,) or (n_labels, 2), not {scores.shape}")
     names = _names("labels", labels, len(scores))
-    scores, book = (
-        _by_name(scores, given, names, index=0),
-        rulebook_for(constraints, RowNames, names),
-    )
+    scores = _by_name(scores, given, names, index=0)
+    book = rulebook_for(constraints, RowNames, names)
     graph = Graph.of([_nodes(scores)], [Edges(np.array([0]), np.zeros((0, 2)), 4, False)])
     return find_answer(graph, {LABELS: scores}, book, inference, time_limit)
 

@@ -4,33 +4,38 @@ To improve on an answer, one of its *suspects* must change. A branch is an answe
 first suspect to do so: the earlier ones keep their labels, and the answer's own branch still binds.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from margrave._core.contract import Workspace
 from margrave._core.scratch import copy
-from margrave._jit import helper, inline
+from margrave._jit import Floats, Ints, Record, fresh, helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.simd import span
 from margrave.structures.factors import Factors, column_of, factors_in
-from margrave.structures.rules.breaches import factors_of, is_formula
+from margrave.structures.rules.breaches import factors_of, is_formula, terms_of
 from margrave.structures.rules.rulebook import Rulebook
 
 Branch = tuple[int, int]  # an answer, and the variable that changes
 ROOT = (-1, -1)  # the branch that rules nothing out
 
 
-class SearchTree(NamedTuple):
-    n_variables: int
-    bounds: Float64s  # on the branches of each answer that are still to be tried
-    rows: Int64s  # for each answer: its branch, then each variable's label, or -1 if no suspect
+class SearchTree(Record):
+    n_variables: int = 0
+    bounds: Floats = fresh(Floats)  # on the branches of each answer that are still to be tried
+    rows: Ints = fresh(Ints)  # for each answer: its branch, then each suspect's label; others, -1
+
+
+@inline
+def make_room(tree: SearchTree, n_variables: int, n_answers: int) -> None:
+    tree.n_variables = n_variables
+    resize(tree.bounds, n_answers)
+    resize(tree.rows, n_answers * (n_variables + 2))
 
 
 @inline
 def _row_of(tree: SearchTree, answer: int) -> tuple[Int64s, Int64s]:
     at = answer * (tree.n_variables + 2)
-    return span(tree.rows, at, 2), span(tree.rows, at + 2, tree.n_variables)
+    return span(tree.rows.data, at, 2), span(tree.rows.data, at + 2, tree.n_variables)
 
 
 @helper
@@ -39,7 +44,7 @@ def add_answer(
 ) -> None:
     """Note ``work.labels`` as a branch's answer, with every variable a suspect."""
     origin, suspects = _row_of(tree, answer)
-    origin[0], origin[1], tree.bounds[answer] = branch[0], branch[1], bound
+    origin[0], origin[1], tree.bounds.data[answer] = branch[0], branch[1], bound
     copy(work.labels.data, suspects, tree.n_variables)
 
 
@@ -53,7 +58,7 @@ def blame(
         return
     _, suspects = _row_of(tree, answer)
     suspects[:] = -1
-    for term in range(book.term_starts[index], book.term_starts[index + 1]):
+    for term in terms_of(book, index):
         first, last = factors_of(book, term, factors)
         for factor in range(first, last):
             if column_of(factors, factor, labels) == book.columns[term]:
@@ -79,17 +84,17 @@ def restrict(tree: SearchTree, branch: Branch, factors: Factors, scores: Float64
 @helper
 def next_branch(tree: SearchTree, n_answers: int, branch: Branch, best: float) -> Branch:
     """Go on to the answer's next suspect, or to the most promising answer; else to the root."""
-    answer, changed = branch
+    (answer, changed), bounds = branch, tree.bounds.data
     while True:
         if answer >= 0:
             _, suspects = _row_of(tree, answer)
-            for variable in range(changed + 1, len(suspects) if tree.bounds[answer] > best else 0):
+            for variable in range(changed + 1, len(suspects) if bounds[answer] > best else 0):
                 if suspects[variable] >= 0:
                     return answer, variable
-            tree.bounds[answer] = -np.inf
+            bounds[answer] = -np.inf
         answer, changed, highest = -1, -1, best
         for other in range(n_answers):
-            if tree.bounds[other] > highest:
-                answer, highest = other, tree.bounds[other]
+            if bounds[other] > highest:
+                answer, highest = other, bounds[other]
         if answer < 0:
             return answer, changed

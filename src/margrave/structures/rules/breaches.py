@@ -4,8 +4,10 @@ Each factor's column looks up the terms that count it, so rules that an output n
 next to nothing.
 """
 
+import math
+
 from margrave._core.contract import Workspace
-from margrave._jit import helper, inline
+from margrave._jit import Ints, helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.simd import span
 from margrave.structures.factors import Factors, column_of, factors_in
@@ -23,20 +25,31 @@ def _count_below(ascending: Int64s, value: int) -> int:
 
 
 @inline
-def _runs_of(book: Rulebook, example: int) -> tuple[tuple[int, int], tuple[int, int]]:
+def _rules_for(book: Rulebook, example: int) -> tuple[tuple[int, int], tuple[int, int]]:
     """Return where the rules for all examples begin and end, and where this one's own do."""
     own = _count_below(book.examples, example), _count_below(book.examples, example + 1)
     return (0, _count_below(book.examples, 0)), own
 
 
 @inline
-def list_rules(book: Rulebook, example: int, room: Int64s) -> int:
-    """Write down an example's rules, and return their number."""
-    size = 0
-    for first, last in _runs_of(book, example):
+def list_rules(book: Rulebook, example: int, rules: Ints) -> int:
+    """Fill a buffer with an example's rules, and return their number."""
+    room, rules.size = resize(rules, len(book.examples)), 0
+    for first, last in _rules_for(book, example):
         for rule in range(first, last):
-            room[size], size = rule, size + 1
-    return size
+            room[rules.size] = rule
+            rules.size += 1
+    return rules.size
+
+
+@inline
+def ranges_of(book: Rulebook, rule: int) -> range:
+    return range(book.range_starts[rule], book.range_starts[rule + 1])
+
+
+@inline
+def terms_of(book: Rulebook, index: int) -> range:
+    return range(book.term_starts[index], book.term_starts[index + 1])
 
 
 @inline
@@ -59,7 +72,7 @@ def factors_of(book: Rulebook, term: int, factors: Factors) -> tuple[int, int]:
 @helper
 def add_up(book: Rulebook, example: int, work: Workspace, sums: Float64s) -> None:
     """Set the sum of each range in an example's rules, for `factors_in` and ``work.labels``."""
-    for first, last in _runs_of(book, example):
+    for first, last in _rules_for(book, example):
         if first < last:
             _add_up_ranges(book, book.range_starts[first], book.range_starts[last], work, sums)
 
@@ -87,9 +100,12 @@ def _add_up_ranges(book: Rulebook, first: int, last: int, work: Workspace, sums:
 def visit_parts(
     book: Rulebook, index: int, factors: Factors, values: Float64s, reward: float
 ) -> float:
-    """Reward each part for what it adds to a range's sum; return the sum over the values."""
+    """Return a range's sum if each part's amount is its value; then add rewards to the values.
+
+    A part gets the reward times its coefficient. Edges that share a part visit it once.
+    """
     parts, total = factors.parts.data, 0.0
-    for term in range(book.term_starts[index], book.term_starts[index + 1]):
+    for term in terms_of(book, index):
         first, last = factors_of(book, term, factors)
         is_shared = last - first > 1 and parts[first] == parts[first + 1]
         for factor in range(first, first + 1 if is_shared else last):
@@ -144,3 +160,25 @@ def worth_of(book: Rulebook, rule: int, sums: Float64s, work: Workspace) -> floa
     """Return what a rule adds to the score of an output with these sums."""
     breach = breach_of(book, rule, sums)
     return breach * reward_of(book, rule, work) if breach > 0 else 0.0
+
+
+@inline
+def total_worth(
+    book: Rulebook, rules: Int64s, sums: Float64s, work: Workspace
+) -> tuple[float, int]:
+    """Return what these rules add to that score, and a hard one that is broken, or -1."""
+    total = 0.0
+    for rule in rules:
+        total += worth_of(book, rule, sums, work)
+        if total == -math.inf:
+            return total, rule
+    return total, -1
+
+
+@inline
+def can_reward(book: Rulebook, rules: Int64s, work: Workspace) -> bool:
+    """Say whether breaking any of these rules adds to the score, as a learned penalty may."""
+    rewards = False
+    for rule in rules:
+        rewards |= reward_of(book, rule, work) > 0
+    return rewards

@@ -10,23 +10,18 @@ from margrave._core.blocks import Block, Blocks
 from margrave._core.contract import HEURISTIC, NoMarginalsError, Structure, Workspace
 from margrave._core.pulse import Pulse, pulse_of, start_clock
 from margrave._core.scratch import Scratch, copy, scratch_for
-from margrave._jit import EMPTY, append, compiled, helper, kernel, resize
+from margrave._jit import EMPTY, Ints, append, compiled, helper, kernel, resize
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._jit.simd import span
 from margrave.structures.factors import FactorStructure, factors_in
-from margrave.structures.rules.breaches import add_up, breach_of, learned_part, list_rules, worth_of
-from margrave.structures.rules.prices import price_rules
+from margrave.structures.rules import breaches
+from margrave.structures.rules.folding import fold
+from margrave.structures.rules.incumbent import BEST, IMPOSSIBLE, LEGAL, NOTHING, Incumbent
+from margrave.structures.rules.prices import price_ties
 from margrave.structures.rules.rulebook import Rulebook
-from margrave.structures.rules.search import (
-    BEST,
-    IMPOSSIBLE,
-    LEGAL,
-    NOTHING,
-    fold_rules,
-    search,
-    sum_under_rules,
-)
+from margrave.structures.rules.search import search
 from margrave.structures.rules.solving import Solving
+from margrave.structures.rules.sums.marginals import sum_under_rules
 from margrave.structures.rules.sums.steps import lay_out_steps
 from margrave.structures.rules.sums.trellis import sum_over_trellis
 from margrave.structures.rules.timing import seconds_left
@@ -41,7 +36,10 @@ class NoOutputError(ValueError):
 
 
 class Constrained(Structure):
-    """Its parts are the inner structure's, then the breach of each rule with a learned penalty."""
+    """Its parts are the inner structure's, then the breach of each rule with a learned penalty.
+
+    `price` and `sum_in_trellis` are methods so that they are compiled only if a job needs them.
+    """
 
     inner: FactorStructure
     book: Rulebook
@@ -91,12 +89,25 @@ class Constrained(Structure):
     def decode(self, example: int, work: Workspace) -> None:
         start_clock(work, self.seconds)
         found = search(self, example, work) if self.searches else NOTHING
-        if found > NOTHING:
+        if found >= LEGAL:
             self.encode(example, work)
         if found == LEGAL and self.settles:
             work.quality = HEURISTIC
         elif found != BEST:
             self.solve(example, found, pulse_of(work), work)
+
+    @compiled
+    def price(self, example: int, ties: Ints, best: Incumbent, work: Workspace) -> bool:
+        return price_ties(self, example, span(ties.data, 0, ties.size), best, work)
+
+    def solve(self, example: int, found: int, pulse: Pulse, work: Workspace) -> None:
+        """Decode with HiGHS. If search found a legal answer, ``work`` holds it to fall back on."""
+        solving = Solving(self, example, pulse, work)
+        if found != IMPOSSIBLE:
+            self._has_called_highs = True
+            found = solving.improve(found)
+        if found < LEGAL:
+            raise solving.failure(found) if self.expects_output else NoOutputError()
 
     @compiled
     def encode(self, example: int, work: Workspace) -> None:
@@ -106,9 +117,9 @@ class Constrained(Structure):
             return
         rules, sums = _measure(self, example, work)
         for rule in rules:
-            breach = breach_of(book, rule, sums) if book.penalties[rule] < np.inf else 0.0
+            breach = breaches.breach_of(book, rule, sums) if book.penalties[rule] < np.inf else 0.0
             if breach > 0 and book.learned[rule] >= 0:
-                append(work.output.ids, learned_part(book, rule, work))
+                append(work.output.ids, breaches.learned_part(book, rule, work))
                 append(work.output.amounts, breach)
             elif breach > 0:
                 work.bonus -= breach * book.penalties[rule]
@@ -127,61 +138,47 @@ class Constrained(Structure):
         return sum_under_rules(self, example, True, work)
 
     @compiled
-    def sum_under_ties(self, example: int, work: Workspace) -> float:
-        """Sum over folded scores. This and `price` are methods, to be compiled only if needed."""
-        book, rules, n_ties = self.book, resize(_scratch(work).ints, len(self.book.examples)), 0
-        for rule in rules[: list_rules(book, self.first_example + example, rules)]:
-            rules[n_ties], n_ties = rule, n_ties + 1 - book.is_additive[rule]
+    def sum_in_trellis(self, example: int, ties: Ints, work: Workspace) -> float:
+        """Sum over folded scores. A rough sum that runs out of room or time is NaN."""
         start_clock(work, self.seconds)
-        fits = lay_out_steps(book, rules[:n_ties], self.masks, work)
-        log_sum = sum_over_trellis(book, rules[:n_ties], work) if fits else np.nan
+        rules = span(ties.data, 0, ties.size)
+        fits = lay_out_steps(self.book, rules, self.masks, work)
+        log_sum = sum_over_trellis(self.book, rules, work) if fits else np.nan
         if np.isnan(log_sum) and not self.is_rough:
-            self.refuse_sum(example, pulse_of(work))
+            self.refuse_sum(example, ties, pulse_of(work))
         return log_sum
 
-    def refuse_sum(self, example: int, pulse: Pulse) -> None:
-        number, book = self.first_example + example, self.book
-        ties = np.flatnonzero(np.isin(book.examples, (-1, number)) & (book.is_additive == 0))
-        named = f", such as {book.rules[ties[0]]}," if len(ties) else ""
+    def refuse_sum(self, example: int, ties: Ints, pulse: Pulse) -> None:
+        number = self.first_example + example
+        named = f", such as {self.book.rules[ties.data[0]]}," if ties.size else ""
         cause, cure = "have too many states", "use fewer rules, or split the example"
         if seconds_left(pulse) <= 0:
             cause, cure = "take too long", f"raise time_limit, {cure}"
         raise NoMarginalsError(
-            f"example {number}: the {len(ties)} rule(s) that tie its parts together{named} {cause} "
+            f"example {number}: the {ties.size} rule(s) that tie its parts together{named} {cause} "
             f"for probabilities or likelihood: {cure}"
         )
-
-    @compiled
-    def price(self, example: int, best: float, work: Workspace) -> float:
-        return price_rules(self, example, best, work)
 
     @compiled
     def broken_rule(self, example: int, work: Workspace) -> int:
         """Return a hard rule that ``work.labels`` break, by its index, or -1."""
         book, (rules, sums) = self.book, _measure(self, example, work)
         for rule in rules:
-            if book.penalties[rule] == np.inf and breach_of(book, rule, sums) > 0:
+            if book.penalties[rule] == np.inf and breaches.breach_of(book, rule, sums) > 0:
                 return rule  # type: ignore[no-any-return]
         return -1
 
     @compiled
     def fold(self, example: int, work: Workspace) -> bool:
-        return fold_rules(self, example, work)
+        """Fold the additive rules into ``work.scores``, and say if a tie rewards a breach."""
+        ties = fold(self, example, work).ties
+        return breaches.can_reward(self.book, span(ties.data, 0, ties.size), work)
 
     def worths(self, example: int, work: Workspace) -> Float64s:
         """Return what each of the book's rules adds to the score of ``work.labels``."""
         worths = np.zeros(len(self.book.rules))
         _find_worths(self, example, work, worths)
         return worths
-
-    def solve(self, example: int, found: int, pulse: Pulse, work: Workspace) -> None:
-        """Decode with HiGHS. If search found a legal answer, ``work`` holds it to fall back on."""
-        if found == IMPOSSIBLE and not self.expects_output:
-            raise NoOutputError
-        solving, self._has_called_highs = Solving(self, example, pulse, work), True
-        bound = -math.inf if found == IMPOSSIBLE else solving.improve(found == LEGAL)
-        if bound is not None:
-            raise solving.failure(bound) if self.expects_output else NoOutputError()
 
     def first_breaches(self, labels: Int32s) -> Any:
         """Return for each example a hard rule that its labels break, by its index, or -1."""
@@ -203,19 +200,19 @@ def _masks(inner: FactorStructure, book: Rulebook) -> Float64s:
 @helper
 def _measure(ruled: Constrained, example: int, work: Workspace) -> tuple[Int64s, Float64s]:
     """Return an example's rules, and the sums of their ranges for ``work.labels``."""
-    book, number = ruled.book, ruled.first_example + example
-    sums = span(resize(_scratch(work).floats, len(book.lows)), 0, len(book.lows))
+    book, number, scratch = ruled.book, ruled.first_example + example, _scratch(work)
+    sums = span(resize(scratch.floats, len(book.lows)), 0, len(book.lows))
     ruled.inner.describe(example, factors_in(work))
-    add_up(book, number, work, sums)
-    rules = resize(_scratch(work).ints, len(book.examples))
-    return rules[: list_rules(book, number, rules)], sums
+    breaches.add_up(book, number, work, sums)
+    n_rules = breaches.list_rules(book, number, scratch.ints)
+    return span(scratch.ints.data, 0, n_rules), sums
 
 
 @kernel
 def _find_worths(ruled: Constrained, example: int, work: Workspace, worths: Float64s) -> None:
     rules, sums = _measure(ruled, example, work)
     for rule in rules:
-        worths[rule] = worth_of(ruled.book, rule, sums, work)
+        worths[rule] = breaches.worth_of(ruled.book, rule, sums, work)
 
 
 @kernel

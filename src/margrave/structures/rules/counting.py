@@ -11,7 +11,14 @@ from margrave._jit import append, helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
 from margrave.structures.counters import Counters, counters_in
 from margrave.structures.factors import factors_in
-from margrave.structures.rules.breaches import factors_of, is_formula, reward_of, worth_of
+from margrave.structures.rules.breaches import (
+    factors_of,
+    is_formula,
+    ranges_of,
+    reward_of,
+    terms_of,
+    worth_of,
+)
 from margrave.structures.rules.rulebook import Rulebook
 
 
@@ -25,7 +32,7 @@ def _cap(book: Rulebook, rule: int, index: int) -> float:
 def states_of(book: Rulebook, rule: int) -> float:
     """Return how many states a rule's counters have together; infinity if it cannot be counted."""
     n_states = 1.0
-    for index in range(book.range_starts[rule], book.range_starts[rule + 1]):
+    for index in ranges_of(book, rule):
         n_states *= _cap(book, rule, index) + 1 if book.only_rises[index] else np.inf
     return n_states
 
@@ -41,7 +48,7 @@ def set_counters(book: Rulebook, rules: Int64s, sums: Float64s, work: Workspace)
     for state in range(n_states):
         counter, rest, finals[state] = 0, state, 0.0
         for rule in rules:
-            for index in range(book.range_starts[rule], book.range_starts[rule + 1]):
+            for index in ranges_of(book, rule):
                 rest, value = divmod(rest, caps[counter] + 1)
                 sums[index] = values[state * n_counters + counter] = value
                 counter += 1
@@ -56,8 +63,8 @@ def _list_counters(book: Rulebook, rules: Int64s, work: Workspace, counters: Cou
     counters.owners.size = counters.firsts.size = counters.lasts.size = 0
     counters.columns.size = counters.amounts.size = 0
     for rule in rules:
-        for index in range(book.range_starts[rule], book.range_starts[rule + 1]):
-            for term in range(book.term_starts[index], book.term_starts[index + 1]):
+        for index in ranges_of(book, rule):
+            for term in terms_of(book, index):
                 first, last = factors_of(book, term, factors)
                 append(counters.owners, counters.caps.size)
                 append(counters.firsts, first)

@@ -5,17 +5,17 @@ its rule is broken, and falls only after a legal answer, by a step that halves a
 """
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from margrave._core.contract import EXACT, HEURISTIC, Workspace
+from margrave._core.contract import EXACT, Workspace
 from margrave._core.pulse import pulse_of
-from margrave._core.scores import score_of_output
-from margrave._core.scratch import Scratch, copy, scratch_for
-from margrave._jit import helper, inline, resize
+from margrave._core.scratch import copy, scratch_for
+from margrave._jit import Floats, Record, fresh, helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.simd import span
 from margrave.structures.factors import factors_in
 from margrave.structures.rules import breaches
+from margrave.structures.rules.incumbent import Incumbent, offer, score_if_allowed
 from margrave.structures.rules.names import EVERY
 from margrave.structures.rules.rulebook import Rulebook
 from margrave.structures.rules.timing import count_cells, is_late
@@ -26,58 +26,50 @@ if TYPE_CHECKING:
 _MOST_ROUNDS = 200
 _GROWTH = 1.5  # of a step, while it keeps its direction
 _DEAREST = 1e6  # times a typical score, beside which the scores would lose their digits
-_scratch = scratch_for(__name__, Scratch)
 
 
-class _Prices(NamedTuple):
-    """Of each range."""
+class _Prices(Record):
+    sums: Floats = fresh(Floats)  # of each range
+    values: Floats = fresh(Floats)  # what a unit of its sum takes from the score
+    steps: Floats = fresh(Floats)  # the value's latest change
+    limits: Floats = fresh(Floats)  # of its magnitude
+    scores: Floats = fresh(Floats)  # of the parts, without prices
 
-    sums: Float64s
-    values: Float64s  # what a unit of its sum takes from the score
-    steps: Float64s  # its latest change
-    limits: Float64s  # of the value's magnitude
+
+_prices_in = scratch_for(__name__, _Prices)
 
 
 @helper
-def price_rules(ruled: "Constrained", example: int, best: float, work: Workspace) -> float:
-    """Improve on ``work.labels``, whose score is ``best``, for scores with additive rules folded.
-
-    Return the new score, and set ``work.quality``.
-    """
-    book, number, n_scores = ruled.book, ruled.first_example + example, work.scores.size
-    n, n_ranges, cells = work.labels.size, len(book.lows), count_cells(factors_in(work))
-    ints = resize(_scratch(work).ints, n + len(book.examples))
-    floats = resize(_scratch(work).floats, n_scores + 4 * n_ranges)
-    rules = span(ints, n, breaches.list_rules(book, number, ints[n:]))
-    scores, rest = span(floats, 0, n_scores), span(floats, n_scores, 4 * n_ranges)
-    rest[:] = 0.0
-    prices = _Prices(rest, rest[n_ranges:], rest[2 * n_ranges :], rest[3 * n_ranges :])
-    copy(work.labels.data, ints, n)
+def price_ties(
+    ruled: "Constrained", example: int, ties: Int64s, best: Incumbent, work: Workspace
+) -> bool:
+    """Improve the incumbent for folded scores, and say whether none better can exist."""
+    book, prices, n_scores = ruled.book, _prices_in(work), work.scores.size
+    for each in prices.sums, prices.values, prices.steps, prices.limits:
+        resize(each, len(book.lows))[: len(book.lows)] = 0.0
+    scores = span(resize(prices.scores, n_scores), 0, n_scores)
     copy(work.scores.data, scores, n_scores)
-    typical, bound = _typical(scores), math.inf
-    _set_limits(book, rules, typical, prices, work)
+    typical, bound, cells = _typical(scores), math.inf, count_cells(factors_in(work))
+    _set_limits(book, ties, typical, prices, work)
 
-    for _ in range(_MOST_ROUNDS):
-        _charge(book, rules, prices, work)
+    for _round in range(_MOST_ROUNDS):
+        _charge(book, ties, prices, work)
         work.quality = EXACT
         ruled.inner.decode(example, work)
         copy(scores, work.scores.data, n_scores)
-        score = score_of_output(work) if ruled.inner.allows(example, work) else -math.inf
-        breaches.add_up(book, number, work, prices.sums)
-        worth, slack = _judge(book, rules, prices, work)
-        if score + worth > best:
-            best = score + worth
-            copy(work.labels.data, ints, n)
-        if work.quality == EXACT and slack < math.inf and _is_precise(prices, n_ranges, score):
+        score = score_if_allowed(ruled.inner, example, work)
+        breaches.add_up(book, ruled.first_example + example, work, prices.sums.data)
+        worth, _ = breaches.total_worth(book, ties, prices.sums.data, work)
+        offer(best, score + worth, work)
+        slack = _slack(book, ties, prices, work)
+        if work.quality == EXACT and slack < math.inf and _is_precise(prices, score):
             bound = min(bound, score + slack)
-        if bound <= best or (work.quality != EXACT and best > -math.inf):
+        if bound <= best.score or (work.quality != EXACT and best.score > -math.inf):
             break
-        has_moved = _move(book, rules, worth > -math.inf, typical, prices)
+        has_moved = _move(book, ties, worth > -math.inf, typical, prices)
         if not has_moved or is_late(pulse_of(work), cells + 10 * len(book.ranges)):
             break
-    copy(ints, work.labels.data, n)
-    work.quality = EXACT if bound <= best else HEURISTIC
-    return best
+    return bound <= best.score
 
 
 @inline
@@ -91,80 +83,76 @@ def _typical(scores: Float64s) -> float:
 
 
 @inline
-def _is_precise(prices: _Prices, n_ranges: int, score: float) -> bool:
+def _is_precise(prices: _Prices, score: float) -> bool:
     """Say whether the prices left the score its digits; huge penalties may have raised them."""
     dearest = 0.0
-    for index in range(n_ranges):
-        dearest = max(dearest, abs(prices.values[index]))
+    for index in range(prices.values.size):
+        dearest = max(dearest, abs(prices.values.data[index]))
     return dearest <= _DEAREST * abs(score)
 
 
 @helper
 def _set_limits(
-    book: Rulebook, rules: Int64s, typical: float, prices: _Prices, work: Workspace
+    book: Rulebook, ties: Int64s, typical: float, prices: _Prices, work: Workspace
 ) -> None:
-    """No unit is priced above its penalty; nor one edge at all, as others may share its parts."""
-    for rule in rules:
-        penalty = 0.0 if book.is_additive[rule] else -breaches.reward_of(book, rule, work)
-        for index in range(book.range_starts[rule], book.range_starts[rule + 1]):
+    """Limit a price to its rule's penalty; or to 0 if it is on one edge, whose parts are shared."""
+    for rule in ties:
+        penalty = -breaches.reward_of(book, rule, work)
+        for index in breaches.ranges_of(book, rule):
             unit = 1.0 if breaches.is_formula(book, rule) else book.units[index]
-            prices.limits[index] = max(0.0, min(penalty * unit, _DEAREST * typical))
-            for term in range(book.term_starts[index], book.term_starts[index + 1]):
+            prices.limits.data[index] = max(0.0, min(penalty * unit, _DEAREST * typical))
+            for term in breaches.terms_of(book, index):
                 if book.groups[term] and book.positions[term] != EVERY:
-                    prices.limits[index] = 0.0
+                    prices.limits.data[index] = 0.0
 
 
 @inline
-def _charge(book: Rulebook, rules: Int64s, prices: _Prices, work: Workspace) -> None:
-    for rule in rules:
-        for index in range(book.range_starts[rule], book.range_starts[rule + 1]):
-            price = prices.values[index]
+def _charge(book: Rulebook, ties: Int64s, prices: _Prices, work: Workspace) -> None:
+    for rule in ties:
+        for index in breaches.ranges_of(book, rule):
+            price = prices.values.data[index]
             if price != 0:
                 breaches.visit_parts(book, index, factors_in(work), work.scores.data, -price)
 
 
 @helper
-def _judge(book: Rulebook, rules: Int64s, prices: _Prices, work: Workspace) -> tuple[float, float]:
-    """Return what the rules add to the answer's score, and what the prices add to make a bound."""
-    worth = slack = 0.0
-    for rule in rules:
-        if book.is_additive[rule]:
-            continue
-        worth += breaches.worth_of(book, rule, prices.sums, work)
-        slack += math.inf if breaches.reward_of(book, rule, work) > 0 else 0.0
-        for index in range(book.range_starts[rule], book.range_starts[rule + 1]):
-            price = prices.values[index]
+def _slack(book: Rulebook, ties: Int64s, prices: _Prices, work: Workspace) -> float:
+    """Return what to add to the answer's score for the Lagrangian bound; infinity if it is void."""
+    slack = math.inf if breaches.can_reward(book, ties, work) else 0.0
+    for rule in ties:
+        for index in breaches.ranges_of(book, rule):
+            price = prices.values.data[index]
             if price != 0:
                 end = book.highs[index] if price > 0 else book.lows[index]
                 is_bounded = not breaches.is_formula(book, rule)
-                slack += price * (end - prices.sums[index]) if is_bounded else math.inf
-    return worth, slack
+                slack += price * (end - prices.sums.data[index]) if is_bounded else math.inf
+    return slack
 
 
 @helper
-def _move(book: Rulebook, rules: Int64s, is_legal: bool, typical: float, prices: _Prices) -> bool:
+def _move(book: Rulebook, ties: Int64s, is_legal: bool, typical: float, prices: _Prices) -> bool:
     """Change the prices, and say whether any did."""
-    has_moved = False
-    for rule in rules:
-        is_broken = breaches.breach_of(book, rule, prices.sums) > 0
-        for index in range(book.range_starts[rule], book.range_starts[rule + 1]):
-            price, step, total = prices.values[index], prices.steps[index], prices.sums[index]
+    has_moved, values, steps, sums = False, prices.values.data, prices.steps.data, prices.sums.data
+    for rule in ties:
+        is_broken = breaches.breach_of(book, rule, sums) > 0
+        for index in breaches.ranges_of(book, rule):
+            price, step, total = values[index], steps[index], sums[index]
             end = book.highs[index] if price > 0 else book.lows[index]
             is_slack = price != 0 and (total != end or breaches.is_formula(book, rule))
             if is_broken:
                 direction = _push(book, index, total)
             else:
                 direction = -math.copysign(1.0, price) if is_legal and is_slack else 0.0
-            if direction == 0 or prices.limits[index] == 0:
+            if direction == 0 or prices.limits.data[index] == 0:
                 continue
             if step == 0:
                 step = direction * typical / abs(book.coefficients[book.term_starts[index]])
             else:
                 step *= _GROWTH if step * direction > 0 else -0.5
             moved = 0.0 if price * (price + step) < 0 else price + step
-            moved = max(-prices.limits[index], min(moved, prices.limits[index]))
+            moved = max(-prices.limits.data[index], min(moved, prices.limits.data[index]))
             if moved != price:
-                prices.values[index], prices.steps[index], has_moved = moved, moved - price, True
+                values[index], steps[index], has_moved = moved, moved - price, True
     return has_moved
 
 

@@ -1,6 +1,7 @@
 """Rules as arrays: a rule is a formula over ranges, and a range bounds a sum of terms.
 
 Rules are not spelled out for each example: a term counts a column over a whole group of factors.
+In all the code that reads a book, ``index`` is the number of a range.
 """
 
 import math

@@ -11,6 +11,7 @@ from margrave._core.contract import HEURISTIC, RELAXED, Workspace
 from margrave._core.pulse import Pulse
 from margrave._jit.arrays import Float64s
 from margrave.structures.factors import Factors
+from margrave.structures.rules.incumbent import BEST, IMPOSSIBLE, LEGAL, NOTHING
 from margrave.structures.rules.program import LARGEST_PROGRAM, Program, Sum, TooLargeError
 
 if TYPE_CHECKING:
@@ -25,33 +26,29 @@ class Solving:
 
     def __init__(self, ruled: "Constrained", example: int, pulse: Pulse, work: Workspace) -> None:
         self.ruled, self.example, self.pulse, self.work = ruled, example, pulse, work
-        number = ruled.first_example + example
-        self.rules = np.flatnonzero(np.isin(ruled.book.examples, (-1, number))).tolist()
+        number, owners = ruled.first_example + example, ruled.book.examples
+        self.rules = np.flatnonzero((owners == -1) | (owners == number)).tolist()
         self.place = f"example {number}"
 
-    def improve(self, is_legal: bool) -> float | None:
-        """Put the best answer in ``work``, which may hold a legal one already.
-
-        If there is none, return the bound: minus infinity, or infinity if time ran out.
-        """
+    def improve(self, found: int) -> int:
+        """Put the best answer in ``work``, and say what it is, given what ``work`` held before."""
         try:
-            return self._improve(is_legal)
+            found = self._improve(found == LEGAL)
         except TooLargeError:
-            if not is_legal:
+            if found != LEGAL:
                 raise ValueError(
                     f"{self.place}: its integer program has over {LARGEST_PROGRAM:,} variables: "
                     "split it"
                 ) from None
         except TimeoutError:
-            if not is_legal:
-                self.work.quality = HEURISTIC
-                return math.inf
-        self.work.quality = HEURISTIC
-        return None
+            pass
+        if found in (NOTHING, LEGAL):  # neither is proven
+            self.work.quality = HEURISTIC
+        return found
 
-    def failure(self, bound: float) -> ValueError:
+    def failure(self, found: int) -> ValueError:
         """Return the error for an example without an answer."""
-        if bound > -math.inf:
+        if found == NOTHING:
             return ValueError(f"{self.place}: no legal output was found in time; raise time_limit")
         book = self.ruled.book
         guilty = [rule for rule in self.rules if book.penalties[rule] == math.inf]
@@ -68,7 +65,7 @@ class Solving:
         joined = " together with ".join(names)
         return ValueError(f"{self.place}: no output can meet the rule {joined}")
 
-    def _improve(self, is_legal: bool) -> float | None:
+    def _improve(self, is_legal: bool) -> int:
         ruled, work, program = self.ruled, self.work, self._program(self.ruled.relaxes)
         variables, parts = program.parts()
         learned, learned_parts, bonuses = self._add_rules(program)
@@ -82,28 +79,26 @@ class Solving:
         with self._named_errors():
             values, bound = program.maximise(gains, rewards)
 
-        best, labels = (self._worth(scores) if is_legal else -math.inf), work.labels.used().copy()
+        best, labels = (self._score(scores) if is_legal else -math.inf), work.labels.used().copy()
         if values is not None:
             work.labels.fill([values[own].argmax() for own in program.labels])
-            if is_legal and best > self._worth(scores):
+            if is_legal and best > self._score(scores):
                 work.labels.fill(labels)
-            best = self._worth(scores)
+            best = self._score(scores)
         if best > -math.inf and abs(bound - best) <= 1e-8 * scale + 1e-12 * abs(best):
-            return None
+            return BEST
         if ruled.relaxes and values is not None:
             amounts = np.append(values[variables], learned.coefficients * values[learned.variables])
             work.labels.fill([-1] * len(program.labels))
             work.output.ids.fill(np.append(parts, learned_parts)[amounts > 1e-12])
             work.output.amounts.fill(amounts[amounts > 1e-12])
             work.bonus, work.quality = bonuses @ values[: len(bonuses)], max(work.quality, RELAXED)
-        elif best > -math.inf:
-            work.quality = HEURISTIC
-        elif values is not None:
+            return BEST  # of the relaxation
+        if best > -math.inf:
+            return LEGAL
+        if values is not None:
             raise ValueError(f"{self.place}: HiGHS's answer breaks a rule; use inference='exact'")
-        else:
-            work.quality = HEURISTIC if bound > -math.inf else work.quality
-            return bound
-        return None
+        return NOTHING if bound > -math.inf else IMPOSSIBLE
 
     def _add_rules(self, program: Program) -> tuple[Sum, Any, Float64s]:
         """Return the breaches that have learned penalties, their parts, and the given bonuses."""
@@ -120,7 +115,7 @@ class Solving:
                 np.add.at(bonuses, breach.variables, -book.penalties[rule] * breach.coefficients)
         return learned, parts, bonuses
 
-    def _worth(self, scores: Float64s) -> float:
+    def _score(self, scores: Float64s) -> float:
         """List the parts of ``work.labels``, and return their score: -inf if they are illegal."""
         work, output = self.work, self.work.output
         self.ruled.encode(self.example, work)

@@ -1,4 +1,4 @@
-"""How the work on one example reads its time limit."""
+"""Estimate the work on one example, and read its time limit."""
 
 from margrave._core.pulse import Pulse, spend
 from margrave._jit import inline

@@ -26,7 +26,10 @@ _links = scratch_for(__name__, _Links)
 
 @helper
 def rank_variables(book: Rulebook, rules: Int64s, ranks: Int64s, work: Workspace) -> None:
-    """Set each variable's place in the order."""
+    """Set each variable's place in the best of five orders.
+
+    They are the given one, and searches by breadth and by depth, along edges or along all links.
+    """
     factors, links, n = factors_in(work), _links(work), len(ranks)
     links.ends.size, is_chain = 0, True
     for factor in range(n, factors.parts.size):
@@ -44,8 +47,8 @@ def rank_variables(book: Rulebook, rules: Int64s, ranks: Int64s, work: Workspace
     wide, deep, room = span(columns, 0, n), span(columns, n, n), span(columns, 2 * n, 5 * n)
     least = _most_open(links, ranks, room)
     for n_ends in n_edge_ends, links.ends.size:
-        _search(links, n_ends, wide, room)
-        _order_subtrees(deep, room)
+        _breadth_first(links, n_ends, wide, room)
+        _depth_first(deep, room)
         for trial in wide, deep:
             width = _most_open(links, trial, room)
             if width < least:
@@ -88,7 +91,7 @@ def _most_open(links: _Links, ranks: Int64s, room: Int64s) -> int:
 
 
 @helper
-def _search(links: _Links, n_ends: int, ranks: Int64s, room: Int64s) -> None:
+def _breadth_first(links: _Links, n_ends: int, ranks: Int64s, room: Int64s) -> None:
     """Rank breadth first along the leading links; leave the order and the parents in the room."""
     n, ends, nexts = len(ranks), links.ends.data, resize(links.nexts, n_ends)
     order, parents, heads = span(room, 0, n), span(room, n, n), span(room, 2 * n, n)
@@ -111,8 +114,8 @@ def _search(links: _Links, n_ends: int, ranks: Int64s, room: Int64s) -> None:
 
 
 @helper
-def _order_subtrees(ranks: Int64s, room: Int64s) -> None:
-    """Rank that search's forest depth first, the largest subtree last: log₂ n stay open."""
+def _depth_first(ranks: Int64s, room: Int64s) -> None:
+    """Rank the forest of `_breadth_first` depth first, largest subtree last: log₂ n stay open."""
     n = len(ranks)
     order, parents, sizes = span(room, 0, n), span(room, n, n), span(room, 2 * n, n)
     largest, free = span(room, 3 * n, n), span(room, 4 * n, n)

@@ -2,7 +2,7 @@
 
 from margrave._core.contract import Workspace
 from margrave._core.scratch import Scratch, copy, scratch_for
-from margrave._jit import inline, kernel, resize
+from margrave._jit import kernel, resize
 from margrave._jit.arrays import Int32s, Int64s
 from margrave.structures.rules.sums.steps import steps_in
 from margrave.structures.rules.sums.trellis import step_back, trellis_in
@@ -27,16 +27,9 @@ def share_of_run(labels: Int32s, first: int, end: int, joined: Int64s, work: Wor
         for left in range(n_labels if token else 1):
             for right in range(n_labels):
                 is_joined = token > 0 and joined[left * n_labels + right] != 0
-                allowed[left * n_labels + right] = _fits(
-                    labels, first, end, token, right, is_joined
-                )
+                has_label = token == end or right == labels[token]
+                is_edge_of_run = token in (first, end)
+                allowed[left * n_labels + right] = has_label and not (is_edge_of_run and is_joined)
         step_back(token + 1, allowed, after, before, work)
         after, before = before, after
     return min(after[: starts[first + 2] - starts[first + 1]].sum(), 1.0)
-
-
-@inline
-def _fits(labels: Int32s, first: int, end: int, token: int, right: int, is_joined: bool) -> bool:
-    if token == end:
-        return not is_joined
-    return right == labels[token] and (token > first or not is_joined)

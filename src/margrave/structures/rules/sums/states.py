@@ -12,7 +12,7 @@ from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.simd import span
 from margrave.structures.rules import breaches
 from margrave.structures.rules.rulebook import Rulebook
-from margrave.structures.rules.sums.steps import Steps, run_of
+from margrave.structures.rules.sums.steps import Steps, extent
 
 
 @helper
@@ -31,19 +31,15 @@ def follow(
 
     With a ``share``, add that much of each breach to the marginal of its learned penalty.
     """
-    ranges, first = (
-        span(steps.ranges.data, *run_of(steps.slot_starts, step)),
-        steps.slot_starts.data[step],
-    )
-    earlier, gain = span(steps.ranges.data, *run_of(steps.slot_starts, step - 1)), 0.0
-    additions = span(
-        steps.additions.values.data, steps.move_starts.data[step] + move * len(ranges), len(ranges)
-    )
+    first, n_slots = extent(steps.slot_starts, step)
+    ranges, gain = span(steps.ranges.data, first, n_slots), 0.0
+    earlier = span(steps.ranges.data, *extent(steps.slot_starts, step - 1))
+    additions = steps.additions.values.data[steps.move_starts.data[step] + move * n_slots :]
     for index in ranges:
         sums[index] = 0.0
     for slot in range(len(earlier)):
         sums[earlier[slot]] = before[slot]
-    for slot in range(len(ranges)):
+    for slot in range(n_slots):
         index, rule = ranges[slot], steps.rules.data[first + slot]
         is_formula, is_last = breaches.is_formula(book, rule), steps.last_steps.data[rule] == step
         sums[index] += additions[slot]

@@ -14,7 +14,7 @@ from margrave._jit import Floats, Ids, Ints, Record, append, fresh, helper, inli
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.simd import span
 from margrave.structures.factors import Factors, column_of, factors_in, width_of
-from margrave.structures.rules.breaches import factors_of
+from margrave.structures.rules.breaches import factors_of, ranges_of, terms_of
 from margrave.structures.rules.rulebook import Rulebook
 from margrave.structures.rules.sums.order import rank_variables
 from margrave.structures.rules.sums.rows import RowSet, begin_set, number_row
@@ -50,8 +50,8 @@ class Steps(Record):
     additions: RowSet = fresh(RowSet)  # moves × slots
 
     labels: Ids = fresh(Ids)  # of the cell at hand
-    ints: Ints = fresh(Ints)
-    table: Ints = fresh(Ints)
+    table: Ints = fresh(Ints)  # see `_tabulate`
+    ints: Ints = fresh(Ints)  # scratch
     floats: Floats = fresh(Floats)
 
 
@@ -83,7 +83,7 @@ def lay_out_steps(book: Rulebook, rules: Int64s, masks: Float64s, work: Workspac
         _list_opens(steps, factors, step, closings)
     for step in range(steps.count):
         _list_cells(steps, book, step, masks, work)
-        size = run_of(steps.cell_starts, step)[1] * (run_of(steps.slot_starts, step)[1] + 10)
+        size = extent(steps.cell_starts, step)[1] * (extent(steps.slot_starts, step)[1] + 10)
         if steps.additions.values.size > _MOST_CELLS or is_late(pulse_of(work), 2 * size):
             return False
     _look_ahead(steps, len(book.lows))
@@ -91,7 +91,7 @@ def lay_out_steps(book: Rulebook, rules: Int64s, masks: Float64s, work: Workspac
 
 
 @inline
-def run_of(starts: Ints, step: int) -> tuple[int, int]:
+def extent(starts: Ints, step: int) -> tuple[int, int]:
     """Return where a step's values begin, and their number; before step 0 there are none."""
     first = starts.data[max(step, 0)]
     return first, starts.data[step + 1] - first
@@ -106,11 +106,10 @@ def contexts_before(steps: Steps, step: int) -> int:
 def label_cell(steps: Steps, factors: Factors, step: int, cell: int) -> None:
     """Set ``steps.labels`` for the variables that a cell involves."""
     if step:
-        rest, steps.labels.data[steps.variables.data[step]] = divmod(
-            cell, steps.n_labels.data[step]
-        )
-        for variable in span(steps.opens.data, *run_of(steps.open_starts, step - 1))[::-1]:
-            rest, steps.labels.data[variable] = divmod(rest, factors.sizes.data[variable])
+        labels = steps.labels.data
+        rest, labels[steps.variables.data[step]] = divmod(cell, steps.n_labels.data[step])
+        for variable in span(steps.opens.data, *extent(steps.open_starts, step - 1))[::-1]:
+            rest, labels[variable] = divmod(rest, factors.sizes.data[variable])
 
 
 @helper
@@ -178,7 +177,7 @@ def _list_slots(steps: Steps, book: Rulebook, step: int, rule: int, links: Int64
             append(steps.ranges, index)
             append(steps.rules, owner)
     while rule >= 0:
-        for index in range(book.range_starts[rule], book.range_starts[rule + 1]):
+        for index in ranges_of(book, rule):
             append(steps.ranges, index)
             append(steps.rules, rule)
         rule = links[rule]
@@ -200,8 +199,8 @@ def _list_opens(steps: Steps, factors: Factors, step: int, closings: Int64s) -> 
 @helper
 def _list_cells(steps: Steps, book: Rulebook, step: int, masks: Float64s, work: Workspace) -> None:
     factors, labels = factors_in(work), steps.labels.data
-    first, n_cells = run_of(steps.cell_starts, step)
-    ranges = span(steps.ranges.data, *run_of(steps.slot_starts, step))
+    first, n_cells = extent(steps.cell_starts, step)
+    ranges = span(steps.ranges.data, *extent(steps.slot_starts, step))
     gains, contexts = resize(steps.gains, first + n_cells), resize(steps.contexts, first + n_cells)
     moves, width = resize(steps.moves, first + n_cells), len(ranges)
     _tabulate(steps, book, factors, step, ranges)
@@ -221,7 +220,7 @@ def _list_cells(steps: Steps, book: Rulebook, step: int, masks: Float64s, work: 
             for slot in range(width):
                 row[slot] += amounts[slot]
             factor, at = steps.factor_links.data[factor], at + width_of(factors, factor) * width
-        for variable in span(steps.opens.data, *run_of(steps.open_starts, step)):
+        for variable in span(steps.opens.data, *extent(steps.open_starts, step)):
             context = context * factors.sizes.data[variable] + labels[variable]
         gains[first + cell], contexts[first + cell] = gain, context
         moves[first + cell] = number_row(steps.additions, row) if gain > -math.inf else -1
@@ -239,7 +238,7 @@ def _tabulate(steps: Steps, book: Rulebook, factors: Factors, step: int, ranges:
         table = resize(steps.table, at + width_of(factors, factor) * width)
         table[at : steps.table.size] = 0
         for slot in range(width):
-            for term in range(book.term_starts[ranges[slot]], book.term_starts[ranges[slot] + 1]):
+            for term in terms_of(book, ranges[slot]):
                 first, last = factors_of(book, term, factors)
                 if first <= factor < last:
                     table[at + book.columns[term] * width + slot] += int(book.coefficients[term])
@@ -248,20 +247,18 @@ def _tabulate(steps: Steps, book: Rulebook, factors: Factors, step: int, ranges:
 
 @helper
 def _look_ahead(steps: Steps, n_ranges: int) -> None:
+    """Set the falls and the rises of all slots."""
     falls, rises = resize(steps.falls, steps.ranges.size), resize(steps.rises, steps.ranges.size)
     totals = resize(steps.floats, 2 * n_ranges)  # the fall and the rise of each range
     for index in span(steps.ranges.data, 0, steps.ranges.size):
         totals[2 * index] = totals[2 * index + 1] = 0.0
     for step in range(steps.count - 1, -1, -1):
-        ranges, first = (
-            span(steps.ranges.data, *run_of(steps.slot_starts, step)),
-            steps.slot_starts.data[step],
-        )
-        additions = span(steps.additions.values.data, *run_of(steps.move_starts, step))
-        for slot in range(len(ranges)):
+        first, n_slots = extent(steps.slot_starts, step)
+        additions = span(steps.additions.values.data, *extent(steps.move_starts, step))
+        for slot in range(n_slots):
             least = most = 0
-            for k in range(slot, len(additions), len(ranges)):
+            for k in range(slot, len(additions), n_slots):
                 least, most = min(least, additions[k]), max(most, additions[k])
-            at = 2 * ranges[slot]
+            at = 2 * steps.ranges.data[first + slot]
             falls[first + slot], rises[first + slot] = totals[at], totals[at + 1]
             totals[at], totals[at + 1] = totals[at] + least, totals[at + 1] + most

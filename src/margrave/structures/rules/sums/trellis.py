@@ -1,11 +1,14 @@
 """Sum-product over the steps, on *nodes*: pairs of a state and a context.
 
-Only the states that some output reaches are made. If they are too many, the sum leaves out the
-least likely arcs. What those would add without the rules bounds the error, and the beam widens
+An *arc* leads on from a node by one cell. Its *promise* is the log-sum of the outputs through it,
+if the rules cost nothing from there on. Only the states that some output reaches are made. If they
+are too many, a beam leaves out the arcs of least promise, which bounds the error, and it widens
 until that is negligible.
 """
 
 import math
+
+import numpy as np
 
 from margrave._core.contract import Workspace
 from margrave._core.pulse import pulse_of, spend
@@ -14,11 +17,17 @@ from margrave._jit import Floats, Ids, Ints, Record, fresh, helper, inline, resi
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.simd import span
 from margrave.structures.factors import column_of, factors_in
-from margrave.structures.rules.breaches import reward_of
+from margrave.structures.rules.breaches import can_reward
 from margrave.structures.rules.rulebook import Rulebook
 from margrave.structures.rules.sums.rows import RowSet, begin_set, number_row
 from margrave.structures.rules.sums.states import follow
-from margrave.structures.rules.sums.steps import Steps, contexts_before, label_cell, steps_in
+from margrave.structures.rules.sums.steps import (
+    Steps,
+    contexts_before,
+    extent,
+    label_cell,
+    steps_in,
+)
 from margrave.structures.rules.timing import is_late
 
 _MOST_NODES = 2**24
@@ -35,7 +44,7 @@ class Trellis(Record):
     states: RowSet = fresh(RowSet)
     state_starts: Ints = fresh(Ints)  # of each layer
     node_starts: Ints = fresh(Ints)
-    forward: Floats = fresh(Floats)  # of each node: the log-sum of the ways to it
+    forward: Floats = fresh(Floats)  # of each node: the log-sum of the paths to it
     shares: Floats = fresh(Floats)  # its probability
 
     way_starts: Ints = fresh(Ints)  # of each step; a *way* is a state with a move
@@ -48,9 +57,9 @@ class Trellis(Record):
     lost: float = 0.0  # the log-sum of that promise
 
     sums: Floats = fresh(Floats)  # of each range
-    row: Ints = fresh(Ints)
-    tops: Floats = fresh(Floats)
-    allowed: Ints = fresh(Ints)
+    row: Ints = fresh(Ints)  # the state at hand
+    tops: Floats = fresh(Floats)  # of the layer being made; see `_gather`
+    allowed: Ints = fresh(Ints)  # this and the next two are for `step_back`
     cell_shares: Floats = fresh(Floats)
     way_shares: Floats = fresh(Floats)
 
@@ -61,11 +70,9 @@ trellis_in = scratch_for(__name__, Trellis)
 @helper
 def sum_over_trellis(book: Rulebook, rules: Int64s, work: Workspace) -> float:
     """Do `Structure.marginalise` for `steps_in`; return NaN if room or time runs out."""
-    trellis, steps, can_prune = trellis_in(work), steps_in(work), True
-    for rule in rules:
-        can_prune &= reward_of(book, rule, work) <= 0
+    trellis, steps = trellis_in(work), steps_in(work)
     _look_ahead(trellis, steps)
-    depth, most_states = math.inf, _FEW_STATES if can_prune else _MOST_NODES
+    depth, most_states = math.inf, _MOST_NODES if can_reward(book, rules, work) else _FEW_STATES
     while True:
         log_sum = _go_forward(book, depth, most_states, work)
         excess = trellis.lost - log_sum - (_FINE if trellis.forward.size < _FEW_NODES else _COARSE)
@@ -79,12 +86,6 @@ def sum_over_trellis(book: Rulebook, rules: Int64s, work: Workspace) -> float:
     if log_sum > -math.inf:
         _go_back(book, work)
     return log_sum
-
-
-@inline
-def _add_logs(one: float, other: float) -> float:
-    top = max(one, other)
-    return top + math.log1p(math.exp(min(one, other) - top)) if top > -math.inf else top
 
 
 @helper
@@ -133,14 +134,14 @@ def _go_forward(book: Rulebook, depth: float, most_states: int, work: Workspace)
         floor = _best_promise(trellis, steps, step) - depth if depth < math.inf else -math.inf
         trellis.floors.data[step] = floor
         begin_set(trellis.states)
-        lost, n_cells = 0.0, steps.cell_starts.data[step + 1] - steps.cell_starts.data[step]
+        lost, n_cells = 0.0, extent(steps.cell_starts, step)[1]
         for state in range(n_states):
             lost += _leave(book, step, state, work)
             is_full = trellis.forward.size + trellis.states.values.size // 2 > _MOST_NODES
             if is_full or trellis.states.count > most_states or is_late(pulse, 10 * n_cells):
                 return math.nan
         if lost > 0:
-            trellis.lost = _add_logs(trellis.lost, floor + math.log(lost))
+            trellis.lost = np.logaddexp(trellis.lost, floor + math.log(lost))
         n_states, first = trellis.states.count, trellis.node_starts.data[step + 1]
         for node in range(trellis.tops.size):
             total = trellis.forward.data[first + node]
@@ -168,23 +169,17 @@ def _leave(book: Rulebook, step: int, state: int, work: Workspace) -> float:
     n_labels, floor = steps.n_labels.data[step], trellis.floors.data[step]
     ahead = span(trellis.ahead.data, trellis.ahead_starts.data[step + 1], n_after)
     ways = trellis.way_starts.data[step] + state * steps.n_moves.data[step]
-    nodes, later = (
-        trellis.node_starts.data[step] + state * n_before,
-        trellis.node_starts.data[step + 1],
-    )
+    nodes = trellis.node_starts.data[step] + state * n_before
+    later = trellis.node_starts.data[step + 1]
     gains, contexts, moves = steps.gains.data, steps.contexts.data, steps.moves.data
     for context in range(n_before):
-        start, first = (
-            trellis.forward.data[nodes + context],
-            steps.cell_starts.data[step] + context * n_labels,
-        )
+        start = trellis.forward.data[nodes + context]
+        first = steps.cell_starts.data[step] + context * n_labels
         for cell in range(first, first + n_labels if start > -math.inf else first):
             value = start + gains[cell]
             promise = value + ahead[contexts[cell]]
             if promise <= floor:
-                if (
-                    promise > -math.inf
-                ):  # so little may yet be all there is, so it never rounds to 0
+                if promise > -math.inf:  # it may be all there is, so it must not round to 0
                     lost += math.exp(max(promise - floor, -700.0))
                 continue
             way = ways + moves[cell]
@@ -192,11 +187,8 @@ def _leave(book: Rulebook, step: int, state: int, work: Workspace) -> float:
                 _try(book, step, state, moves[cell], work)
             target = trellis.targets.data[way]
             if target >= 0:
-                node, tops, totals = (
-                    target * n_after + contexts[cell],
-                    trellis.tops.data,
-                    trellis.forward.data,
-                )
+                node = target * n_after + contexts[cell]
+                tops, totals = trellis.tops.data, trellis.forward.data  # `_try` may move them
                 value += trellis.gains.data[way]
                 tops[node], totals[later + node] = _gather(tops[node], totals[later + node], value)
     return lost
@@ -208,11 +200,9 @@ def _follow(
 ) -> float:
     """`follow` a way, and leave the new state in the trellis's row."""
     trellis, steps = trellis_in(work), steps_in(work)
-    starts = steps.slot_starts.data
-    width = starts[step] - starts[max(step - 1, 0)]
-    before = span(
-        trellis.states.values.data, trellis.state_starts.data[step] + state * width, width
-    )
+    width = extent(steps.slot_starts, step - 1)[1]
+    first = trellis.state_starts.data[step] + state * width
+    before = span(trellis.states.values.data, first, width)
     return follow(book, steps, step, move, before, trellis.row.data, trellis.sums.data, share, work)
 
 
@@ -222,7 +212,7 @@ def _try(book: Rulebook, step: int, state: int, move: int, work: Workspace) -> N
     trellis, steps = trellis_in(work), steps_in(work)
     way = trellis.way_starts.data[step] + state * steps.n_moves.data[step] + move
     gain = trellis.gains.data[way] = _follow(book, step, state, move, 0.0, work)
-    row = span(trellis.row.data, 0, steps.slot_starts.data[step + 1] - steps.slot_starts.data[step])
+    row = span(trellis.row.data, 0, extent(steps.slot_starts, step)[1])
     trellis.targets.data[way] = number_row(trellis.states, row) if gain > -math.inf else _DEAD
     old, new = trellis.tops.size, trellis.states.count * steps.n_contexts.data[step]
     first = trellis.node_starts.data[step + 1]
@@ -236,7 +226,7 @@ def _go_back(book: Rulebook, work: Workspace) -> None:
     shares, starts = resize(trellis.shares, trellis.forward.size), trellis.node_starts.data
     shares[starts[steps.count]] = 1.0
     for step in range(steps.count - 1, -1, -1):
-        n_cells = steps.cell_starts.data[step + 1] - steps.cell_starts.data[step]
+        n_cells = extent(steps.cell_starts, step)[1]
         allowed = resize(trellis.allowed, n_cells)
         allowed[:n_cells] = 1
         step_back(step, allowed, shares[starts[step + 1] :], shares[starts[step] :], work)
@@ -265,12 +255,9 @@ def step_back(
     """
     trellis, steps = trellis_in(work), steps_in(work)
     n_before, n_after = contexts_before(steps, step), steps.n_contexts.data[step]
-    n_labels, floor, at = (
-        steps.n_labels.data[step],
-        trellis.floors.data[step],
-        steps.cell_starts.data[step],
-    )
-    n_cells, nodes, ways = n_before * n_labels, trellis.node_starts.data, trellis.way_starts.data
+    n_labels, floor = steps.n_labels.data[step], trellis.floors.data[step]
+    at, n_cells = extent(steps.cell_starts, step)
+    nodes, ways = trellis.node_starts.data, trellis.way_starts.data
     n_nodes, n_ways = nodes[step + 1] - nodes[step], ways[step + 1] - ways[step]
     ahead = span(trellis.ahead.data, trellis.ahead_starts.data[step + 1], n_after)
     earlier, later = trellis.forward.data[nodes[step] :], trellis.forward.data[nodes[step + 1] :]
