@@ -100,9 +100,8 @@ def _keep(before: Float64s, cut_off: float, sources: Int64s) -> None:
     for word in range(len(sources)):
         bits = unsigned(0)
         for at in range(0, min(_BITS, len(before) - word * _BITS), simd.LANES):
-            bits |= simd.bits_reaching(
-                simd.load(before, word * _BITS + at), simd.splat(cut_off)
-            ) << unsigned(at)
+            lanes = simd.load(before, word * _BITS + at)
+            bits |= simd.bits_reaching(lanes, simd.splat(cut_off)) << unsigned(at)
         sources[word] = signed(bits)
 
 
@@ -110,16 +109,13 @@ def _keep(before: Float64s, cut_off: float, sources: Int64s) -> None:
 def _reach(before: Float64s, sources: Int64s, cut_off: float, pairs: Float64s, at: int) -> Any:
     """Return four vectors of bounds on the best path into each label from ``at`` on."""
     width, never = len(before), simd.splat(-math.inf)
-    best = extend_paths(
-        (never, never, never, never), cut_off, pairs, len(pairs) - width + at, width - at
-    )
+    left, best = width - at, (never, never, never, never)
+    best = extend_paths(best, cut_off, pairs, len(pairs) - width + at, left)  # all pruned labels
     for word in range(len(sources)):
         bits = unsigned(sources[word])
         while bits:
             source, bits = word * _BITS + simd.lowest_bit(bits), bits & bits - unsigned(1)
-            best = extend_paths(
-                best, before[unsigned(source)], pairs, source * width + at, width - at
-            )
+            best = extend_paths(best, before[unsigned(source)], pairs, source * width + at, left)
     return best
 
 

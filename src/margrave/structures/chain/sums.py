@@ -72,13 +72,11 @@ def _load_tokens(
         for at in range(0, width, simd.LANES):
             lanes = simd.load_some(scores, token * n + at, n - at, -math.inf)
             if token == 0:
-                lanes += simd.load_some(scores, parts.first + at, n - at, 0.0) + simd.load(
-                    mask.first, at
-                )
+                lanes += simd.load_some(scores, parts.first + at, n - at, 0.0)
+                lanes += simd.load(mask.first, at)
             if token == n_tokens - 1:
-                lanes += simd.load_some(scores, parts.last + at, n - at, 0.0) + simd.load(
-                    mask.last, at
-                )
+                lanes += simd.load_some(scores, parts.last + at, n - at, 0.0)
+                lanes += simd.load(mask.last, at)
             simd.store(own, at, lanes)
         shifts += _shift(own)
     _exponentiate(factors)
@@ -142,9 +140,8 @@ def _write_marginals(
     marginals, n_tokens = resize(work.marginals, work.scores.size), len(forward) // width
     for token in range(n_tokens):  # each row runs over into the next, which then overwrites it
         for at in range(0, width, simd.LANES):
-            lanes = simd.load(forward, token * width + at) * simd.load(
-                tables.backward, token * width + at
-            )
+            cell = token * width + at
+            lanes = simd.load(forward, cell) * simd.load(tables.backward, cell)
             simd.store(marginals, token * n + at, lanes)
     for label in range(n):
         marginals[parts.first + label] = marginals[label]

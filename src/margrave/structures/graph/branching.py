@@ -27,7 +27,7 @@ def find_best_labels(work: Workspace, most_sweeps: int) -> bool:
     while first < n:
         size, n_arcs = (n, len(whole.arcs)) if whole.is_forest else _component(whole, first)
         order, is_forest = span(whole.order, first, size), n_arcs < 2 * size
-        net = Net(whole.width, whole.is_forest or is_forest, whole.sizes, order, *whole[4:])
+        net = Net(whole.width, is_forest, whole.sizes, order, *whole[4:])  # Numba has no _replace
         cost = 1 + n_arcs * (100 + whole.width**2 // 2)  # of a sweep
         allowed = min(most_sweeps, max(budget // cost, _FEWEST_SWEEPS))
         n_sweeps, is_best = _search(net, allowed, cost, work)
@@ -49,7 +49,7 @@ def _component(net: Net, first: int) -> tuple[int, int]:
 
 @inline
 def _search(net: Net, most_sweeps: int, cost: int, work: Workspace) -> tuple[int, bool]:
-    """Label the variables in the net's order; return the sweeps taken, and if that proved them.
+    """Label the variables in the net's order; return the sweeps taken, and whether it is a proof.
 
     The search is depth first. A pending branch is a copy of the label scores with some ruled out;
     messages need no saving, as any give a valid bound.
@@ -96,7 +96,7 @@ def _search(net: Net, most_sweeps: int, cost: int, work: Workspace) -> tuple[int
 
 @inline
 def _most_doubtful(net: Net) -> int:
-    """Return the place of the best label of the variable that leads by least for each edge."""
+    """Return the place of the best label whose lead, over its variable's degree², is least."""
     choice, least = -1, np.inf
     for variable in net.order:
         first = top = variable * net.width

@@ -118,7 +118,7 @@ class Adapter(ABC, Generic[AnyCase]):
         self.structure = call(copy.deepcopy, "copying", "its way into the model", structure)
         self.exact = checks.flag("the structure's exact", getattr(structure, "exact", True))
         self.n_weights = 0  # until it is known
-        self.call = call
+        self.call = call  # `check_structure` puts its own here
 
     def has(self, method: str) -> bool:
         return callable(getattr(self.structure, method, None))

@@ -71,8 +71,8 @@ class Decoder(Record):
         context = self.contexts[self.starts[example] : self.starts[example + 1]].copy()
         where, scores = name_example(example, self.suffix), work.scores.used().copy()
         given = call(self.marginals, "marginals", where, scores, context)
-        is_pair = isinstance(given, tuple) and len(given) == 2
-        shares, log_sum = (as_numbers(item, "biuf") for item in (given if is_pair else (None,) * 2))
+        pair = given if isinstance(given, tuple) and len(given) == 2 else (None, None)
+        shares, log_sum = (as_numbers(item, "biuf") for item in pair)
         if not (
             shares is not None
             and log_sum is not None

@@ -43,8 +43,10 @@ class JointCase(Case):
 
         An exact search refutes all such weights. A heuristic may fail to, and still be sound.
         """
+        if not self.adapter.exact:
+            return
         truth, size = self.vector(self.y), self.adapter.n_weights
-        for loss_scale in range(1 + self.adapter.can_augment if self.adapter.exact else 0):
+        for loss_scale in (0, 1) if self.adapter.can_augment else (0,):
             w, leads, largest_loss = np.zeros(size), list[Vector](), 0.0
             for _ in range(_REACH_ROUNDS):
                 output = self.infer(w, loss_scale)
