@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import margrave as mg
-from margrave._training import calibration
+from margrave._training import pilots
 from margrave.solvers.registry import SOLVERS
 from tests._training.test_probabilities import tagged
 
@@ -70,15 +70,23 @@ def test_ctrl_c_leaves_a_usable_temperature():
     assert abs(overconfidence(tagger, *tagged(1500, seed=2))) < 0.15  # it is only a guess
 
 
+@pytest.mark.parametrize("solver", ["perceptron", "pa"])
+def test_a_stream_under_local_learning_is_calibrated(solver):
+    tagger, (X, y) = mg.SequenceTagger(solver=solver, learning="local"), tagged(1600)
+    for first in range(0, 1600, 200):
+        tagger.partial_fit(X[first : first + 200], y[first : first + 200])
+    assert abs(overconfidence(tagger, *tagged(1500, seed=2))) < 0.08
+
+
 def test_a_pilot_is_a_small_share_of_a_large_fit(monkeypatch):
-    sizes, pilots = [], calibration._pilots
+    sizes, unwatched = [], pilots._pilots
 
     def noted(*arguments):
-        for trial, size in pilots(*arguments):
+        for trial, size in unwatched(*arguments):
             sizes.append(size)
             yield trial, size
 
-    monkeypatch.setattr(calibration, "_pilots", noted)
+    monkeypatch.setattr(pilots, "_pilots", noted)
     words = np.arange(20_000).reshape(-1, 10)
     mg.SequenceTagger(solver="perceptron", max_iter=2).fit(words.astype(str), words % 3)
     assert 0 < sum(sizes) <= words.size / 5

@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.decomposition import PCA
 from sklearn.model_selection import cross_val_score
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 
 import margrave as mg
@@ -154,10 +153,34 @@ def test_a_stray_row_does_not_decide_the_scale(stray):
 
 
 @pytest.mark.parametrize("unit", [1, 1000])
-def test_principal_components_keep_their_sizes(unit):
+@pytest.mark.parametrize(("n_fitted", "least"), [(200, 0.8), (1797, 0.72)])
+def test_minor_principal_components_do_not_drown_the_major(n_fitted, least, unit):
+    """Merely standardised, they get 0.66. Only the training rows' own can be recognised."""
     X, y = load_digits(return_X_y=True)
-    model = make_pipeline(PCA(60), mg.Classifier()).fit(X[:200] * unit, y[:200])
-    assert model.score(X[200:] * unit, y[200:]) > 0.8  # scaled one by one, they get under 0.75
+    X = PCA(60).fit(X[:n_fitted]).transform(X) * unit
+    assert mg.Classifier().fit(X[:200], y[:200]).score(X[200:], y[200:]) > least
+
+
+@pytest.mark.parametrize("form", [np.float64, np.float32, scipy.sparse.csr_array])
+@pytest.mark.parametrize("noise", [0.01, 100])
+def test_a_few_useful_columns_stand_out_among_hundreds_of_noise(form, noise):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=600)
+    useful = 3 * np.eye(3)[y] + rng.normal(0, 0.6, (600, 3))
+    X = form(np.hstack([useful, rng.normal(0, noise, (600, 500))]))
+    assert mg.Classifier().fit(X[:150], y[:150]).score(X[150:], y[150:]) > 0.97
+    sets = np.eye(3, dtype=int)[y]
+    assert mg.MultilabelClassifier().fit(X[:150], sets[:150]).score(X[150:], sets[150:]) > 0.95
+
+
+@pytest.mark.parametrize("change", [{"scale": False}, {"C": 0.1}])
+def test_a_stream_keeps_its_scores_when_the_scaling_changes(change):
+    X, y = load_wine(return_X_y=True)
+    model = mg.Classifier(solver="perceptron", random_state=0).partial_fit(X, y)
+    before = model.decision_function(X)
+    easiest = [np.argmax(before[:, 0] - before[:, 1:].max(axis=1))]
+    model.set_params(**change).partial_fit(X[easiest], y[easiest])
+    assert_allclose(model.decision_function(X), before, atol=0.05 * np.abs(before).max())
 
 
 def test_rows_of_length_one_stay_as_they_are():

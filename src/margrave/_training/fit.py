@@ -1,9 +1,7 @@
 """The one training function: it joins a model, its data and a solver."""
 
-import contextlib
 import functools
 import math
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -11,16 +9,15 @@ from typing import Any, NamedTuple
 from sklearn.exceptions import ConvergenceWarning
 
 from margrave._core import checks
-from margrave._core.contract import NoMarginalsError
-from margrave._core.oracles.each_variable import EachVariable
 from margrave._core.oracles.partial import PartialOracle
-from margrave._core.streams import forgiving
 from margrave._core.warnings import warn
 from margrave._core.weights import Weights
 from margrave._jit.decorators import working_time
 from margrave._models.base import Data, Model, Settings, TrainingSet
 from margrave._training import calibration, streams
+from margrave._training.budget import Budget
 from margrave._training.identity import define, fingerprint, has_first_defaults, identify
+from margrave._training.pilots import Trained
 from margrave._training.problem import Posed, for_steps, pose
 from margrave._training.reach import within_reach
 from margrave._training.shards import Shards
@@ -32,7 +29,6 @@ from margrave.solvers.loop import Entry, Result, Schedule, train
 from margrave.solvers.registry import SOLVERS, resolve
 
 _COMPLETING_PASSES = 5
-_CALIBRATING, _PATIENT = 0.1, 10.0  # a share of max_time, and seconds
 
 
 class Options(NamedTuple):
@@ -47,23 +43,6 @@ class Options(NamedTuple):
     client: Any = None
 
 
-class _Budget(NamedTuple):
-    """Shares out ``max_time``, which counts from the start of a fit."""
-
-    seconds: float
-    began: float
-
-    def for_solver(self, will_calibrate: bool) -> float:
-        """Packing the data cannot be cut short, so the solver gets a quarter at least."""
-        end = self.began + self.seconds * (1 - _CALIBRATING * will_calibrate)
-        return max(end - working_time(), self.seconds / 4)
-
-    def for_calibration(self) -> float:
-        """With no limit too, it gets no longer than training took, or than a few seconds."""
-        spent = working_time() - self.began
-        return min(max(self.seconds - spent, self.seconds * _CALIBRATING), max(spent, _PATIENT))
-
-
 def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     """Train a new model with the solver of its settings, on data or on examples packed for it.
 
@@ -72,16 +51,16 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     settings = model.settings
     solver = resolve(settings.solver, settings.slack)[0]
     schedule = _schedule(settings, solver, options)
-    budget = _Budget(schedule.max_time, working_time())
+    budget = Budget(schedule.max_time, working_time())
     is_old = options.checkpoint is not None and has_first_defaults(options.checkpoint, model)
     posed = _pose(model, data, solver, options)
     problem = posed.problem
     model.C_, model.slack_ = problem.C, "squared" if problem.squared else "linear"
     _prepare_oracle(model, solver, problem, budget)
+    wants_temperature = calibration.begin(model, solver, problem, budget.seconds / 3)
     if options.checkpoint is not None:
         identity = identify(vars(settings), solver, problem, bool(options.dev), is_old)
         schedule.checkpoint = Checkpoint(options.checkpoint, identity)
-    wants_temperature = _set_known_temperature(model, solver, problem)
     schedule.max_time = budget.for_solver(wants_temperature)
     is_plain = not (options.is_partial or options.checkpoint or options.client)
     sample = within_reach(problem, budget.seconds) if is_plain else problem
@@ -91,13 +70,13 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     model.n_seen = problem.n_examples
     weights = posed.scaling.for_input(model, result.weights)
     model.finish(weights, result.objective, result.gap, result.history)
+    if options.is_partial and wants_temperature:
+        wants_temperature = not calibration.follow_stream(model, options.earlier)
     if wants_temperature:
-        trained = calibration.Trained(
-            solver, result.weights, model.n_iter_, posed.summary.n_variables
-        )
+        trained = Trained(solver, result.weights, model.n_iter_, posed.summary.n_variables)
         is_over = result.stop == "interrupt" or schedule.is_sample
         seconds = 0.0 if is_over else budget.for_calibration()
-        _calibrate(model, trained, posed, seconds, options)
+        calibration.finish(model, trained, posed, seconds, options.dev)
     if result.stop == "interrupt":
         raise KeyboardInterrupt
     _warn_of_shortfall(result, settings.tol)
@@ -143,13 +122,13 @@ def _pose(model: Model, data: Data | TrainingSet, solver: Solver, options: Optio
     # Only weights need the earlier labels and features. Duals carry over on equal data.
     examples = model.prepare(data, earlier if solver.is_online else None, solver)
     if not options.is_partial:
-        summary = Summary().extended(model, examples)
+        summary = Summary().extended(model, examples, weighs_labels=True)
         return pose(model, for_steps(model, examples, solver), solver, summary)
     summary = Summary.from_plain(earlier.summary if earlier else None).extended(model, examples)
     return pose(model, examples, solver, summary, n_seen=earlier.n_seen if earlier else 0)
 
 
-def _prepare_oracle(model: Any, solver: Solver, problem: Problem, budget: _Budget) -> None:
+def _prepare_oracle(model: Any, solver: Solver, problem: Problem, budget: Budget) -> None:
     """Make the short runs that must come before the main one."""
     oracle = problem.oracle
     if isinstance(oracle, PartialOracle) and not (solver.is_online or solver.is_likelihood):
@@ -159,18 +138,6 @@ def _prepare_oracle(model: Any, solver: Solver, problem: Problem, budget: _Budge
         problem.oracle = oracle.completed()
     if model.settings.warm_start and not solver.is_online:
         problem.definition = define(model) + problem.definition + fingerprint(problem.oracle)
-    if isinstance(oracle, EachVariable) and not (problem.is_partial or solver.is_likelihood):
-        found = calibration.local_temperatures(solver, problem, budget.seconds / 3)
-        model.rules.temperatures = found
-
-
-def _set_known_temperature(model: Any, solver: Solver, problem: Problem) -> bool:
-    """Set ``temperature_`` if training itself calibrates, and say if it is still to be fitted."""
-    if not hasattr(model, "temperature_"):
-        return False
-    is_wanted = checks.flag("auto_calibrate", model.settings.auto_calibrate)
-    model.temperature_ = None if calibration.needs_temperature(solver, problem) else 1.0
-    return is_wanted and model.temperature_ is None
 
 
 def _run(
@@ -181,7 +148,7 @@ def _run(
     if earlier is not None:
         earlier = earlier if solver.is_online else model.aligned(earlier)
         weights = posed.scaling.for_solver(earlier, earlier.weights)
-        memory = streams.memory_for(posed, earlier)
+        memory = streams.memory_of(earlier, posed)
         run.resume(weights, memory, functools.partial(model.carry, earlier))
     if options.dev:
         score = model.scorer(options.dev)
@@ -200,35 +167,8 @@ def _run(
             schedule.callbacks.append(show)
         result = train(run, schedule)
     goes_on = options.is_partial or (model.settings.warm_start and not schedule.is_sample)
-    model.memory = run.memory() if goes_on else None
-    model.summary = streams.summary_to_keep(posed, solver)
+    streams.keep(model, posed, solver, run.memory() if goes_on else None)
     return result
-
-
-def _calibrate(
-    model: Any, trained: calibration.Trained, posed: Posed, seconds: float, options: Options
-) -> None:
-    """Fit the temperature on development data, or on the training set; a stream's, seldom."""
-    earlier: Any = options.earlier
-    is_recent = options.is_partial and earlier and earlier.temperature_ and earlier.n_seen
-    if is_recent and earlier.n_seen.bit_length() == model.n_seen.bit_length():
-        growth = (model.n_seen / earlier.n_seen) ** calibration.GROWTH
-        model.temperature_ = earlier.temperature_ * growth
-        return
-    if options.client is None:  # what Ctrl-C leaves
-        model.temperature_ = calibration.on_training_set(trained, 0.0, posed.problem)
-    if seconds <= 0:
-        return
-    if model.settings.verbose and not options.is_partial:
-        print("calibrating probabilities", file=forgiving(sys.stderr))
-    if options.dev:
-        model.temperature_, guess = None, model.temperature_
-        with contextlib.suppress(NoMarginalsError):
-            model.temperature_ = calibration.on_held_out(model, options.dev, seconds) or guess
-    else:
-        model.temperature_ = posed.on_examples(
-            functools.partial(calibration.on_training_set, trained, seconds)
-        )
 
 
 def _warn_of_shortfall(result: Result, tol: float) -> None:

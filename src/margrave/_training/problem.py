@@ -55,7 +55,7 @@ def pose(
     settings, oracle = model.settings, examples.oracle
     _check(model, examples, solver)
     scaling = Scaling.of(model, summary) if getattr(settings, "scale", False) else Scaling({})
-    scaling.apply(model, oracle)
+    scaling.apply(model, examples)
     slack = resolve(settings.solver, settings.slack)[1]
     if settings.C is None and settings.slack == "auto":
         slack = defaults.choose_slack(solver, summary)

@@ -13,7 +13,6 @@ from margrave._core.oracles.one_versus_all import OneVersusAll
 from margrave._core.weights import Vectors
 from margrave._jit import Ints, compiled
 from margrave._jit.arrays import Int64s
-from margrave._training.summary import features_of
 from margrave.solvers.base import Problem
 
 _A_SECOND = 4e6  # examples; about as many as the fastest solver visits on one thread
@@ -34,7 +33,7 @@ def within_reach(problem: Problem, seconds: float) -> Problem:
     oracle, most = problem.oracle, max(_A_SECOND * seconds * problem.n_threads, _FEWEST)
     if not isinstance(oracle, OneVersusAll) or oracle.n_examples <= most:
         return problem
-    width, whole = oracle.width, features_of(oracle)
+    width, whole = oracle.width, oracle.features.fields()["inner"]
     importance = problem.importance[::width]
     rows = problem.rng.permutation(np.flatnonzero(importance))
     if len(rows) <= (n_rows := 1 + int(most / width)):

@@ -7,6 +7,8 @@ So a model predicts from its input as it is, and knows nothing of scaling.
 - Any other keeps its zeros, and its nonzero values get a mean square of 1. So sparse input stays
   sparse, rare attributes are not blown up, and those that are 0 or 1 stay as they are.
 - Attributes that evidently share a unit are all divided by the length of the average row.
+- Many numbers share a fixed squared norm, and those that bear on the labels get more of it. With
+  their units gone, nothing else tells a few useful columns from hundreds of noise.
 """
 
 from typing import Any, NamedTuple, Self
@@ -14,17 +16,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse
 
-from margrave._core.contract import Oracle
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
-from margrave._models.base import Model
-from margrave._training.summary import Moments, Summary, features_of, tables_of
+from margrave._models.base import Model, TrainingSet
+from margrave._training.summary import Moments, Summary
+from margrave._training.whole import Whole
 from margrave.features.rows import Rows
 from margrave.features.tables.dense import DenseTable
 from margrave.features.tables.table import Table
 
 _ROUNDING = 1e-13  # values that differ by this share are one value
 _WIDE = 10  # the most that the squared norm of numbers comes to, unless the user gave a C
+_CHANCE, _CERTAIN = 2, 30  # F statistics, beyond which columns count alike
 _TINY = 1e-150  # a smaller scale could make a weight overflow
 
 
@@ -98,7 +101,9 @@ class Scaling(NamedTuple):
         if model.settings.C is None and (numbers := cls(found).squared_norms(summary)[1]) > _WIDE:
             # A C that suits so many numbers would leave intercepts and label pairs no freedom.
             for name, own in found.items():
-                own.scale[_varies(summary.tables[name])] *= np.sqrt(numbers / _WIDE)
+                moments = summary.tables[name]
+                varies = _varies(moments)
+                own.scale[varies] *= np.sqrt(numbers / _WIDE / _relevance(moments)[varies])
         return cls(
             {k: own for k, own in found.items() if own.shift.any() or (own.scale != 1).any()}
         )
@@ -115,14 +120,17 @@ class Scaling(NamedTuple):
                 flags += moments.n_entries / (moments.n_rows or 1)
         return flags, numbers
 
-    def apply(self, model: Model, oracle: Oracle) -> None:
+    def apply(self, model: Model, examples: TrainingSet) -> None:
         """Scale the rows of a training set, in place."""
-        if self.units and (tables := tables_of(model, oracle)):
+        if not self.units:
+            return
+        whole = Whole.of(examples.oracle, examples.importance)
+        if tables := whole.tables(model):
             largest = max(
                 self.units[name].apply(table) if name in self.units else table.rows.largest_value()
                 for name, table in tables.items()
             )
-            oracle.features.largest_value = features_of(oracle).largest_value = largest
+            examples.oracle.features.largest_value = whole.features.largest_value = largest
 
     def for_input(self, model: Model, weights: Weights) -> Weights:
         """Return the weights that score the input as these score its scaled form."""
@@ -148,6 +156,27 @@ class Scaling(NamedTuple):
             if layout.shapes[name].intercept:
                 matrix[-1] -= shift[: len(own)] @ own
         return converted
+
+
+def _relevance(moments: Moments) -> Float64s:
+    """Weigh mostly nonzero attributes by their F statistic against the labels, around 1."""
+    count, mean, deviations = moments.by_attribute.T
+    n_rows, relevance = moments.n_rows, np.ones(len(count))
+    judged = _varies(moments) & (count > n_rows / 2)
+    if moments.by_label is None or not judged.any():
+        return relevance
+    count, mean, n_labelled = count[judged], mean[judged], moments.n_by_label
+    total = deviations[judged] + count * (1 - count / n_rows) * mean**2
+    excess = moments.by_label[:, np.flatnonzero(judged)].toarray().T - np.outer(
+        count * mean / n_rows, n_labelled
+    )
+    spread = n_labelled * (1 - n_labelled / n_rows)
+    is_mixed = spread > 1e-9 * n_rows
+    # Each label's squared correlation with each attribute. By chance it is about 1 / n_rows.
+    explained = excess[:, is_mixed] ** 2 / spread[is_mixed] / total[:, None]
+    statistic = n_rows * explained.sum(axis=1) / max(is_mixed.sum(), 1)
+    relevance[judged] = (clipped := statistic.clip(_CHANCE, _CERTAIN)) / clipped.mean()
+    return relevance
 
 
 def _varies(moments: Moments) -> Any:

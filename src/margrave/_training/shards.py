@@ -147,7 +147,7 @@ def _extend(
     features = Features(n_weights=oracle.features.n_weights, largest_value=1.0)
     notes = [str(warning.message) for warning in caught if warning.category is UserWarning]
     outline = Oracle(n_examples=0, features=features, can_augment=oracle.can_augment)
-    return model, summary.extended(model, examples), outline, notes
+    return model, summary.extended(model, examples, weighs_labels=True), outline, notes
 
 
 def _piece_of(
@@ -155,11 +155,12 @@ def _piece_of(
 ) -> Problem:
     """Read and pack one shard, on its worker, in the shared feature space."""
     model = copy.copy(shared)
-    oracle, importance, _ = for_steps(model, loader.apply(model.prepare, shared, solver), solver)
+    examples = for_steps(model, loader.apply(model.prepare, shared, solver), solver)
+    oracle, importance, _ = examples
     if oracle.features.n_weights != whole.n_weights:
         raise ValueError(
             f"{loader.name} needs {oracle.features.n_weights} weights, but the model has "
             f"{whole.n_weights}: shards must have one width, and be the same at every reading"
         )
-    scaling.apply(model, oracle)
+    scaling.apply(model, examples)
     return dataclasses.replace(whole, oracle=oracle, importance=importance, n_threads=1)

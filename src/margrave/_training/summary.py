@@ -8,18 +8,21 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 
-from margrave._core.contract import Features, Oracle
-from margrave._core.oracles.each_variable import EachVariable
-from margrave._core.oracles.one_versus_all import OneVersusAll
+from margrave._core.blocks import LABELS
 from margrave._core.threads import stretches
-from margrave._jit import kernel
-from margrave._jit.arrays import Float64s, unsigned
+from margrave._jit import EMPTY, kernel
+from margrave._jit.arrays import Float64s, Int32s, offsets, unsigned
 from margrave._models.base import Model, TrainingSet
 from margrave._training import evidence
+from margrave._training.whole import Whole
 from margrave.features.rows import Rows
+from margrave.features.tables import Shape
 from margrave.features.tables.dense import DenseTable
 from margrave.features.tables.table import Table
+
+_ROWS_AT_ONCE = 2**13
 
 
 @dataclass
@@ -32,13 +35,15 @@ class Moments:
     # Three numbers for each attribute's nonzero values: their count, their mean and their sum of
     # squared deviations. It stays empty while all are 1, which spares text the time.
     nonzero: Float64s = field(default_factory=lambda: np.zeros(0))
+    by_label: Any = None  # sparse, labels × attributes: the sum over the rows with that label
+    n_by_label: Any = 0.0  # the number of those rows
 
     @property
     def by_attribute(self) -> Float64s:
         return self.nonzero.reshape(-1, 3)
 
-    def add(self, table: Table, n_attributes: int, weights: Float64s) -> None:
-        is_dense = isinstance(table, DenseTable)
+    def add(self, table: Table, shape: Shape, weights: Float64s, truth: Int32s) -> None:
+        is_dense, n_attributes = isinstance(table, DenseTable), shape.n_attributes
         if not (is_dense or len(table.rows.values) or len(self.nonzero)):
             self.n_rows += float(weights.sum())
             self.n_entries += float(weights @ np.diff(table.rows.indptr))
@@ -55,6 +60,19 @@ class Moments:
         for first, last in stretches(0, len(weights)):
             rows, at = (Rows.of(matrix[first:last]), 0) if is_dense else (table.rows, first)
             _add_rows(rows, at, weights[first:last], fences, self.nonzero)
+        if len(truth):
+            labels = _labels_of(truth, len(weights)).matrix(shape.width).T * weights
+            self._add_by_label(labels.tocsc(), matrix)
+
+    def _add_by_label(self, labels: Any, matrix: Any) -> None:
+        sums = scipy.sparse.csc_array((labels.shape[0], matrix.shape[1]))
+        for first in range(0, matrix.shape[0], _ROWS_AT_ONCE):  # a product copies float32 rows
+            some = slice(first, first + _ROWS_AT_ONCE)
+            sums += scipy.sparse.csc_array(labels[:, some] @ matrix[some])
+        if self.by_label is not None:
+            self.by_label.resize(sums.shape)
+            sums += self.by_label
+        self.by_label, self.n_by_label = sums, self.n_by_label + labels.sum(axis=1)
 
 
 @dataclass
@@ -68,29 +86,38 @@ class Summary:
         """Return the number of variables in the example that a variable is in, on average."""
         return self.squared_lengths / self.n_variables if self.n_variables else 1.0
 
-    def extended(self, model: Model, examples: TrainingSet) -> Self:
-        summary, oracle = copy.deepcopy(self), examples.oracle
-        weights = _weights_of(examples)
-        for name, table in tables_of(model, oracle).items():
-            counts = np.diff(table.starts)
-            of_rows = np.pad(weights, (0, len(counts) - len(weights))).repeat(counts)
-            moments = summary.tables.setdefault(name, Moments())
-            moments.add(table, model.layout.shapes[name].n_attributes, of_rows)
-        structure = getattr(oracle, "structure", None)
-        if structure is None:  # each of its examples is one variable, or one user's example
-            summary.n_variables += float(
-                weights.sum() if isinstance(oracle, OneVersusAll) else examples.importance.sum()
+    def extended(self, model: Model, examples: TrainingSet, weighs_labels: bool = False) -> Self:
+        """Add some examples. A stream does not weigh labels, as it would have to store the sums."""
+        summary, whole = copy.deepcopy(self), Whole.of(examples.oracle, examples.importance)
+        for name, table in whole.tables(model).items():
+            shape, counts = model.layout.shapes[name], np.diff(table.starts)
+            weights = np.pad(whole.importance, (0, len(counts) - len(whole.importance)))
+            is_labelled = (
+                weighs_labels and model.settings.C is None and (shape.block or name) == LABELS
             )
+            truth = whole.truth if is_labelled else EMPTY
+            moments = summary.tables.setdefault(name, Moments())
+            moments.add(table, shape, weights.repeat(counts), truth)
+        if whole.structure is None:  # each of the oracle's examples counts as one variable
+            summary.n_variables += float(examples.importance.sum())
             summary.squared_lengths = summary.n_variables
         else:
-            lengths = np.diff(structure.starts)
-            summary.n_variables += float(weights @ lengths)
-            summary.squared_lengths += float(weights @ lengths**2)
+            lengths = np.diff(whole.structure.starts)
+            summary.n_variables += float(whole.importance @ lengths)
+            summary.squared_lengths += float(whole.importance @ lengths**2)
         return summary
+
+    def plain(self) -> dict[str, Any]:
+        """Return what a stream needs to go on, for a file."""
+        tables = {
+            name: {key: value for key, value in vars(own).items() if "label" not in key}
+            for name, own in self.tables.items()
+        }
+        return vars(self) | {"tables": tables}
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any] | None) -> Self:
-        """Undo `dataclasses.asdict`, after a trip through a file."""
+        """Undo `plain`, after a trip through a file."""
         if not plain:
             return cls()
         tables = {
@@ -100,26 +127,12 @@ class Summary:
         return cls(tables, float(plain["n_variables"]), float(plain["squared_lengths"]))
 
 
-def _weights_of(examples: TrainingSet) -> Float64s:
-    """Return the weight of each of the user's examples."""
-    oracle, importance = examples.oracle, examples.importance
-    if isinstance(oracle, EachVariable):
-        return np.asarray(
-            np.bincount(oracle.owners, importance) / np.bincount(oracle.owners).clip(1)
-        )
-    return importance[:: oracle.width].copy() if isinstance(oracle, OneVersusAll) else importance
-
-
-def features_of(oracle: Oracle) -> Features:
-    """Return the features of the user's examples, which local learning splits into many."""
-    is_local = isinstance(oracle, EachVariable | OneVersusAll)
-    return oracle.features.fields()["inner"] if is_local else oracle.features
-
-
-def tables_of(model: Model, oracle: Oracle) -> dict[str, Table]:
-    """Return the tables that have attributes, by name. Not every model is made of tables."""
-    tables = getattr(features_of(oracle), "tables", ())
-    return model.layout.with_attributes(tables) if tables and hasattr(model, "layout") else {}
+def _labels_of(truth: Int32s, n_rows: int) -> Rows:
+    """List each row's label or, if it has several yes-or-no variables, those that are on."""
+    if len(truth) == n_rows:
+        return Rows(indptr=offsets((truth >= 0).astype(int)), indices=truth[truth >= 0])
+    is_even = n_rows and len(truth) % n_rows == 0
+    return Rows.of(truth.reshape(n_rows, -1) == 1) if is_even else Rows.blank(n_rows)
 
 
 @kernel

@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.special
 
 from margrave._core.blocks import LABELS
 from margrave._core.prediction import SHARED, Packed
+from margrave._core.pulse import stopping_when
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
 from margrave._jit.decorators import working_time
 
 _USUAL_SHARPNESS = 2.5  # the deviation of a variable's scores over T; 2 to 5 on development data
 _STEP, _MOST_STEPS = 0.4, 14  # of the search, in log T
+_GRACE_SECONDS = 0.3
+_CHEAP_LABELS, _FEWEST_VARIABLES = 32, 150
 
 
 class Trial(NamedTuple):
@@ -25,6 +29,21 @@ class Trial(NamedTuple):
     importance: Float64s  # of each example
     weights: Weights
     examples: Int64s
+
+    @property
+    def n_variables(self) -> int:
+        return int(np.diff(self.packed.structure.starts)[self.examples].sum())
+
+    def leading(self, n_variables: int) -> Self:
+        """Keep the first examples, up to so many variables, and at least one."""
+        reached = np.diff(self.packed.structure.starts)[self.examples].cumsum()
+        n_kept = max(reached.searchsorted(n_variables, "right"), 1)
+        return self._replace(examples=self.examples[:n_kept])
+
+    def affordable(self, n_variables: int) -> int:
+        """Lower a number of variables if there are many labels, as a chain costs labels²."""
+        n_labels = self.packed.structure.blocks()[LABELS].width
+        return max(int(n_variables * min(_CHEAP_LABELS / n_labels, 1) ** 2), _FEWEST_VARIABLES)
 
     def marginals(self, temperature: float) -> tuple[Float64s, Int32s, Float64s]:
         """Return the known variables' probabilities, true labels and importance."""
@@ -52,6 +71,11 @@ class Trial(NamedTuple):
         few = self.examples[:: 1 + len(self.examples) // 50].tolist()
         scores = [SHARED.scores(self.packed, self.weights, k)[LABELS] for k in few]
         return _guess(np.atleast_2d(np.concatenate(scores)))
+
+
+def until(deadline: float) -> AbstractContextManager[None]:
+    """Give up a step that runs well past the deadline."""
+    return stopping_when(lambda: working_time() > deadline + _GRACE_SECONDS)
 
 
 def fit_marginals(trials: Sequence[Trial], deadline: float = math.inf) -> float:
