@@ -10,7 +10,7 @@ from typing import Any
 import typer
 
 import margrave as mg
-from margrave.formats.tokens.parsed_file import Column
+from margrave.formats.positions import Column
 from margrave.solvers.registry import SOLVERS
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from margrave.datasets.fetch import fetch_split
 from margrave.datasets.sources import SOURCES
 from margrave.formats import read_columns, read_conllu, read_trees
-from margrave.formats.tokens.parsed_file import Column, LabelledSequences
+from margrave.formats.positions import Column
+from margrave.formats.tokens.parsed_file import LabelledSequences
 from margrave.formats.tokens.trees import LabelledTrees
 
 

@@ -5,13 +5,13 @@ from itertools import chain
 from typing import Any
 
 import margrave as mg
-from margrave._core.spelling import match
 from margrave._core.warnings import warn
 from margrave.cli.options import Reading, option
 from margrave.cli.output import percent, sizes, totals_grid
 from margrave.cli.tasks.base import Examples, Report, Task
 from margrave.cli.tasks.tagger import as_cells
 from margrave.formats.layout import FileLayout, parse_table
+from margrave.formats.positions import match_names
 from margrave.formats.text import decode_file, display_name, read_text
 from margrave.formats.tokens import trees
 from margrave.formats.tokens.agreement import as_trained_labels
@@ -156,8 +156,8 @@ def _named_columns(file: ColumnFile, fields: list[int]) -> dict[int, int] | None
     """Return the column of each field by the header, if that names the words and the tags."""
     named = {}
     for field, others in zip(fields, _HEADINGS, strict=False):
-        places = match(names := (FIELDS[field], *others), file.header)
-        if found := [places[name] for name in names if places[name] >= 0]:
+        names = list(dict.fromkeys([FIELDS[field].lower(), *others]))
+        if found := [place for place in match_names(names, file.header) if place >= 0]:
             named[field] = found[0]
     if len(named) == 1 and file.width == 2:  # the other column is the other input
         named = dict.fromkeys(fields[:2], 1 - min(named.values())) | named
