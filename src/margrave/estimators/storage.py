@@ -35,7 +35,7 @@ def unpickle(estimator: "Estimator", state: dict[str, Any]) -> None:
     state = _fallbacks(cls) | state
     if state.pop("_version") > _PICKLE_VERSION:
         raise ValueError(f"this pickled {cls.__name__} needs a newer Margrave")
-    vars(estimator).update(state)
+    estimator.__dict__.update(state)
     if saved := state["_model"]:
         of_model = next(each for each in cls._models if each.kind == saved["kind"])
         estimator._model = model = of_model.unpickled(estimator._settings(), saved)
