@@ -56,15 +56,18 @@ def search(ruled: "Constrained", example: int, work: Workspace) -> int:
     """Leave the best labels found in ``work.labels``, and say how good they are."""
     folded, quality = fold(ruled, example, work), work.quality
     ties, state = span(folded.ties.data, 0, folded.ties.size), _begin(ruled.book, work)
-    best, patience = state.best, max(_QUICK_CELLS, _QUICK_CALLS * count_cells(factors_in(work)))
+    best, quick = state.best, max(_QUICK_CELLS, _QUICK_CALLS * count_cells(factors_in(work)))
 
-    ending = _branch(ruled, example, ties, state, float(patience), work)
-    if ending != _PROVEN and not (ending == _UNPROVABLE and best.score > -math.inf):
+    for patience in float(quick), math.inf:  # a loop, so that `_branch` is inlined only once
+        ending = _branch(ruled, example, ties, state, patience, work)
+        is_settled = ending == _PROVEN or (ending == _UNPROVABLE and best.score > -math.inf)
+        if is_settled or patience == math.inf:
+            break
         copy(state.label_scores.data, work.scores.data, state.label_scores.size)
         if ruled.price(example, folded.ties, best, work):
             ending = _PROVEN
-        elif ending == _PAUSED and not (ruled.settles and best.score > -math.inf):
-            ending = _branch(ruled, example, ties, state, math.inf, work)
+        if ending != _PAUSED or (ruled.settles and best.score > -math.inf):
+            break
 
     unfold(folded, work)
     copy(best.labels.data, work.labels.data, best.labels.size)
@@ -86,7 +89,7 @@ def _begin(book: Rulebook, work: Workspace) -> _Search:
     return state
 
 
-@helper
+@inline
 def _branch(
     ruled: "Constrained",
     example: int,
