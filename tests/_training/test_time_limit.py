@@ -1,6 +1,7 @@
 """A fit that has no time for its first pass still ends, with weights that are of use."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -66,6 +67,21 @@ def test_local_learning_sets_up_only_the_rows_that_it_has_time_for(monkeypatch):
     assert sizes == [404]
     assert model.objective_ is model.duality_gap_ is None
     assert (model.classes_[model.predict_proba(X).argmax(axis=1)] == y).mean() > 0.95
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_local_learning_packs_nothing_of_the_size_of_rows_by_classes(monkeypatch):
+    monkeypatch.setattr(reach, "_A_SECOND", 8)
+    monkeypatch.setattr(reach, "_FEWEST", 0)
+    model = mg.Classifier(learning="local", max_time=50, auto_calibrate=False)
+    model.fit(*clusters(100))  # so that compiling is not traced
+    n_rows, n_classes = 10_000, 2_000
+    X, y = np.random.default_rng(0).normal(size=(n_rows, 2)), np.arange(n_rows) % n_classes
+    tracemalloc.start()
+    model.fit(X, y)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < n_rows * n_classes / 2
 
 
 @pytest.mark.parametrize("seconds", [0, 2])

@@ -58,7 +58,7 @@ class TrainingSet(NamedTuple):
     """Labelled examples, as solvers see them."""
 
     oracle: Oracle
-    importance: Float64s  # of each of the oracle's examples
+    importance: Float64s  # of each of the oracle's examples; for `OneVersusAll`, of each row
     definition: str = ""  # what else must be equal for a warm start to reuse duals
 
 

@@ -31,7 +31,7 @@ from margrave._models.saving import checked_weights
 from margrave.features.matrices import merge_equal_rows
 from margrave.features.rows import Rows
 from margrave.features.tables import Layout, Shape
-from margrave.formats.memory import require_memory, require_weights
+from margrave.formats.memory import require_weights
 from margrave.structures.choice import Choice
 
 
@@ -116,7 +116,6 @@ class ClassifierModel(Model):
         self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
         # Training checks this too, but merging rows already takes memory for each feature.
         require_weights(self.layout.size, solver.bytes_per_weight, "use fewer features or labels")
-        n_classes = len(self.classes_)
         if not (is_known := truth >= 0).all():
             matrix, truth, importance = matrix[is_known], truth[is_known], importance[is_known]
         if not solver.is_online:
@@ -124,10 +123,7 @@ class ClassifierModel(Model):
         features, choice = self._pack(matrix)
         loss = LabelLoss.of(cost_matrix(settings.loss, self.classes_.tolist()))
         if settings.learning == "local":
-            purpose = f"local learning on {len(truth):,} rows of {n_classes:,} classes"
-            require_memory(9 * len(truth) * n_classes, purpose, "use learning='global'")
-            is_true = truth[:, None] == np.arange(n_classes)
-            return TrainingSet(OneVersusAll.of(features, is_true), importance.repeat(n_classes))
+            return TrainingSet(OneVersusAll.of(features, truth, len(self.classes_)), importance)
         oracle = ORACLES[checks.one_of("rescale", settings.rescale, ORACLES)]
         return TrainingSet(oracle.of(features, choice, loss, truth), importance)
 

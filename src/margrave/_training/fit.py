@@ -19,7 +19,7 @@ from margrave._training.budget import Budget
 from margrave._training.identity import define, fingerprint, has_first_defaults, identify
 from margrave._training.pilots import Trained
 from margrave._training.problem import Posed, for_steps, pose
-from margrave._training.reach import within_reach
+from margrave._training.reach import by_class, within_reach
 from margrave._training.shards import Shards
 from margrave._training.summary import Summary
 from margrave.formats.files import StrPath
@@ -58,15 +58,16 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     model.C_, model.slack_ = problem.C, "squared" if problem.squared else "linear"
     _prepare_oracle(model, solver, problem, budget)
     wants_temperature = calibration.begin(model, solver, problem, budget.seconds / 3)
+    is_plain = not (options.is_partial or options.checkpoint or options.client)
+    sample = within_reach(problem, budget.seconds) if is_plain else problem
+    schedule.is_sample = sample is not problem
+    problem = by_class(sample)
     if options.checkpoint is not None:
         identity = identify(vars(settings), solver, problem, bool(options.dev), is_old)
         schedule.checkpoint = Checkpoint(options.checkpoint, identity)
     schedule.max_time = budget.for_solver(wants_temperature)
-    is_plain = not (options.is_partial or options.checkpoint or options.client)
-    sample = within_reach(problem, budget.seconds) if is_plain else problem
-    schedule.is_sample = sample is not problem
 
-    result = _run(model, solver, posed._replace(problem=sample), schedule, options)
+    result = _run(model, solver, posed._replace(problem=problem), schedule, options)
     model.n_seen = problem.n_examples
     weights = posed.scaling.for_input(model, result.weights)
     model.finish(weights, result.objective, result.gap, result.history)

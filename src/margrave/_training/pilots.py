@@ -17,6 +17,7 @@ from margrave._core.oracles.each_variable import EachVariable
 from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
 from margrave._jit.decorators import working_time
+from margrave._training.reach import by_class
 from margrave._training.temperature import Trial, fit_marginals, fit_softmax, until
 from margrave._training.whole import Whole
 from margrave.solvers.base import Problem, Solver
@@ -127,17 +128,16 @@ def _pilots(
         and type(problem.regularizer) is Regularizer
     )
     solver = SOLVERS["dcd"]() if is_plain_svm else trained.solver
-    by_row = problem.importance.reshape(len(whole.importance), -1)  # local learning splits a row
     n_wanted = math.ceil(_ENOUGH_HELD_OUT / (n_variables / _FOLDS))
     for _ in range(min(n_wanted, _FOLDS, len(order) - 1)):
         held_out = whole._replace(examples=order).leading(n_held_out).examples
         order = np.roll(order, -len(held_out))
         learned = whole._replace(examples=order[: -len(held_out)]).leading(n_trained).examples
-        importance, rng = np.zeros(by_row.size), np.random.default_rng(0)
-        importance.reshape(by_row.shape)[learned] = by_row[learned]
+        importance, rng = np.zeros(len(problem.importance)), np.random.default_rng(0)
+        importance[learned] = problem.importance[learned]
         smaller = dataclasses.replace(problem, importance=importance, rng=rng, n_seen=0)
         smaller.regularizer = problem.regularizer.without(importance < problem.importance)
-        run = solver._start(smaller)
+        run = solver._start(by_class(smaller))
         run.run_passes(min(trained.n_passes, _MOST_PASSES), _PILOT_GAP, deadline)
         run.conclude()
         size = whole.importance[learned] @ np.diff(whole.packed.structure.starts)[learned]

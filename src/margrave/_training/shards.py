@@ -17,6 +17,7 @@ from margrave._core.contract import Features, Oracle
 from margrave._core.warnings import warn
 from margrave._models.base import Data, Model, TrainingSet
 from margrave._training.problem import Posed, for_steps, pose
+from margrave._training.reach import by_class
 from margrave._training.scaling import Scaling
 from margrave._training.summary import Summary
 from margrave.solvers.base import Problem, Run, Solver
@@ -120,7 +121,7 @@ class Shards:
         return pose(self.model, outline, self.solver, summary, shards=self)
 
     def start(self, posed: Posed, max_time: float) -> Run:
-        pieces = self._pieces(posed)
+        pieces = [functools.partial(_call_on, by_class, piece) for piece in self._pieces(posed)]
         return start_on_cluster(self.client, self.solver, posed.problem, pieces, max_time)
 
     def on_first(self, posed: Posed, function: Callable[[Problem], Any]) -> Any:

@@ -30,10 +30,8 @@ class Whole(NamedTuple):
             means = np.bincount(owners, importance) / np.bincount(owners).clip(1)
             return cls(oracle.features.fields()["inner"], means, None, oracle.truth)
         if isinstance(oracle, OneVersusAll):
-            truth = oracle.is_true.reshape(-1, oracle.width).argmax(axis=1).astype(np.int32)
-            choice = Choice.for_rows(len(truth), oracle.width)
-            of_rows = importance[:: oracle.width].copy()
-            return cls(oracle.features.fields()["inner"], of_rows, choice, truth)
+            choice = Choice.for_rows(len(oracle.truth), oracle.width)
+            return cls(oracle.features.fields()["inner"], importance, choice, oracle.truth)
         return cls(oracle.features, importance)
 
     def tables(self, model: Model) -> dict[str, Table]:

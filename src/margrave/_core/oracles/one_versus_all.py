@@ -2,12 +2,10 @@
 
 import math
 
-import numpy as np
-
 from margrave._core.contract import Features, Oracle, Workspace, answer_with_truth
 from margrave._core.weights import Vectors, Weights, add_each, dot_each
 from margrave._jit import Ints, compiled, inline, resize, resize_parts
-from margrave._jit.arrays import Bytes
+from margrave._jit.arrays import Int32s
 
 
 class _OnePart(Features):
@@ -22,23 +20,23 @@ class _OnePart(Features):
 
 
 class OneVersusAll(Oracle):
-    """Asks of each part that its score be 1 or more if it is true, and -1 or less if not."""
+    """Asks of each row's true class that its score be 1 or more, and of the others -1 or less.
 
-    width: int
-    is_true: Bytes
+    Its examples are rows × classes, but it holds nothing of that size.
+    """
+
+    width: int  # the number of classes
+    truth: Int32s  # each row's class
 
     @classmethod
-    def of(cls, features: Features, is_true: np.ndarray) -> "OneVersusAll":
-        """Take the truth as a matrix, examples × parts."""
+    def of(cls, features: Features, truth: Int32s, width: int) -> "OneVersusAll":
         parts = _OnePart(
             n_weights=features.n_weights,
             largest_value=features.largest_value,
             inner=features,
-            width=is_true.shape[1],
+            width=width,
         )
-        return cls(
-            n_examples=is_true.size, features=parts, width=parts.width, is_true=is_true.ravel()
-        )
+        return cls(n_examples=len(truth) * width, features=parts, width=width, truth=truth)
 
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
@@ -65,7 +63,8 @@ class OneVersusAll(Oracle):
 def _margin(oracle: OneVersusAll, example: int, weights: Weights, work: Workspace) -> float:
     """Return a part's score, signed by its truth; leave it in the difference and the vectors."""
     ids, amounts = resize_parts(work.difference, 1)
-    ids[0], amounts[0] = example % oracle.width, 1.0 if oracle.is_true[example] else -1.0
+    row, part = divmod(example, oracle.width)
+    ids[0], amounts[0] = part, 1.0 if oracle.truth[row] == part else -1.0
     oracle.features.expand(example, work.difference.ids, work.vectors)
     score = resize(work.scores, 1)
     dot_each(work.vectors, weights, score)
