@@ -16,6 +16,7 @@ from margrave._jit.decorators import working_time
 from margrave._models.base import Data, Model, Settings, TrainingSet
 from margrave._training import calibration, streams
 from margrave._training.budget import Budget
+from margrave._training.first_duals import vouched
 from margrave._training.identity import define, fingerprint, has_first_defaults, identify
 from margrave._training.pilots import Trained
 from margrave._training.problem import Posed, for_steps, pose
@@ -149,7 +150,7 @@ def _run(
     if earlier is not None:
         earlier = earlier if solver.is_online else model.aligned(earlier)
         weights = posed.scaling.for_solver(earlier, earlier.weights)
-        memory = streams.memory_of(earlier, posed)
+        memory = vouched(streams.memory_of(earlier, posed), run, weights)
         run.resume(weights, memory, functools.partial(model.carry, earlier))
     if options.dev:
         score = model.scorer(options.dev)
