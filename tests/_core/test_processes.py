@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import margrave as mg
 from margrave._core import processes
+from margrave._core.pulse import stopping_when
 from margrave.constraints import at_most
 from tests.estimators.own_structures import Joint, Parts, altered, matchings
 from tests.solvers.problems import chain_weights
@@ -78,6 +80,25 @@ def test_a_process_reports_a_faulty_oracle(sent):
 
     with pytest.warns(UserWarning, match="not certified"):
         assert fit(altered(Joint, loss_augmented_inference=infer), 2).duality_gap_ is None
+
+
+def test_a_time_limit_waits_for_no_process_and_stops_their_work(sent, tmp_path):
+    here, sound, log = os.getpid(), Joint().loss_augmented_inference, tmp_path / "log"
+
+    def infer(x, y, w):
+        if os.getpid() != here:
+            with log.open("a") as file:
+                file.write(".")
+            time.sleep(0.05)
+        return sound(x, y, w)
+
+    with stopping_when(log.exists):
+        fit(altered(Joint, loss_augmented_inference=infer), 2)
+    assert not sent
+    for thread in threading.enumerate():
+        if thread.name == "margrave-background":
+            thread.join(60)
+    assert 0 < len(log.read_text()) < len(X) / 2
 
 
 def test_an_error_in_a_process_names_its_example(sent):

@@ -80,13 +80,14 @@ def test_only_the_block_whose_condition_holds_is_left():
 def test_ctrl_c_ends_a_long_example_on_another_thread():
     structure, has_begun, ended = chain(2000, 800), threading.Event(), []
 
-    def task(thread, stop):
+    def task(thread):
         if thread == 0:
             has_begun.wait(30)
             raise KeyboardInterrupt
         has_begun.set()
-        stop.wait(30)
-        ended.append(structure.decode(0, scored(structure)))
+        for _ in range(100):
+            structure.decode(0, scored(structure))
+        ended.append(thread)
 
     with pytest.raises(KeyboardInterrupt):
         threads.run_threads(task, 2)

@@ -1,10 +1,12 @@
 import itertools
 import threading
+import time
 
 import joblib
 import pytest
 
 from margrave._core import threads
+from margrave._core.pulse import stop_if_due, stopping_when
 from margrave._core.threads import count_threads, run_threads, share_range, stretches
 
 PATIENCE = 30  # seconds, after which a test that would hang fails
@@ -43,10 +45,17 @@ def test_a_shared_range_is_covered_once(size, n_threads):
     assert sum(map(bool, shards)) == min(size, n_threads)
 
 
+def test_even_a_few_examples_can_be_given_up():
+    done = []
+    with stopping_when(lambda: bool(done)):
+        share_range(lambda thread, first, last: done.extend(range(first, last)), 10, 1)
+    assert done == [0]
+
+
 def test_tasks_run_together_and_the_first_on_the_callers_thread():
     barrier, identities = threading.Barrier(3, timeout=PATIENCE), {}
 
-    def task(thread, stop):
+    def task(thread):
         barrier.wait()
         identities[thread] = threading.get_ident()
 
@@ -58,14 +67,17 @@ def test_tasks_run_together_and_the_first_on_the_callers_thread():
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
 @pytest.mark.parametrize("failing", [0, 2])
 def test_an_error_stops_every_thread_and_reaches_the_caller(failing, error):
-    stopped, before = [], set(threading.enumerate())
+    unstopped, before = [], set(threading.enumerate())
 
-    def task(thread, stop):
+    def task(thread):
         if thread == failing:
             raise error
-        stopped.append(stop.wait(PATIENCE))
+        for _ in range(100 * PATIENCE):
+            stop_if_due()
+            time.sleep(0.01)
+        unstopped.append(thread)
 
     with pytest.raises(error):
         run_threads(task, 3)
-    assert stopped == [True, True]
+    assert not unstopped
     assert set(threading.enumerate()) <= before

@@ -17,6 +17,7 @@ from distributed.core import Status
 
 import margrave as mg
 from margrave.cli import main
+from margrave.solvers import loop
 from margrave.solvers.cluster import runs, shard, waiting
 from margrave.solvers.cluster.team import Team, spread
 from tests.estimators import own_structures as own
@@ -145,8 +146,8 @@ def test_momentum_saves_rounds_and_is_dropped_when_the_dual_falls(client, monkey
     X = X + 2  # a direction that the shards share, which makes their steps short
 
     def fit_with(factor):
-        def scaled(run):
-            *others, momentum = order(run)
+        def scaled(run, n_turns):
+            *others, momentum = order(run, n_turns)
             momenta.append(momentum)
             return *others, factor * momentum
 
@@ -405,3 +406,38 @@ def test_max_time_cuts_a_round_short(client):
     model = mg.Classifier(C=1, fit_intercept=False, max_time=1e-6).fit(X, y, client=client)
     assert model.n_iter_ == 1
     assert np.count_nonzero(np.abs(model.coef_).sum(axis=0)) < 500
+
+
+@pytest.mark.filterwarnings("ignore:training stopped")
+@pytest.mark.parametrize("solver", ["dcd", "perceptron"])
+def test_shards_that_take_turns_share_the_time(client, solver, monkeypatch):
+    ask, allowed = Team.ask, []
+
+    def noted(team, weights, task, orders=()):
+        allowed.extend(order[1] for order in orders)
+        return ask(team, weights, task, orders)
+
+    monkeypatch.setattr(Team, "ask", noted)
+    mg.Classifier(solver=solver, max_time=600, max_iter=1).fit(blocks(6, *rows()), client=client)
+    assert len(allowed) == 6
+    assert 600 < sum(allowed) <= 2 * 600  # for two threads
+
+
+@pytest.mark.filterwarnings("ignore:training stopped")
+def test_max_time_does_not_wait_for_a_frozen_worker(client, monkeypatch):
+    pid, weights = next(iter(client.run(os.getpid).values())), []
+
+    def freeze(model, entry):  # and let the time run out during the next round
+        if not weights:
+            os.kill(pid, signal.SIGSTOP)
+            seconds = itertools.count(0, 100)
+            monkeypatch.setattr(loop._Clock, "seconds", lambda _: next(seconds))
+        weights.append(model.coef_)
+
+    model = mg.Classifier(tol=1e-9, max_time=1000, auto_calibrate=False)
+    try:
+        model.fit(*rows(), client=client, callbacks=freeze)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert (model.n_iter_, model.objective_) == (2, None)
+    assert (model.coef_ == weights[0]).all()

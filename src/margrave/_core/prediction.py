@@ -10,7 +10,7 @@ from margrave._core.contract import EXACT, Features, Structure, Workspace, visit
 from margrave._core.processes import Workers
 from margrave._core.scores import score_scaled
 from margrave._core.scratch import copy
-from margrave._core.threads import share_range
+from margrave._core.threads import share_range, stretches
 from margrave._core.weights import Weights
 from margrave._jit import inline, kernel
 from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
@@ -148,7 +148,8 @@ def _decode_apart(packed: Packed, weights: Weights, examples: Int64s) -> tuple[I
     """Decode some examples in a worker process."""
     starts = packed.structure.starts
     found = np.zeros(starts[-1], np.int32), np.zeros(len(starts) - 1, np.int32)
-    SHARED._decode(packed, weights, examples, *found)
+    for first, last in stretches(0, len(examples)):
+        SHARED._decode(packed, weights, examples[first:last], *found)
     return found
 
 

@@ -9,12 +9,14 @@ import pickle
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import wait
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from margrave._core.threads import share_range
+from margrave._core.pulse import may_stop, stop_if_due, stopping_when
+from margrave._core.threads import in_background, share_range
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Int64s
 from margrave._jit.decorators import working_time
@@ -22,6 +24,7 @@ from margrave._jit.decorators import working_time
 _COLD_SECONDS, _WARM_SECONDS = 5.0, 0.3  # the work that repays new workers, and waiting ones
 _IDLE_SECONDS = 300  # for which joblib lets its workers wait
 _TRIP_SECONDS, _BYTES_A_SECOND = 0.03, 1e8  # what each pass must repay
+_POLL_SECONDS = 0.1
 _last_used = -math.inf
 
 
@@ -79,10 +82,24 @@ class Workers:
             by_value = joblib.wrap_non_picklable_objects([self.job, subject], keep_wrapper=False)
             Path(self.folder.name, "job").write_bytes(pickle.dumps(by_value))
         shards = [examples[k::n_jobs].copy() for k in range(min(n_jobs, len(examples)))]
-        calls = (joblib.delayed(_run)(self.folder.name, weights.values, some) for some in shards)
-        results = joblib.Parallel(n_jobs, backend="loky", batch_size=1, max_nbytes=None)(calls)
+        calls = [joblib.delayed(_run)(self.folder.name, weights.values, some) for some in shards]
+        parallel = joblib.Parallel(n_jobs, backend="loky", batch_size=1, max_nbytes=None)
+        try:
+            results = _stoppably(lambda: parallel(calls)) if may_stop() else parallel(calls)
+        except BaseException:
+            self.folder.cleanup()  # which tells the workers to stop
+            self.folder = None
+            raise
         _last_used = time.monotonic()
         return list(zip(shards, results, strict=True))
+
+
+def _stoppably(call: Callable[[], Any]) -> Any:
+    """Wait for a call that knows nothing of time limits, and leave it if one falls due."""
+    future = in_background(call)
+    while not wait([future], _POLL_SECONDS).done:
+        stop_if_due()
+    return future.result()
 
 
 @functools.lru_cache(maxsize=2)  # training and development data take turns
@@ -91,5 +108,7 @@ def _load(folder: str) -> Any:
 
 
 def _run(folder: str, values: Any, examples: Int64s) -> Any:
-    job, subject = _load(folder)
-    return job(subject, Weights.of(values), examples)
+    with stopping_when(lambda: not Path(folder).exists()):
+        stop_if_due()
+        job, subject = _load(folder)
+        return job(subject, Weights.of(values), examples)

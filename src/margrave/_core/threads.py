@@ -4,7 +4,7 @@ import contextvars
 import numbers
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from margrave._core.pulse import may_stop, stop_if_due, stopping_when
@@ -38,21 +38,19 @@ def stretches(first: int, last: int) -> Iterator[tuple[int, int]]:
         first, size = end, max(1, min(16 * size, int(size * _STRETCH_SECONDS / seconds)))
 
 
-def run_threads(task: Callable[[int, threading.Event], None], n_threads: int) -> None:
-    """Call ``task(thread, stop)`` on each thread, the caller's being number 0.
+def run_threads(task: Callable[[int], None], n_threads: int) -> None:
+    """Call ``task(thread)`` on each thread, the caller's being number 0.
 
-    An error or Ctrl-C sets ``stop``, and then reaches the caller. The other tasks end at their
-    next beat or stretch; one that has neither must look at ``stop`` often.
+    An error or Ctrl-C ends the other tasks at their next beat or stretch, and reaches the caller.
     """
-    stop = threading.Event()
     if n_threads == 1:
-        task(0, stop)
-        return
+        return task(0)
+    stop = threading.Event()
 
     def guarded(thread: int) -> None:
         try:
             with stopping_when(stop.is_set):
-                task(thread, stop)
+                task(thread)
         except BaseException:
             stop.set()
             raise
@@ -73,11 +71,25 @@ def run_threads(task: Callable[[int, threading.Event], None], n_threads: int) ->
 def share_range(task: Callable[[int, int, int], None], size: int, n_threads: int) -> None:
     """Call ``task(thread, first, last)`` on stretches of ``range(size)``, a shard a thread."""
     n_threads = max(1, min(n_threads, size))
-    if n_threads == 1 and 0 < size <= _FIRST_STRETCH:  # the same, sooner
+    if n_threads == 1 and 0 < size <= _FIRST_STRETCH and not may_stop():  # the same, sooner
         return task(0, 0, size)
 
-    def run_shard(thread: int, stop: threading.Event) -> None:
+    def run_shard(thread: int) -> None:
         for first, last in stretches(size * thread // n_threads, size * (thread + 1) // n_threads):
             task(thread, first, last)
 
     run_threads(run_shard, n_threads)
+
+
+def in_background(call: Callable[[], Any]) -> Future[Any]:
+    """Unlike an executor's, this thread holds up neither Ctrl-C nor the interpreter's exit."""
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    future: Future[Any] = Future()
+    threading.Thread(target=run, name="margrave-background", daemon=True).start()
+    return future

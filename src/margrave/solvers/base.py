@@ -17,6 +17,7 @@ from margrave._core.threads import stretches
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.decorators import working_time
+from margrave.solvers.limits import SecondsLeft, no_limit, within
 from margrave.solvers.registry import HOMES, SLACKS, require
 from margrave.solvers.regularizers import Regularizer
 from margrave.solvers.state import keys
@@ -86,17 +87,29 @@ class Run(ABC):
 
     checkpoint_keys = keys("problem", "work", "finished")
     memory_kind: str  # names the keys of its memory and their meaning, with a version
-    has_first_weights = False  # `weights` are of use even if a pass is given up before it yields
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.work = Workspace()
         self.training_loss = 0.0  # of the oracle's answers in the latest pass
         self.finished = False  # whether further passes would change nothing
+        self.seconds_left: SecondsLeft = no_limit  # for a pass that cannot yield often
 
     @abstractmethod
     def run_pass(self) -> Iterator[None]:
         """Make one pass over the data, yielding wherever it may be cut short."""
+
+    def salvage(self) -> None:  # noqa: B027
+        """If the pass was cut before its first step, take that step `briefly`, on a sample."""
+
+    def run_timed_pass(self, seconds_left: SecondsLeft) -> bool:
+        """Make as much of a pass as there is time for, and say whether that was all of it."""
+        self.seconds_left = seconds_left
+        with within(seconds_left):
+            if all(seconds_left() > 0 for _ in self.run_pass()):
+                return True
+        self.salvage()
+        return False
 
     def train_on(self, examples: Int64s, kernel: Callable[..., float], *own: Any) -> Iterator[None]:
         """Call ``kernel(*own, chunk, work)`` on each chunk; its results sum to the loss."""
@@ -108,11 +121,9 @@ class Run(ABC):
     def run_passes(self, count: int, gap: float = -1.0, deadline: float = math.inf) -> None:
         """Make passes outside the shared loop, until this estimated gap or working time."""
         for _ in range(count):
-            if any(working_time() > deadline for _ in self.run_pass()):
+            if not self.run_timed_pass(lambda: deadline - working_time()) or self.finished:
                 return
-            if self.finished or (
-                (estimate := self.estimated_gap()) is not None and estimate <= gap
-            ):
+            if (estimate := self.estimated_gap()) is not None and estimate <= gap:
                 return
 
     @abstractmethod

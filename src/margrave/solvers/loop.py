@@ -2,25 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
 from margrave._core.contract import EXACT, HEURISTIC
-from margrave._core.pulse import stopping_when
 from margrave._core.weights import Weights
 from margrave._jit.decorators import working_time
 from margrave.solvers.base import Run
 from margrave.solvers.checkpoint import Checkpoint
+from margrave.solvers.limits import SecondsLeft, within
 from margrave.solvers.state import keys
 
 Entry = dict[str, Any]
 Stop = Literal[
     "tol", "max_iter", "max_time", "patience", "callback", "finished", "stalled", "interrupt"
 ]
-_GRACE_SECONDS = 1.0  # past max_time, after which a step or the last measurement is given up
 _OVERFLOW = "training overflowed: scale the features down, or lower C or the rate"
 _ROUNDING_GAP = 1e-6  # a run with tol=0 may come to rest this far from the optimum
 _ESTIMATE_LAG = 1.3  # an estimated gap lags behind the true one by about this factor
@@ -60,6 +59,9 @@ class _Clock:
     def seconds(self) -> float:
         return working_time() - self.began
 
+    def until(self, limit: float) -> SecondsLeft:
+        return lambda: limit - self.seconds()
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         seconds = self.seconds()
@@ -68,24 +70,24 @@ class _Clock:
 
 
 def train(run: Run, schedule: Schedule) -> Result:
-    """Run passes until a rule says stop. After Ctrl-C, return the best weights so far."""
+    """Run passes until a rule says stop. After Ctrl-C, return the best weights so far, if any."""
     loop = _Loop(run, schedule)
-    try:
+    with closing(run):
         stop = loop.begin()
-        while stop is None:
-            stop = loop.make_pass()
-        result = loop.final_result()
-        gap = run.estimated_gap() if result.gap is None else result.gap
-        if stop in ("tol", "finished") and gap is not None and result.quality == HEURISTIC:
-            stop = "stalled"  # the search finds no more to learn from, which proves nothing
-        result.is_short = stop in ("max_iter", "max_time") and not (gap or 0) <= run.problem.tol
-        result.is_stuck = stop == "finished" and (gap or 0) > max(run.problem.tol, _ROUNDING_GAP)
-    except KeyboardInterrupt:
-        if not loop.has_begun:
-            raise
-        stop, result = "interrupt", Result(loop.best or run.weights())
-    finally:
-        run.close()
+        try:
+            while stop is None:
+                stop = loop.make_pass()
+            result = loop.final_result()
+        except KeyboardInterrupt:
+            weights = loop.best or run.weights()
+            if not (loop.history or weights.values.any()):
+                raise
+            return Result(weights, stop="interrupt", history=loop.history)
+    gap = run.estimated_gap() if result.gap is None else result.gap
+    if stop in ("tol", "finished") and gap is not None and result.quality == HEURISTIC:
+        stop = "stalled"  # the search finds no more to learn from, which proves nothing
+    result.is_short = stop in ("max_iter", "max_time") and not (gap or 0) <= run.problem.tol
+    result.is_stuck = stop == "finished" and (gap or 0) > max(run.problem.tol, _ROUNDING_GAP)
     result.stop, result.history = stop, loop.history
     return result
 
@@ -95,8 +97,8 @@ class _Loop:
 
     def __init__(self, run: Run, schedule: Schedule) -> None:
         self.run, self.schedule, self.clock = run, schedule, _Clock()
+        self.seconds_left = self.clock.until(schedule.max_time)
         self.history: list[Entry] = []
-        self.has_begun = False
         self.stop: Stop | None = None
         self.measured: Result | None = None  # of the latest pass
         self.best: Weights | None = None  # on the development data
@@ -113,7 +115,7 @@ class _Loop:
             self.best = self.best if self.history and self.schedule.dev_score else None
         if not self.history:
             return None
-        self.has_begun, self.clock.began = True, working_time() - self.history[-1]["seconds"]
+        self.clock.began = working_time() - self.history[-1]["seconds"]
         stop = self.stop if self.stop != "max_iter" else None
         return stop or ("max_iter" if len(self.history) >= self.schedule.max_iter else None)
 
@@ -126,15 +128,10 @@ class _Loop:
 
     def make_pass(self) -> Stop | None:
         run, schedule, self.measured = self.run, self.schedule, None
-        is_late, is_solved = True, False
-        with self._in_time():
-            for _ in run.run_pass():
-                self.has_begun = True
-                if self.clock.seconds() >= schedule.max_time:
-                    break
-            else:
-                is_late = schedule.is_sample
-                is_solved = not is_late and self._is_certified()
+        is_late = not run.run_timed_pass(self.seconds_left) or schedule.is_sample
+        is_solved = False
+        with within(self.seconds_left):
+            is_solved = not is_late and self._is_certified()
         entry: Entry = {
             "pass": len(self.history) + 1,
             "seconds": self.clock.seconds(),
@@ -163,13 +160,6 @@ class _Loop:
             with self.clock.paused():
                 schedule.checkpoint.save(self, is_last=self.stop is not None)
         return self.stop
-
-    def _in_time(self) -> AbstractContextManager[None]:
-        """Give up work that runs well past ``max_time``, once there are weights to show."""
-        if (last := self.schedule.max_time + _GRACE_SECONDS) == math.inf:
-            return nullcontext()
-        is_ready = self.run.has_first_weights
-        return stopping_when(lambda: (is_ready or self.has_begun) and self.clock.seconds() > last)
 
     def _is_certified(self) -> bool:
         estimate, tol = self.run.estimated_gap(), self.run.problem.tol
@@ -203,7 +193,7 @@ class _Loop:
         return result
 
     def _measure_in_time(self, weights: Weights) -> Result:
-        with self._in_time():
+        with within(self.seconds_left):
             return self._measure(weights)
         return Result(_finite(weights))
 

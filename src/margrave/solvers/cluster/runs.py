@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from margrave._core.pulse import stop_if_due
 from margrave._core.weights import Weights
-from margrave._jit.decorators import working_time
 from margrave.solvers.base import Problem, Run, Solver
 from margrave.solvers.cluster.shard import DualShard, MixingShard, Report
 from margrave.solvers.cluster.team import WORKERS_DIE, Order, Team
@@ -43,28 +43,36 @@ class ClusterRun(Run):
         super().__init__(problem)
         self.team, self.options = team, options
         self.current, self.is_whole = Weights.zeros(problem.n_weights), False
+        self.least_seconds = team.time_left / 4  # of the first round, however long packing took
+
+    def run_round(self) -> list[Report]:
+        """Have every shard train. Each keeps the time limit by its own clock."""
+        self.team.time_left = self.seconds_left()
+        reports = self.ask("train")
+        # Only now are there weights to fall back on. Until then workers may also be compiling.
+        self.least_seconds, self.team.while_waiting = 0.0, stop_if_due
+        self.team.time_left = self.seconds_left()
+        return reports
 
     def ask(self, task: str, weights: Weights | None = None) -> list[Report]:
         """Run a task on all shards, by default at the current weights, until none is lost."""
         for _ in range(_MOST_TRIES):
-            began = working_time()
+            self.team.while_waiting()
             try:
                 if not self.is_whole or (task == "train" and self.team.can_spread()):
                     self.team.settle()
                     self.recover()
                     self.is_whole = True
-                orders = [self.order() for _ in self.team.makers if task == "train"]
+                orders = list(map(self.order, self.team.turns())) if task == "train" else []
                 return self.team.ask(weights or self.current, task, orders)
             except LostWorkerError:
                 self.is_whole = False
-            finally:
-                if task == "train":  # a measurement may be off the clock
-                    self.team.time_left -= working_time() - began
         raise ChildProcessError(WORKERS_DIE)
 
-    def order(self) -> Order:
-        """Return the arguments of one shard's ``train``."""
-        return int(self.problem.rng.integers(2**63)), self.team.time_left
+    def order(self, n_turns: int) -> Order:
+        """Return the arguments of ``train``, for a shard whose thread runs so many in turn."""
+        seconds = max(self.seconds_left(), self.least_seconds)
+        return int(self.problem.rng.integers(2**63)), seconds / n_turns
 
     def recover(self) -> None:
         """Agree with the shards again, after some were built anew."""
@@ -90,7 +98,7 @@ class _MixingRun(ClusterRun):
         self.total, self.n_steps = np.zeros(problem.n_weights), 0.0
 
     def run_pass(self) -> Iterator[None]:
-        reports = self.ask("train")
+        reports = self.run_round()
         losses, n_mistakes, n_steps = np.transpose([report.numbers for report in reports])
         self.total += n_steps.sum() * self.current.values
         shares = mixing_shares(getattr(self.options, "mixing", "uniform"), n_mistakes)
@@ -101,7 +109,8 @@ class _MixingRun(ClusterRun):
         yield
 
     def weights(self) -> Weights:
-        return Weights.of(self.total / self.n_steps) if self.options.average else self.current
+        is_averaged = self.options.average and self.n_steps
+        return Weights.of(self.total / self.n_steps) if is_averaged else self.current
 
 
 class _DualRun(ClusterRun):
@@ -109,13 +118,13 @@ class _DualRun(ClusterRun):
     n_rises = 0  # rounds since the dual value last fell, or a shard was lost
 
     def run_pass(self) -> Iterator[None]:
-        reports, before = self.ask("train"), self.dual()
+        reports, before = self.run_round(), self.dual()
         self._add(reports)
         self.n_rises = self.n_rises + 1 if self.dual() >= before else 0
         yield
 
-    def order(self) -> Order:
-        return *super().order(), self.n_rises / (self.n_rises + 3)  # Nesterov's momentum
+    def order(self, n_turns: int) -> Order:
+        return *super().order(n_turns), self.n_rises / (self.n_rises + 3)  # Nesterov's momentum
 
     def recover(self) -> None:
         # A lost shard's duals are back at 0, so the weights are summed again from those that live.

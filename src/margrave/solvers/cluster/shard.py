@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from margrave._core.pulse import stopping_when
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
-from margrave._jit.decorators import working_time
-from margrave.solvers.base import Problem, Run, Solver
+from margrave.solvers.base import Problem, Solver
+from margrave.solvers.limits import countdown
 
 
 class Change(NamedTuple):
@@ -52,13 +53,6 @@ class Shard:
         self.lock, self.latest = threading.Lock(), (-1, Report())
         self.is_wanted = True
 
-    def _make_pass(self, run: Run, time_left: float) -> None:
-        """Make a pass, but cut it short when time is up or the driver has left."""
-        deadline = working_time() + time_left
-        for _ in run.run_pass():
-            if working_time() >= deadline or not self.is_wanted:
-                break
-
     def measure(self) -> Report:
         """Return this shard's part of the objective, and what its answers were worth."""
         total, work = self.run.primal(self.shared), self.run.work
@@ -74,9 +68,9 @@ class MixingShard(Shard):
         state = run.state  # type: ignore[attr-defined]
         state.vector.values[:] = self.shared.values
         start = state.vector.values.copy()
-        self._make_pass(run, time_left)
+        run.run_timed_pass(countdown(time_left))
         changes = tuple(Change.of(end.values - start) for end in (state.vector, run.weights()))
-        return Report(changes, (run.training_loss, state.n_updates, self.problem.n_examples))
+        return Report(changes, (run.training_loss, state.n_updates, state.average.share_sum))
 
 
 class DualShard(Shard):
@@ -98,7 +92,7 @@ class DualShard(Shard):
     def train(self, seed: int, time_left: float, momentum: float) -> Report:
         run, shared, self.problem.rng = self.run, self.shared.values, np.random.default_rng(seed)
         run.state.weights.values[:] = start = shared + momentum * (shared - self.expected)
-        self._make_pass(run, time_left)
+        run.run_timed_pass(countdown(time_left))
         scaled = run.state.weights.values - start
         self.expected = shared + scaled
         return self._report(scaled)
@@ -133,7 +127,7 @@ def perform(
     shard = _SHARDS.get(key)
     if shard is None:
         return None
-    with shard.lock:
+    with shard.lock, stopping_when(lambda: not shard.is_wanted):
         if number > shard.latest[0]:
             if is_whole:
                 shard.shared.values[:] = 0
@@ -141,6 +135,7 @@ def perform(
             began, report = time.perf_counter(), getattr(shard, task)(*arguments)
             shard.latest = number, report._replace(seconds=time.perf_counter() - began)
         return shard.latest[1]
+    return None
 
 
 def drop(key: tuple[str, int]) -> None:

@@ -1,6 +1,7 @@
 """Place shards on Dask workers, run tasks on them, and rebuild those that are lost."""
 
 import functools
+import math
 import uuid
 import warnings
 from collections import Counter
@@ -70,13 +71,20 @@ class Team:
         self.homes: list[str | None] = [None] * len(makers)
         self.n_tasks = self.n_bytes = 0
         self.seconds = 0.0  # that the slowest shard of each task took
-        self.time_left = max_time  # which bounds a round, and any wait for a worker
+        self.time_left = max_time  # which bounds any wait for a worker
+        self.while_waiting: Callable[[], None] = lambda: None  # may raise, to give a task up
+        self.n_threads: dict[str, int] = {}  # of each worker
 
     def can_spread(self) -> bool:
         """Say whether shards share a worker while another, new or restarted, has fewer."""
         if len(set(self.homes)) == len(self.homes):
             return False
         return not set(self._running(1)) <= set(self.homes)
+
+    def turns(self) -> list[int]:
+        """Count, for each shard, the shards that one thread of its worker must run in turn."""
+        homes = Counter(self.homes)
+        return [math.ceil(homes[home] / self.n_threads.get(str(home), 1)) for home in self.homes]
 
     def settle(self) -> None:
         """Build every shard that has no worker, and move those that crowd one."""
@@ -87,7 +95,7 @@ class Team:
         self.sent = None
         tasks: list[Any] = [(earlier[k], drop, k) for k in moving if earlier[k] in workers]
         self._run(tasks + [(homes[k], build, k, self.makers[k]) for k in moving])
-        self.homes = list(homes)
+        self.homes, self.n_threads = list(homes), self.client.nthreads()
 
     def ask(self, weights: Weights, task: str, orders: Sequence[Order] = ()) -> list[Report]:
         """Run a task on every shard at these weights, with its own arguments if it takes any."""
@@ -123,6 +131,6 @@ class Team:
         """Run tasks that each begin with their worker, their function and their shard."""
         futures, homes = [self._submit(*task) for task in tasks], [task[0] for task in tasks]
         try:
-            return gather(self.client, futures, homes, self.time_left)
+            return gather(self.client, futures, homes, self.time_left, self.while_waiting)
         except import_distributed().KilledWorker:
             raise LostWorkerError from None

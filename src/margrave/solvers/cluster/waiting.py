@@ -4,11 +4,12 @@ Dask itself waits without end for a worker that has died, or that it has paused 
 """
 
 import math
-import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from typing import Any
+
+from margrave._core.threads import in_background
 
 Workers = dict[str, dict[str, Any]]  # what the scheduler knows of each, by address
 
@@ -46,14 +47,19 @@ def running_workers(client: Any, expected: int = 1, time_left: float = math.inf)
 
 
 def gather(
-    client: Any, futures: list[Any], homes: Sequence[str] = (), time_left: float = math.inf
+    client: Any,
+    futures: list[Any],
+    homes: Sequence[str] = (),
+    time_left: float = math.inf,
+    while_waiting: Callable[[], None] = lambda: None,
 ) -> list[Any]:
     """Return the results of tasks, each tied to a worker if there are ``homes``."""
     # The watch lasts through the transfer: a worker may die before it hands over its result.
-    gathering, began = _in_background(lambda: client.gather(futures)), time.monotonic()
+    gathering, began = in_background(lambda: client.gather(futures)), time.monotonic()
     stalls: dict[str, float] = {}  # since when
     try:
         while not wait([gathering], _POLL).done:
+            while_waiting()
             workers, now = _workers(client), time.monotonic()
             left = time_left - (now - began)
             if not set(homes) <= set(workers):
@@ -80,21 +86,7 @@ def gather(
 
 def tidy(call: Callable[[], object]) -> None:
     """Ask the cluster to free something. It may be busy or gone, so wait only a moment."""
-    wait([_in_background(call)], _TO_TIDY)
-
-
-def _in_background(call: Callable[[], Any]) -> Future[Any]:
-    """Unlike an executor's, this thread holds up neither Ctrl-C nor the interpreter's exit."""
-
-    def run() -> None:
-        try:
-            future.set_result(call())
-        except BaseException as error:
-            future.set_exception(error)
-
-    future: Future[Any] = Future()
-    threading.Thread(target=run, name="margrave-cluster", daemon=True).start()
-    return future
+    wait([in_background(call)], _TO_TIDY)
 
 
 def _workers(client: Any) -> Workers:

@@ -4,6 +4,7 @@ A pass finds every example's most violated output at the same weights, adds them
 sets, and solves the restricted problem again.
 """
 
+import math
 from collections.abc import Iterator
 
 from margrave.solvers.base import Problem, Run, Solver
@@ -41,3 +42,7 @@ class _CuttingPlaneRun(DualRun):
             yield from self.sweep(self.state, self.problem.shuffled())
             if self.state.gaps.sum() <= self.options.precision * min(gap, self.state.value):
                 break
+
+    def salvage(self) -> None:
+        if self.gap == math.inf:  # the first answers are not all in the working sets
+            self.select_briefly(self.state, self.problem.examples)

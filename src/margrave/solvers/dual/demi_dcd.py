@@ -25,6 +25,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from margrave._core.contract import Workspace
+from margrave._core.pulse import stop_if_due
 from margrave._core.threads import run_threads
 from margrave._jit.decorators import working_time
 from margrave.solvers.base import Problem, Run, chunks
@@ -77,16 +78,18 @@ class _DEMIRun(ShardedRun):
         self.gap, self.training_loss = float(self.shard_gaps.sum()), float(self.losses.sum())
         self.end_round()
 
-    def _work(self, rngs: list[np.random.Generator], thread: int, stop: threading.Event) -> None:
+    def _work(self, rngs: list[np.random.Generator], thread: int) -> None:
         queues = (self.to_select, self.to_learn) if thread else (self.to_learn, self.to_select)
+        rng, work = rngs[thread], self.workspaces[thread]
         deadline = working_time() + _SECONDS_AT_ONCE
-        while not stop.is_set() and working_time() < deadline and (task := self._take(queues)):
+        while working_time() < deadline and (task := self._take(queues)):
+            stop_if_due()
             shard, queue = task
             if queue is self.to_select:
-                self._select(shard, rngs[thread], self.workspaces[thread], stop)
+                self._select(shard, rng, work)
             else:
-                examples = self.promising(shard, rngs[thread], float(self.state.gaps[::8].mean()))
-                sweep(self.shards[shard], examples, self.workspaces[thread])
+                examples = self.promising(shard, rng, float(self.state.gaps[::8].mean()))
+                sweep(self.shards[shard], examples, work)
             with self.lock:
                 self.is_taken[shard] = False
 
@@ -100,13 +103,10 @@ class _DEMIRun(ShardedRun):
                         return queue.pop(place), queue
         return None
 
-    def _select(
-        self, shard: int, rng: np.random.Generator, work: Workspace, stop: threading.Event
-    ) -> None:
+    def _select(self, shard: int, rng: np.random.Generator, work: Workspace) -> None:
         examples, self.losses[shard] = rng.permutation(self.members[shard]), 0.0
         oracle = self.problem.oracle
         large_gap = 2 * self.gap / oracle.n_examples
         for some in chunks(examples):
-            if not stop.is_set():
-                self.losses[shard] += select(oracle, self.shards[shard], large_gap, some, work)
+            self.losses[shard] += select(oracle, self.shards[shard], large_gap, some, work)
         self.shard_gaps[shard] = self.state.gaps[examples].sum()

@@ -4,13 +4,12 @@ In each round all threads run inference on their shards at the same weights, and
 the working sets. When all have finished, one thread learns. Nothing depends on timing.
 """
 
-import threading
 from collections.abc import Iterator
 
 import numpy as np
 
 from margrave._core.threads import run_threads
-from margrave.solvers.base import Problem, Run
+from margrave.solvers.base import Problem, Run, chunks
 from margrave.solvers.dual.dcd import DCD
 from margrave.solvers.dual.run import cache_outputs
 from margrave.solvers.dual.sharded import ShardedRun
@@ -54,14 +53,17 @@ class _MSRun(ShardedRun):
                 yield from self.sweep(self.shards[shard], self.promising(shard, rng, mean_gap))
         self.end_round()
 
+    def salvage(self) -> None:
+        if not self.state.weights.values.any():
+            self.select_briefly(self.shards[0], self.members[0])
+
     def _select(self, shards: np.ndarray) -> None:
         examples = np.concatenate([self.members[shard] for shard in shards])
         self.answers.ask(self.problem.oracle, self.state.weights, examples, self.work)
 
-        def admit_answers(thread: int, stop: threading.Event) -> None:
-            shard = shards[thread]
-            cache_outputs(
-                self.answers, self.shards[shard], self.members[shard], self.workspaces[thread]
-            )
+        def admit_answers(thread: int) -> None:
+            shard, work = shards[thread], self.workspaces[thread]
+            for some in chunks(self.members[shard]):
+                cache_outputs(self.answers, self.shards[shard], some, work)
 
         run_threads(admit_answers, len(shards))

@@ -17,6 +17,7 @@ from margrave.solvers.base import Memory, Problem, Run, Solver, chunks
 from margrave.solvers.dual.planes import Planes
 from margrave.solvers.dual.run import Dual, DualRun, cache_outputs, open_block
 from margrave.solvers.dual.working_sets import expand_block, row_of
+from margrave.solvers.limits import briefly
 from margrave.solvers.state import keys, restore, snapshot
 
 _CACHED_OUTPUTS = 10
@@ -81,20 +82,35 @@ class _OneSlackRun(DualRun):
 
     def _iterate(self, examples: Int64s, pass_gap: float) -> Iterator[None]:
         """Add planes from the cache until they have closed half of this gap."""
-        problem, state, planes = self.problem, self.state, self.planes
+        problem, state = self.problem, self.state
         for _ in range(_MOST_ITERATIONS):
             totals = np.zeros(2)  # the plane's loss and violation
             for some in chunks(examples):
                 _sum_plane(state, problem.importance, some, self.plane, totals, self.work)
             gap = state.weights.squared_norm() / 2 + problem.C * totals[1] - state.value
-            planes.add(self.plane, totals[0])
-            planes.solve(problem.C, min(gap, self.lowest - state.value) / 20)
-            planes.thin(self.plane)
-            planes.combine(state.weights)
-            state.value = planes.value()
+            self._add_plane(totals[0], min(gap, self.lowest - state.value) / 20)
             yield
             if gap <= pass_gap / 2:
                 break
+
+    def _add_plane(self, loss: float, precision: float) -> None:
+        """Add the plane that has been summed, and solve the restricted problem again."""
+        self.planes.add(self.plane, loss)
+        self.planes.solve(self.problem.C, precision)
+        self.planes.thin(self.plane)
+        self.planes.combine(self.state.weights)
+        self.state.value = self.planes.value()
+
+    def salvage(self) -> None:
+        if len(self.planes.duals):
+            return
+        problem, totals = self.problem, np.zeros(2)
+        self.plane.values[:] = 0
+        with briefly():  # a sum over only some examples is a valid constraint too
+            for some in chunks(problem.shuffled()):
+                cache_outputs(problem.oracle, self.state, some, self.work)
+                _sum_plane(self.state, problem.importance, some, self.plane, totals, self.work)
+        self._add_plane(totals[0], 0.0)
 
     def weights(self) -> Weights:
         return self.best if self.lowest < np.inf else self.state.weights

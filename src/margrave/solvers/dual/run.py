@@ -24,6 +24,7 @@ from margrave._jit.simd import add_scaled, dot
 from margrave.solvers.base import Memory, Problem, Run, chunks
 from margrave.solvers.dual import working_sets
 from margrave.solvers.dual.steps import gap_of, mass_of, step_one, step_pair
+from margrave.solvers.limits import briefly
 from margrave.solvers.state import keys, restore, snapshot
 from margrave.solvers.warm_start import WarmRun
 
@@ -213,6 +214,11 @@ class DualRun(WarmRun):
     def select(self, oracle: Oracle, examples: Int64s, large_gap: float = np.inf) -> Iterator[None]:
         yield from self.train_on(examples, select, oracle, self.state, large_gap)
         self.end_selection()
+
+    def select_briefly(self, dual: Dual, examples: Int64s) -> None:
+        with briefly():
+            for some in chunks(self.problem.rng.permutation(examples)):
+                select(self.problem.oracle, dual, np.inf, some, self.work)
 
     def end_selection(self) -> None:
         self.gap = float(self.state.gaps.sum())

@@ -13,6 +13,7 @@ from margrave._core.weights import Weights
 from margrave._jit import compiled
 from margrave._jit.arrays import Int64s
 from margrave.solvers.base import Carry, Memory, Problem, Run, Solver, chunks, option
+from margrave.solvers.limits import briefly
 from margrave.solvers.online.run import Learner, OnlineRun
 from margrave.solvers.state import keys
 
@@ -74,7 +75,8 @@ class _Run(OnlineRun):
         self.best = Weights.zeros(problem.n_weights)
 
     def run_pass(self) -> Iterator[None]:
-        self.rate = self.rate or self._calibrate()
+        if not self.rate:
+            self._calibrate()
         self.state.first_rate = self._capped(self.rate)
         yield from super().run_pass()
         weights, values, period = super().weights(), self.values, self.options.period
@@ -84,6 +86,13 @@ class _Run(OnlineRun):
         values.append(value)
         if len(values) > period:
             self.finished = values[-1 - period] - value < self.options.delta * value
+
+    def salvage(self) -> None:
+        if not self.state.n_steps:
+            self.rate = self.rate or self.options.calibration_eta
+            with briefly():
+                for _ in self.run_pass():
+                    pass
 
     def _capped(self, rate: float) -> float:
         return min(rate, 0.5 / self.decay) if self.decay else rate  # no step may shrink w to 0
@@ -95,8 +104,8 @@ class _Run(OnlineRun):
         value = risk + self.decay * len(examples) * state.scale**2 * weights.squared_norm() / 2
         return value if math.isfinite(value) else math.inf
 
-    def _calibrate(self) -> float:
-        """Return the rate at which one pass over a sample, from 0, does best."""
+    def _calibrate(self) -> None:
+        """Set the rate to that at which one pass over a sample, from 0, does best."""
         options, size = self.options, self.problem.n_weights
         sample = self.problem.shuffled()[: options.calibration_samples]
         untrained = self._estimate(Weights.zeros(size), 0.0, sample)
@@ -106,12 +115,12 @@ class _Run(OnlineRun):
             n_left = options.calibration_candidates
             while n_left and len(trials) < options.calibration_max_trials:
                 trials.append((value := self._estimate(Weights.zeros(size), rate, sample), rate))
+                self.rate = min(trials)[1]
                 if value < untrained:
                     n_left -= 1
                 elif is_rising:
                     break
                 rate = rate * factor if is_rising else rate / factor
-        return min(trials)[1]
 
     def weights(self) -> Weights:
         return self.best if self.values else super().weights()

@@ -71,7 +71,6 @@ class _LBFGSRun(WarmRun):
         "point", "rows", "units", "products", "values", steepness="gradient_norm"
     )
     memory_kind = "weights 1"
-    has_first_weights = True
 
     def __init__(self, problem: Problem, l1: float, l2: float, memory: int) -> None:
         super().__init__(problem)
@@ -108,7 +107,8 @@ class _LBFGSRun(WarmRun):
             if point.position.values.any():
                 value = self._evaluate(0.0)[0]
             else:  # the trial is 0 already, and a short time limit is better spent on examples
-                value = self._risk(point.trial, point.risk_gradients)
+                order = np.random.default_rng(0).permutation(self.examples)  # in case it is cut
+                value = self._risk(point.trial, point.risk_gradients, order)
             self._accept(value, 1.0)
             self.rows.clear()
         while not (self.gradient_norm == 0 or self.finished or self._line_search()):
@@ -167,7 +167,8 @@ class _LBFGSRun(WarmRun):
     def _evaluate(self, step: float) -> tuple[float, float, float]:
         """Return the objective a step away, its first-order change, and the squared distance."""
         penalty, change, distance = self._sum_in_threads(3, vectors.try_step, step)
-        return penalty + self._risk(self.point.trial, self.point.risk_gradients), change, distance
+        risk = self._risk(self.point.trial, self.point.risk_gradients, self.examples)
+        return penalty + risk, change, distance
 
     def _accept(self, value: float, distance: float) -> None:
         unused = [row for row in range(0, len(self.units), 2) if row not in self.rows]
@@ -192,7 +193,7 @@ class _LBFGSRun(WarmRun):
         n_threads = max(1, min(len(self.workspaces), self.size // _LEAST_A_THREAD))
         sums = np.zeros((n_threads, n_sums))
 
-        def run(thread: int, stop: Any) -> None:
+        def run(thread: int) -> None:
             first, last = (self.size * k // n_threads for k in (thread, thread + 1))
             if is_whole:
                 return task(self.point, *arguments, first, last, sums[thread])
@@ -203,17 +204,17 @@ class _LBFGSRun(WarmRun):
         run_threads(run, n_threads)
         return np.asarray(sums.sum(axis=0))
 
-    def _risk(self, weights: Weights, gradients: tuple[Weights, ...]) -> float:
+    def _risk(self, weights: Weights, gradients: tuple[Weights, ...], order: Int64s) -> float:
         """Return −C Σ log p(truth), and add its gradient to these, a part from each thread."""
         penalties, losses = self.problem.penalties, np.zeros(self.oracle.n_examples)
 
         def run(thread: int, first: int, last: int) -> None:
-            examples, work = self.examples[first:last], self.workspaces[thread]
+            examples, work = order[first:last], self.workspaces[thread]
             _add_gradients(
                 self.oracle, weights, penalties, examples, gradients[thread], losses, work
             )
 
-        share_range(run, len(self.examples), len(self.workspaces))
+        share_range(run, len(order), len(self.workspaces))
         self.training_loss = float(losses.sum())
         return float(np.sum(losses * penalties))
 
@@ -235,7 +236,7 @@ class _LBFGSRun(WarmRun):
         if weights is self.point.position and self.values:
             return self.values[-1]
         gradients = tuple(Weights.zeros(len(weights.values)) for _ in self.workspaces)
-        risk, l1, l2 = self._risk(weights, gradients), self.point.l1, self.point.l2
+        risk, l1, l2 = self._risk(weights, gradients, self.examples), self.point.l1, self.point.l2
         return risk + l1 * float(np.abs(weights.values).sum()) + l2 * weights.squared_norm() / 2
 
     def dual(self) -> float | None:

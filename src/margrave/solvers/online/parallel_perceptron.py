@@ -4,7 +4,6 @@ Each thread runs a perceptron pass on its own shard and its own copy of the weig
 are mixed, and all start again from the mix.
 """
 
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -65,24 +64,28 @@ class _MixingRun(Run):
         self.mixing, n_shards = options.mixing, min(problem.n_threads, problem.n_examples)
         self.states = [options._serial()._new_run(problem).state for _ in range(n_shards)]
         self.workspaces = [Workspace() for _ in self.states]
+        self.is_mixed = True
 
     def run_pass(self) -> Iterator[None]:
         shards = np.array_split(self.problem.shuffled(), len(self.states))
-        losses = np.zeros(len(shards))
+        losses, self.is_mixed = np.zeros(len(shards)), False
 
-        def train_shard(thread: int, stop: threading.Event) -> None:
+        def train_shard(thread: int) -> None:
             state, work, state.n_updates = self.states[thread], self.workspaces[thread], 0
             for some in chunks(shards[thread]):
-                if not stop.is_set():
-                    losses[thread] += state.learn(some, work)
+                losses[thread] += state.learn(some, work)
+                if self.seconds_left() <= 0:
+                    break
 
         run_threads(train_shard, len(shards))
-        self._mix(mixing_shares(self.mixing, [state.n_updates for state in self.states]).tolist())
+        self._mix()
         self.training_loss = float(losses.sum())
         self.finished = not any(state.n_updates or state.average.is_on for state in self.states)
         yield
 
-    def _mix(self, shares: list[float]) -> None:
+    def _mix(self) -> None:
+        shares = mixing_shares(self.mixing, [state.n_updates for state in self.states]).tolist()
+
         def mix_blocks(thread: int, first: int, last: int) -> None:
             for block in (slice(k * _BLOCK, (k + 1) * _BLOCK) for k in range(first, last)):
                 vectors = [state.vector.values[block] for state in self.states]
@@ -94,8 +97,14 @@ class _MixingRun(Run):
 
         if len(shares) > 1:
             share_range(mix_blocks, -(-self.problem.n_weights // _BLOCK), len(shares))
+        self.is_mixed = True
+
+    def salvage(self) -> None:
+        if not self.is_mixed:
+            self._mix()
 
     def weights(self) -> Weights:
+        self.salvage()  # after Ctrl-C
         first, *others = self.states
         if not (first.average.is_on and others):
             return first.average.of(first.vector)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margrave._core.pulse import stop_if_due
 from margrave._jit import kernel
 from margrave._jit.arrays import Float64s
 from margrave.solvers.regularizers import Proximal, Regularizer
@@ -48,6 +49,7 @@ class Master:
         """Change these points' shares, and no others', until little more could be gained."""
         pulls, offsets, blocks = points.pulls, points.offsets, points.blocks
         for _ in range(_MOST_STEPS):
+            stop_if_due()
             slopes = offsets - pulls @ iterate.proximal.weights
             slopes -= np.bincount(blocks, points.shares * slopes)[blocks]
             gaps = np.zeros(blocks.max() + 1)

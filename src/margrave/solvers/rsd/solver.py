@@ -72,7 +72,6 @@ class _RSDRun(WarmRun):
         n_stays="n_null_steps",
     )
     memory_kind = "points 1"
-    has_first_weights = True  # the regulariser's start, which for tables is their counts
 
     def __init__(self, problem: Problem, options: RSD) -> None:
         super().__init__(problem)
@@ -131,12 +130,21 @@ class _RSDRun(WarmRun):
             else:  # Q is no bound on the optimum, because of the proximal term
                 bound = regularizer.lower_bound(iterate.pull, iterate.offset)
             self.lower = max(self.lower, bound)
+            if self.upper == np.inf:  # better than zeros, should there be no time to measure it
+                self.best = Weights.of(iterate.proximal.weights)
             yield
 
         objective = self._measure(iterate.proximal.weights)
         self.inner_gap = objective - regularizer.value(iterate.proximal.weights) - iterate.plane
         if not regularizer.kappa:
             self._move_centre(master, iterate, objective)
+
+    def salvage(self) -> None:
+        """Tables keep their start, which is their counts. Zeros step towards a sample's point."""
+        if not self.best.values.any():
+            pull, offset = self.sweep.sample_plane(self.best)
+            if square := pull.squared_norm():
+                self.best = Weights.of(min(offset / square, 1.0) * pull.values)
 
     def _begin(self) -> Master:
         regularizer, start = self.problem.regularizer, self.best.values.copy()

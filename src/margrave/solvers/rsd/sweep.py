@@ -11,7 +11,8 @@ from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights, add_each
 from margrave._jit import kernel
 from margrave._jit.arrays import Float64s, Int64s, offsets
-from margrave.solvers.base import Problem
+from margrave.solvers.base import Problem, chunks
+from margrave.solvers.limits import briefly
 
 _CHUNK_PARTS = 2**15  # of the answers held for each thread
 
@@ -38,8 +39,7 @@ class Sweep:
             while at < min(n_answered, ends[-1]):
                 end = ends[len(heights)]
                 some = examples[at : min(n_answered, end)]
-                pieces = self.answers, self.penalties, self.problem.squared
-                height, at = _add(*pieces, some, self.sum, height, self.work), at + len(some)
+                height, at = self._add(some, height), at + len(some)
                 if at == end:
                     indices.append(np.flatnonzero(total != 0).astype(np.int32))
                     values.append(total[indices[-1]])
@@ -49,6 +49,19 @@ class Sweep:
         starts = offsets(list(map(len, indices))).astype(np.int32)
         rows = np.concatenate(values), np.concatenate(indices), starts
         return scipy.sparse.csr_array(rows, (len(ends), len(total))), np.array(heights)
+
+    def sample_plane(self, weights: Weights) -> tuple[Weights, float]:
+        """Return the plane of as many random examples as can be asked about `briefly`."""
+        self.sum.values[:] = height = 0.0
+        with briefly():
+            for some in chunks(self.problem.shuffled()):
+                self.answers.ask(self.problem.oracle, weights, some, self.work)
+                height = self._add(some, height)
+        return self.sum, height
+
+    def _add(self, examples: Int64s, height: float) -> float:
+        pieces = self.answers, self.penalties, self.problem.squared
+        return _add(*pieces, examples, self.sum, height, self.work)
 
     def _ask(self, weights: Weights, examples: Int64s) -> Iterator[int]:
         """Answer one chunk after another, yielding where each ends."""
