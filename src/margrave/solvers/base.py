@@ -100,7 +100,7 @@ class Run(ABC):
         """Make one pass over the data, yielding wherever it may be cut short."""
 
     def salvage(self) -> None:  # noqa: B027
-        """If the pass was cut before its first step, take that step `briefly`, on a sample."""
+        """Leave useful weights after a pass was cut, if need be by a step taken `briefly`."""
 
     def run_timed_pass(self, seconds_left: SecondsLeft) -> bool:
         """Make as much of a pass as there is time for, and say whether that was all of it."""

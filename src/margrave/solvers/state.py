@@ -67,11 +67,7 @@ def restore(saved: Any, value: Any) -> Any:
         value = scipy.sparse.csr_array(tuple(saved), (len(saved[2]) - 1, value.shape[1]), copy=True)
         value.check_format()
     else:
-        return (
-            _checked(saved, value).copy()
-            if isinstance(saved, np.ndarray)
-            else _checked(saved, value)
-        )
+        value = _checked(saved.copy() if isinstance(saved, np.ndarray) else saved, value)
     return value
 
 
@@ -80,9 +76,8 @@ def _checked(saved: Any, fresh: Any) -> Any:
     if isinstance(fresh, np.ndarray):
         is_sound = isinstance(saved, np.ndarray) and saved.dtype.kind == fresh.dtype.kind
         if is_sound and saved.dtype.kind == "f":
-            sizes = (
-                saved if saved.itemsize < 8 else saved[~np.isinf(saved)]
-            )  # a bound may be infinite
+            # Among float64 numbers, a bound may be infinite.
+            sizes = saved if saved.itemsize < 8 else saved[~np.isinf(saved)]
             is_sound = saved.itemsize > 2 and (np.abs(sizes) < _LARGEST).all()
     elif isinstance(fresh, numbers.Real):
         is_sound = isinstance(saved, numbers.Real) and saved == saved

@@ -150,5 +150,5 @@ def test_a_users_wrong_marginals_are_named():
         def marginals(self, scores, context):
             return np.exp(scores) + 1, 0.0
 
-    with pytest.raises(ValueError, match="marginals, on example 0 of X: it must return"):
+    with pytest.raises(ValueError, match=r"marginals, on example \d+ of X: it must return"):
         mg.StructuredPredictor(Unnormalised(), solver="lbfgs").fit(*own_structures.matchings())

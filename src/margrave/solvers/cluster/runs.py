@@ -42,7 +42,7 @@ class ClusterRun(Run):
     def __init__(self, problem: Problem, team: Team, options: Any) -> None:
         super().__init__(problem)
         self.team, self.options = team, options
-        self.current, self.is_whole = Weights.zeros(problem.n_weights), False
+        self.current, self.is_settled = Weights.zeros(problem.n_weights), False
         self.least_seconds = team.time_left / 4  # of the first round, however long packing took
 
     def run_round(self) -> list[Report]:
@@ -59,14 +59,14 @@ class ClusterRun(Run):
         for _ in range(_MOST_TRIES):
             self.team.while_waiting()
             try:
-                if not self.is_whole or (task == "train" and self.team.can_spread()):
+                if not self.is_settled or (task == "train" and self.team.can_spread()):
                     self.team.settle()
                     self.recover()
-                    self.is_whole = True
+                    self.is_settled = True
                 orders = list(map(self.order, self.team.turns())) if task == "train" else []
                 return self.team.ask(weights or self.current, task, orders)
             except LostWorkerError:
-                self.is_whole = False
+                self.is_settled = False
         raise ChildProcessError(WORKERS_DIE)
 
     def order(self, n_turns: int) -> Order:
@@ -114,7 +114,8 @@ class _MixingRun(ClusterRun):
 
 
 class _DualRun(ClusterRun):
-    value = gap = 0.0  # the first without the weights' norm
+    value = 0.0  # the dual value, without its term −½‖w‖²
+    gap = 0.0  # the sum of the shards' gaps
     n_rises = 0  # rounds since the dual value last fell, or a shard was lost
 
     def run_pass(self) -> Iterator[None]:

@@ -121,7 +121,7 @@ def build(key: tuple[str, int], make: Callable[[], Shard]) -> None:
 
 
 def perform(
-    key: tuple[str, int], number: int, change: Change, is_whole: bool, task: str, *arguments: Any
+    key: tuple[str, int], number: int, change: Change, from_zero: bool, task: str, *arguments: Any
 ) -> Report | None:
     """Apply the driver's change to the weights and run a task; None if the shard is not here."""
     shard = _SHARDS.get(key)
@@ -129,7 +129,7 @@ def perform(
         return None
     with shard.lock, stopping_when(lambda: not shard.is_wanted):
         if number > shard.latest[0]:
-            if is_whole:
+            if from_zero:
                 shard.shared.values[:] = 0
             change.add_to(shard.shared.values)
             began, report = time.perf_counter(), getattr(shard, task)(*arguments)

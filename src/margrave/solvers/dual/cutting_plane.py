@@ -44,5 +44,5 @@ class _CuttingPlaneRun(DualRun):
                 break
 
     def salvage(self) -> None:
-        if self.gap == math.inf:  # the first answers are not all in the working sets
+        if self.gap == math.inf:  # the first pass has not yet stepped on every example
             self.select_briefly(self.state, self.problem.examples)

@@ -91,7 +91,8 @@ class _LBFGSRun(WarmRun):
         self.units = np.ones(2 * memory)  # of each row, to keep it within float32's range
         self.products = np.zeros((2 * memory, 2 * memory))  # of each row with later gradient rows
         self.values: list[float] = []  # of the objective, after each step
-        self.gradient_norm = self.weight_norm = 0.0  # the first is of the least subgradient
+        self.gradient_norm = 0.0  # of the least subgradient
+        self.weight_norm = 0.0
 
     def after_loading(self) -> None:
         n_rows = len(self.products)
@@ -107,7 +108,7 @@ class _LBFGSRun(WarmRun):
             if point.position.values.any():
                 value = self._evaluate(0.0)[0]
             else:  # the trial is 0 already, and a short time limit is better spent on examples
-                order = np.random.default_rng(0).permutation(self.examples)  # in case it is cut
+                order = np.random.default_rng(0).permutation(self.examples)  # fair, if cut short
                 value = self._risk(point.trial, point.risk_gradients, order)
             self._accept(value, 1.0)
             self.rows.clear()
