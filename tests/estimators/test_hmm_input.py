@@ -148,6 +148,15 @@ def test_margins_and_bins_are_learned_from_partly_labelled_sequences():
         counted(["AC"], [[None, None]])
 
 
+def test_states_that_were_filled_in_do_not_set_the_temperature():
+    ring = mg.datasets.make_ring_hmm(q=1.5)
+    (X, y), (later, truth) = (ring.sample(600, length=20, random_state=k) for k in (0, 1))
+    model = mg.HMM().fit(X, np.where(np.random.default_rng(0).random((600, 20)) < 0.6, -100, y))
+    confidence = np.max(model.predict_proba(later), axis=2).mean()
+    accuracy = np.mean(np.array(model.predict(later, "min-risk")) == truth)
+    assert confidence == pytest.approx(accuracy, abs=0.03)
+
+
 def test_padding_makes_no_new_state():
     padded, plain = (counted(["ACA"], [["in", "out", last]]) for last in ("in ", "in"))
     assert_array_equal(padded.transmat_, plain.transmat_)

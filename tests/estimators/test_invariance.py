@@ -111,7 +111,7 @@ ESTIMATORS = {
     "relations": (lambda: mg.EntityRelationExtractor(propose_mentions=False, **EXACT), as_mentions),
     "hmm-numbers": (lambda: mg.HMM(solver="ml"), as_recordings),
     "hmm-words": (lambda: mg.HMM(tol=1e-5), as_sentences),
-    "network": (lambda: mg.BayesianNetwork("naive", tol=1e-5), as_rows),
+    "network": (lambda: mg.BayesianNetwork(tol=1e-5), as_rows),
 }
 ORDERS, ACCENTS = st.permutations(range(3)), st.sampled_from(["NFC", "NFD"])
 FORMS = st.builds(

@@ -253,6 +253,16 @@ def test_scikit_learns_checks_pass():
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
 
+@pytest.mark.parametrize("selection", [0, 0.5])
+def test_selection_leaves_probabilities_calibrated(selection):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=4000)
+    X = (y[:, None] + (rng.random((4000, 4)) < 0.35)) % 2
+    model = BayesianNetwork("naive", selection=selection).fit(X[:2000], y[:2000])
+    confidence = model.predict_proba(X[2000:]).max(axis=1).mean()
+    assert confidence == pytest.approx(model.score(X[2000:], y[2000:]), abs=0.03)
+
+
 def test_selection_keeps_the_rows_that_counting_nearly_gets():
     logs = np.log(BayesianNetwork(targets="a", solver="ml").fit(DATA).predict_proba(DATA))
     trails = logs.max(axis=1) - logs[np.arange(40), CODES[:, 0]]

@@ -1,12 +1,15 @@
 import itertools
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 import margrave as mg
+from margrave._models.relations.groups import graph_of_groups
 from margrave.constraints import arguments, at_most, fix
 from margrave.features.mentions import sentences as mentions
 from margrave.formats.model_file import read_model, write_model
@@ -261,6 +264,23 @@ def test_training_keeps_types_that_differ_in_case():
     y = [([(0, 1, "Org"), (2, 3, "ORG")], [(0, 1, "r"), (1, 0, "R")])]
     fitted = Extractor(C=1, propose_mentions=False).fit([WORDS], y)
     assert fitted.predict([(WORDS, [(0, 1), (2, 3)])]) == y
+
+
+def test_default_training_is_certified_where_the_fast_search_proves_nothing(monkeypatch):
+    def hurried(*arguments):
+        graph = graph_of_groups(*arguments)
+        graph.most_sweeps = 8
+        return graph
+
+    exact = Extractor(propose_mentions=False, tol=1e-3).fit(X, Y)
+    monkeypatch.setattr("margrave._models.relations.model.graph_of_groups", hurried)
+    monkeypatch.setattr("margrave.solvers.loop._PROOF_SECONDS", np.inf)
+    with pytest.warns(ConvergenceWarning, match="inference='exact'"):
+        Extractor(propose_mentions=False, inference="fast").fit(X, Y)
+    with warnings.catch_warnings(action="error"):
+        fitted = Extractor(propose_mentions=False).fit(X, Y)
+    assert fitted.objective_ * (1 - fitted.duality_gap_) <= exact.objective_ <= fitted.objective_
+    assert fitted.duality_gap_ <= fitted.tol
 
 
 def test_score_weighs_sentences(model):

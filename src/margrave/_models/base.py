@@ -60,6 +60,7 @@ class TrainingSet(NamedTuple):
     oracle: Oracle
     importance: Float64s  # of each of the oracle's examples; for `OneVersusAll`, of each row
     definition: str = ""  # what else must be equal for a warm start to reuse duals
+    unselected: Float64s | None = None  # the weights of examples that only calibration may use
 
 
 class Labelled(NamedTuple):

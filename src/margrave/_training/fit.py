@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from sklearn.exceptions import ConvergenceWarning
 
 from margrave._core import checks
+from margrave._core.contract import Oracle
 from margrave._core.oracles.partial import PartialOracle
 from margrave._core.warnings import warn
 from margrave._core.weights import Weights
@@ -28,6 +29,7 @@ from margrave.solvers.base import Problem, Solver
 from margrave.solvers.checkpoint import Checkpoint
 from margrave.solvers.loop import Entry, Result, Schedule, train
 from margrave.solvers.registry import SOLVERS, resolve
+from margrave.structures.rules.constrained import Constrained
 
 _COMPLETING_PASSES = 5
 
@@ -62,6 +64,7 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     is_plain = not (options.is_partial or options.checkpoint or options.client)
     sample = within_reach(problem, budget.seconds) if is_plain else problem
     schedule.is_sample = sample is not problem
+    schedule.exact_oracle = None if options.client else _exact_oracle(settings, problem.oracle)
     problem = by_class(sample)
     if options.checkpoint is not None:
         identity = identify(vars(settings), solver, problem, bool(options.dev), is_old)
@@ -75,13 +78,15 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     if options.is_partial and wants_temperature:
         wants_temperature = not calibration.follow_stream(model, options.earlier)
     if wants_temperature:
-        trained = Trained(solver, result.weights, model.n_iter_, posed.summary.n_variables)
+        trained = Trained(
+            solver, result.weights, model.n_iter_, posed.summary.n_variables, posed.unselected
+        )
         is_over = result.stop == "interrupt" or schedule.is_sample
         seconds = 0.0 if is_over else budget.for_calibration()
         calibration.finish(model, trained, posed, seconds, options.dev)
     if result.stop == "interrupt":
         raise KeyboardInterrupt
-    _warn_of_shortfall(result, settings.tol)
+    _warn_of_shortfall(result, settings)
 
 
 def fit_tables(model: Any, data: Data, options: Options) -> None:
@@ -132,14 +137,22 @@ def _pose(model: Model, data: Data | TrainingSet, solver: Solver, options: Optio
 
 def _prepare_oracle(model: Any, solver: Solver, problem: Problem, budget: Budget) -> None:
     """Make the short runs that must come before the main one."""
-    oracle = problem.oracle
-    if isinstance(oracle, PartialOracle) and not (solver.is_online or solver.is_likelihood):
+    oracle: Any = problem.oracle
+    is_open = isinstance(oracle, PartialOracle) and oracle.is_latent
+    if is_open and not (solver.is_online or solver.is_likelihood):
         # Unknown labels are filled in once, for a solver that needs a truth which stays fixed.
         run = SOLVERS["margin-perceptron"]()._start(problem)
         run.run_passes(_COMPLETING_PASSES, deadline=working_time() + budget.seconds / 4)
         problem.oracle = oracle.completed()
     if model.settings.warm_start and not solver.is_online:
         problem.definition = define(model) + problem.definition + fingerprint(problem.oracle)
+
+
+def _exact_oracle(settings: Settings, oracle: Any) -> Oracle | None:
+    """Return the oracle that certifies what the default, fast inference trains."""
+    ruled = getattr(oracle, "structure", None)
+    is_fast = isinstance(ruled, Constrained) and ruled.settles and settings.inference == "auto"
+    return oracle.but(structure=oracle.structure.but(settles=False)) if is_fast else None
 
 
 def _run(
@@ -173,7 +186,9 @@ def _run(
     return result
 
 
-def _warn_of_shortfall(result: Result, tol: float) -> None:
+def _warn_of_shortfall(result: Result, settings: Settings) -> None:
+    tol, is_choice = settings.tol, getattr(settings, "inference", "exact") != "exact"
+    remedy = ". inference='exact' is slower, but can give them" if is_choice else ""
     if result.faulty_example is not None:
         warn(
             f"on example {result.faulty_example}, inference returned an output that scores "
@@ -183,7 +198,7 @@ def _warn_of_shortfall(result: Result, tol: float) -> None:
     elif result.stop == "stalled":
         warn(
             "training stopped because inexact inference finds no more to learn from; that does not "
-            "prove the weights the best, so there is no objective or gap",
+            "prove the weights the best, so there is no objective or gap" + remedy,
             ConvergenceWarning,
         )
     gap = "an uncertified gap" if result.gap is None else f"a gap of {result.gap:.3g}"

@@ -16,6 +16,7 @@ from margrave._core.contract import NoMarginalsError
 from margrave._core.oracles.each_variable import EachVariable
 from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s
 from margrave._jit.decorators import working_time
 from margrave._training.reach import by_class
 from margrave._training.temperature import Trial, fit_marginals, fit_softmax, until
@@ -42,6 +43,7 @@ class Trained(NamedTuple):
     weights: Weights
     n_passes: int
     n_variables: float  # in all the data, of which a problem may be one batch or shard
+    unselected: Float64s | None = None  # as in `TrainingSet`
 
 
 def on_training_set(trained: Trained, seconds: float, problem: Problem) -> float | None:
@@ -49,7 +51,7 @@ def on_training_set(trained: Trained, seconds: float, problem: Problem) -> float
     if isinstance(problem.oracle, EachVariable):  # a stream's batch; one temperature serves all
         found = local_temperatures(trained.solver, problem, seconds) if seconds > 0 else [1.0]
         return statistics.geometric_mean(found) * _growth(trained, problem.n_examples)
-    deadline, whole = working_time() + seconds, _as_trial(problem, trained.weights)
+    deadline, whole = working_time() + seconds, _as_trial(problem, trained)
     if whole is None:
         return None
     sample = whole.leading(whole.affordable(_MOST_HELD_OUT))
@@ -97,15 +99,17 @@ def _growth(trained: Trained, n_learned: float) -> float:
     return float(max(trained.n_variables / n_learned, 1) ** GROWTH)
 
 
-def _as_trial(problem: Problem, weights: Weights) -> Trial | None:
+def _as_trial(problem: Problem, trained: Trained) -> Trial | None:
     """Return the examples that have any weight and any variables, in a random order."""
-    features, importance, structure, truth = Whole.of(problem.oracle, problem.importance)
+    # Selected examples are the easy ones, so alone they would ask for too low a temperature.
+    importance = problem.importance + (0 if trained.unselected is None else trained.unselected)
+    features, importance, structure, truth = Whole.of(problem.oracle, importance)
     if structure is None:
         return None
     used = np.flatnonzero(importance * np.diff(structure.starts))
     order = np.random.default_rng(0).permutation(used)
     packed = Packed(features, structure)
-    return Trial(packed, truth, importance, weights, order) if len(order) else None
+    return Trial(packed, truth, importance, trained.weights, order) if len(order) else None
 
 
 def _may_overfit(sample: Trial, temperature: float, trained: Trained, n_weights: int) -> bool:
@@ -136,7 +140,8 @@ def _pilots(
         importance, rng = np.zeros(len(problem.importance)), np.random.default_rng(0)
         importance[learned] = problem.importance[learned]
         smaller = dataclasses.replace(problem, importance=importance, rng=rng, n_seen=0)
-        smaller.regularizer = problem.regularizer.without(importance < problem.importance)
+        is_left_out = ~np.isin(np.arange(len(importance)), learned)
+        smaller.regularizer = problem.regularizer.without(is_left_out)
         run = solver._start(by_class(smaller))
         run.run_passes(min(trained.n_passes, _MOST_PASSES), _PILOT_GAP, deadline)
         run.conclude()

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
+from margrave._jit.arrays import Float64s
 from margrave._models.arguments import as_generator
 from margrave._models.base import Model, Settings, TrainingSet
 from margrave._training import defaults
@@ -24,6 +25,7 @@ class Posed(NamedTuple):
     summary: Summary
     scaling: Scaling  # between the problem's weights and the model's
     shards: Any = None  # on a cluster, where the problem has no examples of its own
+    unselected: Float64s | None = None  # as in `TrainingSet`
 
     def start(self, solver: Solver, max_time: float) -> Run:
         if self.shards is None:
@@ -72,7 +74,7 @@ def pose(
         definition=examples.definition,
         regularizer=regularizer_of(model),
     )
-    posed = Posed(problem, summary, scaling, shards)
+    posed = Posed(problem, summary, scaling, shards, examples.unselected)
     if settings.C is None:
         _choose_C(posed, solver, settings)
     return posed

@@ -157,7 +157,7 @@ def _piece_of(
     """Read and pack one shard, on its worker, in the shared feature space."""
     model = copy.copy(shared)
     examples = for_steps(model, loader.apply(model.prepare, shared, solver), solver)
-    oracle, importance, _ = examples
+    oracle, importance = examples.oracle, examples.importance
     if oracle.features.n_weights != whole.n_weights:
         raise ValueError(
             f"{loader.name} needs {oracle.features.n_weights} weights, but the model has "

@@ -15,9 +15,7 @@ from margrave._models.base import Data, Model, Settings
 from margrave._training.calibration import on_held_out
 from margrave._training.fit import Options, fit
 from margrave.estimators import storage
-from margrave.estimators.decorators import OnlineOnly
-from margrave.estimators.decorators import completed as completed
-from margrave.estimators.decorators import delegated as delegated
+from margrave.estimators.decorators import OnlineOnly, delegated
 from margrave.formats.files import StrPath, check_writable
 from margrave.solvers.loop import Entry
 

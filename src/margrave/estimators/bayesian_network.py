@@ -8,7 +8,8 @@ from sklearn.base import ClassifierMixin
 
 from margrave._models.network.model import Goal, NetworkModel
 from margrave._training.fit import fit_tables
-from margrave.estimators.base import Estimator, calibrate, completed, delegated
+from margrave.estimators.base import Estimator, calibrate
+from margrave.estimators.decorators import completed, delegated
 from margrave.formats.bif import read_bif
 from margrave.formats.files import StrPath
 

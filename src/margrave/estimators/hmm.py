@@ -5,7 +5,8 @@ from typing import Any, Self
 from margrave._models.hmm.model import HMMModel
 from margrave._models.hmm.tables import Tables
 from margrave._training.fit import fit_tables
-from margrave.estimators.base import Estimator, calibrate, completed, delegated
+from margrave.estimators.base import Estimator, calibrate
+from margrave.estimators.decorators import completed, delegated
 
 
 @completed

@@ -3,7 +3,8 @@
 from typing import Any
 
 from margrave._models.parser.model import ParserModel
-from margrave.estimators.base import Estimator, completed, delegated
+from margrave.estimators.base import Estimator
+from margrave.estimators.decorators import completed, delegated
 
 
 @completed

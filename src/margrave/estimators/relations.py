@@ -11,7 +11,8 @@ from margrave._models.relations.model import RelationModel
 from margrave._models.relations.proposals import tagged
 from margrave._training.fit import Options
 from margrave._training.shards import as_loaders, check_shardable
-from margrave.estimators.base import Estimator, completed, delegated
+from margrave.estimators.base import Estimator
+from margrave.estimators.decorators import completed, delegated
 from margrave.estimators.sequence_tagger import SequenceTagger
 from margrave.solvers.registry import resolve
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from margrave._core.enums import plain
-from margrave._core.spelling import match
+from margrave.formats.positions import match_names
 
 Name = str | int | float
 
@@ -60,12 +60,12 @@ def by_name(
         return table.aligned_to(wanted) if are_text(names) else table
     if _are_positions(own) and _are_positions(names):
         return table
-    places, exact = match(names, own), set(own) & set(names)
-    lost = [x for x in names if x not in exact and (places[x] < 0 or own[places[x]] in exact)]
-    new = sorted(set(range(len(own))) - set(places.values()))
+    places = match_names(names, own)
+    lost = [name for name, k in zip(names, places, strict=True) if k < 0]
+    new = sorted(set(range(len(own))) - set(places))
     if not lost:
         columns = list(table.columns)
-        return table[[columns[k] for k in [*(places[name] for name in names), *new * keeps_new]]]
+        return table[[columns[k] for k in [*places, *new * keeps_new]]]
     is_unrelated = len(lost) == len(names) and are_text(own) != are_text(names)
     if is_unrelated or _are_positions(own) or _are_positions(names):
         return table

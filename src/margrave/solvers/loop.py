@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from margrave._core.contract import EXACT, HEURISTIC
+from margrave._core.contract import EXACT, HEURISTIC, Oracle, Workspace
+from margrave._core.pulse import stopping_when
 from margrave._core.weights import Weights
 from margrave._jit.decorators import working_time
 from margrave.solvers.base import Run
@@ -22,6 +23,7 @@ Stop = Literal[
 ]
 _OVERFLOW = "training overflowed: scale the features down, or lower C or the rate"
 _ROUNDING_GAP = 1e-6  # a run with tol=0 may come to rest this far from the optimum
+_PROOF_SHARE, _PROOF_SECONDS = 0.25, 2.0  # for the exact oracle: of training's time, and at least
 _ESTIMATE_LAG = 1.3  # an estimated gap lags behind the true one by about this factor
 
 
@@ -33,6 +35,7 @@ class Schedule:
     monitor: bool = False  # measure the objective after every pass, off the clock
     is_sample: bool = False  # the run has only as much of a first pass as fits in max_time
     checkpoint: Checkpoint | None = None
+    exact_oracle: Oracle | None = None  # slower than the problem's, and only for a certificate
     dev_score: Callable[[Weights], float] | None = None
     callbacks: list[Callable[[Entry], Any]] = field(default_factory=list)  # a true result stops
 
@@ -42,6 +45,7 @@ class Result:
     weights: Weights
     objective: float | None = None  # if exact or relaxed inference measured it in time
     gap: float | None = None
+    apparent_gap: float | None = None  # by the outputs found, which a heuristic may understate
     quality: int = EXACT
     faulty_example: int | None = None
     stop: Stop = "max_iter"
@@ -84,7 +88,8 @@ def train(run: Run, schedule: Schedule) -> Result:
                 raise
             return Result(weights, stop="interrupt", history=loop.history)
     gap = run.estimated_gap() if result.gap is None else result.gap
-    if stop in ("tol", "finished") and gap is not None and result.quality == HEURISTIC:
+    last = loop.measured or result  # the result may be that of an earlier pass
+    if stop in ("tol", "finished") and gap is not None and last.quality == HEURISTIC:
         stop = "stalled"  # the search finds no more to learn from, which proves nothing
     result.is_short = stop in ("max_iter", "max_time") and not (gap or 0) <= run.problem.tol
     result.is_stuck = stop == "finished" and (gap or 0) > max(run.problem.tol, _ROUNDING_GAP)
@@ -168,10 +173,26 @@ class _Loop:
             self.threshold = min(1.1 * self.threshold, _ESTIMATE_LAG * tol)
             return False
         self.measured = self._measure(self.run.weights())
-        gap = self.measured.gap
+        gap = self.measured.apparent_gap
         if gap is not None and gap > tol:
             self.threshold = estimate * math.sqrt(tol / gap)
-        return gap is None or gap <= tol
+            return False
+        if self.measured.quality == HEURISTIC and self.schedule.exact_oracle:
+            self.measured = self._prove(self.measured, self.schedule.exact_oracle)
+        return True
+
+    def _prove(self, found: Result, oracle: Oracle) -> Result:
+        """Certify weights by one exact pass, if that is quick. A search often only lacks proof."""
+        problem, verdict = self.run.problem, Workspace()
+        last = self.clock.seconds() + max(_PROOF_SHARE * self.clock.seconds(), _PROOF_SECONDS)
+        with stopping_when(lambda: self.clock.seconds() > last):
+            answers = problem.new_answers(keeps_outputs=False)
+            answers.ask(oracle, found.weights, problem.examples, verdict)
+            objective = problem.objective(found.weights, answers.slacks)
+            gap = problem.regularizer.gap(objective, self.run.dual() or 0.0)
+            if verdict.quality == EXACT and gap <= problem.tol:
+                return Result(found.weights, objective, gap, gap)
+        return found
 
     def _measure(self, weights: Weights) -> Result:
         run = self.run
@@ -182,15 +203,15 @@ class _Loop:
             objective, dual = run.primal(weights), run.dual()
             if math.isnan(objective) or not math.isfinite(dual or 0):
                 raise ValueError(_OVERFLOW)
+        if run.work.faulty_example >= 0 and run.work.quality != HEURISTIC:
+            return Result(weights, quality=HEURISTIC, faulty_example=run.work.faulty_example)
+        gap = None
+        if objective is not None and dual is not None and dual <= objective * (1 + 1e-6) + 1e-12:
+            gap = run.problem.regularizer.gap(objective, dual)
         # An output that the search missed may have more slack, so its objective would be too low.
         if run.work.quality == HEURISTIC:
-            return Result(weights, quality=HEURISTIC)
-        if run.work.faulty_example >= 0:
-            return Result(weights, quality=HEURISTIC, faulty_example=run.work.faulty_example)
-        result = Result(weights, objective, quality=run.work.quality)
-        if objective is not None and dual is not None and dual <= objective * (1 + 1e-6) + 1e-12:
-            result.gap = run.problem.regularizer.gap(objective, dual)
-        return result
+            return Result(weights, apparent_gap=gap, quality=HEURISTIC)
+        return Result(weights, objective, gap, gap, run.work.quality)
 
     def _measure_in_time(self, weights: Weights) -> Result:
         with within(self.seconds_left):

@@ -13,7 +13,7 @@ from margrave._core.distributions import Distributions
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.missing import mark_unknown
 from margrave._core.oracles.partial import PartialOracle
-from margrave._core.oracles.parts import ORACLES, PartsOracle
+from margrave._core.oracles.parts import ORACLES
 from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s
@@ -282,11 +282,10 @@ class HMMModel(Model):
         loss = LabelLoss.of(costs)
         oracle = ORACLES[self.settings.rescale].of(features, chain, loss, truth.clip(0))
         examples = allowing_unknown(TrainingSet(oracle, importance), chain, truth, len(costs))
-        if isinstance(oracle := cast(PartsOracle, examples.oracle), PartialOracle):
-            # A pass of inference fills in the states that the counted tables find likeliest.
-            self.counts.slacks(oracle)
-            oracle = PartsOracle.of(features, chain, oracle.loss, oracle.truth)
-        return examples._replace(oracle=oracle)
+        if isinstance(partial := examples.oracle, PartialOracle):
+            self.counts.slacks(partial)  # this inference fills in the likeliest states
+            return examples._replace(oracle=partial.completed())
+        return examples
 
     def flatten_tables(self, tables: Any) -> Float64s:
         """Check the shapes of a user's tables, and lay them out as the weights are."""

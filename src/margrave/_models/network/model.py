@@ -227,11 +227,11 @@ class NetworkModel(Model):
         is_target = self.domain.target_mask(goal.targets, len(codes), settings) & (codes >= 0)
         oracle = margin_oracle(self.domain, settings, codes, is_target, goal.loss_scale)
         is_selected = selected_rows(oracle, self.counts, settings.selection)
-        importance = importance * (is_target.any(axis=1) & is_selected)
-        if not importance.any():
+        importance = importance * is_target.any(axis=1)
+        if not (selected := importance * is_selected).any():
             raise ValueError("no row is left to train on: give targets, or raise selection")
-        self.n_selected_ = int(np.count_nonzero(importance))
-        return TrainingSet(oracle, importance)
+        self.n_selected_ = int(np.count_nonzero(selected))
+        return TrainingSet(oracle, selected, unselected=importance - selected)
 
     def flatten_tables(self, tables: Any) -> Float64s:
         """Check the shapes of a user's tables, and lay them out as the weights are."""

@@ -8,8 +8,7 @@ from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 
 import msgspec
 
-from margrave.formats.positions import Column as Column
-from margrave.formats.positions import choose_inputs, find_column
+from margrave.formats.positions import Column, choose_inputs, find_column
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]  # or a position, in a layout
 Token: TypeAlias = str | float | tuple[str | float, ...]
