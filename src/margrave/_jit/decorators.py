@@ -12,10 +12,7 @@ import time
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar, cast
-
-import numpy as np
+from typing import Any, TypeVar, cast
 
 from margrave._jit import signals
 from margrave._jit.records import METHODS_SLOT, Record
@@ -24,61 +21,56 @@ from margrave._jit.sources import fingerprint
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Code(NamedTuple):
-    """Three ways into a function's machine code, which lives as long as they do."""
-
-    checked: Callable[..., Any]  # refuses arguments of the wrong types
-    unchecked: Callable[..., Any]
-    address: int  # for compiled callers
-
-
-@dataclass(eq=False)
 class Kernel:
     """A function that Python calls. A method has an owner, which is the type of its ``self``."""
 
-    function: Callable[..., Any]
-    frees_gil: bool = True
-    owner: type[Record] | None = None
-    code: Code | None = None
+    def __init__(
+        self, function: Callable[..., Any], frees_gil: bool = True, owner: Any = None
+    ) -> None:
+        self.function, self.frees_gil, self.owner = function, frees_gil, owner
+        self.call: Callable[..., Any] = lambda *arguments: self.bind().call(*arguments)
+        self.address = 0  # for compiled callers
+        KERNELS.append(self)
+        fingerprint(function.__module__)  # now, before an upgrade can change the files
 
-    def bind(self) -> Code:
-        """Return the machine code, which the first call loads from the cache or compiles."""
-        if self.code is None:
-            with _compiling() as compiler:  # another thread may have been there first
-                self.code = self.code or compiler.compile_kernel(self)
-        return self.code
+    def bind(self) -> "Kernel":
+        """Load the machine code from the cache, or compile it, unless that is done."""
+        if not self.address:
+            with _compiling():
+                from margrave._jit import cache
+
+                if not self.address:  # another thread may have been there first
+                    self.call, self.address = cache.load(self)
+        return self
 
 
-@dataclass(eq=False)
 class Helper:
-    function: Callable[..., Any]
-    is_inline: bool
+    def __init__(self, function: Callable[..., Any], is_inline: bool) -> None:
+        self.function, self.is_inline = function, is_inline
 
 
-@dataclass(eq=False)
 class Intrinsic:
-    function: Callable[..., Any]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
 
 
 KERNELS: list[Kernel] = []
 """The kernels and compiled methods of all modules imported so far."""
 
-_OVERRIDES: dict[Any, tuple[Code, "array[int]"]] = {}  # with a method table that holds the code
+_OVERRIDES: dict[Any, tuple[Any, "array[int]"]] = {}  # the code, and a method table with it
 _LOCK = threading.RLock()
 _compiling_seconds = 0.0
 
 
 @contextmanager
-def _compiling() -> Iterator[Any]:
-    """Import the compiler, and stop the working clock and the garbage collector while it runs."""
+def _compiling() -> Iterator[None]:
+    """Stop the working clock and the garbage collector, and hold signals back."""
     global _compiling_seconds
     with _LOCK, signals.held():
         began, collects = time.perf_counter(), gc.isenabled()
         gc.disable()  # it would take a fifth of the time
         try:
-            from margrave._jit import compiler
-
-            yield compiler
+            yield
         finally:
             _compiling_seconds += time.perf_counter() - began
             if collects:
@@ -91,28 +83,11 @@ def working_time() -> float:
 
 
 def _declare(declared: Kernel) -> Callable[..., Any]:
-    """List a kernel, and return a Python function that calls it."""
-    KERNELS.append(declared)
-    fingerprint(declared.function.__module__)  # now, before an upgrade can change the files
-
-    # Checking works out each record's type in Python, which takes longer than tagging a sentence.
-    # So only the first call with each set of types is checked.
-    entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
+    """Return a Python function that calls a kernel."""
 
     @functools.wraps(declared.function)
     def run(*arguments: Any) -> Any:
-        kinds = tuple(
-            [
-                (x.dtype, x.strides, x.flags.num) if isinstance(x, np.ndarray) else type(x)
-                for x in arguments
-            ]
-        )
-        if entry := entries.get(kinds):
-            return entry(*arguments)
-        code = declared.bind()
-        result = code.checked(*arguments)
-        entries[kinds] = code.unchecked
-        return result
+        return declared.call(*arguments)
 
     return run
 
@@ -150,22 +125,21 @@ def compiled(method: Function) -> Function:
     return cast(Function, _Method(method))
 
 
-@dataclass
 class _Method:
     """Holds a compiled method's place until its class exists."""
 
-    function: Callable[..., Any]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
 
     def __set_name__(self, owner: type[Record], name: str) -> None:
         declared = Kernel(self.function, owner=owner)
-        call = _declare(declared)
 
         @functools.wraps(self.function)
         def run(record: Record, *arguments: Any) -> Any:
             # A kernel's first call also lands here; its later ones find the address and skip this.
             if getattr(type(record), name) is run:  # and not reached through an override's super()
                 record._method_addresses[record._methods[name]] = declared.bind().address
-            return call(record, *arguments)
+            return declared.call(record, *arguments)
 
         setattr(owner, name, run)
 
@@ -181,10 +155,12 @@ def override(record: Record, name: str, function: Callable[..., Any]) -> None:
 
     The function may allocate and call users' compiled code, so it is never kept on disk.
     """
-    with _compiling() as compiler:
+    with _compiling():
+        from margrave._jit.compiler import compile_override
+
         if function not in _OVERRIDES:
-            code = compiler.compile_override(function)
+            code, address = compile_override(function)
             table = array("q", [0] * len(record._methods))
-            table[record._methods[name]] = code.address
+            table[record._methods[name]] = address
             _OVERRIDES[function] = code, table
     record._slots[METHODS_SLOT] = _OVERRIDES[function][1].buffer_info()[0]

@@ -1,22 +1,22 @@
 """Turn declarations into machine code, with Numba."""
 
-import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numba
+from llvmlite import binding as llvm
 from numba.core import config, event
-from numba.extending import typeof_impl
+from numba.core.compiler_lock import global_compiler_lock
 
 from margrave._jit import signals
 from margrave._jit.compiler import intrinsics  # noqa: F401 (registers them with Numba)
-from margrave._jit.compiler.cache import KernelCache
+from margrave._jit.compiler.entry import entry_module
+from margrave._jit.compiler.frontend import translate
 from margrave._jit.compiler.lowering import signature_of
-from margrave._jit.decorators import Code, Helper, Kernel
-
-# No fastmath: it assumes that there are no infinities, and masks use them.
-_jit = functools.partial(numba.njit, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
+from margrave._jit.decorators import Kernel
+from margrave._jit.linker import Binary, native_entry, python_entry
+from margrave._jit.target import Target
 
 
 class _BetweenPasses(event.Listener):  # type: ignore[misc]
@@ -29,44 +29,43 @@ class _BetweenPasses(event.Listener):  # type: ignore[misc]
 
 
 @contextmanager
-def _numba_at_work() -> Iterator[None]:
+def _numba_at_work(**settings: int) -> Iterator[None]:
     """Let signals in between passes, and set NUMBA_DISABLE_JIT aside: no kernel runs as Python."""
     config.reload_config()  # now, or compiling would notice a changed environment and undo this
-    was_disabled, config.DISABLE_JIT = config.DISABLE_JIT, 0
+    settings["DISABLE_JIT"] = 0
+    before = {name: getattr(config, name) for name in settings}
+    vars(config).update(settings)
     try:
         with event.install_listener("numba:run_pass", _BetweenPasses()):
             yield
     finally:
-        config.DISABLE_JIT = was_disabled
+        vars(config).update(before)
 
 
-@_numba_at_work()
-def compile_kernel(kernel: Kernel) -> Code:
-    dispatcher = _jit(kernel.function, nogil=kernel.frees_gil)
-    dispatcher._cache = KernelCache(kernel.function)
-    dispatcher.compile(signature_of(kernel.function, kernel.owner).args)
-    dispatcher.disable_compile()
-    return _code_of(dispatcher)
+def compile_kernel(kernel: Kernel, target: Target) -> Binary:
+    name = target.name_of(kernel.function)
+    with _numba_at_work(BOUNDSCHECK=int(target.checks_bounds)), global_compiler_lock:
+        result = translate(kernel.function, signature_of(kernel.function, kernel.owner).args)
+        entry = entry_module(result.target_context, result, python_entry(name), kernel.frees_gil)
+        module = result.library._get_module_for_linking().clone()
+    module.link_in(llvm.parse_assembly(str(entry)))
+    for value in *module.functions, *module.global_variables:
+        if value.name == result.fndesc.llvm_func_name:
+            value.name, value.linkage = native_entry(name), "external"
+        elif not (value.is_declaration or value.name == python_entry(name)):
+            value.linkage = "internal"  # so that what is inlined or unused goes
+    machine, tuning = target.machine(), llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_vectorization, tuning.slp_vectorization = True, False
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    values = *module.functions, *module.global_variables
+    imports = [x.name for x in values if x.is_declaration and not x.name.startswith("llvm.")]
+    return Binary(name, imports, machine.emit_object(module))
 
 
-@_numba_at_work()
-def compile_override(function: Callable[..., Any]) -> Code:
-    return _code_of(numba.njit(signature_of(function))(function))
-
-
-def _code_of(dispatcher: Any) -> Code:
+def compile_override(function: Callable[..., Any]) -> tuple[Any, int]:
+    """Return what owns a function's machine code, and its address."""
+    with _numba_at_work():
+        dispatcher = numba.njit(signature_of(function))(function)
     (result,) = dispatcher.overloads.values()
-    address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
-    return Code(dispatcher, result.entry_point, address)
-
-
-@typeof_impl.register(Helper)
-def _typeof(helper: Helper, context: Any) -> Any:
-    return numba.typeof(_dispatcher(helper))
-
-
-@functools.cache
-def _dispatcher(helper: Helper) -> Any:
-    # Left unset, the option is inherited, so what an inline helper calls is inlined as well.
-    options = {"forceinline": True} if helper.is_inline else {}
-    return _jit(helper.function, no_cpython_wrapper=True, **options)
+    return dispatcher, result.library.get_pointer_to_function(result.fndesc.llvm_func_name)

@@ -86,9 +86,14 @@ def _typeof(record: Record, context: Any) -> Any:
 @unbox(RecordType)
 def _unbox(kind: RecordType, record: Any, c: Any) -> Any:
     address = c.pyapi.object_getattr_string(record, "_address")
-    pointer = c.builder.bitcast(c.pyapi.long_as_voidptr(address), _SLOT.as_pointer())
-    c.pyapi.decref(address)
-    return NativeValue(pointer)
+    is_missing = cgutils.is_null(c.builder, address)
+    pointer = cgutils.alloca_once(c.builder, _SLOT.as_pointer())
+    with c.builder.if_then(c.builder.not_(is_missing), likely=True):
+        c.builder.store(
+            c.builder.bitcast(c.pyapi.long_as_voidptr(address), _SLOT.as_pointer()), pointer
+        )
+        c.pyapi.decref(address)
+    return NativeValue(c.builder.load(pointer), is_error=is_missing)
 
 
 @box(RecordType)
