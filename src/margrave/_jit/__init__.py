@@ -5,5 +5,5 @@ the first call of a kernel. The names that most kernels need are gathered here.
 """
 
 from margrave._jit.buffers import Floats, Ids, Ints, Parts, append, resize, resize_parts
-from margrave._jit.decorators import compiled, helper, inline, kernel
+from margrave._jit.decorators import compiled, expect, helper, inline, kernel
 from margrave._jit.records import EMPTY, Record, fresh

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, get_type_hints
 
@@ -10,38 +10,85 @@ import numpy as np
 
 from margrave._jit import linker, store
 from margrave._jit.arrays import DTYPES
-from margrave._jit.decorators import Kernel
+from margrave._jit.decorators import EXPECTED, Kernel, compiling
 from margrave._jit.linker import Binary
 from margrave._jit.target import Target, host, portable
 
+_workers: list[Any] = []
+
 
 def load(kernel: Kernel) -> tuple[Callable[..., Any], int]:
-    """Link a kernel, as `linker.link` does. Code for this CPU comes before portable code."""
-    binary = stored(kernel, host()) or stored(kernel, portable()) or _compile(kernel)
+    """Link a kernel, as `linker.link` does."""
+    binary = _stored(kernel) or _make(kernel)
     *hints, _ = get_type_hints(kernel.function).values()
     owner = [kernel.owner] if kernel.owner else []
     return linker.link(binary, (np.ndarray, *owner, *[DTYPES.get(hint, hint) for hint in hints]))
 
 
-def stored(kernel: Kernel, target: Target) -> Binary | None:
+def fill(kernels: Iterable[Kernel]) -> Iterator[Kernel]:
+    """Yield each kernel that the store lacks for this CPU once it is there, using all cores."""
+    missing = [kernel for kernel in kernels if not _stored_for(kernel, host())]
+    workers = _start(missing, len(missing))
+    for kernel in reversed(missing):
+        with compiling():
+            for other in workers.while_waiting_for(kernel):
+                _keep(_compile(other))
+            if not _stored_for(kernel, host()):
+                _keep(_compile(kernel))
+        yield kernel
+
+
+def _stored(kernel: Kernel) -> Binary | None:
+    return _stored_for(kernel, host()) or _stored_for(kernel, portable())
+
+
+def _stored_for(kernel: Kernel, target: Target) -> Binary | None:
     name = target.name_of(kernel.function)
     content = store.read(name)
     binary = Binary.from_bytes(name, content) if content else None
     return binary if binary and linker.can_link(binary) else None
 
 
-def _compile(kernel: Kernel) -> Binary:
+def _make(kernel: Kernel) -> Binary:
+    """Get a missing kernel compiled, and set a worker to those that are expected next."""
     _say_once("compiling for this CPU; later runs reuse the result")
+    if wanted := [k for k in list(EXPECTED) if not (k is kernel or k.address or _stored(k))]:
+        _workers.append(_start(wanted, 1))
+    EXPECTED.clear()
+    for workers in _workers:
+        for other in workers.while_waiting_for(kernel):
+            _keep_if_possible(_compile(other))
+    if not (binary := _stored(kernel)):
+        _keep_if_possible(binary := _compile(kernel))
+    return binary
+
+
+def _start(kernels: list[Kernel], most: int) -> Any:
+    import joblib
+
+    from margrave._jit.workers import Workers
+
+    return Workers(kernels, min(joblib.cpu_count() - 1, most))
+
+
+def _compile(kernel: Kernel) -> Binary:
     from margrave._jit.compiler import compile_kernel
 
     binary = compile_kernel(kernel, host())
     if not linker.can_link(binary):
         raise RuntimeError(f"{binary.name} needs a missing symbol, one of {binary.imports}")
+    return binary
+
+
+def _keep(binary: Binary) -> None:
+    store.write(binary.name, binary.to_bytes())
+
+
+def _keep_if_possible(binary: Binary) -> None:
     try:
-        store.write(binary.name, binary.to_bytes())
+        _keep(binary)
     except OSError:
         _say_once("cannot keep compiled code; set NUMBA_CACHE_DIR to a writable folder")
-    return binary
 
 
 @functools.cache

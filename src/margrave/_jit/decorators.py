@@ -33,10 +33,14 @@ class Kernel:
         KERNELS.append(self)
         fingerprint(function.__module__)  # now, before an upgrade can change the files
 
+    @property
+    def name(self) -> str:
+        return f"{self.function.__module__}:{self.function.__qualname__}"
+
     def bind(self) -> "Kernel":
         """Load the machine code from the cache, or compile it, unless that is done."""
         if not self.address:
-            with _compiling():
+            with compiling():
                 from margrave._jit import cache
 
                 if not self.address:  # another thread may have been there first
@@ -57,13 +61,16 @@ class Intrinsic:
 KERNELS: list[Kernel] = []
 """The kernels and compiled methods of all modules imported so far."""
 
+EXPECTED: dict[Kernel, None] = {}
+"""The kernels given to `expect`, in order."""
+
 _OVERRIDES: dict[Any, tuple[Any, "array[int]"]] = {}  # the code, and a method table with it
 _LOCK = threading.RLock()
 _compiling_seconds = 0.0
 
 
 @contextmanager
-def _compiling() -> Iterator[None]:
+def compiling() -> Iterator[None]:
     """Stop the working clock and the garbage collector, and hold signals back."""
     global _compiling_seconds
     with _LOCK, signals.held():
@@ -82,6 +89,14 @@ def working_time() -> float:
     return time.perf_counter() - _compiling_seconds
 
 
+def expect(*functions: Any) -> None:
+    """Say that a job will call these kernels, so that a second core can compile them meanwhile.
+
+    It costs nothing unless some kernel is missing from the cache. List the slowest first.
+    """
+    EXPECTED.update(dict.fromkeys(function.kernel for function in functions))
+
+
 def _declare(declared: Kernel) -> Callable[..., Any]:
     """Return a Python function that calls a kernel."""
 
@@ -89,6 +104,7 @@ def _declare(declared: Kernel) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
         return declared.call(*arguments)
 
+    vars(run)["kernel"] = declared
     return run
 
 
@@ -141,6 +157,7 @@ class _Method:
                 record._method_addresses[record._methods[name]] = declared.bind().address
             return declared.call(record, *arguments)
 
+        vars(run)["kernel"] = declared
         setattr(owner, name, run)
 
 
@@ -155,7 +172,7 @@ def override(record: Record, name: str, function: Callable[..., Any]) -> None:
 
     The function may allocate and call users' compiled code, so it is never kept on disk.
     """
-    with _compiling():
+    with compiling():
         from margrave._jit.compiler import compile_override
 
         if function not in _OVERRIDES:
