@@ -27,6 +27,9 @@ from margrave._jit.decorators import helper
 def scale(x: int) -> int:
     return {factor} * x
 """
+RAISING = """    if x < 0:
+        raise OverflowError("below zero")
+    return"""
 SUM_OF_LANES = """
 from margrave._jit.decorators import helper
 from margrave._jit.simd import splat, total
@@ -156,13 +159,74 @@ def test_other_cpus_and_versions_share_a_cache(package):
     others = [
         lambda: package.run(NUMBA_CPU_NAME="generic"),
         lambda: package.run(NUMBA_CPU_FEATURES=""),
-        lambda: package.run("import numba; numba.__version__ += '.1'"),
+        lambda: package.run("import llvmlite; llvmlite.__version__ += '.1'"),
     ]
     with ThreadPoolExecutor(4) as pool:
         first = list(pool.map(lambda run: run(), [package.run, *others]))
     assert [(answer, said.count("compiling")) for answer, said in first] == [(21, 1)] * 4
     assert len(package.cached_files()) == 4
     assert package.run() == others[0]() == (21, "")
+
+
+def test_a_later_process_imports_no_numba_even_to_call_it_twice(package):
+    package.run()
+    check = "answer(1); import sys; assert not [m for m in sys.modules if m.startswith('numba')]"
+    assert package.run(check) == (21, "")
+
+
+def test_numba_still_works_after_its_library_was_loaded_alone(package):
+    package.run()
+    check = "answer(1); import numba; assert numba.njit(lambda x: x**2.5)(4) == 32"
+    assert package.run(check + "; numba._helperlib") == (21, "")
+
+
+def test_a_cached_kernel_raises(package):
+    package.write("callee", CALLEE.replace("    return", RAISING).format(factor=2))
+    check = "import pytest; pytest.raises(OverflowError, answer, -1).match('below zero')"
+    assert package.run(check)[0] == 21
+    assert package.run(check) == (21, "")
+
+
+def test_portable_code_serves_any_cpu_and_no_other_code_does(package):
+    package.run(NUMBA_CPU_FEATURES="")
+    assert "compiling" in package.run()[1]
+    shutil.rmtree(package.cache)
+    package.run(NUMBA_CPU_NAME="generic")
+    assert package.run() == package.run(NUMBA_CPU_FEATURES="") == (21, "")
+    assert "compiling" in package.run(NUMBA_BOUNDSCHECK="1")[1]
+
+
+def test_code_that_needs_a_missing_symbol_is_compiled_again(package, monkeypatch):
+    package.run()
+    (path,) = package.cached_files()
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(package.cache))
+    store.write(path.name, b"no_such_symbol " + store.read(path.name))
+    answer, said = package.run()
+    assert (answer, said.count("compiling")) == (21, 1)
+
+
+EXPECTING = """
+import joblib, time, sys
+from margrave._jit import cache, expect
+from margrave.other import answer as other
+joblib.cpu_count, compile_here, here = lambda: 2, cache._compile, []
+cache._compile = lambda kernel: here.append(kernel.name) or compile_here(kernel)
+sys.executable = {python}
+expect(other)
+answer(1)
+while {helps} and cache.missing([other.kernel]):
+    time.sleep(0.05)
+assert other(1) == 3
+assert ("margrave.other:answer" in here) != {helps}, here
+"""
+
+
+@pytest.mark.parametrize("python", ["sys.executable", "'/missing/python'", "'/bin/uwsgi'"])
+def test_a_worker_compiles_what_is_expected_if_it_can_start(package, python):
+    package.write("other", (package.folder / "margrave/caller.py").read_text())
+    script = EXPECTING.format(python=python, helps=python == "sys.executable")
+    assert package.run("pass" + script)[0] == 21
+    assert len(package.cached_files()) == 2
 
 
 def test_numba_s_switches_leave_kernels_working(package):
@@ -199,11 +263,11 @@ else:
 @pytest.mark.parametrize(
     ("place", "may_finish"),
     [
-        ("llvmlite.binding:ExecutionEngine:_find_module_ptr", True),
+        ("llvmlite.binding:TargetMachine:emit_object", True),
         ("llvmlite.binding.ffi:ObjectRef:__del__", False),
         ("numba.core.cpu:CPUContext:load_additional_registries", False),
     ],
-    ids=["callback", "finaliser", "imports"],
+    ids=["emitting", "finaliser", "imports"],
 )
 def test_ctrl_c_stops_compiling_and_a_second_try_works(package, place, may_finish):
     script = "pass" + INTERRUPTED.format(place=place, may_finish=may_finish)

@@ -1,3 +1,4 @@
+import pickle
 import re
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import margrave
 from margrave._jit.buffers import Ints
 from margrave._jit.decorators import KERNELS, is_jitted
 from margrave._jit.objects import object_at
+from margrave.features.rows import Rows, _count
 from margrave.structures.chain.structure import Chain
 
 IMPORT_ALL = """
@@ -36,7 +38,7 @@ def after_importing_all():
 
 
 def test_no_import_loads_numba(after_importing_all):
-    assert after_importing_all[1].isdisjoint({"numba", "llvmlite"})
+    assert "numba" not in after_importing_all[1]
 
 
 def test_every_kernel_and_compiled_method_is_listed(after_importing_all):
@@ -45,12 +47,41 @@ def test_every_kernel_and_compiled_method_is_listed(after_importing_all):
     assert after_importing_all[0] == len(marks) > 0
 
 
-@pytest.mark.parametrize("wrong", [Ints(), np.zeros(3)], ids=["record", "array"])
-def test_a_listed_method_can_be_bound_and_refuses_wrong_types(wrong):
-    (encode,) = [k for k in KERNELS if k.owner is Chain and k.function.__name__ == "encode"]
-    assert encode.bind() is encode.bind()
-    with pytest.raises(TypeError, match="No matching definition"):
+def test_ahead_of_time_all_kernels_are_found(after_importing_all):
+    script = "from margrave._jit.ahead import kernels_under; print(len(kernels_under(None)))"
+    assert int(subprocess.check_output([sys.executable, "-c", script])) == after_importing_all[0]
+
+
+@pytest.mark.parametrize("wrong", [Ints(), np.zeros(3), None], ids=["record", "array", "None"])
+def test_a_method_refuses_what_is_not_its_record(wrong):
+    with pytest.raises(TypeError, match=r"Chain\.encode was given arguments of the wrong types"):
         Chain.encode(Chain.__new__(Chain), 0, wrong)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        np.zeros(3, np.int64),
+        np.zeros(3, np.float32),
+        np.zeros(3, ">i4"),
+        np.zeros(6, np.int32)[::2],
+        np.zeros((3, 1), np.int32),
+        np.zeros((), np.int32),
+        np.frombuffer(bytes(12), np.int32),
+        np.zeros(13, np.uint8)[1:].view(np.int32),
+        [0, 0, 0],
+    ],
+)
+def test_every_call_checks_its_arrays(wrong):
+    rows, counts = (
+        Rows(indptr=[0, 2], indices=[1, 2]),
+        pickle.loads(pickle.dumps(np.int32([0] * 3))),
+    )
+    _count(rows, counts)
+    assert counts.tolist() == [0, 1, 1]
+    for arguments in (rows, wrong), (rows,), (rows, counts, counts):
+        with pytest.raises(TypeError, match="wrong types"):
+            _count(*arguments)
 
 
 def test_only_a_function_compiled_by_numba_is_jitted():

@@ -168,7 +168,7 @@ class Oracle(Record):
     n_examples: int
     features: Features
     can_augment: bool = True  # or only plain inference is possible
-    is_audited: bool = False  # so an answer below it is a fault; users' oracles are audited
+    is_audited: bool = False  # its answers are checked against the truth, as users' are
     is_latent: bool = False  # some labels are unknown, and the truth moves with the weights
 
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:

@@ -14,6 +14,7 @@ from margrave._jit.decorators import EXPECTED, Kernel, compiling
 from margrave._jit.linker import Binary
 from margrave._jit.target import Target, host, portable
 
+_MOST_WORKERS = 7  # each takes about 300 MB
 _workers: list[Any] = []
 
 
@@ -25,11 +26,15 @@ def load(kernel: Kernel) -> tuple[Callable[..., Any], int]:
     return linker.link(binary, (np.ndarray, *owner, *[DTYPES.get(hint, hint) for hint in hints]))
 
 
-def fill(kernels: Iterable[Kernel]) -> Iterator[Kernel]:
-    """Yield each kernel that the store lacks for this CPU once it is there, using all cores."""
-    missing = [kernel for kernel in kernels if not _stored_for(kernel, host())]
-    workers = _start(missing, len(missing))
-    for kernel in reversed(missing):
+def missing(kernels: Iterable[Kernel]) -> list[Kernel]:
+    """Return the kernels for which the store has no code made for this CPU."""
+    return [kernel for kernel in kernels if not _stored_for(kernel, host())]
+
+
+def fill(kernels: list[Kernel]) -> Iterator[Kernel]:
+    """Compile on all cores, and yield each kernel once it is stored."""
+    workers = _start(kernels, _MOST_WORKERS)
+    for kernel in reversed(kernels):
         with compiling():
             for other in workers.while_waiting_for(kernel):
                 _keep(_compile(other))

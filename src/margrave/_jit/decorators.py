@@ -67,26 +67,29 @@ EXPECTED: dict[Kernel, None] = {}
 _OVERRIDES: dict[Any, tuple[Any, "array[int]"]] = {}  # the code, and a method table with it
 _LOCK = threading.RLock()
 _compiling_seconds = 0.0
+_stopped_at: float | None = None  # the working time, while any thread compiles
 
 
 @contextmanager
 def compiling() -> Iterator[None]:
     """Stop the working clock and the garbage collector, and hold signals back."""
-    global _compiling_seconds
+    global _compiling_seconds, _stopped_at
     with _LOCK, signals.held():
-        began, collects = time.perf_counter(), gc.isenabled()
+        outer, now, collects = _stopped_at, working_time(), gc.isenabled()
+        _stopped_at = now
         gc.disable()  # it would take a fifth of the time
         try:
             yield
         finally:
-            _compiling_seconds += time.perf_counter() - began
+            _compiling_seconds, _stopped_at = time.perf_counter() - now, outer
             if collects:
                 gc.enable()
 
 
 def working_time() -> float:
     """Read a clock that stands still while kernels are compiled or loaded."""
-    return time.perf_counter() - _compiling_seconds
+    stopped_at = _stopped_at
+    return time.perf_counter() - _compiling_seconds if stopped_at is None else stopped_at
 
 
 def expect(*functions: Any) -> None:

@@ -2,29 +2,54 @@
 
 import functools
 import hashlib
+import os
 import re
-from pathlib import Path
 
-_SOURCE_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(rb"^from (margrave[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))  # pathlib is slower
+_IMPORT = re.compile(rb"from (margrave[\w.]*) import (\([^)]*|.*)")
 
 
-@functools.cache
-def _source(module: str) -> bytes:
-    path = _SOURCE_ROOT.joinpath(*module.split("."))
-    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+def _path(module: str) -> str:
+    return os.path.join(_ROOT, *module.split("."))
 
 
 @functools.cache
-def _imports(module: str) -> list[str]:
-    found = []
-    for parent, names in _IMPORT.findall(_source(module)):
-        found.append(parent.decode())
-        folder = _SOURCE_ROOT.joinpath(*found[-1].split("."))
-        if folder.is_dir():
-            words = re.findall(r"\w+", names.decode())
-            found += [f"{parent.decode()}.{w}" for w in words if (folder / f"{w}.py").exists()]
+def _is_package(module: str) -> bool:
+    return os.path.isdir(_path(module))
+
+
+@functools.cache
+def source(module: str) -> bytes:
+    with open(_path(module) + ("/__init__.py" if _is_package(module) else ".py"), "rb") as file:
+        return file.read()
+
+
+@functools.cache
+def imports(module: str, in_functions: bool = False) -> list[str]:
+    """List the modules of this package that a module imports at its top level, or anywhere."""
+    found, text = [], source(module)
+    for match in _IMPORT.finditer(text):
+        margin = text[text.rfind(b"\n", 0, match.start()) + 1 : match.start()]
+        if not margin or (in_functions and margin.isspace()):
+            found.append(parent := match[1].decode())
+            words = re.findall(r"\w+", match[2].decode()) if _is_package(parent) else ()
+            inner = (f"{parent}.{word}" for word in words)
+            found += [name for name in inner if os.path.exists(f"{_path(name)}.py")]
     return list(dict.fromkeys(found))
+
+
+def all_modules() -> list[str]:
+    return [
+        os.path.relpath(os.path.join(folder, name[:-3]), _ROOT).replace(os.sep, ".")
+        for folder, _, names in os.walk(_path("margrave"))
+        for name in sorted(names)
+        if name.endswith(".py") and name != "__init__.py"
+    ]
+
+
+@functools.cache
+def _digest(module: str) -> bytes:
+    return hashlib.sha256(source(module)).digest()
 
 
 @functools.cache
@@ -33,7 +58,8 @@ def fingerprint(module: str) -> str:
 
     A file is read only once. Call this on import, while the files hold the code that runs.
     """
-    modules = [module]
+    modules, seen = [module], {module}
     for name in modules:
-        modules.extend([other for other in _imports(name) if other not in modules])
-    return hashlib.sha256(b"".join(map(_source, modules))).hexdigest()[:16]
+        modules += [other for other in imports(name) if other not in seen]
+        seen.update(imports(name))
+    return hashlib.sha256(b"".join(map(_digest, modules))).hexdigest()[:16]

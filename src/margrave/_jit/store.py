@@ -18,7 +18,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 def read(name: str) -> bytes | None:
     """Return what was written under this name, or None if it is missing or damaged."""
     try:
-        stored = (_folder() / name).read_bytes()
+        stored = (folder() / name).read_bytes()
     except OSError:
         return None
     checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
@@ -27,15 +27,15 @@ def read(name: str) -> bytes | None:
 
 def write(name: str, content: bytes) -> None:
     """Replace a file in one step, or raise `OSError`."""
-    folder = _folder()
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f"{name}.{uuid.uuid4().hex[:12]}.tmp"
+    place = folder()
+    place.mkdir(parents=True, exist_ok=True)
+    draft = place / f"{name}.{uuid.uuid4().hex[:12]}.tmp"
     try:
         draft.write_bytes(_checksum(name, content) + content)
         with suppress(FileNotFoundError):  # another writer finished first, and cleared the draft
-            draft.replace(folder / name)
+            draft.replace(place / name)
     finally:
-        for left in folder.glob(f"{name}.*.tmp"):  # by a full disk, or a killed process
+        for left in place.glob(f"{name}.*.tmp"):  # by a full disk, or a killed process
             left.unlink(missing_ok=True)
 
 
@@ -43,7 +43,7 @@ def _checksum(name: str, content: bytes) -> bytes:
     return hashlib.sha256(name.encode() + content).digest()
 
 
-def _folder() -> Path:
+def folder() -> Path:
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return Path(chosen, "margrave")
     try:  # with no home folder, platformdirs either raises or leaves the ~ in place

@@ -57,22 +57,33 @@ def load_predictor(path: StrPath | BinaryIO, *, structure: Any = None) -> Any:
 load_predictor.__module__ = "margrave"  # as the pickle of a plain model names it
 
 
+def module_of(path: StrPath) -> str:
+    """Name the module that defines a saved model, which may need a user's structure to open."""
+    content = read_model(path)
+    with blaming(path):
+        return _class_of(content["kind"]).__module__
+
+
 def model_of(content: dict[str, Any], structure: Any = None) -> Model:
     """Undo `Model.content`."""
-    if (kind := content["kind"]) == "checkpoint":
+    cls = _class_of(kind := content["kind"])
+    settings = Settings(**{name: rebuild_setting(x) for name, x in content["parameters"].items()})
+    if structure is not None:
+        if not hasattr(settings, "structure"):
+            raise ValueError(f"a {kind} takes no structure")
+        settings.structure = structure
+    return cls.restored(settings, content["plain"] | content["state"])
+
+
+def _class_of(kind: str) -> type[Model]:
+    if kind == "checkpoint":
         raise ValueError(
             "it is a checkpoint of training, not a model. Run the same training again with "
             "this checkpoint, and save the result"
         )
     if kind not in KINDS:
         raise ValueError(f"its kind, {kind!r:.40}, needs a newer Margrave")
-    settings = Settings(**{name: rebuild_setting(x) for name, x in content["parameters"].items()})
-    if structure is not None:
-        if not hasattr(settings, "structure"):
-            raise ValueError(f"a {kind} takes no structure")
-        settings.structure = structure
-    cls: type[Model] = pkgutil.resolve_name(f"margrave._models.{KINDS[kind]}")
-    return cls.restored(settings, content["plain"] | content["state"])
+    return pkgutil.resolve_name(f"margrave._models.{KINDS[kind]}")  # type: ignore[no-any-return]
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from margrave._core.contract import Oracle
 from margrave._core.oracles.partial import PartialOracle
 from margrave._core.warnings import warn
 from margrave._core.weights import Weights
-from margrave._jit.decorators import working_time
+from margrave._jit.decorators import expect, working_time
 from margrave._models.base import Data, Model, Settings, TrainingSet
 from margrave._training import calibration, streams
 from margrave._training.budget import Budget
@@ -54,6 +54,7 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     settings = model.settings
     solver = resolve(settings.solver, settings.slack)[0]
     schedule = _schedule(settings, solver, options)
+    expect(*solver.kernels, *model.kernels, *model.training_kernels)
     budget = Budget(schedule.max_time, working_time())
     is_old = options.checkpoint is not None and has_first_defaults(options.checkpoint, model)
     posed = _pose(model, data, solver, options)

@@ -12,6 +12,7 @@ import typer
 
 from margrave._core.streams import forgiving
 from margrave.cli import compare, demo, model_commands, output, train
+from margrave.cli.compile import compile_kernels
 from margrave.cli.options import flatten_groups
 from margrave.cli.tasks import TASKS
 
@@ -53,6 +54,7 @@ def build_app() -> typer.Typer:
     ):
         app.command()(flatten_groups(command))
     app.command("import")(model_commands.import_model)
+    app.command("compile")(compile_kernels)
     trainers = typer.Typer(no_args_is_help=True, help="Train a model on a labelled file.")
     comparers = typer.Typer(no_args_is_help=True, help="Plot how fast several solvers train.")
     for task in TASKS:

@@ -219,6 +219,5 @@ def _number_all(vocabulary: Vocabulary, strings: int, learn: bool, numbers: Int3
 def _learn_pieces(
     vocabulary: Vocabulary, text: Bytes, starts: Int64s, ends: Int64s, numbers: Int32s
 ) -> None:
-    learn = len(starts) > 0  # not a literal, for which Numba would compile the callee again
     for k in range(len(starts)):
-        numbers[k] = number_text(vocabulary, span(text, starts[k], ends[k] - starts[k]), learn)
+        numbers[k] = number_text(vocabulary, span(text, starts[k], ends[k] - starts[k]), True)

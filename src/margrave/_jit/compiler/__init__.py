@@ -56,6 +56,7 @@ def compile_kernel(kernel: Kernel, target: Target) -> Binary:
             value.linkage = "internal"  # so that what is inlined or unused goes
     machine, tuning = target.machine(), llvm.create_pipeline_tuning_options(speed_level=3)
     tuning.loop_vectorization, tuning.slp_vectorization = True, False
+    tuning.loop_interleaving = False  # most loops are short, and it slows compiling
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
     values = *module.functions, *module.global_variables

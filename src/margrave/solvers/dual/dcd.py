@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from margrave.solvers.base import Problem, Run, Solver, option
-from margrave.solvers.dual.run import DualRun
+from margrave.solvers.dual.run import DualRun, select, sweep
 
 
 class DCD(Solver):
@@ -29,6 +29,7 @@ class DCD(Solver):
     """
 
     cluster_method = "cocoa"
+    kernels = (select, sweep)
 
     sweeps: int = option(4, least=0)
     cache_mb: float = 256
