@@ -10,7 +10,7 @@ import pytest
 
 import margrave
 from margrave._jit.buffers import Ints
-from margrave._jit.decorators import KERNELS, is_jitted
+from margrave._jit.decorators import is_jitted
 from margrave._jit.objects import object_at
 from margrave.features.rows import Rows, _count
 from margrave.structures.chain.structure import Chain

@@ -45,7 +45,8 @@ def _numba_at_work(**settings: int) -> Iterator[None]:
 def compile_kernel(kernel: Kernel, target: Target) -> Binary:
     name = target.name_of(kernel.function)
     with _numba_at_work(BOUNDSCHECK=int(target.checks_bounds)), global_compiler_lock:
-        result = translate(kernel.function, signature_of(kernel.function, kernel.owner).args)
+        signature = signature_of(kernel.function, kernel.owner)
+        result = translate(kernel.function, signature.args, signature.return_type)
         entry = entry_module(result.target_context, result, python_entry(name), kernel.frees_gil)
         module = result.library._get_module_for_linking().clone()
     module.link_in(llvm.parse_assembly(str(entry)))
