@@ -135,7 +135,7 @@ BAD_FILES = {
     "depth of nesting": forged(b"[" * 50 + b"]" * 50),
     "neither a dict nor": forged({"array": 3}),
     "unknown type": forged({"array": "object", "shape": [1]}),
-    r">= 0 - at `\$\.shape\[0\]`": forged({"array": "int8", "shape": [-1]}),
+    r"not a list of sizes: \[-1\]": forged({"array": "int8", "shape": [-1]}),
     "number of axes": forged({"array": "int8", "shape": [1] * 99}),
     "arrays' size": forged({"array": "float64", "shape": [10**9, 10**9]}),
     "less data": forged({"array": "float64", "shape": [10**8]}),

@@ -13,6 +13,7 @@ import numpy as np
 from margrave._jit.arrays import Int64s, offsets
 
 LABELS = "labels"  # by convention, the block with a row for each variable and a part for each label
+BREACHES = "breaches"  # the block of the rules with learned penalties
 
 
 class Block(NamedTuple):

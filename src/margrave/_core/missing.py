@@ -10,13 +10,27 @@ import numpy as np
 IGNORE_INDEX = -100  # as PyTorch and Hugging Face's data sets mark a token without a label
 
 
+def masked_type() -> Any:
+    """Return `numpy.ma.MaskedArray`; or, until its slow import has been made, no types at all."""
+    return getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())
+
+
+def has_mask(value: Any) -> bool:
+    return isinstance(value, masked_type())
+
+
+def is_masked(value: Any) -> bool:
+    """Say whether a value is one masked entry."""
+    return has_mask(value) and value is np.ma.masked
+
+
 def is_missing(value: Any) -> bool:
     """Say whether a value is None, NaN, masked, or pandas's NA or NaT."""
     if isinstance(value, float | np.floating):
         return bool(value != value)
     pandas = sys.modules.get("pandas")  # whoever has its values has imported it
-    marks = None, np.ma.masked, getattr(pandas, "NA", None), getattr(pandas, "NaT", None)
-    return any(value is mark for mark in marks)
+    marks = None, getattr(pandas, "NA", None), getattr(pandas, "NaT", None)
+    return any(value is mark for mark in marks) or is_masked(value)
 
 
 def mark_unknown(labels: list[Any], classes: Iterable[Any] = ()) -> list[Any]:
@@ -24,7 +38,7 @@ def mark_unknown(labels: list[Any], classes: Iterable[Any] = ()) -> list[Any]:
     try:
         distinct = set(labels)
     except TypeError:  # a masked value has no hash, nor has a bad label, which callers report
-        labels = [None if label is np.ma.masked else label for label in labels]
+        labels = [None if is_masked(label) else label for label in labels]
         if not all(isinstance(label, str | numbers.Number | None) for label in labels):
             return [None if is_missing(label) else label for label in labels]
         distinct = set(labels)

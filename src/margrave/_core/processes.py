@@ -5,12 +5,10 @@ Processes are slow to start, so a pass begins on threads, and moves once it has 
 
 import functools
 import math
+import os
 import pickle
-import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import wait
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,7 +33,7 @@ class Workers:
         """``job(subject, weights, examples)`` is what a process runs."""
         self.job, self.has_failed = job, False
         self.seconds, self.n_done = 0.0, 0  # on threads
-        self.folder: tempfile.TemporaryDirectory[str] | None = None
+        self.folder: Any = None  # a TemporaryDirectory, once work is sent
 
     def share(
         self,
@@ -74,13 +72,16 @@ class Workers:
         return not self.has_failed and seconds >= trip and self.seconds + seconds >= start
 
     def _send(self, subject: Any, weights: Weights, examples: Int64s, n_jobs: int) -> list[Any]:
+        import tempfile
+
         import joblib
 
         global _last_used
         if self.folder is None:  # a file, so that each worker reads it once for all passes
             self.folder = tempfile.TemporaryDirectory(prefix="margrave-")
             by_value = joblib.wrap_non_picklable_objects([self.job, subject], keep_wrapper=False)
-            Path(self.folder.name, "job").write_bytes(pickle.dumps(by_value))
+            with open(os.path.join(self.folder.name, "job"), "wb") as file:
+                pickle.dump(by_value, file)
         shards = [examples[k::n_jobs].copy() for k in range(min(n_jobs, len(examples)))]
         calls = [joblib.delayed(_run)(self.folder.name, weights.values, some) for some in shards]
         parallel = joblib.Parallel(n_jobs, backend="loky", batch_size=1, max_nbytes=None)
@@ -96,6 +97,8 @@ class Workers:
 
 def _stoppably(call: Callable[[], Any]) -> Any:
     """Wait for a call that knows nothing of time limits, and leave it if one falls due."""
+    from concurrent.futures import wait
+
     future = in_background(call)
     while not wait([future], _POLL_SECONDS).done:
         stop_if_due()
@@ -104,11 +107,12 @@ def _stoppably(call: Callable[[], Any]) -> Any:
 
 @functools.lru_cache(maxsize=2)  # training and development data take turns
 def _load(folder: str) -> Any:
-    return pickle.loads(Path(folder, "job").read_bytes())
+    with open(os.path.join(folder, "job"), "rb") as file:
+        return pickle.load(file)
 
 
 def _run(folder: str, values: Any, examples: Int64s) -> Any:
-    with stopping_when(lambda: not Path(folder).exists()):
+    with stopping_when(lambda: not os.path.exists(folder)):
         stop_if_due()
         job, subject = _load(folder)
         return job(subject, Weights.of(values), examples)

@@ -4,11 +4,14 @@ import contextvars
 import numbers
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from margrave._core.cores import count_cores
 from margrave._core.pulse import may_stop, stop_if_due, stopping_when
 from margrave._jit.decorators import working_time
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 _STRETCH_SECONDS = 0.1
 _FIRST_STRETCH = 16
@@ -22,9 +25,7 @@ def count_threads(n_jobs: Any) -> int:
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
     if int(n_jobs) > 0:
         return int(n_jobs)
-    import joblib
-
-    return max(1, int(joblib.cpu_count()) + 1 + int(n_jobs))
+    return max(1, count_cores() + 1 + int(n_jobs))
 
 
 def stretches(first: int, last: int) -> Iterator[tuple[int, int]]:
@@ -45,6 +46,8 @@ def run_threads(task: Callable[[int], None], n_threads: int) -> None:
     """
     if n_threads == 1:
         return task(0)
+    from concurrent.futures import ThreadPoolExecutor  # slow, as it imports logging
+
     stop = threading.Event()
 
     def guarded(thread: int) -> None:
@@ -81,8 +84,9 @@ def share_range(task: Callable[[int, int, int], None], size: int, n_threads: int
     run_threads(run_shard, n_threads)
 
 
-def in_background(call: Callable[[], Any]) -> Future[Any]:
+def in_background(call: Callable[[], Any]) -> "Future[Any]":
     """Unlike an executor's, this thread holds up neither Ctrl-C nor the interpreter's exit."""
+    from concurrent.futures import Future
 
     def run() -> None:
         try:

@@ -55,7 +55,7 @@ def weigh_variables(sample_weight: Any, starts: Int64s, is_given: Any = None) ->
     return importance
 
 
-def as_generator(random_state: Any, n_seen: int = 0) -> np.random.Generator:
+def as_generator(random_state: Any, n_seen: int = 0) -> "np.random.Generator":
     """Seed a run. Each batch of a stream gets its own order, as a repeated one biases SGD."""
     if isinstance(random_state, np.random.Generator):
         return random_state

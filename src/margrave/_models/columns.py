@@ -6,11 +6,11 @@ Its messages hold the phrases that scikit-learn's checks of an estimator look fo
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
 from margrave._core import checks
 from margrave._core.identifiers import ID_NAME
+from margrave._core.sparse import csr, is_sparse, stored
 from margrave._core.spelling import ENOUGH_TO_DOUBT
 from margrave._core.warnings import warn
 from margrave._models.arguments import as_importance, rereadable
@@ -25,6 +25,7 @@ from margrave.features.frames import (
 )
 from margrave.features.matrices import as_floats, pack_matrix
 from margrave.features.means import Means
+from margrave.features.rows import is_usable
 from margrave.features.tables import strongest
 from margrave.formats.memory import require_memory
 
@@ -47,7 +48,7 @@ class Columns(NamedTuple):
         known = earlier.columns if earlier else cls(owner, 0, [], False, Means())
         layout = known.layout if earlier else getattr(X, "file_layout", None)
         X = by_name(known._restated(X), known.names, "X", keeps_new=True)
-        names, matrix = names_of(X, "X"), _as_rows(X, owner)
+        names, matrix = names_of(X, "X"), csr(_as_rows(X, owner))
         if (size := matrix.shape[1]) <= known.size:
             known._check(X, size)
         require_memory(
@@ -63,7 +64,7 @@ class Columns(NamedTuple):
         return columns, columns._without_identifiers(columns._filled(matrix))
 
     def read(self, X: Any) -> Any:
-        """Return rows with these columns as a checked sparse matrix, with no number missing."""
+        """Return rows with these columns as a checked dense or CSR matrix, none missing."""
         return self._filled(self._match(X)[1])
 
     def arrange(self, X: Any) -> Any:
@@ -71,13 +72,12 @@ class Columns(NamedTuple):
         table, matrix = self._match(X)
         if hasattr(table, "iloc") and are_text(self.names):  # it may be spelled in another way
             table = table.set_axis(self.names, axis=1)
-        is_whole = not np.isnan(matrix.data).any()
-        self._filled(matrix)
-        if is_whole or scipy.sparse.issparse(table):
+        is_whole = not np.isnan(stored(matrix)).any()
+        matrix = self._filled(matrix)
+        if is_whole or is_sparse(table):
             return table if is_whole else matrix
-        if hasattr(table, "iloc"):
-            return type(table)(matrix.toarray(), table.index, table.columns)
-        return matrix.toarray()
+        dense = matrix.toarray() if is_sparse(matrix) else matrix
+        return type(table)(dense, table.index, table.columns) if hasattr(table, "iloc") else dense
 
     def feature_names(self) -> NDArray[np.object_]:
         if not are_text(self.names):
@@ -118,7 +118,9 @@ class Columns(NamedTuple):
         return table, matrix
 
     def _filled(self, matrix: Any) -> Any:
-        pack_matrix(self.means.fill(matrix), "row {}".format)  # for its checks
+        if not is_usable(stored(matrix)).all():
+            matrix = self.means.fill(matrix.copy())  # a dense one may be the caller's own
+            pack_matrix(matrix, "row {}".format)  # for its checks
         return matrix
 
     def _check(self, X: Any, count: int) -> None:
@@ -169,4 +171,4 @@ def _as_rows(X: Any, owner: str) -> Any:
             raise ValueError(
                 f"X has 0 {what}(s) (shape={X.shape}) while a minimum of 1 is required by {owner}."
             )
-    return scipy.sparse.csr_array(X)
+    return X

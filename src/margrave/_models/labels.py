@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core.enums import plain
-from margrave._core.missing import mark_unknown
+from margrave._core.missing import has_mask, mark_unknown
 from margrave._core.spelling import ENOUGH_TO_DOUBT, match, none_known
 from margrave._core.warnings import warn
 from margrave._jit.arrays import Int32s, Int64s
@@ -154,7 +154,7 @@ def as_array(values: Any) -> NDArray[Any]:
 
 
 def as_column(y: Any) -> NDArray[Any]:
-    column = y if isinstance(y, np.ma.MaskedArray) else as_array(y)
+    column = y if has_mask(y) else as_array(y)
     if column.shape[1:] == (1,):
         # scikit-learn's checks ask for its own warning, and whoever uses them has imported it.
         category = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", Warning)

@@ -1,8 +1,8 @@
 """Open a saved model of any kind."""
 
 import contextlib
+import importlib
 import os
-import pkgutil
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -83,7 +83,8 @@ def _class_of(kind: str) -> type[Model]:
         )
     if kind not in KINDS:
         raise ValueError(f"its kind, {kind!r:.40}, needs a newer Margrave")
-    return pkgutil.resolve_name(f"margrave._models.{KINDS[kind]}")  # type: ignore[no-any-return]
+    module, name = KINDS[kind].split(":")
+    return getattr(importlib.import_module(f"margrave._models.{module}"), name)  # type: ignore[no-any-return]
 
 
 @contextlib.contextmanager

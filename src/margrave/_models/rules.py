@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave._core import checks
+from margrave._core.blocks import BREACHES
 from margrave._core.contract import HEURISTIC, QUALITIES
 from margrave._core.losses import LabelLoss, VariableLoss
 from margrave._core.oracles.each_variable import EachVariable
@@ -19,7 +20,7 @@ from margrave._models.base import Model, Settings, SolverTraits, State, Training
 from margrave.features.rows import Rows
 from margrave.features.tables import Layout, Shape
 from margrave.structures.factors import FactorStructure, list_variables
-from margrave.structures.rules.constrained import BREACHES, INFERENCES, Constrained
+from margrave.structures.rules.constrained import INFERENCES, Constrained
 from margrave.structures.rules.language import Rule
 from margrave.structures.rules.names import Names
 from margrave.structures.rules.parsing import as_rules

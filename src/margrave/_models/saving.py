@@ -8,11 +8,8 @@ import numpy as np
 from margrave._core import checks
 from margrave._core.weights import Weights
 from margrave.features.tables import Layout
-from margrave.features.text.templates import Templates
 from margrave.formats.memory import require_weights
 from margrave.formats.model_file import padded_in_place
-from margrave.structures.rules.language import Rule
-from margrave.structures.rules.parsing import as_rules, parse
 
 
 class SavedSolver(NamedTuple):
@@ -27,11 +24,15 @@ class SavedSolver(NamedTuple):
 
 def describe_setting(value: Any) -> Any:
     """Return a setting as plain values."""
+    from margrave.features.text.templates import Templates
+    from margrave.structures.rules.language import Rule
+    from margrave.structures.rules.parsing import as_rules, parse
+
     if hasattr(value, "name") and hasattr(value, "get_params"):
         return {"solver": value.name, "options": value.get_params()}
     if isinstance(value, Templates):
         return {"templates": value.text}
-    if isinstance(value, Rule) or (isinstance(value, list | tuple) and _has_rule(value)):
+    if _holds(value, Rule):
         text = "\n".join(map(str, as_rules(value)))
         parse(text)  # never write what cannot be read back
         return {"rules": text}
@@ -43,12 +44,17 @@ def describe_setting(value: Any) -> Any:
 
 
 def rebuild_setting(value: Any) -> Any:
+    """Undo `describe_setting`, importing only what this setting needs."""
     match value:
         case {"solver": name, "options": options}:
             return SavedSolver(name, options)
         case {"rules": text}:
+            from margrave.structures.rules.parsing import parse
+
             return parse(text)
         case {"templates": text}:
+            from margrave.features.text.templates import Templates
+
             return Templates(text)
         case {"items": items}:
             return dict(items)
@@ -85,5 +91,6 @@ def check_summary(summary: dict[str, Any], layout: Layout) -> None:
         checks.positive("a count in its summary", amount, or_zero=True)
 
 
-def _has_rule(items: Any) -> bool:
-    return any(isinstance(x, Rule) or (isinstance(x, list | tuple) and _has_rule(x)) for x in items)
+def _holds(value: Any, cls: type) -> bool:
+    is_list = isinstance(value, list | tuple)
+    return any(_holds(item, cls) for item in value) if is_list else isinstance(value, cls)

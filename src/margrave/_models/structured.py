@@ -1,6 +1,6 @@
 """The model of a user's own structure."""
 
-import uuid
+import os
 from typing import Any, Self
 
 import numpy as np
@@ -128,4 +128,4 @@ def _digest(structure: Any, *data: Any) -> str:
         state = getattr(structure, "__dict__", structure)
         return str(joblib.hash((id(type(structure)), state, data)))
     except Exception:  # pickling can fail in any way
-        return uuid.uuid4().hex
+        return os.urandom(16).hex()

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from margrave._core.missing import has_mask, is_masked
 from margrave._core.threads import stretches
 from margrave._jit import EMPTY, Floats, Ids, Record, append, fresh, helper, inline, objects, resize
 from margrave._jit.arrays import Bytes, Float64s, Int32s, Int64s, signed
@@ -183,7 +184,7 @@ class _Reader(Record):
                 self._read(key, value)
         elif isinstance(token, list | Set | np.ndarray):
             for name in sorted(token, key=self.spell):
-                if name is not np.ma.masked:
+                if not is_masked(name):
                     self._add(name, 1.0)
         else:
             raise TypeError(
@@ -217,20 +218,20 @@ class _Reader(Record):
         elif isinstance(value, Iterable) and getattr(value, "shape", None) != ():
             items: Any = sorted(value, key=spell) if isinstance(value, Set) else value
             items = items if hasattr(items, "__len__") else list(items)
-            if all(isinstance(word, str) or word is np.ma.masked for word in items):
+            if all(isinstance(word, str) or is_masked(word) for word in items):
                 for word in items:
                     self._read(key, word)
             else:
                 self._add_vector(spell(key), self._numbers(key, items))
-        elif not np.ma.is_masked(value):
+        elif not (has_mask(value) and np.ma.is_masked(value)):
             self._add(composition.spelled(key), float(self._numbers(key, value)))
 
     def _numbers(self, key: Any, value: Any) -> Any:
         """Return a number or a vector. One that is masked is missing, and so counts as 0."""
-        filled = value.filled(0) if isinstance(value, np.ma.MaskedArray) else value
+        filled = value.filled(0) if has_mask(value) else value
         dtype = getattr(value, "dtype", None)
         array = np.asarray(filled, dtype if isinstance(dtype, np.dtype) else object)
-        if array.dtype == object and any(masked := [x is np.ma.masked for x in array.flat]):
+        if array.dtype == object and any(masked := list(map(is_masked, array.flat))):
             array = np.where(np.reshape(masked, array.shape), 0, array)
         is_real = array.dtype.kind in "biuf" or all(map(_is_real, array.flat))
         with contextlib.suppress(OverflowError):

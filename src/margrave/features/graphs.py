@@ -4,10 +4,10 @@ import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
 from margrave._core import checks
+from margrave._core.sparse import is_sparse, stack
 from margrave._jit.arrays import Int64s, offsets
 from margrave.features.frames import Name, by_name, checked_column_names, names_of
 from margrave.features.matrices import as_matrix, pack_matrix
@@ -92,7 +92,7 @@ def grid_edges(
 def checked_edges(given: Any, n_nodes: int, place: str) -> Int64s:
     """Return edges as an array of pairs, each of two different nodes."""
     form = f"{place}: edges must be pairs of node numbers"
-    if scipy.sparse.issparse(given):
+    if is_sparse(given):
         raise TypeError(f"{form}; for an adjacency matrix A, pass np.transpose(A.nonzero())")
     try:
         edges = np.asarray(given if hasattr(given, "__array__") else list(given))
@@ -196,8 +196,7 @@ def _stack(
             raise ValueError(
                 f"{name}[{k}] has {matrix.shape[1]} {kind} features, but {authority} has {width}"
             )
-    pieces = list(map(scipy.sparse.csr_array, [(0, width), *filled.values()]))
-    stacked, starts = scipy.sparse.vstack(pieces), offsets([m.shape[0] for m in matrices])
+    stacked, starts = stack([*filled.values()], width), offsets([m.shape[0] for m in matrices])
     means = means.including(stacked) if learn else means
     rows = pack_matrix(means.fill(stacked), lambda row: place_of(name, kind, starts, row))
     return Items(rows, starts, width), means

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 
 from margrave._core import checks
-from margrave._core.missing import is_missing
+from margrave._core.missing import has_mask, is_missing, masked_type
+from margrave._core.sparse import csr, is_sparse, stack
 from margrave._jit.arrays import Float64s, Int32s
 from margrave.features.encoder import Batch, Encoder, refilled_by
 from margrave.features.means import Means
@@ -23,21 +23,22 @@ def as_floats(values: Any) -> Any:
     """Return an array of floats with NaN for each missing value, or a checked CSR copy."""
     if hasattr(values, "columns") and hasattr(values, "sparse"):
         values = values if any(t.fill_value != 0 for t in values.dtypes) else values.sparse.to_coo()
-    if scipy.sparse.issparse(values):
+    if is_sparse(values):
         _refuse_unreal([values.dtype.type])
-        matrix = scipy.sparse.csr_array(values.copy(), dtype=np.float64)
+        matrix = csr(values.copy(), dtype=np.float64)
         matrix.check_format()
         matrix.sum_duplicates()
         return matrix
-    has_masked_rows = type(values) is list and np.ma.MaskedArray in map(type, values)
-    is_masked = has_masked_rows or isinstance(values, np.ma.MaskedArray)
+    has_masked_rows = type(values) is list and masked_type() in map(type, values)
+    is_masked = has_masked_rows or has_mask(values)
     array = np.ma.asarray(values) if is_masked else np.asarray(values)
     kinds = set(map(type, np.asarray(array).flat)) if array.dtype == object else {array.dtype.type}
     _refuse_unreal(kinds)
     if array.dtype == object and not all(issubclass(kind, numbers.Real) for kind in kinds):
         array = array.copy()
         array[np.vectorize(is_missing, [bool])(array)] = np.nan
-    return np.ma.filled(array.astype(np.float64, copy=False), np.nan)
+    array = array.astype(np.float64, copy=False)
+    return np.ma.filled(array, np.nan) if is_masked else array
 
 
 def _refuse_unreal(kinds: Collection[type]) -> None:
@@ -140,9 +141,7 @@ class MatrixEncoder(Encoder):
                     f"but the model has {self.n_features}"
                 )
             matrices.append(matrix)
-        if any(map(scipy.sparse.issparse, matrices)):
-            return scipy.sparse.vstack(list(map(scipy.sparse.csr_array, matrices)), "csr")
-        return np.concatenate(matrices) if matrices else np.empty((0, self.n_features))
+        return stack(matrices, self.n_features)
 
     def n_attributes(self) -> list[int]:
         return [self.n_features]

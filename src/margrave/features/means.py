@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from margrave._core import checks
+from margrave._core.sparse import is_sparse, stored
 from margrave._jit.arrays import Float64s, Int64s
 
 
@@ -29,12 +29,11 @@ class Means(NamedTuple):
 
     def fill(self, matrix: Any) -> Any:
         """Fill a matrix in place, and return it."""
-        is_sparse = scipy.sparse.issparse(matrix)
-        numbers = matrix.data if is_sparse else matrix
+        numbers = stored(matrix)
         if self.n_rows and (is_missing := np.isnan(numbers)).any():
             means = np.zeros(matrix.shape[1])
             means[self.columns] = self.sums / np.maximum(self.n_rows - self.n_missing, 1)
-            columns = matrix.indices[is_missing] if is_sparse else is_missing.nonzero()[1]
+            columns = matrix.indices[is_missing] if is_sparse(matrix) else is_missing.nonzero()[1]
             numbers[is_missing] = means[columns]
         return matrix
 
@@ -54,11 +53,11 @@ class Means(NamedTuple):
 
 def _column_sums(matrix: Any) -> tuple[Any, Any]:
     """Return each column's sum, and how many numbers it lacks."""
-    width, is_sparse = matrix.shape[1], scipy.sparse.issparse(matrix)
-    sums = np.ones(matrix.shape[0]) @ matrix if is_sparse else matrix.sum(axis=0, dtype=np.float64)
+    width, is_dense = matrix.shape[1], not is_sparse(matrix)
+    sums = matrix.sum(axis=0, dtype=np.float64) if is_dense else np.ones(matrix.shape[0]) @ matrix
     if not np.isnan(sums).any():
         return sums, np.zeros(width, np.int64)
-    if not is_sparse:
+    if is_dense:
         return np.nansum(matrix, axis=0, dtype=np.float64), np.isnan(matrix).sum(axis=0)
     is_missing = np.isnan(matrix.data)
     sums = np.bincount(matrix.indices, np.where(is_missing, 0, matrix.data), width)

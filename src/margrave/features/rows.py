@@ -1,12 +1,13 @@
 """Packed feature rows."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.sparse
 
+from margrave._core.sparse import csr, is_sparse
 from margrave._jit import EMPTY, Record, kernel
-from margrave._jit.arrays import Float32s, Float64s, Int32s, Int64s, unsigned
+from margrave._jit.arrays import Float32s, Float64s, Int32s, Int64s, offsets, unsigned
 
 LARGEST_VALUE = 1e100  # keeps sums of squares far from overflow
 VALUE_RULE = f"a value must be a number (not NaN or None) within ±{LARGEST_VALUE:g}"
@@ -27,9 +28,23 @@ class Rows(Record):
     @classmethod
     def of(cls, matrix: Any) -> "Rows":
         """Pack a checked two-dimensional array or sparse matrix."""
-        packed = scipy.sparse.csr_array(matrix)
-        values = EMPTY if (packed.data == 1).all() else packed.data
-        return cls(indptr=packed.indptr, indices=packed.indices, values=values)
+        if is_sparse(matrix):
+            packed = matrix.tocsr()
+            return cls._packed(packed.indptr, packed.indices, packed.data)
+        (n_rows, width), places = matrix.shape, np.flatnonzero(matrix != 0)
+        indptr, values = places.searchsorted(np.arange(n_rows + 1) * width), matrix.take(places)
+        places -= (np.arange(n_rows) * width).repeat(np.diff(indptr))
+        return cls._packed(indptr, places, values)
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
+        indptr = offsets(np.concatenate([np.diff(rows.indptr) for rows in pieces]))
+        indices = np.concatenate([rows.indices for rows in pieces])
+        return cls._packed(indptr, indices, np.concatenate([rows.amounts() for rows in pieces]))
+
+    @classmethod
+    def _packed(cls, indptr: Any, indices: Any, values: Any) -> "Rows":
+        return cls(indptr=indptr, indices=indices, values=EMPTY if (values == 1).all() else values)
 
     @classmethod
     def blank(cls, n_rows: int) -> "Rows":
@@ -41,21 +56,27 @@ class Rows(Record):
     def largest_value(self) -> float:
         return max(1.0, self.values.max(), -self.values.min()) if len(self.values) else 1.0
 
+    def amounts(self) -> Float64s:
+        """Return the value of each listed attribute."""
+        return self.values if len(self.values) else np.ones(len(self.indices))
+
+    def compressed(self) -> "Rows":
+        return self
+
     def matrix(self, n_attributes: int) -> Any:
-        values = self.values if len(self.values) else np.ones(len(self.indices))
-        shape = len(self), n_attributes
-        return scipy.sparse.csr_array((values, self.indices, self.indptr), shape)
+        return csr((self.amounts(), self.indices, self.indptr), (len(self), n_attributes))
 
     def subset(self, rows: Int64s) -> "Rows":
-        return Rows.of(self.matrix(int(self.indices.max(initial=0)) + 1)[rows])
+        firsts, sizes = self.indptr[rows], np.diff(self.indptr)[rows]
+        indptr = offsets(sizes)
+        kept = (firsts - indptr[:-1]).repeat(sizes) + np.arange(indptr[-1])
+        return self._packed(indptr, self.indices[kept], self.amounts()[kept])
 
     def without_zeros(self) -> "Rows":
         if self.values.all():
             return self
         kept = np.flatnonzero(self.values != 0)
-        values = EMPTY if (self.values[kept] == 1).all() else self.values[kept]
-        indptr = kept.searchsorted(self.indptr)
-        return Rows(indptr=indptr, indices=self.indices[kept], values=values)
+        return self._packed(kept.searchsorted(self.indptr), self.indices[kept], self.values[kept])
 
     def rank(self, n_attributes: int, min_count: int, n_fixed: int = 0) -> Int64s:
         """Renumber attributes from the most frequent down, in place; return their old numbers.
@@ -87,8 +108,11 @@ class DenseRows:
     def largest_value(self) -> float:
         return float(max(self.values.max(initial=1), -self.values.min(initial=0)))
 
+    def compressed(self) -> Rows:
+        return Rows.of(self.values)
+
     def matrix(self, n_attributes: int) -> Any:
-        return scipy.sparse.csr_array(self.values, (len(self), n_attributes), np.float64)
+        return csr(self.values, (len(self), n_attributes), np.float64)
 
 
 AnyRows: TypeAlias = Rows | DenseRows

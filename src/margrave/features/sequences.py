@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
-from margrave._core.missing import is_missing
+from margrave._core.missing import has_mask, is_missing
+from margrave._core.sparse import is_sparse
 from margrave._jit.arrays import Int64s, offsets
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.encoder import TOKENS, Batch, Encoder
@@ -41,7 +41,7 @@ def as_sequences(given: Any, name: str, columns: Sequence[Name] = ()) -> list[An
     for k, sequence in enumerate(sequences):
         if type(sequence) is list:
             continue
-        if _is_single(sequence) and not scipy.sparse.issparse(sequence):  # which may be a dict
+        if _is_single(sequence) and not is_sparse(sequence):  # which may be a dict
             raise TypeError(
                 f"{name} {_NESTING}, but {name}[{k}] is {sequence!r:.40}. To pass one sequence, "
                 "put it in a list; to pass text, split it into tokens"
@@ -53,7 +53,7 @@ def as_sequences(given: Any, name: str, columns: Sequence[Name] = ()) -> list[An
 
 def _listed(given: Any, name: str) -> list[Any]:
     """Return a new list of the sequences, each as it came."""
-    is_table = scipy.sparse.issparse(given) or hasattr(given, "columns")
+    is_table = is_sparse(given) or hasattr(given, "columns")
     if is_table or _is_single(given):
         raise TypeError(f"{name} {_NESTING}, not a {type(given).__name__}")
     return list(given)
@@ -68,11 +68,11 @@ def learn_columns(X: Any, known: Sequence[Name] = ()) -> tuple[Batch, list[Name]
 
 
 def _as_sequence(sequence: Any, place: str) -> Any:
-    if scipy.sparse.issparse(sequence):
+    if is_sparse(sequence):
         return sequence
     if not hasattr(sequence, "__array__"):
         return list(sequence)
-    array = sequence if isinstance(sequence, np.ma.MaskedArray) else np.asarray(sequence)
+    array = sequence if has_mask(sequence) else np.asarray(sequence)
     if array.dtype.kind in "Mm":  # as lists they would be integers
         raise TypeError(f"{place} holds dates or durations: convert them to numbers or to text")
     if array.ndim != 2:

@@ -2,12 +2,10 @@
 
 import errno
 import os
-import shutil
-import tempfile
+import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import BinaryIO
 
 StrPath = str | os.PathLike[str]
@@ -32,7 +30,7 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         if os.path.exists(path):
-            shutil.copymode(path, draft)
+            os.chmod(draft, stat.S_IMODE(os.stat(path).st_mode))
         os.replace(draft, os.path.realpath(path))
 
 
@@ -70,11 +68,15 @@ def _is_replaceable(path: StrPath) -> bool:
 
 
 @contextmanager
-def _draft(path: StrPath) -> Iterator[Path]:
+def _draft(path: StrPath) -> Iterator[str]:
     """Yield a name in a temporary folder beside `path`.
 
     A temporary file would be private to its owner, but one made in the folder follows the umask.
     """
+    import shutil
+    import tempfile
+    from pathlib import Path
+
     target = Path(os.path.realpath(path))
     prefix = f"{_DRAFT_PREFIX}{zlib.crc32(os.fsencode(target.name)):08x}-"
     for old in target.parent.glob(f"{prefix}*.tmp"):
@@ -84,20 +86,20 @@ def _draft(path: StrPath) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(
             ".tmp", f"{prefix}{os.getpid()}-", target.parent
         ) as folder:
-            yield Path(folder, "draft")
+            yield os.path.join(folder, "draft")
     except OSError as error:
         if _DRAFT_PREFIX in str(error.filename):  # a name the user never gave
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
 
 
-def _is_abandoned(folder: Path) -> bool:
+def _is_abandoned(folder: StrPath) -> bool:
     """Tell whether the process that made a draft is gone. A later one may have its number."""
     import psutil
 
     try:
-        began = psutil.Process(int(folder.name.split("-")[2])).create_time()
-        return bool(began > folder.stat().st_mtime + 2)  # both clocks are coarse
+        began = psutil.Process(int(os.path.basename(folder).split("-")[2])).create_time()
+        return bool(began > os.stat(folder).st_mtime + 2)  # both clocks are coarse
     except psutil.NoSuchProcess:
         return True
     except (OSError, ValueError, psutil.Error):

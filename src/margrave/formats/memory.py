@@ -4,13 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from margrave.formats import limits
 
 _SURELY_FREE = 2**26  # bytes; asking the system would slow small jobs down
-_OWN_GROUPS = Path("/proc/self/cgroup")
-_GROUPS = Path("/sys/fs/cgroup")
+_OWN_GROUPS = "/proc/self/cgroup"
+_GROUPS = "/sys/fs/cgroup"
 
 
 class NoRoomError(ValueError):
@@ -51,10 +50,14 @@ def _group_limits() -> Iterator[int]:
     """Yield the limits of this process's control group and those around it, which psutil lacks."""
     for controller, path in re.findall(r"(?m)^[0-9]+:(memory|):/(.*)", _read(_OWN_GROUPS)):
         name = "memory.limit_in_bytes" if controller else "memory.max"  # version 1, or 2
-        for group in (Path(path), *Path(path).parents):
-            if (limit := _read(_GROUPS / controller / group / name)).isdigit():
+        steps = path.split("/")
+        for depth in range(len(steps) + 1):
+            if (limit := _read(os.path.join(_GROUPS, controller, *steps[:depth], name))).isdigit():
                 yield int(limit)
 
 
-def _read(path: Path) -> str:
-    return path.read_text(errors="replace").strip() if os.access(path, os.R_OK) else ""
+def _read(path: str) -> str:
+    if not os.access(path, os.R_OK):
+        return ""
+    with open(path, errors="replace") as file:
+        return file.read().strip()

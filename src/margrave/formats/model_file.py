@@ -13,14 +13,13 @@ import os
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from margrave._jit.simd import LANES
-from margrave.formats import crfsuite_model, limits
+from margrave.formats import limits
 from margrave.formats.files import StrPath, atomic_write
 from margrave.formats.memory import NoRoomError, require_memory
 
@@ -37,11 +36,6 @@ _SCALARS = {type(None), bool, int, float, str}
 _DTYPES = {"bool", "float16", "float32", "float64"} | {
     f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
 }
-
-
-class _ArrayHeader(msgspec.Struct):
-    array: str  # its type
-    shape: list[Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]]
 
 
 class _Room(np.ndarray[Any, Any]):
@@ -161,9 +155,11 @@ class _Body:
 
 def _open_body(file: BinaryIO) -> Any:
     header = file.read(_HEADER.size)
-    if header.startswith(crfsuite_model.MAGIC):
-        raise ValueError("this is CRFsuite's model file; convert it with 'margrave import'")
     if not header or not MAGIC.startswith(header[: len(MAGIC)]):
+        from margrave.formats import crfsuite_model
+
+        if header.startswith(crfsuite_model.MAGIC):
+            raise ValueError("this is CRFsuite's model file; convert it with 'margrave import'")
         raise ValueError("not a Margrave model file")
     if len(header) < _HEADER.size:
         raise ValueError("the model file is cut short")
@@ -236,15 +232,15 @@ class _Restorer:
                 return [self.restore(item, depth + 1) for item in node]
             case {"dict": dict(items)}:
                 return {key: self.restore(item, depth + 1) for key, item in items.items()}
+            case {"array": str(dtype), "shape": list(shape)}:
+                return self._read_array(dtype, shape)
             case dict():
-                return self._read_array(node)
+                raise ValueError(f"an object is neither a dict nor an array: {node!r:.60}")
         return node
 
-    def _read_array(self, node: dict[str, Any]) -> NDArray[Any]:
-        try:
-            dtype, shape = msgspec.structs.astuple(msgspec.convert(node, _ArrayHeader))
-        except msgspec.ValidationError as error:
-            raise ValueError(f"an object is neither a dict nor an array: {error}") from None
+    def _read_array(self, dtype: str, shape: list[Any]) -> NDArray[Any]:
+        if not all(type(size) is int and 0 <= size < 2**63 for size in shape):
+            raise ValueError(f"an array's shape is not a list of sizes: {shape!r:.60}")
         if dtype not in _DTYPES:
             raise ValueError("an array has an unknown type")
         limits.AXES.check(len(shape))

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._models.values import MOST_LEVELS, quantile_ends
@@ -66,8 +65,8 @@ def _best_ends(
     best, firsts = np.zeros(len(totals)), np.zeros(len(totals), np.int64)
     for last in range(1, len(totals)):
         counts = totals[last] - totals[:last]
-        gains = (gammaln(counts + prior) - gammaln(prior)).sum(axis=1)
-        scores = best[:last] + gains - gammaln(counts.sum(axis=1) + 1) - _CUT_COST
+        gains = (_log_gamma(counts + prior) - _log_gamma(prior)).sum(axis=1)
+        scores = best[:last] + gains - _log_gamma(counts.sum(axis=1) + 1) - _CUT_COST
         firsts[last], best[last] = scores.argmax(), scores.max()
     chosen, first = [], firsts[-1]
     while first:
@@ -89,5 +88,11 @@ def _evidence_apart(places: Int64s, states: Int32s, importance: Float64s, prior:
     """Return the states' log marginal likelihood with a symbol for each level."""
     cells, owners = np.unique(places * len(prior) + states, return_inverse=True)
     own = prior[cells % len(prior)]
-    gains = gammaln(np.bincount(owners, importance) + own) - gammaln(own)
-    return float(gains.sum() - gammaln(np.bincount(places, importance) + 1).sum())
+    gains = _log_gamma(np.bincount(owners, importance) + own) - _log_gamma(own)
+    return float(gains.sum() - _log_gamma(np.bincount(places, importance) + 1).sum())
+
+
+def _log_gamma(values: Float64s) -> Float64s:
+    from scipy.special import gammaln  # only training needs it
+
+    return np.asarray(gammaln(values))

@@ -60,7 +60,7 @@ class Tables(NamedTuple):
         steps = (_normalised(self.transitions * row) for row in ahead[1:])
         return _normalised(start), steps, [_normalised(table) for table in self.emissions]
 
-    def sample(self, n: int, length: int, rng: np.random.Generator) -> tuple[list[Any], Any]:
+    def sample(self, n: int, length: int, rng: "np.random.Generator") -> tuple[list[Any], Any]:
         """Return each stream's symbols, and the states, as numbers: sequences × positions."""
         start, steps, emissions = self.proper(length)
         states = np.empty((n, length), np.int64)
@@ -99,7 +99,7 @@ def _normalised(table: Float64s) -> Float64s:
     return np.asarray(table / table.sum(axis=-1, keepdims=True))
 
 
-def _draw(table: Float64s, rows: Any, rng: np.random.Generator) -> Any:
+def _draw(table: Float64s, rows: Any, rng: "np.random.Generator") -> Any:
     """Draw a column for each of these rows, by one search through all the rows end to end."""
     sums = table.cumsum(axis=1)
     bounds = sums / sums[:, -1:] + np.arange(len(table))[:, None]

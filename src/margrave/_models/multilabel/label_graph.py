@@ -5,10 +5,9 @@ import time
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-from scipy.special import entr
 
 from margrave._core import checks
+from margrave._core.sparse import csr
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave.features.graphs import checked_edges
 from margrave.formats.memory import require_memory
@@ -42,7 +41,9 @@ def _chow_liu_tree(flags: Int32s, shares: Float64s, deadline: float) -> Int64s:
 
     At the deadline, each label that is still outside joins its best neighbour so far.
     """
-    present = scipy.sparse.csr_array(flags == 1, dtype=np.float64)
+    from scipy.special import entr
+
+    present = csr(flags == 1, dtype=np.float64)
     rows_of, each = present.tocsc(), shares @ present
     entropies = entr(each) + entr(np.maximum(1 - each, 0))
     latest, outside = 0, np.arange(1, len(each))

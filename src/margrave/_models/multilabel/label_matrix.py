@@ -5,13 +5,13 @@ from collections.abc import Sized
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
-from margrave._core.missing import IGNORE_INDEX
+from margrave._core.missing import IGNORE_INDEX, has_mask
 from margrave._jit.arrays import Int32s
 from margrave._models.labels import learn_classes, number_labels
 from margrave.features.matrices import as_matrix
+from margrave.features.rows import Rows
 from margrave.formats.memory import require_memory
 
 _BYTES_A_FLAG = 9  # that training keeps for each label of each row, on or off
@@ -22,7 +22,7 @@ def as_flags(y: Any, n_rows: int, suffix: str) -> Int32s:
     """Return a user's dense or sparse matrix as an array of 0, 1 and -1."""
     name = f"y{suffix}"
     try:
-        matrix = _nonzeros(_items(y), name)
+        matrix = _numbers(_items(y), name)
     except ValueError as error:
         raise ValueError(f"{name} must be a 0/1 matrix; {_HINT}. Here {error}") from None
     if matrix.shape[0] != n_rows:
@@ -31,29 +31,30 @@ def as_flags(y: Any, n_rows: int, suffix: str) -> Int32s:
         raise ValueError(f"{name} has no columns; it needs one for each label")
     purpose = f"a matrix of {n_rows:,} rows and {n_labels:,} labels"
     require_memory(_BYTES_A_FLAG * n_rows * n_labels, purpose, "keep fewer labels or rows")
-    matrix.sum_duplicates()
-    values = matrix.data
+    nonzeros = Rows.of(matrix)
+    rows = np.arange(n_rows).repeat(np.diff(nonzeros.indptr))
+    columns, values = nonzeros.indices, nonzeros.amounts()
     is_unknown = np.isnan(values) | (values == IGNORE_INDEX)
     if (wrong := (values != 0) & (values != 1) & ~is_unknown).any():
         at = wrong.argmax()
         raise ValueError(
-            f"{name}[{matrix.row[at]}, {matrix.col[at]}] is {values[at]:g}, but {name} must be a "
+            f"{name}[{rows[at]}, {columns[at]}] is {values[at]:g}, but {name} must be a "
             f"0/1 matrix; {_HINT}"
         )
     if is_unknown.sum() == n_rows * n_labels:
         raise ValueError(f"every label in {name} is unknown")
     flags = np.zeros(matrix.shape, np.int32)
-    flags[matrix.row, matrix.col] = np.where(is_unknown, -1, values)
+    flags[rows, columns] = np.where(is_unknown, -1, values)
     return flags
 
 
-def _nonzeros(y: Any, name: str) -> Any:
+def _numbers(y: Any, name: str) -> Any:
     """Integers are not made floats first, which would take more memory than training does."""
-    if hasattr(y, "__array__") and not isinstance(y, np.ma.MaskedArray):
+    if hasattr(y, "__array__") and not has_mask(y):
         array = np.asarray(y)
         if array.dtype.kind in "biu" and array.ndim == 2:
-            return scipy.sparse.coo_array(array).astype(np.float64)
-    return scipy.sparse.coo_array(as_matrix(y, name))
+            return array
+    return as_matrix(y, name)
 
 
 def is_one_column(y: Any) -> bool:

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
 
 from margrave._core import checks
 from margrave._core.blocks import LABELS
@@ -109,7 +108,9 @@ class MultilabelModel(Model):
         ndarray of shape (n_rows, n_labels)
             `predict` gives the best whole set, so it may differ from the sign of a doubtful label.
         """
-        odds = logit(self._probabilities(X, constraints)[:, 1]).clip(-_SUREST, _SUREST)
+        on = self._probabilities(X, constraints)[:, 1]
+        with np.errstate(divide="ignore"):
+            odds = np.log(on / (1 - on)).clip(-_SUREST, _SUREST)
         return np.asarray(odds if self.is_binary else odds.reshape(-1, len(self.classes_)))
 
     @property

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
+from margrave._core.missing import has_mask
+from margrave._core.sparse import is_sparse
 from margrave._core.spelling import match
 from margrave._models.labels import as_array
 from margrave._models.values import refuse_dtype
@@ -20,7 +21,7 @@ def has_names(table: Any) -> bool:
 
 def columns_of(table: Any, names: Sequence[Any] | None, what: str) -> Columns:
     """Return a table's columns by name. An array's have these names, or else their numbers."""
-    if scipy.sparse.issparse(table):
+    if is_sparse(table):
         raise TypeError(f"{what} is sparse, but a network needs a dense table: use .toarray()")
     if has_names(table):
         keys = list(getattr(table, "columns", table))
@@ -52,7 +53,7 @@ def columns_of(table: Any, names: Sequence[Any] | None, what: str) -> Columns:
 
 def unmasked(values: Any) -> NDArray[Any]:
     """Return an array, with None for what is masked."""
-    if np.ma.isMaskedArray(values) and values.dtype.kind not in "cmM":
+    if has_mask(values) and values.dtype.kind not in "cmM":
         return np.array(values.tolist(), object)
     return as_array(values)
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr
 
 from margrave._core import checks
 from margrave._jit.arrays import Float64s, offsets
@@ -100,6 +99,8 @@ def conditional_information(
 
 def _entropies(counts: NDArray[Any], bounds: NDArray[Any]) -> Any:
     """Return each variable's entropy given the row, times its count; its columns lie in bounds."""
+    from scipy.special import entr
+
     totals = np.add.reduceat(counts, bounds[:-1], axis=1)
     return np.add.reduceat(entr(counts).sum(axis=0), bounds[:-1]) - entr(totals).sum(axis=0)
 

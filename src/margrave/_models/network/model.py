@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from margrave._core import checks, enums
 from margrave._core.distributions import Distributions
@@ -89,7 +88,8 @@ class NetworkModel(Model):
         scores = slices.label_scores(self.weights, self.domain.dag.sizes[places[0]], self.n_jobs)
         if not self.targets_ or places[0] in self.domain.places(self.targets_):
             scores /= temperature_of(self)
-        return np.asarray(softmax(scores, axis=1))
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
     def impute(self, X: Any, targets: Any = None) -> dict[Any, NDArray[Any]]:
         """Fill in each row with the most probable joint states of the variables that it lacks.

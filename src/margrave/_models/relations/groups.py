@@ -77,7 +77,7 @@ def encode_groups(
         order: list[int] = []
         for each in grouped:
             order += (len(order) + np.argsort(np.concatenate(each.groups))).tolist()
-        on_mentions = Rows.of(on_mentions.matrix(on_mentions.indices.max(initial=0) + 1)[order])
+        on_mentions = on_mentions.subset(np.array(order, np.int64))
     return [on_mentions, on_pairs]
 
 

@@ -30,9 +30,10 @@ class Contributions:
         self._rows, self._names = [], []
         encoder = model.encoder
         for kind, rows in enumerate(encode(encoder, batch, learn=False)):
-            self._rows.append(matrix := rows.matrix(encoder.n_attributes()[kind]))
-            is_used = np.zeros(matrix.shape[1], bool)  # as sorting would take seconds
-            is_used[matrix.indices] = True
+            rows = rows.compressed()
+            self._rows.append((rows.indptr, rows.indices, rows.amounts()))
+            is_used = np.zeros(encoder.n_attributes()[kind], bool)  # as sorting would take seconds
+            is_used[rows.indices] = True
             self._names.append(_name(encoder, kind, np.flatnonzero(is_used).tolist(), batch))
 
     def between(self, chosen: Output, other: Output) -> list[Contribution]:
@@ -61,10 +62,10 @@ class Contributions:
         yield Contribution(amount, _INTERCEPTS[table], position, None, 1.0, *sides)
         if table in _FEATURES and _FEATURES[table][0] < len(self._rows):
             source, kind = _FEATURES[table]
-            rows, names = self._rows[source], self._names[source]
-            own = slice(*rows.indptr[row : row + 2])
-            attributes, places = np.unique(rows.indices[own], return_inverse=True)
-            values = np.bincount(places, rows.data[own], len(attributes))
+            (indptr, indices, amounts), names = self._rows[source], self._names[source]
+            own = slice(*indptr[row : row + 2])
+            attributes, places = np.unique(indices[own], return_inverse=True)
+            values = np.bincount(places, amounts[own], len(attributes))
             both_weights = layout.coefficients(weights, table)[attributes[:, None], columns]
             gaps = (both_weights * signs).sum(axis=1)
             for k, value, gap in zip(

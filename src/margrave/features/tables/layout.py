@@ -11,7 +11,7 @@ from margrave._core.blocks import Block, Blocks
 from margrave._core.weights import Weights
 from margrave._jit import EMPTY
 from margrave._jit.arrays import Float64s, Int64s
-from margrave.features.rows import AnyRows, DenseRows, Rows
+from margrave.features.rows import AnyRows, Rows
 from margrave.features.tables.dense import DenseTable
 from margrave.features.tables.paired import PairedTable
 from margrave.features.tables.pairs import Pairs
@@ -129,8 +129,7 @@ class Layout:
             "ends_block": name == self._names[shape.block or name][-1],
         }
         if shape.pairs is not None:
-            rows = Rows.of(rows.matrix(shape.n_attributes)) if isinstance(rows, DenseRows) else rows
-            table = PairedTable(rows=rows, pairs=shape.pairs, **common)
+            table = PairedTable(rows=rows.compressed(), pairs=shape.pairs, **common)
             table.note_lists(len(rows))
             return table
         if isinstance(rows, Rows):

@@ -105,7 +105,7 @@ class Dag:
             tables[host] = np.einsum(*operands)
         return tables
 
-    def sample(self, tables: Sequence[Any], n_rows: int, rng: np.random.Generator) -> Int64s:
+    def sample(self, tables: Sequence[Any], n_rows: int, rng: "np.random.Generator") -> Int64s:
         codes = np.empty((n_rows, len(self.sizes)), np.int64)
         for variable in self.order:
             rows = tables[variable][tuple(codes[:, self.families[variable][:-1]].T)]

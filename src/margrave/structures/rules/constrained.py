@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.blocks import Block, Blocks
+from margrave._core.blocks import BREACHES, Block, Blocks
 from margrave._core.contract import HEURISTIC, NoMarginalsError, Structure, Workspace
 from margrave._core.pulse import Pulse, pulse_of, start_clock
 from margrave._core.scratch import Scratch, copy, scratch_for
@@ -27,7 +27,6 @@ from margrave.structures.rules.sums.trellis import sum_over_trellis
 from margrave.structures.rules.timing import seconds_left
 
 INFERENCES = ("auto", "fast", "exact", "ilp", "lp")
-BREACHES = "breaches"  # the block of the rules with learned penalties
 _scratch = scratch_for(__name__, Scratch)
 
 

@@ -2,7 +2,6 @@
 
 import math
 import threading
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +69,8 @@ def maximise(problem: Problem, gains: Float64s, pulse: Pulse) -> Solution:
 
 def _run(solver: Any, pulse: Pulse) -> bool:
     """Solve on another thread, and say whether that ended in time; otherwise have it stop."""
+    from concurrent.futures import ThreadPoolExecutor, wait
+
     stop, pool = threading.Event(), ThreadPoolExecutor(1, "margrave-highs")
     for callback in solver.cbMipInterrupt, solver.cbSimplexInterrupt:
         callback.subscribe(lambda event: event.interrupt(stop.is_set()))

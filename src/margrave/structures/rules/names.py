@@ -1,6 +1,5 @@
 """Translate what a rule counts, by name, into the factors of each kind of structure."""
 
-import difflib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -149,6 +148,8 @@ def find(names: Any, known: list[Any]) -> list[int]:
     for name in names if isinstance(names, list) else [names]:
         index = known.index(name) if name in known else match([name], known)[name]
         if index < 0:
+            import difflib
+
             near = difflib.get_close_matches(str(name), list(map(str, known)), 1)
             hint = f"did you mean {near[0]!r}?" if near else f"there are {known!r:.200}"
             raise ValueError(f"there is no label {name!r}; {hint}")

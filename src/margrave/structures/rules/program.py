@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave._core.pulse import Pulse
+from margrave._core.sparse import csr
 from margrave._jit.arrays import Float64s
 from margrave.structures.factors import Factors, pair_columns
 from margrave.structures.rules import highs
@@ -220,12 +221,10 @@ class Program:
         return np.append(values, np.zeros(self.n_variables - len(values)))
 
     def _solve(self, gains: Float64s) -> highs.Solution:
-        import scipy.sparse  # slow to import, and most rules never need it
-
         self.require(Sum(self.new(upper=0), [1]), 0, 0)  # HiGHS takes no empty program
         rows, variables, values = map(np.concatenate, zip(*self.rows, strict=True))
         places = rows.astype(np.int32), variables.astype(np.int32)
-        matrix = scipy.sparse.csr_array((values, places), (len(self.bounds), self.n_variables))
+        matrix = csr((values, places), (len(self.bounds), self.n_variables))
         matrix.eliminate_zeros()
         lows, tops = np.array(self.bounds, float).T.copy()
         uppers, is_integer = np.concatenate(self.uppers), np.concatenate(self.is_integer)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
-import scipy.sparse
 
 from margrave._core import checks
 from margrave._core.contract import Oracle
+from margrave._core.sparse import is_sparse
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s
 
@@ -155,7 +155,7 @@ class Adapter(ABC, Generic[AnyCase]):
 
 def as_examples(given: Any, name: str) -> list[Any]:
     """List the examples; those of a matrix or a data frame are its rows."""
-    if scipy.sparse.issparse(given):
+    if is_sparse(given):
         return list(given.tocsr())
     if isinstance(given, str | bytes | Mapping | set) or not isinstance(given, Iterable):
         raise TypeError(f"{name} must be a list of examples, not a {type(given).__name__}")

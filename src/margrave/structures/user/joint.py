@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from margrave._core import checks
 from margrave._core.contract import HEURISTIC, Features, Oracle, Workspace
 from margrave._core.processes import Workers
+from margrave._core.sparse import is_sparse
 from margrave._core.weights import Vectors, Weights
 from margrave._jit import Ints, compiled, resize
 from margrave._jit.arrays import Float64s, Int64s
@@ -74,14 +74,14 @@ class JointCase(Case):
 
     def vector(self, output: Any) -> Vector:
         given = self.ask("joint_feature", self.x, output)
-        is_sparse = scipy.sparse.issparse(given)
-        array = given.tocoo() if is_sparse else as_numbers(given, "biuf")
+        is_dense = not is_sparse(given)
+        array = as_numbers(given, "biuf") if is_dense else given.tocoo()
         if array is None or array.dtype.kind == "c" or math.prod(array.shape) not in array.shape:
             problem = f"it must return a vector of real numbers, not {describe(given)}"
             raise broken("joint_feature", self.where, problem)
         self.check_size("joint_feature", size := math.prod(array.shape))
-        indices = array.row + array.col if is_sparse else np.flatnonzero(array)  # one of them is 0
-        values = array.data if is_sparse else array.ravel()[indices]
+        indices = np.flatnonzero(array) if is_dense else array.row + array.col  # one of them is 0
+        values = array.ravel()[indices] if is_dense else array.data
         checks.indices(f"joint_feature, on {self.where}: its indices", indices, size)
         vector = Vector(indices.astype(np.int64), values.astype(np.float64))
         if not (usable := is_usable(vector.values)).all():

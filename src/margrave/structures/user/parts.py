@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
-import scipy.sparse
 
 from margrave._core.contract import Oracle, Workspace
 from margrave._core.oracles.parts import PartsOracle
@@ -35,8 +34,7 @@ class PartsCase(Case):
         matrix = as_matrix(self.ask("part_features", x), f"{what} its result")
         self.n_parts, n_features = matrix.shape
         self.check_size("part_features", n_features)
-        self.features = scipy.sparse.csr_array(matrix)
-        pack_matrix(self.features, lambda part: f"{what} part {part}")  # for its checks
+        self.rows = pack_matrix(matrix, lambda part: f"{what} part {part}")
         self.context = self._context()
 
     def _context(self) -> Int64s:
@@ -95,12 +93,12 @@ class PartsCase(Case):
             raise broken("decode", self.where, problem)
 
     def infer(self, w: Float64s, loss_scale: float) -> Int64s:
-        scores = self.features @ w + loss_scale * self.prices
+        scores = self.rows.matrix(len(w)) @ w + loss_scale * self.prices
         return decode_checked(self.adapter.decode, scores, self.context, self.where)
 
     def vector(self, output: Int64s) -> Vector:
-        rows = self.features[output]
-        return Vector(rows.indices, rows.data)
+        rows = self.rows.subset(output)
+        return Vector(rows.indices.astype(np.int64), rows.amounts())
 
     def loss(self, output: Int64s) -> float:
         return float(self.prices[output].sum() - self.prices[self.truth].sum())
@@ -159,7 +157,7 @@ class PartsAdapter(Adapter[PartsCase]):
         return score
 
     def _pack(self, cases: list[PartsCase], suffix: str) -> Packed:
-        rows = Rows.of(scipy.sparse.vstack([case.features for case in cases]))
+        rows = Rows.joined([case.rows for case in cases])
         starts = offsets([case.n_parts for case in cases])
         contexts = [case.context for case in cases]
         decoder = Decoder(self.decode, self._function("marginals"), contexts, suffix)
