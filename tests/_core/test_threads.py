@@ -5,7 +5,7 @@ import time
 import joblib
 import pytest
 
-from margrave._core import threads
+from margrave._core import cores, threads
 from margrave._core.pulse import stop_if_due, stopping_when
 from margrave._core.threads import count_threads, run_threads, share_range, stretches
 
@@ -16,8 +16,33 @@ PATIENCE = 30  # seconds, after which a test that would hang fails
     ("n_jobs", "count"), [(None, 1), (1, 1), (9, 9), (-1, 4), (-2, 3), (-9, 1)]
 )
 def test_n_jobs_means_what_it_does_in_scikit_learn(n_jobs, count, monkeypatch):
-    monkeypatch.setattr(joblib, "cpu_count", lambda: 4)
+    monkeypatch.setattr(threads, "count_cores", lambda: 4)
     assert count_threads(n_jobs) == count
+
+
+@pytest.mark.parametrize(
+    ("files", "most"),
+    [
+        ({}, 64),
+        ({"cpu.max": "max 100000\n"}, 64),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+    ],
+)
+def test_a_containers_quota_limits_the_cores(files, most, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(cores, "_GROUPS", str(tmp_path))
+    monkeypatch.setattr(cores.os, "cpu_count", lambda: 128)
+    monkeypatch.setattr(cores.os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT", raising=False)
+    assert cores.count_cores() == most
+
+
+def test_cores_are_counted_as_joblib_counts_them():
+    assert cores.count_cores() == joblib.cpu_count()
 
 
 @pytest.mark.parametrize("n_jobs", [0, 1.5, "2"])

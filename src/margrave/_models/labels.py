@@ -139,7 +139,7 @@ def row_labels(y: Any, n_rows: int, suffix: str) -> list[Any]:
             f"y{suffix} holds dates or durations: a label must be a string or an integer"
         )
     if labels.dtype.kind == "f":
-        given = np.ma.filled(labels, np.nan)
+        given = np.ma.filled(labels, np.nan) if has_mask(labels) else labels
         if (wrong := np.isinf(given) | (np.floor(given) < given)).any():
             raise ValueError(
                 f"Unknown label type: continuous. y{suffix}[{wrong.argmax()}] is "
