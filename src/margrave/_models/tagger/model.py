@@ -21,7 +21,7 @@ from margrave._models.labels import held_out_labels, number_labels, split
 from margrave._models.outputs import Outputs
 from margrave._models.probabilities import label_probabilities
 from margrave._models.rules import RuleSet, shaped_with_rules, with_quality
-from margrave._models.tagger import alternatives, storage, training
+from margrave._models.tagger import alternatives, shrinking, storage, training
 from margrave._models.tagger.confidence import Confidence, find_confidences
 from margrave._models.tagger.single import InputBuffers
 from margrave.features import sequences
@@ -54,6 +54,8 @@ class TaggerModel(Model):
     penalties_ = property(lambda self: self.rules.penalties(self.weights))
     local_temperatures_ = property(lambda self: self.rules.temperatures)
     shaped_by = shaped_with_rules
+    is_shrunk = False  # then its file has a compact form
+    shrink = shrinking.shrink
 
     def predict(self, X: Any, constraints: Any = None, *, return_quality: bool = False) -> Any:
         """Return the best labels for each sequence.
