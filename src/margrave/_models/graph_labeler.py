@@ -14,6 +14,7 @@ from margrave._core.losses import cost_matrix
 from margrave._core.missing import mark_unknown
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
+from margrave._models import ruled_training
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.labels import (
@@ -119,7 +120,9 @@ class GraphModel(Model):
         examples, truth = self._examples(graphs), number_labels(labels, self.classes_)
         costs = cost_matrix(settings.loss, self.classes_.tolist())
         importance = as_importance(data.sample_weight, len(starts) - 1)
-        packed = self.rules.training_set(examples, truth, [costs], importance, solver)
+        packed = ruled_training.training_set(
+            self.rules, examples, truth, [costs], importance, solver
+        )
         return allowing_unknown(packed, examples.structure, truth, len(costs))
 
     def labelled(self, data: Data) -> Labelled:
@@ -162,7 +165,8 @@ class GraphModel(Model):
             LABELS: Shape(self.n_features_, len(labels), intercept),
             PAIRS: Shape(self.n_edge_features_, int(self._pairs.max()) + 1, True),
         }
-        self.rules = RuleSet(self.settings, Names(labels, self._is_symmetric), shapes, state)
+        names = functools.partial(Names, labels, self._is_symmetric)
+        self.rules = RuleSet(self.settings, names, shapes, state)
         self.layout = self.rules.layout
 
     def _examples(self, graphs: Graphs) -> Examples:

@@ -1,30 +1,31 @@
-"""The rules of a model that labels several variables at once, in training and in prediction."""
+"""The rules of a model that labels several variables at once.
 
+Most taggers have none, so `structures.rules` is imported only once it is needed.
+"""
+
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from margrave._core import checks
 from margrave._core.blocks import BREACHES
 from margrave._core.contract import HEURISTIC, QUALITIES
-from margrave._core.losses import LabelLoss, VariableLoss
-from margrave._core.oracles.each_variable import EachVariable
-from margrave._core.oracles.parts import PartsOracle
 from margrave._core.prediction import Packed
 from margrave._core.warnings import warn
 from margrave._core.weights import Weights
-from margrave._jit.arrays import Float64s, Int32s
-from margrave._models.base import Model, Settings, SolverTraits, State, TrainingSet
+from margrave._models.base import Model, Settings, State
 from margrave.features.rows import Rows
 from margrave.features.tables import Layout, Shape
-from margrave.structures.factors import FactorStructure, list_variables
-from margrave.structures.rules.constrained import INFERENCES, Constrained
-from margrave.structures.rules.language import Rule
-from margrave.structures.rules.names import Names
-from margrave.structures.rules.parsing import as_rules
-from margrave.structures.rules.rulebook import Rulebook
+from margrave.structures.factors import FactorStructure
+
+if TYPE_CHECKING:
+    from margrave.structures.rules.constrained import Constrained
+    from margrave.structures.rules.language import Rule
+    from margrave.structures.rules.names import Names
+    from margrave.structures.rules.rulebook import Rulebook
 
 
 class Examples(NamedTuple):
@@ -35,24 +36,25 @@ class Examples(NamedTuple):
 
 
 class RuleSet:
-    """Packs a model's examples under its rules, for training and for prediction.
+    """Packs a model's examples under its rules.
 
     It follows the settings ``constraints``, ``learning``, ``inference`` and ``time_limit``.
     Its ``layout`` has the model's tables of weights, and then one for any learned penalties.
+    ``names`` makes what resolves the rules' labels.
     ``implied`` gives the rules that a model derives for itself, from those that were declared.
     """
 
     def __init__(
         self,
         settings: Settings,
-        names: Names,
+        names: Callable[[], "Names"],
         shapes: dict[str, Shape],
         state: State | None = None,
-        implied: Callable[[list[Rule]], list[Rule]] | None = None,
+        implied: Callable[[list["Rule"]], list["Rule"]] | None = None,
     ) -> None:
         """Begin a fit, or take up a saved `state`."""
         self.settings, self.names, self.implied = settings, names, implied
-        self.fitted = frozenset(declared := as_rules(settings.constraints))
+        self.fitted = frozenset(declared := _listed(settings.constraints))
         if state is None and settings.time_limit is not None:
             checks.positive("time_limit", settings.time_limit)
         self.learned = _learned(declared) if state is None else state["_learned_rules"]
@@ -71,9 +73,9 @@ class RuleSet:
     def state(self) -> State:
         return {"_learned_rules": self.learned, "local_temperatures_": self.temperatures}
 
-    def own(self) -> list[Rule]:
+    def own(self) -> list["Rule"]:
         """Return the rules that the model always obeys."""
-        declared = as_rules(self.settings.constraints)
+        declared = _listed(self.settings.constraints)
         return declared + self.implied(declared) if self.implied else declared
 
     def describe(self, penalties: dict[str, float]) -> list[dict[str, Any]]:
@@ -85,55 +87,18 @@ class RuleSet:
             described.append({"rule": str(rule), "kind": kind, "penalty": penalty})
         return described
 
-    def training_set(
-        self,
-        examples: Examples,
-        truth: Int32s,
-        costs: Sequence[Float64s],
-        importance: Float64s,
-        solver: SolverTraits,
-    ) -> TrainingSet:
-        """Take a cost matrix for each group of variables, and each example's weight.
-
-        Local learning leaves out the variables whose truth is -1; in global learning it becomes 0.
-        """
-        settings, structure = self.settings, examples.structure
-        book = Rulebook(self.own(), self.names)
-        inference = checks.one_of("inference", settings.inference, INFERENCES)
-        ruled = Constrained.of(
-            structure, book, "fast" if inference == "auto" else inference, settings.time_limit
-        )
-        _check_examples(book, len(importance))
-        _report_breaches(ruled, book, truth)
-        is_known, truth = truth >= 0, truth.clip(0)
-        features = self.layout.features(ruled.blocks(), examples.rows)
-        is_global = checks.one_of("learning", settings.learning, ("global", "local")) == "global"
-        if is_global and len(costs) == 1:  # which needs no memory for each variable
-            loss: Any = LabelLoss.of(costs[0])
-        else:
-            sizes, parts, groups = list_variables(structure)
-            loss = VariableLoss.of(structure.starts, sizes, groups, costs)
-        if is_global:
-            ruled.is_rough = not solver.is_likelihood
-            return TrainingSet(PartsOracle.of(features, ruled, loss, truth), importance)
-
-        if self.learned:
-            raise ValueError(f"{self.learned[0]} needs a penalty, or learning='global'")
-        oracle = EachVariable.of(features, loss, parts, groups, truth)
-        return TrainingSet(oracle, importance.repeat(np.diff(structure.starts)) * is_known)
-
     def pack(self, examples: Examples, constraints: Any = None) -> Packed:
         """Ready examples to be decoded or, for their probabilities, summed over."""
         book = self.book(constraints, len(examples.structure.starts) - 1)
         ruled = self.over(examples.structure, book)
         return Packed(self.layout.features(ruled.blocks(), examples.rows), ruled)
 
-    def book(self, constraints: Any = None, n_examples: int = 0) -> Rulebook:
-        """Return the rules for predicting so many examples, with any that a caller adds."""
+    def book(self, constraints: Any = None, n_examples: int = 0) -> "Rulebook | None":
+        """Return the rules for predicting so many examples, with a caller's own; None if none."""
         latest, rules = self._latest, []
         is_bare = constraints is None and self.settings.constraints is None and not self.implied
-        if is_bare and latest and not (latest[0] or self.added):  # as on most calls of a server
-            return latest[1]
+        if is_bare and not (self.learned or self.added):  # as on most calls of a server
+            return None
         for rule in self.own():
             if rule._example is None:
                 rules.append(rule)
@@ -141,20 +106,33 @@ class RuleSet:
                 raise ValueError(
                     f"rule {rule} is on a training example: fit, or pass it to predict"
                 )
-        rules += [*self.added, *as_rules(constraints)]
+        rules += [*self.added, *_listed(constraints)]
         if latest is None or latest[0] != rules:
             if _learned(rules) != self.learned:
                 raise ValueError(
                     f"the model learned penalties for {self.learned}, not for "
                     f"{_learned(rules)}: give a new soft rule its penalty, or fit again"
                 )
-            latest = self._latest = rules, Rulebook(rules, self.names)
-        _check_examples(latest[1], n_examples)
-        return latest[1]
+            latest = self._latest = rules, self.new_book(rules)
+        check_examples(latest[1], n_examples)
+        return latest[1] if rules else None
 
-    def over(self, structure: FactorStructure, book: Rulebook, first: int = 0) -> Constrained:
+    def new_book(self, rules: list["Rule"]) -> "Rulebook":
+        from margrave.structures.rules.rulebook import Rulebook
+
+        return Rulebook(rules, self.names())
+
+    @functools.cached_property
+    def _blank_book(self) -> "Rulebook":
+        return self.new_book([])
+
+    def over(
+        self, structure: FactorStructure, book: "Rulebook | None", first: int = 0
+    ) -> "Constrained":
         """Wrap a structure for prediction; its example 0 is the caller's example ``first``."""
-        inference = self.settings.inference
+        from margrave.structures.rules.constrained import Constrained
+
+        inference, book = self.settings.inference, book or self._blank_book
         inference = "exact" if inference in ("auto", "lp") else inference
         scales = 1 / np.array(self.temperatures[: len(book.column_starts) - 1], np.float64)
         return Constrained.of(structure, book, inference, self.settings.time_limit, scales, first)
@@ -162,7 +140,7 @@ class RuleSet:
 
 def shaped_with_rules(self: Any) -> dict[str, Any]:
     """The `Model.shaped_by` of a model that has rules."""
-    learned = {"the rules with learned penalties": _learned(as_rules(self.settings.constraints))}
+    learned = {"the rules with learned penalties": _learned(_listed(self.settings.constraints))}
     return Model.shaped_by(self) | {"learning": self.settings.learning} | learned
 
 
@@ -182,26 +160,21 @@ def warn_of_unproven(qualities: list[int], witness: str) -> None:
         )
 
 
-def _learned(rules: Iterable[Rule]) -> list[str]:
+def _listed(constraints: Any) -> list["Rule"]:
+    if constraints is None:
+        return []
+    from margrave.structures.rules.parsing import as_rules
+
+    return as_rules(constraints)
+
+
+def _learned(rules: Iterable["Rule"]) -> list[str]:
     learned = [rule for rule in rules if rule._penalty is None]
     if single := [rule for rule in learned if rule._example is not None]:
         raise ValueError(f"{single[0]}: a rule for one example needs a given penalty")
     return list(map(str, learned))
 
 
-def _check_examples(book: Rulebook, n_examples: int) -> None:
+def check_examples(book: "Rulebook", n_examples: int) -> None:
     if len(book.examples) and book.examples[-1] >= n_examples:
         raise ValueError(f"rule {book.rules[-1]}: there are only {n_examples} examples")
-
-
-def _report_breaches(structure: Constrained, book: Rulebook, truth: Int32s) -> None:
-    if not book.rules:
-        return
-    broken = structure.first_breaches(truth.clip(0))
-    broken[structure.starts.searchsorted(np.flatnonzero(truth < 0), "right") - 1] = -1
-    if len(examples := np.flatnonzero(broken >= 0)):
-        warn(
-            f"{len(examples)} of {len(broken)} training examples break a hard rule; example "
-            f"{examples[0]} breaks {book.rules[broken[examples[0]]]}. They are learned from as "
-            "they stand, but no prediction will break the rule; .soft() would allow exceptions"
-        )

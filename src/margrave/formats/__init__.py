@@ -1,7 +1,8 @@
 """Readers for the file formats that Margrave takes."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from margrave._core.lazy import on_first_use
 
 if TYPE_CHECKING:
     from margrave.formats.spans.relations import read_relations as read_relations
@@ -27,12 +28,7 @@ _HOMES = {
     "read_trees": "tokens.trees",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 """The multilabel classifier's model: a graph with a node for each label, which is on or off."""
 
+import functools
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from margrave._core.losses import cost_matrix
 from margrave._core.missing import mark_unknown
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
+from margrave._models import ruled_training
 from margrave._models.arguments import as_importance, rereadable
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.columns import Columns, strongest_weights
@@ -147,7 +149,9 @@ class MultilabelModel(Model):
         self.edges_ = earlier.edges_ if earlier else self._edges(truth, importance)
         self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
         examples, costs = self._examples(matrix), cost_matrix(settings.loss, self.loss_labels())
-        packed = self.rules.training_set(examples, truth.ravel(), [costs], importance, solver)
+        packed = ruled_training.training_set(
+            self.rules, examples, truth.ravel(), [costs], importance, solver
+        )
         return allowing_unknown(packed, examples.structure, truth.ravel(), 2)
 
     def _learn_labels(self, data: Data, n_rows: int, earlier: Self | None) -> Int32s:
@@ -239,7 +243,7 @@ class MultilabelModel(Model):
             LABELS: Shape(self.columns.size, 2 * len(self._labels), intercept),
             PAIRS: Shape(0, 4 * max(len(self.edges_), 1), True),  # a table cannot be empty
         }
-        names = RowNames(list(map(plain, self._labels.tolist())))
+        names = functools.partial(RowNames, list(map(plain, self._labels.tolist())))
         self.rules = RuleSet(self.settings, names, shapes, state)
         self.layout = self.rules.layout
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 from margrave._core import checks
 from margrave._core.spelling import ENOUGH_TO_DOUBT, none_known
 from margrave._core.weights import Weights
+from margrave._models import ruled_training
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, Settings, SolverTraits, State, TrainingSet
 from margrave._models.labels import checked_classes
@@ -139,7 +140,7 @@ class RelationModel(Model):
             encoder.rank([rows], checks.integer("min_count", settings.min_count), n_fixed)
         self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
         examples, truth = self._examples(grouped, encoded), self.labels.number(grouped, y)
-        return self.rules.training_set(examples, truth, costs, importance, solver)
+        return ruled_training.training_set(self.rules, examples, truth, costs, importance, solver)
 
     def labelled(self, data: Data) -> Labelled:
         sentences, y, *_ = checked(data)
@@ -213,7 +214,7 @@ class RelationModel(Model):
         self.classes_ = checked_classes(entities)
         on_mentions, on_pairs = (len(encoder.vocabulary) for encoder in self.encoders)
         self.n_features_ = on_mentions + on_pairs
-        names = RelationNames(entities, self.relation_labels_)
+        names = functools.partial(RelationNames, entities, self.relation_labels_)
         implied = functools.partial(_argument_rules, self.settings, self.arguments_)
         edges = Shape(0, len(self.relation_labels_) * len(entities), True)
         shapes = {

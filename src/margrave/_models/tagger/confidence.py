@@ -50,14 +50,15 @@ class Confidence(NamedTuple):
 def find_confidences(model: "TaggerModel", whole: Batch, constraints: Any) -> list[Confidence]:
     temperature = checked_temperature(model.temperature_)
     book = model.rules.book(constraints, len(whole.sequences))
-    rate = _rate_in_trellis if book.has_ties else _rate_by_products
+    has_ties = book is not None and book.has_ties
+    rate = _rate_in_trellis if has_ties else _rate_by_products
     # Each edge has a marginal for every pair of labels, so sequences go in batches.
     batch_of = whole.starts[:-1] * len(model.classes_) ** 2 // _PARTS_AT_ONCE
     bounds = [*np.flatnonzero(np.diff(batch_of, prepend=-1)).tolist(), len(batch_of)]
     found: list[Confidence] = []
     qualities: list[int] = []
     for batch in itertools.starmap(whole.slice, itertools.pairwise(bounds)):
-        packed = model.pack(batch, book, per_edge=not book.has_ties)
+        packed = model.pack(batch, book, per_edge=not has_ties)
         chosen, own = model.predictor.best(packed, model.weights, model.n_jobs)
         rate_runs = functools.partial(rate, model, packed, temperature, chosen)
         found += _by_sequence(model.classes_.tolist(), chosen, batch.starts, rate_runs)

@@ -24,8 +24,9 @@ _FEATURES = {LABELS: (TOKENS, "feature"), TRANSITIONS: (EDGES, "edge feature")}
 class Contributions:
     """The terms of a model's scores on one sequence."""
 
-    def __init__(self, model: "TaggerModel", batch: Batch, book: Rulebook) -> None:
-        self._model, self._rules, self._labels = model, book.rules, model.classes_.tolist()
+    def __init__(self, model: "TaggerModel", batch: Batch, book: Rulebook | None) -> None:
+        self._model, self._labels = model, model.classes_.tolist()
+        self._rules = book.rules if book else []
         self._temperatures = dict(zip([LABELS], model.rules.temperatures, strict=False))
         self._rows, self._names = [], []
         encoder = model.encoder

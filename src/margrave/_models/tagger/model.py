@@ -1,8 +1,12 @@
-"""The sequence tagger's model: an encoder of tokens, and a chain over their labels."""
+"""The sequence tagger's model: an encoder of tokens, and a chain over their labels.
 
+Training, rules, confidences and alternatives are imported on first use, as `predict` needs none.
+"""
+
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +25,7 @@ from margrave._models.labels import held_out_labels, number_labels, split
 from margrave._models.outputs import Outputs
 from margrave._models.probabilities import label_probabilities
 from margrave._models.rules import RuleSet, shaped_with_rules, with_quality
-from margrave._models.tagger import alternatives, shrinking, storage, training
-from margrave._models.tagger.confidence import Confidence, find_confidences
+from margrave._models.tagger import shrinking, storage
 from margrave._models.tagger.single import InputBuffers
 from margrave.features import sequences
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
@@ -32,8 +35,11 @@ from margrave.features.tables.scoring import TableFeatures
 from margrave.metrics.schemes import allowed_transitions
 from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS, Chain
-from margrave.structures.rules.names import ChainNames
-from margrave.structures.rules.rulebook import Rulebook
+
+if TYPE_CHECKING:
+    from margrave._models.tagger.confidence import Confidence
+    from margrave.structures.rules.names import Names
+    from margrave.structures.rules.rulebook import Rulebook
 
 _SEQUENCES_AT_ONCE = 512  # few enough for their rows to stay in the cache
 
@@ -110,7 +116,7 @@ class TaggerModel(Model):
         book = self.rules.book(constraints, len(batch.sequences))
         return split(label_probabilities(self, self.pack(batch, book)), batch.starts)
 
-    def predict_confidence(self, X: Any, constraints: Any = None) -> list[Confidence]:
+    def predict_confidence(self, X: Any, constraints: Any = None) -> "list[Confidence]":
         """Return the labels of `predict`, with how likely each token, span and sequence is right.
 
         Parameters
@@ -125,6 +131,8 @@ class TaggerModel(Model):
             ``tokens`` has a probability for each label, and ``sequence`` one for them all.
             ``spans`` lists named tuples (start, end, type, confidence); ``end`` is exclusive.
         """
+        from margrave._models.tagger.confidence import find_confidences
+
         return find_confidences(self, self.read(X), constraints)
 
     def predict_nbest(
@@ -147,6 +155,8 @@ class TaggerModel(Model):
         qualities : list of "exact" or "heuristic"
             One for each sequence's list; only with ``return_quality``.
         """
+        from margrave._models.tagger import alternatives
+
         found = alternatives.n_best(self, self.read(X), checks.integer("n", n), constraints)
         return with_quality(*found, return_quality)
 
@@ -178,6 +188,8 @@ class TaggerModel(Model):
         Explanation, or without a position a list of them
             Its ``contributions`` sum to its ``margin``. Either prints as a table.
         """
+        from margrave._models.tagger import alternatives
+
         if isinstance(sequence, str):
             raise TypeError("explain takes one sequence, not text: split it into tokens")
         batch = self.read([sequence], "[sequence]")
@@ -261,7 +273,7 @@ class TaggerModel(Model):
                 sum(on_edges), n * n, self.encoder.scores_label_pairs, pairs.get(TRANSITIONS)
             ),
         }
-        self.rules = RuleSet(self.settings, ChainNames(labels), shapes, state)
+        self.rules = RuleSet(self.settings, functools.partial(_chain_names, labels), shapes, state)
         self.layout = self.rules.layout
         if self.tag_scheme_ is None:
             self._mask = TransitionMask.free(n)
@@ -275,14 +287,14 @@ class TaggerModel(Model):
         sequences.require_scores(starts, n + n * n * per_edge)
         return Chain(starts=starts, mask=self._mask, pairs_per_edge=per_edge)
 
-    def under_rules(self, chain: Chain, book: Rulebook, first: int = 0) -> Structure:
-        is_plain = not (book.rules or self.rules.temperatures) and self.settings.inference == "auto"
+    def under_rules(self, chain: Chain, book: "Rulebook | None", first: int = 0) -> Structure:
+        is_plain = not (book or self.rules.temperatures) and self.settings.inference == "auto"
         return chain if is_plain else self.rules.over(chain, book, first)
 
     def features(self, encoded: list[Any], blocks: Blocks) -> Features:
         return self.layout.features(blocks, dict(zip(self.tables, encoded, strict=False)))
 
-    def pack(self, batch: Batch, book: Rulebook, per_edge: bool = False) -> Packed:
+    def pack(self, batch: Batch, book: "Rulebook | None", per_edge: bool = False) -> Packed:
         encoded = sequences.encode(self.encoder, batch, learn=False)
         structure = self.under_rules(self.chain(batch.starts, per_edge), book, batch.first)
         return Packed(self.features(encoded, structure.blocks()), structure)
@@ -290,6 +302,8 @@ class TaggerModel(Model):
     # Training and saving
 
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
+        from margrave._models.tagger import training
+
         return training.prepare(self, data, earlier, solver)
 
     def labelled(self, data: Data) -> Labelled:
@@ -308,9 +322,13 @@ class TaggerModel(Model):
         return pruning.aligned(self, earlier, lambda model: [model.encoder], self.tables)
 
     def survey(self, data: Data) -> Any:
+        from margrave._models.tagger import training
+
         return training.survey(self.settings.features, data)
 
     def settle(self, surveys: list[Any]) -> dict[str, Any]:
+        from margrave._models.tagger import training
+
         return training.settle(self.settings.tag_scheme, surveys)
 
     def state(self) -> State:
@@ -321,3 +339,9 @@ class TaggerModel(Model):
 
     def pickled(self) -> State:
         return super().pickled() | {"memory": storage.pruning_of(self).memory()}
+
+
+def _chain_names(labels: list[Any]) -> "Names":
+    from margrave.structures.rules.names import ChainNames
+
+    return ChainNames(labels)

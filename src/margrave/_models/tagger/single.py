@@ -12,10 +12,10 @@ from margrave.features.encoder import TOKENS, Batch
 from margrave.features.keys import require_known_keys
 from margrave.features.sequences import FEW_SCORES
 from margrave.structures.chain.structure import TRANSITIONS
-from margrave.structures.rules.rulebook import Rulebook
 
 if TYPE_CHECKING:
     from margrave._models.tagger.model import TaggerModel
+    from margrave.structures.rules.rulebook import Rulebook
 
 _MOST_TOKENS = 256
 
@@ -23,7 +23,7 @@ _MOST_TOKENS = 256
 class _InputBuffer:
     """One packed sequence, whose tokens can be replaced."""
 
-    def __init__(self, model: "TaggerModel", book: Rulebook) -> None:
+    def __init__(self, model: "TaggerModel", book: "Rulebook | None") -> None:
         rows, self.refill = model.encoder.refiller(_MOST_TOKENS)
         self.encoder, self.rows = model.encoder, rows[TOKENS]
         self.batch = Batch([None], np.zeros(2, np.int64))
@@ -54,7 +54,9 @@ class InputBuffers:
         is_one = type(X) is list and len(X) == 1 and type(X[0]) is list
         return is_one and 0 < len(X[0]) <= self.longest
 
-    def tag(self, model: "TaggerModel", tokens: list[Any], book: Rulebook) -> tuple[list[int], int]:
+    def tag(
+        self, model: "TaggerModel", tokens: list[Any], book: "Rulebook | None"
+    ) -> tuple[list[int], int]:
         made_for, idle = self.idle
         if made_for != (wanted := (book, model.settings.inference, model.settings.time_limit)):
             _, idle = self.idle = wanted, []

@@ -11,6 +11,7 @@ from margrave._core.oracles.partial import UNKNOWN
 from margrave._core.oracles.parts import ORACLES
 from margrave._core.warnings import warn
 from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
+from margrave._models import ruled_training
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, SolverTraits, TrainingSet
 from margrave._models.labels import learn_classes, number_labels, split
@@ -101,7 +102,9 @@ def _training_set(
         chain = ChainByLoss.of(chain, costs)
     if is_joint:
         examples = Examples(chain, dict(zip(model.tables, encoded, strict=False)))
-        packed = model.rules.training_set(examples, truth, [costs], importance, solver)
+        packed = ruled_training.training_set(
+            model.rules, examples, truth, [costs], importance, solver
+        )
     else:
         features, loss = model.features(encoded, chain.blocks()), LabelLoss.of(costs)
         oracle = ORACLES[settings.rescale].of(features, chain, loss, truth.clip(0))
