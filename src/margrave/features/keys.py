@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from itertools import chain
 
+from margrave._core.doubts import doubt
 from margrave._core.spelling import ENOUGH_TO_DOUBT, none_known
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.encoder import TOKENS, Batch, Encoder
@@ -25,7 +26,7 @@ def require_known_keys(encoder: Encoder, batch: Batch) -> None:
         if not keys.isdisjoint(known):
             return
     if known:
-        raise none_known("the keys of the tokens", keys, known)
+        doubt(none_known("the keys of the tokens", keys, known))
 
 
 def _key(attribute: str) -> str:

@@ -1,5 +1,6 @@
 """Scores for rows that have one label each, or a set of labels."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,37 +8,50 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave.formats.tabular.values import as_labels
-from margrave.metrics.counts import match_scores, set_scores
+from margrave.metrics.counts import Tally, fact_scores, match_scores, tally_facts
 
 
-def class_report(truth: Sequence[str], predicted: Sequence[str]) -> dict[str, Any]:
+def tally_classes(truth: Sequence[str], predicted: Sequence[str]) -> Tally:
+    return tally_facts(set(enumerate(truth)), set(enumerate(predicted)))
+
+
+def class_scores(tally: Tally) -> dict[str, Any]:
     """Score labels given as text. Classes that are all integers are listed in numeric order."""
-    found = set_scores(set(enumerate(truth)), set(enumerate(predicted)))
+    found = fact_scores(tally)
     names = list(found["types"])
     in_order = sorted(zip(as_labels(names), names, strict=True))
     classes = {name: found["types"][name] for _, name in in_order}
     return {
         "accuracy": found["recall"],
         "macro_f1": _macro_f1(classes),
-        "n_rows": len(truth),
+        "n_rows": found["support"],
         "classes": classes,
     }
 
 
-def label_set_report(
+def tally_label_sets(
     truth: NDArray[np.bool_], predicted: NDArray[np.bool_], names: list[str]
-) -> dict[str, Any]:
-    """Score two matrices of shape (n_rows, n_labels)."""
-    counts = [flags.sum(axis=0).tolist() for flags in (truth & predicted, truth, predicted)]
+) -> Tally:
+    """Compare two matrices of shape (n_rows, n_labels)."""
+    tally: Tally = Counter(rows=len(truth), exact=int((truth == predicted).all(axis=1).sum()))
+    for side, flags in enumerate((truth & predicted, truth, predicted)):
+        for name, count in zip(names, flags.sum(axis=0).tolist(), strict=True):
+            tally["", name, side] = count
+    return tally
+
+
+def label_set_scores(tally: Tally, names: list[str]) -> dict[str, Any]:
+    counts = [[tally["", name, side] for name in names] for side in range(3)]
     labels = dict(zip(names, map(match_scores, *counts), strict=True))
-    is_right = truth == predicted
+    n_right, n_true, n_predicted = map(sum, counts)
+    n_flags, n_wrong = tally["rows"] * len(names), n_true + n_predicted - 2 * n_right
     return {
-        "accuracy": is_right.mean(),
-        "hamming_loss": (~is_right).mean(),
-        "exact_match": is_right.all(axis=1).mean(),
-        "f1": match_scores(*map(sum, counts))["f1"],
+        "accuracy": (n_flags - n_wrong) / n_flags,
+        "hamming_loss": n_wrong / n_flags,
+        "exact_match": tally["exact"] / tally["rows"],
+        "f1": match_scores(n_right, n_true, n_predicted)["f1"],
         "macro_f1": _macro_f1(labels),
-        "n_rows": len(truth),
+        "n_rows": tally["rows"],
         "labels": labels,
     }
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 Sequences = Iterable[Iterable[Hashable]]
+Tally = Counter[Any]  # all that scores need to know of some examples; tallies add up
 
 
 def match_scores(n_right: int, n_true: int, n_predicted: int) -> dict[str, float]:
@@ -18,12 +19,18 @@ def match_scores(n_right: int, n_true: int, n_predicted: int) -> dict[str, float
     }
 
 
-def set_scores(true: set[Any], predicted: set[Any]) -> dict[str, Any]:
-    """Score predicted facts, overall and in "types". A fact is a tuple that ends in its type."""
-    counts = [Counter(fact[-1] for fact in facts) for facts in (true & predicted, true, predicted)]
-    kinds = sorted(counts[1] | counts[2], key=str)
-    types = {kind: match_scores(*(count[kind] for count in counts)) for kind in kinds}
-    return {**match_scores(*(count.total() for count in counts)), "types": types}
+def tally_facts(true: set[Any], predicted: set[Any], group: str = "") -> Tally:
+    """Count right, true and predicted facts by type. A fact is a tuple that ends in its type."""
+    sides = enumerate((true & predicted, true, predicted))
+    return Counter((group, fact[-1], side) for side, facts in sides for fact in facts)
+
+
+def fact_scores(tally: Tally, group: str = "") -> dict[str, Any]:
+    """Score a group of facts, overall and in "types"."""
+    kinds = sorted({key[1] for key in +tally if type(key) is tuple and key[0] == group}, key=str)
+    counts = [[tally[group, kind, side] for kind in kinds] for side in range(3)]
+    types = dict(zip(kinds, map(match_scores, *counts), strict=True))
+    return {**match_scores(*map(sum, counts)), "types": types}
 
 
 def paired(y_true: Sequences, y_pred: Sequences) -> tuple[list[Any], list[Any]]:

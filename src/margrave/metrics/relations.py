@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from margrave.formats.spans.annotations import Annotation, as_annotations
-from margrave.metrics.counts import set_scores
+from margrave.metrics.counts import Tally, fact_scores, tally_facts
+
+_GROUPS = "entities", "relations"
 
 
 def entity_f1(y_true: Iterable[Any], y_pred: Iterable[Any]) -> float:
@@ -56,10 +58,19 @@ def relation_report(y_true: Iterable[Any], y_pred: Iterable[Any]) -> dict[str, A
         found and typed right; and under ``entities`` and ``relations``, their ``precision``,
         ``recall``, ``f1`` and ``support``, and in ``types`` those four for each type.
     """
+    return relation_scores(tally_relations(y_true, y_pred))
+
+
+def tally_relations(y_true: Iterable[Any], y_pred: Iterable[Any]) -> Tally:
     true, predicted = as_annotations(y_true, "y_true"), as_annotations(y_pred, "y_pred")
     if len(true) != len(predicted):
         raise ValueError(f"y_true has {len(true)} sentences, but y_pred has {len(predicted)}")
-    entities, relations = map(set_scores, _facts(true), _facts(predicted))
+    entities, relations = map(tally_facts, _facts(true), _facts(predicted), _GROUPS)
+    return entities + relations
+
+
+def relation_scores(tally: Tally) -> dict[str, Any]:
+    entities, relations = (fact_scores(tally, group) for group in _GROUPS)
     return {
         "accuracy": entities["recall"],
         "entity_f1": entities["f1"],

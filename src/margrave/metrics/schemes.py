@@ -5,7 +5,7 @@ token, and sequence i is `ids[starts[i]:starts[i + 1]]`.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +71,11 @@ def detect_scheme(labels: Sequence[object], ids: Indices, starts: Indices) -> st
     "<pad>". A prefix that a scheme lacks, such as the M of BMES, rules the scheme out. A transition
     to or from an unknown label, -1, is no fault.
     """
+    return scheme_of(labels, lambda: _count_transitions(len(labels) + 1, ids + 1, starts))
+
+
+def scheme_of(labels: Sequence[object], count_transitions: Callable[[], Any]) -> str | None:
+    """Detect a scheme from counts such as `_count_transitions` gives, the unknown label first."""
     tags = _Tags(labels)
     in_span, foreign = tags.among(_SPAN_PREFIXES), tags.prefixes == ""
     used = set(tags.prefixes.tolist()) - {"", "O"}
@@ -78,8 +83,7 @@ def detect_scheme(labels: Sequence[object], ids: Indices, starts: Indices) -> st
     if not candidates or foreign.sum() > in_span.sum():
         return None
 
-    n = len(labels)
-    firsts, pairs, lasts = _count_transitions(n + 1, ids + 1, starts)
+    firsts, pairs, lasts = count_transitions()
     tokens = (firsts + pairs.sum(axis=0))[1:]
     firsts, pairs, lasts = firsts[1:], pairs[1:, 1:], lasts[1:]
     n_spans = tokens[in_span].sum() - pairs[tags.links(_INNER_PREFIXES)].sum()

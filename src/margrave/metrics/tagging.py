@@ -1,5 +1,6 @@
 """Scores for tagged sequences. A token whose true label is unknown is left out."""
 
+from collections import Counter
 from collections.abc import Hashable
 from itertools import chain
 from typing import Any, NamedTuple
@@ -9,8 +10,8 @@ from numpy.typing import NDArray
 
 from margrave._core.missing import mark_unknown
 from margrave._core.spelling import match
-from margrave.metrics.counts import Sequences, match_scores, paired
-from margrave.metrics.schemes import SCHEMES, detect_scheme, extract_spans
+from margrave.metrics.counts import Sequences, Tally, fact_scores, paired
+from margrave.metrics.schemes import SCHEMES, extract_spans, scheme_of
 
 
 def token_accuracy(y_true: Sequences, y_pred: Sequences) -> float:
@@ -50,12 +51,12 @@ def span_f1(y_true: Sequences, y_pred: Sequences) -> float:
     ValueError
         If the labels do not mark spans.
     """
-    packed = _pack(y_true, y_pred)
-    if packed.scheme() is None:
+    report = tagging_report(y_true, y_pred)
+    if "f1" not in report:
         raise ValueError(
             f"the labels do not mark spans in any of {', '.join(SCHEMES)}; use token_accuracy"
         )
-    return float(packed.span_scores()["f1"])
+    return float(report["f1"])
 
 
 def tagging_report(
@@ -84,11 +85,45 @@ def tagging_report(
     """
     if tag_scheme is not None and tag_scheme not in SCHEMES:
         raise ValueError(f"tag_scheme must be one of {', '.join(SCHEMES)}, not {tag_scheme!r}")
+    return tagging_scores(tally_tags(y_true, y_pred), tag_scheme)
+
+
+def tally_tags(y_true: Sequences, y_pred: Sequences) -> Tally:
+    """Count what `tagging_scores` needs, whatever the scheme proves to be."""
     packed = _pack(y_true, y_pred)
-    report: dict[str, Any] = {"accuracy": packed.accuracy()}
-    if scheme := tag_scheme or packed.scheme():
-        report |= packed.span_scores() | {"strict": packed.span_scores(scheme), "scheme": scheme}
+    n_right = int(np.count_nonzero(packed.true == packed.predicted))
+    tally: Tally = Counter(tokens=len(packed.true), right=n_right)
+    tally.update(packed.transitions("true", packed.true))
+    tally.update(packed.transitions("predicted", packed.predicted))
+    for scheme in (None, *SCHEMES):
+        tally.update(packed.spans(scheme))
+    return tally
+
+
+def tagging_scores(tally: Tally, scheme: str | None = None) -> dict[str, Any]:
+    report: dict[str, Any] = {"accuracy": tally["right"] / tally["tokens"]}
+    if scheme := scheme or _scheme(tally):
+        report |= fact_scores(tally) | {"strict": fact_scores(tally, scheme), "scheme": scheme}
     return report
+
+
+def _scheme(tally: Tally) -> str | None:
+    for side in ("true", "predicted"):  # where the truth is all O, only the predictions can tell
+        pairs = {key[1:]: n for key, n in tally.items() if type(key) is tuple and key[0] == side}
+        labels = list({label for label, _ in pairs if label is not None})
+        if labels != ["O"]:
+            break
+    else:
+        return "IOB2"  # no spans on either side, which is so in every scheme
+
+    def count_transitions() -> Any:
+        index = {label: k for k, label in enumerate([None, *labels])}
+        counts = np.zeros((len(index), len(index)), np.int64)
+        for (before, after), n in pairs.items():
+            counts[index[before], index[after]] = n
+        return counts[0], counts * (np.arange(len(index)) > 0)[:, None], counts[:, 0]
+
+    return scheme_of(labels, count_transitions)
 
 
 class _Packed(NamedTuple):
@@ -102,26 +137,26 @@ class _Packed(NamedTuple):
     def accuracy(self) -> float:
         return float(np.mean(self.true == self.predicted))
 
-    def scheme(self) -> str | None:
-        if all(label == "O" for label in self.labels):
-            return "IOB2"  # no spans on either side, which is so in every scheme
-        true_labels = self.labels[: self.true.max() + 1]
-        if true_labels == ["O"]:  # only the predictions can tell
-            return detect_scheme(self.labels, self.predicted, self.starts)
-        return detect_scheme(true_labels, self.true, self.starts)
+    def transitions(self, side: str, ids: NDArray[np.intp]) -> dict[Any, int]:
+        """Count the pairs of adjacent labels, with None before and after each sequence."""
+        names = [*self.labels, None]
+        chained = np.insert(ids, np.unique(self.starts), len(self.labels))
+        codes, counts = np.unique(chained[:-1] * len(names) + chained[1:], return_counts=True)
+        pairs = zip(*np.divmod(codes, len(names)), counts.tolist(), strict=True)
+        return {(side, names[before], names[after]): n for before, after, n in pairs}
 
-    def span_scores(self, scheme: str | None = None) -> dict[str, Any]:
+    def spans(self, scheme: str | None) -> dict[Any, int]:
+        """Count the right, true and predicted spans by type, as `tally_facts` does."""
         true, names = extract_spans(self.labels, self.true, self.starts, scheme)
         predicted, _ = extract_spans(self.labels, self.predicted, self.starts, scheme)
         # Spans do not overlap, so only those that begin together can match.
         _, i, j = np.intersect1d(true[:, 0], predicted[:, 0], True, return_indices=True)
         right = true[i][(true[i] == predicted[j]).all(axis=1)]
-        counts = np.column_stack(
-            [np.bincount(spans[:, 2], minlength=len(names)) for spans in (right, true, predicted)]
-        )
-        rows = zip(names, counts.tolist(), strict=True)
-        types = {name: match_scores(*row) for name, row in rows if any(row)}
-        return {**match_scores(len(right), len(true), len(predicted)), "types": types}
+        return {
+            (scheme or "", name, side): n
+            for side, spans in enumerate((right, true, predicted))
+            for name, n in zip(names, np.bincount(spans[:, 2]).tolist(), strict=False)
+        }
 
 
 def _pack(y_true: Sequences, y_pred: Sequences) -> _Packed:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from margrave._core import checks, enums
+from margrave._core.doubts import doubt
 from margrave._core.missing import is_missing
 from margrave._core.spelling import ENOUGH_TO_DOUBT, loosely, none_known
 from margrave._jit.arrays import Float64s, Int32s, offsets
@@ -132,7 +133,7 @@ class Observations:
             given = [value for value in values if not is_missing(value)]
             if len(given) >= min(max(len(known), ENOUGH_TO_DOUBT), _ENOUGH_WORDS):
                 place = f"stream {self.names[stream] if self.names else stream!r}"
-                raise none_known(place, given, self.symbols[stream])
+                doubt(none_known(place, given, self.symbols[stream]))
 
 
 def _by_spelling(symbols: list[Any]) -> tuple[Callable[[Any], str], dict[str, int]]:

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave._core.doubts import doubt
 from margrave._core.enums import plain
 from margrave._core.missing import is_missing
 from margrave._core.spelling import ENOUGH_TO_DOUBT, match, none_known
@@ -116,7 +117,7 @@ class Variable:
         codes = self.encode(column)
         if codes.max(initial=MISSING) < 0 and (codes == UNKNOWN).sum() >= ENOUGH_TO_DOUBT:
             values = column[codes == UNKNOWN].tolist()
-            raise none_known(f"column {self.name!r} of {what}", values, self.states)
+            doubt(none_known(f"column {self.name!r} of {what}", values, self.states))
         return codes
 
     def encode_known(self, column: NDArray[Any], importance: Float64s) -> Int32s:

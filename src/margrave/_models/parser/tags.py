@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from margrave._core.doubts import doubt
 from margrave._core.spelling import ENOUGH_TO_DOUBT, match, none_known
 from margrave.features.encoder import Batch
 
@@ -29,7 +30,7 @@ def with_trained_tags(batch: Batch, known: list[str], name: str) -> Batch:
     if len(tags) >= ENOUGH_TO_DOUBT and len(others) > (1 - _FEWEST_KNOWN) * len(tags):
         share = f"{len(others) / len(tags):.0%} of " * (len(others) < len(tags))
         error = none_known(f"{share}the tags of {name}", others, known)
-        raise ValueError(f"{error}. Run a tagger that was trained on the same treebank")
+        doubt(ValueError(f"{error}. Run a tagger that was trained on the same treebank"))
 
     def respelled(token: Any) -> Any:
         is_known = _has_tag(token) and places[token[1]] >= 0

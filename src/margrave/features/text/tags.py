@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from margrave._core.doubts import doubt
 from margrave._core.spelling import loosely, none_known
 from margrave._jit.arrays import Int32s
 from margrave.features.categories import MOST_VALUES
@@ -72,7 +73,7 @@ class Tags:
             place = f"{part}column {column} of the tokens' text"
             error = none_known(place, unknown, tags.strings(range(len(tags))))
             hint = f". Column {moved} has those values, so the columns are in another order"
-            raise error if moved is None else ValueError(f"{error}{hint}")
+            doubt(error if moved is None else ValueError(f"{error}{hint}"))
 
     def respell(self, batch: Batch, strays: list[str]) -> tuple[Int32s, list[str]] | None:
         """Return `number_cells`'s answer with tags in training's spelling, if any has another."""
