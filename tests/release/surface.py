@@ -8,6 +8,7 @@ import typer.main
 
 import margrave as mg
 from margrave.cli.app import build_app
+from margrave.compat.pycrfsuite import CRFSuiteError
 from margrave.results import (
     Annotation,
     Confidence,
@@ -22,7 +23,7 @@ from margrave.solvers.registry import SOLVERS
 
 # Users get these from functions, and neither import nor construct them.
 RESULTS = Annotation, Confidence, Contribution, Explanation, Explanations, Scored, Span, Tagger
-_NOT_CONSTRUCTED = (*RESULTS, mg.constraints.Quantity, mg.constraints.Rule)
+_NOT_CONSTRUCTED = (*RESULTS, mg.constraints.Quantity, mg.constraints.Rule, CRFSuiteError)
 
 
 def modules(module=mg):

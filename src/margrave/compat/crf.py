@@ -14,7 +14,7 @@ from margrave._models.arguments import as_importance
 from margrave._models.tagger.model import TaggerModel
 from margrave.compat.log import TrainingLog
 from margrave.compat.metrics import flat_accuracy_score
-from margrave.compat.models import as_tagger, open_model
+from margrave.compat.models import as_tagger
 from margrave.compat.parameters import Parameters
 from margrave.compat.tagger import Tagger
 from margrave.compat.tokens import as_tokens
@@ -85,7 +85,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
     training_log_ : object
         Has ``iterations``, ``last_iteration``, ``training_seconds`` and ``featgen_num_features``.
     tagger_ : object
-        Has ``tag``, ``set``, ``marginal``, ``probability``, ``labels`` and ``info``.
+        A `margrave.compat.pycrfsuite.Tagger` that has the model open.
 
     Examples
     --------
@@ -155,7 +155,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
             if self.verbose:
                 print(log.line(), flush=True)
 
-        model, log.featgen_num_features = train(parameters, X, y, self.n_jobs, watch)
+        model = train(parameters, X, y, self.n_jobs, log.begin, watch)
         self._tagger, self.training_log_ = Tagger(model), log
         if self.model_filename is not None:
             self.to_tagger().save(self.model_filename)
@@ -256,7 +256,8 @@ class CRF(BaseEstimator):  # type: ignore[misc]
         if self._tagger is None:
             if self.model_filename is None:
                 raise NotFittedError("this CRF is not fitted: call fit, or give a model_filename")
-            self._tagger = Tagger(open_model(self.model_filename))
+            (tagger := Tagger()).open(self.model_filename)
+            self._tagger = tagger
         model = self._tagger.model
         model.settings.n_jobs = self.n_jobs
         return model

@@ -39,6 +39,9 @@ class TrainingLog:
     def last_iteration(self) -> dict[str, Any]:
         return self.iterations[-1]
 
+    def begin(self, model: TaggerModel, n_features: int) -> None:
+        self.featgen_num_features = n_features
+
     def note(self, model: TaggerModel, entry: Entry, dev: tuple[Any, Any] | None) -> None:
         weights = model.weights.values
         figures = {

@@ -1,25 +1,35 @@
 """Taggers that hold what a CRFsuite model does: state and transition weights, and nothing else."""
 
 import os
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from margrave._core.weights import Weights
+from margrave._jit import expect
 from margrave._jit.arrays import Float64s, Int64s
+from margrave._models.base import Settings
 from margrave._models.labels import learn_classes, number_labels
-from margrave._models.loading import load_predictor
 from margrave._models.tagger.model import TaggerModel
-from margrave.estimators.loading import as_estimator
-from margrave.estimators.sequence_tagger import SequenceTagger
 from margrave.features.attributes import AttributeEncoder
+from margrave.features.tables import Pairs
 from margrave.features.vocabulary import Vocabulary
-from margrave.formats import model_file
-from margrave.formats.crfsuite_model import read_crfsuite_model
+from margrave.formats.crfsuite_model import CRFsuiteModel, read_crfsuite_model
 from margrave.formats.files import StrPath
+from margrave.formats.memory import require_weights
+
+if TYPE_CHECKING:
+    from margrave.estimators.sequence_tagger import SequenceTagger
+
+BARE: dict[str, Any] = {"fit_intercept": False, "tag_scheme": None, "auto_calibrate": False}
+# The defaults that predicting reads. The estimator has them all, but imports scikit-learn.
+_DEFAULTS = {"features": "auto", "learning": "global", "inference": "auto"} | dict.fromkeys(
+    ["hash_bits", "constraints", "time_limit", "n_jobs"]
+)
+_MOST_CELLS = 2**25  # of a table with full rows, which are faster than lists of pairs
 
 
-def import_model(path: StrPath, *, encoding: str = "utf-8") -> SequenceTagger:
+def import_model(path: StrPath, *, encoding: str = "utf-8") -> "SequenceTagger":
     """Read a model that CRFsuite, python-crfsuite or sklearn-crfsuite trained.
 
     Parameters
@@ -39,14 +49,13 @@ def import_model(path: StrPath, *, encoding: str = "utf-8") -> SequenceTagger:
     ValueError
         If the file is not a CRFsuite model, or is damaged.
     """
-    return as_tagger(_from_crfsuite(path, encoding))
+    return as_tagger(from_crfsuite(read_crfsuite_model(path, encoding), os.fspath(path)))
 
 
-def open_model(path: StrPath) -> TaggerModel:
-    """Read CRFsuite's file, keeping its order of labels, or one that `CRF.fit` wrote."""
-    with open(path, "rb") as file:
-        if file.read(len(model_file.MAGIC)) != model_file.MAGIC:
-            return _from_crfsuite(path, "utf-8")
+def open_saved(path: StrPath) -> TaggerModel:
+    """Read a file that `CRF.fit` wrote."""
+    from margrave._models.loading import load_predictor
+
     model = load_predictor(path)
     if not (
         isinstance(model, TaggerModel)
@@ -59,17 +68,20 @@ def open_model(path: StrPath) -> TaggerModel:
     return model
 
 
-def as_tagger(model: TaggerModel) -> SequenceTagger:
+def as_tagger(model: TaggerModel) -> "SequenceTagger":
     """Return a copy with sorted labels, which can be saved. Only ties depend on their order."""
+    from margrave.estimators.loading import as_estimator
+
     classes = learn_classes(model.classes_.tolist(), str)
     order = number_labels(classes.tolist(), model.classes_)
     copy = rearranged(model, np.arange(model.n_features_), order)
     copy.classes_ = classes
-    return cast(SequenceTagger, as_estimator(copy))
+    return cast("SequenceTagger", as_estimator(copy))
 
 
 def rearranged(model: Any, attributes: Int64s, labels: Any, scale: float = 1.0) -> TaggerModel:
     """Return a new model with these attributes and labels, in this order."""
+    require_weights(model.n_features_ * len(labels))
     return assemble(
         model.classes_[labels].tolist(),
         model.encoder.subset([attributes]),
@@ -78,27 +90,42 @@ def rearranged(model: Any, attributes: Int64s, labels: Any, scale: float = 1.0) 
     )
 
 
-def bare_model(labels: list[Any], encoder: AttributeEncoder, **parameters: Any) -> TaggerModel:
+def bare_model(labels: list[Any], encoder: AttributeEncoder, settings: Settings) -> TaggerModel:
     """Return a model that has no weights yet, with its labels in this order."""
-    bare: dict[str, Any] = {"fit_intercept": False, "tag_scheme": None, "auto_calibrate": False}
-    model: TaggerModel = SequenceTagger(**bare, **parameters)._new_model()
+    model = TaggerModel(settings)
     model.classes_, model.tag_scheme_, model.encoder = np.array(labels, object), None, encoder
     return model
 
 
 def assemble(
-    labels: list[Any], encoder: AttributeEncoder, states: Float64s, transitions: Float64s
+    labels: list[Any],
+    encoder: AttributeEncoder,
+    states: Float64s,
+    transitions: Float64s,
+    cells: Int64s | None = None,
 ) -> TaggerModel:
-    model = bare_model(labels, encoder)
-    model.lay_out(intercept=False)
-    model.finish(Weights.of(np.append(states, transitions)))
+    """Take the weights of attributes × labels: all of them, or those of some cells."""
+    expect(*TaggerModel.kernels)
+    model, width = bare_model(labels, encoder, Settings(**BARE, **_DEFAULTS)), len(labels)
+    places: Any = slice(states.size) if cells is None else cells
+    if cells is not None and len(encoder.vocabulary) * width > _MOST_CELLS:
+        pairs = Pairs.of(cells, len(encoder.vocabulary), width)
+        model.lay_out(intercept=False, labels=pairs)
+        places = pairs.locate()[-1]
+    else:
+        model.lay_out(intercept=False)
+    weights = Weights.zeros(model.layout.size)
+    weights.values[places], weights.values[-(width**2) :] = states.ravel(), transitions.ravel()
+    model.finish(weights)
     model.temperature_, model.n_iter_ = 1.0, 0
     return model
 
 
-def _from_crfsuite(path: StrPath, encoding: str) -> TaggerModel:
-    labels, attributes, states, transitions = read_crfsuite_model(path, encoding)
+def from_crfsuite(stored: CRFsuiteModel, name: str) -> TaggerModel:
+    """Return the model in a file of this name, with CRFsuite's order of labels."""
+    labels, attributes, cells, states, transitions = stored
     vocabulary = Vocabulary()
     if (vocabulary.number(attributes, learn=True) < 0).any():
-        raise ValueError(f"{os.fspath(path)}: in {encoding}, a name is not valid Unicode")
-    return assemble(labels, AttributeEncoder(vocabulary, {}, composes=False), states, transitions)
+        raise ValueError(f"{name}: in that encoding, a name is not valid Unicode")
+    encoder = AttributeEncoder(vocabulary, {}, composes=False)
+    return assemble(labels, encoder, states, transitions, cells)

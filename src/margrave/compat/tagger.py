@@ -1,28 +1,37 @@
-"""What ``CRF.tagger_`` offers of python-crfsuite's ``Tagger``."""
+"""The ``Tagger`` of python-crfsuite, which is also ``CRF.tagger_``."""
 
+import contextlib
 import functools
 import io
-import math
-from typing import Any, NamedTuple
+import os
+import sys
+import threading
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from margrave._core.blocks import LABELS
 from margrave._core.public import public
 from margrave._models.labels import number_labels
 from margrave._models.tagger.model import TaggerModel
 from margrave._models.tagger.storage import pruning_of
-from margrave.compat.models import as_tagger, assemble
-from margrave.compat.tokens import as_tokens
+from margrave.compat.inference import Lattice
+from margrave.compat.models import as_tagger, assemble, from_crfsuite, open_saved, rearranged
+from margrave.compat.tokens import flat_tokens
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.sequences import as_batch
-from margrave.formats.model_file import write_model
+from margrave.formats import model_file
+from margrave.formats.crfsuite_model import describe_header, parse_crfsuite_model
+from margrave.formats.files import StrPath, atomic_write
+
+_SHORT = 256  # tokens; a longer sequence gets memory of its own
 
 
-@public("margrave.results")
-class Info(NamedTuple):
-    """A model's names with their numbers, which are strings there too, and its non-zero weights."""
+class _UsageError(ValueError, RuntimeError):
+    """python-crfsuite raises one or the other for a closed tagger or an unknown label."""
 
+
+class _Tables(NamedTuple):
     labels: dict[Any, str]
     attributes: dict[str, str]
     transitions: dict[tuple[Any, Any], float]
@@ -30,16 +39,30 @@ class Info(NamedTuple):
 
 
 @public("margrave.results")
-class Tagger:
-    """``CRF.tagger_``: it answers questions about the sequence that was last `set`."""
+class Info(_Tables):
+    """A model's names with their numbers, which are strings there too, and its non-zero weights.
 
-    def __init__(self, model: TaggerModel) -> None:
-        self.model: TaggerModel = getattr(model, "_model", model)  # 0.1's pickles pass an estimator
-        self._sequence: list[Any] = []
-        self._marginals: Any = None
+    Its ``header`` has the fields of a CRFsuite file's header, if the model came from one.
+    """
+
+    header: Mapping[str, str] = {}
+
+
+@public("margrave.results")
+class Tagger:
+    """Tags with a CRFsuite model, and answers questions about the sequence that was last `set`.
+
+    Threads may share it to `tag`. They also share its current sequence. A new ``Tagger()`` has no
+    model until `open` is called.
+    """
+
+    def __init__(self, model: TaggerModel | None = None) -> None:
+        self._lock = threading.RLock()
+        self._use(getattr(model, "_model", model), {})  # 0.1's pickles pass an estimator
 
     def __getstate__(self) -> dict[str, Any]:
-        pruning, n_labels = pruning_of(self.model), len(self.model.classes_)
+        n_labels, attributes = len(self._labels), np.arange(self.model.n_features_)
+        pruning = pruning_of(rearranged(self.model, attributes, np.arange(n_labels)))  # full rows
         (encoder,), rows = pruning.encoders(), pruning.weights().reshape(-1, n_labels)
         weights = {"states": rows[:-n_labels], "transitions": rows[-n_labels:]}
         return {"version": 1, "labels": self.labels(), "encoder": encoder.state(), **weights}
@@ -50,6 +73,34 @@ class Tagger:
             self, assemble(state["labels"], encoder, state["states"], state["transitions"])
         )
 
+    def open(self, name: StrPath) -> contextlib.closing[Self]:
+        """Read a model, and return a context manager that gives this tagger and then closes it.
+
+        Parameters
+        ----------
+        name : str or path-like
+            A file in CRFsuite's format, or one that `CRF.fit` wrote.
+        """
+        with open(name, "rb") as file:
+            data = file.read()
+        if not data.startswith(model_file.MAGIC):
+            return self._open(data, os.fsdecode(name))
+        self._use(open_saved(name), {})
+        return contextlib.closing(self)
+
+    def open_inmemory(self, value: bytes) -> contextlib.closing[Self]:
+        """Do the same for the content of a file in CRFsuite's format.
+
+        Parameters
+        ----------
+        value : bytes
+        """
+        return self._open(bytes(value), "the value")
+
+    def close(self) -> None:
+        """Free the model."""
+        self._use(None, {})
+
     def labels(self) -> list[Any]:
         """Return the labels, in the order in which training met them."""
         return list(self.model.classes_.tolist())
@@ -58,25 +109,51 @@ class Tagger:
         """Return the model's names and weights."""
         return self._info
 
+    def dump(self, filename: StrPath | None = None) -> None:
+        """Write the model as text, as ``crfsuite dump`` does.
+
+        Parameters
+        ----------
+        filename : str or path-like, optional
+            By default, standard output.
+        """
+        info = self.info()
+        sections = {
+            "FILEHEADER": [f"{name}: {value}" for name, value in info.header.items()],
+            "LABELS": [f"{k:>5}: {name}" for name, k in info.labels.items()],
+            "ATTRIBUTES": [f"{k:>5}: {name}" for name, k in info.attributes.items()],
+            "TRANSITIONS": [f"(1) {a} --> {b}: {w:f}" for (a, b), w in info.transitions.items()],
+            "STATE_FEATURES": [
+                f"(0) {a} --> {b}: {w:f}" for (a, b), w in info.state_features.items()
+            ],
+        }
+        text = "".join("\n  ".join([f"{k} = {{", *own]) + "\n}\n\n" for k, own in sections.items())
+        if filename is None:
+            sys.stdout.write(text)
+        else:
+            with atomic_write(filename) as file:
+                file.write(text.encode())
+
     def set(self, xseq: Any) -> None:
         """Make this the current sequence.
 
         Parameters
         ----------
-        xseq : sequence of tokens
+        xseq : sequence of tokens, or ItemSequence
         """
-        (self._sequence,), self._marginals = as_tokens([xseq]), None
+        with self._lock:
+            self._set(xseq)
 
-    def tag(self, xseq: Any = None) -> Any:
+    def tag(self, xseq: Any = None) -> list[Any]:
         """Return the best labels for this sequence, or for the current one.
 
         Parameters
         ----------
-        xseq : sequence of tokens, optional
+        xseq : sequence of tokens or ItemSequence, optional
         """
-        (sequence,) = as_tokens([self._sequence if xseq is None else xseq])
-        self.set(sequence)
-        return self.model.predict([sequence])[0]  # by now, another thread may have set its own
+        with self._lock:
+            lattice, labels = self._current if xseq is None else self._set(xseq), self._labels
+            return [labels[k] for k in lattice.best()]
 
     def marginal(self, y: Any, pos: int) -> float:
         """Return the probability of a label at a position of the current sequence.
@@ -86,11 +163,14 @@ class Tagger:
         y : label
         pos : int
         """
-        if not 0 <= pos < len(self._sequence):
-            raise ValueError(f"position {pos} is not among {len(self._sequence)} tokens")
-        if self._marginals is None:
-            (self._marginals,) = self.model.predict_proba([self._sequence])
-        return float(self._marginals[pos, self._numbers([y])[0]])
+        lattice = self._current
+        if not 0 <= pos < lattice.n_tokens:
+            raise ValueError(f"position {pos} is not among {lattice.n_tokens} tokens")
+        if (marginals := lattice.marginals) is None:
+            with self._lock:
+                marginals = lattice.marginalise()
+        share: float = marginals[pos * lattice.n_labels + self._numbers[y]]
+        return share if share < 1 else 1.0
 
     def probability(self, yseq: Any) -> float:
         """Return the probability that the current sequence has these labels.
@@ -99,35 +179,77 @@ class Tagger:
         ----------
         yseq : sequence of labels
         """
-        model, labels = self.model, self._numbers(list(yseq))
-        if len(labels) != len(self._sequence):
-            raise ValueError(f"there are {len(self._sequence)} tokens, but {len(labels)} labels")
-        packed = model.pack(as_batch([self._sequence]), model.rules.book())
-        (log_sum,) = model.predictor.marginals(packed, model.weights).log_sums
-        scores = model.predictor.scores(packed, model.weights, 0)[LABELS]
-        states = scores[range(len(labels)), labels]
-        return math.exp(states.sum() + model.transitions_[labels[:-1], labels[1:]].sum() - log_sum)
+        with self._lock:
+            lattice, labels = self._current, list(map(self._numbers.__getitem__, yseq))
+            if len(labels) != lattice.n_tokens:
+                raise ValueError(f"there are {lattice.n_tokens} tokens, but {len(labels)} labels")
+            return lattice.probability(labels)
 
-    def _numbers(self, labels: list[Any]) -> Any:
-        numbers = number_labels(labels, self.model.classes_)
-        if (numbers < 0).any():
-            raise ValueError(f"the model has no label {labels[numbers.argmin()]!r}")
-        return numbers
+    @property
+    def model(self) -> TaggerModel:
+        if self._opened is None:
+            raise _UsageError("the tagger is not opened: call open or open_inmemory")
+        return self._opened
+
+    def _open(self, data: bytes, name: str) -> contextlib.closing[Self]:
+        self._use(from_crfsuite(parse_crfsuite_model(data, name), name), describe_header(data))
+        return contextlib.closing(self)
+
+    def _use(self, model: TaggerModel | None, header: dict[str, str]) -> None:
+        with self._lock:
+            for cached in "_short", "_current", "_info", "_size":
+                vars(self).pop(cached, None)
+            self._opened, self._header = model, header
+            self._labels = self.labels() if model else []
+            self._numbers = _LabelNumbers({label: k for k, label in enumerate(self._labels)})
+
+    def _set(self, xseq: Any) -> Lattice:
+        tokens = xseq if type(xseq) is list else flat_tokens(xseq)
+        if tokens and type(tokens[0]) is dict and dict in map(type, tokens[0].values()):
+            tokens = flat_tokens(tokens)  # which is faster than the encoder on nested dicts
+        is_short = len(tokens) <= _SHORT
+        lattice = self._short if is_short else Lattice(self.model, as_batch([tokens]).starts[1])
+        self._current = lattice
+        try:
+            lattice.fill(tokens)
+        except (TypeError, ValueError):  # the encoder takes no bytes, and no string as a token
+            lattice.fill(flat_tokens(tokens))
+        return lattice
+
+    @functools.cached_property
+    def _short(self) -> Lattice:
+        return Lattice(self.model, _SHORT)
+
+    @functools.cached_property
+    def _current(self) -> Lattice:
+        return self._short
 
     @functools.cached_property
     def _info(self) -> Info:
         labels, attributes = self.labels(), self.model.get_feature_names_out().tolist()
-        return Info(
+        info = Info(
             {name: str(k) for k, name in enumerate(labels)},
             {name: str(k) for k, name in enumerate(attributes)},
             _by_name(self.model.transitions_, labels, labels),
             _by_name(self.model.coef_.T, attributes, labels),
         )
+        info.header = self._header
+        return info
 
     @functools.cached_property
     def _size(self) -> int:
-        write_model(file := io.BytesIO(), as_tagger(self.model)._model.content())
+        model_file.write_model(file := io.BytesIO(), as_tagger(self.model)._model.content())
         return len(file.getvalue())
+
+
+class _LabelNumbers(dict[Any, int]):
+    """Also numbers a label that is bytes, or is spelled in another way."""
+
+    def __missing__(self, label: Any) -> int:
+        spelled = label.decode() if isinstance(label, bytes) else label
+        if (number := int(number_labels([spelled], np.array(list(self), object))[0])) < 0:
+            raise _UsageError(f"the model has no label {label!r}")
+        return number
 
 
 def _by_name(weights: Any, rows: list[Any], columns: list[Any]) -> dict[tuple[Any, Any], float]:

@@ -1,7 +1,7 @@
 """Train on the features that CRFsuite would make, and on no others."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,10 @@ from margrave._models.base import TrainingSet
 from margrave._models.labels import learn_classes, number_labels
 from margrave._models.tagger.model import TaggerModel
 from margrave._training.fit import Options, fit
-from margrave.compat.models import bare_model, rearranged
+from margrave.compat.models import BARE, bare_model, rearranged
 from margrave.compat.parameters import Parameters
 from margrave.compat.tokens import as_tokens
+from margrave.estimators.sequence_tagger import SequenceTagger
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.encoder import Batch
 from margrave.features.rows import Rows
@@ -32,20 +33,26 @@ def train(
     X: Any,
     y: Any,
     n_jobs: int | None,
+    begin: Callable[[TaggerModel, int], None],
     watch: Callable[[TaggerModel, Entry], None],
-) -> tuple[TaggerModel, int]:
-    """Return a model, and the number of features that were made.
+    labels: Sequence[Any] = (),
+    composes: bool = True,
+) -> TaggerModel:
+    """Call ``begin`` with the number of features that were made, and ``watch`` after each pass.
 
-    Its labels and attributes are in order of first sight, as CRFsuite has them.
+    The model's attributes are in order of first sight, as CRFsuite has them. So are its labels,
+    unless those are given.
     """
     solver, batch = parameters.solver(), as_batch(as_tokens(X))
     tags, n_sequences = flat_labels(batch, y, ""), len(batch.sequences)
     plain = {label: label for label in learn_classes(tags, batch.place_of_row).tolist()}
-    labels = [plain[tag] for tag in dict.fromkeys(tags)]
+    labels = list(labels) or [plain[tag] for tag in dict.fromkeys(tags)]
     endless = {"solver": solver, "C": 1, "tol": 0, "max_iter": sys.maxsize, "n_jobs": n_jobs}
-    model = bare_model(labels, AttributeEncoder(Vocabulary(), {}), **endless)
+    settings = SequenceTagger(**BARE, **endless)._settings()
+    model = bare_model(labels, AttributeEncoder(Vocabulary(), {}, composes), settings)
     truth = number_labels(tags, model.classes_)
     rows, first_sights, n_made = _make_features(model, batch, truth, parameters)
+    begin(model, n_made)
 
     chain, loss = model.chain(batch.starts), LabelLoss.of(cost_matrix("hamming", labels))
     counted = _ShareOfTokens(count=loss) if parameters.algorithm == "ap" else loss
@@ -62,7 +69,7 @@ def train(
     used = used[np.argsort(first_sights[used])]
     n_steps = model.n_iter_ * n_sequences  # CRFsuite's mean also counts the start, at 0
     scale = n_steps / (n_steps + 1) if getattr(solver, "average", False) else 1.0
-    return rearranged(model, used, np.arange(len(labels)), scale), n_made
+    return rearranged(model, used, np.arange(len(labels)), scale)
 
 
 def _make_features(
