@@ -24,10 +24,13 @@ _STREAM_VECTORS = "vector", "correction", "precision"  # of an online solver's m
 class Pruning:
     """What to store of a model, which stays as it is.
 
-    ``tables`` names the layout's table for each vocabulary of each encoder.
+    ``tables`` names the layout's table for each vocabulary of each encoder. With ``by_name``, the
+    attributes come in alphabetical order, which compresses better.
     """
 
-    def __init__(self, model: Any, encoders: Sequence[Encoder], tables: Sequence[str]) -> None:
+    def __init__(
+        self, model: Any, encoders: Sequence[Encoder], tables: Sequence[str], by_name: bool = False
+    ) -> None:
         self._encoders, self._layout = encoders, model.layout
         self._values, self._memory = model.weights.values, model.memory
         self._summary = model.summary
@@ -35,6 +38,10 @@ class Pruning:
         self._running = {name: vector for name, vector in running.items() if len(vector)}
         keys = _keys(encoders, tables)
         self._kept = {table: self._choose(table, own) for table, own in keys.items()}
+        vocabularies = [(own, k) for own in encoders for k in range(len(own.n_attributes()))]
+        for table, (encoder, k) in zip(self._kept if by_name else (), vocabularies, strict=False):
+            names = np.array(encoder.names(k, self._kept[table].tolist()), object)
+            self._kept[table] = self._kept[table][names.argsort(kind="stable")]
 
     def encoders(self) -> list[Encoder]:
         kept = iter(self._kept.values())

@@ -1,7 +1,9 @@
 """The sequence tagger."""
 
 from dataclasses import field
-from typing import Any
+from typing import Any, Self, cast
+
+from sklearn.base import clone
 
 from margrave._models.tagger.model import TaggerModel
 from margrave.estimators.base import Estimator, calibrate
@@ -89,3 +91,9 @@ class SequenceTagger(Estimator):
     get_feature_names_out = delegated(TaggerModel.get_feature_names_out)
     strongest_weights = delegated(TaggerModel.strongest_weights)
     calibrate = calibrate
+
+    def shrink(self, keep: float | None = None) -> Self:
+        model = self._fitted().shrink(keep)
+        return cast(Self, clone(self)._adopt(model))
+
+    shrink.__doc__ = TaggerModel.shrink.__doc__

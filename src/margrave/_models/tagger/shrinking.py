@@ -1,27 +1,145 @@
-"""Make a tagger smaller: drop its weakest features, and round its weights."""
+"""Make a tagger smaller: drop its weakest features, and round its weights.
 
-from typing import Any
+The weights of *flags*, the attributes that are 0 or 1, share a unit. So they can be compared, and
+rounded to multiples of one step, which makes most of them 0 and the rest one of a few values. The
+weight of a *number* depends on the number's unit, so it only loses digits.
+"""
+
+import copy
+from collections import Counter
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from margrave._core import checks
+from margrave._core.blocks import LABELS
+from margrave._core.weights import Weights
+from margrave._jit.arrays import Float64s
+from margrave.features.encoder import TOKENS
+
+if TYPE_CHECKING:
+    from margrave._models.tagger.model import TaggerModel
+
+_KEPT_SQUARES = 0.97  # by default, the share of the flags' squared norm that stays
+_STEPS = 8  # in the largest weight of the median flag
+_BITS = 10  # significant ones, in any other weight
+_FEW_VALUES, _FEW_NUMBERS = 20, 1000
 
 
 def shrink(self: Any, keep: float | None = None) -> Any:
-    """Return a smaller tagger, without the weakest features.
+    """Return a new, smaller tagger: without the weakest features, and with rounded weights.
 
     Parameters
     ----------
     keep : float, optional
-        The share of ``n_features_`` to keep, at most.
+        The share of ``n_features_`` to keep; fewer stay if the others' weights are zero. By
+        default, only features that add little to any score are dropped.
 
     Returns
     -------
     tagger
+        It has no ``objective_`` or ``duality_gap_``, and no memory of its solver.
     """
     if keep is not None and checks.positive("keep", keep) > 1:
         raise ValueError(f"keep is a share of the features, so it must be at most 1, not {keep}")
-    small = self.unpickled(self.settings, self.pickled())
-    weakest = np.argsort(-np.linalg.norm(small.coef_, axis=0), kind="stable")
-    small.coef_[:, weakest[round((keep or 1) * self.n_features_) :]] = 0
-    return small.unpickled(self.settings, small.pickled())
+    weights = Weights.of(self.weights.values.astype(np.float64))
+    for table in self.tables:
+        rows = self.layout.coefficients(weights, table)
+        inputs = _inputs(self) if table == LABELS else _Inputs(np.zeros(len(rows), bool))
+        thinned = _thinned(rows, inputs, keep)
+        if inputs.means is not None and self.layout.shapes[table].intercept:
+            self.layout.matrix(weights, table)[-1] += inputs.means @ (rows - thinned)
+        rows[:] = thinned
+    small = object.__new__(type(self))  # `copy.copy` would go through its file
+    vars(small).update(vars(self), summary=None, memory=None, objective_=None, duality_gap_=None)
+    small.weights = _narrowed(weights.values, self.layout.intercept(weights, LABELS))
+    small.is_shrunk, small.encoder = True, _without_unused_means(small)
+    return self.unpickled(*copy.deepcopy((self.settings, small.pickled())))
+
+
+class _Inputs(NamedTuple):
+    """What a model knows of the values that a table's attributes took in training."""
+
+    is_number: Any
+    means: Float64s | None = None
+    spreads: Float64s | None = None  # about the mean, if an intercept can take that up
+
+
+def _thinned(rows: Float64s, inputs: _Inputs, keep: float | None) -> Float64s:
+    """Return a table's weights with the weak attributes' set to 0, and the flags' rounded."""
+    norms, is_flag = np.hypot.reduce(rows, axis=1, initial=0), ~inputs.is_number
+    if inputs.spreads is not None:
+        order = np.argsort(-norms * inputs.spreads, kind="stable")
+    else:  # frequent flags have weights for more labels, and a number's unit could be any
+        strengths = norms * np.sqrt(np.count_nonzero(rows, axis=1))
+        order = np.lexsort((-strengths, is_flag))
+    order = order[norms[order] > 0]
+    if keep is None:
+        squares = np.where(is_flag, norms, 0)[order] ** 2
+        kept = order[(squares.cumsum() - squares < _KEPT_SQUARES * squares.sum()) | ~is_flag[order]]
+    else:
+        kept = order[: max(round(keep * len(rows)), 1)]
+    thinned, flags = np.zeros_like(rows), kept[is_flag[kept]]
+    thinned[kept] = rows[kept]
+    if len(flags):
+        step = np.median(np.abs(rows[flags]).max(axis=1)) / _STEPS
+        thinned[flags] = np.round(rows[flags] / step) * step + 0.0  # which turns -0.0 into 0.0
+    return thinned
+
+
+def _narrowed(values: Float64s, intercept: Float64s) -> Weights:
+    """Keep the leading bits: more if a large intercept cancels a mean, as of timestamps."""
+    bits = _BITS + np.frexp(np.abs(intercept).max(initial=1))[1]
+    fractions, exponents = np.frexp(values)
+    rounded = np.ldexp(np.round(np.ldexp(fractions, bits)), exponents - bits)
+    with np.errstate(over="ignore", under="ignore"):
+        single = rounded.astype(np.float32)
+    return Weights.of(single if np.array_equal(single, rounded) else rounded)
+
+
+def _inputs(model: "TaggerModel") -> _Inputs:
+    """Ask the summary of the training data, which only some models keep, or else the encoder."""
+    from margrave.features.attributes import AttributeEncoder
+    from margrave.features.matrices import MatrixEncoder
+    from margrave.features.mixed import MixedEncoder
+
+    encoder, attributes = model.encoder, np.arange(model.n_features_)
+    moments = model.summary["tables"].get(LABELS) if model.summary else None
+    if moments and len(moments["nonzero"]) and moments["n_rows"]:
+        count, mean, deviations = moments["nonzero"].reshape(-1, 3).T
+        share, is_centred = count / moments["n_rows"], model.layout.shapes[LABELS].intercept
+        between = share * (1 - share * is_centred).clip(0) * mean**2
+        spreads = np.sqrt(deviations / moments["n_rows"] + between)
+        return _Inputs((count > 0) & ((mean != 1) | (deviations > 0)), share * mean, spreads)
+    if isinstance(encoder, MatrixEncoder):
+        (n_rows, columns, own, n_missing), (sums, means) = (
+            encoder.means,
+            np.zeros((2, len(attributes))),
+        )
+        sums[columns], means[columns] = own, own / np.maximum(n_rows - n_missing, 1)
+        return _Inputs((sums % 1 != 0) | (means <= 0) | (means > 1), means)
+    if isinstance(encoder, AttributeEncoder):
+        return _Inputs(_may_be_numbers(encoder.names(TOKENS, attributes), encoder.vector_lengths))
+    return _Inputs(np.isin(attributes, encoder.attributes if type(encoder) is MixedEncoder else ()))
+
+
+def _may_be_numbers(names: list[str], vectors: dict[str, int]) -> Any:
+    """Judge by names: "word:the" or "word=the" is a flag if the key has many values."""
+    keys = Counter(name[: max(name.rfind(":"), name.rfind("=")) + 1] for name in names)
+    of_text = tuple(key for key, count in keys.items() if key and count > _FEW_VALUES)
+    is_other = np.array([not name.startswith(of_text) for name in names], bool)
+    is_component = np.array([name.rpartition(":")[0] in vectors for name in names], bool)
+    # If there are very many others, the names follow some other plan.
+    return is_component | (is_other & (is_other.sum() <= max(_FEW_NUMBERS, len(names) / 10)))
+
+
+def _without_unused_means(model: "TaggerModel") -> Any:
+    """A matrix's columns keep their places, but one without weights needs no mean."""
+    from margrave.features.matrices import MatrixEncoder
+
+    if not isinstance(model.encoder, MatrixEncoder):
+        return model.encoder
+    encoder, (n_rows, *lists) = copy.copy(model.encoder), model.encoder.means
+    is_used = model.coef_.any(axis=0)[encoder.means.columns]
+    encoder.means = type(encoder.means)(n_rows, *(own[is_used] for own in lists))
+    return encoder

@@ -2,11 +2,14 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from margrave._core.blocks import LABELS
 from margrave._models.base import State
 from margrave._models.labels import checked_classes
 from margrave._models.pruning import Pruning
 from margrave._models.saving import checked_weights
+from margrave._models.tagger import compact
 from margrave.features import sequences
 from margrave.features.frames import checked_column_names
 from margrave.formats.limits import PAIRED_LABELS
@@ -16,26 +19,36 @@ if TYPE_CHECKING:
 
 
 def pruning_of(model: "TaggerModel") -> Pruning:
-    return Pruning(model, [model.encoder], model.tables)
+    return Pruning(model, [model.encoder], model.tables, by_name=model.is_shrunk)
 
 
 def state_of(model: "TaggerModel") -> State:
     kind = next(name for name, cls in sequences.ENCODERS.items() if type(model.encoder) is cls)
     pruning = pruning_of(model)
-    own = {
+    weights, encoder = pruning.weights(), pruning.encoders()[0].state()
+    own: State = {
         "labels": model.classes_.tolist(),
         "intercept": model.layout.shapes[LABELS].intercept,
-        "encoder": [kind, pruning.encoders()[0].state()],
-        "weights": pruning.weights(),
         "column_names": list(model.column_names),
     }
+    if model.is_shrunk:
+        own["shrunk"] = [kind, compact.pack(weights, encoder)]
+    else:
+        own |= {"encoder": [kind, encoder], "weights": weights}
     return model.rules.state() | pruning.summary() | own
 
 
 def restore(model: "TaggerModel", state: State) -> None:
     model.column_names = checked_column_names(state.get("column_names", []))
     model.classes_ = checked_classes(state["labels"], PAIRED_LABELS)
-    kind, encoder = state["encoder"]
+    model.is_shrunk = "shrunk" in state
+    if model.is_shrunk:
+        kind, packed = state["shrunk"]
+        weights, encoder = compact.unpack(packed)
+    else:
+        weights, (kind, encoder) = state["weights"], state["encoder"]
     model.encoder = sequences.ENCODERS[kind].from_state(encoder)
+    if model.is_shrunk:  # for its cells
+        model.encoder = model.encoder.subset(list(map(np.arange, model.encoder.n_attributes())))
     model.lay_out(bool(state["intercept"]), state)
-    model.weights = checked_weights(state["weights"], model.layout.size)
+    model.weights = checked_weights(weights, model.layout.size)
