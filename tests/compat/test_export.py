@@ -56,6 +56,13 @@ def test_a_default_tagger_folds_into_the_markers_that_it_has(scheme, markers, tm
     assert_served_alike(tagger, tmp_path / "model", X, X)
 
 
+def test_a_shrunk_tagger_is_served_alike(tmp_path):
+    (words, y), X = corpus("IOB2", 0), as_dicts(corpus("IOB2", 1)[0], ["bias"])
+    tagger = mg.SequenceTagger(random_state=0).fit(as_dicts(words, ["bias"]), y).shrink()
+    export_model(tagger, tmp_path / "model")
+    assert_served_alike(tagger, tmp_path / "model", X, X)
+
+
 def test_a_bias_that_the_weights_do_not_prove_is_taken_with_a_warning(tmp_path):
     def with_numbers(words):
         return [[t | {"n": ord(t["word"][0])} for t in own] for own in as_dicts(words, ["bias"])]

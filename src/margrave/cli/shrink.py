@@ -26,7 +26,7 @@ def shrink(
     check_model_target(output_path, [model_path, dev])
     model = mg.load_predictor(model_path)
     if model.kind != tagger.TASK.estimator:
-        raise ValueError(f"shrink takes a tagger, but {model_path} is a {model.kind}")
+        raise ValueError(f"shrink takes a tagger, but the kind of {model_path} is {model.kind}")
     models = model, model.shrink(keep)
     scores: list[dict[str, Any]] = []
     if dev is not None:  # before saving, so that a faulty file leaves any earlier output as it was
