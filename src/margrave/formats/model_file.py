@@ -7,6 +7,7 @@ the values mean, and whether they fit each other, is for the caller to check.
 import gzip
 import hashlib
 import io
+import itertools
 import json
 import math
 import os
@@ -32,6 +33,8 @@ _CHECKSUM_BYTES = 32
 _CONTAINER_BYTES = 56
 _BLOCK = 2**18  # entries packed at a time, so that scratch memory stays small
 _CACHE_LINE = 64
+_LONG_RUN = 2**12  # bytes that get a gzip member of their own
+_WORTH_PACKING = 0.8  # the ratio of packed to unpacked size
 _SCALARS = {type(None), bool, int, float, str}
 _DTYPES = {"bool", "float16", "float32", "float64"} | {
     f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
@@ -100,17 +103,31 @@ def _pack(state: Any) -> bytes:
     outline = text.encode("utf-8", "surrogatepass")
     limits.OUTLINE_BYTES.check(len(outline))
     limits.ARRAY_BYTES.check(sum(a.nbytes for a in arrays))
-    body = io.BytesIO()
-    with gzip.GzipFile(fileobj=body, mode="wb", compresslevel=1, mtime=0) as stream:
-        stream.write(_SIZE.pack(len(outline)) + outline)
-        for array in arrays:
-            for block in _blocks(np.ascontiguousarray(array, dtype=array.dtype.name)):
-                present = block != 0
-                values = block.compress(present).astype(f"<u{block.itemsize}", copy=False)
-                stream.write(np.packbits(present).tobytes())
-                # Bytes of equal rank side by side: exponents and high bytes then compress.
-                stream.write(values.view(np.uint8).reshape(-1, block.itemsize).T.tobytes())
-    return body.getvalue()
+    members, waiting = [], [_SIZE.pack(len(outline)), outline]
+    for run in itertools.chain.from_iterable(map(_runs, arrays)):
+        if len(run) < _LONG_RUN:
+            waiting.append(run)
+        else:
+            members += [_member(b"".join(waiting)), _member(run)]
+            waiting = []
+    return b"".join([*members, _member(b"".join(waiting))])
+
+
+def _runs(array: NDArray[Any]) -> Iterator[bytes]:
+    """Yield each block's bitmap, then its bytes by rank, so that exponents lie side by side."""
+    for block in _blocks(np.ascontiguousarray(array, dtype=array.dtype.name)):
+        present = block != 0
+        values = block.compress(present).astype(f"<u{block.itemsize}", copy=False)
+        yield np.packbits(present).tobytes()
+        yield from (
+            plane.tobytes() for plane in values.view(np.uint8).reshape(-1, block.itemsize).T
+        )
+
+
+def _member(data: bytes) -> bytes:
+    """Leave unpacked what barely packs, as a weight's low bytes do: it loads ten times faster."""
+    packed = gzip.compress(data, 1, mtime=0) if data else b""
+    return packed if len(packed) <= _WORTH_PACKING * len(data) else gzip.compress(data, 0, mtime=0)
 
 
 def _outline(value: Any, arrays: list[NDArray[Any]], depth: int) -> Any:
@@ -252,12 +269,17 @@ class _Restorer:
         room[-n_spare:], array = 0, _place_in(room, shape)
         for block in _blocks(array):
             bitmap = self._read_bytes((block.size + 7) // 8)
-            present = np.flatnonzero(np.unpackbits(bitmap, count=block.size).view(bool))
-            planes = self._read_bytes(present.size * block.itemsize).reshape(block.itemsize, -1)
+            present = np.unpackbits(bitmap, count=block.size).view(bool)
+            count = np.count_nonzero(present)
+            planes = self._read_bytes(count * block.itemsize).reshape(block.itemsize, -1)
             if dtype == "bool" and (planes > 1).any():
                 raise ValueError("a boolean is neither 0 nor 1")
-            block[:] = 0
-            block[present] = planes.T.copy().view(f"<u{block.itemsize}").reshape(-1)
+            values = np.stack(list(planes), axis=1).view(f"<u{block.itemsize}").reshape(-1)
+            if count == block.size:
+                block[:] = values
+            else:
+                block[:] = 0
+                block[present.nonzero()] = values
         return array
 
     def _read_bytes(self, size: int) -> NDArray[np.uint8]:
