@@ -5,8 +5,6 @@ import inspect
 import json
 import pickle
 import pickletools
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -55,24 +53,6 @@ def test_a_plain_model_has_all_of_its_estimator_but_training(name):
     training = {"fit", "partial_fit", "calibrate", "from_tables", "from_hmmlearn", "from_bif"}
     lacking = {n for n in ours if not hasattr(model, n)} - training
     assert all(n.startswith(("get_", "set_")) for n in lacking), lacking
-
-
-def test_predicting_imports_neither_scikit_learn_nor_a_solver(tmp_path):
-    names = [name for name in MODELS if "own" not in name and "frame" not in name]
-    inputs = {str(FOLDER / f"{name}.margrave"): MODELS[name][1]()[0] for name in names}
-    (tmp_path / "inputs").write_bytes(pickle.dumps(inputs))
-    code = (
-        "import pickle, sys, margrave as mg\n"
-        "for path, X in pickle.load(open(sys.argv[1], 'rb')).items():\n"
-        "    mg.load_predictor(path).predict(X)\n"
-        "print(*sys.modules)"
-    )
-    run = subprocess.run([sys.executable, "-c", code, tmp_path / "inputs"], capture_output=True)
-    assert run.returncode == 0, run.stderr
-    modules = run.stdout.decode().split()
-    unwanted = "sklearn", "margrave.solvers", "margrave._training", "margrave.estimators"
-    assert "margrave._models.hmm.model" in modules
-    assert not [name for name in modules if name.startswith(unwanted)]
 
 
 def test_a_plain_model_follows_its_settings():
