@@ -12,7 +12,6 @@ import numpy as np
 from margrave._core.spelling import loosely
 from margrave._jit.arrays import Int64s
 from margrave.features.vocabulary import Vocabulary
-from margrave.formats.tabular.values import finite_number
 
 MOST_VALUES = 200
 _MOST_NOVELTY = 0.1  # the share of uses whose value came once: Good–Turing's chance of a new one
@@ -84,6 +83,8 @@ def _names(values: Mapping[str, list[str]]) -> list[str]:
 
 
 def _as_number(text: str) -> float | None:
+    from margrave.formats.tabular.values import finite_number  # slow to import, and seldom needed
+
     return _FLAGS.get(text.strip().lower(), finite_number(text))
 
 

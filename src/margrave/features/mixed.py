@@ -1,8 +1,10 @@
-"""Tokens whose columns hold both text and measurements."""
+"""Tokens whose columns hold both text and measurements.
+
+Every tagger loads this module, so what reads numbers is imported on first use.
+"""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from decimal import Decimal
 from itertools import chain, pairwise
 from typing import Any, Self
 
@@ -13,26 +15,27 @@ from margrave._core.missing import is_missing
 from margrave._jit.arrays import Float64s, Int64s
 from margrave.features.encoder import TOKENS, Batch, Encoder, refilled_by
 from margrave.features.means import Means
-from margrave.features.readings import checked_readings
 from margrave.features.rows import Rows
 from margrave.features.text.columns import ColumnEncoder
-from margrave.formats.tokens.measurements import are_magnitudes
 
 _ROW = tuple, list, np.ndarray
-_FRACTIONAL = float, np.floating, Decimal
 
 
 def measured_columns(batch: Batch, first: Sequence[Any]) -> list[int]:
     """Return the columns that hold floats and no text, given the first token."""
+    from decimal import Decimal
+
     return [
         k
         for k, cells in _columns_of_numbers(batch, first)
-        if any(issubclass(kind, _FRACTIONAL) for kind in set(map(type, cells)))
+        if any(issubclass(kind, float | np.floating | Decimal) for kind in set(map(type, cells)))
     ]
 
 
 def whole_measurements(batch: Batch, first: Sequence[Any], labels: Sequence[Any]) -> list[int]:
     """Return the columns of integers that are no symbols, as a file's reader would judge them."""
+    from margrave.formats.tokens.measurements import are_magnitudes
+
     found = []
     for k, cells in _columns_of_numbers(batch, first):
         if len(cells) == len(labels) and all(_is_integer(c) or is_missing(c) for c in cells):
@@ -92,6 +95,8 @@ class MixedEncoder(Encoder):
         cells = [[token[k] for token in tokens] for k in range(self.n_columns)]
 
         def read(k: int) -> Float64s:
+            from margrave.features.readings import checked_readings
+
             return checked_readings(cells[k], lambda row: f"{batch.place_of_row(row)}, column {k}")
 
         texts = list(zip(*(c for k, c in enumerate(cells) if k not in self.columns), strict=True))

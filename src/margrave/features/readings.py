@@ -12,7 +12,8 @@ from margrave._core.missing import is_missing
 from margrave._jit.arrays import Float64s
 from margrave.features.rows import LARGEST_VALUE
 from margrave.formats.tabular.values import finite_number
-from margrave.formats.tokens.measurements import BLANKS, SpelledNumber
+from margrave.formats.tokens.measurements import BLANKS
+from margrave.formats.tokens.spelled import SpelledNumber
 
 # NumPy converts these rightly, but would also take complex numbers and dates.
 _PLAIN = {float, int, bool, type(None), SpelledNumber, np.float64, np.float32, np.int64, np.int32}

@@ -11,7 +11,7 @@ from margrave._jit.decorators import kernel_with_gil
 from margrave.features.encoder import Batch
 from margrave.features.text.composition import spelled
 from margrave.features.vocabulary import Vocabulary, number_text
-from margrave.formats.tokens.measurements import SpelledNumber
+from margrave.formats.tokens.spelled import SpelledNumber
 
 
 class TagSets(Record):

@@ -8,7 +8,6 @@ from margrave._core.public import public
 from margrave.features.encoder import EDGES, TOKENS
 from margrave.features.text.views import view_named
 from margrave.formats import limits
-from margrave.formats.text import normalise
 
 FARTHEST_ROW = 100
 
@@ -66,6 +65,8 @@ class Templates:
 
 
 def parse_templates(text: str) -> list[Template]:
+    from margrave.formats.text import normalise  # a saved model has its templates parsed
+
     if not isinstance(text, str):
         raise TypeError(f"Templates takes the templates' text, not a {type(text).__name__}")
     numbered = enumerate(map(str.strip, normalise(text).split("\n")), 1)

@@ -10,6 +10,7 @@ from itertools import islice, pairwise
 
 from margrave.formats.tabular.values import MISSING, as_number, decimal_mark, is_number
 from margrave.formats.tokens.parsed_file import Count, ParsedFile
+from margrave.formats.tokens.spelled import SpelledNumber
 
 BLANKS = frozenset({*MISSING, "_"})
 _PLAIN = re.compile(r"[-+.0-9eE]*")
@@ -20,13 +21,6 @@ _STRAY = 0.01  # the share of words that may be mistakes
 _REPEATS = 10  # of the average symbol
 _SAMPLED_CELLS = 1000
 _MOST_CODES = 20  # so few whole numbers are learned well as symbols, whatever they mean
-
-
-class SpelledNumber(float):
-    """A measurement with the text of its cell, for a model that reads the column as symbols."""
-
-    __slots__ = ("text",)
-    text: str
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,5 @@
 """What models know of a token file's measurements, without importing its reader."""
 
-from margrave.formats.tabular.values import MISSING
-
-BLANKS = frozenset({*MISSING, "_"})
-
 
 class SpelledNumber(float):
     """A measurement with the text of its cell, for a model that reads the column as symbols."""
