@@ -4,6 +4,7 @@ import io
 import json
 import struct
 import time
+import zlib
 
 import numpy as np
 import pytest
@@ -116,6 +117,18 @@ def test_the_documented_layout_is_read(path):
     assert_same(read_model(path), {"w": np.array([0x0102, 0, 0x0304], np.uint16)})
 
 
+def test_packed_and_stored_runs_make_one_gzip_stream(path):
+    rng = np.random.default_rng(0)
+    state = [np.arange(5), rng.random(300_000) * rng.integers(2, size=300_000), np.arange(9_000)]
+    write_model(path, state)
+    assert_same(read_model(path), state)
+    unpacker = zlib.decompressobj(wbits=31)  # which stops at the first stream's end
+    content = unpacker.decompress(path.read_bytes()[24:-32])
+    assert (unpacker.eof, unpacker.unused_data) == (True, b"")
+    path.write_bytes(sealed(gzip.compress(content, 1)))
+    assert_same(read_model(path), state)
+
+
 def test_every_cut_and_every_altered_byte_is_refused(path):
     write_model(path, {"w": np.eye(3)})
     data = path.read_bytes()
@@ -125,6 +138,7 @@ def test_every_cut_and_every_altered_byte_is_refused(path):
     assert_refused(path, data + b"\n", "altered")
 
 
+EMPTY_BODY = gzip.compress(struct.pack("<Q", 2) + b"[]")
 BAD_FILES = {
     "not a Margrave model": b"word NN B-NP\n",
     "version 2, newer": sealed(b"", version=2),
@@ -141,6 +155,9 @@ BAD_FILES = {
     "less data": forged({"array": "float64", "shape": [10**8]}),
     "neither 0 nor 1": forged({"array": "bool", "shape": [1]}, b"\x80\x02"),
     "data follows": forged([], b"x"),
+    "follows the last": sealed(EMPTY_BODY + b"x"),
+    "no end": sealed(EMPTY_BODY[:-1]),
+    "incorrect data check": sealed(EMPTY_BODY[:-8] + bytes(8)),
 }
 
 

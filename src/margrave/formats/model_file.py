@@ -4,7 +4,6 @@ The layout is described in docs/model-file.md. This module vouches for the conta
 the values mean, and whether they fit each other, is for the caller to check.
 """
 
-import gzip
 import hashlib
 import io
 import itertools
@@ -29,11 +28,14 @@ VERSION = 1
 
 _HEADER = struct.Struct("<12sIQ")  # magic, version, size of the body
 _SIZE = struct.Struct("<Q")
+_GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\x04\xff"  # deflate, with no name, time or system
+_GZIP_TRAILER = struct.Struct("<II")  # CRC-32, and the unpacked size
 _CHECKSUM_BYTES = 32
 _CONTAINER_BYTES = 56
 _BLOCK = 2**18  # entries packed at a time, so that scratch memory stays small
+_PIECE = 2**16  # bytes read at a time
 _CACHE_LINE = 64
-_LONG_RUN = 2**12  # bytes that get a gzip member of their own
+_LONG_RUN = 2**12  # bytes that are packed apart from their neighbours
 _WORTH_PACKING = 0.8  # the ratio of packed to unpacked size
 _SCALARS = {type(None), bool, int, float, str}
 _DTYPES = {"bool", "float16", "float32", "float64"} | {
@@ -103,14 +105,8 @@ def _pack(state: Any) -> bytes:
     outline = text.encode("utf-8", "surrogatepass")
     limits.OUTLINE_BYTES.check(len(outline))
     limits.ARRAY_BYTES.check(sum(a.nbytes for a in arrays))
-    members, waiting = [], [_SIZE.pack(len(outline)), outline]
-    for run in itertools.chain.from_iterable(map(_runs, arrays)):
-        if len(run) < _LONG_RUN:
-            waiting.append(run)
-        else:
-            members += [_member(b"".join(waiting)), _member(run)]
-            waiting = []
-    return b"".join([*members, _member(b"".join(waiting))])
+    runs = itertools.chain.from_iterable(map(_runs, arrays))
+    return _gzip(itertools.chain([_SIZE.pack(len(outline)), outline], runs))
 
 
 def _runs(array: NDArray[Any]) -> Iterator[bytes]:
@@ -124,10 +120,25 @@ def _runs(array: NDArray[Any]) -> Iterator[bytes]:
         )
 
 
-def _member(data: bytes) -> bytes:
-    """Leave unpacked what barely packs, as a weight's low bytes do: it loads ten times faster."""
-    packed = gzip.compress(data, 1, mtime=0) if data else b""
-    return packed if len(packed) <= _WORTH_PACKING * len(data) else gzip.compress(data, 0, mtime=0)
+def _gzip(runs: Iterable[bytes]) -> bytes:
+    """Make one gzip stream, which stores the runs that barely pack, as a weight's low bytes.
+
+    Those then load ten times faster. `gzip` itself has one level for a whole stream.
+    """
+    parts, crc, size = [_GZIP_HEADER], 0, 0
+    for is_long, group in itertools.groupby(runs, lambda run: len(run) >= _LONG_RUN):
+        for run in group if is_long else [b"".join(group)]:
+            packed = _deflate(run, 1)
+            parts.append(packed if len(packed) <= _WORTH_PACKING * len(run) else _deflate(run, 0))
+            crc, size = zlib.crc32(run, crc), size + len(run)
+    last_block = zlib.compress(b"", wbits=-zlib.MAX_WBITS)
+    return b"".join([*parts, last_block, _GZIP_TRAILER.pack(crc, size % 2**32)])
+
+
+def _deflate(data: bytes, level: int) -> bytes:
+    """Return blocks that end on a byte, so that others can follow."""
+    packer = zlib.compressobj(level, wbits=-zlib.MAX_WBITS)
+    return packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH)
 
 
 def _outline(value: Any, arrays: list[NDArray[Any]], depth: int) -> Any:
@@ -164,13 +175,39 @@ class _Body:
     def __init__(self, file: BinaryIO, size: int) -> None:
         self.file, self.left = file, size
 
-    def read(self, size: int = _BLOCK) -> bytes:
-        data = self.file.read(min(size, self.left))
+    def read(self) -> bytes:
+        data = self.file.read(min(_PIECE, self.left))
         self.left -= len(data)
         return data
 
 
-def _open_body(file: BinaryIO) -> Any:
+class _Unpacked:
+    """A body's content. `gzip.GzipFile` takes twice as long, as it unpacks 8 kB at a time."""
+
+    def __init__(self, body: _Body) -> None:
+        self.body, self.unpacker = body, zlib.decompressobj(16 + zlib.MAX_WBITS)
+
+    def take(self, size: int) -> bytes:
+        if len(data := self._read(size)) < size:
+            raise ValueError("it holds less data than it declares")
+        return data
+
+    def require_end(self) -> None:
+        if self._read(1) or self.unpacker.unused_data or self.body.left:
+            raise ValueError("data follows the last array")
+
+    def _read(self, size: int) -> bytes:
+        pieces = []
+        while size and not self.unpacker.eof:
+            packed = self.unpacker.unconsumed_tail or self.body.read()
+            pieces.append(piece := self.unpacker.decompress(packed, size))
+            if not (packed or piece or self.unpacker.eof):
+                raise ValueError("its gzip stream has no end")
+            size -= len(piece)
+        return b"".join(pieces)
+
+
+def _open_body(file: BinaryIO) -> _Body:
     header = file.read(_HEADER.size)
     if not header or not MAGIC.startswith(header[: len(MAGIC)]):
         from margrave.formats import crfsuite_model
@@ -199,46 +236,39 @@ def _open_body(file: BinaryIO) -> Any:
     return _Body(file, size)
 
 
-def _unpack(body: Any) -> Any:
+def _unpack(body: _Body) -> Any:
     # Anyone can compute a checksum, so the body is still not trusted.
     try:
-        with gzip.GzipFile(fileobj=body, mode="rb") as stream:
-            (size,) = _SIZE.unpack(_take(stream, _SIZE.size))
-            outline = _read_outline(stream, size)
-            state = _Restorer(stream).restore(outline, 0)
-            if stream.read(1):
-                raise ValueError("data follows the last array")
-            return state
+        stream = _Unpacked(body)
+        (size,) = _SIZE.unpack(stream.take(_SIZE.size))
+        state = _Restorer(stream).restore(_read_outline(stream, size), 0)
+        stream.require_end()
+        return state
     except RecursionError:
         raise ValueError("the model file is malformed: its nesting is too deep") from None
     except NoRoomError:
         raise
     except MemoryError:
         raise ValueError("the model is too large for the memory available") from None
-    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+    except zlib.error as error:
+        raise ValueError(f"the model file is malformed: its gzip stream fails ({error})") from None
+    except ValueError as error:
         raise ValueError(f"the model file is malformed: {error}") from None
 
 
-def _read_outline(stream: gzip.GzipFile, size: int) -> Any:
+def _read_outline(stream: _Unpacked, size: int) -> Any:
     limits.OUTLINE_BYTES.check(size)
     require_memory(2 * size, "the model")
-    text = _take(stream, size).decode("utf-8", "surrogatepass")
+    text = stream.take(size).decode("utf-8", "surrogatepass")
     # Three characters make an empty list, which takes twenty times their room.
     require_memory(_CONTAINER_BYTES * (text.count("[") + text.count("{")), "the model")
     return json.loads(text)
 
 
-def _take(stream: gzip.GzipFile, size: int) -> bytes:
-    data = stream.read(size)
-    if len(data) < size:
-        raise ValueError("it holds less data than it declares")
-    return data
-
-
 class _Restorer:
     """Turns an outline back into a state, reading each array from the stream as it is met."""
 
-    def __init__(self, stream: gzip.GzipFile) -> None:
+    def __init__(self, stream: _Unpacked) -> None:
         self.stream = stream
         self.array_bytes = 0
 
@@ -283,4 +313,4 @@ class _Restorer:
         return array
 
     def _read_bytes(self, size: int) -> NDArray[np.uint8]:
-        return np.frombuffer(_take(self.stream, size), np.uint8)
+        return np.frombuffer(self.stream.take(size), np.uint8)
