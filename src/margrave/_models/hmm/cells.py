@@ -7,7 +7,7 @@ then one for the start, and one for each previous state.
 import numpy as np
 
 from margrave._core.blocks import LABELS
-from margrave._core.distributions import Distributions
+from margrave._core.distributions import Distributions, narrowed
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave.features.rows import Rows
 from margrave.features.tables import Layout, Shape
@@ -27,9 +27,11 @@ def lay_out(n_states: int, n_symbols: Int64s) -> tuple[Layout, Distributions]:
         TRANSITIONS: Shape(0, n_states**2, True),
     }
     layout = Layout(shapes)
-    require_weights(layout.size, 24)  # each with its count and its distribution
-    *emissions, transitions = 1 + np.arange((len(n_symbols) + 1) * n_states).reshape(-1, n_states)
-    start = np.zeros(n_states, np.int64)
+    require_weights(layout.size, 17)  # each with its count and its distribution
+    n_rows = 1 + (len(n_symbols) + 1) * n_states
+    numbers = narrowed(np.arange(n_rows), n_rows)
+    *emissions, transitions = numbers[1:].reshape(-1, n_states)
+    start = numbers[:1].repeat(n_states)
     owners = [np.repeat(emissions, n_symbols, axis=0), start, transitions.repeat(n_states)]
     return layout, Distributions(np.concatenate(owners, None))
 
