@@ -10,16 +10,34 @@ import margrave as mg
 
 COMMAND = [sys.executable, "-m", "margrave"]
 COMPILING = "(.*compiling.*\n)?"  # the notice of a first run
+HEAVY = {"numba", "scipy", "sklearn"}
+EVERY_HELP = """
+import typer
+from margrave.cli.app import build_app, main
+
+commands = typer.main.get_command(build_app()).commands
+paths = [[a, b] for a, group in commands.items() for b in getattr(group, "commands", ())]
+for args in [["--version"], [], *([name] for name in commands), *paths]:
+    try:
+        main([*args, "--help"])
+    except SystemExit as stopped:
+        assert not stopped.code
+"""
 
 
-@pytest.mark.parametrize("args", ["--help", "--version", "train tagger --help"])
-def test_help_imports_nothing_heavy(args):
-    command = [sys.executable, "-X", "importtime", *COMMAND[1:], *args.split()]
+def imports_of(*args):
+    """Return the packages that Python imports with these arguments, and its output."""
+    command = [sys.executable, "-X", "importtime", *args]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = set(re.findall(r"\| +(\w+)", done.stderr))
+    return set(re.findall(r"\| +(\w+)", done.stderr)), done.stdout
+
+
+def test_no_help_imports_numpy():
+    imported, shown = imports_of("-c", EVERY_HELP)
     assert "typer" in imported
-    assert imported.isdisjoint({"numba", "numpy", "scipy", "sklearn"})
-    assert "margrave" in done.stdout
+    assert imported.isdisjoint({"numpy", *HEAVY})
+    for command in ("predict", "shrink", "compile", "train parser", "compare hmm"):
+        assert f"Usage: margrave {command} " in shown
 
 
 @pytest.mark.parametrize(
@@ -34,14 +52,14 @@ def test_help_imports_nothing_heavy(args):
         ("parser", "trees-train.conllu"),
     ],
 )
-def test_using_a_model_imports_no_scikit_learn(run, task, file):
+def test_using_a_model_imports_nothing_heavy(run, task, file):
     run(f"train {task} {file} -o model --max-iter 2 -q" + " --n-labels 4" * (task == "multilabel"))
     for name in ["predict", "evaluate", "explain"] if task == "tagger" else ["predict", "evaluate"]:
-        command = [sys.executable, "-X", "importtime", *COMMAND[1:], name, "model", file]
-        done = subprocess.run(command, capture_output=True, text=True, check=True)
-        imported = set(re.findall(r"\| +(\w+)", done.stderr))
+        expected = run(f"{name} model {file}").out  # which also fills the cache
+        imported, shown = imports_of("-m", "margrave", name, "model", file)
         assert "numpy" in imported
-        assert "sklearn" not in imported, name
+        assert shown == expected
+        assert not imported & (HEAVY if name == "predict" else {"sklearn"}), name
 
 
 @pytest.mark.parametrize(

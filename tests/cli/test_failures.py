@@ -47,7 +47,7 @@ def test_a_killed_worker(run, monkeypatch):
 
 def test_a_lone_surrogate_is_shown_and_nothing_is_written(tmp_path):
     with pytest.raises(ValueError, match=r"cannot write 'b B-\\ud800': .* lone surrogate"):
-        output.write("a O\nb B-\ud800\n", str(tmp_path / "out"))
+        output.write_all(["a O\n", "b B-\ud800\n"], str(tmp_path / "out"))
     assert not list(tmp_path.iterdir())
 
 

@@ -3,18 +3,32 @@
 import atexit
 import gc
 import os
+import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
-from concurrent.futures import BrokenExecutor
 
 import typer
 
 from margrave._core.streams import forgiving
-from margrave.cli import compare, demo, model_commands, output, train
-from margrave.cli.compile import compile_kernels
+from margrave.cli import output
 from margrave.cli.options import flatten_groups
-from margrave.cli.tasks import TASKS
+from margrave.cli.tasks import TASKS, task_named
+
+_COMMANDS = {
+    "demo": "demo:demo",
+    "predict": "model_commands:predict",
+    "evaluate": "model_commands:evaluate",
+    "inspect": "model_commands:inspect",
+    "explain": "model_commands:explain",
+    "shrink": "shrink:shrink",
+    "import": "model_commands:import_model",
+    "compile": "compile:compile_kernels",
+}
+_GROUPS = {  # which have a command for each task
+    "train": "Train a model on a labelled file.",
+    "compare": "Plot how fast several solvers train.",
+}
 
 
 def main(args: Sequence[str] | None = None) -> None:
@@ -27,7 +41,7 @@ def main(args: Sequence[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: output.note(f"warning: {message}")
         try:
-            build_app()(args, prog_name="margrave")
+            build_app(sys.argv[1:] if args is None else args)(args, prog_name="margrave")
         except Exception as error:
             if os.environ.get("MARGRAVE_TRACEBACK") or not _is_expected(error):
                 raise
@@ -35,8 +49,8 @@ def main(args: Sequence[str] | None = None) -> None:
             sys.exit(1)
 
 
-def build_app() -> typer.Typer:
-    """Return the tree of commands."""
+def build_app(args: Sequence[str] = ()) -> typer.Typer:
+    """Return the tree of commands; or, as that is slow to build, the branch that `args` name."""
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
@@ -45,25 +59,23 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_root)
-    for command in (
-        demo.demo,
-        model_commands.predict,
-        model_commands.evaluate,
-        model_commands.inspect,
-        model_commands.explain,
-    ):
-        app.command()(flatten_groups(command))
-    app.command("import")(model_commands.import_model)
-    app.command("compile")(compile_kernels)
-    trainers = typer.Typer(no_args_is_help=True, help="Train a model on a labelled file.")
-    comparers = typer.Typer(no_args_is_help=True, help="Plot how fast several solvers train.")
-    for task in TASKS:
-        trainers.command(task.name, help=task.options.__doc__)(train.command_for(task))
-        summary = f"Train a {task.name} with each solver, and plot their progress."
-        comparers.command(task.name, help=summary)(compare.command_for(task))
-    app.add_typer(trainers, name="train")
-    app.add_typer(comparers, name="compare")
+    for name in _chosen([*_COMMANDS, *_GROUPS], args[:1]):
+        if name in _COMMANDS:
+            command = pkgutil.resolve_name(f"margrave.cli.{_COMMANDS[name]}")
+            app.command(name)(flatten_groups(command))
+            continue
+        group = typer.Typer(no_args_is_help=True, help=_GROUPS[name])
+        command_for = pkgutil.resolve_name(f"margrave.cli.{name}:command_for")
+        for task in map(task_named, _chosen(list(TASKS.values()), args[1:2])):
+            summary = f"Train a {task.name} with each solver, and plot their progress."
+            help = task.options.__doc__ if name == "train" else summary
+            group.command(task.name, help=help)(command_for(task))
+        app.add_typer(group, name=name)
     return app
+
+
+def _chosen(names: list[str], given: Sequence[str]) -> list[str]:
+    return [name for name in names if name in given] or names
 
 
 def _print_version(asked: bool) -> None:
@@ -90,6 +102,8 @@ def _is_expected(error: Exception) -> bool:
 
 
 def _is_from_workers(error: Exception) -> bool:
+    from concurrent.futures import BrokenExecutor
+
     is_dasks = type(error).__module__.startswith("distributed.")  # which may not be installed
     return is_dasks or isinstance(error, BrokenExecutor)
 

@@ -3,6 +3,9 @@
 import json
 import math
 import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -13,9 +16,11 @@ from margrave.cli import output
 from margrave.cli.options import NEW_MODEL, QUIET, Inferring, Reading, option
 from margrave.cli.output import Grid, Number
 from margrave.cli.targets import check_model_target, check_result_target
-from margrave.cli.tasks import relations, tagger, task_of
-from margrave.cli.tasks.base import Task
+from margrave.cli.tasks import task_of
+from margrave.cli.tasks.base import Tally, Task
+from margrave.formats.streaming import map_pieces
 from margrave.formats.text import display_name
+from margrave.formats.tokens.parsed_file import restore
 from margrave.formats.wording import count_of
 
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
@@ -44,10 +49,9 @@ def predict(
     """
     check_result_target(output_path, [model_path, file, inferring.constraints])
     model, task = _load(model_path, inferring, end_to_end)
-    if confidence and task is not tagger.TASK:
+    if (annotate := task.predict_confidence if confidence else task.predict) is None:
         raise ValueError(f"--confidence is for taggers, not for this {task.name} model")
-    annotate = tagger.predict_confidence if confidence else task.predict
-    output.write(annotate(model, reading, file), output_path)
+    output.write_all(_stream(annotate, str, model, reading, file), output_path)
 
 
 def evaluate(
@@ -61,7 +65,10 @@ def evaluate(
 ) -> None:
     """Score a model on a labelled file."""
     model, task = _load(model_path, inferring, end_to_end)
-    scores, grids = task.evaluate(model, reading, file)
+    total: Tally = Counter()
+    for tally in _stream(task.tally, lambda _: Counter(), model, reading, file):
+        total.update(tally)
+    scores, grids = task.report(model, total, display_name(file))
     if as_json:
         output.write_json(scores)
     else:
@@ -128,12 +135,13 @@ def explain(
 ) -> None:
     """Show why a tagger gave a token its label rather than the runner-up."""
     from margrave._models.tagger import alternatives
+    from margrave.cli.tasks import tagger
     from margrave.features.sequences import as_batch
 
     if as_json and as_html:
         raise ValueError("choose --json or --html, not both")
     model, task = _load(model_path, inferring)
-    if task is not tagger.TASK:
+    if task.name != "tagger":
         raise ValueError(f"explain takes a tagger, not a {task.name} model")
     if not (X := tagger.read_later(model, reading, file, labelled=False).X):
         raise ValueError(f"{display_name(file)} holds no tokens")
@@ -174,9 +182,27 @@ def _load(path: str, inferring: Inferring, end_to_end: bool = False) -> tuple[An
     if "constraints" in given:
         model.rules.added = given.pop("constraints")
     vars(model.settings).update(given)
-    if end_to_end and task is not relations.TASK:
+    if not end_to_end:
+        return model, task
+    if task.name != "relations":
         raise ValueError(f"a {task.name} model takes no --end-to-end")
-    return model, relations.END_TO_END if end_to_end else task
+    from margrave.cli.tasks import relations
+
+    return model, relations.END_TO_END
+
+
+def _stream(
+    job: Callable[[Any, Reading, str], Any],
+    without_examples: Callable[[str], Any],
+    model: Any,
+    reading: Reading,
+    path: str,
+) -> Iterator[Any]:
+    layout = getattr(model, "file_layout_", None) or {}
+    inputs = restore(dict[str, Any], layout.get("inputs", layout))
+    fallback = restore(str | None, inputs.get("encoding"))
+    job_here = partial(job, model, reading)
+    return map_pieces(job_here, without_examples, path, reading.encoding, fallback)
 
 
 def _rule_row(rule: dict[str, Any]) -> list[str]:

@@ -5,13 +5,13 @@ Text from users' files reaches a terminal only through `printable`.
 
 import contextlib
 import errno
-import gzip
 import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from margrave.cli.interrupts import Interrupts
 from margrave.formats.files import atomic_write, naming
 from margrave.formats.wording import count_of, printable
 
@@ -61,13 +61,28 @@ def reporter(quiet: bool) -> Callable[[str], None]:
     return (lambda _: None) if quiet else note
 
 
-def write(text: str, path: str = "-") -> None:
-    """Write a result as UTF-8, whatever the locale; ``"-"`` is standard output."""
-    if path != "-":
-        with atomic_write(path) as file:
-            data = _encode(text)
-            file.write(gzip.compress(data, mtime=0) if path.endswith(".gz") else data)
+def write_all(texts: Iterable[str], path: str) -> None:
+    """Write results as they come. A file appears only when all have; ``"-"`` is standard output."""
+    if path == "-":
+        for text in texts:
+            write(text)
         return
+    import gzip
+
+    with Interrupts(), atomic_write(path) as file:
+        is_packed = path.endswith(".gz")
+        with (
+            gzip.GzipFile("", "wb", fileobj=file, mtime=0)
+            if is_packed
+            else contextlib.nullcontext(file) as target
+        ):
+            for text in texts:
+                target.write(_encode(text))
+                file.flush()  # it may be a pipe
+
+
+def write(text: str) -> None:
+    """Write a result to standard output as UTF-8, whatever the locale."""
     if sys.stdout.isatty():
         text = printable(text, keep="\t\n")
     remaining = memoryview(_encode(text))

@@ -31,7 +31,8 @@ def shrink(
     scores: list[dict[str, Any]] = []
     if dev is not None:  # before saving, so that a faulty file leaves any earlier output as it was
         file = tagger.read_later(model, reading, dev, labelled=True)  # once, as it may be a pipe
-        scores = [tagger.evaluate(own, reading, dev, lambda *_, **__: file)[0] for own in models]
+        tallies = [tagger.tally(own, reading, dev, lambda *_, **__: file) for own in models]
+        scores = [tagger.report(model, tally, dev)[0] for tally in tallies]
     models[1].save(output_path)
     rows = [
         _counts("Bytes", os.path.getsize(model_path), os.path.getsize(output_path)),

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from functools import lru_cache
 
 from margrave._core.warnings import warn
 
@@ -24,8 +25,21 @@ _WORD = re.compile(rb"(?<![@-\xff])[@-\x7f]*+[\x80-\xff][@-\xff]*")
 _LEAST_CONFIDENCE, _LEAST_LEAD, _LEAST_BYTES = 0.03, 1.2, 4
 
 
+def as_utf8(data: bytes, is_whole: bool = True) -> tuple[str, bytes] | None:
+    """Return the text of plain UTF-8, and any unfinished character; or None for other data."""
+    try:
+        text, size = codecs.utf_8_decode(data, "strict", is_whole)
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else (text, data[size:])
+
+
 def detect_encoding(data: bytes, name: str, given: str | None, fallback: str | None) -> str:
     """Return the encoding of a mark, or `given`, or Unicode, or `fallback`, or chardet's choice."""
+    if as_utf8(data[:_MARK_BYTES] if given else data, not given) and not data.startswith(
+        codecs.BOM_UTF8
+    ):
+        return given or "utf-8"  # most files need not wait for chardet's import
     import chardet
 
     if given or (fallback and codecs.lookup(fallback).name in UNICODE):
@@ -54,7 +68,7 @@ def detect_encoding(data: bytes, name: str, given: str | None, fallback: str | N
         return "ascii"
     words = b" ".join(dict.fromkeys(_WORD.findall(sample := _sample(data))))
     choices = [fallback] if fallback else _likely(sample, words + b" ", encoding)
-    if _holds_utf8(data, choices[0]):
+    if find_utf8_line(data.decode(choices[0], "replace")) is not None:
         return "utf-8"  # so that decoding stops at the first invalid byte
     if len(choices) > 1:
         telling = (w for w in words.split() if len({w.decode(c, "replace") for c in choices}) > 1)
@@ -112,11 +126,17 @@ def _ranking(data: bytes, words: bytes) -> dict[str, tuple[str, float]]:
     return ranking
 
 
-def _holds_utf8(data: bytes, encoding: str) -> bool:
-    """Say whether a file that was taken for this encoding is UTF-8 that is damaged or mixed."""
+def find_utf8_line(text: str) -> int | None:
+    """Return the index of a line that shows a file to be UTF-8 that is damaged or mixed."""
+    lines = text.split("\n")
+    for line in dict.fromkeys(line for line in lines if not line.isascii()):
+        if not _is_sound(line):
+            return lines.index(line)
+    return None
+
+
+@lru_cache(1 << 14)  # a token file repeats its lines from piece to piece
+def _is_sound(line: str) -> bool:
     from ftfy import fix_encoding_and_explain
 
-    text = data.decode(encoding, "replace")
-    lines = {line for line in text.split("\n") if not line.isascii()}
-    repairs = (fix_encoding_and_explain(line).explanation or () for line in lines)
-    return any(("decode", "utf-8") in steps for steps in repairs)
+    return ("decode", "utf-8") not in (fix_encoding_and_explain(line).explanation or ())

@@ -1,25 +1,23 @@
 """Decide a file's format: the one place that weighs the user's choice, the name and the text."""
 
 import os
+import pkgutil
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 from margrave.formats.files import StrPath
-from margrave.formats.tabular.arff import looks_like_arff
-from margrave.formats.tabular.libsvm import looks_like_libsvm
+from margrave.formats.pieces import held
 from margrave.formats.text import display_name
-from margrave.formats.tokens.conllu import looks_like_conllu
-from margrave.formats.tokens.crfsuite import looks_like_crfsuite
-from margrave.formats.tokens.svmhmm import looks_like_svmhmm
 
-# Each format's endings and its test of a text and a name, with the surest signs first.
-_SIGNS: dict[str, tuple[tuple[str, ...], Callable[[str, str], bool]]] = {
-    "arff": ((".arff",), lambda text, name: looks_like_arff(text)),
-    "csv": ((".csv", ".tsv"), lambda text, name: False),
-    "svmhmm": ((), lambda text, name: looks_like_svmhmm(text)),
-    "libsvm": ((), lambda text, name: looks_like_libsvm(text)),
-    "conllu": ((".conllu",), lambda text, name: looks_like_conllu(text)),
-    "crfsuite": ((), looks_like_crfsuite),
+# Each format's endings and its test of a text and a name, with the surest signs first. A test is
+# imported only for a task that reads its format.
+_SIGNS = {
+    "arff": ((".arff",), "tabular.arff:looks_like_arff"),
+    "csv": ((".csv", ".tsv"), ""),
+    "svmhmm": ((), "tokens.svmhmm:looks_like_svmhmm"),
+    "libsvm": ((), "tabular.libsvm:looks_like_libsvm"),
+    "conllu": ((".conllu",), "tokens.conllu:looks_like_conllu"),
+    "crfsuite": ((), "tokens.crfsuite:looks_like_crfsuite"),
 }
 
 
@@ -36,13 +34,16 @@ def choose_format(
     """
     if given is not None:
         return check_format(given, choices)
-    for format, (endings, looks_so) in _SIGNS.items():
-        if format in choices and (
-            is_named(path, *endings)
-            or (format not in unlikely and looks_so(text, display_name(path)))
-        ):
-            return format
-    return choices[0]
+    name = display_name(path)
+
+    def shows(format: str) -> bool:
+        endings, test = _SIGNS[format]
+        if (has_ending := is_named(path, *endings)) or format in unlikely or not test:
+            return has_ending
+        return bool(pkgutil.resolve_name(f"margrave.formats.{test}")(text, name))
+
+    shown = (format for format in _SIGNS if format in choices and shows(format))
+    return held(name, f"format among {choices}", lambda: next(shown, choices[0]))
 
 
 def check_format(given: str, choices: Sequence[str]) -> str:

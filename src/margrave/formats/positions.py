@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import Any, TypeAlias
 
 from margrave._core.spelling import match
+from margrave.formats.pieces import require_examples
 
 Column: TypeAlias = int | str
 
@@ -83,5 +84,4 @@ def commonest(widths: Iterable[int]) -> tuple[int, float]:
 
 
 def require_rows(file: str, rows: Sized) -> None:
-    if not len(rows):
-        raise ValueError(f"{file} holds no rows")
+    require_examples(file, rows, "rows")

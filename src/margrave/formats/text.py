@@ -7,13 +7,15 @@ break at characters that belong to tokens, such as U+0085, U+2028 and no-break s
 import io
 import os
 import sys
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from margrave.formats import limits
-from margrave.formats.charsets import UNICODE, detect_encoding
+from margrave.formats.charsets import UNICODE, as_utf8, detect_encoding
 from margrave.formats.files import StrPath
 from margrave.formats.memory import require_memory
+from margrave.formats.pieces import Piece, at_line, take
 
 _BLOCK_BYTES = 1 << 16
 _BYTES_A_LINE = 48  # a pointer in each of the lists that a reader makes
@@ -46,27 +48,43 @@ def decode_file(
 
     With no `encoding`, Unicode is recognised, and anything else is read with a warning as
     `fallback`, the training file's encoding, or as chardet finds. `has_lines` is False for a
-    format such as JSON, in which one line may hold the whole file.
+    format such as JSON, in which one line may hold the whole file. Given a `Piece`, it returns
+    that piece's whole lines.
     """
     name, given = display_name(path), encoding
-    data = _read_bytes(path, name)
-    try:
-        encoding = detect_encoding(data, name, given, fallback)
-        text = normalise(data.decode(encoding))
-    except LookupError:
-        raise ValueError(f"{name}: unknown encoding {encoding or fallback!r}") from None
-    except UnicodeDecodeError as error:
-        before = error.object[: error.start].decode(error.encoding, "replace")
-        line = normalise(before).count("\n") + 1
-        raise ValueError(
-            f"{name}, line {line}: byte 0x{error.object[error.start]:02x} is not valid {encoding}; "
-            "mend the line or give the file's encoding"
-        ) from None
-    if "\0" in text:
-        raise ValueError(f"{name} is not a text file: it holds NUL bytes")
+    if isinstance(path, Piece):
+        text = path.text
+    else:
+        data = _read_bytes(path, name)
+        with decoding(name, lambda: encoding or fallback):
+            encoding = detect_encoding(data, name, given, fallback)
+            text = normalise(data.decode(encoding))
+        refuse_nul(text, name)
     if has_lines:
         _check_line_lengths(text, name)
+    text = take(name, text, lambda text: text.rfind("\n") + 1)
     return Decoded(text, given or (None if encoding in UNICODE or text.isascii() else encoding))
+
+
+@contextmanager
+def decoding(name: str, encoding: Callable[[], str | None], n_lines: int = 0) -> Iterator[None]:
+    """Explain the errors of decoding what follows a file's first `n_lines`."""
+    try:
+        yield
+    except LookupError:
+        raise ValueError(f"{name}: unknown encoding {encoding()!r}") from None
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(error.encoding, "replace")
+        place = at_line(name, n_lines + normalise(before).count("\n"))
+        raise ValueError(
+            f"{place}: byte 0x{error.object[error.start]:02x} is not valid {encoding()}; "
+            "mend the line or give the file's encoding"
+        ) from None
+
+
+def refuse_nul(text: str, name: str) -> None:
+    if "\0" in text:
+        raise ValueError(f"{name} is not a text file: it holds NUL bytes")
 
 
 def normalise(text: str) -> str:
@@ -99,29 +117,51 @@ def rewritten(lines: list[str], indices: Iterable[int], new_lines: Iterable[str]
     return "\n".join(lines) + ("\n" if lines and lines[-1] else "")
 
 
-def _read_bytes(path: StrPath, name: str) -> bytes:
+@contextmanager
+def unpacking(file: Any, start: bytes, name: str) -> Iterator[Any]:
+    """Yield the content of a binary file, which begins with `start` and may be compressed."""
+    if as_utf8(start, is_whole=False) and b"\n" in start:  # text need not wait for xopen's import
+        yield file
+        return
     from xopen import xopen
 
+    # Given no name, xopen goes by the content: browsers unpack files and leave ".gz" on them.
+    with xopen(file, "rb", threads=0) as stream:
+        try:
+            yield stream
+        except Exception as error:  # each decompressor has its own
+            raise ValueError(f"{name} is a damaged compressed file: {error}") from None
+
+
+def check_unpacked(size: int, packed_size: int, name: str) -> None:
+    """Refuse to hold `size` bytes of a file at once, if that is beyond the limits or the memory."""
+    if size > (most := _most_unpacked(packed_size)):
+        is_by_size = most >= limits.UNPACKED_BYTES.most
+        raise (limits.UNPACKED_BYTES if is_by_size else limits.PACKING_RATIO).error(name)
+    _require_room(size, name)
+
+
+def _most_unpacked(packed_size: int) -> int:
+    by_ratio = max(limits.PACKING_RATIO.most * packed_size, _SMALL_BYTES)
+    return min(max(limits.UNPACKED_BYTES.most, packed_size), by_ratio)
+
+
+def _read_bytes(path: StrPath, name: str) -> bytes:
     if path == "-":
         stored = sys.stdin.buffer.read()
     else:
         with open(path, "rb") as file:
             _require_room(os.fstat(file.fileno()).st_size, name)
             stored = file.read()
-    # Given no name, xopen goes by the content: browsers unpack files and leave ".gz" on them.
-    with xopen(io.BytesIO(stored), "rb", threads=0) as stream:
-        by_size = max(limits.UNPACKED_BYTES.most, len(stored))
-        most = min(by_size, max(limits.PACKING_RATIO.most * len(stored), _SMALL_BYTES))
-        try:  # measure before keeping anything, as a small file can unpack to any size
-            while stream.read(_BLOCK_BYTES) and stream.tell() <= most:
-                pass
-        except Exception as error:  # each decompressor has its own
-            raise ValueError(f"{name} is a damaged compressed file: {error}") from None
-        if stream.tell() > most:
-            raise (limits.UNPACKED_BYTES if most == by_size else limits.PACKING_RATIO).error(name)
-        _require_room(stream.tell(), name)
-        stream.seek(0)
-        return stream.read()
+    start, most = stored[:_BLOCK_BYTES], _most_unpacked(len(stored))
+    with unpacking(io.BytesIO(stored), start, name) as stream:
+        # Measure before keeping anything, as a small file can unpack to any size.
+        while stream.read(_BLOCK_BYTES) and stream.tell() <= most:
+            pass
+        size = stream.tell()
+    check_unpacked(size, len(stored), name)
+    with unpacking(io.BytesIO(stored), start, name) as stream:
+        return bytes(stream.read())
 
 
 def _require_room(size: int, name: str) -> None:
@@ -133,6 +173,5 @@ def _check_line_lengths(text: str, name: str) -> None:
     while len(text) - start > most:
         end = text.rfind("\n", start, start + most + 1)
         if end < 0:
-            line = text.count("\n", 0, start) + 1
-            raise limits.LINE_LENGTH.error(f"{name}, line {line}")
+            raise limits.LINE_LENGTH.error(at_line(name, text.count("\n", 0, start)))
         start = end + 1

@@ -1,5 +1,6 @@
 """What the commands need to know about one kind of model."""
 
+from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from margrave.cli.options import Fitting, Inferring, Reading, given
 from margrave.cli.output import Grid
 
 Report = tuple[dict[str, Any], list[Grid]]  # scores as JSON, and as tables
+Tally = Counter[Any]  # what scores need to know of some examples; tallies add up
 NamedWeights = list[tuple[str, Any, float]]  # feature, label and weight
 
 
@@ -32,9 +34,11 @@ class Task:
     options: type
     # (options, reading, path, dev) -> the training file, then any development file
     read_training: Callable[[Any, Reading, str, str | None], list[Examples]]
-    # (model, reading, path) -> the file's text with predictions in it; the scores on it
+    # (model, reading, path) -> the text of a file or a piece with predictions in it; its tally
     predict: Callable[[Any, Reading, str], str]
-    evaluate: Callable[[Any, Reading, str], Report]
+    tally: Callable[[Any, Reading, str], Tally]
+    # (model, a whole file's tally, its name) -> the scores
+    report: Callable[[Any, Tally, str], Report]
     # model -> "n_features", and what else `inspect` shows for this kind of model, as JSON
     describe: Callable[[Any], dict[str, Any]]
     # (model, n) -> its largest weights, with features named as its training file has them
@@ -43,6 +47,7 @@ class Task:
     parameters: Callable[[Any], dict[str, Any]] = given
     # options -> the file that one of them names, so that no output replaces it
     source: Callable[[Any], str | None] = lambda options: None
+    predict_confidence: Callable[[Any, Reading, str], str] | None = None
     reads_many: bool = False  # training files can be read apart, and joined
     # (reading, the first file's layout, path) -> a further one; by default, read on its own
     read_like: Callable[[Reading, dict[str, Any], str], Examples] | None = None

@@ -7,8 +7,8 @@ from typing import Any
 
 from margrave.cli.options import Reading, option, parse_columns
 from margrave.cli.output import percent, score_grid, totals_grid
-from margrave.cli.tasks.base import Examples, Report, Task
-from margrave.cli.tasks.rows import TableOptions, examples_of, strongest_columns
+from margrave.cli.tasks.base import Examples, Report, Tally, Task
+from margrave.cli.tasks.rows import TableOptions, examples_of, predict_rows, strongest_columns
 from margrave.formats.tabular.rows import RowFile, layout_of, read_rows, read_training_rows
 from margrave.formats.tabular.schema import Schema
 from margrave.formats.tabular.values import as_labels, label_text, labels_like
@@ -54,18 +54,24 @@ def _read(model: Any, reading: Reading, path: str) -> RowFile:
 
 def predict(model: Any, reading: Reading, path: str, read: Reader = _read) -> str:
     file = read(model, reading, path)
-    return file.with_predictions(list(map(str, model.predict(file.X))))
+    return file.with_predictions(list(map(str, predict_rows(model, file.X))))
 
 
-def evaluate(model: Any, reading: Reading, path: str, read: Reader = _read) -> Report:
-    from margrave.metrics.classes import class_report
+def tally(model: Any, reading: Reading, path: str, read: Reader = _read) -> Tally:
+    from margrave.metrics.classes import tally_classes
 
     file = read(model, reading, path)
     labels = labels_like(file.labels(), model.classes_.tolist(), display_name(path))
     truth = [label_text(str(label)) for label in labels]
-    scores = class_report(truth, [label_text(str(label)) for label in model.predict(file.X)])
+    return tally_classes(truth, [label_text(str(label)) for label in predict_rows(model, file.X)])
+
+
+def report(model: Any, tally: Tally, name: str) -> Report:
+    from margrave.metrics.classes import class_scores
+
+    scores = class_scores(tally)
     shares = {"Accuracy %": percent(scores["accuracy"]), "Macro F1 %": percent(scores["macro_f1"])}
-    totals = totals_grid({"Rows": len(truth)} | shares)
+    totals = totals_grid({"Rows": scores["n_rows"]} | shares)
     return scores, [totals, score_grid("Class", scores["classes"].items())]
 
 
@@ -82,7 +88,8 @@ TASK = Task(
     Options,
     read_training,
     predict,
-    evaluate,
+    tally,
+    report,
     describe,
     strongest=partial(strongest_columns, layout_of),
 )

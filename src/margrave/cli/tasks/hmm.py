@@ -55,5 +55,5 @@ def describe(model: Any) -> dict[str, Any]:
 
 
 predict = partial(tagger.predict, read=_read)
-evaluate = partial(tagger.evaluate, read=_read)
-TASK = Task("hmm", "HMM", Options, read_training, predict, evaluate, describe)
+tally = partial(tagger.tally, read=_read)
+TASK = Task("hmm", "HMM", Options, read_training, predict, tally, tagger.report, describe)

@@ -7,8 +7,8 @@ from typing import Any
 from margrave._core.warnings import warn
 from margrave.cli.options import Reading, option, parse_columns
 from margrave.cli.output import percent, score_grid, totals_grid
-from margrave.cli.tasks.base import Examples, Report, Task
-from margrave.cli.tasks.rows import TableOptions, examples_of, strongest_columns
+from margrave.cli.tasks.base import Examples, Report, Tally, Task
+from margrave.cli.tasks.rows import TableOptions, examples_of, predict_rows, strongest_columns
 from margrave.formats.detection import is_named
 from margrave.formats.tabular.label_sets import LabelSets
 from margrave.formats.tabular.multilabel import (
@@ -72,20 +72,27 @@ def predict(model: Any, reading: Reading, path: str) -> str:
     return file.with_predictions(_predict(model, file))
 
 
-def evaluate(model: Any, reading: Reading, path: str) -> Report:
-    from margrave.metrics.classes import label_set_report
+def tally(model: Any, reading: Reading, path: str) -> Tally:
+    from margrave.metrics.classes import tally_label_sets
 
     file = _read(model, reading, path)
     known = list(map(str, model.classes_))
     found = file.labels().spelled_like(known, display_name(path))
-    if unseen := sorted(set(map(str, found.columns)) - set(known)):
-        warn(
-            f"{display_name(path)} has {count_of(len(unseen), 'label')} that the model cannot "
-            f"give, such as {unseen[0]!r}; each use counts as an error"
-        )
-    names = known + unseen
+    names = list(dict.fromkeys([*known, *map(str, found.columns)]))
     truth, predicted = (sets.select(names).flags for sets in (found, _predict(model, file)))
-    scores = label_set_report(truth, predicted, names)
+    return tally_label_sets(truth, predicted, names)
+
+
+def report(model: Any, tally: Tally, name: str) -> Report:
+    from margrave.metrics.classes import label_set_scores
+
+    known = list(map(str, model.classes_))
+    if unseen := sorted({key[1] for key in tally if type(key) is tuple} - set(known)):
+        warn(
+            f"{name} has {count_of(len(unseen), 'label')} that the model cannot give, such as "
+            f"{unseen[0]!r}; each use counts as an error"
+        )
+    scores = label_set_scores(tally, known + unseen)
     shares = {heading: percent(scores[key]) for key, heading in _HEADINGS.items()}
     totals = totals_grid({"Rows": scores["n_rows"]} | shares)
     return scores, [totals, score_grid("Label", scores["labels"].items())]
@@ -117,7 +124,7 @@ def _read(model: Any, reading: Reading, path: str) -> SetFile:
 
 
 def _predict(model: Any, file: SetFile) -> LabelSets:
-    return LabelSets(model.predict(file.X), model.classes_.tolist())
+    return LabelSets(predict_rows(model, file.X), model.classes_.tolist())
 
 
 TASK = Task(
@@ -126,7 +133,8 @@ TASK = Task(
     Options,
     read_training,
     predict,
-    evaluate,
+    tally,
+    report,
     describe,
     strongest=partial(strongest_columns, lambda model: SetLayout.of(model).inputs),
     source=_xml_file,

@@ -138,14 +138,15 @@ def _read(model: Any, reading: Reading, path: str) -> RowFile:
 
 
 predict = partial(classifier.predict, read=_read)
-evaluate = partial(classifier.evaluate, read=_read)
+tally = partial(classifier.tally, read=_read)
 TASK = Task(
     "network",
     "BayesianNetwork",
     Options,
     read_training,
     predict,
-    evaluate,
+    tally,
+    classifier.report,
     describe,
     source=_bif_file,
 )

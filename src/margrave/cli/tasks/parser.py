@@ -1,16 +1,19 @@
 """The dependency parser."""
 
+from collections import Counter
 from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import Any
 
 import margrave as mg
+from margrave._core.doubts import doubt
 from margrave._core.warnings import warn
 from margrave.cli.options import Reading, option
 from margrave.cli.output import percent, sizes, totals_grid
-from margrave.cli.tasks.base import Examples, Report, Task
+from margrave.cli.tasks.base import Examples, Report, Tally, Task
 from margrave.cli.tasks.tagger import as_cells
 from margrave.formats.layout import FileLayout, parse_table
+from margrave.formats.pieces import is_first
 from margrave.formats.positions import match_names
 from margrave.formats.text import decode_file, display_name, read_text
 from margrave.formats.tokens import trees
@@ -68,12 +71,12 @@ def predict(model: Any, reading: Reading, path: str) -> str:
     return trees.with_trees(table, [str(head) for head, _ in arcs], relations)
 
 
-def evaluate(model: Any, reading: Reading, path: str) -> Report:
+def tally(model: Any, reading: Reading, path: str) -> Tally:
     table, _ = _read_treebank(path, reading, _layout(model).encoding)
     truth, n_words = trees.trees_in(table), len(table.token_lines)
     predicted = _parse(model, table, _later_inputs(model, table, reading))
-    scores = dict.fromkeys(["accuracy", "uas"], mg.metrics.uas(truth, predicted))
-    totals = {"Sentences": len(truth), "Words": n_words, "UAS %": percent(scores["uas"])}
+    counts: Tally = Counter(sentences=len(truth), words=n_words)
+    counts["uas"] = round(n_words * mg.metrics.uas(truth, predicted))
     if len(model.classes_) and isinstance(truth[0][0], tuple):
         named = [[relation for _, relation in tree] for tree in truth]
         named = as_trained_labels(named, model.classes_.tolist(), f"DEPREL of {table.name}")
@@ -81,9 +84,17 @@ def evaluate(model: Any, reading: Reading, path: str) -> Report:
             [(head, relation) for (head, _), relation in zip(*both, strict=True)]
             for both in zip(truth, named, strict=True)
         ]
-        scores["las"] = mg.metrics.las(truth, predicted)
-        totals["LAS %"] = percent(scores["las"])
-    return scores | {"n_sequences": len(truth), "n_tokens": n_words}, [totals_grid(totals)]
+        counts["las"] = round(n_words * mg.metrics.las(truth, predicted))
+    return counts
+
+
+def report(model: Any, tally: Tally, name: str) -> Report:
+    n_sentences, n_words = tally["sentences"], tally["words"]
+    scores = {key: tally[key] / n_words for key in ("uas", "las") if key in tally}
+    totals: dict[str, Any] = {"Sentences": n_sentences, "Words": n_words}
+    totals |= {f"{key.upper()} %": percent(score) for key, score in scores.items()}
+    counts = {"n_sequences": n_sentences, "n_tokens": n_words}
+    return {"accuracy": scores["uas"]} | scores | counts, [totals_grid(totals)]
 
 
 def describe(model: Any) -> dict[str, Any]:
@@ -176,8 +187,8 @@ def _parse(model: Any, table: ParsedFile, inputs: list[int]) -> list[list[Any]]:
     if len(inputs) > 1 and trees.is_blank(table, inputs[1]):
         fault = f"{table.name} has no tags ({FIELDS[inputs[1]]})"
         if model.tags and BLANKS.isdisjoint(model.tags):
-            raise ValueError(f"{fault}, which the model needs; run a tagger on it first")
-        if not model.tags:  # so it may have been trained without any
+            doubt(ValueError(f"{fault}, which the model needs; run a tagger on it first"))
+        if not model.tags and is_first(table.name):  # so it may have been trained without any
             warn(f"{fault}; if the model was trained with them, run a tagger on it first")
     return model.predict(sentences)  # type: ignore[no-any-return]
 
@@ -188,7 +199,8 @@ TASK = Task(
     Options,
     read_training,
     predict,
-    evaluate,
+    tally,
+    report,
     describe,
     strongest=lambda model, n: [],  # hashed features have no names
     reads_many=True,

@@ -1,13 +1,13 @@
 """Entities and relations, on JSON and JSON Lines."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import margrave as mg
 from margrave.cli.options import Reading, option
 from margrave.cli.output import percent, score_grid, sizes, totals_grid
-from margrave.cli.tasks.base import Examples, NamedWeights, Report, Task
+from margrave.cli.tasks.base import Examples, NamedWeights, Report, Tally, Task
 from margrave.formats.spans.annotations import as_trained_types
 from margrave.formats.spans.relations import RelationFile
 
@@ -45,14 +45,22 @@ def predict(model: Any, reading: Reading, path: str, uses_mentions: bool = True)
     return file.with_predictions(model.predict(file.inputs(uses_mentions)), uses_mentions)
 
 
-def evaluate(model: Any, reading: Reading, path: str, uses_mentions: bool = True) -> Report:
+def tally(model: Any, reading: Reading, path: str, uses_mentions: bool = True) -> Tally:
+    from margrave.metrics.relations import tally_relations
+
     file = _read(reading, path, _encoding(model))
     y = as_trained_types(
         file.labelled()[1], model.classes_.tolist(), [*model.arguments_], file.name
     )
-    scores = mg.metrics.relation_report(y, model.predict(file.inputs(uses_mentions)))
+    return tally_relations(y, model.predict(file.inputs(uses_mentions))) + Counter(sentences=len(y))
+
+
+def report(model: Any, tally: Tally, name: str, uses_mentions: bool = True) -> Report:
+    from margrave.metrics.relations import relation_scores
+
+    scores = relation_scores(tally)
     totals = {
-        "Sentences": len(y),
+        "Sentences": tally["sentences"],
         "Mentions": "given" if uses_mentions else "proposed",
         "Entity F1 %": percent(scores["entity_f1"]),
         "Relation F1 %": percent(scores["relation_f1"]),
@@ -61,7 +69,7 @@ def evaluate(model: Any, reading: Reading, path: str, uses_mentions: bool = True
     for key in ("entities", "relations"):
         named = [*scores[key]["types"].items(), ("(all)", scores[key])]
         grids.append(score_grid(key.capitalize(), named))
-    return scores | {"n_sentences": len(y), "end_to_end": not uses_mentions}, grids
+    return scores | {"n_sentences": tally["sentences"], "end_to_end": not uses_mentions}, grids
 
 
 def describe(model: Any) -> dict[str, Any]:
@@ -108,7 +116,8 @@ TASK = Task(
     Options,
     read_training,
     predict,
-    evaluate,
+    tally,
+    report,
     describe,
     strongest,
     reads_many=True,
@@ -116,5 +125,6 @@ TASK = Task(
 END_TO_END = replace(  # ignores the mentions in files, and proposes its own
     TASK,
     predict=partial(predict, uses_mentions=False),
-    evaluate=partial(evaluate, uses_mentions=False),
+    tally=partial(tally, uses_mentions=False),
+    report=partial(report, uses_mentions=False),
 )

@@ -25,6 +25,13 @@ def examples_of(file: Any, y: Any, labels: dict[str, int]) -> Examples:
     return Examples(file.X, y, asdict(file.layout), summary)
 
 
+def predict_rows(model: Any, X: Any) -> Any:
+    """Predict for rows that a reader has already matched to the model's columns."""
+    if hasattr(model, "columns"):  # so that one trained on a data frame asks for no names
+        model.columns = model.columns._replace(is_from_reader=True)
+    return model.predict(X)
+
+
 def strongest_columns(inputs_of: Callable[[Any], RowLayout], model: Any, n: int) -> NamedWeights:
     """Return the largest weights, with the names and the units that a training file gave them."""
     from margrave.features.tables import strongest

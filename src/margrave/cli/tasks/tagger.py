@@ -1,6 +1,7 @@
 """The sequence tagger. HMMs predict and are scored in the same way, with their own reader."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
@@ -10,7 +11,7 @@ import margrave as mg
 from margrave.cli.options import Reading, given, option
 from margrave.cli.output import percent, score_grid, sizes, totals_grid
 from margrave.cli.tasks import token_files
-from margrave.cli.tasks.base import Examples, Report, Task
+from margrave.cli.tasks.base import Examples, Report, Tally, Task
 from margrave.cli.tasks.token_files import ColumnKinds, TokenFile
 from margrave.formats.layout import FileLayout
 from margrave.formats.text import display_name, read_text
@@ -127,26 +128,35 @@ def as_cells(model: Any, predicted: list[list[Any]]) -> list[str]:
     return list(map(str, chain.from_iterable(predicted)))
 
 
-def evaluate(model: Any, reading: Reading, path: str, read: Reader = read_later) -> Report:
+def tally(model: Any, reading: Reading, path: str, read: Reader = read_later) -> Tally:
+    from margrave.metrics.tagging import tally_tags
+
     file = read(model, reading, path, labelled=True)
     truth = file.labels()
     # A model trained in Python may have integer labels, which a file spells as text.
     predicted = [list(map(str, labels)) for labels in model.predict(file.X)]
-    n_unknown = sum(labels.count(None) for labels in truth)
-    counts = {"n_sequences": len(truth), "n_tokens": sum(map(len, truth)) - n_unknown}
+    counts: Tally = Counter(sequences=len(truth), unknown=sum(y.count(None) for y in truth))
+    if counts["unknown"] < sum(map(len, truth)):
+        counts.update(tally_tags(truth, predicted))
+    return counts
+
+
+def report(model: Any, tally: Tally, name: str) -> Report:
+    from margrave.metrics.tagging import tagging_scores
+
+    counts = {"n_sequences": tally["sequences"], "n_tokens": tally["tokens"]}
     if not counts["n_tokens"]:
-        raise ValueError(f"every label in {display_name(path)} is unknown")
-    if n_unknown:  # any span could run through an unknown token, so there are no span scores
-        scores: dict[str, Any] = {"accuracy": mg.metrics.token_accuracy(truth, predicted)}
+        raise ValueError(f"every label in {name} is unknown")
+    scores, details = tagging_scores(tally), []
+    if n_unknown := tally["unknown"]:  # any span could run through an unknown token
+        scores = {"accuracy": scores["accuracy"]}
         counts["n_unknown"] = n_unknown
         details = [totals_grid({"Unknown tokens, not counted": n_unknown})]
-    else:
-        scores, details = mg.metrics.tagging_report(truth, predicted), []
     if "f1" in scores:
         named = [*scores["types"].items(), ("(all)", scores), ("(strict)", scores["strict"])]
         details.append(score_grid("Spans", named))
     accuracy = percent(scores["accuracy"])
-    totals = {"Sequences": len(truth), "Tokens": counts["n_tokens"], "Accuracy %": accuracy}
+    totals = {"Sequences": tally["sequences"], "Tokens": tally["tokens"], "Accuracy %": accuracy}
     return scores | counts, [totals_grid(totals), *details]
 
 
@@ -160,10 +170,12 @@ TASK = Task(
     Options,
     read_training,
     predict,
-    evaluate,
+    tally,
+    report,
     describe,
     parameters=parameters,
     source=lambda options: options.template,
+    predict_confidence=predict_confidence,
     reads_many=True,
     read_like=read_like,
 )

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
+from margrave._core.doubts import doubt
 from margrave._core.spelling import match, none_known
 from margrave._core.warnings import warn
 from margrave.cli.options import Reading, option, parse_columns
@@ -17,6 +18,7 @@ from margrave.formats.layout import (
     locate_inputs,
     parse_table,
 )
+from margrave.formats.pieces import held, is_first
 from margrave.formats.text import decode_file, display_name, read_text
 from margrave.formats.tokens import agreement
 from margrave.formats.tokens.attribute_file import AttributeFile
@@ -214,18 +216,23 @@ def _later_attributes(model: Any, text: str, name: str, format: str, reading: Re
     def knows_any(X: list[list[Any]]) -> bool:
         return bool(model.encoder.encode(as_batch(X), learn=False)[0].indptr[-1])
 
+    def has_labels() -> bool:
+        firsts = first_fields(text)
+        return not (firsts.isdisjoint(map(str, model.classes_)) and knows_any([[list(firsts)]]))
+
     parse = _PARSERS[format]
     if format == "crfsuite":
-        firsts = first_fields(text)
-        if firsts.isdisjoint(map(str, model.classes_)) and knows_any([[list(firsts)]]):
-            parse = functools.partial(parse_crfsuite, has_label_field=False)
+        parse = functools.partial(
+            parse_crfsuite, has_label_field=held(name, "labelled", has_labels)
+        )
     file = _of_attributes(parse(text, name))
     if file.X and not knows_any(file.X[:_SAMPLED_SEQUENCES]):
-        raise none_known(
+        error = none_known(
             f"the attributes at the start of {name}, read as {format}",
             [attribute for token in file.X[0] for attribute in token],
             model.encoder.names(0, range(min(model.n_features_, _SAMPLED_SEQUENCES))),
         )
+        doubt(error)
     return file
 
 
@@ -235,8 +242,12 @@ def _later_table(
     if not (labelled or table.token_lines):
         return _of_table(table, None, [], None)
     table.require_tokens()
-    label, inputs = _locate(model, table, layout, reading, labelled)
+    label, inputs = held(
+        table.name, "roles", lambda: _locate(model, table, layout, reading, labelled)
+    )
     classes = model.classes_.tolist()
+    if any(" " in str(name) for name in classes):  # any piece may get such a label
+        table = replace(table, separator="\t")
     is_by_name = reading.names_columns or bool(layout and layout.names and table.header)
     if label is None and len(inputs) > 1 and not is_by_name:
         at = layout.label_column if layout else table.width
@@ -245,7 +256,9 @@ def _later_table(
                 tags = layout.tags.get(str(k), []) if layout else []
                 agreement.refuse_labels_as_input(table, column, classes, tags)
     file = _of_table(table, label, inputs, layout)
-    ignored = set(() if labelled or label is None else table.columns[label])
+    ignored = set(
+        () if labelled or label is None or not is_first(table.name) else table.columns[label]
+    )
     # A single value throughout is a placeholder for the labels.
     if len(ignored) > 1 and max(match(ignored, classes).values()) < 0:
         warn(

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from margrave._core.doubts import doubt
 from margrave._core.public import public
 from margrave._core.spelling import match, none_known
 
@@ -42,7 +43,7 @@ def as_trained_types(
     def respell(noun: str, known: Sequence[Any], sentences: list[Any]) -> list[Any]:
         places = match((kind for rows in sentences for _, _, kind in rows), known)
         if known and places and max(places.values()) < 0:
-            raise none_known(f"the {noun} types of {place}", places, known)
+            doubt(none_known(f"the {noun} types of {place}", places, known))
         spelled = {kind: kind if k < 0 else known[k] for kind, k in places.items()}
         return [[(a, b, spelled[kind]) for a, b, kind in rows] for rows in sentences]
 

@@ -12,6 +12,16 @@ from msgspec.structs import astuple
 from margrave.formats import limits
 from margrave.formats.detection import check_format
 from margrave.formats.files import StrPath
+from margrave.formats.pieces import (
+    at_line,
+    decisions_of,
+    is_first,
+    is_last,
+    line_number,
+    require_evidence,
+    require_examples,
+    take,
+)
 from margrave.formats.spans.annotations import Annotation, as_annotation, as_spans, tidy_types
 from margrave.formats.text import decode_file, display_name
 
@@ -79,13 +89,20 @@ class RelationFile(NamedTuple):
         name, places, is_array = display_name(path), [], False
         records: list[Any] = []
         text, encoding = decode_file(path, encoding, fallback=fallback, has_lines=False)
+        if format == "json" or (is_first(name) and text.lstrip().startswith("[")):
+            take(name, text, lambda _: 0)  # an array is read and written whole
+        decisions = decisions_of(name)
+        n_before = decisions.get("sentences", 0)
         for line, value in _values(text, name):
             is_array |= isinstance(value, list)
             where = name if isinstance(value, list) else f"{name}, line {line}"
             for record in value if isinstance(value, list) else [value]:
-                places.append(f"{where}, sentence {len(records)}")
+                places.append(f"{where}, sentence {n_before + len(records)}")
                 records.append(record)
-        return cls(name, records, places, format == "json" if format else is_array, encoding)
+        require_evidence(name, records)
+        decisions["sentences"] = n_before + len(records)
+        is_array = format == "json" if format else is_array and is_first(name)
+        return cls(name, records, places, is_array, encoding)
 
     def inputs(self, with_mentions: bool = True) -> list[dict[str, Any]]:
         """Return each sentence's tokens, and its mentions if it lists any."""
@@ -100,8 +117,7 @@ class RelationFile(NamedTuple):
 
     def labelled(self) -> tuple[list[dict[str, Any]], list[Annotation]]:
         X, y = self.inputs(), []
-        if not X:
-            raise ValueError(f"{self.name} holds no sentences")
+        require_examples(self.name, X, "sentences")
         for record, place in zip(self.records, self.places, strict=True):
             entities = map(astuple, _field(record, "entities", list[_Entity], place))
             relations = map(astuple, _field(record, "relations", list[_Relation], place))
@@ -129,15 +145,19 @@ class RelationFile(NamedTuple):
 
 def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
     """Yield each JSON value with the line where it begins, however values are spread on lines."""
-    decoder, line, begin, end = json.JSONDecoder(object_pairs_hook=_unique), 1, 0, 0
+    decoder, begin, end = json.JSONDecoder(object_pairs_hook=_unique), 0, 0
+    line = line_number(name, 0)
     while (space := _SPACE.match(text, end)) and space.end() < len(text):
         line, begin = line + text.count("\n", begin, space.end()), space.end()
         try:
             value, end = decoder.raw_decode(text, begin)
         except json.JSONDecodeError as error:
+            if not is_last(name) and not text[error.pos :].strip():  # the value goes on
+                take(name, text, lambda _: begin)  # noqa: B023
+                return
             raise ValueError(
-                f"{name}, line {error.lineno}, column {error.colno}: this is not JSON or JSON "
-                f"Lines ({error.msg.removesuffix(' at')})"
+                f"{at_line(name, error.lineno - 1)}, column {error.colno}: this is not JSON or "
+                f"JSON Lines ({error.msg.removesuffix(' at')})"
             ) from None
         except RecursionError:
             raise limits.NESTING.error(f"{name}, from line {line}") from None

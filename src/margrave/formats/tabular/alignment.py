@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from margrave.formats.positions import match_names
+from margrave.formats.tabular.entries import Entries
 from margrave.formats.tabular.libsvm import Indexing
 from margrave.formats.tabular.moments import find_moved
 from margrave.formats.tabular.schema import Schema
@@ -21,9 +22,9 @@ Columns = dict[str, dict[str | None, int]]  # each category's feature; None stan
 def select(X: Any, own: list[str], gaps: Any, wanted: list[str]) -> Any:
     """Return the wanted features of a matrix whose features have the names `own`."""
     if (have := _indexing(own)) and (want := _indexing(wanted)):
-        X, first = sparse.csr_array(X), have.first_index or 0
+        X, first = sparse.coo_array(sparse.csr_array(X)), have.first_index or 0
         shape = X.shape[0], X.shape[1] + first
-        return want.matrix(sparse.csr_array((X.data, X.indices + first, X.indptr), shape))
+        return want.matrix(Entries(X.row, X.col + first, X.data, shape))
     ours, theirs = _columns(own), _columns(wanted)
     entries = sparse.csc_array(X)
     pairs: list[tuple[int, int]] = []  # of a feature of X, and a wanted one

@@ -5,14 +5,20 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from typing import Any
 
 from margrave._core.warnings import warn
 from margrave.formats.memory import require_memory
+from margrave.formats.pieces import at_line, decisions_of
 from margrave.formats.positions import require_rows
-from margrave.formats.tabular.schema import Field, Schema, category_fields, number_fields
-from margrave.formats.tabular.sheet import Sheet
+from margrave.formats.tabular.schema import (
+    Field,
+    Schema,
+    category_fields,
+    field_entries,
+    number_fields,
+)
+from margrave.formats.tabular.sheet import EARLIER, Sheet
 from margrave.formats.tabular.values import as_flag, finite_number
 from margrave.formats.text import rewritten
 from margrave.formats.wording import count_of
@@ -118,31 +124,20 @@ class Arff(Sheet):
 
     def matrix(self, schema: Schema, inputs: Sequence[int]) -> Any:
         """Return what `Schema.matrix` does, but never write out the zeros of sparse rows."""
-        from scipy import sparse
+        import numpy as np
 
-        def keeps_zeros(pair: tuple[Field, int]) -> bool:
-            wanted, column = pair
-            is_number = wanted.categories is None and wanted.fill is not None
-            return is_number and not wanted.is_scaled and self.columns[column].holds_numbers
+        from margrave.formats.tabular.entries import Entries
 
-        blocks = []
-        for is_plain, run in groupby(zip(schema.fields, inputs, strict=True), keeps_zeros):
-            fields, columns = map(list, zip(*run, strict=True))
-            if is_plain:
-                blocks.append(self._stored_matrix(fields, columns))
-            else:
-                blocks.append(replace(schema, fields=fields).matrix(self, columns))
-        return sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr")
+        def entries(wanted: Field, column: int) -> Entries:
+            attribute = self.columns[column]
+            is_number = wanted.categories is None and attribute.holds_numbers
+            if not is_number or wanted.fill is None or wanted.is_scaled:
+                return field_entries(self, column, wanted)  # type: ignore[no-any-return]
+            rows = np.fromiter(attribute.cells, np.int32)
+            values = np.array(attribute.stored_numbers(wanted.fill))
+            return Entries(rows, np.zeros_like(rows), values, (len(attribute), 1))
 
-    def _stored_matrix(self, fields: list[Field], columns: list[int]) -> Any:
-        from scipy import sparse
-
-        values, rows, starts = [], [], [0]
-        for wanted, column in zip(fields, columns, strict=True):
-            values += self.columns[column].stored_numbers(wanted.fill or 0.0)
-            rows += list(self.columns[column].cells)
-            starts.append(len(rows))
-        return sparse.csc_array((values, rows, starts), (len(self.row_lines), len(columns)), float)
+        return Entries.side_by_side(list(map(entries, schema.fields, inputs))).matrix(self.name)
 
     def with_flags(self, names: Sequence[str], columns: Sequence[int], flags: Any) -> str:
         """Return the file's text with 0/1 rows in these columns, or if none, in new ones."""
@@ -150,7 +145,8 @@ class Arff(Sheet):
         if not columns:
             assert self.header is not None
             declared = (f"\n@attribute {_quote(name)} {{0,1}}" for name in names)
-            lines[self.header[-1]] += "".join(declared)
+            if self.header != EARLIER:
+                lines[self.header[-1]] += "".join(declared)
             columns = range(width, width + len(names))
         spellings = [self._spellings(column) for column in columns]
         indices, rows = self.row_lines, []
@@ -175,7 +171,7 @@ class Arff(Sheet):
         return words.get(0, "0"), words.get(1, "1"), next(iter(values), "0")
 
 
-def looks_like_arff(text: str) -> bool:
+def looks_like_arff(text: str, name: str = "") -> bool:
     return re.search(r"(?im)^[ \t]*@relation\s", text[: 1 << 16]) is not None
 
 
@@ -184,29 +180,32 @@ def parse_arff(text: str, name: str) -> Arff:
     require_memory(size, f"reading {name}", "split the file")
     lines = text.split("\n")
     content = ((index, code) for index, line in enumerate(lines) if (code := _uncommented(line)))
-    relation, attributes, declared = "", [], []
-    for index, code in content:
+    relation, earlier = decisions_of(name).get("declarations", ("", []))
+    attributes, declared = [replace(each, cells={}) for each in earlier], []
+    for index, code in () if earlier else content:
         keyword = code.split()[0].lower()
         if code.lower() == "@data":
             break
         if keyword == "@relation":
             relation = code
         else:
-            attributes.append(_declare(code, f"{name}, line {index + 1}"))
+            attributes.append(_declare(code, at_line(name, index)))
             declared.append(index)
     require_rows(name, attributes)
+    decisions_of(name)["declarations"] = relation, [replace(each, cells={}) for each in attributes]
 
     row_lines: list[int] = []
     is_sparse = False
     for index, code in content:
-        place, is_sparse = f"{name}, line {index + 1}", is_sparse or code[0] == "{"
+        place, is_sparse = at_line(name, index), is_sparse or code[0] == "{"
         for column, cell in _cells(code, len(attributes), place).items():
             _store(attributes[column], len(row_lines), _unquote(cell), place)
         row_lines.append(index)
     require_rows(name, row_lines)
     for attribute in attributes:
         attribute.n_rows = len(row_lines)
-    header, names = range(declared[0], declared[-1] + 1), [a.name for a in attributes]
+    header = range(declared[0], declared[-1] + 1) if declared else EARLIER
+    names = [attribute.name for attribute in attributes]
     return Arff(name, text, ",", header, names, row_lines, attributes, ".", relation, is_sparse)
 
 

@@ -16,6 +16,7 @@ import msgspec
 import numpy as np
 
 from margrave.formats.memory import require_memory
+from margrave.formats.pieces import at_line, is_last, take
 from margrave.formats.tabular.values import MISSING, tidy
 from margrave.formats.wording import count_of
 
@@ -71,26 +72,31 @@ class Unquoted:
             return False
         if not fits(row, width):
             raise ValueError(
-                f"{self.name}, line {row.lines.start + 1}: found "
+                f"{at_line(self.name, row.lines.start)}: found "
                 f"{count_of(len(row.cells), 'column')}, but other lines have {width}"
             )
         return True
 
-    def grid(self, first: Row, width: int, has_header: bool) -> "Grid":
-        """Find the examples, from the first row of the table on."""
+    def spelling(self, row: Row) -> list[str]:
+        """Return a row's cells with their padding."""
+        line = self.text[row.start : _next_line(self.text, row.start)]
+        return line.removesuffix("\n").split(self.separator)
+
+    def grid(self, first: Row, width: int, names: list[str]) -> "Grid":
+        """Find the examples from a row on, given the `spelling` of any header."""
         mark = ord(self.separator if width > 1 else "\n")  # NumPy counts faster than str does
         n_marks = sum(int(np.count_nonzero(_codes(b) == mark)) for _, b in _blocks(self.text))
         n_rows = n_marks // max(width - 1, 1) + 1
         require_memory(_CELL_BYTES * n_rows * width, f"reading {self.name}", "split the file")
         kind = np.int32 if len(self.text) < 2**31 - 1 else np.int64
         lines, starts = np.empty(n_rows, kind), np.empty((n_rows, width + 1), kind)
-        header = self.text[first.start : _next_line(self.text, first.start)].removesuffix("\n")
+        header = self.separator.join(names)
         line, done = first.lines.start, 0
         for start, block in _blocks(self.text, first.start):
             if block.isspace():
                 line += block.count("\n")
                 continue
-            kept, offsets, n_lines = self._scan(block, start, line, width, header * has_header)
+            kept, offsets, n_lines = self._scan(block, start, line, width, header)
             rows = slice(done, done := done + len(kept))
             lines[rows], starts[rows], line = line + kept, offsets, line + n_lines
             starts[rows] += start
@@ -268,9 +274,12 @@ def _without_quotes(text: str, separator: str, name: str) -> str:
         try:
             row = _SEPARATOR.join(next(reader))
         except csv.Error as error:
-            line, is_long = text.count("\n", 0, start) + 1, "field limit" in str(error)
+            if "end of data" in str(error) and not is_last(name):  # the cell goes on
+                take(name, text, lambda _: start)  # noqa: B023
+                return written.getvalue()
+            line, is_long = text.count("\n", 0, start), "field limit" in str(error)
             raise ValueError(
-                f"{name}, line {line}: {'a cell is too long, or ' * is_long}a quoted cell "
+                f"{at_line(name, line)}: {'a cell is too long, or ' * is_long}a quoted cell "
                 f"does not end properly ({error})"
             ) from None
         written.write(row.replace("\n", _LINE_END) + "\n" * (row.count("\n") + 1))

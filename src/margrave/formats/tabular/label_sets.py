@@ -13,6 +13,7 @@ from typing import Any, Self, TypeAlias
 from xml.etree import ElementTree
 
 from margrave._core import spelling
+from margrave._core.doubts import doubt
 from margrave._core.warnings import warn
 from margrave.formats.files import StrPath
 from margrave.formats.memory import require_memory
@@ -76,7 +77,7 @@ class LabelSets:
         usual = one_spelling(Counter(label for row in rows for label in row))
         names = sorted(as_labels(list(set(usual.values()))))
         if not names:
-            raise ValueError(f"labels are needed here, but no row of {file} has any")
+            doubt(ValueError(f"labels are needed here, but no row of {file} has any"))
         purpose = f"{file}, with {len(rows):,} rows of {len(names):,} labels,"
         require_memory(_FLAG_BYTES * len(rows) * len(names), purpose, "keep fewer labels")
         places = {str(name): place for place, name in enumerate(names)}
@@ -88,8 +89,8 @@ class LabelSets:
     def spelled_like(self, known: Sequence[Any], file: str) -> "LabelSets":
         """Return a later file's labels as a model spells them."""
         places = match_cells(texts := list(map(str, self.columns)), known)
-        if max(places.values()) < 0:
-            raise spelling.none_known(f"the labels of {file}", texts, known)
+        if max(places.values(), default=0) < 0:
+            doubt(spelling.none_known(f"the labels of {file}", texts, known))
         return LabelSets(self.flags, [known[places[x]] if places[x] >= 0 else x for x in texts])
 
     def select(self, names: Sequence[Any]) -> "LabelSets":

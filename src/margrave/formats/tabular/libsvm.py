@@ -12,6 +12,7 @@ from margrave._core.spelling import ENOUGH_TO_DOUBT
 from margrave.formats import limits
 from margrave.formats.files import StrPath
 from margrave.formats.memory import require_memory
+from margrave.formats.pieces import at_line, held
 from margrave.formats.positions import require_rows
 from margrave.formats.tabular.values import PLAIN_NUMBER, are_measurements, as_labels
 from margrave.formats.text import display_name, read_text, rewritten
@@ -44,15 +45,21 @@ class Indexing:
             features = range(self.n_features if self.n_features <= _MOST_NAMED else 0)
         return [f"feature {i + (self.first_index or 0)}" for i in features]
 
-    def matrix(self, entries: Any) -> Any:
+    def matrix(self, entries: Any, name: str = "") -> Any:
         """Return a later file's rows with these features, given its own indices as columns."""
-        X = entries[:, self._first_index_of(entries) :]
-        X.resize((X.shape[0], self.n_features))
-        return X
+        own = self._first_index_of(entries)
+        first = held(name, "first index", lambda: own)
+        is_sure = self.first_index is None or (entries.columns == 0).sum() >= ENOUGH_TO_DOUBT
+        if own < first and is_sure:
+            raise ValueError(
+                f"{at_line(name, 0)} and those after it have the index 0, but earlier lines were "
+                "read as counting from 1; move a line with that index to the top"
+            )
+        return entries.window(first, self.n_features).matrix(name)
 
     def _first_index_of(self, entries: Any) -> int:
         """Return the training file's first index, unless a later file is plainly off by one."""
-        indices, last = entries.indices, self.n_features
+        indices, last = entries.columns, self.n_features
         if self.first_index is None:
             return int(indices.all())
         # Only a file that counts from 0 has a 0, and only one that counts from 1 reaches `last`.
@@ -72,19 +79,19 @@ class LibsvmFile:
     lines: list[str]
     row_lines: list[int]
     label_cells: list[str]  # empty where a row has no label
-    entries: Any  # a sparse matrix whose columns are the file's own indices
+    entries: Any  # `Entries` whose columns are the file's own indices
 
     @property
     def first_index(self) -> int:
         """1, as the format has it, unless the file shows that it counts from 0."""
-        return int(self.entries.indices.all())
+        return int(self.entries.columns.all())
 
     def labels(self) -> list[str]:
         """Return each row's one label."""
         for index, cell in zip(self.row_lines, self.label_cells, strict=True):
             if not cell or "," in cell:
                 fault = f"{cell[:40]!r} is several labels" if cell else "the label is missing"
-                raise ValueError(f"{self.name}, line {index + 1}: {fault}")
+                raise ValueError(f"{at_line(self.name, index)}: {fault}")
         return self.label_cells
 
     def require_classes(self) -> None:
@@ -149,13 +156,13 @@ def read_libsvm(
     first = file.first_index if zero_based is None else int(not zero_based)
     if first > file.first_index:
         raise ValueError(f"{file.name} has the index 0, so zero_based cannot be False")
-    X = file.entries[:, first:]
-    X.resize((X.shape[0], X.shape[1] if n_features is None else n_features))
+    width = file.entries.shape[1] - first if n_features is None else n_features
+    X = file.entries.window(first, width).matrix()
     layout = Indexing(X.shape[1], first, encoding)
     return named(X, layout.feature_names(), asdict(layout)), labels
 
 
-def looks_like_libsvm(text: str) -> bool:
+def looks_like_libsvm(text: str, name: str = "") -> bool:
     """Tell whether one of the first rows begins as a row of this format does."""
     return _ROW_WITH_PAIRS.search(text, 0, 1 << 16) is not None
 
@@ -169,7 +176,7 @@ def sparse_rows(lines: list[str], name: str) -> Iterator[tuple[int, str, str, li
             if not _PAIRS.fullmatch(pairs):
                 wrong = next(pair for pair in pairs.split() if not _PAIR.fullmatch(pair))
                 raise ValueError(
-                    f"{name}, line {index + 1}: expected index:value, such as 3:0.5, but found "
+                    f"{at_line(name, index)}: expected index:value, such as 3:0.5, but found "
                     f"{wrong[:40]!r}"
                 )
             yield index, start[1] or "", start[2] or "", pairs.replace(":", " ").split()
@@ -177,7 +184,8 @@ def sparse_rows(lines: list[str], name: str) -> Iterator[tuple[int, str, str, li
 
 def parse_libsvm(text: str, name: str) -> LibsvmFile:
     import numpy as np
-    from scipy import sparse
+
+    from margrave.formats.tabular.entries import Entries
 
     size = _LINE_BYTES * text.count("\n") + _PAIR_BYTES * text.count(":")
     require_memory(size, f"reading {name}", "split the file")
@@ -191,18 +199,18 @@ def parse_libsvm(text: str, name: str) -> LibsvmFile:
     require_rows(name, sizes)
 
     numbers = np.asarray(pairs_in_turn)
-    starts = np.cumsum([0, *sizes], dtype=np.int32)
-    if (too_large := np.flatnonzero(numbers[::2] > limits.FEATURE_INDEX.most)).size:
-        line = row_lines[np.searchsorted(starts, too_large[0], "right") - 1] + 1
-        raise limits.FEATURE_INDEX.error(f"{name}, line {line}")
+    rows = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    if (is_too_large := numbers[::2] > limits.FEATURE_INDEX.most).any():
+        raise limits.FEATURE_INDEX.error(at_line(name, row_lines[rows[is_too_large.argmax()]]))
     indices, values = numbers[::2].astype(np.int32), numbers[1::2].copy()
-    entries = sparse.csr_array((values, indices, starts), (len(sizes), indices.max(initial=1) + 1))
-    entries.sum_duplicates()
+    width = int(indices.max(initial=1)) + 1
+    cells = np.sort(rows * np.int64(width) + indices, kind="stable")  # soon done if in order
     faults = {
-        "an index occurs twice": np.diff(entries.indptr) < sizes,
-        "a value is too large": np.isinf(abs(entries).max(axis=1).toarray().ravel()),
+        "an index occurs twice": cells[1:][cells[1:] == cells[:-1]] // width,
+        "a value is too large": rows[np.isinf(values)],
     }
-    for fault, is_at in faults.items():
-        if is_at.any():
-            raise ValueError(f"{name}, line {row_lines[is_at.argmax()] + 1}: {fault}")
+    for fault, found in faults.items():
+        if found.size:
+            raise ValueError(f"{at_line(name, row_lines[found[0]])}: {fault}")
+    entries = Entries(rows, indices, values, (len(sizes), width))
     return LibsvmFile(name, lines, row_lines, labels, entries)

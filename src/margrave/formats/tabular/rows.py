@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from margrave.formats.detection import choose_format
 from margrave.formats.files import StrPath
+from margrave.formats.pieces import Piece
 from margrave.formats.positions import Column, require_rows
 from margrave.formats.tabular.arff import Arff, parse_arff
 from margrave.formats.tabular.libsvm import Indexing, LibsvmFile, parse_libsvm
@@ -181,22 +182,29 @@ def as_schema(layout: RowLayout) -> Schema:
 
 
 def named_matrix(sheet: Sheet, layout: RowLayout, inputs: Sequence[int], record: Any = None) -> Any:
-    """Return a table's features, with their names and a record of the layout."""
-    from margrave.formats.tabular.named import find_gaps, named
+    """Return a table's features, with their names and a record of the layout.
 
+    A piece's features go straight to the model whose layout this is, so they need neither.
+    """
     schema = as_schema(layout)
     X = sheet.matrix(schema, inputs) if isinstance(sheet, Arff) else schema.matrix(sheet, inputs)
+    if isinstance(sheet.name, Piece):
+        return X
+    from margrave.formats.tabular.named import find_gaps, named
+
     gaps = find_gaps(sheet, schema, inputs)
     return named(X, layout.feature_names(), asdict(record or layout), gaps)
 
 
 def libsvm_rows(file: LibsvmFile, layout: RowLayout, record: Any = None) -> RowFile:
     """Return a LIBSVM file's rows with the features of a training file."""
-    from margrave.formats.tabular.named import named
-
     if isinstance(layout, Schema):
         raise ValueError(f"{file.name} is a LIBSVM file, but the model was trained on a table")
-    X = named(layout.matrix(file.entries), layout.feature_names(), asdict(record or layout))
+    X = layout.matrix(file.entries, file.name)
+    if not isinstance(file.name, Piece):
+        from margrave.formats.tabular.named import named
+
+        X = named(X, layout.feature_names(), asdict(record or layout))
     return RowFile(X, layout, file.labels, file.with_predictions)
 
 

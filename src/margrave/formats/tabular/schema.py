@@ -7,6 +7,8 @@ from functools import partial
 from typing import Any, Self
 
 from margrave._core import spelling
+from margrave._core.doubts import doubt
+from margrave.formats.pieces import Piece, decisions_of, is_first
 from margrave.formats.positions import (
     Column,
     choose_inputs,
@@ -16,7 +18,7 @@ from margrave.formats.positions import (
 )
 from margrave.formats.tabular import roles
 from margrave.formats.tabular.moments import Moments, are_labels, column_moments, find_moved
-from margrave.formats.tabular.sheet import Sheet, parse_sheet
+from margrave.formats.tabular.sheet import Sheet, continue_sheet, parse_sheet
 from margrave.formats.tabular.values import (
     count_values,
     is_missing,
@@ -165,13 +167,16 @@ class Schema:
 
     def parse(self, text: str, name: str) -> Sheet:
         """Parse a later table, settling its doubts by the training table."""
-        # A lone input column shows no separator, and its commas or spaces would pass for one.
-        separator = self.separator if len(self.fields) == 1 else None
-        parse = partial(parse_sheet, text, name, separator=separator, header_if_in_doubt=False)
-        sheet = parse(known_names=self._input_names)
-        if sheet.header and self._is_example(sheet):
-            sheet = parse(header=False)
-        return replace(sheet, given_decimal=sheet.shown_decimal or self._decimal_for(sheet))
+        if isinstance(name, Piece) and not is_first(name):
+            sheet = continue_sheet(text, name)
+        else:
+            # A lone input column shows no separator, and its commas or spaces would pass for one.
+            separator = self.separator if len(self.fields) == 1 else None
+            parse = partial(parse_sheet, text, name, separator=separator, header_if_in_doubt=False)
+            sheet = parse(known_names=self._input_names)
+            if sheet.header and self._is_example(sheet):
+                sheet = parse(header=False)
+        return sheet.with_decimal(lambda: self._decimal_for(sheet))
 
     def locate(
         self,
@@ -209,44 +214,44 @@ class Schema:
 
         `labels` are the training table's columns that this one seems to lack.
         """
+        if decisions_of(sheet.name).get("is cleared"):
+            return
         if (column := self._find_labels(sheet, inputs, labels)) is not None:
-            raise ValueError(
+            message = (
                 f"{sheet.name} seems to lack an input: it has {len(sheet.columns)} of the "
                 f"training table's {self.n_columns} columns, and {sheet.title(column)} looks "
                 f"like labels. If it lacks no input, pass --label-column {column}; if that "
                 "column is an input, list the inputs with --columns"
             )
+            doubt(ValueError(message))
         if not self.moments or (self.names and self.names == sheet.column_names):
             return
         own = column_moments(sheet, inputs)
         if moved := find_moved(
             [own[k] for k in inputs], self.moments_of(self.inputs), self._n_compared(sheet)
         ):
-            raise ValueError(
+            message = (
                 f"{sheet.name} seems to have its columns in another order: its "
                 f"{sheet.title(inputs[moved[0]])} is like the training table's "
                 f"{self.field_names[moved[1]]!r}. List the inputs in their training order with "
                 "--columns (columns= in Python), which also confirms the present one"
             )
+            doubt(ValueError(message))
 
     def matrix(self, sheet: Sheet, inputs: Sequence[int]) -> Any:
         """Return the features: an array, or a sparse matrix if any field holds categories."""
         import numpy as np
-        from scipy import sparse
+
+        from margrave.formats.tabular.entries import Entries
 
         pairs = list(zip(self.fields, inputs, strict=True))
-        numbers = [pair for pair in pairs if pair[0].categories is None]
-        dense = np.empty((len(sheet.row_lines), len(numbers)))
-        for k, (field, column) in enumerate(numbers):
+        if any(field.categories is not None for field in self.fields):
+            blocks = [field_entries(sheet, column, field) for field, column in pairs]
+            return Entries.side_by_side(blocks).matrix(sheet.name)
+        dense = np.empty((len(sheet.row_lines), len(pairs)))
+        for k, (field, column) in enumerate(pairs):
             dense[:, k] = _filled(sheet, column, field)
-        if len(numbers) == len(pairs):
-            return dense
-        columns = iter(dense.T)
-        blocks = [
-            next(columns)[:, None] if field.categories is None else _one_hot(sheet, column, field)
-            for field, column in pairs
-        ]
-        return sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr")
+        return dense
 
     @property
     def _input_names(self) -> list[str]:
@@ -364,11 +369,14 @@ def category_codes(sheet: Sheet, column: int, known: list[str]) -> list[int]:
     return [places.get(cell, -1) for cell in cells]
 
 
-def _one_hot(sheet: Sheet, column: int, field: Field) -> Any:
+def field_entries(sheet: Sheet, column: int, field: Field) -> Any:
+    """Return the `Entries` of one column's features."""
     import numpy as np
-    from scipy import sparse
 
-    known = field.categories or []
+    from margrave.formats.tabular.entries import Entries
+
+    if (known := field.categories) is None:
+        return Entries.of_column(_filled(sheet, column, field))
     codes = np.array(category_codes(sheet, column, known), np.int32)
-    rows = np.flatnonzero(codes >= 0).astype(np.int32)
-    return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (len(codes), len(known)))
+    rows = np.flatnonzero(codes >= 0)
+    return Entries(rows, codes[rows], np.ones(len(rows)), (len(codes), len(known)))

@@ -5,19 +5,21 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, groupby, islice
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from margrave._core import checks
 from margrave.formats import limits
+from margrave.formats.pieces import Piece, at_line, decisions_of, held
 from margrave.formats.positions import Column, commonest, find_column
 from margrave.formats.tabular import dialect
 from margrave.formats.tabular.values import (
     as_number,
     decimal_mark,
+    held_mark,
     is_missing,
     is_number,
     mark_beside_thousands,
@@ -30,6 +32,15 @@ if TYPE_CHECKING:  # the command starts without NumPy
 
 _HEAD_ROWS = 2000  # enough to meet a rare category
 _HEAD_CELLS = 20_000
+EARLIER = range(-1, 0)  # the lines of a header that was in another piece
+
+
+class _Shape(NamedTuple):
+    separator: str
+    header: list[str]  # as the file spells it
+    names: list[str]
+    width: int
+    n_columns: int  # without any empty ones at the end
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +81,17 @@ class Sheet:
             return "."
         return decimal_mark(chain.from_iterable(self.columns)) if self._has_marks else None
 
+    def with_decimal(self, assume: Callable[[], str | None]) -> "Sheet":
+        """Return a later table with the mark that its file has shown, or else the one assumed."""
+        mark = decisions_of(self.name).get("mark of the table") or self.shown_decimal
+        assumed = None if mark else held(self.name, "implied mark", assume)
+        cells = chain.from_iterable(self.columns) if not mark and self._has_marks else ()
+        mark = held_mark(self.name, "the table", mark, assumed, cells)
+        return replace(self, given_decimal=mark or assumed)
+
     def where(self, row: int) -> str:
         """Return the file and line of a row, for a message."""
-        return f"{self.name}, line {self.row_lines[row] + 1}"
+        return at_line(self.name, self.row_lines[row])
 
     def title(self, column: int) -> str:
         """Return what messages call a column."""
@@ -111,7 +130,8 @@ class Sheet:
         if self.is_plain(column):
             return self._plain[column]
         cells = list(self.columns[column])
-        decimal = decimal_mark(cells) or self.decimal or self._assume_point(column)
+        shown = held(self.name, f"mark of column {column}", lambda: decimal_mark(cells))
+        decimal = shown or self.decimal or self._assume_point(column)
         values = {}
         for cell in dict.fromkeys(cells):
             value = math.nan if is_missing(cell) else as_number(cell, decimal)
@@ -155,8 +175,9 @@ class Sheet:
         lines, text, done = self.text.split("\n"), io.StringIO(), 0
         rows = zip(self._grid.rows(), zip(*columns, strict=True), strict=True)
         heads = (row for row in self._grid.source.rows() if row.lines == self.header)
+        has_header = self.header not in (None, EARLIER)
         writer = csv.writer(text, delimiter=self.separator, lineterminator="\n")
-        for row, added in chain([(next(heads), names)] if self.header else [], rows):
+        for row, added in chain([(next(heads), names)] if has_header else [], rows):
             text.writelines(line + "\n" for line in lines[done : row.lines.start])
             writer.writerow([*row.cells[: len(self.columns)], *map(inert, added)])
             done = row.lines.stop
@@ -226,6 +247,7 @@ def parse_sheet(
         checks.one_of("decimal", decimal, (".", ","))
     separator = separator or dialect.sniff_separator(text)
     source = Unquoted.of(text, separator, name)
+    text = name.text if isinstance(name, Piece) else text  # less any unfinished row
     is_wide = source.separator in source.text
     rows = (
         row for row in source.rows() if not (len(row.cells) == 1 and is_comment(row, 1 + is_wide))
@@ -249,13 +271,30 @@ def parse_sheet(
         header = dialect.has_names(names, known) or dialect.is_header(names, rest)
     if header is None and (header := header_if_in_doubt) is None:
         raise ValueError(
-            f"{name}, line {first.lines.start + 1} may be a header or an example; pass --header "
+            f"{at_line(name, first.lines.start)} may be a header or an example; pass --header "
             "or --no-header (header= in Python)"
         )
     if not header:  # then what looked like a title may be a short or damaged row
         first = next((row for row in titles if dialect.may_be_data(row.cells, separator)), first)
-    grid, names = source.grid(first, width, header), list(map(tidy, names)) if header else []
+    spelled = source.spelling(first) if header else []
+    grid, names = source.grid(first, width, spelled), list(map(tidy, names)) if header else []
     while len(grid) > 1 and not any(names[-1:]) and not any(grid[-1]):
         grid, names = grid.without_last(), names[:-1]  # a separator at the end of each line
+    decisions_of(name)["table"] = _Shape(separator, spelled, names, width, len(grid))
     lines = first.lines if header else None
     return Sheet(name, text, separator, lines, names, grid.lines, grid, decimal)
+
+
+def continue_sheet(text: str, name: Piece) -> Sheet:
+    """Parse a later piece of a table as the first was parsed."""
+    from margrave.formats.tabular.grid import Row, Unquoted
+
+    shape: _Shape = name.decisions["table"]
+    source, start = Unquoted.of(text, shape.separator, name), Row(range(1), [])
+    grid = source.grid(start, shape.width, shape.header)
+    while len(grid) > shape.n_columns and not any(grid[-1]):
+        grid = grid.without_last()
+    if len(grid) > shape.n_columns:
+        grid = source.grid(start, shape.n_columns, shape.header)  # to name the line
+    header = EARLIER if shape.header else None
+    return Sheet(name, name.text, shape.separator, header, shape.names, grid.lines, grid, None)

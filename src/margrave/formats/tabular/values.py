@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from margrave._core import spelling
+from margrave._core.doubts import doubt
+from margrave.formats.pieces import at_line, held, is_last
 from margrave.formats.wording import unguarded
 
 MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
@@ -19,6 +21,7 @@ _RARE = 0.2  # a slip's count, at most, as a share of the usual spelling's
 _PADDED_NUMBER = re.compile(rf" *{PLAIN_NUMBER} *")
 _GROUP_MARKS = " \u00a0\u202f\u2009'’"
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]00?)?")
+_MARKED = re.compile(r"^[-+−]?[0-9]{1,3}[.,][0-9]{3}$")
 _FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 
 
@@ -74,6 +77,25 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
             if len(marks) == 1:
                 return marks[0]
     return None
+
+
+def held_mark(
+    name: str, part: str, shown: str | None, assumed: str | None, cells: Iterable[str]
+) -> str | None:
+    """Return the decimal mark that part of a file first showed, in this piece or an earlier one.
+
+    Until it shows one, cells such as 1.234 are read by the `assumed` mark, which must prove right.
+    """
+    mark = held(name, f"mark of {part}", lambda: shown)
+    is_assumed = not (mark or is_last(name)) and any(map(_MARKED.search, cells))
+    used = held(name, f"mark assumed of {part}", lambda: (assumed or ".") if is_assumed else None)
+    if mark and used and mark != used:
+        raise ValueError(
+            f"{at_line(name, 0)} and those after it show that {mark!r} is the decimal mark of "
+            f"{part}, but earlier lines were read with {used!r}; write no marks for thousands, or "
+            "move one of the later lines to the top"
+        )
+    return mark
 
 
 def mark_beside_thousands(cells: Iterable[str]) -> str | None:
@@ -144,7 +166,7 @@ def require_known(place: str, counts: Counter[str], known: Collection[str]) -> N
     """Raise for a column none of whose values is known, unless they may all be new by chance."""
     are_names = len(known) > MANY_VALUES and 2 * len(counts) > counts.total()
     if known and counts.total() >= spelling.ENOUGH_TO_DOUBT and not are_names:
-        raise spelling.none_known(place, counts, known)
+        doubt(spelling.none_known(place, counts, known))
 
 
 def labels_like(cells: list[str], known: Iterable[Any], file: str) -> list[Any]:
@@ -152,7 +174,7 @@ def labels_like(cells: list[str], known: Iterable[Any], file: str) -> list[Any]:
     known = list(known)
     places = match_cells(cells, known)
     if max(places.values()) < 0:
-        raise spelling.none_known(f"the labels of {file}", places, known)
+        doubt(spelling.none_known(f"the labels of {file}", places, known))
     labels = {cell: label_text(cell) if k < 0 else known[k] for cell, k in places.items()}
     return list(map(labels.__getitem__, cells))
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Any
 
+from margrave._core.doubts import doubt
 from margrave._core.spelling import ENOUGH_TO_DOUBT, match, none_known
 from margrave.formats.tokens.parsed_file import ParsedFile
 
@@ -27,7 +28,7 @@ def as_trained_tags(table: ParsedFile, column: int, tags: list[str]) -> list[str
     if known < 1 / 4 and len(cells) >= ENOUGH_TO_DOUBT:
         place = f"{f'{1 - known:.0%} of ' * bool(known)}column {column} of {table.name}"
         error = none_known(place, [cell for cell, k in places.items() if k < 0], tags)
-        raise ValueError(f"{error}. If the file is laid out otherwise, pass --columns")
+        doubt(ValueError(f"{error}. If the file is laid out otherwise, pass --columns"))
     spelled = {cell: cell if k < 0 else tags[k] for cell, k in places.items()}
     return list(map(spelled.__getitem__, cells))
 
@@ -38,7 +39,7 @@ def as_trained_labels(y: list[list[Any]], known: Sequence[Any], place: str) -> l
     given = places.keys() - {None}
     if given and max(places.values()) < 0:
         error = none_known(place, given, known)
-        raise ValueError(f"{error}. If the file is laid out otherwise, pass --label-column")
+        doubt(ValueError(f"{error}. If the file is laid out otherwise, pass --label-column"))
     spelled = {label: label if k < 0 else str(known[k]) for label, k in places.items()}
     return [list(map(spelled.__getitem__, labels)) for labels in y]
 
@@ -49,10 +50,11 @@ def refuse_labels_as_input(
     """Catch a file that lacks an input, not its labels. Training had `tags` in this input."""
     cells = table.columns[column]
     if _share_among(cells, labels) > max(0.8, _share_among(cells, tags)):
-        raise ValueError(
+        message = (
             f"column {column} of {table.name} holds the model's labels, so the file lacks one of "
             "its inputs; if that column is an input, name them all with --columns"
         )
+        doubt(ValueError(message))
 
 
 def _share_among(cells: list[str], known: Collection[Any]) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
+from margrave.formats.pieces import at_line, require_examples
 from margrave.formats.text import rewritten
 from margrave.formats.tokens.parsed_file import cut
 
@@ -26,11 +27,10 @@ class AttributeFile:
         return cut(self.attributes, self.bounds)
 
     def labels(self) -> list[list[str]]:
-        if not self.token_lines:
-            raise ValueError(f"{self.name} holds no tokens")
+        require_examples(self.name, self.token_lines, "tokens")
         if "" in self.label_cells:
-            line = self.token_lines[self.label_cells.index("")] + 1
-            raise ValueError(f"{self.name}, line {line}: the label is missing")
+            line = self.token_lines[self.label_cells.index("")]
+            raise ValueError(f"{at_line(self.name, line)}: the label is missing")
         return cut(self.label_cells, self.bounds)
 
     def with_predictions(

@@ -15,6 +15,7 @@ from margrave._core.spelling import match
 from margrave._core.warnings import warn
 from margrave.formats import limits
 from margrave.formats.memory import require_memory
+from margrave.formats.pieces import at_line, held, is_first, is_new
 from margrave.formats.positions import commonest
 from margrave.formats.tabular.values import MISSING, is_number
 from margrave.formats.tokens.parsed_file import split_columns
@@ -80,9 +81,15 @@ class RowReader:
         distinct = list(dict.fromkeys(lines))
         rows = ["" if r.isspace() or "-DOCSTART-" in r else r.strip(" \t") for r in distinct]
         self.name, self.lines = name, lines
-        self.separator = _choose_separator(self._each(distinct, rows), name, spaces_in_tokens)
+        self.separator = held(
+            name,
+            "separator",
+            lambda: _choose_separator(self._each(distinct, rows), name, spaces_in_tokens),
+        )
         self.rows = self._each(distinct, _separate_by_tabs(rows, self.separator))
-        self.width, _ = _usual_width(_sample(self.rows))
+        self.width = held(name, "width", lambda: _usual_width(_sample(self.rows))[0])
+        # A short piece has too few plain rows of its own.
+        self._first_rows = held(name, "rows", lambda: self.rows)
         limits.COLUMNS.check(self.width, name)
         n_cells = self.width * sum(map(bool, self.rows))
         require_memory(8 * n_cells, f"reading {name}", "split the file")
@@ -156,10 +163,10 @@ class RowReader:
         in_doubt = at_start and marked and self.separator == " "
         if not in_doubt or self._has_tag(row.split("\t")):
             return False
-        if not self._has_warned:
+        if not self._has_warned and is_new(self.name, "warned of comments"):
             self._has_warned = True
             warn(
-                f"{self.name}, line {index + 1}: {self.lines[index][:60]!r} and any lines like "
+                f"{at_line(self.name, index)}: {self.lines[index][:60]!r} and any lines like "
                 "it were read as comments, not as the token '#'"
             )
         return True
@@ -172,14 +179,19 @@ class RowReader:
         if len(exact) == self.width:
             return "\t".join(cell.strip(" ") or cell for cell in exact)
         spaced = _BLANKS.split(self.rows[index])
-        if len(spaced) == self.width and self._mixes_separators:
+        if len(spaced) == self.width and held(
+            self.name, "mixes separators", lambda: self._mixes_separators or None
+        ):
             return "\t".join(spaced)
         found = self.rows[index].count("\t") + 1
         raise ValueError(
-            f"{self.name}, line {index + 1}: found {count_of(found, 'column')} in "
+            f"{at_line(self.name, index)}: found {count_of(found, 'column')} in "
             f"{self.lines[index][:60]!r}, but other lines have {self.width}; {ONE_TOKEN_A_LINE}"
             + (", with tabs between columns if tokens hold spaces" if found > self.width else "")
         )
+
+    def _evidence(self) -> list[str]:
+        return self.rows if is_first(self.name) else [*self._first_rows, "", *self.rows]
 
     def _fits(self, row: str) -> bool:
         return row.count("\t") == self.width - 1
@@ -198,7 +210,7 @@ class RowReader:
         """The least varied column, which holds the labels or other tags, and its values."""
         certain = [
             row
-            for previous, row in pairwise(["", *self.rows])
+            for previous, row in pairwise(["", *self._evidence()])
             if self._is_surely_token(row) or (self._is_surely_token(previous) and self._fits(row))
         ]
         values = [Counter(column) for column in split_columns(certain, self.width)]
@@ -208,5 +220,5 @@ class RowReader:
     @cached_property
     def _mixes_separators(self) -> bool:
         """Whether some rows use spaces for tabs, as opposed to "New York" without its label."""
-        misfits = (_BLANKS.split(row) for row in self.rows if row and not self._fits(row))
+        misfits = (_BLANKS.split(row) for row in self._evidence() if row and not self._fits(row))
         return any(len(cells) == self.width and self._has_tag(cells) for cells in misfits)

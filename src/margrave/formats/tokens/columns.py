@@ -8,12 +8,19 @@ from typing import Any
 
 from margrave._core.spelling import match
 from margrave.formats.files import StrPath
+from margrave.formats.pieces import held, is_first, require_evidence, take
 from margrave.formats.positions import Column
 from margrave.formats.text import display_name, read_text, rewritten, split_lines
 from margrave.formats.tokens.column_rows import SPAN_TAG, RowReader
 from margrave.formats.tokens.measurements import find_measurements, read_spelled
 from margrave.formats.tokens.named import NamedTokens
-from margrave.formats.tokens.parsed_file import LabelledSequences, ParsedFile, cut, split_columns
+from margrave.formats.tokens.parsed_file import (
+    LabelledSequences,
+    ParsedFile,
+    cut,
+    sequences_end,
+    split_columns,
+)
 from margrave.formats.wording import inert, unguarded
 
 _QUOTED = re.compile(r'"([^"]|"")+"')
@@ -134,27 +141,28 @@ def parse_columns(
     With `spaces_in_tokens`, a file that is mostly one word a line has one column, even where
     a line holds a space. `known_names` are those in the training file's header.
     """
+    text = take(name, text, sequences_end)
     lines = split_lines(text, name)
     reader = RowReader(name, lines, spaces_in_tokens)
-    header = reader.find_header(known_names)
-    names = [] if header is None else [n.strip('"') for n in reader.rows[header].split("\t")]
+    header = reader.find_header(known_names) if is_first(name) else None
+    own = [] if header is None else [n.strip('"') for n in reader.rows[header].split("\t")]
+    names = held(name, "header", lambda: own)
 
     token_lines, bounds = reader.find_tokens(header)
+    require_evidence(name, token_lines)
     columns = split_columns(list(map(reader.rows.__getitem__, token_lines)), reader.width)
     if reader.separator == "\t" and '"' in text:
-        columns = _unquote(columns)
+        columns = _unquote(columns, name)
     return ColumnFile(name, lines, token_lines, bounds, columns, names, reader.separator, header)
 
 
-def _unquote(columns: list[list[str]]) -> list[list[str]]:
+def _unquote(columns: list[list[str]], name: str) -> list[list[str]]:
     """Undo a spreadsheet's quoting, unless a quote could be part of a token."""
-    distinct = set().union(*columns)
-    quoted = {cell for cell in distinct if '"' in cell}
-    if not all(map(_QUOTED.fullmatch, quoted)):
-        return columns
-    plain = {cell: cell[1:-1].replace('""', '"') for cell in quoted}
+    quoted = {cell for cell in set().union(*columns) if '"' in cell}
+    plain = {cell: cell[1:-1].replace('""', '"') for cell in filter(_QUOTED.fullmatch, quoted)}
     had_to = all(re.search('[",;]', cell) for cell in plain.values())
-    if not had_to and not quoted.issuperset(columns[0]):
+    is_quoting = len(plain) == len(quoted) and (had_to or quoted.issuperset(columns[0]))
+    if not held(name, "is quoted", lambda: is_quoting if quoted else None):
         return columns
     return [[plain.get(cell, cell) for cell in column] for column in columns]
 

@@ -5,9 +5,15 @@ from array import array
 from collections.abc import Sequence
 
 from margrave.formats.files import StrPath
+from margrave.formats.pieces import at_line, is_last, require_evidence, take
 from margrave.formats.positions import Column
 from margrave.formats.text import display_name, read_text, rewritten, split_lines
-from margrave.formats.tokens.parsed_file import LabelledSequences, ParsedFile, split_columns
+from margrave.formats.tokens.parsed_file import (
+    LabelledSequences,
+    ParsedFile,
+    sequences_end,
+    split_columns,
+)
 from margrave.formats.wording import count_of
 
 FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
@@ -44,8 +50,10 @@ class ConlluFile(ParsedFile):
         if confidences:
             columns[-1] = list(map(_with_confidence, columns[-1], confidences))
         rows = map("\t".join, zip(*columns, strict=True))
-        text = rewritten(self.lines, self.token_lines, rows).rstrip("\n")
-        return text + "\n\n" if text else ""
+        text = rewritten(self.lines, self.token_lines, rows)
+        if not is_last(self.name):
+            return text
+        return text.rstrip("\n") + "\n\n" if text.strip("\n") else ""
 
 
 def read_conllu(
@@ -80,7 +88,7 @@ def read_conllu(
     return table.tokens(inputs), table.labels(label)
 
 
-def looks_like_conllu(text: str) -> bool:
+def looks_like_conllu(text: str, name: str = "") -> bool:
     """Tell whether the first row has the fields of a CoNLL-U word or range."""
     row = _FIRST_ROW.search(text)
     cells = _split_fields(row[1]) if row else []
@@ -92,7 +100,7 @@ def looks_like_conllu(text: str) -> bool:
 
 
 def parse_conllu(text: str, name: str) -> ConlluFile:
-    lines = split_lines(text, name)
+    lines = split_lines(take(name, text, sequences_end), name)
     rows: list[str] = []
     token_lines = array("q")
     bounds: list[int] = []
@@ -105,13 +113,13 @@ def parse_conllu(text: str, name: str) -> ConlluFile:
         if row[0] == "#":
             continue
         if row.count("\t") != len(FIELDS) - 1 or " " in row:
-            row = _tidy_row(row, f"{name}, line {index + 1}")
+            row = _tidy_row(row, at_line(name, index))
         word_id = row[: row.index("\t")]
         if word_id != str(n_words + 1):
             if _RANGE_OR_EMPTY_NODE.fullmatch(word_id):
                 continue
             raise ValueError(
-                f"{name}, line {index + 1}: expected word {n_words + 1} but found the ID "
+                f"{at_line(name, index)}: expected word {n_words + 1} but found the ID "
                 f"{word_id[:40]!r}; words count from 1, with a blank line between sentences"
             )
         if not n_words:
@@ -119,6 +127,7 @@ def parse_conllu(text: str, name: str) -> ConlluFile:
         n_words += 1
         rows.append(row)
         token_lines.append(index)
+    require_evidence(name, token_lines)
     columns = split_columns(rows, len(FIELDS))
     return ConlluFile(name, lines, token_lines, [*bounds, len(rows)], columns, FIELDS, "\t")
 

@@ -5,11 +5,14 @@ from functools import partial
 from itertools import chain, compress, zip_longest
 from typing import Any
 
+from margrave._core.doubts import doubt
 from margrave._core.warnings import warn
 from margrave.formats.files import StrPath
+from margrave.formats.pieces import at_line, held, is_new, require_evidence, take
 from margrave.formats.tabular.values import finite_number
 from margrave.formats.text import display_name, read_text, split_lines
 from margrave.formats.tokens.attribute_file import AttributeFile
+from margrave.formats.tokens.parsed_file import sequences_end
 
 _WEIGHT = re.compile(r"@weight(?::|(?=\t|$))([^\t]*)\t?")
 _NAMED = re.compile(r"[^=:][=:]")  # as in "w=the" or "length:3"
@@ -79,7 +82,7 @@ def first_fields(text: str) -> set[str]:
 
 def parse_crfsuite(text: str, name: str, *, has_label_field: bool = True) -> AttributeFile:
     """Parse the text of a CRFsuite file, whose lines may start with their attributes."""
-    lines = split_lines(text, name)
+    lines = split_lines(take(name, text, sequences_end), name)
     token_lines: list[int] = []
     labels: list[str] = []
     tokens: list[Any] = []
@@ -99,9 +102,10 @@ def parse_crfsuite(text: str, name: str, *, has_label_field: bool = True) -> Att
                 labels.append(label)
                 tokens.append(token)
         except ValueError as error:
-            raise ValueError(f"{name}, line {index + 1}: {error}") from None
+            raise ValueError(f"{at_line(name, index)}: {error}") from None
+    require_evidence(name, token_lines)
     if tokens and not any(tokens):
-        raise ValueError(f"{name} has no attributes; in a CRFsuite file they follow tabs")
+        doubt(ValueError(f"{name} has no attributes; in a CRFsuite file they follow tabs"))
     if dict in map(type, tokens):
         tokens = [token if type(token) is dict else _add_up(token) for token in tokens]
     each = [weights.get(k, 1.0) for k in range(len(bounds) - 1)] if weights else None
@@ -124,20 +128,21 @@ def _rewrite(line: str, label: str, confidence: str | None, has_label_field: boo
 
 def _check_for_accidents(file: AttributeFile) -> None:
     """Point to lines that are valid, but more likely a title or an editor's work."""
-    usual = set(compress(file.label_cells, file.attributes))
+    usual = held(file.name, "labels with attributes", set[str])
+    usual.update(compress(file.label_cells, file.attributes))
     padded = None
     for index, label in zip(file.token_lines, file.label_cells, strict=True):
         line = file.lines[index]
         if label not in usual and "\t" not in line:
             raise ValueError(
-                f"{file.name}, line {index + 1}: {label[:40]!r} is a title, or the label of a "
+                f"{at_line(file.name, index)}: {label[:40]!r} is a title, or the label of a "
                 "token with no attributes; delete the line, or end it with a tab"
             )
         if padded is None and (line[-1] == " " or line.startswith((f"{label} \t", f"{label}\t "))):
             padded = index
-    if padded is not None:
+    if padded is not None and is_new(file.name, "warned of spaces"):
         warn(
-            f"{file.name}, line {padded + 1}: spaces around an attribute were read as part of its "
+            f"{at_line(file.name, padded)}: spaces around an attribute were read as part of its "
             "name, as in CRFsuite"
         )
 

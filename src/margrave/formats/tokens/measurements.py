@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from margrave.formats.tabular.values import MISSING, as_number, decimal_mark, is_number
+from margrave.formats.tabular.values import MISSING, as_number, decimal_mark, held_mark, is_number
 from margrave.formats.tokens.parsed_file import Count, ParsedFile
 from margrave.formats.tokens.spelled import SpelledNumber
 
@@ -77,7 +77,9 @@ def read_numbers(table: ParsedFile, column: int, decimal: str) -> list[float]:
     `decimal` is the mark, unless the column itself shows the other.
     """
     cells = table.columns[column]
-    decimal = decimal_mark(cells) or decimal
+    decimal = (
+        held_mark(table.name, f"column {column}", decimal_mark(cells), decimal, cells) or decimal
+    )
     if decimal == "." and _PLAIN.fullmatch("".join(cells)):  # the usual case, ten times as fast
         with suppress(ValueError):
             if all(map(math.isfinite, plain := list(map(float, cells)))):

@@ -1,5 +1,6 @@
 """What the readers of files with one token a line return."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 
 import msgspec
 
+from margrave._core.doubts import doubt
+from margrave.formats.pieces import at_line, require_examples
 from margrave.formats.positions import Column, choose_inputs, find_column
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]  # or a position, in a layout
@@ -16,6 +19,7 @@ LabelledSequences: TypeAlias = tuple[list[list[Any]], list[list[Any]]]
 
 _Value = TypeVar("_Value")
 _BATCH_ROWS = 256  # split in one call, yet few enough to stay in the cache
+_SEQUENCES = re.compile(r"(?s).*\S[^\S\n]*+\n[^\S\n]*+\n")
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class ParsedFile(ABC):
 
     def where(self, token: int) -> str:
         """Return the file and line of a token, for a message."""
-        return f"{self.name}, line {self.token_lines[token] + 1}"
+        return at_line(self.name, self.token_lines[token])
 
     def index(self, column: Column) -> int:
         return find_column(self.name, column, self.width, self.column_names)
@@ -86,8 +90,7 @@ class ParsedFile(ABC):
 
     def require_tokens(self) -> None:
         """Raise ValueError if the file is empty, comments aside."""
-        if not self.token_lines:
-            raise ValueError(f"{self.name} holds no tokens")
+        require_examples(self.name, self.token_lines, "tokens")
 
     def tokens(self, inputs: Sequence[int]) -> list[list[Token]]:
         """Return the sequences: of strings for one input column, of tuples for several."""
@@ -99,11 +102,15 @@ class ParsedFile(ABC):
         if "" in cells:
             raise ValueError(f"{self.where(cells.index(''))}: the label is missing")
         if cells.count(self.no_label) == len(cells):
-            raise ValueError(
-                f"{self.name} has no labels: column {column} is {self.no_label!r} throughout"
-            )
+            fault = f"column {column} is {self.no_label!r} throughout"
+            doubt(ValueError(f"{self.name} has no labels: {fault}"))
         labels = {cell: self.label_in(column, cell) for cell in set(cells)}
         return cut(list(map(labels.__getitem__, cells)), self.bounds)
+
+
+def sequences_end(text: str) -> int:
+    """Return the offset after the blank line that ends the last whole sequence, or 0."""
+    return found.end() if (found := _SEQUENCES.match(text)) else 0
 
 
 def as_tokens(columns: Sequence[Sequence[Any]], bounds: list[int]) -> list[list[Token]]:

@@ -4,6 +4,7 @@ import math
 import re
 
 from margrave.formats.files import StrPath
+from margrave.formats.pieces import at_line, take
 from margrave.formats.tabular.libsvm import sparse_rows
 from margrave.formats.tabular.values import as_labels, label_text
 from margrave.formats.text import display_name, read_text, split_lines
@@ -11,6 +12,7 @@ from margrave.formats.tokens.attribute_file import AttributeFile
 from margrave.formats.tokens.parsed_file import cut
 
 _ROW = re.compile(r"(?m)^[ \t]*+(?:[^\s:#]+[ \t]+)?qid:[0-9.]+[ \t]+[0-9]+:")
+_QID = re.compile(r"(?m)^[^#\n:]*qid:0*([0-9]*)")
 
 
 def read_svmhmm(
@@ -38,13 +40,13 @@ def read_svmhmm(
     return file.tokens(), cut(labels, file.bounds)
 
 
-def looks_like_svmhmm(text: str) -> bool:
+def looks_like_svmhmm(text: str, name: str = "") -> bool:
     """Tell whether one of the first rows begins as a row of this format does."""
     return _ROW.search(text, 0, 1 << 16) is not None
 
 
 def parse_svmhmm(text: str, name: str) -> AttributeFile:
-    lines = split_lines(text, name)
+    lines = split_lines(take(name, text, _sequences_end), name)
     token_lines: list[int] = []
     bounds, labels, tokens, sequence = [], [], [], None
     for index, label, qid, pairs in sparse_rows(lines, name):
@@ -53,13 +55,23 @@ def parse_svmhmm(text: str, name: str) -> AttributeFile:
                 raise ValueError(f"expected a label and qid:N, but found {lines[index][:40]!r}")
             tokens.append(_by_index(pairs))
         except ValueError as error:
-            raise ValueError(f"{name}, line {index + 1}: {error}") from None
+            raise ValueError(f"{at_line(name, index)}: {error}") from None
         if qid.lstrip("0") != sequence:
             sequence = qid.lstrip("0")
             bounds.append(len(token_lines))
         token_lines.append(index)
         labels.append(label_text(label))
     return AttributeFile(name, lines, token_lines, [*bounds, len(tokens)], labels, tokens, _rewrite)
+
+
+def _sequences_end(text: str) -> int:
+    """Return where the last qid's rows begin, as only the next qid shows that they have ended."""
+    end, last = 0, None
+    for row in reversed(list(_QID.finditer(text))):
+        if last is not None and row[1] != last:
+            return end
+        end, last = row.start(), row[1]
+    return 0
 
 
 def _rewrite(line: str, label: str, confidence: str | None) -> str:

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from margrave.formats.files import StrPath
+from margrave.formats.pieces import held
 from margrave.formats.positions import Column, choose_inputs
 from margrave.formats.text import display_name, read_text
 from margrave.formats.tokens.columns import ColumnFile
@@ -88,12 +89,15 @@ def trees_in(table: ParsedFile) -> list[list[Any]]:
         raise ValueError(f"{table.where(k)}: the head is {fault}")
     heads = list(map(int, cells))
     check_heads(heads, table.bounds, table.where)
-    if BLANKS.issuperset(relations):
+    blanks = [relations.index(blank) for blank in BLANKS.intersection(relations)]
+    lacking = held(
+        table.name, "lacks a relation", lambda: table.where(min(blanks)) if blanks else None
+    )
+    if not held(table.name, "has relations", lambda: not BLANKS.issuperset(relations) or None):
         return cut(heads, table.bounds)
-    if blanks := BLANKS.intersection(relations):
+    if lacking:
         raise ValueError(
-            f"{table.where(min(map(relations.index, blanks)))}: the relation is missing; give one "
-            "for every word, or for none"
+            f"{lacking}: the relation is missing; give one for every word, or for none"
         )
     return cut(list(zip(heads, relations, strict=True)), table.bounds)
 
@@ -157,5 +161,5 @@ def as_conllu(file: ColumnFile, sources: dict[int, int]) -> ConlluFile:
         lines += comments(done, done := file.token_lines[stop - 1] + 1)
         token_lines += range(len(lines), len(lines) + stop - start)
         lines += [""] * (stop - start + 1)  # the words' lines are written from the fields
-    lines += comments(done, len(file.lines))
+    lines += [*comments(done, len(file.lines)), ""]
     return ConlluFile(file.name, lines, token_lines, file.bounds, fields, FIELDS, "\t")
