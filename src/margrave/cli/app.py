@@ -23,6 +23,7 @@ _COMMANDS = {
     "explain": "model_commands:explain",
     "shrink": "shrink:shrink",
     "import": "model_commands:import_model",
+    "export": "export:export",
     "compile": "compile:compile_kernels",
 }
 _GROUPS = {  # which have a command for each task
