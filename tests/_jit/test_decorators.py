@@ -54,8 +54,10 @@ def test_ahead_of_time_all_kernels_are_found(after_importing_all):
 
 @pytest.mark.parametrize("wrong", [Ints(), np.zeros(3), None], ids=["record", "array", "None"])
 def test_a_method_refuses_what_is_not_its_record(wrong):
+    chain = Chain.__new__(Chain)
+    chain._address = 0  # never read, as the arguments are checked first
     with pytest.raises(TypeError, match=r"Chain\.encode was given arguments of the wrong types"):
-        Chain.encode(Chain.__new__(Chain), 0, wrong)
+        Chain.encode(chain, 0, wrong)
 
 
 @pytest.mark.parametrize(

@@ -152,6 +152,7 @@ def classes(costs="hamming", sample_weight=None, **options):
     classifier = mg.Classifier(loss=costs, solver="sgd", **options)
     oracle, importance = prepare(classifier, scipy.sparse.csr_array(X), y, sample_weight)
     examples = listed_classes(X, y, None if costs == "hamming" else costs, **options)
+    importance = importance.repeat(len(examples) // len(y))  # local learning has one for each class
     return Case(oracle, examples, reader(classifier, class_weights), importance)
 
 
