@@ -32,4 +32,4 @@ class Distributions:
         return np.bincount(self.rows, values, len(self.sizes)).astype(np.float64)
 
     def normalised(self, values: Float64s) -> Float64s:
-        return values / self.sums(values)[self.rows]
+        return np.asarray(values / self.sums(values)[self.rows])

@@ -200,7 +200,7 @@ def _stream(
 ) -> Iterator[Any]:
     layout = getattr(model, "file_layout_", None) or {}
     inputs = restore(dict[str, Any], layout.get("inputs", layout))
-    fallback = restore(str | None, inputs.get("encoding"))
+    fallback = restore(str, inputs.get("encoding") or "") or None
     job_here = partial(job, model, reading)
     return map_pieces(job_here, without_examples, path, reading.encoding, fallback)
 

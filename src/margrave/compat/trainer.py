@@ -201,7 +201,8 @@ class BaseTrainer:
             (held if group == holdout >= 0 else kept).append((tokens, tags))
         if not kept:
             raise ValueError("there is no data to train on: call append before train")
-        (X, y), dev = zip(*kept, strict=True), tuple(map(list, zip(*held, strict=True)))
+        X, y = zip(*kept, strict=True)
+        dev = ([tokens for tokens, _ in held], [tags for _, tags in held]) if held else None
         labels = list(dict.fromkeys(itertools.chain.from_iterable(y for _, y, _ in self._data)))
         if model:
             check_writable(model)
@@ -216,7 +217,7 @@ class BaseTrainer:
             self._send(messages.of_features(n_features, time.perf_counter() - began, shown))
 
         def watch(so_far: Any, entry: Any) -> None:
-            log.note(so_far, entry, dev or None)
+            log.note(so_far, entry, dev)
             word = "Epoch" if self._algorithm == "l2sgd" else "Iteration"
             self._send(messages.of_pass(log.last_iteration, word, sizes))
 

@@ -47,9 +47,8 @@ def train(
     tags, n_sequences = flat_labels(batch, y, ""), len(batch.sequences)
     plain = {label: label for label in learn_classes(tags, batch.place_of_row).tolist()}
     labels = list(labels) or [plain[tag] for tag in dict.fromkeys(tags)]
-    endless = {"solver": solver, "C": 1, "tol": 0, "max_iter": sys.maxsize, "n_jobs": n_jobs}
-    settings = SequenceTagger(**BARE, **endless)._settings()
-    model = bare_model(labels, AttributeEncoder(Vocabulary(), {}, composes), settings)
+    endless = SequenceTagger(**BARE, solver=solver, C=1, tol=0, max_iter=sys.maxsize, n_jobs=n_jobs)
+    model = bare_model(labels, AttributeEncoder(Vocabulary(), {}, composes), endless._settings())
     truth = number_labels(tags, model.classes_)
     rows, first_sights, n_made = _make_features(model, batch, truth, parameters)
     begin(model, n_made)

@@ -300,7 +300,7 @@ class _Restorer:
         for block in _blocks(array):
             bitmap = self._read_bytes((block.size + 7) // 8)
             present = np.unpackbits(bitmap, count=block.size).view(bool)
-            count = np.count_nonzero(present)
+            count = int(np.count_nonzero(present))
             planes = self._read_bytes(count * block.itemsize).reshape(block.itemsize, -1)
             if dtype == "bool" and (planes > 1).any():
                 raise ValueError("a boolean is neither 0 nor 1")

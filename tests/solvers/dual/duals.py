@@ -5,6 +5,7 @@ import numpy as np
 import scipy.sparse
 from numpy.testing import assert_allclose
 
+import margrave._jit.compiler  # noqa: F401  # it teaches Numba records and helpers
 from margrave._core.weights import Vectors
 from margrave._jit.buffers import Ints
 from margrave.solvers.dual.working_sets import block_of

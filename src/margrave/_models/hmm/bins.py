@@ -92,7 +92,7 @@ def _evidence_apart(places: Int64s, states: Int32s, importance: Float64s, prior:
     return float(gains.sum() - _log_gamma(np.bincount(places, importance) + 1).sum())
 
 
-def _log_gamma(values: Float64s) -> Float64s:
+def _log_gamma(values: Int64s | Float64s) -> Float64s:
     from scipy.special import gammaln  # only training needs it
 
     return np.asarray(gammaln(values))

@@ -139,7 +139,8 @@ def _without_unused_means(model: "TaggerModel") -> Any:
 
     if not isinstance(model.encoder, MatrixEncoder):
         return model.encoder
-    encoder, (n_rows, *lists) = copy.copy(model.encoder), model.encoder.means
-    is_used = model.coef_.any(axis=0)[encoder.means.columns]
-    encoder.means = type(encoder.means)(n_rows, *(own[is_used] for own in lists))
+    encoder = copy.copy(model.encoder)
+    means: Any = encoder.means
+    is_used = np.asarray(model.coef_.any(axis=0))[means.columns]
+    encoder.means = type(means)(means[0], *(own[is_used] for own in means[1:]))
     return encoder
