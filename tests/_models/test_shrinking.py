@@ -58,7 +58,7 @@ def test_it_keeps_that_share_of_the_features_with_their_weights(tagger, keep):
     largest = {name: np.abs(weights).max() for name, weights in old.items()}
     assert max(largest[name] for name in new) > 0.5 * max(largest.values())
     error = max(np.abs(new[name] - old[name]).max() for name in new)
-    assert error < np.median([largest[name] for name in new]) / 8
+    assert error < np.median([largest[name] for name in new]) / 5  # half a step, and a little
 
 
 @pytest.mark.parametrize("keep", [0, -0.1, 1.5, 10, float("nan"), "half"])
@@ -94,7 +94,9 @@ def test_every_kind_of_tagger_is_shrunk_and_stored(name, tmp_path):
 def test_it_can_be_calibrated_and_trained_further(form, tmp_path):
     X, y = forms.data(form)
     small = forms.fitted(form, solver="perceptron").shrink()
-    assert small.calibrate(X, y).predict(X) == y
+    before = small.predict(X)
+    assert mg.metrics.token_accuracy(y, before) > 0.97
+    assert small.calibrate(X, y).predict(X) == before
     small.save(tmp_path / "m")
     assert "shrunk" in read_model(tmp_path / "m")["state"]
     assert small.partial_fit(X, y).predict(X) == y

@@ -20,8 +20,8 @@ from margrave.features.encoder import TOKENS
 if TYPE_CHECKING:
     from margrave._models.tagger.model import TaggerModel
 
-_KEPT_SQUARES = 0.97  # by default, the share of the flags' squared norm that stays
-_STEPS = 5  # in the largest weight of the median flag
+_KEPT_SQUARES = 0.99  # by default, the share of the flags' squared norm that stays
+_STEPS = 3  # in the largest weight of the median flag
 _BITS = 10  # significant ones, in any other weight
 _FEW_VALUES, _FEW_NUMBERS = 20, 1000
 
