@@ -117,6 +117,17 @@ def test_an_edit_to_the_compiler_is_noticed_even_before_it_is_imported(package):
     assert package.run(after_import=upgrade)[0] == 11
 
 
+def test_a_compiler_upgraded_after_kernels_were_named_leaves_no_code(package):
+    package.write("callee", SUM_OF_LANES)
+    path = package.folder / "margrave/_jit/compiler/intrinsics.py"
+    source = path.read_text()
+    package.write("upgrade", source.replace("self.builder.fadd", "self.maximum"))
+    name = "import os; from margrave._jit import cache; cache.missing([answer.kernel])"
+    package.run(f"{name}; os.replace('margrave/upgrade.py', {str(path)!r})")
+    path.write_text(source)
+    assert package.run()[0] == 81
+
+
 def test_a_zeroed_sector_of_machine_code_is_compiled_again(package):
     package.run()
     (path,) = package.cached_files()
@@ -227,6 +238,59 @@ def test_a_worker_compiles_what_is_expected_if_it_can_start(package, python):
     script = EXPECTING.format(python=python, helps=python == "sys.executable")
     assert package.run("pass" + script)[0] == 21
     assert len(package.cached_files()) == 2
+
+
+WITH_A_WORKER = """
+import joblib, os, pathlib, psutil, sys, time
+from margrave._jit import expect
+from margrave.other import answer as other
+joblib.cpu_count = lambda: 2
+expect(other)
+"""
+FORKING = """
+answer(1)
+read, write = os.pipe()
+if not (child := os.fork()):
+    os.close(write)
+    os.read(read, 1)
+    os._exit(0)
+workers = [each for each in psutil.Process().children() if each.pid != child]
+assert not psutil.wait_procs(workers, 60)[1]
+"""
+
+
+@pytest.fixture
+def with_a_worker(package):
+    package.write("other", (package.folder / "margrave/caller.py").read_text())
+    return lambda script: package.run(f"pass{WITH_A_WORKER}{script}")
+
+
+def test_a_worker_ends_though_a_fork_holds_its_pipe(with_a_worker):
+    assert with_a_worker(FORKING)[0] == 21
+
+
+def test_a_worker_takes_the_search_path_but_runs_nothing_more_from_it(package, with_a_worker):
+    (package.folder / "own").mkdir()
+    (package.folder / "own/sitecustomize.py").write_text("open('ran', 'w')")
+    script = "sys.path[:0] = 'own', pathlib.Path('ignored')\nanswer(1)\n"
+    _, said = with_a_worker(script + "psutil.wait_procs(psutil.Process().children(), 60)")
+    assert "Traceback" not in said
+    assert len(package.cached_files()) == 2
+    assert not (package.folder / "ran").exists()
+
+
+@pytest.mark.parametrize("setting", ["sys.frozen = True", "open('cache', 'w')"])
+def test_no_worker_starts_in_a_frozen_program_or_for_an_unwritable_cache(with_a_worker, setting):
+    watch = "run = []; sys.addaudithook(lambda name, x: 'Popen' in name and run.append(x[1]))"
+    assert with_a_worker(f"{setting}; {watch}; answer(1); assert 'serve()' not in str(run)")
+
+
+def test_code_that_holds_an_address_of_its_process_is_refused(package):
+    table = "import numpy as np\nTABLE = np.arange(10**6)\n"
+    package.write("callee", table + CALLEE.format(factor="TABLE[x]"))
+    with pytest.raises(AssertionError, match="holds an address"):
+        package.run()
+    assert not package.cached_files()
 
 
 def test_numba_s_switches_leave_kernels_working(package):

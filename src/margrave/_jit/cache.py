@@ -12,7 +12,7 @@ from margrave._jit import linker, store
 from margrave._jit.arrays import DTYPES
 from margrave._jit.decorators import EXPECTED, Kernel, compiling
 from margrave._jit.linker import Binary
-from margrave._jit.target import Target, host, portable
+from margrave._jit.target import Target, host, names_hold, portable
 
 _MOST_WORKERS = 7  # each takes about 300 MB
 _workers: list[Any] = []
@@ -86,7 +86,8 @@ def _compile(kernel: Kernel) -> Binary:
 
 
 def _keep(binary: Binary) -> None:
-    store.write(binary.name, binary.to_bytes())
+    if names_hold():
+        store.write(binary.name, binary.to_bytes())
 
 
 def _keep_if_possible(binary: Binary) -> None:

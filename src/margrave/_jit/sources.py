@@ -24,6 +24,11 @@ def source(module: str) -> bytes:
         return file.read()
 
 
+def is_unchanged(module: str) -> bool:
+    """Say whether a module's file is still as `source` first read it."""
+    return source(module) == source.__wrapped__(module)
+
+
 @functools.cache
 def imports(module: str, in_functions: bool = False) -> list[str]:
     """List the modules of this package that a module imports at its top level, or anywhere."""

@@ -39,6 +39,19 @@ def write(name: str, content: bytes) -> None:
             left.unlink(missing_ok=True)
 
 
+def require_writable() -> None:
+    import tempfile
+
+    try:
+        folder().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder()).close()
+    except OSError as error:
+        raise OSError(
+            f"cannot keep compiled code in {folder()}: {error.strerror}. "
+            "Set NUMBA_CACHE_DIR to a writable folder"
+        ) from None
+
+
 def _checksum(name: str, content: bytes) -> bytes:
     return hashlib.sha256(name.encode() + content).digest()
 

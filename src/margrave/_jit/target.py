@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 import llvmlite
 from llvmlite import binding as llvm
 
-from margrave._jit.sources import fingerprint
+from margrave._jit.sources import fingerprint, is_unchanged
+
+_COMPILER = "margrave._jit.compiler"
 
 
 class Target(NamedTuple):
@@ -31,7 +33,7 @@ class Target(NamedTuple):
         """Name a kernel after all that its code depends on."""
         source = fingerprint(function.__module__), function.__code__.co_firstlineno
         # A kernel's module does not import the compiler, so its own fingerprint leaves that out.
-        tools = fingerprint("margrave._jit.compiler"), llvm.get_process_triple()
+        tools = fingerprint(_COMPILER), llvm.get_process_triple()
         key = repr((function.__module__, function.__qualname__, source, tools, self))
         digest = hashlib.sha256(key.encode()).hexdigest()[:20]
         return f"{function.__name__}-{self.cpu}-{_versions()}-{digest}.kernel"
@@ -49,6 +51,13 @@ def host() -> Target:
 def portable() -> Target:
     """Return what every CPU of this architecture can run."""
     return host()._replace(cpu="generic", features="")
+
+
+def names_hold() -> bool:
+    """Say whether the imported compiler is the one that names speak of, despite any upgrade."""
+    modules = [name for name in list(sys.modules) if name.startswith(_COMPILER)]
+    is_same_numba = f"-numba{sys.modules['numba'].__version__}-" in _versions()
+    return is_same_numba and all(map(is_unchanged, modules))
 
 
 @functools.cache

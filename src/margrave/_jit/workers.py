@@ -19,6 +19,9 @@ from margrave._jit import signals, store
 from margrave._jit.decorators import KERNELS, Kernel
 from margrave._jit.target import host
 
+# Through PYTHONPATH, the worker would run any sitecustomize.py beside the user's program.
+_SCRIPT = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+
 
 class Workers:
     """They take kernels from the front of a queue."""
@@ -29,8 +32,12 @@ class Workers:
         self._pid = os.getpid()
         # In an embedded or frozen Python, the executable is the user's own program.
         is_python = os.path.basename(sys.executable or "").startswith("python")
-        for _ in range(min(n_workers, len(self._queue)) * is_python):
-            threading.Thread(target=self._feed_one, daemon=True).start()
+        if hasattr(sys, "frozen") or not is_python:
+            return
+        with suppress(OSError, RuntimeError):  # no thread starts while Python exits
+            store.require_writable()
+            for _ in range(min(n_workers, len(self._queue))):
+                threading.Thread(target=self._feed_one, daemon=True).start()
 
     def while_waiting_for(self, kernel: Kernel) -> Iterator[Kernel]:
         """Take a kernel off the queue or, while a worker has it, yield others to compile."""
@@ -50,14 +57,14 @@ class Workers:
                 signals.deliver()
 
     def _feed_one(self) -> None:
-        command = [sys.executable, "-P", "-m", __name__]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        command = [sys.executable, "-Pc", _SCRIPT, *[x for x in sys.path if isinstance(x, str)]]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        with suppress(OSError), subprocess.Popen(command, env=environment, **pipes) as worker:  # type: ignore[call-overload]
+        with suppress(OSError), subprocess.Popen(command, **pipes) as worker:  # type: ignore[call-overload]
             atexit.register(worker.kill)
             while worker.stdout.readline():  # it is ready
                 with self._lock:
                     if not self._queue:
+                        worker.kill()  # closing its input is not enough, as a fork may hold a copy
                         return
                     kernel = self._queue.popleft()
                     done = self._taken[kernel] = threading.Event()
@@ -69,7 +76,7 @@ class Workers:
                     done.set()
 
 
-def _serve() -> None:
+def serve() -> None:
     from margrave._jit.compiler import compile_kernel
 
     gc.disable()
@@ -79,7 +86,3 @@ def _serve() -> None:
         binary = compile_kernel(next(k for k in KERNELS if k.name == name), host())
         store.write(binary.name, binary.to_bytes())
         print(flush=True)
-
-
-if __name__ == "__main__":
-    _serve()

@@ -1,7 +1,6 @@
 """The command that fills the cache of compiled code."""
 
 import os
-import tempfile
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -39,7 +38,7 @@ def compile_kernels(
 
     kernels, report = kernels_for(models), output.reporter(quiet)
     if missing := cache.missing(kernels):  # a full cache may be read-only
-        _check_writable(store.folder())
+        store.require_writable()
         report(f"Compiling {count_of(len(missing), 'kernel')}")
     for done, _ in enumerate(cache.fill(missing), 1):
         if done % 20 == 0:
@@ -62,14 +61,3 @@ def _served_by(path: str) -> str:
 
     with open(path, "rb") as file:
         return "margrave.compat" if file.read(len(MAGIC)) == MAGIC else module_of(path)
-
-
-def _check_writable(folder: os.PathLike[str]) -> None:
-    try:
-        os.makedirs(folder, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise OSError(
-            f"cannot keep compiled code in {folder}: {error.strerror}. "
-            "Set NUMBA_CACHE_DIR to a writable folder"
-        ) from None

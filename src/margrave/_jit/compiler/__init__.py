@@ -31,26 +31,29 @@ class _BetweenPasses(event.Listener):  # type: ignore[misc]
 @contextmanager
 def _numba_at_work(**settings: int) -> Iterator[None]:
     """Let signals in between passes, and set NUMBA_DISABLE_JIT aside: no kernel runs as Python."""
-    config.reload_config()  # now, or compiling would notice a changed environment and undo this
-    settings["DISABLE_JIT"] = 0
-    before = {name: getattr(config, name) for name in settings}
-    vars(config).update(settings)
-    try:
-        with event.install_listener("numba:run_pass", _BetweenPasses()):
-            yield
-    finally:
-        vars(config).update(before)
+    with global_compiler_lock:  # or another thread's functions would get these settings
+        config.reload_config()  # now, or compiling would notice a changed environment and undo this
+        settings["DISABLE_JIT"] = 0
+        before = {name: getattr(config, name) for name in settings}
+        vars(config).update(settings)
+        try:
+            with event.install_listener("numba:run_pass", _BetweenPasses()):
+                yield
+        finally:
+            vars(config).update(before)
 
 
 def compile_kernel(kernel: Kernel, target: Target) -> Binary:
     name = target.name_of(kernel.function)
-    with _numba_at_work(BOUNDSCHECK=int(target.checks_bounds)), global_compiler_lock:
+    with _numba_at_work(BOUNDSCHECK=int(target.checks_bounds)):
         signature = signature_of(kernel.function, kernel.owner)
         result = translate(kernel.function, signature.args, signature.return_type)
         entry = entry_module(result.target_context, result, python_entry(name), kernel.frees_gil)
         module = result.library._get_module_for_linking().clone()
     module.link_in(llvm.parse_assembly(str(entry)))
     for value in *module.functions, *module.global_variables:
+        if value.name.startswith("numba.dynamic.globals"):  # as for a large global array
+            raise RuntimeError(f"{kernel.name} holds an address, which only this process can use")
         if value.name == result.fndesc.llvm_func_name:
             value.name, value.linkage = native_entry(name), "external"
         elif not (value.is_declaration or value.name == python_entry(name)):
