@@ -1,5 +1,7 @@
 """Exported taggers, served by the real python-crfsuite."""
 
+import unicodedata
+
 import numpy as np
 import pycrfsuite
 import pytest
@@ -59,6 +61,15 @@ def test_a_default_tagger_folds_into_the_markers_that_it_has(scheme, markers, tm
 def test_a_shrunk_tagger_is_served_alike(tmp_path):
     (words, y), X = corpus("IOB2", 0), as_dicts(corpus("IOB2", 1)[0], ["bias"])
     tagger = mg.SequenceTagger(random_state=0).fit(as_dicts(words, ["bias"]), y).shrink()
+    export_model(tagger, tmp_path / "model")
+    assert_served_alike(tagger, tmp_path / "model", X, X)
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_accents_are_served_in_either_spelling(form, tmp_path):
+    words, y = corpus("IOB2", 0)
+    X = as_dicts([[unicodedata.normalize(form, f"é{w}") for w in own] for own in words], ["bias"])
+    tagger = mg.SequenceTagger().fit(X, y)
     export_model(tagger, tmp_path / "model")
     assert_served_alike(tagger, tmp_path / "model", X, X)
 

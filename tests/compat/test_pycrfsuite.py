@@ -66,7 +66,7 @@ def test_the_tagger_answers_as_the_real_one(tmp_path, monkeypatch, most_cells):
     monkeypatch.setattr(models, "_MOST_CELLS", most_cells)
     path = trained(real, tmp_path / "model", params={"c1": 0.3})
     mine, theirs = opened(ours, path), opened(real, path)
-    assert (mine.model.layout.shapes["labels"].pairs is None) == bool(most_cells)
+    assert (mine._crf.layout.shapes["labels"].pairs is None) == bool(most_cells)
     assert_alike(mine, theirs, X_TEST + ODD + X_TEST)
     assert_alike(pickle.loads(pickle.dumps(mine)), theirs, X_TEST)
     assert mine.tag(iter(X[0])) == mine.tag(ours.ItemSequence(X[0])) == theirs.tag(X[0])
@@ -127,6 +127,16 @@ def test_opening_closing_and_errors(library, path, tmp_path):
     for call in tagger.labels, tagger.tag, lambda: tagger.tag(X[0]):
         with pytest.raises(ValueError, match="not opened"):
             call()
+
+
+@pytest.mark.parametrize("library", [real, ours])
+def test_a_subclass_may_skip_init_and_have_its_own_names(library, path):
+    class Opened(library.Tagger):
+        def __init__(self, model):
+            self.model, self.labels = model, "mine"
+            self.open(model)
+
+    assert Opened(path).tag(X[0]) == opened(real, path).tag(X[0])
 
 
 def test_threads_share_a_tagger(path):

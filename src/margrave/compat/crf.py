@@ -235,7 +235,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
 
     @property
     def num_attributes_(self) -> Any:
-        return self.tagger_ and self.tagger_.model.n_features_
+        return self.tagger_ and self.tagger_._crf.n_features_
 
     @property
     def state_features_(self) -> Any:
@@ -258,6 +258,6 @@ class CRF(BaseEstimator):  # type: ignore[misc]
                 raise NotFittedError("this CRF is not fitted: call fit, or give a model_filename")
             (tagger := Tagger()).open(self.model_filename)
             self._tagger = tagger
-        model = self._tagger.model
+        model = self._tagger._crf
         model.settings.n_jobs = self.n_jobs
         return model

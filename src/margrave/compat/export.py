@@ -6,6 +6,7 @@ to every token but the first, or to every token but the last.
 """
 
 import re
+import unicodedata
 from collections import Counter
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -86,6 +87,8 @@ def export_model(tagger: Any, path: StrPath, *, mark_ends: bool = False) -> None
         states[names.index(name)] += weights
     used = np.flatnonzero(states.any(axis=1))
     names, states = [names[k] for k in used], states[used]
+    if getattr(model.encoder, "composes", False):
+        names, states = _with_decomposed(names, states)
     cells = np.flatnonzero(states)
     write_crfsuite_model(path, CRFsuiteModel(labels, names, cells, states.flat[cells], transitions))
     if not reads_attributes:
@@ -131,7 +134,7 @@ def _model_of(tagger: Any) -> TaggerModel:
     model = tagger._fitted() if hasattr(tagger, "_fitted") else tagger
     if not isinstance(model, TaggerModel):
         kind = getattr(model, "kind", type(model).__name__)
-        raise _refusal(f"it is a {kind}", "only a SequenceTagger or a CRF can be exported")
+        raise _refusal(f"its kind is {kind}", "only a SequenceTagger or a CRF can be exported")
     if model.rules.own():
         raise _refusal("it has constraints", "fit it without them")
     if any(temperature != 1 for temperature in model.local_temperatures_):
@@ -151,6 +154,14 @@ def _refusal(reason: str, remedy: str) -> ValueError:
 
 def _names(model: TaggerModel) -> list[str]:
     return list(model.get_feature_names_out().tolist())
+
+
+def _with_decomposed(names: list[str], states: Float64s) -> tuple[list[str], Float64s]:
+    """Add each name's decomposed spelling, which the tagger takes for the same name."""
+    rows = {name: k for k, name in enumerate(names)}
+    for k, name in enumerate(names):
+        rows.setdefault(unicodedata.normalize("NFD", name), k)
+    return list(rows), states[list(rows.values())]
 
 
 def _markers(model: TaggerModel, names: list[str]) -> _Markers:

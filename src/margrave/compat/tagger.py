@@ -56,13 +56,20 @@ class Tagger:
     model until `open` is called.
     """
 
-    def __init__(self, model: TaggerModel | None = None) -> None:
+    _lock: threading.RLock
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        self = super().__new__(cls)  # as in python-crfsuite, a subclass need not call ``__init__``
         self._lock = threading.RLock()
+        self._use(None, {})
+        return self
+
+    def __init__(self, model: TaggerModel | None = None) -> None:
         self._use(getattr(model, "_model", model), {})  # 0.1's pickles pass an estimator
 
     def __getstate__(self) -> dict[str, Any]:
-        n_labels, attributes = len(self._labels), np.arange(self.model.n_features_)
-        pruning = pruning_of(rearranged(self.model, attributes, np.arange(n_labels)))  # full rows
+        n_labels, attributes = len(self._labels), np.arange(self._crf.n_features_)
+        pruning = pruning_of(rearranged(self._crf, attributes, np.arange(n_labels)))  # full rows
         (encoder,), rows = pruning.encoders(), pruning.weights().reshape(-1, n_labels)
         weights = {"states": rows[:-n_labels], "transitions": rows[-n_labels:]}
         return {"version": 1, "labels": self.labels(), "encoder": encoder.state(), **weights}
@@ -103,7 +110,7 @@ class Tagger:
 
     def labels(self) -> list[Any]:
         """Return the labels, in the order in which training met them."""
-        return list(self.model.classes_.tolist())
+        return list(self._crf.classes_.tolist())
 
     def info(self) -> Info:
         """Return the model's names and weights."""
@@ -186,7 +193,7 @@ class Tagger:
             return lattice.probability(labels)
 
     @property
-    def model(self) -> TaggerModel:
+    def _crf(self) -> TaggerModel:
         if self._opened is None:
             raise _UsageError("the tagger is not opened: call open or open_inmemory")
         return self._opened
@@ -200,7 +207,7 @@ class Tagger:
             for cached in "_short", "_current", "_info", "_size":
                 vars(self).pop(cached, None)
             self._opened, self._header = model, header
-            self._labels = self.labels() if model else []
+            self._labels: list[Any] = model.classes_.tolist() if model else []
             self._numbers = _LabelNumbers({label: k for k, label in enumerate(self._labels)})
 
     def _set(self, xseq: Any) -> Lattice:
@@ -208,7 +215,7 @@ class Tagger:
         if tokens and type(tokens[0]) is dict and dict in map(type, tokens[0].values()):
             tokens = flat_tokens(tokens)  # which is faster than the encoder on nested dicts
         is_short = len(tokens) <= _SHORT
-        lattice = self._short if is_short else Lattice(self.model, as_batch([tokens]).starts[1])
+        lattice = self._short if is_short else Lattice(self._crf, as_batch([tokens]).starts[1])
         self._current = lattice
         try:
             lattice.fill(tokens)
@@ -218,7 +225,7 @@ class Tagger:
 
     @functools.cached_property
     def _short(self) -> Lattice:
-        return Lattice(self.model, _SHORT)
+        return Lattice(self._crf, _SHORT)
 
     @functools.cached_property
     def _current(self) -> Lattice:
@@ -226,19 +233,19 @@ class Tagger:
 
     @functools.cached_property
     def _info(self) -> Info:
-        labels, attributes = self.labels(), self.model.get_feature_names_out().tolist()
+        labels, attributes = self.labels(), self._crf.get_feature_names_out().tolist()
         info = Info(
             {name: str(k) for k, name in enumerate(labels)},
             {name: str(k) for k, name in enumerate(attributes)},
-            _by_name(self.model.transitions_, labels, labels),
-            _by_name(self.model.coef_.T, attributes, labels),
+            _by_name(self._crf.transitions_, labels, labels),
+            _by_name(self._crf.coef_.T, attributes, labels),
         )
         info.header = self._header
         return info
 
     @functools.cached_property
     def _size(self) -> int:
-        model_file.write_model(file := io.BytesIO(), as_tagger(self.model)._model.content())
+        model_file.write_model(file := io.BytesIO(), as_tagger(self._crf)._model.content())
         return len(file.getvalue())
 
 
