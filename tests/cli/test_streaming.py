@@ -1,6 +1,7 @@
 """`predict` and `evaluate` give in pieces what they give on the whole file."""
 
 import bz2
+import gc
 import gzip
 import json
 import lzma
@@ -14,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from margrave.formats import streaming, text_stream
+from margrave.formats.pieces import Piece
 
 RNG = random.Random(0)
 WORDS = [("Ada", "N", "B-PER"), ("Roma", "N", "B-LOC"), ("é", "V", "O"), ("#", "P", "O")]
@@ -86,6 +88,24 @@ def test_pieces_give_what_the_whole_gives(run, cut, kind):
         cut(size)
         assert list(map(run, commands)) == whole
     assert run("predict model -", stdin=text).out == whole[0].out
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_no_piece_waits_for_the_collector(run, cut, kind):
+    """The command seldom collects cycles, so with one in each piece, memory grows with the file."""
+    train(run, kind)
+    cut(500)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        run("predict model data")
+        run("evaluate model data")
+        gc.collect()
+        n_pieces = sum(isinstance(found, Piece) for found in gc.garbage)
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert not n_pieces
 
 
 @pytest.mark.parametrize(

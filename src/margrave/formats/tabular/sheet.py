@@ -195,21 +195,22 @@ class Sheet:
     def _plain(self) -> dict[int, Any]:
         """The columns of plain numbers, read in bulk."""
 
-        def read(columns: range) -> dict[int, Any]:
-            numbers = self._grid.plain_numbers(columns, self.decimal or ".")
-            if numbers is not None:
-                return dict(zip(columns, numbers.T, strict=True))
-            half = len(columns) // 2
-            return read(columns[:half]) | read(columns[half:]) if half else {}
-
         def starts_with_number(column: int) -> bool:
             return all(is_number(cell) or is_missing(cell) for cell in self.columns[column][:3])
 
         found: dict[int, Any] = {}
         for is_likely, run in groupby(range(len(self.columns)), starts_with_number):
             columns = list(run)
-            found |= read(range(columns[0], columns[-1] + 1)) if is_likely else {}
+            found |= self._read_plain(range(columns[0], columns[-1] + 1)) if is_likely else {}
         return found
+
+    def _read_plain(self, columns: range) -> dict[int, Any]:
+        # As a closure that calls itself, this would keep every piece of a long file in a cycle.
+        numbers = self._grid.plain_numbers(columns, self.decimal or ".")
+        if numbers is not None:
+            return dict(zip(columns, numbers.T, strict=True))
+        half = len(columns) // 2
+        return self._read_plain(columns[:half]) | self._read_plain(columns[half:]) if half else {}
 
     def _assume_point(self, column: int) -> str:
         """Choose for a file whose numbers are all whole, or like 1,234 and 1.234."""
