@@ -147,3 +147,11 @@ def test_a_detected_encoding_is_remembered(run, encoding):
     run(f"train tagger train -o model {QUICK}")
     Path("test").write_bytes("東京\n".encode(encoding))
     assert run("predict model test").out.split()[0] == "東京"
+
+
+@pytest.mark.parametrize("mark", ",;")
+def test_a_csv_file_is_not_taken_for_words(run, ner, mark):
+    Path("later.csv").write_text(Path("ner-test.txt").read_text().replace("\t", mark))
+    assert "tabs or spaces" in run("predict ner.margrave later.csv", status=1).err
+    run("predict ner.margrave later.csv --columns 0")
+    run("predict ner.margrave -", stdin=f"Ada\n{mark}\nthen{mark}O\n")

@@ -249,6 +249,8 @@ def _later_table(
     if any(" " in str(name) for name in classes):  # any piece may get such a label
         table = replace(table, separator="\t")
     is_by_name = reading.names_columns or bool(layout and layout.names and table.header)
+    if table.width == 1 and not is_by_name:
+        agreement.refuse_joined_labels(table, classes)
     if label is None and len(inputs) > 1 and not is_by_name:
         at = layout.label_column if layout else table.width
         for k, column in enumerate(inputs):

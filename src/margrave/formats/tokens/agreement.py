@@ -57,6 +57,18 @@ def refuse_labels_as_input(
         doubt(ValueError(message))
 
 
+def refuse_joined_labels(table: ParsedFile, labels: Collection[Any]) -> None:
+    """Catch a CSV file, in which each word with its label would pass for one word."""
+    cells, texts = table.columns[0], (str(label) for label in labels)
+    ends = tuple(mark + t for t in texts if not t.isdigit() for mark in ",;")  # 1,5 is a number
+    if sum(cell.endswith(ends) for cell in cells) > 0.8 * len(cells):
+        message = (
+            f"{table.name} has commas or semicolons before its labels, as in {cells[-1]!r:.40}; "
+            "separate the columns by tabs or spaces, or pass --columns 0 if these are words"
+        )
+        doubt(ValueError(message))
+
+
 def _share_among(cells: list[str], known: Collection[Any]) -> float:
     counts = Counter(cells)
     return sum(counts[cell] for cell, k in match(counts, known).items() if k >= 0) / len(cells)
