@@ -6,8 +6,9 @@ of its parts' scores. Solvers see an `Oracle` and nothing else.
 
 from margrave._core.blocks import Blocks
 from margrave._core.scratch import Scratch, Scratches, scratch_for
-from margrave._core.weights import Vectors, Weights, add_each
-from margrave._jit import Floats, Ids, Ints, Parts, Record, append, compiled, fresh, inline
+from margrave._core.sparse_sum import SparseSum, overlap_each
+from margrave._core.weights import Vectors, Weights, add_each, dot_each
+from margrave._jit import Floats, Ids, Ints, Parts, Record, append, compiled, fresh, inline, resize
 from margrave._jit.arrays import Int64s
 
 # What an answer is worth, from best to worst. A relaxation bounds the best score from above.
@@ -16,7 +17,7 @@ QUALITIES = ("exact", "relaxed", "heuristic")
 
 _PARTS_AT_ONCE = 256
 _NEGLIGIBLE = 1e-12  # a marginal below this is lost in the rounding of the others
-_scratch = scratch_for(__name__, Scratch)
+_scratch, _sum = scratch_for(__name__, Scratch), scratch_for(__name__, SparseSum)
 
 
 class NoMarginalsError(ValueError):
@@ -73,7 +74,11 @@ def visit(examples: Int64s, position: int, work: Workspace) -> int:
 
 
 class Features(Record):
-    """Turns weights into the scores of parts, and parts into feature vectors."""
+    """Turns weights into the scores of parts, and parts into feature vectors.
+
+    A solver's step concerns a few parts. It calls `gather`, and then works on those parts with the
+    three methods after it. Features in which parts share their input override all four.
+    """
 
     n_weights: int
     largest_value: float  # in magnitude, over all features
@@ -85,6 +90,27 @@ class Features(Record):
     def expand(self, example: int, parts: Ints, vectors: Vectors) -> None:
         """Write the feature vector of each of these parts."""
         raise NotImplementedError
+
+    @compiled
+    def gather(self, example: int, parts: Ints, work: Workspace) -> None:
+        """Take up some parts, best in ascending order, in place of those gathered before."""
+        self.expand(example, parts, work.vectors)
+
+    @compiled
+    def score_gathered(self, weights: Weights, scores: Floats, work: Workspace) -> None:
+        """Give each gathered part its score."""
+        dot_each(work.vectors, weights, resize(scores, work.vectors.indptr.size - 1))
+
+    @compiled
+    def add_gathered(self, amounts: Floats, step: float, weights: Weights, work: Workspace) -> None:
+        """Add each gathered part's vector to the weights, times ``step`` and its amount."""
+        add_each(work.vectors, amounts.data, step, weights)
+
+    @compiled
+    def overlap_gathered(self, amounts: Floats, products: Floats, work: Workspace) -> None:
+        """Multiply each gathered part's vector with the sum of all, times their amounts."""
+        own = resize(products, work.vectors.indptr.size - 1)
+        overlap_each(_sum(work), work.vectors, amounts.data, own)
 
     @compiled
     def prefetch(self, example: int) -> None:

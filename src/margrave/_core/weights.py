@@ -9,6 +9,8 @@ from margrave._jit import EMPTY, Floats, Ints, Record, fresh, helper, inline, ke
 from margrave._jit.arrays import Float32s, Float64s, aligned_zeros, unsigned
 from margrave._jit.simd import LANES, add_atomically, span
 
+Storage = tuple[Float32s, Float64s, bool]
+
 
 class Weights(Record):
     """A vector stored in one of two precisions, with a spare SIMD vector at its end.
@@ -64,46 +66,48 @@ def vector_at(vectors: Vectors, row: int) -> tuple[Any, Any]:
 
 
 @inline
-def _dot_each(vectors: Vectors, weights: NDArray[Any], products: Float64s) -> None:
-    for row in range(vectors.indptr.size - 1):
-        indices, values = vector_at(vectors, row)
-        total = 0.0
-        for k in range(len(indices)):
-            total += values[k] * weights[unsigned(indices[k])]
-        products[row] = total
+def storage_of(weights: Weights) -> Storage:
+    """Read a vector's fields once, before a loop that calls `weight_at` or `add_at`."""
+    return weights.single, weights.double, weights.is_shared
+
+
+@inline
+def weight_at(storage: Storage, at: int) -> Any:
+    single, double, _ = storage
+    return np.float64(single[unsigned(at)]) if len(single) else double[unsigned(at)]
+
+
+@inline
+def add_at(storage: Storage, at: int, amount: float) -> None:
+    single, double, is_shared = storage
+    if len(single):
+        single[unsigned(at)] += amount
+    elif is_shared:
+        add_atomically(double, at, amount)
+    else:
+        double[unsigned(at)] += amount
 
 
 @helper
 def dot_each(vectors: Vectors, weights: Weights, products: Float64s) -> None:
     """Multiply each vector with the weights."""
-    if len(weights.single):
-        _dot_each(vectors, weights.single, products)
-    else:
-        _dot_each(vectors, weights.double, products)
-
-
-@inline
-def _add_each(vectors: Vectors, amounts: Float64s, step: float, weights: NDArray[Any]) -> None:
+    storage = storage_of(weights)
     for row in range(vectors.indptr.size - 1):
-        amount = step * amounts[row]
-        if amount != 0:
-            indices, values = vector_at(vectors, row)
-            for k in range(len(indices)):
-                weights[unsigned(indices[k])] += amount * values[k]
+        indices, values = vector_at(vectors, row)
+        total = 0.0
+        for k in range(len(indices)):
+            total += values[k] * weight_at(storage, indices[k])
+        products[row] = total
 
 
 @helper
 def add_each(vectors: Vectors, amounts: Float64s, step: float, weights: Weights) -> None:
     """Add ``step`` times its amount of each vector to the weights."""
-    if weights.is_shared:
-        for row in range(vectors.indptr.size - 1):
-            indices, values = vector_at(vectors, row)
-            for k in range(len(indices) if amounts[row] != 0 else 0):
-                add_atomically(weights.double, indices[k], step * amounts[row] * values[k])
-    elif len(weights.single):
-        _add_each(vectors, amounts, step, weights.single)
-    else:
-        _add_each(vectors, amounts, step, weights.double)
+    storage = storage_of(weights)
+    for row in range(vectors.indptr.size - 1):
+        (indices, values), amount = vector_at(vectors, row), step * amounts[row]
+        for k in range(len(indices) if amount != 0 else 0):
+            add_at(storage, indices[k], amount * values[k])
 
 
 @kernel

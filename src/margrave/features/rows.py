@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from margrave._core.sparse import csr, is_sparse
-from margrave._jit import EMPTY, Record, kernel
+from margrave._jit import EMPTY, Record, inline, kernel
 from margrave._jit.arrays import Float32s, Float64s, Int32s, Int64s, offsets, unsigned
+from margrave._jit.simd import span
 
 LARGEST_VALUE = 1e100  # keeps sums of squares far from overflow
 VALUE_RULE = f"a value must be a number (not NaN or None) within ±{LARGEST_VALUE:g}"
@@ -116,6 +117,14 @@ class DenseRows:
 
 
 AnyRows: TypeAlias = Rows | DenseRows
+
+
+@inline
+def entries_of(rows: Rows, row: int) -> tuple[Int32s, Float64s]:
+    """Return a row's attributes, and their values unless all are 1."""
+    begin, count = rows.indptr[row], rows.indptr[row + 1] - rows.indptr[row]
+    values = span(rows.values, begin, count) if len(rows.values) else rows.values
+    return span(rows.indices, begin, count), values
 
 
 @kernel

@@ -24,7 +24,7 @@ Stop = Literal[
 _OVERFLOW = "training overflowed: scale the features down, or lower C or the rate"
 _ROUNDING_GAP = 1e-6  # a run with tol=0 may come to rest this far from the optimum
 _PROOF_SHARE, _PROOF_SECONDS = 0.25, 2.0  # for the exact oracle: of training's time, and at least
-_ESTIMATE_LAG = 1.3  # an estimated gap lags behind the true one by about this factor
+_ESTIMATE_LAG = 1.5  # an estimated gap lags behind the true one by about this factor
 
 
 @dataclass

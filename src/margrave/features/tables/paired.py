@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.weights import Vectors, Weights
+from margrave._core.weights import Vectors, Weights, add_at, storage_of, weight_at
 from margrave._jit import EMPTY, Floats, compiled, helper, inline, resize
 from margrave._jit.arrays import Float32s, Float64s, Int32s, Int64s, unsigned
 from margrave._jit.simd import LANES, load, load_some, multiply_add, prefetch, span, splat, store
-from margrave.features.tables.pairs import Pairs
+from margrave.features.rows import entries_of
+from margrave.features.tables import overlaps
+from margrave.features.tables.pairs import Pairs, slot_of_pair
+from margrave.features.tables.runs import Runs, run_at
 from margrave.features.tables.table import Table
 
 
@@ -65,7 +68,7 @@ class PairedTable(Table):
         own = span(amounts.data, at, n_rows * width + LANES)
         begin, end = _fetch_lists(self, first, n_rows, target)
         for row in range(n_rows):
-            attributes, values = _entries(self, first + row)
+            attributes, values = entries_of(self.rows, first + row)
             for column in range(0, width, 2 * LANES):
                 part, left = row * width + column, width - column
                 low = splat(step) * load_some(own, part, left, 0.0)
@@ -85,7 +88,7 @@ class PairedTable(Table):
     @compiled
     def extend_vector(self, row: int, column: int, vectors: Vectors) -> None:
         begin, end = _lists_of(self, row, 1)
-        (attributes, given), at = _entries(self, row), vectors.indices.size
+        (attributes, given), at = entries_of(self.rows, row), vectors.indices.size
         indices = resize(vectors.indices, at + len(attributes) + 1)
         values = resize(vectors.values, at + len(attributes) + 1)
         pairs, offset, has_intercept = self.pairs, self.offset, self.intercept >= 0
@@ -106,6 +109,69 @@ class PairedTable(Table):
             at += slot >= 0
         vectors.indices.size = vectors.values.size = at
 
+    @compiled
+    def score_runs(self, runs: Runs, weights: Weights, scores: Floats) -> None:
+        storage = storage_of(weights)
+        for place in range(runs.first, runs.end):
+            run = run_at(runs, place)
+            attributes, values = entries_of(self.rows, run.row)
+            own = span(scores.data, run.first, len(run.parts))
+            for part in range(len(own)):
+                for k in range(-(self.intercept >= 0), len(attributes)):
+                    slot, value = _entry(self, attributes, values, k, run.parts[part] - run.base)
+                    own[part] += value * weight_at(storage, self.offset + slot) if slot >= 0 else 0
+
+    @compiled
+    def add_runs(self, runs: Runs, amounts: Floats, step: float, weights: Weights) -> None:
+        storage = storage_of(weights)
+        for place in range(runs.first, runs.end):
+            run = run_at(runs, place)
+            attributes, values = entries_of(self.rows, run.row)
+            own = span(amounts.data, run.first, len(run.parts))
+            for part in range(len(own)):
+                for k in range(-(self.intercept >= 0), len(attributes) if own[part] != 0 else -1):
+                    slot, value = _entry(self, attributes, values, k, run.parts[part] - run.base)
+                    if slot >= 0:
+                        add_at(storage, self.offset + slot, step * own[part] * value)
+
+    @compiled
+    def overlap_runs(
+        self, runs: Runs, amounts: Floats, products: Floats, sums: overlaps.Sums
+    ) -> None:
+        if self.intercept >= 0:
+            present = self.pairs.last_row
+            overlaps.overlap_intercepts(runs, self.width, present, amounts.data, products.data)
+        if len(self.rows.indices):
+            for first in range(
+                0, overlaps.list_columns(sums, runs, self.width, amounts.data), LANES
+            ):
+                overlaps.sum_rows(sums, runs, self.rows, first, amounts.data)
+                _drop_absent(self.pairs, sums, first)
+                overlaps.multiply_rows(sums, runs, self.rows, first, products.data)
+
+
+@inline
+def _entry(table: PairedTable, attributes: Int32s, values: Float64s, k: int, column: int) -> Any:
+    """Return the slot and value of a row's k-th attribute, or for -1 of the intercept."""
+    if k < 0:
+        return table.pairs.last_row[unsigned(column)] + 0, 1.0
+    value = values[unsigned(k)] if len(values) else 1.0
+    return slot_of_pair(table.pairs, attributes[unsigned(k)], column), value
+
+
+@helper
+def _drop_absent(pairs: Pairs, sums: overlaps.Sums, first: int) -> None:
+    columns = span(sums.columns.data, first, min(sums.columns.size - first, LANES))
+    for slot in range(sums.attributes.size):
+        if sums.starts.data[slot]:
+            lanes = span(sums.lanes.data, sums.starts.data[slot], LANES)
+            for lane in range(len(columns)):
+                if (
+                    lanes[lane]
+                    and slot_of_pair(pairs, sums.attributes.data[slot], columns[lane]) < 0
+                ):
+                    lanes[lane] = 0.0
+
 
 @helper
 def _score(table: PairedTable, first: int, n_rows: int, weights: Any, scores: Float64s) -> None:
@@ -113,7 +179,7 @@ def _score(table: PairedTable, first: int, n_rows: int, weights: Any, scores: Fl
     columns, n_full, stride = pairs.columns, pairs.n_full, pairs.stride
     begin, end = _fetch_lists(table, first, n_rows, weights)
     for row in range(n_rows):
-        attributes, values = _entries(table, first + row)
+        attributes, values = entries_of(table.rows, first + row)
         for column in range(0, width, 2 * LANES):
             low = high = splat(0.0)
             for k in range(len(attributes)):
@@ -133,15 +199,6 @@ def _score(table: PairedTable, first: int, n_rows: int, weights: Any, scores: Fl
 @inline
 def _add_where(exists: Float32s, weights: Float64s, at: int, factor: Any, lanes: Any) -> None:
     store(weights, at, multiply_add(factor * load(exists, at), lanes, load(weights, at)))
-
-
-@inline
-def _entries(table: PairedTable, row: int) -> tuple[Int32s, Float64s]:
-    """Return a row's attributes, and their values unless all are 1."""
-    rows = table.rows
-    begin, count = rows.indptr[row], rows.indptr[row + 1] - rows.indptr[row]
-    values = span(rows.values, begin, count) if len(rows.values) else rows.values
-    return span(rows.indices, begin, count), values
 
 
 @inline

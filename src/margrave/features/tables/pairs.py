@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from margrave._jit import Record
-from margrave._jit.arrays import Float32s, Int32s, Int64s, aligned_zeros
+from margrave._jit import Record, inline
+from margrave._jit.arrays import Float32s, Int32s, Int64s, aligned_zeros, unsigned
 from margrave._jit.simd import LANES
 
 
@@ -65,3 +65,18 @@ class Pairs(Record):
         full, listed = np.flatnonzero(self.exists), np.arange(len(self.exists), self.n_slots)
         rows = np.append(full // self.stride, np.arange(self.n_rows).repeat(np.diff(self.indptr)))
         return rows, np.append(full % self.stride, self.columns[listed]), np.append(full, listed)
+
+
+@inline
+def slot_of_pair(pairs: Pairs, attribute: int, column: int) -> Any:
+    """Return a pair's slot, or -1 if it has no weight."""
+    if attribute < pairs.n_full:
+        slot = attribute * pairs.stride + column
+        return slot if pairs.exists[unsigned(slot)] > 0 else -1
+    slot = pairs.indptr[unsigned(attribute)] + 0
+    count = pairs.indptr[unsigned(attribute + 1)] - slot
+    while count > 1:
+        half = count >> 1
+        slot += half * (pairs.columns[unsigned(slot + half)] <= column)
+        count -= half
+    return slot if count and pairs.columns[unsigned(slot)] == column else -1

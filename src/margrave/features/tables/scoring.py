@@ -1,11 +1,16 @@
 """The features that tables make together."""
 
 from margrave._core.contract import Features, Workspace
+from margrave._core.scratch import copy, scratch_for
 from margrave._core.weights import Vectors, Weights
-from margrave._jit import Ints, compiled, inline, resize
+from margrave._jit import Floats, Ints, compiled, inline, resize
 from margrave._jit.arrays import signed, unsigned
-from margrave._jit.simd import LANES, prefetch, span
+from margrave._jit.simd import LANES, prefetch, span, splat, store
+from margrave.features.tables.overlaps import Sums
+from margrave.features.tables.runs import Runs, add_runs, take_up
 from margrave.features.tables.table import Table, extend_plain, score_plain, spread_plain
+
+_runs, _sums = scratch_for(__name__, Runs), scratch_for(__name__, Sums)
 
 
 class TableFeatures(Features):
@@ -81,6 +86,48 @@ class TableFeatures(Features):
                 elif table.ends_block:
                     part -= n_rows * table.width
             indptr[position + 1] = vectors.indices.size
+
+    @compiled
+    def gather(self, example: int, parts: Ints, work: Workspace) -> None:
+        runs, first_part = _runs(work), 0
+        copy(parts.data, resize(runs.parts, parts.size), parts.size)
+        ends = resize(runs.ends, len(self.tables) + 1)
+        ends[0] = runs.numbers.size = 0
+        for k in range(len(self.tables)):
+            table = self.tables[k]
+            first, n_rows = _rows_of(table, example)
+            ends[k + 1] = add_runs(runs, first, n_rows, table.width, first_part)
+            first_part += n_rows * table.width * table.ends_block
+
+    @compiled
+    def score_gathered(self, weights: Weights, scores: Floats, work: Workspace) -> None:
+        runs = _runs(work)
+        _zero(scores, runs.parts.size)
+        for k in range(len(self.tables)):
+            if take_up(runs, k):
+                self.tables[k].score_runs(runs, weights, scores)
+
+    @compiled
+    def add_gathered(self, amounts: Floats, step: float, weights: Weights, work: Workspace) -> None:
+        runs = _runs(work)
+        for k in range(len(self.tables)):
+            if take_up(runs, k):
+                self.tables[k].add_runs(runs, amounts, step, weights)
+
+    @compiled
+    def overlap_gathered(self, amounts: Floats, products: Floats, work: Workspace) -> None:
+        runs, sums = _runs(work), _sums(work)
+        _zero(products, runs.parts.size)
+        for k in range(len(self.tables)):
+            if take_up(runs, k):
+                self.tables[k].overlap_runs(runs, amounts, products, sums)
+
+
+@inline
+def _zero(values: Floats, size: int) -> None:
+    data = resize(values, size)
+    for at in range(0, size, LANES):
+        store(data, at, splat(0.0))
 
 
 @inline

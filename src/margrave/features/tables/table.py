@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from margrave._core.weights import Vectors, Weights
+from margrave._core.weights import Vectors, Weights, add_at, storage_of, weight_at
 from margrave._jit import Floats, Record, compiled, helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s, unsigned
 from margrave._jit.simd import LANES, load, load_some, multiply_add, prefetch, span, splat, store
-from margrave.features.rows import Rows
+from margrave.features.rows import Rows, entries_of
+from margrave.features.tables import overlaps
+from margrave.features.tables.runs import Runs, run_at
 
 _LOOK_AHEAD = 64  # attributes
 
@@ -44,6 +46,60 @@ class Table(Record):
     def extend_vector(self, row: int, column: int, vectors: Vectors) -> None:
         """Append the indices and values of one part's features."""
         raise NotImplementedError
+
+    @compiled
+    def score_runs(self, runs: Runs, weights: Weights, scores: Floats) -> None:
+        """Add to the scores of the parts in hand. Two at a time share the loads of their row."""
+        storage, width, intercept = storage_of(weights), self.width, self.intercept
+        for place in range(runs.first, runs.end):
+            run = run_at(runs, place)
+            attributes, values = entries_of(self.rows, run.row)
+            own = span(scores.data, run.first, len(run.parts))
+            for part in range(0, len(own), 2):
+                other = min(part + 1, len(own) - 1)
+                left = self.offset + run.parts[unsigned(part)] - run.base
+                right = self.offset + run.parts[unsigned(other)] - run.base
+                a, b = own[unsigned(part)], own[unsigned(other)]
+                if intercept >= 0:
+                    a += weight_at(storage, left + intercept * width)
+                    b += weight_at(storage, right + intercept * width)
+                for k in range(len(attributes)):
+                    at, value = attributes[k] * width, values[k] if len(values) else 1.0
+                    a += value * weight_at(storage, left + at)
+                    b += value * weight_at(storage, right + at)
+                own[unsigned(part)], own[unsigned(other)] = a, b
+
+    @compiled
+    def add_runs(self, runs: Runs, amounts: Floats, step: float, weights: Weights) -> None:
+        """Add the vectors of the parts in hand, times ``step`` and their amounts."""
+        storage, width, intercept = storage_of(weights), self.width, self.intercept
+        for place in range(runs.first, runs.end):
+            run = run_at(runs, place)
+            attributes, values = entries_of(self.rows, run.row)
+            own = span(amounts.data, run.first, len(run.parts))
+            for part in range(len(own)):
+                if own[part] != 0:
+                    amount, base = step * own[part], self.offset + run.parts[part] - run.base
+                    for k in range(len(attributes)):
+                        value = amount * values[k] if len(values) else amount
+                        add_at(storage, base + attributes[k] * width, value)
+                    if intercept >= 0:
+                        add_at(storage, base + intercept * width, amount)
+
+    @compiled
+    def overlap_runs(
+        self, runs: Runs, amounts: Floats, products: Floats, sums: overlaps.Sums
+    ) -> None:
+        """Add this table's share of `Features.overlap_gathered`."""
+        if self.intercept >= 0:
+            no_slots = span(self.rows.indices, 0, 0)
+            overlaps.overlap_intercepts(runs, self.width, no_slots, amounts.data, products.data)
+        if len(self.rows.indices):
+            for first in range(
+                0, overlaps.list_columns(sums, runs, self.width, amounts.data), LANES
+            ):
+                overlaps.sum_rows(sums, runs, self.rows, first, amounts.data)
+                overlaps.multiply_rows(sums, runs, self.rows, first, products.data)
 
 
 @helper

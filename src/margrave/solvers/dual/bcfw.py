@@ -86,6 +86,6 @@ def _train(
         else:
             dual.value += step_to_corner(block.duals, block.gram, violations, penalty, corner)
         close_block(dual, block, work)
-        note_update(average, work.vectors, dual.per_part.data, 1.0)
+        note_update(average, dual.features, dual.per_part, 1.0, work)
         note_iterate(average, share, 1.0)
     return loss

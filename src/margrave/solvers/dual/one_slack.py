@@ -10,13 +10,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from margrave._core.contract import Workspace, visit
-from margrave._core.weights import Weights, add_each
+from margrave._core.scratch import copy
+from margrave._core.weights import Weights
 from margrave._jit import kernel
 from margrave._jit.arrays import Float64s, Int64s
 from margrave.solvers.base import Memory, Problem, Run, Solver, chunks
 from margrave.solvers.dual.planes import Planes
 from margrave.solvers.dual.run import Dual, DualRun, cache_outputs, open_block
-from margrave.solvers.dual.working_sets import expand_block, row_of
+from margrave.solvers.dual.working_sets import gather_block, row_of
 from margrave.solvers.limits import briefly
 from margrave.solvers.state import keys, restore, snapshot
 
@@ -144,7 +145,7 @@ def _sum_plane(
 ) -> None:
     for position in range(len(examples)):
         example = visit(examples, position, work)
-        expand_block(dual.sets, dual.features, example, work)
+        gather_block(dual.sets, dual.features, example, work)
         block, worst, slack = open_block(dual, example, work), -1, 0.0
         for output in range(len(block.duals)):
             block.idle[output] += 1
@@ -152,6 +153,7 @@ def _sum_plane(
                 worst, slack = output, dual.violations.data[output]
         if worst >= 0:
             block.idle[worst] = 0
-            add_each(work.vectors, row_of(block, worst)[0], importance[example], plane)
+            copy(row_of(block, worst)[0], dual.per_part.data, len(block.parts))
+            dual.features.add_gathered(dual.per_part, importance[example], plane, work)
             totals[0] += importance[example] * block.losses[worst]
             totals[1] += importance[example] * slack

@@ -17,7 +17,7 @@ import numpy as np
 
 from margrave._core.contract import Features, Oracle, Workspace, is_above, report_fault, visit
 from margrave._core.oracles.answers import Answers
-from margrave._core.weights import Weights, add_each, dot_each
+from margrave._core.weights import Weights
 from margrave._jit import Floats, Record, compiled, fresh, helper, kernel, resize
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.simd import add_scaled, dot
@@ -62,10 +62,10 @@ class Dual(Record):
 
 @helper
 def open_block(dual: Dual, example: int, work: Workspace) -> working_sets.Block:
-    """Measure the violations of a block whose vectors are in ``work``."""
+    """Measure the violations of a block whose parts are gathered."""
     block = working_sets.block_of(dual.sets, example)
-    scores = resize(dual.per_part, len(block.parts))
-    dot_each(work.vectors, dual.weights, scores)
+    dual.features.score_gathered(dual.weights, dual.per_part, work)
+    scores = dual.per_part.data
     violations = resize(dual.violations, len(block.duals))
     opening_duals = resize(dual.opening_duals, len(block.duals))
     for output in range(len(block.duals)):
@@ -88,7 +88,7 @@ def close_block(dual: Dual, block: working_sets.Block, work: Workspace) -> None:
         if change != 0:
             add_scaled(changes, change, working_sets.row_of(block, output)[0])
         block.idle[output] = 0 if block.duals[output] > 0 else block.idle[output] + 1
-    add_each(work.vectors, changes, 1.0, dual.weights)
+    dual.features.add_gathered(dual.per_part, 1.0, dual.weights, work)
 
 
 @helper
@@ -156,7 +156,7 @@ def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
     """Optimise blocks over the outputs that they already hold."""
     for position in range(len(examples)):
         example = visit(examples, position, work)
-        working_sets.expand_block(dual.sets, dual.features, example, work)
+        working_sets.gather_block(dual.sets, dual.features, example, work)
         _optimise(dual, open_block(dual, example, work), dual.penalties[example], work)
 
 
@@ -164,7 +164,7 @@ def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
 def _audit(dual: Dual, slacks: Float64s, work: Workspace) -> None:
     for example in range(len(slacks)):
         if dual.penalties[example] > 0:
-            working_sets.expand_block(dual.sets, dual.features, example, work)
+            working_sets.gather_block(dual.sets, dual.features, example, work)
             open_block(dual, example, work)
             work.loss, work.margin = slacks[example], 0.0
             check_answer(dual, example, work)
@@ -180,7 +180,7 @@ def _rebuild(dual: Dual, work: Workspace) -> None:
             opening_duals[output] = 0.0
             if mass > penalty and (penalty == 0 or not dual.squared):
                 block.duals[output] *= penalty / mass
-        working_sets.expand_block(dual.sets, dual.features, example, work)
+        working_sets.gather_block(dual.sets, dual.features, example, work)
         close_block(dual, block, work)
 
 

@@ -13,14 +13,14 @@ import numpy as np
 from margrave._core import checks
 from margrave._core.contract import Features, Workspace
 from margrave._core.hashing import mix
-from margrave._core.weights import Vectors, vector_at
-from margrave._jit import Floats, Ints, Record, fresh, helper, inline, kernel, resize
+from margrave._core.scratch import copy
+from margrave._jit import Floats, Ints, Parts, Record, fresh, helper, inline, kernel, resize
 from margrave._jit.arrays import Float64s, Int32s, Int64s, signed, unsigned
 from margrave._jit.simd import LANES, dot, prefetch, span
-from margrave.solvers.sparse_sum import SparseSum, clear, slot_of, sum_vectors
 from margrave.solvers.state import keys
 
 _MOST_OUTPUTS = 40
+_NO_PART = 2**62
 _N_COLUMNS = 4  # of one number an output, in a block
 
 
@@ -43,9 +43,11 @@ class WorkingSets(Record):
     patience: int  # idle visits after which an output is dropped
     most_outputs: int = _MOST_OUTPUTS  # in a block; lowered to meet the budget
     arena: Floats = fresh(Floats)
-    table: SparseSum = fresh(SparseSum)
-    ids: Ints = fresh(Ints)  # scratch, with a number for each part of one block
-    overlaps: Floats = fresh(Floats)  # likewise
+    # Scratch, with a number for each part of one block:
+    ids: Ints = fresh(Ints)
+    sources: Ints = fresh(Ints)
+    amounts: Floats = fresh(Floats)
+    overlaps: Floats = fresh(Floats)
 
     checkpoint_keys = keys("starts", "n_outputs", "n_parts", "most_outputs", "arena")
 
@@ -80,7 +82,8 @@ class WorkingSets(Record):
         return whole
 
     def _emptied(self, **changes: Any) -> "WorkingSets":
-        return self.but(arena=Floats(), table=SparseSum(), ids=Ints(), overlaps=Floats(), **changes)
+        scratch = {"ids": Ints(), "sources": Ints(), "amounts": Floats(), "overlaps": Floats()}
+        return self.but(arena=Floats(), **scratch, **changes)
 
     def check(self, features: Features, n_examples: int) -> None:
         """Refuse blocks from a file that would lead a kernel astray."""
@@ -155,13 +158,11 @@ def _copy_blocks(source: WorkingSets, target: WorkingSets, examples: Int64s) -> 
 
 
 @helper
-def expand_block(sets: WorkingSets, features: Features, example: int, work: Workspace) -> None:
-    """Put the feature vectors of a block's parts in ``work.vectors``."""
+def gather_block(sets: WorkingSets, features: Features, example: int, work: Workspace) -> None:
+    """Have the features gather a block's parts."""
     parts = block_of(sets, example).parts
-    ids = resize(sets.ids, len(parts))
-    for k in range(len(parts)):
-        ids[k] = parts[k]
-    features.expand(example, sets.ids, work.vectors)
+    copy(parts, resize(sets.ids, len(parts)), len(parts))
+    features.gather(example, sets.ids, work)
     if work.upcoming >= 0:
         first = sets.starts[work.upcoming]
         size = _size_of(sets.n_outputs[work.upcoming], sets.n_parts[work.upcoming])
@@ -183,7 +184,8 @@ def _is_sound(sets: WorkingSets, features: Features, order: Int64s, work: Worksp
             for value in values:
                 if not 0 <= value < 2.0**53:
                     return False
-        expand_block(sets, features, example, work)
+        copy(block.parts, resize(sets.ids, len(block.parts)), len(block.parts))
+        features.expand(example, sets.ids, work.vectors)
         for index in span(work.vectors.indices.data, 0, work.vectors.indices.size):
             if not 0 <= index < features.n_weights:
                 return False
@@ -194,7 +196,7 @@ def _is_sound(sets: WorkingSets, features: Features, order: Int64s, work: Worksp
 def admit(sets: WorkingSets, features: Features, example: int, work: Workspace) -> int:
     """Cache the output in ``work.difference`` with a dual of 0, unless the block has it already.
 
-    Return its place in the block (-1 for the truth), and leave the block expanded.
+    Return its place in the block (-1 for the truth), and leave the block gathered.
     """
     ids, amounts = work.difference.ids, work.difference.amounts.data
     signature = work.loss
@@ -207,10 +209,10 @@ def admit(sets: WorkingSets, features: Features, example: int, work: Workspace) 
     is_new = place < 0 and (ids.size > 0 or work.loss > 0)
     if is_new:
         _rewrite(sets, example, work, signature)
-    expand_block(sets, features, example, work)
+    gather_block(sets, features, example, work)
     if is_new:
         place = sets.n_outputs[example] - 1
-        _extend_gram(sets, block_of(sets, example), work.vectors)
+        _extend_gram(sets, features, block_of(sets, example), work)
     return place
 
 
@@ -265,43 +267,55 @@ def _rewrite(sets: WorkingSets, example: int, work: Workspace, signature: float)
         sets.make_room(_size_of(n_kept + 1, most_parts))
     old = block_of(sets, example)
 
-    # Number the parts that stay, then the new ones. The table holds each one's column + 1.
-    keys, columns = clear(sets.table, most_parts)
-    sources, n_parts = resize(sets.ids, most_parts), 0
-    for column in range(len(old.parts)):
-        is_used = False
-        for output in range(len(old.duals)):
+    # Merge the parts that stay with the new ones, in order, so that those of a token are together.
+    _sort(work.difference)
+    parts, sources = resize(sets.ids, most_parts), resize(sets.sources, most_parts)
+    n_parts = column = k = 0
+    while column < len(old.parts) or k < ids.size:
+        kept = signed(old.parts[column]) if column < len(old.parts) else _NO_PART
+        added = ids.data[k] if k < ids.size else _NO_PART
+        parts[n_parts], sources[n_parts] = min(kept, added), column if kept <= added else -1
+        is_used = added <= kept
+        for output in range(0 if is_used else len(old.duals)):
             is_used |= (old.idle[output] >= 0) & (row_of(old, output)[0][column] != 0)
-        if is_used:
-            slot = slot_of(keys, signed(old.parts[column]))
-            keys[slot], columns[slot], sources[n_parts] = old.parts[column], n_parts + 1, column
-            n_parts += 1
-    n_old_parts = n_parts
-    for part in span(ids.data, 0, ids.size):
-        slot = slot_of(keys, part)
-        if keys[slot] < 0:
-            n_parts += 1
-            keys[slot], columns[slot] = part, n_parts
+        n_parts, column, k = n_parts + is_used, column + (kept <= added), k + (added <= kept)
 
     at = sets.arena.size
     sets.arena.size += _size_of(n_kept + 1, n_parts)
     sets.starts[example], sets.n_outputs[example], sets.n_parts[example] = at, n_kept + 1, n_parts
     new = block_of(sets, example)
-    _copy_kept(old, new, span(sources, 0, n_old_parts))
+    _copy_kept(old, new, span(sources, 0, n_parts))
     new.duals[n_kept], new.idle[n_kept] = 0.0, 0.0
     new.losses[n_kept], new.signatures[n_kept] = work.loss, signature
-    for k in range(ids.size):
-        column = signed(columns[slot_of(keys, ids.data[k])]) - 1
-        new.parts[column] = ids.data[k]
-        row_of(new, n_kept)[0][column] = work.difference.amounts.data[k]
+    amounts, k = row_of(new, n_kept)[0], 0
+    for column in range(n_parts):
+        is_added = k < ids.size and ids.data[k] == parts[column]
+        new.parts[column] = parts[column]
+        amounts[column] = work.difference.amounts.data[k] if is_added else 0.0
+        k += is_added
+
+
+@inline
+def _sort(parts: Parts) -> None:
+    """Sort by Shell's method, which is quick on a few parts, and on the many of a long example."""
+    ids, amounts, gap = parts.ids.data, parts.amounts.data, 1
+    while gap < parts.ids.size // 9:
+        gap = 3 * gap + 1
+    while gap:
+        for k in range(gap, parts.ids.size):
+            part, amount, at = ids[k], amounts[k], k
+            while at >= gap and ids[unsigned(at - gap)] > part:
+                ids[unsigned(at)], amounts[unsigned(at)] = (
+                    ids[unsigned(at - gap)],
+                    amounts[unsigned(at - gap)],
+                )
+                at -= gap
+            ids[unsigned(at)], amounts[unsigned(at)] = part, amount
+        gap //= 3
 
 
 @inline
 def _copy_kept(old: Block, new: Block, sources: Int64s) -> None:
-    for k in range(len(new.amounts)):
-        new.amounts[k] = 0.0
-    for column in range(len(sources)):
-        new.parts[column] = old.parts[sources[column]]
     kept = 0
     for output in range(len(old.duals)):
         if old.idle[output] < 0:
@@ -310,7 +324,8 @@ def _copy_kept(old: Block, new: Block, sources: Int64s) -> None:
         new.idle[kept], new.signatures[kept] = old.idle[output], old.signatures[output]
         (old_amounts, old_gram), (amounts, gram) = row_of(old, output), row_of(new, kept)
         for column in range(len(sources)):
-            amounts[column] = old_amounts[unsigned(sources[column])]
+            source = sources[column]
+            amounts[column] = old_amounts[unsigned(source)] if source >= 0 else 0.0
         n_copied = 0
         for other in range(len(old.duals)):
             gram[n_copied] = old_gram[other]
@@ -319,18 +334,12 @@ def _copy_kept(old: Block, new: Block, sources: Int64s) -> None:
 
 
 @helper
-def _extend_gram(sets: WorkingSets, block: Block, vectors: Vectors) -> None:
+def _extend_gram(sets: WorkingSets, features: Features, block: Block, work: Workspace) -> None:
     """Multiply the last output's difference with every output's, by way of the parts' vectors."""
-    last, n_parts = len(block.duals) - 1, len(block.parts)
+    last = len(block.duals) - 1
     amounts, gram = row_of(block, last)
-    keys, totals = sum_vectors(sets.table, vectors, amounts)
-    overlaps = resize(sets.overlaps, n_parts)
-    for part in range(n_parts):
-        indices, values = vector_at(vectors, part)
-        overlap = 0.0
-        for k in range(len(indices)):
-            overlap += values[k] * totals[unsigned(slot_of(keys, indices[k]))]
-        overlaps[part] = overlap
+    copy(amounts, resize(sets.amounts, len(amounts)), len(amounts))
+    features.overlap_gathered(sets.amounts, sets.overlaps, work)
     for output in range(last + 1):
         other_amounts, other_gram = row_of(block, output)
-        gram[output] = other_gram[last] = dot(other_amounts, overlaps)
+        gram[output] = other_gram[last] = dot(other_amounts, sets.overlaps.data)

@@ -5,12 +5,12 @@ After a wrong prediction, whose cost is ℓ = loss − w·δφ, add Σ δφ ℓ 
 """
 
 from margrave._core.contract import Workspace, visit
+from margrave._core.sparse_sum import SparseSum, sum_vectors
 from margrave._core.weights import Weights
-from margrave._jit import Record, compiled
+from margrave._jit import Record, compiled, fresh
 from margrave._jit.arrays import Int64s
 from margrave.solvers.base import Carry, Memory, Problem, Run, option
 from margrave.solvers.online.run import Learner, MistakeRun, MistakeSolver
-from margrave.solvers.sparse_sum import sum_vectors
 from margrave.solvers.state import keys
 
 
@@ -65,6 +65,7 @@ class _Run(MistakeRun):
 class _Learner(Learner):
     gamma: float
     precision: _Precision
+    table: SparseSum = fresh(SparseSum)
 
     memory_kind = "arow 1"
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from margrave._core.weights import Vectors, Weights, add_each
-from margrave._jit import Record, inline
-from margrave._jit.arrays import Float64s
+from margrave._core.contract import Features, Workspace
+from margrave._core.weights import Weights
+from margrave._jit import Floats, Record, inline
 from margrave.solvers.state import keys
 
 
@@ -39,9 +39,12 @@ class Average(Record):
 
 
 @inline
-def note_update(average: Average, vectors: Vectors, amounts: Float64s, step: float) -> None:
+def note_update(
+    average: Average, features: Features, amounts: Floats, step: float, work: Workspace
+) -> None:
+    """Take the arguments with which `Features.add_gathered` changed the vector."""
     if average.is_on:
-        add_each(vectors, amounts, step * average.scale_sum, average.correction)
+        features.add_gathered(amounts, step * average.scale_sum, average.correction, work)
 
 
 @inline

@@ -67,7 +67,7 @@ class _Learner(Learner):
             self.oracle.find(example, self.vector, 0.0, work)
             cost = (math.sqrt(max(work.loss, 0.0)) if self.is_sensitive else 1.0) - work.margin
             if cost > 0 and work.difference.ids.size:
-                self.oracle.features.expand(example, work.difference.ids, work.vectors)
+                self.oracle.features.gather(example, work.difference.ids, work)
                 norm = difference_norm(self, work)
                 if norm > 0:
                     step = min(self.cap, cost / (norm + self.damping))

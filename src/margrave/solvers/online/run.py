@@ -6,13 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from margrave._core.contract import Oracle, Workspace
-from margrave._core.weights import Weights, add_each
-from margrave._jit import Record, fresh, inline
+from margrave._core.weights import Weights
+from margrave._jit import Floats, Record, fresh, inline
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.simd import dot
+from margrave._jit.simd import dot, span
 from margrave.solvers.base import Carry, Memory, Problem, Run, Solver
 from margrave.solvers.online.averaging import Average, note_update
-from margrave.solvers.sparse_sum import SparseSum, sum_vectors
 from margrave.solvers.state import keys
 
 
@@ -35,7 +34,7 @@ class Learner(Record):
     scale: float = 1.0
     n_steps: int = 0
     n_updates: int = 0
-    table: SparseSum = fresh(SparseSum)
+    overlaps: Floats = fresh(Floats)
 
     checkpoint_keys = keys("vector", "average", "scale", "n_steps", "n_updates")
     memory_kind = ""  # as for `Run`
@@ -54,16 +53,18 @@ class Learner(Record):
 
 @inline
 def difference_norm(learner: Learner, work: Workspace) -> Any:
-    """Return ‖δφ‖², given the vectors of ``work.difference``."""
-    values = sum_vectors(learner.table, work.vectors, work.difference.amounts.data)[1]
-    return dot(values, values)
+    """Return ‖δφ‖², once the parts of ``work.difference`` are gathered."""
+    amounts, overlaps = work.difference.amounts, learner.overlaps
+    learner.oracle.features.overlap_gathered(amounts, overlaps, work)
+    return dot(span(overlaps.data, 0, overlaps.size), amounts.data)
 
 
 @inline
 def add_difference(learner: Learner, step: float, work: Workspace) -> None:
-    """Add a multiple of δφ to the learner's vector, given the vectors of ``work.difference``."""
-    add_each(work.vectors, work.difference.amounts.data, step, learner.vector)
-    note_update(learner.average, work.vectors, work.difference.amounts.data, step)
+    """Add a multiple of δφ to the learner's vector, once its parts are gathered."""
+    features, amounts = learner.oracle.features, work.difference.amounts
+    features.add_gathered(amounts, step, learner.vector, work)
+    note_update(learner.average, features, amounts, step, work)
     learner.n_updates += 1
 
 

@@ -58,7 +58,7 @@ class _Learner(Learner):
             self.oracle.find(example, self.vector, 1 / self.scale, work)
             slack = work.loss - self.scale * work.margin
             if slack > 0 and work.difference.ids.size:
-                self.oracle.features.expand(example, work.difference.ids, work.vectors)
+                self.oracle.features.gather(example, work.difference.ids, work)
                 norm, rate = difference_norm(self, work), shrinkage * self.penalties[example]
                 step = slack / (norm + 0.5 / rate) if self.squared else min(rate, slack / norm)
                 if norm > 0:

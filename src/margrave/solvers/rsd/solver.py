@@ -13,8 +13,8 @@ import scipy.sparse
 
 from margrave._core.contract import Workspace, is_above, report_fault
 from margrave._core.oracles.answers import Answers
-from margrave._core.weights import Weights, dot_each
-from margrave._jit import kernel, resize
+from margrave._core.weights import Weights
+from margrave._jit import kernel
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.simd import dot, span
 from margrave.solvers.base import Memory, Problem, Run, Solver, option
@@ -229,9 +229,8 @@ def _audit(
 ) -> None:
     for example in examples:
         earlier.find(example, weights, 1.0, work)
-        earlier.features.expand(example, work.difference.ids, work.vectors)
-        scores = span(resize(work.scores, work.difference.ids.size), 0, work.difference.ids.size)
-        dot_each(work.vectors, weights, scores)
-        margin = dot(scores, work.difference.amounts.data)
+        earlier.features.gather(example, work.difference.ids, work)
+        earlier.features.score_gathered(weights, work.scores, work)
+        margin = dot(span(work.scores.data, 0, work.scores.size), work.difference.amounts.data)
         if is_above(work.loss, margin + max(slacks[example], 0.0)):
             report_fault(example, work)

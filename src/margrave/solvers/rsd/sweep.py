@@ -8,7 +8,7 @@ import scipy.sparse
 
 from margrave._core.contract import Workspace
 from margrave._core.oracles.answers import Answers
-from margrave._core.weights import Weights, add_each
+from margrave._core.weights import Weights
 from margrave._jit import kernel
 from margrave._jit.arrays import Float64s, Int64s, offsets
 from margrave.solvers.base import Problem, chunks
@@ -90,8 +90,8 @@ def _add(
         slack, penalty = answers.slacks[example], penalties[example]
         if slack > 0:
             answers.find(example, pull, 1.0, work)
-            answers.features.expand(example, work.difference.ids, work.vectors)
+            answers.features.gather(example, work.difference.ids, work)
             slope = 2 * penalty * slack if squared else penalty
-            add_each(work.vectors, work.difference.amounts.data, slope, pull)
+            answers.features.add_gathered(work.difference.amounts, slope, pull, work)
             offset += slope * work.loss - squared * penalty * slack**2
     return offset

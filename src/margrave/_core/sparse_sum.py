@@ -12,17 +12,12 @@ class SparseSum(Record):
     values: Floats = fresh(Floats)  # 0 in an empty slot
 
 
-@helper
-def clear(table: SparseSum, n_keys: int) -> tuple[Int64s, Float64s]:
-    """Empty the table, with room for this many keys; return its keys and values."""
+@inline
+def table_size(n_keys: int) -> int:
     size = 64
     while size < 4 * n_keys:
         size *= 2
-    keys = span(resize(table.keys, size), 0, size)
-    values = span(resize(table.values, size), 0, size)
-    for slot in range(size):
-        keys[slot], values[slot] = -1, 0.0
-    return keys, values
+    return size
 
 
 @inline
@@ -41,7 +36,11 @@ def sum_vectors(table: SparseSum, vectors: Vectors, amounts: Float64s) -> tuple[
     n_keys, n_vectors = 0, vectors.indptr.size - 1
     for row in range(n_vectors):
         n_keys += len(vector_at(vectors, row)[0]) if amounts[row] != 0 else 0
-    keys, totals = clear(table, n_keys)
+    size = table_size(n_keys)
+    keys = span(resize(table.keys, size), 0, size)
+    totals = span(resize(table.values, size), 0, size)
+    for slot in range(size):
+        keys[slot], totals[slot] = -1, 0.0
     for row in range(n_vectors):
         if amounts[row] != 0:
             indices, values = vector_at(vectors, row)
@@ -50,3 +49,14 @@ def sum_vectors(table: SparseSum, vectors: Vectors, amounts: Float64s) -> tuple[
                 keys[slot] = indices[k]
                 totals[slot] += amounts[row] * values[k]
     return keys, totals
+
+
+@helper
+def overlap_each(table: SparseSum, vectors: Vectors, amounts: Float64s, products: Float64s) -> None:
+    """Multiply each vector with the sum of all, times their amounts."""
+    keys, totals = sum_vectors(table, vectors, amounts)
+    for row in range(vectors.indptr.size - 1):
+        (indices, values), product = vector_at(vectors, row), 0.0
+        for k in range(len(indices)):
+            product += values[k] * totals[unsigned(slot_of(keys, indices[k]))]
+        products[row] = product
