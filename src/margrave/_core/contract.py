@@ -40,6 +40,7 @@ class Workspace(Record):
     quality: int = EXACT  # the worst of the answers since it was last reset
     faulty_example: int = -1  # one whose answer claimed to be exact, and was not
     upcoming: int = -1  # a hint: the example that will be scored next, if known
+    after_upcoming: int = -1  # and the one after that
     vectors: Vectors = fresh(Vectors)
     scratches: Scratches = fresh(Scratches)  # all else, each record private to its owner
 
@@ -68,8 +69,9 @@ def answer_with_truth(work: Workspace) -> None:
 
 @inline
 def visit(examples: Int64s, position: int, work: Workspace) -> int:
-    """Return the example at this position, and hint at the one after it."""
+    """Return the example at this position, and hint at the two after it."""
     work.upcoming = examples[position + 1] if position + 1 < len(examples) else -1
+    work.after_upcoming = examples[position + 2] if position + 2 < len(examples) else -1
     return examples[position]  # type: ignore[no-any-return]
 
 
@@ -113,8 +115,8 @@ class Features(Record):
         overlap_each(_sum(work), work.vectors, amounts.data, own)
 
     @compiled
-    def prefetch(self, example: int) -> None:
-        """Start bringing an example's input into the cache, if that helps."""
+    def prefetch(self, work: Workspace) -> None:
+        """Start bringing the input of ``work.upcoming``, which is known, into the cache."""
 
     @compiled
     def spread(self, example: int, step: float, weights: Weights, work: Workspace) -> None:

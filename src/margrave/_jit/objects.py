@@ -5,8 +5,8 @@ their ``id``, and the caller holds the GIL.
 
 Another thread may change a user's list or dict whenever Python runs, as it does when a buffer
 grows, and at any time if there is no GIL. So an item is borrowed only while no Python runs, or from
-a copy. `steady_list`, `steady_dict` and `next_held_entry` keep what they return alive in ``held``,
-a list from `holder`, which also releases it if the kernel raises.
+a copy. `steady_list`, `sorted_list`, `steady_dict` and `hold_entry` keep their objects alive in
+``held``, a list from `holder`, which also releases them if the kernel raises.
 """
 
 import math
@@ -18,7 +18,7 @@ from margrave._jit.arrays import Bytes, Int64s
 from margrave._jit.decorators import inline, intrinsic
 
 LIST, TUPLE, STRING, DICT = 1 << 25, 1 << 26, 1 << 28, 1 << 29  # Py_TPFLAGS_*_SUBCLASS
-SEQUENCE, TOKEN, _KEY, _VALUE = range(4)  # places in a holder
+SEQUENCE, TOKEN, _KEY, _VALUE, NESTED = range(5)  # places in a holder; one more for each depth
 
 MAY_LACK_GIL = "free-threading" in sys.version
 _WHOLE = sys.maxsize
@@ -36,6 +36,8 @@ _list_item: Any = CFunction("PyList_GetItem", c_void_p, c_void_p, c_ssize_t)
 _list_append: Any = CFunction("PyList_Append", c_int, c_void_p, c_void_p)
 _list_slice: Any = CFunction("PyList_GetSlice", c_void_p, c_void_p, c_ssize_t, c_ssize_t)
 _list_set: Any = CFunction("PyList_SetItem", c_int, c_void_p, c_ssize_t, c_void_p)
+_list_of: Any = CFunction("PySequence_List", c_void_p, c_void_p)
+_list_sort: Any = CFunction("PyList_Sort", c_int, c_void_p)
 _tuple_size: Any = CFunction("PyTuple_Size", c_ssize_t, c_void_p)
 _tuple_item: Any = CFunction("PyTuple_GetItem", c_void_p, c_void_p, c_ssize_t)
 _dict_next: Any = CFunction("PyDict_Next", c_int, c_void_p, c_void_p, c_void_p, c_void_p)
@@ -51,9 +53,9 @@ def object_at(address: int) -> Any:
     return cast(address, py_object).value
 
 
-def holder() -> list[Any]:
+def holder(depth: int = 0) -> list[Any]:
     """Return a list in which a kernel keeps alive the objects that it is reading."""
-    return [None] * (_VALUE + 1)
+    return [None] * (NESTED + depth)
 
 
 @intrinsic
@@ -74,6 +76,11 @@ def utf8(value: int) -> tuple[bool, Bytes]:
 @intrinsic
 def word_at(text: Any, at: int) -> int:
     """Read eight bytes as one integer."""
+
+
+@intrinsic
+def copy_text(target: Bytes, at: int, source: Bytes) -> None:
+    """Set ``target[at : at + len(source)]``, which must not overlap the source."""
 
 
 @intrinsic
@@ -115,9 +122,22 @@ def steady_list(items: int, held: int, place: int) -> Any:
 
 
 @inline
+def sorted_list(items: int, held: int, place: int) -> Any:
+    """Do the same for a sorted copy of any container; return 0 if its items have no order."""
+    copy = _hold(held, place, _list_of(items))
+    if _list_sort(copy):
+        _clear_error()
+        return 0
+    return copy
+
+
+@inline
 def steady_dict(mapping: int, held: int, place: int) -> Any:
-    """Return what `next_entry` can step through: with the GIL, the dict itself."""
-    return _hold(held, place, _dict_copy(mapping)) if MAY_LACK_GIL else mapping
+    """Hold what `next_entry` can step through: with the GIL, the dict itself."""
+    if MAY_LACK_GIL:
+        return _hold(held, place, _dict_copy(mapping))
+    _add_reference(mapping)
+    return _hold(held, place, mapping)
 
 
 @inline
@@ -128,14 +148,11 @@ def next_entry(mapping: int, cursor: Int64s) -> bool:
 
 
 @inline
-def next_held_entry(mapping: int, cursor: Int64s, held: int) -> bool:
-    if not next_entry(mapping, cursor):
-        return False
+def hold_entry(cursor: Int64s, held: int) -> None:
     _add_reference(cursor[1])  # both first, as releasing the entry before may run Python
     _add_reference(cursor[2])
     _list_set(held, _KEY, cursor[1])
     _list_set(held, _VALUE, cursor[2])
-    return True
 
 
 @inline

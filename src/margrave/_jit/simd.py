@@ -1,4 +1,4 @@
-"""Vectors of eight float64 lanes, and other operations that Numba lacks.
+"""Vectors of eight lanes, and other operations that Numba lacks.
 
 These are plain LLVM vector types, which it lowers to AVX-512, AVX2 or NEON as the CPU allows.
 """
@@ -14,7 +14,14 @@ LANES = 8
 
 
 class Vector:
-    """Exists only in compiled code, where ``+``, ``*`` and ``/`` work lane by lane."""
+    """Exists only in compiled code, where ``+``, ``*`` and ``/`` work lane by lane.
+
+    Its lanes are float64, unless it comes from `Stored` vectors.
+    """
+
+
+class Stored(Vector):
+    """A vector in the precision of an array."""
 
 
 @intrinsic
@@ -23,13 +30,33 @@ def load(array: Any, at: int) -> Vector:
 
 
 @intrinsic
-def store(array: Float64s, at: int, lanes: Vector) -> None:
-    """Write ``array[at : at + LANES]``."""
+def load_stored(array: Any, at: int) -> Stored:
+    """Read the same in the array's own precision."""
+
+
+@intrinsic
+def load_every(array: Float64s, at: int, stride: int) -> Vector:
+    """Read ``array[at : at + LANES * stride : stride]``."""
+
+
+@intrinsic
+def store(array: Any, at: int, lanes: Vector) -> None:
+    """Write ``array[at : at + LANES]``, in the array's precision."""
 
 
 @intrinsic
 def splat(value: float) -> Vector:
     """Repeat a number in every lane."""
+
+
+@intrinsic
+def splat_for(array: Any, value: float) -> Stored:
+    """Do the same in an array's precision."""
+
+
+@intrinsic
+def is_single(array: Any) -> bool:
+    """Say whether an array holds float32. That is known when compiling, unlike ``itemsize``."""
 
 
 @intrinsic

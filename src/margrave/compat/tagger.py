@@ -212,8 +212,6 @@ class Tagger:
 
     def _set(self, xseq: Any) -> Lattice:
         tokens = xseq if type(xseq) is list else flat_tokens(xseq)
-        if tokens and type(tokens[0]) is dict and dict in map(type, tokens[0].values()):
-            tokens = flat_tokens(tokens)  # which is faster than the encoder on nested dicts
         is_short = len(tokens) <= _SHORT
         lattice = self._short if is_short else Lattice(self._crf, as_batch([tokens]).starts[1])
         self._current = lattice

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from margrave._core.spelling import loosely
-from margrave._jit.arrays import Int64s
+from margrave._jit.arrays import Int32s
 from margrave.features.vocabulary import Vocabulary
 
 MOST_VALUES = 200
@@ -29,7 +29,7 @@ class Categories:
         self.keys = Vocabulary()  # for the kernel
         self.keys.number(list(self.values), learn=True)
 
-    def including(self, attributes: Vocabulary, counts: Int64s, n_earlier: int) -> "Categories":
+    def including(self, attributes: Vocabulary, counts: Int32s, n_earlier: int) -> "Categories":
         """Judge the keys again, given how often a training batch used each attribute."""
         counts = counts + (np.arange(len(counts)) < n_earlier)
         earlier = attributes.number(_names(self.values), learn=False)

@@ -79,14 +79,18 @@ class Rows(Record):
         kept = np.flatnonzero(self.values != 0)
         return self._packed(kept.searchsorted(self.indptr), self.indices[kept], self.values[kept])
 
+    def counts(self, n_attributes: int) -> Int32s:
+        """Count the uses of each attribute."""
+        _count(self, counts := np.zeros(n_attributes, np.int32))
+        return counts
+
     def rank(self, n_attributes: int, min_count: int, n_fixed: int = 0) -> Int64s:
         """Renumber attributes from the most frequent down, in place; return their old numbers.
 
         That puts the weights that are read most on few pages of memory. Attributes rarer than
         ``min_count`` are dropped, and the first ``n_fixed`` stay as they are.
         """
-        counts = np.zeros(n_attributes, np.int32)
-        _count(self, counts)
+        counts = self.counts(n_attributes)
         order = np.argsort(-np.minimum(counts[n_fixed:], 2**15 - 1).astype(np.int16), kind="stable")
         order += n_fixed
         kept = np.append(np.arange(n_fixed), order[counts[order] >= min_count])

@@ -11,10 +11,11 @@ from margrave._jit import Ints, Record, append, fresh, helper, inline, kernel, r
 from margrave._jit.arrays import Bytes, Int32s, Int64s, aligned_zeros, signed, unsigned
 from margrave._jit.buffers import Text
 from margrave._jit.decorators import kernel_with_gil
-from margrave._jit.objects import LIST, item, utf8, word_at
+from margrave._jit.objects import LIST, copy_text, item, utf8, word_at
 from margrave._jit.simd import prefetch, span
 
 _LONG = -(1 << 63)  # marks the key of a string too long to be its own key
+_LOOK_AHEAD = 16  # keys
 
 
 class KeyTable(Record):
@@ -31,7 +32,11 @@ class KeyTable(Record):
         return table
 
     def rebuild(self) -> None:
-        self.slots = aligned_zeros(max(16, 4 << self.keys.size.bit_length()), np.int64)
+        self.reserve(self.keys.size)
+
+    def reserve(self, n_keys: int) -> None:
+        """Make room for so many keys in all."""
+        self.slots = aligned_zeros(max(16, 4 << n_keys.bit_length()), np.int64)
         _place_keys(self)
 
 
@@ -53,6 +58,7 @@ def prefetch_key(table: KeyTable, key: int) -> None:
 def _place_keys(table: KeyTable) -> None:
     slots, keys = table.slots, table.keys.data
     for number in range(table.keys.size):
+        prefetch_key(table, keys[min(number + _LOOK_AHEAD, table.keys.size - 1)])
         slot = _slot_of(slots, keys[number])
         slots[slot], slots[slot + 1] = keys[number], number + 1
 
@@ -123,6 +129,7 @@ class Vocabulary(Record):
             shifts = (ends - kept.ends.used()).repeat(ends - starts)
             kept.text.fill(self.text.used()[shifts + np.arange(len(shifts))])
         else:
+            kept.table.reserve(len(numbers))
             kept.learn_pieces(self.text.used(), starts, ends)
         return kept
 
@@ -144,6 +151,7 @@ class Vocabulary(Record):
         if (lengths < 0).any() or lengths.sum(dtype=np.int64) != len(text):
             raise ValueError("a vocabulary's lengths do not fit its text")
         ends = np.cumsum(lengths, dtype=np.int64)
+        vocabulary.table.reserve(len(lengths))
         vocabulary.learn_pieces(text, ends - lengths, ends)
         if len(vocabulary) != len(lengths):
             raise ValueError("a vocabulary repeats a string")
@@ -161,9 +169,7 @@ def checked_buckets(buckets: Any, bucket_mask: int) -> Int64s:
 @helper
 def number_text(vocabulary: Vocabulary, text: Bytes, learn: bool) -> Any:
     """Return a string's number; a new one gets the next if ``learn``, and otherwise -1."""
-    key, is_exact = _key_of(text), len(text) < 8
-    if vocabulary.bucket_mask:
-        key, is_exact = mix(key) & vocabulary.bucket_mask, True
+    key, is_exact = _first_key(vocabulary, text), len(text) < 8 or vocabulary.bucket_mask != 0
     while True:
         number = number_key(vocabulary.table, key, learn)
         if number == vocabulary.ends.size:
@@ -175,13 +181,44 @@ def number_text(vocabulary: Vocabulary, text: Bytes, learn: bool) -> Any:
         key = mix(key) | _LONG  # another string has this hash
 
 
+@helper
+def find_each(vocabulary: Vocabulary, text: Bytes, ends: Int64s, numbers: Int64s) -> None:
+    """Give each of some adjacent strings its number, or -1.
+
+    A look-up misses the cache up to three times in a row, so all strings take each step together.
+    """
+    table, own_ends, first = vocabulary.table, vocabulary.ends.data, 0
+    for k in range(len(numbers)):
+        numbers[k], first = _first_key(vocabulary, span(text, first, ends[k] - first)), ends[k]
+        prefetch_key(table, numbers[k])
+    for k in range(len(numbers)):
+        numbers[k] = number_key(table, numbers[k], False)
+        prefetch(own_ends, numbers[k])
+    if vocabulary.bucket_mask or not vocabulary.ends.size:
+        return
+    for number in numbers:
+        prefetch(vocabulary.text.data, own_ends[unsigned(max(number, 0))] - 8)
+    first = 0
+    for k in range(len(numbers)):
+        own, first = span(text, first, ends[k] - first), ends[k]
+        if len(own) >= 8 and numbers[k] >= 0 and not _spells(vocabulary, numbers[k], own):
+            numbers[k] = number_text(vocabulary, own, False)
+
+
+@inline
+def _first_key(vocabulary: Vocabulary, text: Bytes) -> Any:
+    key = _key_of(text)
+    return mix(key) & vocabulary.bucket_mask if vocabulary.bucket_mask else key
+
+
 @inline
 def _key_of(text: Bytes) -> Any:
     """Pack up to seven bytes and their count into a key, or hash a longer string."""
     key = len(text) << 56
     if len(text) < 8:
-        for k in range(len(text)):
-            key |= signed(text[k]) << (8 * k)
+        for k in range(7 if len(text) else 0):  # a loop of fixed length leaves no branch
+            at = min(k, len(text) - 1)
+            key |= signed(text[unsigned(at)]) << (8 * at)
         return key
     for k in range(0, len(text) - 8, 8):
         key = mix(key ^ word_at(text, k))
@@ -203,9 +240,7 @@ def _spells(vocabulary: Vocabulary, number: int, text: Bytes) -> Any:
 @helper
 def extend(buffer: Text, text: Bytes) -> None:
     at = buffer.size
-    room = span(resize(buffer, at + len(text)), at, len(text))
-    for k in range(len(text)):
-        room[k] = text[k]
+    copy_text(resize(buffer, at + len(text)), at, text)
 
 
 @kernel_with_gil
@@ -220,4 +255,8 @@ def _learn_pieces(
     vocabulary: Vocabulary, text: Bytes, starts: Int64s, ends: Int64s, numbers: Int32s
 ) -> None:
     for k in range(len(starts)):
+        later = min(k + _LOOK_AHEAD, len(starts) - 1)
+        prefetch(text, starts[min(later + _LOOK_AHEAD, len(starts) - 1)])
+        ahead = span(text, starts[later], ends[later] - starts[later])
+        prefetch_key(vocabulary.table, _first_key(vocabulary, ahead))
         numbers[k] = number_text(vocabulary, span(text, starts[k], ends[k] - starts[k]), True)

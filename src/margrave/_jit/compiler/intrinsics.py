@@ -26,22 +26,22 @@ _TYPE_OFFSET = object.__basicsize__ - 8  # an object's header ends with the addr
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
-    pass
+    def __init__(self, dtype: Any) -> None:
+        super().__init__(f"{dtype}x{LANES}")
+        self.dtype = dtype
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _DOUBLES)
-
-
-_vector = _VectorType("float64x8")
+        lane = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(lane, LANES))
 
 
 def _define_arithmetic(operation: Any, instruction: str) -> None:
     @type_callable(operation)
     def infer(context: Any) -> Any:
-        return lambda left, right: _vector if left == right == _vector else None
+        return lambda left, right: left if isinstance(left, _VectorType) and left == right else None
 
     @lower_builtin(operation, _VectorType, _VectorType)
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -63,15 +63,35 @@ class _Generator:
     signature: Any
 
     def load(self, array: Any, at: Any) -> Any:
-        lanes = self.builder.load(self._lanes_at(array, at), align=4)
-        return lanes if lanes.type == _DOUBLES else self.builder.fpext(lanes, _DOUBLES)
+        return self._converted(self.load_stored(array, at), _DOUBLES)
+
+    def load_stored(self, array: Any, at: Any) -> Any:
+        return self.builder.load(self._lanes_at(array, at), align=4)
+
+    def load_every(self, array: Any, at: Any, stride: Any) -> Any:
+        builder, lanes = self.builder, _DOUBLES(None)
+        for lane in range(LANES):
+            index = builder.add(at, builder.mul(stride, _I64(lane)))
+            self._check(array, index)
+            lanes = builder.insert_element(
+                lanes, builder.load(self._item(array, index)), _I32(lane)
+            )
+        return lanes
 
     def store(self, array: Any, at: Any, lanes: Any) -> None:
-        self.builder.store(lanes, self._lanes_at(array, at), align=8)
+        target = self._lanes_at(array, at)
+        self.builder.store(self._converted(lanes, self._lanes_type()), target, align=4)
 
     def splat(self, value: Any) -> Any:
-        first = self.builder.insert_element(_DOUBLES(None), value, _I32(0))
+        first = self.builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _I32(0))
         return self.builder.shuffle_vector(first, first, ir.VectorType(_I32, LANES)(None))
+
+    def splat_for(self, array: Any, value: Any) -> Any:
+        dtype = self.signature.args[0].dtype
+        return self.splat(self.context.cast(self.builder, value, types.float64, dtype))
+
+    def is_single(self, array: Any) -> Any:
+        return cgutils.bool_t(self.signature.args[0].dtype == types.float32)
 
     def lane_numbers(self) -> Any:
         return _DOUBLES(list(map(float, range(LANES))))
@@ -90,7 +110,8 @@ class _Generator:
         return self.builder.cttz(bits, cgutils.true_bit)
 
     def multiply_add(self, left: Any, right: Any, addend: Any) -> Any:
-        return self._call(f"llvm.fmuladd.v{LANES}f64", _DOUBLES, left, right, addend)
+        name = f"llvm.fmuladd.v{LANES}{left.type.element.intrinsic_name}"
+        return self._call(name, left.type, left, right, addend)
 
     def shift_into_exponent(self, lanes: Any) -> Any:
         integers = ir.VectorType(_I64, LANES)
@@ -98,10 +119,10 @@ class _Generator:
         return self.builder.bitcast(shifted, _DOUBLES)
 
     def total(self, lanes: Any) -> Any:
-        return self._reduce(self.builder.fadd, lanes)
+        return self._reduce(self.builder.fadd, self._converted(lanes, _DOUBLES))
 
     def largest(self, lanes: Any) -> Any:
-        return self._reduce(self.maximum, lanes)
+        return self._reduce(self.maximum, self._converted(lanes, _DOUBLES))
 
     def prefetch(self, array: Any, at: Any) -> None:
         self._prefetch(self.builder.bitcast(self._item(array, at), _POINTER))
@@ -150,6 +171,13 @@ class _Generator:
         word = self.builder.bitcast(self._item(text, at), _I64.as_pointer())
         return self.builder.load(word, align=1)
 
+    def copy_text(self, target: Any, at: Any, source: Any) -> None:
+        builder = self.builder
+        text = self.context.make_array(self.signature.args[2])(self.context, builder, source)
+        with builder.if_then(cgutils.is_not_null(builder, text.nitems)):
+            self._check(target, builder.add(at, builder.sub(text.nitems, _I64(1))))
+        cgutils.raw_memcpy(builder, self._item(target, at), text.data, text.nitems, 1)
+
     def prefetch_object(self, value: Any) -> None:
         for offset in 0, 56:
             self._prefetch(self.builder.inttoptr(self.builder.add(value, _I64(offset)), _POINTER))
@@ -177,13 +205,22 @@ class _Generator:
     def _item(self, array: Any, at: Any) -> Any:
         return self.builder.gep(self._unpack(array).data, [at])
 
+    def _check(self, array: Any, index: Any) -> None:
+        if self.context.enable_boundscheck:
+            cgutils.do_boundscheck(self.context, self.builder, index, self._unpack(array).nitems)
+
+    def _lanes_type(self) -> Any:
+        return ir.VectorType(self.context.get_data_type(self.signature.args[0].dtype), LANES)
+
     def _lanes_at(self, array: Any, at: Any) -> Any:
-        context, builder = self.context, self.builder
-        if context.enable_boundscheck:
-            for index in at, builder.add(at, _I64(LANES - 1)):
-                cgutils.do_boundscheck(context, builder, index, self._unpack(array).nitems)
-        lanes = ir.VectorType(context.get_data_type(self.signature.args[0].dtype), LANES)
-        return builder.bitcast(self._item(array, at), lanes.as_pointer())
+        for index in at, self.builder.add(at, _I64(LANES - 1)):
+            self._check(array, index)
+        return self.builder.bitcast(self._item(array, at), self._lanes_type().as_pointer())
+
+    def _converted(self, lanes: Any, kind: Any) -> Any:
+        if lanes.type == kind:
+            return lanes
+        return (self.builder.fpext if kind == _DOUBLES else self.builder.fptrunc)(lanes, kind)
 
     def _reduce(self, join: Any, lanes: Any) -> Any:
         for distance in 4, 2, 1:
@@ -203,7 +240,6 @@ def _set_size(buffer: Any, size: int) -> None:
 
 
 _TYPES = {  # of the annotations that only intrinsics use
-    simd.Vector: _vector,
     np.uint64: types.uint64,
     tuple[bool, Bytes]: types.Tuple([types.boolean, numba_type(Bytes)]),
 }
@@ -214,12 +250,20 @@ def _infer(declared: Any, given: Any) -> Any:
     if isinstance(declared, objects.CFunction):
         result = {c_double: types.float64, None: types.none}.get(declared.result, types.int64)
         return result(*[types.int64] * len(given))
-    *parameters, result = [
-        None if hint is Any else _TYPES.get(hint) or numba_type(hint)
-        for hint in get_type_hints(declared.function).values()
-    ]
-    arguments = [kind or own for kind, own in zip(parameters, given, strict=True)]
-    return (result or _array_in(given[0]))(*arguments)
+    *parameters, result = get_type_hints(declared.function).values()
+    # The vectors of one call have the precision of the first.
+    vector = next(
+        (own for own in given if isinstance(own, _VectorType)), _VectorType(types.float64)
+    )
+
+    def type_of(hint: Any) -> Any:
+        if hint is simd.Stored:
+            return _VectorType(given[0].dtype)
+        return vector if hint is simd.Vector else _TYPES.get(hint) or numba_type(hint)
+
+    pairs = zip(parameters, given, strict=True)
+    arguments = [own if hint is Any else type_of(hint) for hint, own in pairs]
+    return (_array_in(given[0]) if result is Any else type_of(result))(*arguments)
 
 
 def _array_in(kind: Any) -> Any:

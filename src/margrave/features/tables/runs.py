@@ -22,6 +22,8 @@ class Runs(Record):
     parts: Ints = fresh(Ints)
     numbers: Ints = fresh(Ints)
     ends: Ints = fresh(Ints)  # of each table's runs
+    scored: int = -1  # the example that was scored last, whose weights are in the cache
+    is_cold: bool = True  # the parts are of another
     first: int = 0  # the runs of the table in hand
     end: int = 0
     zeros: Floats = fresh(Floats)  # scratch for that table, which it leaves as it was

@@ -23,7 +23,7 @@ class TableFeatures(Features):
         upcoming, end, begins_block = example, 0, True
         if work.upcoming >= 0:
             upcoming = work.upcoming
-            self.prefetch(upcoming)
+            self.prefetch(work)
         for k in range(len(self.tables)):
             table = self.tables[k]
             first, n_rows = _rows_of(table, example)
@@ -42,16 +42,23 @@ class TableFeatures(Features):
                 for part in range(end - size, end):
                     scores[unsigned(part)] += scores[unsigned(part + size)]
             begins_block = table.ends_block
-        work.scores.size = end
+        work.scores.size, _runs(work).scored = end, example
 
     @compiled
-    def prefetch(self, example: int) -> None:
+    def prefetch(self, work: Workspace) -> None:
         for k in range(len(self.tables)):
-            rows, (first, n_rows) = self.tables[k].rows, _rows_of(self.tables[k], example)
+            table = self.tables[k]
+            if not len(table.starts):
+                continue
+            rows, (first, n_rows) = table.rows, _rows_of(table, work.upcoming)
             for at in range(rows.indptr[first], rows.indptr[first + n_rows], 16):
                 prefetch(rows.indices, at)
-            if not self.tables[k].is_plain:
-                self.tables[k].prefetch(first, n_rows)
+            if not table.is_plain:
+                table.prefetch(first, n_rows)
+            if work.after_upcoming >= 0:  # the loop above will wait for these
+                first, n_rows = _rows_of(table, work.after_upcoming)
+                for at in range(first, first + n_rows + 8, 8):
+                    prefetch(rows.indptr, at)
 
     @compiled
     def spread(self, example: int, step: float, weights: Weights, work: Workspace) -> None:
@@ -92,7 +99,7 @@ class TableFeatures(Features):
         runs, first_part = _runs(work), 0
         copy(parts.data, resize(runs.parts, parts.size), parts.size)
         ends = resize(runs.ends, len(self.tables) + 1)
-        ends[0] = runs.numbers.size = 0
+        ends[0], runs.numbers.size, runs.is_cold = 0, 0, example != runs.scored
         for k in range(len(self.tables)):
             table = self.tables[k]
             first, n_rows = _rows_of(table, example)

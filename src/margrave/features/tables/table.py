@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from margrave._core.weights import Vectors, Weights, add_at, storage_of, weight_at
+import numpy as np
+
+from margrave._core.weights import Storage, Vectors, Weights, add_at, storage_of
 from margrave._jit import Floats, Record, compiled, helper, inline, resize
-from margrave._jit.arrays import Float64s, Int64s, unsigned
+from margrave._jit.arrays import Float64s, Int32s, Int64s, unsigned
 from margrave._jit.simd import LANES, load, load_some, multiply_add, prefetch, span, splat, store
 from margrave.features.rows import Rows, entries_of
-from margrave.features.tables import overlaps
+from margrave.features.tables import overlaps, strips
 from margrave.features.tables.runs import Runs, run_at
 
 _LOOK_AHEAD = 64  # attributes
@@ -49,25 +51,11 @@ class Table(Record):
 
     @compiled
     def score_runs(self, runs: Runs, weights: Weights, scores: Floats) -> None:
-        """Add to the scores of the parts in hand. Two at a time share the loads of their row."""
-        storage, width, intercept = storage_of(weights), self.width, self.intercept
-        for place in range(runs.first, runs.end):
-            run = run_at(runs, place)
-            attributes, values = entries_of(self.rows, run.row)
-            own = span(scores.data, run.first, len(run.parts))
-            for part in range(0, len(own), 2):
-                other = min(part + 1, len(own) - 1)
-                left = self.offset + run.parts[unsigned(part)] - run.base
-                right = self.offset + run.parts[unsigned(other)] - run.base
-                a, b = own[unsigned(part)], own[unsigned(other)]
-                if intercept >= 0:
-                    a += weight_at(storage, left + intercept * width)
-                    b += weight_at(storage, right + intercept * width)
-                for k in range(len(attributes)):
-                    at, value = attributes[k] * width, values[k] if len(values) else 1.0
-                    a += value * weight_at(storage, left + at)
-                    b += value * weight_at(storage, right + at)
-                own[unsigned(part)], own[unsigned(other)] = a, b
+        """Add to the scores of the parts in hand."""
+        if len(weights.single):
+            _score_runs(self, runs, weights.single[self.offset :], scores.data)
+        else:
+            _score_runs(self, runs, weights.double[self.offset :], scores.data)
 
     @compiled
     def add_runs(self, runs: Runs, amounts: Floats, step: float, weights: Weights) -> None:
@@ -80,9 +68,7 @@ class Table(Record):
             for part in range(len(own)):
                 if own[part] != 0:
                     amount, base = step * own[part], self.offset + run.parts[part] - run.base
-                    for k in range(len(attributes)):
-                        value = amount * values[k] if len(values) else amount
-                        add_at(storage, base + attributes[k] * width, value)
+                    _add_column(storage, base, width, attributes, values, amount)
                     if intercept >= 0:
                         add_at(storage, base + intercept * width, amount)
 
@@ -103,60 +89,122 @@ class Table(Record):
 
 
 @helper
+def _score_runs(table: Table, runs: Runs, weights: Any, scores: Float64s) -> None:
+    """Two parts at a time share the loads of their row."""
+    width, intercept = table.width, table.intercept
+    for place in range(runs.first, runs.end if runs.is_cold else 0):
+        run = run_at(runs, place)
+        low, high = run.parts[0] - run.base, run.parts[len(run.parts) - 1] - run.base
+        for attribute in entries_of(table.rows, run.row)[0]:
+            prefetch(weights, attribute * width + low)
+            prefetch(weights, attribute * width + high)
+    for place in range(runs.first, runs.end):
+        run = run_at(runs, place)
+        attributes, values = entries_of(table.rows, run.row)
+        own = span(scores, run.first, len(run.parts))
+        for part in range(0, len(own), 2):
+            other = min(part + 1, len(own) - 1)
+            left, right = (
+                run.parts[unsigned(part)] - run.base,
+                run.parts[unsigned(other)] - run.base,
+            )
+            a, b = own[unsigned(part)], own[unsigned(other)]
+            if intercept >= 0:
+                a += weights[unsigned(intercept * width + left)]
+                b += weights[unsigned(intercept * width + right)]
+            for k in range(len(values)):
+                a += values[k] * weights[unsigned(attributes[k] * width + left)]
+                b += values[k] * weights[unsigned(attributes[k] * width + right)]
+            c = d = weights.dtype.type(0)
+            for k in range(len(values), len(attributes)):
+                c += weights[unsigned(attributes[k] * width + left)]
+                d += weights[unsigned(attributes[k] * width + right)]
+            own[unsigned(part)], own[unsigned(other)] = a + c, b + d
+
+
+@inline
+def _add_column(
+    storage: Storage, base: int, width: int, attributes: Int32s, values: Float64s, amount: float
+) -> None:
+    single, _, _ = storage
+    if len(single) and not len(values):
+        for attribute in attributes:
+            single[unsigned(base + attribute * width)] += np.float32(amount)
+    else:
+        for k in range(len(attributes)):
+            add_at(
+                storage, base + attributes[k] * width, amount * values[k] if len(values) else amount
+            )
+
+
+@helper
 def score_plain(
     table: Table, first: int, n_rows: int, upcoming: int, weights: Any, scores: Float64s
 ) -> None:
-    """Sum each row's weights in registers, four vectors of columns at a time.
+    """Sum each row's weights in registers, a strip of columns at a time.
 
     Rows are not padded: the last vector runs over into the next row, which then overwrites it.
     """
     indptr, indices, values = table.rows.indptr, table.rows.indices, table.rows.values
     width, intercept = table.width, table.intercept
-    end, upcoming_begin, at = indptr[first + n_rows], indptr[upcoming], 0
-    for row in range(first, first + n_rows):
-        begin, count = indptr[row], indptr[row + 1] - indptr[row]
+    end, upcoming_begin = indptr[first + n_rows], indptr[upcoming]
+    for row in range(n_rows):
+        begin, count = indptr[first + row], indptr[first + row + 1] - indptr[first + row]
         attributes = span(indices, begin, count)
         # Rare attributes miss the cache, so fetching runs a few rows ahead, into the next example.
         lead = begin + _LOOK_AHEAD
         lead = lead if lead < end else upcoming_begin + lead - end
         ahead = span(indices, min(lead, len(indices) - count), count)
-        for column in range(0, width, 4 * LANES):
-            left, base = min(width - column, 4 * LANES), table.offset + column
-            sums = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
-            if intercept >= 0:
-                sums = _add_run(sums, weights, base + intercept * width, left, 1.0)
-            for k in range(count):
-                later = base + ahead[k] * width
-                prefetch(weights, later)
-                prefetch(weights, later + (left >> 1))
-                prefetch(weights, later + left - 1)
-                run = base + attributes[k] * width
-                if len(values):
-                    sums = _add_run(sums, weights, run, left, values[unsigned(begin + k)])
-                else:
-                    sums = _add_run(sums, weights, run, left, 1.0)
-            store(scores, at + column, sums[0])
-            if left > LANES:
-                store(scores, at + column + LANES, sums[1])
-            if left > 2 * LANES:
-                store(scores, at + column + 2 * LANES, sums[2])
+        for column in range(0, width, strips.WIDTH):
+            left, at, base = width - column, row * width + column, table.offset + column
+            own = span(weights, base, len(weights) - base)
+            if len(values):  # which may be beyond float32's range
+                given = span(values, begin, count)
+                scaled = _sum_scaled(own, width, intercept, attributes, given, ahead, left)
+                strips.store_strip(scores, at, scaled, left)
+                continue
+            # Each constant gets a loop of its own, with no branch in it.
             if left > 3 * LANES:
-                store(scores, at + column + 3 * LANES, sums[3])
-        at += width
+                sums = _sum(own, width, intercept, attributes, ahead, 4 * LANES)
+            elif left > 2 * LANES:
+                sums = _sum(own, width, intercept, attributes, ahead, 3 * LANES)
+            elif left > LANES:
+                sums = _sum(own, width, intercept, attributes, ahead, 2 * LANES)
+            else:
+                sums = _sum(own, width, intercept, attributes, ahead, LANES)
+            strips.store_strip(scores, at, sums, left)
 
 
 @inline
-def _add_run(sums: Any, weights: Any, at: int, left: int, value: float) -> Any:
-    a, b, c, d = sums
-    factor = splat(value)
-    a += factor * load(weights, at)
-    if left > LANES:
-        b += factor * load(weights, at + LANES)
-    if left > 2 * LANES:
-        c += factor * load(weights, at + 2 * LANES)
-    if left > 3 * LANES:
-        d += factor * load(weights, at + 3 * LANES)
-    return a, b, c, d
+def _sum(
+    weights: Any, width: int, intercept: int, attributes: Int32s, ahead: Int32s, left: int
+) -> Any:
+    sums = strips.zeros_for(weights)
+    if intercept >= 0:
+        sums = strips.plus(sums, weights, intercept * width, left)
+    for k in range(len(attributes)):
+        strips.prefetch_strip(weights, ahead[k] * width, left)
+        sums = strips.plus(sums, weights, attributes[k] * width, left)
+    return sums
+
+
+@inline
+def _sum_scaled(
+    weights: Any,
+    width: int,
+    intercept: int,
+    attributes: Int32s,
+    values: Float64s,
+    ahead: Int32s,
+    left: int,
+) -> Any:
+    sums = strips.zeros_for(values)
+    if intercept >= 0:
+        sums = strips.plus_scaled(sums, 1.0, weights, intercept * width, left)
+    for k in range(len(attributes)):
+        strips.prefetch_strip(weights, ahead[k] * width, left)
+        sums = strips.plus_scaled(sums, values[k], weights, attributes[k] * width, left)
+    return sums
 
 
 @helper

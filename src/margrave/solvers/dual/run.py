@@ -49,6 +49,9 @@ class Dual(Record):
         self.sets.check(self.features, len(self.penalties))
         self.gaps = self.gaps.reshape(len(self.penalties))
 
+    def exact_value(self) -> float:
+        return self.value_without_norm() - self.weights.squared_norm() / 2
+
     @compiled
     def value_without_norm(self) -> float:
         value = 0.0
@@ -80,6 +83,13 @@ def open_block(dual: Dual, example: int, work: Workspace) -> working_sets.Block:
 @helper
 def close_block(dual: Dual, block: working_sets.Block, work: Workspace) -> None:
     """Bring the weights up to date, and leave the change in each part in ``dual.per_part``."""
+    _add_changes(dual, block, work)
+    for output in range(len(block.duals)):
+        block.idle[output] = 0 if block.duals[output] > 0 else block.idle[output] + 1
+
+
+@helper
+def _add_changes(dual: Dual, block: working_sets.Block, work: Workspace) -> None:
     changes = resize(dual.per_part, len(block.parts))
     for part in range(len(block.parts)):
         changes[part] = 0.0
@@ -87,7 +97,6 @@ def close_block(dual: Dual, block: working_sets.Block, work: Workspace) -> None:
         change = block.duals[output] - dual.opening_duals.data[output]
         if change != 0:
             add_scaled(changes, change, working_sets.row_of(block, output)[0])
-        block.idle[output] = 0 if block.duals[output] > 0 else block.idle[output] + 1
     dual.features.add_gathered(dual.per_part, 1.0, dual.weights, work)
 
 
@@ -181,7 +190,14 @@ def _rebuild(dual: Dual, work: Workspace) -> None:
             if mass > penalty and (penalty == 0 or not dual.squared):
                 block.duals[output] *= penalty / mass
         working_sets.gather_block(dual.sets, dual.features, example, work)
-        close_block(dual, block, work)
+        _add_changes(dual, block, work)
+
+
+def rebuild(dual: Dual, work: Workspace) -> float:
+    """Set the weights from the duals, and return the dual value."""
+    dual.weights.values[:] = 0
+    _rebuild(dual, work)
+    return dual.exact_value()
 
 
 class DualRun(WarmRun):
@@ -190,6 +206,7 @@ class DualRun(WarmRun):
     checkpoint_keys = Run.checkpoint_keys | keys("state", "gap")
     memory_kind = "working sets 1"
     patience: ClassVar[int]  # idle visits after which a cached output is dropped
+    dtype: ClassVar[Any] = np.float64  # of the weights
 
     def __init__(self, problem: Problem, options: Any) -> None:
         """Take a solver that has the option ``cache_mb``."""
@@ -200,7 +217,7 @@ class DualRun(WarmRun):
             sets=working_sets.WorkingSets.empty(
                 n_examples, options.cache_mb * 2**20, self.patience
             ),
-            weights=Weights.zeros(problem.n_weights),
+            weights=Weights.zeros(problem.n_weights, self.dtype),
             penalties=problem.penalties,
             squared=problem.squared,
             gaps=np.zeros(n_examples),
@@ -247,15 +264,13 @@ class DualRun(WarmRun):
 
     def rebuild(self) -> float:
         """Set the weights from the duals, and return the dual value."""
-        self.state.weights.values[:] = 0
-        _rebuild(self.state, self.work)
-        return DualRun.dual(self)
+        return rebuild(self.state, self.work)
 
     def weights(self) -> Weights:
         return self.state.weights
 
     def dual(self) -> float:
-        return self.state.value_without_norm() - self.state.weights.squared_norm() / 2
+        return self.state.exact_value()
 
     def estimated_gap(self) -> float:
         return 0.0 if self.gap <= 0 else self.gap / (max(self.state.value, 0) + self.gap)

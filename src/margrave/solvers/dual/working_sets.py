@@ -168,7 +168,7 @@ def gather_block(sets: WorkingSets, features: Features, example: int, work: Work
         size = _size_of(sets.n_outputs[work.upcoming], sets.n_parts[work.upcoming])
         for at in range(first, first + min(size, 512), 8):
             prefetch(sets.arena.data, at)
-        features.prefetch(work.upcoming)
+        features.prefetch(work)
 
 
 @kernel

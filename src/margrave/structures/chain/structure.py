@@ -12,9 +12,9 @@ from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import Workspace
 from margrave._core.pulse import pulse_of, spend
 from margrave._core.scratch import Scratch, copy, scratch_for
-from margrave._jit import compiled, helper, resize, resize_parts
-from margrave._jit.arrays import Int32s, offsets, signed, unsigned
-from margrave._jit.simd import LANES, load, padded, span, store
+from margrave._jit import compiled, helper, inline, resize, resize_parts, simd
+from margrave._jit.arrays import Float64s, Int32s, offsets, unsigned
+from margrave._jit.simd import LANES, load, padded, span, splat, store
 from margrave.structures.chain.counting import states_that_fit, viterbi_with_counters
 from margrave.structures.chain.mask import TransitionMask, advance, mask_pairs
 from margrave.structures.chain.offsets import cost_of_step, edge_into, offsets_of
@@ -25,6 +25,7 @@ from margrave.structures.graph.forest_sums import sum_over_forest
 
 FIRST, LAST, TRANSITIONS = "first", "last", "transitions"
 BLOCKS = (LABELS, FIRST, LAST, TRANSITIONS)
+_BITS = 64
 _scratch = scratch_for(__name__, Scratch)
 
 
@@ -138,9 +139,9 @@ def _viterbi(chain: Chain, n_tokens: int, work: Workspace, labels: Int32s) -> No
     n_labels, width = mask.n_labels, padded(mask.n_labels)
     at = offsets_of(n_tokens, n_labels, chain.pairs_per_edge)
     # Rows are padded to whole vectors. The extra lanes hold rubbish, and are never read back.
-    scratch = resize(_scratch(work).floats, (n_labels + n_tokens) * width)
-    pairs = span(scratch, 0, n_labels * width)
-    forward = span(scratch, n_labels * width, n_tokens * width)
+    scratch = resize(_scratch(work).floats, (width + n_tokens) * width)
+    pairs = span(scratch, 0, width * width)
+    forward = span(scratch, width * width, n_tokens * width)
 
     for to in range(0, n_labels, LANES):
         store(forward, to, load(scores, to) + load(scores, at.first + to) + load(mask.first, to))
@@ -164,10 +165,22 @@ def _viterbi(chain: Chain, n_tokens: int, work: Workspace, labels: Int32s) -> No
     for token in range(n_tokens - 1, 0, -1):
         if at.stride:
             mask_pairs(scores, edge_into(at, token), mask, pairs)
-        before, source = span(forward, (token - 1) * width, n_labels), unsigned(0)
-        column = span(pairs, label, len(pairs) - label)
+        before = span(forward, (token - 1) * width, width)
         own, reached = scores[token * n_labels + label], forward[token * width + label]
-        for source in range(unsigned(n_labels)):
-            if before[source] + column[source * unsigned(width)] + own == reached:
-                break
-        label = labels[token - 1] = signed(source)
+        label = labels[token - 1] = _source_of(before, pairs, label, own, reached, n_labels)
+
+
+@inline
+def _source_of(
+    before: Float64s, pairs: Float64s, label: int, own: float, reached: float, n_labels: int
+) -> Any:
+    """Try up to 64 sources with no branch, as one that ends the search cannot be predicted."""
+    width = len(before)
+    for first in range(0, width, _BITS):
+        bits = unsigned(0)
+        for at in range(first, min(first + _BITS, width), LANES):
+            sums = load(before, at) + simd.load_every(pairs, at * width + label, width) + splat(own)
+            bits |= simd.bits_reaching(sums, splat(reached)) << unsigned(at - first)
+        if bits:
+            return min(first + simd.lowest_bit(bits), n_labels - 1)
+    return n_labels - 1  # the scores are not numbers
