@@ -16,6 +16,7 @@ EXACT, RELAXED, HEURISTIC = 0, 1, 2
 QUALITIES = ("exact", "relaxed", "heuristic")
 
 _PARTS_AT_ONCE = 256
+_CACHED_WEIGHTS = 2**18
 _NEGLIGIBLE = 1e-12  # a marginal below this is lost in the rounding of the others
 _scratch, _sum = scratch_for(__name__, Scratch), scratch_for(__name__, SparseSum)
 
@@ -130,6 +131,10 @@ class Features(Record):
                     append(amounts, work.marginals.data[part])
             self.expand(example, parts, work.vectors)
             add_each(work.vectors, amounts.data, step, weights)
+
+    def favours_float32(self) -> bool:
+        """Say whether weights in float32 would be much faster."""
+        return self.n_weights > _CACHED_WEIGHTS
 
     def needs_gil(self) -> bool:
         """Say whether scoring runs Python, so that threads would only take turns."""

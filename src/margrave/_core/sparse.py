@@ -31,4 +31,4 @@ def stack(matrices: Sequence[Any], width: int) -> Any:
         return np.concatenate(matrices) if matrices else np.empty((0, width))
     import scipy.sparse
 
-    return scipy.sparse.vstack(list(map(csr, matrices)), "csr")
+    return scipy.sparse.vstack([m if is_sparse(m) else csr(m) for m in matrices], "csr")

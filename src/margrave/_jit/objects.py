@@ -22,6 +22,8 @@ SEQUENCE, TOKEN, _KEY, _VALUE, NESTED = range(5)  # places in a holder; one more
 
 MAY_LACK_GIL = "free-threading" in sys.version
 _WHOLE = sys.maxsize
+_HEADER = object.__basicsize__
+_DENSE = 0x0101  # NumPy's flags for an array that is contiguous and aligned
 
 
 class CFunction:
@@ -81,6 +83,11 @@ def word_at(text: Any, at: int) -> int:
 @intrinsic
 def copy_text(target: Bytes, at: int, source: Bytes) -> None:
     """Set ``target[at : at + len(source)]``, which must not overlap the source."""
+
+
+@intrinsic
+def view_at(like: Any, address: int, length: int) -> Any:
+    """Return the memory at an address, as an array of another's type."""
 
 
 @intrinsic
@@ -167,3 +174,11 @@ def as_number(value: int, types: Int64s) -> Any:
                 return math.nan
             return result
     return math.nan
+
+
+@inline
+def vector_in(array: int, dtype: int, like: Any, ints: Int64s) -> tuple[bool, Any]:
+    """Say whether a NumPy array is a dense vector of the dtype with this id, and view it so."""
+    fields = view_at(ints, array + _HEADER, 7)  # data, nd, dimensions, strides, base, descr, flags
+    is_fit = fields[1] & 0xFFFFFFFF == 1 and fields[5] == dtype and fields[6] & _DENSE == _DENSE
+    return is_fit, view_at(like, fields[0], view_at(ints, fields[2], 1)[0] if is_fit else 0)

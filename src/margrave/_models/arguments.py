@@ -28,7 +28,7 @@ def as_importance(sample_weight: Any, n_examples: int) -> Float64s:
     if sample_weight is None:
         return np.ones(n_examples)
     try:
-        importance = np.array(as_floats(sample_weight))
+        importance = np.array(as_floats(sample_weight), np.float64)
     except (TypeError, ValueError):
         raise ValueError(_ONE_EACH) from None
     if importance.shape != (n_examples,):

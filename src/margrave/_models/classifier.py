@@ -28,8 +28,8 @@ from margrave._models.labels import (
 )
 from margrave._models.probabilities import label_probabilities
 from margrave._models.saving import checked_weights
-from margrave.features.matrices import merge_equal_rows
-from margrave.features.rows import Rows
+from margrave.features.matrices import merge_equal_rows, owned
+from margrave.features.rows import rows_of
 from margrave.features.tables import Layout, Shape
 from margrave.formats.memory import require_weights
 from margrave.structures.choice import Choice
@@ -72,7 +72,7 @@ class ClassifierModel(Model):
         ndarray of shape (n_rows, n_classes)
             For two classes, as in scikit-learn, the second's score less the first's.
         """
-        return as_decisions(self.columns.read(X) @ self.coef_.T + self.intercept_)
+        return as_decisions(self.columns.read(X) @ self.coef_.T.astype(float) + self.intercept_)
 
     def predict_proba(self, X: Any) -> Float64s:
         """Return the probability of each class: the softmax of its score over ``temperature_``.
@@ -118,7 +118,9 @@ class ClassifierModel(Model):
         require_weights(self.layout.size, solver.bytes_per_weight, "use fewer features or labels")
         if not (is_known := truth >= 0).all():
             matrix, truth, importance = matrix[is_known], truth[is_known], importance[is_known]
-        if not solver.is_online:
+        if solver.is_online:
+            matrix = owned(matrix)
+        else:
             matrix, truth, importance = merge_equal_rows(matrix, truth, importance, settings.scale)
         features, choice = self._pack(matrix)
         loss = LabelLoss.of(cost_matrix(settings.loss, self.classes_.tolist()))
@@ -186,7 +188,7 @@ class ClassifierModel(Model):
 
     def _pack(self, matrix: Any) -> Packed:
         choice = Choice.for_rows(matrix.shape[0], len(self.classes_))
-        return Packed(self.layout.features(choice.blocks(), {LABELS: Rows.of(matrix)}), choice)
+        return Packed(self.layout.features(choice.blocks(), {LABELS: rows_of(matrix)}), choice)
 
 
 def as_decisions(scores: Any) -> Float64s:

@@ -25,7 +25,7 @@ from margrave.features.frames import (
 )
 from margrave.features.matrices import as_floats, pack_matrix
 from margrave.features.means import Means
-from margrave.features.rows import is_usable
+from margrave.features.rows import are_usable, is_embedding
 from margrave.features.tables import strongest
 from margrave.formats.memory import require_memory
 
@@ -44,11 +44,16 @@ class Columns(NamedTuple):
     def learn(
         cls, owner: str, X: Any, earlier: Any = None, sample_weight: Any = None
     ) -> tuple["Columns", Any]:
-        """Check training rows. A model that goes on learning may gain columns, but lose none."""
+        """Check training rows. A model that goes on learning may gain columns, but lose none.
+
+        They come back as a CSR copy or, if they are embeddings, perhaps as the caller's own array.
+        """
         known = earlier.columns if earlier else cls(owner, 0, [], False, Means())
         layout = known.layout if earlier else getattr(X, "file_layout", None)
         X = by_name(known._restated(X), known.names, "X", keeps_new=True)
-        names, matrix = names_of(X, "X"), csr(_as_rows(X, owner))
+        names, matrix = names_of(X, "X"), _as_rows(X, owner)
+        if names or not is_embedding(matrix):
+            matrix = csr(matrix, dtype=np.float64)
         if (size := matrix.shape[1]) <= known.size:
             known._check(X, size)
         require_memory(
@@ -118,7 +123,7 @@ class Columns(NamedTuple):
         return table, matrix
 
     def _filled(self, matrix: Any) -> Any:
-        if not is_usable(stored(matrix)).all():
+        if not are_usable(stored(matrix)):
             matrix = self.means.fill(matrix.copy())  # a dense one may be the caller's own
             pack_matrix(matrix, "row {}".format)  # for its checks
         return matrix

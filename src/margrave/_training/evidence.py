@@ -23,7 +23,7 @@ def sample_of(matrix: Any, weights: Float64s) -> Any:
 
 
 def fences(sample: Any) -> Float64s:
-    """Return each column's least and greatest usual value, and its median, all in one row.
+    """Return each column's least and greatest usual value, and its median, as columns × 3.
 
     One stray value, such as -999 for a failed reading, would squeeze all the others together.
     """
@@ -36,7 +36,7 @@ def fences(sample: Any) -> Float64s:
     low, median, high = (ranked[firsts + at] for at in (tenth, lasts // 2, lasts - tenth))
     reach = np.where(high > low, _FAR * (high - low), np.inf)
     found[columns] = np.transpose([low - reach, high + reach, median])
-    return found.ravel()
+    return found
 
 
 def share_a_unit(matrix: Any, sample: Any) -> bool:

@@ -12,8 +12,9 @@ import scipy.sparse
 
 from margrave._core.blocks import LABELS
 from margrave._core.threads import stretches
-from margrave._jit import EMPTY, kernel
-from margrave._jit.arrays import Float64s, Int32s, offsets, unsigned
+from margrave._jit import EMPTY, inline, kernel
+from margrave._jit.arrays import Float32s, Float64s, Int32s, offsets, unsigned
+from margrave._jit.simd import span
 from margrave._models.base import Model, TrainingSet
 from margrave._training import evidence
 from margrave._training.whole import Whole
@@ -22,7 +23,7 @@ from margrave.features.tables import Shape
 from margrave.features.tables.dense import DenseTable
 from margrave.features.tables.table import Table
 
-_ROWS_AT_ONCE = 2**13
+_NUMBERS_AT_ONCE = 2**20
 
 
 @dataclass
@@ -57,17 +58,23 @@ class Moments:
         sample = evidence.sample_of(matrix, weights)
         self.share_a_unit = self.share_a_unit and evidence.share_a_unit(matrix, sample)
         fences = evidence.fences(sample)
+        moments = np.ascontiguousarray(self.by_attribute.T) if is_dense else self.nonzero
         for first, last in stretches(0, len(weights)):
-            rows, at = (Rows.of(matrix[first:last]), 0) if is_dense else (table.rows, first)
-            _add_rows(rows, at, weights[first:last], fences, self.nonzero)
+            if is_dense:
+                some = matrix[first:last].ravel()
+                _add_dense(some, weights[first:last], fences.T.ravel(), moments.ravel())
+            else:
+                _add_rows(table.rows, first, weights[first:last], fences.ravel(), moments)
+        self.nonzero = moments.T.ravel()
         if len(truth):
             labels = _labels_of(truth, len(weights)).matrix(shape.width).T * weights
             self._add_by_label(labels.tocsc(), matrix)
 
     def _add_by_label(self, labels: Any, matrix: Any) -> None:
         sums = scipy.sparse.csc_array((labels.shape[0], matrix.shape[1]))
-        for first in range(0, matrix.shape[0], _ROWS_AT_ONCE):  # a product copies float32 rows
-            some = slice(first, first + _ROWS_AT_ONCE)
+        step = 1 + _NUMBERS_AT_ONCE * matrix.shape[0] // max(matrix.size, 1)
+        for first in range(0, matrix.shape[0], step):  # a product copies float32 rows
+            some = slice(first, first + step)
             sums += scipy.sparse.csc_array(labels[:, some] @ matrix[some])
         if self.by_label is not None:
             self.by_label.resize(sums.shape)
@@ -139,14 +146,32 @@ def _labels_of(truth: Int32s, n_rows: int) -> Rows:
 def _add_rows(
     rows: Rows, first: int, weights: Float64s, fences: Float64s, nonzero: Float64s
 ) -> None:
-    """Update moments as Welford does, which is exact for a constant and sound for timestamps."""
     for row in range(len(weights)):
         for k in range(rows.indptr[first + row], rows.indptr[first + row + 1]):
-            value = rows.values[unsigned(k)] if len(rows.values) else 1.0
+            value, at = rows.values[unsigned(k)] if len(rows.values) else 1.0, 3 * rows.indices[k]
             if value != 0 and weights[row] > 0:
-                at = 3 * rows.indices[unsigned(k)]
                 value = value if fences[at] <= value <= fences[at + 1] else fences[at + 2]
-                count, deviation = nonzero[at] + weights[row], value - nonzero[at + 1]
-                mean = nonzero[at + 1] + deviation * (weights[row] / count)
-                nonzero[at], nonzero[at + 1] = count, mean
-                nonzero[at + 2] += weights[row] * abs(deviation * (value - mean))
+                own = _with(nonzero[at], nonzero[at + 1], nonzero[at + 2], value, weights[row])
+                nonzero[at], nonzero[at + 1], nonzero[at + 2] = own
+
+
+@kernel
+def _add_dense(values: Float32s, weights: Float64s, fences: Float64s, nonzero: Float64s) -> None:
+    """Take fences and moments by kind rather than by attribute, which suits vectors."""
+    n = len(nonzero) // 3
+    lows, highs, medians = span(fences, 0, n), span(fences, n, n), span(fences, 2 * n, n)
+    counts, means, deviations = span(nonzero, 0, n), span(nonzero, n, n), span(nonzero, 2 * n, n)
+    for row in range(len(weights)):
+        own, weight = span(values, row * n, n), weights[row]
+        for k in range(n if weight > 0 else 0):
+            value = own[k] if (lows[k] <= own[k]) & (own[k] <= highs[k]) else medians[k]
+            old = counts[k], means[k], deviations[k]
+            new = _with(old[0], old[1], old[2], value, weight)
+            counts[k], means[k], deviations[k] = new if own[k] != 0 else old
+
+
+@inline
+def _with(count: float, mean: float, deviations: float, value: float, weight: float) -> Any:
+    """Update moments as Welford does, which is exact for a constant and sound for timestamps."""
+    new_mean = mean + (value - mean) * (weight / (count + weight))
+    return count + weight, new_mean, deviations + weight * abs((value - mean) * (value - new_mean))

@@ -177,7 +177,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
         ----------
         xseq : sequence of tokens
         """
-        return list(self.predict([xseq])[0])
+        return self._opened().tag(_one(xseq))
 
     def predict_marginals(self, X: Any) -> NDArray[np.object_]:
         """Return a dict from label to probability for each token, in an array as `predict` does.
@@ -197,7 +197,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
         ----------
         xseq : sequence of tokens
         """
-        return list(self.predict_marginals([xseq])[0])
+        return self._opened()._marginals_of(_one(xseq))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of tokens that get the right label.
@@ -222,7 +222,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
     def tagger_(self) -> Any:
         path = self.model_filename  # which `fit` may have yet to write
         if self._tagger is None and path is not None and os.path.exists(path):
-            self._model()
+            self._opened()
         return self._tagger
 
     @property
@@ -252,12 +252,19 @@ class CRF(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return self.tagger_ is not None
 
-    def _model(self) -> TaggerModel:
+    def _opened(self) -> Tagger:
         if self._tagger is None:
             if self.model_filename is None:
                 raise NotFittedError("this CRF is not fitted: call fit, or give a model_filename")
             (tagger := Tagger()).open(self.model_filename)
             self._tagger = tagger
-        model = self._tagger._crf
+        return self._tagger
+
+    def _model(self) -> TaggerModel:
+        model = self._opened()._crf
         model.settings.n_jobs = self.n_jobs
         return model
+
+
+def _one(xseq: Any) -> Any:
+    return xseq if type(xseq) is list else as_tokens([xseq])[0]

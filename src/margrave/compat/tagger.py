@@ -17,7 +17,7 @@ from margrave._models.tagger.model import TaggerModel
 from margrave._models.tagger.storage import pruning_of
 from margrave.compat.inference import Lattice
 from margrave.compat.models import as_tagger, assemble, from_crfsuite, open_saved, rearranged
-from margrave.compat.tokens import flat_tokens
+from margrave.compat.tokens import plain_tokens
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.sequences import as_batch
 from margrave.formats import model_file
@@ -192,6 +192,13 @@ class Tagger:
                 raise ValueError(f"there are {lattice.n_tokens} tokens, but {len(labels)} labels")
             return lattice.probability(labels)
 
+    def _marginals_of(self, xseq: Any) -> list[dict[Any, float]]:
+        with self._lock:
+            lattice, labels = self._set(xseq), self._labels
+            size = lattice.n_tokens * len(labels)
+            shares = iter(np.minimum(lattice.marginalise()[:size], 1).tolist() if size else ())
+        return [dict(zip(labels, shares, strict=False)) for _ in range(lattice.n_tokens)]
+
     @property
     def _crf(self) -> TaggerModel:
         if self._opened is None:
@@ -211,14 +218,14 @@ class Tagger:
             self._numbers = _LabelNumbers({label: k for k, label in enumerate(self._labels)})
 
     def _set(self, xseq: Any) -> Lattice:
-        tokens = xseq if type(xseq) is list else flat_tokens(xseq)
+        tokens = xseq if type(xseq) is list else plain_tokens(xseq)
         is_short = len(tokens) <= _SHORT
         lattice = self._short if is_short else Lattice(self._crf, as_batch([tokens]).starts[1])
         self._current = lattice
         try:
             lattice.fill(tokens)
         except (TypeError, ValueError):  # the encoder takes no bytes, and no string as a token
-            lattice.fill(flat_tokens(tokens))
+            lattice.fill(plain_tokens(tokens))
         return lattice
 
     @functools.cached_property

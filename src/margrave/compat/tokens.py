@@ -29,7 +29,7 @@ class ItemSequence:
     """
 
     def __init__(self, pyseq: Any) -> None:
-        self._tokens: list[Any] = flat_tokens(pyseq)
+        self._tokens: list[Any] = plain_tokens(pyseq)
 
     def items(self) -> list[dict[str, float]]:
         """Return each token's attributes with their values. Those of a repeated one are added."""
@@ -42,20 +42,29 @@ class ItemSequence:
         return f"<ItemSequence of size {len(self)}>"
 
 
-def flat_tokens(sequence: Any) -> list[Any]:
+def plain_tokens(sequence: Any) -> list[Any]:
     """Return tokens that no caller can change, in the forms that compiled code reads."""
     if isinstance(sequence, ItemSequence):
         return sequence._tokens
     tokens = []
     for token in sequence:
-        kind = type(token)
-        is_flat = kind is list or (kind is dict and _FLAT.issuperset(map(type, token.values())))
         try:
-            is_flat = is_flat and {str}.issuperset(map(type, token))
-            tokens.append(token.copy() if is_flat else _flatten(token, "", {}))
+            copy = _plain_copy(token)
+            tokens.append(_flatten(token, "", {}) if copy is None else copy)
         except (TypeError, UnicodeDecodeError) as error:
             raise TypeError(f"token {len(tokens)} is {token!r:.80}: {error}") from None
     return tokens
+
+
+def _plain_copy(token: Any) -> Any:
+    """Copy a dict, list or set that holds only strings, numbers and its like; else return None."""
+    if type(token) not in (dict, list, set) or not {str}.issuperset(map(type, token)):
+        return None
+    copy = token.copy()
+    if type(token) is dict and not _FLAT.issuperset(map(type, token.values())):
+        inner = {key: _plain_copy(x) for key, x in token.items() if type(x) not in _FLAT}
+        return None if None in inner.values() else copy | inner
+    return copy
 
 
 def _flatten(token: Any, prefix: str, found: dict[str, float]) -> dict[str, float]:

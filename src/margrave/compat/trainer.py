@@ -11,7 +11,7 @@ from margrave._core import checks
 from margrave._core.public import public
 from margrave.compat import messages
 from margrave.compat.messages import LogParser, Message
-from margrave.compat.tokens import as_text, flat_tokens
+from margrave.compat.tokens import as_text, plain_tokens
 from margrave.formats import cqdb
 from margrave.formats.files import StrPath, check_writable
 
@@ -90,7 +90,7 @@ class BaseTrainer:
         group : int, default=0
             A number by which `train` can hold it out.
         """
-        tokens, labels = flat_tokens(xseq), list(map(as_text, yseq))
+        tokens, labels = plain_tokens(xseq), list(map(as_text, yseq))
         if len(tokens) != len(labels):
             raise ValueError(f"there are {len(tokens)} tokens, but {len(labels)} labels")
         self._data.append((tokens, labels, operator.index(group)))

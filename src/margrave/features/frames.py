@@ -22,7 +22,10 @@ def names_of(table: Any, what: str) -> list[Name]:
     """Return the names of a table's columns, if it has any."""
     if is_from_reader(table):
         return list(table.feature_names)
-    names = list(map(_as_name, getattr(table, "columns", ())))
+    columns: Any = getattr(table, "columns", ())
+    names: list[Name] = columns.tolist() if hasattr(columns, "tolist") else list(columns)
+    if not {str}.issuperset(map(type, names)):
+        names = list(map(_as_name, names))
     if len(set(names)) < len(names):
         raise ValueError(f"{what} has two columns named {Counter(names).most_common(1)[0][0]!r}")
     return names

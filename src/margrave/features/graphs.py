@@ -12,7 +12,7 @@ from margrave._jit.arrays import Int64s, offsets
 from margrave.features.frames import Name, by_name, checked_column_names, names_of
 from margrave.features.matrices import as_matrix, pack_matrix
 from margrave.features.means import Means
-from margrave.features.rows import Rows
+from margrave.features.rows import AnyRows
 from margrave.formats.spans.annotations import is_list
 
 _FORM = "(node_features, edges) or (node_features, edges, edge_features)"
@@ -22,7 +22,7 @@ _STEPS = ((0, 1), (1, 0), (1, 1), (1, -1))  # right, down, down and right, down 
 class Items(NamedTuple):
     """The nodes, or the edges, of all the graphs."""
 
-    rows: Rows
+    rows: AnyRows
     starts: Int64s  # of each graph's rows
     n_features: int
 

@@ -1,5 +1,6 @@
 """Input that is already numbers: dense arrays and sparse matrices."""
 
+import contextlib
 import datetime
 import numbers
 from collections.abc import Callable, Collection, Iterable
@@ -10,17 +11,22 @@ import numpy as np
 from margrave._core import checks
 from margrave._core.missing import has_mask, is_missing, masked_type
 from margrave._core.sparse import csr, is_sparse, stack
-from margrave._jit.arrays import Float64s, Int32s
+from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave.features.encoder import Batch, Encoder, refilled_by
 from margrave.features.means import Means
-from margrave.features.rows import VALUE_RULE, AnyRows, DenseRows, Rows, is_usable
+from margrave.features.rows import VALUE_RULE, AnyRows, DenseRows, Rows, are_usable, is_usable, rows_of
 
-_DENSE = 1 / 3  # the share of nonzeros above which 4 bytes a number is less than 12 a nonzero
+_NUMBERS_AT_ONCE = 2**18
 _TIMES = np.datetime64, np.timedelta64, datetime.date, datetime.timedelta
 
 
 def as_floats(values: Any) -> Any:
-    """Return an array of floats with NaN for each missing value, or a checked CSR copy."""
+    """Return an array of floats with NaN for each missing value, or a checked CSR copy.
+
+    An array of float32 stays as it is. All else becomes float64.
+    """
+    if type(values) is np.ndarray and values.dtype in (np.float32, np.float64):
+        return values
     if hasattr(values, "columns") and hasattr(values, "sparse"):
         values = values if any(t.fill_value != 0 for t in values.dtypes) else values.sparse.to_coo()
     if is_sparse(values):
@@ -37,7 +43,7 @@ def as_floats(values: Any) -> Any:
     if array.dtype == object and not all(issubclass(kind, numbers.Real) for kind in kinds):
         array = array.copy()
         array[np.vectorize(is_missing, [bool])(array)] = np.nan
-    array = array.astype(np.float64, copy=False)
+    array = array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     return np.ma.filled(array, np.nan) if is_masked else array
 
 
@@ -60,17 +66,21 @@ def as_matrix(values: Any, what: str) -> Any:
     return matrix
 
 
-def pack_matrix(matrix: Any, place: Callable[[int], str]) -> Rows:
+def pack_matrix(matrix: Any, place: Callable[[int], str]) -> AnyRows:
     """Pack a matrix, naming by ``place(row)`` any value that cannot be used."""
-    rows = Rows.of(matrix)
-    usable = is_usable(rows.values)
-    if not usable.all():
-        at = usable.argmin()
+    rows = rows_of(matrix)
+    if isinstance(rows, Rows) and not are_usable(rows.values):
+        at = is_usable(rows.values).argmin()
         row = int(np.searchsorted(rows.indptr, at, side="right")) - 1
         raise ValueError(
             f"{place(row)}, feature {rows.indices[at]} is {rows.values[at]}: {VALUE_RULE}"
         )
     return rows
+
+
+def owned(matrix: Any) -> Any:
+    """Return what `as_floats` gave as a matrix that scaling may change in place."""
+    return matrix if is_sparse(matrix) else matrix.copy()
 
 
 def merge_equal_rows(
@@ -81,28 +91,45 @@ def merge_equal_rows(
     The objective stays the same, and the fit no longer depends on how the data was arranged.
     An order that ``is_unitless`` does not depend on the columns' units or order either.
     """
-    keys = matrix @ np.random.default_rng(0).uniform(1, 2, matrix.shape[1])
+    keys = _times(matrix, np.random.default_rng(0).uniform(1, 2, matrix.shape[1]))
     order = np.lexsort((keys, truth))
     order = order[importance[order] > 0]
     is_repeat = np.append(False, (np.diff(keys[order]) == 0) & (np.diff(truth[order]) == 0))
-    repeats = np.flatnonzero(is_repeat)
-    is_repeat[repeats] = np.diff((matrix[order[repeats]] != matrix[order[repeats - 1]]).indptr) == 0
+    for some in _pieces(np.flatnonzero(is_repeat), matrix):
+        is_repeat[some] = (matrix[order[some]] != matrix[order[some - 1]]).sum(axis=1) == 0
     firsts = np.flatnonzero(~is_repeat)
     kept, importance = order[firsts], np.add.reduceat(importance[order], firsts)
     if is_unitless:
-        order = np.argsort(_standardised_sums(matrix[kept]).astype(np.float32), kind="stable")
+        order = np.argsort(_standardised_sums(matrix, kept).astype(np.float32), kind="stable")
         kept, importance = kept[order], importance[order]
     return matrix[kept], truth[kept], importance
 
 
-def _standardised_sums(matrix: Any) -> Float64s:
-    n_rows, n_columns = matrix.shape
-    means = np.bincount(matrix.indices, matrix.data, n_columns) / n_rows
-    squares = np.bincount(matrix.indices, (matrix.data - means[matrix.indices]) ** 2, n_columns)
-    squares = squares + (n_rows - np.bincount(matrix.indices, minlength=n_columns)) * means**2
+def _pieces(rows: Int64s, matrix: Any) -> list[Int64s]:
+    """Cut some rows into pieces whose copies are small, if the matrix is dense."""
+    n_numbers = 0 if is_sparse(matrix) else len(rows) * matrix.shape[1]
+    return np.array_split(rows, 1 + n_numbers // _NUMBERS_AT_ONCE)
+
+
+def _times(matrix: Any, vector: Float64s) -> Float64s:
+    """Multiply in float64. Unlike BLAS, einsum gives equal rows equal sums, and copies nothing."""
+    return np.asarray(matrix @ vector if is_sparse(matrix) else np.einsum("ij,j", matrix, vector))
+
+
+def _standardised_sums(matrix: Any, kept: Int64s) -> Float64s:
+    n_rows, n_columns = len(kept), matrix.shape[1]
+    if is_sparse(matrix):
+        own = matrix[kept]
+        means = np.bincount(own.indices, own.data, n_columns) / n_rows
+        squares = np.bincount(own.indices, (own.data - means[own.indices]) ** 2, n_columns)
+        squares = squares + (n_rows - np.bincount(own.indices, minlength=n_columns)) * means**2
+    else:
+        pieces = _pieces(kept, matrix)
+        means = sum(matrix[some].sum(axis=0, dtype=np.float64) for some in pieces) / n_rows
+        squares = sum(np.square(matrix[some] - means).sum(axis=0) for some in pieces)
     varies = squares > (1e-12 * means) ** 2 * n_rows
     factors = varies / np.sqrt(np.where(varies, squares, 1))
-    return np.asarray(matrix @ factors - means @ factors)
+    return np.asarray(_times(matrix, factors)[kept] - means @ factors)
 
 
 class MatrixEncoder(Encoder):
@@ -115,24 +142,25 @@ class MatrixEncoder(Encoder):
         stacked = self._stack(batch, learn)
         if learn:
             self.means = self.means.including(stacked)
-        is_dense = stacked.dtype == np.float32 and np.count_nonzero(stacked) > _DENSE * stacked.size
-        if is_dense and (np.isfinite(stacked).all() or np.isfinite(self.means.fill(stacked)).all()):
-            return [DenseRows(stacked)]
         return [self._pack(stacked, batch)]
 
     def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
-        return refilled_by(lambda batch: self._pack(self._stack(batch, learn=False), batch))
+        return refilled_by(lambda batch: self._pack(self._stack(batch, False), batch).compressed())
 
-    def _pack(self, stacked: Any, batch: Batch) -> Rows:
+    def _pack(self, stacked: Any, batch: Batch) -> AnyRows:
         return pack_matrix(self.means.fill(stacked), batch.place_of_row)
 
     def _stack(self, batch: Batch, learn: bool) -> Any:
         """Copy all tokens' rows into one matrix: float32 if they come in such arrays."""
         filled = {k: batch.sequences[k] for k in np.flatnonzero(np.diff(batch.starts)).tolist()}
-        is_single = all(type(s) is np.ndarray and s.dtype == np.float32 for s in filled.values())
+        if filled and all(getattr(s, "format", None) == "csr" for s in filled.values()):
+            with contextlib.suppress(ValueError):  # checking each takes longer, but says where
+                whole = as_matrix(stack(list(filled.values()), self.n_features), "X")
+                if whole.shape[1] == self.n_features:
+                    return whole
         matrices: list[Any] = []
         for k, sequence in filled.items():
-            matrix = sequence if is_single else as_matrix(sequence, f"sequence {batch.first + k}")
+            matrix = as_matrix(sequence, f"sequence {batch.first + k}")
             if learn and not matrices:  # a later batch may bring new columns
                 self.n_features = max(self.n_features, matrix.shape[1])
             if matrix.shape[1] != self.n_features:
@@ -149,9 +177,9 @@ class MatrixEncoder(Encoder):
     def rank(self, encoded: list[AnyRows], min_count: int, n_fixed: list[int]) -> None:
         # Columns keep their places, so that coef_ still matches the input.
         (rows,) = encoded
-        if isinstance(rows, DenseRows):
+        if min_count > 1 and isinstance(rows, DenseRows):
             rows.values[:, np.count_nonzero(rows.values, axis=0) < min_count] = 0
-        else:
+        elif min_count > 1 and isinstance(rows, Rows):
             kept = rows.rank(self.n_features, min_count)
             rows.indices = kept.astype(np.int32)[rows.indices]
 

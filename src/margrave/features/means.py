@@ -30,8 +30,8 @@ class Means(NamedTuple):
     def fill(self, matrix: Any) -> Any:
         """Fill a matrix in place, and return it."""
         numbers = stored(matrix)
-        if self.n_rows and (is_missing := np.isnan(numbers)).any():
-            means = np.zeros(matrix.shape[1])
+        if self.n_rows and np.isnan(numbers.min(initial=0)):
+            is_missing, means = np.isnan(numbers), np.zeros(matrix.shape[1])
             means[self.columns] = self.sums / np.maximum(self.n_rows - self.n_missing, 1)
             columns = matrix.indices[is_missing] if is_sparse(matrix) else is_missing.nonzero()[1]
             numbers[is_missing] = means[columns]

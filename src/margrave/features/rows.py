@@ -12,10 +12,18 @@ from margrave._jit.simd import span
 
 LARGEST_VALUE = 1e100  # keeps sums of squares far from overflow
 VALUE_RULE = f"a value must be a number (not NaN or None) within ±{LARGEST_VALUE:g}"
+_LARGEST_SINGLE = 1e15  # likewise for products in float32
+_DENSE = 1 / 3  # the share of nonzeros above which 4 bytes a number is less than 12 a nonzero
+_SAMPLED_ROWS = 1000
 
 
 def is_usable(values: Any) -> Any:
-    return np.abs(values) <= LARGEST_VALUE
+    return np.abs(values) <= np.float64(LARGEST_VALUE)
+
+
+def are_usable(values: Any) -> bool:
+    """Judge all at once, with no array as large as theirs."""
+    return bool(is_usable([values.min(initial=0), values.max(initial=0)]).all())
 
 
 class Rows(Record):
@@ -106,12 +114,13 @@ class DenseRows:
 
     def __init__(self, values: Float32s) -> None:
         self.values = values  # rows × attributes
+        self.largest = float(np.maximum(values.max(initial=1), -values.min(initial=0)))
 
     def __len__(self) -> int:
         return len(self.values)
 
     def largest_value(self) -> float:
-        return float(max(self.values.max(initial=1), -self.values.min(initial=0)))
+        return self.largest
 
     def compressed(self) -> Rows:
         return Rows.of(self.values)
@@ -121,6 +130,21 @@ class DenseRows:
 
 
 AnyRows: TypeAlias = Rows | DenseRows
+
+
+def is_embedding(matrix: Any) -> bool:
+    """Say whether a matrix is smaller as `DenseRows`, judging by a sample of its rows."""
+    if not (type(matrix) is np.ndarray and matrix.dtype == np.float32):
+        return False
+    sample = matrix[:: 1 + len(matrix) // _SAMPLED_ROWS]
+    return bool(np.count_nonzero(sample) > _DENSE * sample.size)
+
+
+def rows_of(matrix: Any) -> AnyRows:
+    """Pack a two-dimensional array or sparse matrix. `DenseRows` may share the array's memory."""
+    if is_embedding(matrix) and (rows := DenseRows(matrix)).largest < _LARGEST_SINGLE:
+        return rows
+    return Rows.of(matrix)
 
 
 @inline

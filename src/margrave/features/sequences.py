@@ -79,7 +79,7 @@ def _as_sequence(sequence: Any, place: str) -> Any:
         return array.tolist()
     if array.dtype.kind in "biufc":
         return array
-    if _holds_numbers(sequence):
+    if not (array.size and type(array[0, 0]) is str) and _holds_numbers(sequence):
         return as_matrix(array, place)
     return list(map(tuple, array.tolist()))
 

@@ -178,6 +178,10 @@ class _Generator:
             self._check(target, builder.add(at, builder.sub(text.nitems, _I64(1))))
         cgutils.raw_memcpy(builder, self._item(target, at), text.data, text.nitems, 1)
 
+    def view_at(self, like: Any, address: Any, length: Any) -> Any:
+        data = self.builder.inttoptr(address, self._unpack(like).data.type)
+        return view(self.context, self.builder, self.signature.return_type, data, length)
+
     def prefetch_object(self, value: Any) -> None:
         for offset in 0, 56:
             self._prefetch(self.builder.inttoptr(self.builder.add(value, _I64(offset)), _POINTER))

@@ -31,8 +31,8 @@ from margrave._models.rules import Examples, RuleSet, shaped_with_rules, with_qu
 from margrave._models.saving import checked_weights
 from margrave.features.frames import by_name
 from margrave.features.graphs import checked_edges
-from margrave.features.matrices import merge_equal_rows
-from margrave.features.rows import Rows
+from margrave.features.matrices import merge_equal_rows, owned
+from margrave.features.rows import rows_of
 from margrave.features.tables import Shape
 from margrave.formats.memory import require_weights
 from margrave.structures.graph.structure import PAIRS, Edges, Graph, Nodes
@@ -146,6 +146,8 @@ class MultilabelModel(Model):
                 matrix, truth.ravel(), importance, settings.scale
             )
             truth = classes[:, None]
+        else:
+            matrix = owned(matrix)
         self.edges_ = earlier.edges_ if earlier else self._edges(truth, importance)
         self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
         examples, costs = self._examples(matrix), cost_matrix(settings.loss, self.loss_labels())
@@ -253,7 +255,7 @@ class MultilabelModel(Model):
             [Nodes(np.full(n_rows, len(self._labels)), 2)],
             [Edges(np.full(n_rows, len(self.edges_)), self.edges_, 4, is_shared=False)],
         )
-        return Examples(graph, {LABELS: Rows.of(matrix)})
+        return Examples(graph, {LABELS: rows_of(matrix)})
 
 
 def _flags_of(labels: NDArray[Any], y: Any, n_rows: int, suffix: str) -> Int32s:

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from margrave._core.missing import has_mask, is_masked
-from margrave._jit import Floats, Ints, Record, fresh, helper, inline, objects, resize
-from margrave._jit.arrays import Bytes, Int64s, unsigned
+from margrave._jit import EMPTY, Floats, Ints, Record, fresh, helper, inline, objects, resize
+from margrave._jit.arrays import Bytes, Float32s, Int64s, unsigned
 from margrave._jit.buffers import Text
 from margrave._jit.decorators import kernel_with_gil
 from margrave._jit.simd import LANES, span
@@ -25,6 +25,7 @@ from margrave.features.rows import LARGEST_VALUE, VALUE_RULE, is_usable
 from margrave.features.text.composition import spelled
 
 # An attribute's origin. That of a dict's "key:word" is the size of its key, which is not negative.
+# The value of a VECTOR is its length.
 NAME, NUMBER, FLAG, VECTOR = -1, -2, -3, -4
 
 _COLON = ord(":")
@@ -44,6 +45,7 @@ class Attributes(Record):
     ends: Ints = fresh(lambda: Ints(data=np.empty(256, np.int64)))
     origins: Ints = fresh(lambda: Ints(data=np.empty(256, np.int64)))
     values: Floats = fresh(lambda: Floats(data=np.empty(256)))
+    components: Floats = fresh(Floats)  # of all vectors
     sequence: int = 0  # the token's place in the batch
     token: int = 0
     prefix: Text = fresh(lambda: Text(data=np.empty(2**10, np.uint8)))  # the outer dicts' keys
@@ -57,6 +59,10 @@ class Attributes(Record):
     tuple_type: int = id(tuple)
     set_type: int = id(set)
     frozenset_type: int = id(frozenset)
+    array_type: int = id(np.ndarray)
+    double_type: int = id(np.dtype(np.float64))
+    single_type: int = id(np.dtype(np.float32))
+    no_singles: Float32s = EMPTY
     plain_type: int = id(dict)  # of the latest token that `is_plain`
 
     def __init__(self, keeps_zeros: bool, composes: bool) -> None:
@@ -64,7 +70,6 @@ class Attributes(Record):
         super().__init__(keeps_zeros=keeps_zeros, composes=composes, held=id(self.holder))
         self.batch: Batch
         self.spell: Callable[[Any], str] = spelled if composes else format
-        self.vectors: list[Any] = []  # one for each attribute whose origin is VECTOR
 
     def place(self) -> str:
         return self.batch.place(self.sequence, self.token)
@@ -108,9 +113,7 @@ class Attributes(Record):
         if not isinstance(key, str | numbers.Integral):
             self._add(key)  # which refuses it
         spell = self.spell
-        if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind == "f" and len(value):
-            self._add_vector(key, value)
-        elif isinstance(value, str):
+        if isinstance(value, str):
             size = len(spell(key).encode(errors="replace"))
             self._add(f"{spell(key)}:{spell(value)}", 1.0, size)
         elif isinstance(value, Mapping):
@@ -125,7 +128,8 @@ class Attributes(Record):
                 for word in items:
                     self._read(key, word)
             else:
-                self._add_vector(key, items)
+                self.components.extend(self._numbers(key, items))
+                self._add(spell(key), len(items), VECTOR)
         elif not (has_mask(value) and np.ma.is_masked(value)):
             origin = FLAG if isinstance(value, bool | np.bool_) else NUMBER
             self._add(spelled(key), float(self._numbers(key, value)), origin)
@@ -137,10 +141,6 @@ class Attributes(Record):
                 return array
         raise ValueError(f"{self.place()}, key {key!r} is {value!r:.60}: {VALUE_RULE}")
 
-    def _add_vector(self, key: Any, items: Any) -> None:
-        self.vectors.append(self._numbers(key, items))
-        self._add(self.spell(key), 1.0, VECTOR)
-
     def _add(self, name: Any, value: float = 1.0, origin: int = NAME) -> None:
         if not _add_held(self, id(name), value, origin):
             raise TypeError(
@@ -151,8 +151,6 @@ class Attributes(Record):
 
 def _as_floats(value: Any) -> Any:
     """Copy a number or a vector, or return None. What is masked is missing, and counts as 0."""
-    if type(value) in (list, tuple) and set(_NUMBERS).issuperset(map(type, value)):
-        return np.array(value, np.float64)
     filled, dtype = value.filled(0) if has_mask(value) else value, getattr(value, "dtype", None)
     array = np.asarray(filled, dtype if isinstance(dtype, np.dtype) else object)
     if array.dtype == object and any(masked := list(map(is_masked, array.flat))):
@@ -177,7 +175,8 @@ def attribute_at(found: Attributes, k: int) -> tuple[Bytes, int]:
 def flatten(found: Attributes, token: int) -> None:
     """Replace the attributes by those of a token that the caller holds."""
     _go_back(found, 0)
-    found.prefix.size, own, kind = 0, objects.type_of(token), objects.kind_of(token)
+    found.prefix.size = found.components.size = 0
+    own, kind = objects.type_of(token), objects.kind_of(token)
     is_set = own in (found.set_type, found.frozenset_type)
     if not (is_set or own == found.plain_type or found.is_plain(token)):
         found.read_token(token)
@@ -200,6 +199,8 @@ def _read_dict(found: Attributes, token: int) -> None:
         own, is_lenient = objects.type_of(value), found.composes or depth == 0
         has_name, name = _text_of(found, key, is_lenient)
         if has_name and _read_single(found, name, value, is_lenient):
+            continue
+        if has_name and _read_vector(found, name, value):
             continue
         if has_name and own == found.dict_type and depth + 1 < _DEEPEST and _nest(found, name):
             depth += 1
@@ -249,6 +250,38 @@ def _read_single(found: Attributes, key: Bytes, value: int, is_lenient: bool) ->
     objects.copy_text(text.data, text.size + 1, word)
     text.size = found.ends.data[unsigned(found.ends.size - 1)] = end
     return True
+
+
+@helper
+def _read_vector(found: Attributes, key: Bytes, value: int) -> bool:
+    """Do the same for an array or a list of numbers."""
+    own, at, size = objects.type_of(value), found.components.size, 0
+    room = span(found.components.data, at, len(found.components.data) - at)
+    if own == found.array_type:
+        _, doubles = objects.vector_in(value, found.double_type, room, found.frames)
+        _, singles = objects.vector_in(value, found.single_type, found.no_singles, found.frames)
+        size = _copy_usable(doubles, room) + _copy_usable(singles, room)
+    elif own == found.tuple_type or (own == found.list_type and not objects.MAY_LACK_GIL):
+        kind = objects.kind_of(value)
+        size = objects.length(value, kind) * (objects.length(value, kind) <= len(room))
+        for k in range(size):
+            room[k] = objects.as_number(objects.item(value, kind, k), found.number_types)
+            if not abs(room[k]) <= LARGEST_VALUE:
+                return False
+    if not (size and _write(found, key, size, VECTOR)):
+        return False
+    found.components.size += size
+    return True
+
+
+@inline
+def _copy_usable(source: Any, target: Any) -> Any:
+    """Return how many were copied: all, or 0."""
+    is_fine = len(source) <= len(target)
+    for k in range(len(source) if is_fine else 0):
+        target[k] = source[k]
+        is_fine &= abs(target[k]) <= LARGEST_VALUE
+    return len(source) * is_fine
 
 
 @helper

@@ -6,7 +6,7 @@ import numpy as np
 
 from margrave._core.threads import stretches
 from margrave._jit import EMPTY, Floats, Ids, Ints, Record, fresh, helper, inline, objects, resize
-from margrave._jit.arrays import Bytes, Float64s, Int32s, Int64s, signed, unsigned
+from margrave._jit.arrays import Bytes, Float64s, Int64s, signed, unsigned
 from margrave._jit.decorators import kernel_with_gil
 from margrave._jit.simd import span
 from margrave.features.attributes.flattening import (
@@ -38,6 +38,9 @@ class Reader(Record):
     categorical: Vocabulary
     has_numerals: bool
     classes: Bytes = EMPTY  # of characters; fetched when some text needs them
+    vector_keys: Vocabulary = fresh(Vocabulary)  # those met so far, as they were spelled
+    vector_starts: Ints = fresh(Ints)  # for each, where its attributes begin and end in the next
+    vector_attributes: Ids = fresh(Ids)
     numbers: Ints = fresh(Ints)  # of the token in hand
     indices: Ids = fresh(Ids)
     values: Floats = fresh(Floats)  # stays empty while all are 1
@@ -55,12 +58,10 @@ class Reader(Record):
             categorical=self.categories.keys,
             has_numerals=self.categories.has_numerals,
         )
-        self.components: dict[str, Int32s] = {}  # the attributes of each key's vector
 
     def read(self, batch: Batch, indptr: Int64s) -> None:
         """Replace the rows by those of a batch."""
         sequences, starts, _ = self.found.batch = batch
-        self.found.vectors.clear()  # which an error may have left
         if len(sequences) == 1:  # the same, sooner
             return _read_sequences(self, id(sequences), starts, 0, 1, indptr)
         for first, last in stretches(0, len(sequences)):
@@ -85,24 +86,23 @@ class Reader(Record):
         found.values.data[k] = 1.0 if is_text else value
         return self._number(f"{key}:{value}" if is_text else key)
 
-    def store_vector(self, k: int) -> None:
-        key, vector = self.found.name(k).decode(), self.found.vectors.pop(0)
-        key = composition.composed(key) if self.found.composes else key
+    def meet_vector(self, k: int) -> int:
+        """Note the attributes of a new key's vector, and return the key's number, or -1."""
+        given, length = self.found.name(k).decode(), int(self.found.values.data[k])
+        key = composition.composed(given) if self.found.composes else given
         if self.learn:
-            self.vector_lengths.setdefault(key, len(vector))
+            self.vector_lengths.setdefault(key, length)
         if key not in self.vector_lengths:
-            return
-        if len(vector) != self.vector_lengths[key]:
+            return -1
+        if length != self.vector_lengths[key]:
             raise ValueError(
-                f"{self.found.place()}, key {key!r} has {len(vector)} numbers, but the first such "
+                f"{self.found.place()}, key {key!r} has {length} numbers, but the first such "
                 f"vector in training had {self.vector_lengths[key]}"
             )
-        if key not in self.components:
-            if self.keeps_zeros:
-                _store_all(self, self.vocabulary.number([key], self.learn), np.zeros(1))
-            names = component_names(key, len(vector))
-            self.components[key] = self.vocabulary.number(names, self.learn)
-        _store_all(self, self.components[key], vector)
+        first = self.vector_attributes.size
+        self.vector_attributes.extend(self.vocabulary.number(component_names(key, length), self.learn))
+        self.vector_starts.extend([first, first + length])
+        return int(self.vector_keys.number([given], learn=True)[0])
 
     def _number(self, name: str) -> int:
         return int(self.vocabulary.number([composition.composed(name)], self.learn)[0])
@@ -130,16 +130,28 @@ def _number_token(reader: Reader) -> None:
     found, vocabulary = reader.found, reader.vocabulary
     numbers = span(resize(reader.numbers, found.ends.size), 0, found.ends.size)
     find_each(vocabulary, found.text.data, found.ends.data, numbers)
+    origins, is_hashed = found.origins.data, vocabulary.bucket_mask != 0
+    n_components = 0
     for k in range(len(numbers)):
-        attribute = numbers[k]
-        if found.origins.data[k] == VECTOR:
-            reader.store_vector(k)
-            continue
-        # A known name is composed, so only a new one needs a look. A bucket proves nothing.
-        if attribute < 0 or vocabulary.bucket_mask:
-            attribute = _number_new(reader, k)
-        if found.values.data[k] != 0 or reader.keeps_zeros:
-            _store(reader, attribute, found.values.data[k])
+        if origins[k] == VECTOR:
+            numbers[k], n_components = -1, n_components + _store_vector(reader, k, n_components)
+        elif numbers[k] < 0 or is_hashed:  # a known name is composed, but a bucket proves nothing
+            numbers[k] = _number_new(reader, k)
+    _store(reader, numbers, found.values.data, reader.keeps_zeros)
+
+
+@helper
+def _store_vector(reader: Reader, k: int, first: int) -> int:
+    """Take the place of its first component, and return its length."""
+    found, starts = reader.found, reader.vector_starts
+    key = number_text(reader.vector_keys, attribute_at(found, k)[0], False)
+    length = signed(found.values.data[k])
+    if key < 0 or starts.data[2 * key + 1] - starts.data[2 * key] != length:
+        key = reader.meet_vector(k)
+    if key >= 0:
+        attributes = span(reader.vector_attributes.data, starts.data[2 * key], length)
+        _store(reader, attributes, span(found.components.data, first, length), True)
+    return length
 
 
 @helper
@@ -164,20 +176,18 @@ def _number_new(reader: Reader, k: int) -> Any:
 
 
 @inline
-def _store(reader: Reader, attribute: int, value: float) -> None:
-    if attribute < 0:
-        return
-    at = reader.indices.size
-    resize(reader.indices, at + 1)[unsigned(at)] = attribute
-    if value != 1 or reader.values.size:
-        n_stored = reader.values.size
-        values = resize(reader.values, at + 1)
-        for k in range(n_stored, at):
-            values[k] = 1.0
-        values[unsigned(at)] = value
-
-
-@kernel_with_gil
-def _store_all(reader: Reader, attributes: Int32s, values: Float64s) -> None:
+def _store(reader: Reader, attributes: Any, values: Float64s, keeps_zeros: bool) -> None:
+    """Append the known attributes. The others are written too, to avoid a branch."""
+    first, has_values = reader.indices.size, reader.values.size > 0
+    indices, size = span(resize(reader.indices, first + len(attributes)), first, len(attributes)), 0
     for k in range(len(attributes)):
-        _store(reader, signed(attributes[k]), values[k])
+        is_kept = (attributes[k] >= 0) & ((values[k] != 0) | keeps_zeros)
+        indices[unsigned(size)] = attributes[k]
+        size, has_values = size + is_kept, has_values | (is_kept & (values[k] != 1))
+    reader.indices.size = first + size
+    if has_values:
+        at, stored = reader.values.size, resize(reader.values, first + size)
+        stored[at:first] = 1.0
+        for k in range(len(attributes)):
+            stored[unsigned(first)] = values[k]
+            first += (attributes[k] >= 0) & ((values[k] != 0) | keeps_zeros)

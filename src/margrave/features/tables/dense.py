@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from margrave._core.weights import Vectors, Weights, add_at, storage_of
-from margrave._jit import Floats, compiled, helper, resize
+import numpy as np
+
+from margrave._core.weights import Storage, Vectors, Weights, add_at, storage_of
+from margrave._jit import Floats, compiled, helper, inline, resize
 from margrave._jit.arrays import Float32s, Float64s, unsigned
 from margrave._jit.simd import (
     LANES,
@@ -11,9 +13,11 @@ from margrave._jit.simd import (
     dot,
     load,
     load_some,
+    load_stored,
     multiply_add,
     span,
     splat,
+    splat_for,
     store,
 )
 from margrave.features.tables import overlaps
@@ -22,7 +26,7 @@ from margrave.features.tables.table import Table
 
 
 class DenseTable(Table):
-    """Its sparse rows are blank. Sums run in a plain table's order, so the results are equal."""
+    """Its sparse rows are blank. Products are in the weights' precision."""
 
     values: Float32s  # rows × attributes
     n_attributes: int
@@ -40,16 +44,24 @@ class DenseTable(Table):
         self, first: int, n_rows: int, step: float, weights: Weights, amounts: Floats, at: int
     ) -> None:
         size, width, target = self.n_attributes, self.width, weights.double
-        for row in range(n_rows):
-            values = span(self.values, (first + row) * size, size)
-            for column in range(0, width, LANES):  # lanes past the last column add 0
-                own = load_some(amounts.data, at + row * width + column, width - column, 0.0)
-                lanes, run = splat(step) * own, self.offset + column
-                for value in values:
-                    store(target, run, multiply_add(splat(value), lanes, load(target, run)))
-                    run += width
+        apart = (LANES + width - 1) // width
+        for column in range(0, width, LANES):  # lanes past the last column add 0
+            for top in range(0, n_rows, 4):  # four rows share each change of the weights
+                x0, a = _row_and_amounts(self, first, top, n_rows, column, step, amounts, at)
+                x1, b = _row_and_amounts(self, first, top + 1, n_rows, column, step, amounts, at)
+                x2, c = _row_and_amounts(self, first, top + 2, n_rows, column, step, amounts, at)
+                x3, d = _row_and_amounts(self, first, top + 3, n_rows, column, step, amounts, at)
+                # Narrow runs overlap, and a load would wait long for the store just before it.
+                for start in range(apart):
+                    for k in range(start, size, apart):
+                        run, own = self.offset + column + k * width, unsigned(k)
+                        sums = multiply_add(splat(x0[own]), a, load(target, run))
+                        sums = multiply_add(splat(x1[own]), b, sums)
+                        sums = multiply_add(splat(x2[own]), c, sums)
+                        store(target, run, multiply_add(splat(x3[own]), d, sums))
                 if self.intercept >= 0:
-                    store(target, run, load(target, run) + lanes)
+                    run = self.offset + column + size * width
+                    store(target, run, load(target, run) + (a + b) + (c + d))
 
     @compiled
     def extend_vector(self, row: int, column: int, vectors: Vectors) -> None:
@@ -80,8 +92,7 @@ class DenseTable(Table):
             for part in range(len(own)):
                 if own[part] != 0:
                     amount, base = step * own[part], self.offset + run.parts[part] - run.base
-                    for k in range(len(values)):
-                        add_at(storage, base + k * width, amount * values[k])
+                    _add_column(storage, base, width, values, amount)
                     if self.intercept >= 0:
                         add_at(storage, base + self.intercept * width, amount)
 
@@ -110,25 +121,45 @@ class DenseTable(Table):
                         add_scaled(total, amounts.data[at], values)
 
 
+@inline
+def _row_and_amounts(
+    table: DenseTable,
+    first: int,
+    row: int,
+    n_rows: int,
+    column: int,
+    step: float,
+    amounts: Floats,
+    at: int,
+) -> Any:
+    """Past the last row, return that one with amounts of 0."""
+    own, size, width = min(row, n_rows - 1), table.n_attributes, table.width
+    lanes = load_some(amounts.data, at + own * width + column, width - column, 0.0)
+    return span(table.values, (first + own) * size, size), splat(step * (row < n_rows)) * lanes
+
+
+@inline
+def _add_column(storage: Storage, base: int, width: int, values: Float32s, amount: float) -> None:
+    single, _, _ = storage
+    if len(single):
+        for k in range(len(values)):
+            single[unsigned(base + k * width)] += np.float32(amount) * values[k]
+    else:
+        for k in range(len(values)):
+            add_at(storage, base + k * width, amount * values[k])
+
+
 @helper
 def _score_runs(table: DenseTable, runs: Runs, weights: Any, scores: Float64s) -> None:
     """Score a vector of columns at a time, from the first that a run needs."""
-    width, sums = table.width, resize(runs.zeros, LANES)
+    sums = resize(runs.zeros, LANES)
     for place in range(runs.first, runs.end):
         run, first = run_at(runs, place), -LANES
-        values = span(table.values, run.row * table.n_attributes, table.n_attributes)
         for part in range(len(run.parts)):
             column = run.parts[part] - run.base
             if not 0 <= column - first < LANES:
-                first, base, even, odd = column, table.offset + column, splat(0.0), splat(0.0)
-                for k in range(1, len(values), 2):
-                    even += splat(values[k - 1]) * load(weights, base + (k - 1) * width)
-                    odd += splat(values[k]) * load(weights, base + k * width)
-                if len(values) & 1:
-                    even += splat(values[-1]) * load(weights, base + (len(values) - 1) * width)
-                if table.intercept >= 0:
-                    odd += load(weights, base + table.intercept * width)
-                store(sums, 0, even + odd)
+                first = column
+                store(sums, 0, _multiply_one(table, run.row, column, weights))
             scores[run.first + part] += sums[column - first]
     store(sums, 0, splat(0.0))
 
@@ -137,22 +168,54 @@ def _score_runs(table: DenseTable, runs: Runs, weights: Any, scores: Float64s) -
 def _multiply(table: DenseTable, first: int, n_rows: int, weights: Any, scores: Float64s) -> None:
     """Score four rows at a time, so that they share each load of weights.
 
-    The last row fills up the last four. The last columns come first, since their vector runs over
-    into the next row.
+    The last columns come first, since their vector runs over into the next row.
     """
-    size, width = table.n_attributes, table.width
-    for top in range(0, n_rows, 4):
-        rows = top, min(top + 1, n_rows - 1), min(top + 2, n_rows - 1), min(top + 3, n_rows - 1)
-        x0 = span(table.values, (first + rows[0]) * size, size)
-        x1 = span(table.values, (first + rows[1]) * size, size)
-        x2 = span(table.values, (first + rows[2]) * size, size)
-        x3 = span(table.values, (first + rows[3]) * size, size)
+    size, width, n_grouped = table.n_attributes, table.width, n_rows & -4
+    for top in range(0, n_grouped, 4):
+        x0 = span(table.values, (first + top) * size, size)
+        x1 = span(table.values, (first + top + 1) * size, size)
+        x2 = span(table.values, (first + top + 2) * size, size)
+        x3 = span(table.values, (first + top + 3) * size, size)
         for column in range((width - 1) & -LANES, -1, -LANES):
             base = table.offset + column
-            a = b = c = d = load(weights, base + size * width) if table.intercept >= 0 else splat(0)
+            a = b = c = d = _intercepts(table, base, weights)
             for k in range(size):
-                run = load(weights, base + k * width)
-                a, b = a + splat(x0[k]) * run, b + splat(x1[k]) * run
-                c, d = c + splat(x2[k]) * run, d + splat(x3[k]) * run
+                run = load_stored(weights, base + k * width)
+                a = multiply_add(splat_for(weights, x0[k]), run, a)
+                b = multiply_add(splat_for(weights, x1[k]), run, b)
+                c = multiply_add(splat_for(weights, x2[k]), run, c)
+                d = multiply_add(splat_for(weights, x3[k]), run, d)
             for k, sums in enumerate((a, b, c, d)):
-                store(scores, rows[k] * width + column, sums)
+                store(scores, (top + k) * width + column, sums)
+    for row in range(n_grouped, n_rows):
+        for column in range(0, width, LANES):
+            store(scores, row * width + column, _multiply_one(table, first + row, column, weights))
+
+
+@helper
+def _multiply_one(table: DenseTable, row: int, column: int, weights: Any) -> Any:
+    """Return a row's scores for a vector of columns, in four sums that wait for no other."""
+    size, width, base = table.n_attributes, table.width, table.offset + column
+    x, a = span(table.values, row * size, size), _intercepts(table, base, weights)
+    b = c = d = splat_for(weights, 0.0)
+    for k in range(0, size & -4, 4):
+        a = _plus_term(a, x, k, weights, base, width)
+        b = _plus_term(b, x, k + 1, weights, base, width)
+        c = _plus_term(c, x, k + 2, weights, base, width)
+        d = _plus_term(d, x, k + 3, weights, base, width)
+    for k in range(size & -4, size):
+        a = _plus_term(a, x, k, weights, base, width)
+    return (a + b) + (c + d)
+
+
+@inline
+def _plus_term(sums: Any, x: Float32s, k: int, weights: Any, base: int, width: int) -> Any:
+    factor = splat_for(weights, x[unsigned(k)])
+    return multiply_add(factor, load_stored(weights, base + k * width), sums)
+
+
+@inline
+def _intercepts(table: DenseTable, base: int, weights: Any) -> Any:
+    if table.intercept < 0:
+        return splat_for(weights, 0.0)
+    return load_stored(weights, base + table.intercept * table.width)

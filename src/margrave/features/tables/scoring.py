@@ -6,6 +6,7 @@ from margrave._core.weights import Vectors, Weights
 from margrave._jit import Floats, Ints, compiled, inline, resize
 from margrave._jit.arrays import signed, unsigned
 from margrave._jit.simd import LANES, prefetch, span, splat, store
+from margrave.features.tables.dense import DenseTable
 from margrave.features.tables.overlaps import Sums
 from margrave.features.tables.runs import Runs, add_runs, take_up
 from margrave.features.tables.table import Table, extend_plain, score_plain, spread_plain
@@ -17,6 +18,9 @@ class TableFeatures(Features):
     """An example's parts are the cells of its rows × columns, one block after another."""
 
     tables: tuple[Table, ...]
+
+    def favours_float32(self) -> bool:
+        return super().favours_float32() or any(type(own) is DenseTable for own in self.tables)
 
     @compiled
     def score(self, example: int, weights: Weights, work: Workspace) -> None:

@@ -18,7 +18,6 @@ from margrave.solvers.base import Problem, Run, Solver, option
 from margrave.solvers.dual.run import DualRun, rebuild, select, sweep
 
 _LEAST_ROUGH_TOL = 1e-3
-_FEWEST_ROUGH_WEIGHTS = 2**18  # fewer stay in the cache anyway
 
 
 class DCD(Solver):
@@ -60,11 +59,10 @@ class DCDRun(DualRun):
 
 def _may_be_rough(problem: Problem) -> bool:
     """An audit would take rounding for a fault, and extreme steps would leave float32's range."""
-    largest_step = problem.penalties.max() * problem.oracle.features.largest_value
-    is_safe = 1e-9 < largest_step < 1e9 and not problem.oracle.is_audited
-    return (
-        is_safe and problem.tol >= _LEAST_ROUGH_TOL and problem.n_weights >= _FEWEST_ROUGH_WEIGHTS
-    )
+    features = problem.oracle.features
+    is_mild = 1e-9 < problem.penalties.max() * features.largest_value < 1e9
+    is_safe = is_mild and problem.tol >= _LEAST_ROUGH_TOL and not problem.oracle.is_audited
+    return is_safe and features.favours_float32()
 
 
 class _RoughRun(DCDRun):

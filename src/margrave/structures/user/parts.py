@@ -34,7 +34,7 @@ class PartsCase(Case):
         matrix = as_matrix(self.ask("part_features", x), f"{what} its result")
         self.n_parts, n_features = matrix.shape
         self.check_size("part_features", n_features)
-        self.rows = pack_matrix(matrix, lambda part: f"{what} part {part}")
+        self.rows = pack_matrix(matrix, lambda part: f"{what} part {part}").compressed()
         self.context = self._context()
 
     def _context(self) -> Int64s:
