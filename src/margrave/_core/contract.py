@@ -178,6 +178,11 @@ class Structure(Record):
         """
         raise NoMarginalsError("the structure has no marginals, which likelihood needs")
 
+    @compiled
+    def marginalise_labels(self, example: int, work: Workspace) -> float:
+        """Do the same, but perhaps only as far as the end of the block of labels."""
+        return self.marginalise(example, work)
+
     def needs_gil(self) -> bool:
         """Say whether decoding these examples runs Python, as far as is known yet."""
         return False

@@ -87,11 +87,22 @@ class Predictor:
         sources = np.array([firsts[name] for name in names], np.int64).ravel()
         targets = offsets(np.array([blocks[name].sizes(chosen) for name in names]).ravel())
         found, log_sums = np.empty(targets[-1]), np.empty(len(chosen))
+        is_whole = list(names) != [LABELS]
 
         def add_up(first: int, last: int, work: Workspace) -> None:
             work.bonus_scale = 1 / temperature
             _sum_each(
-                *packed, weights, chosen, first, last, work, sources, targets, found, log_sums
+                *packed,
+                weights,
+                chosen,
+                first,
+                last,
+                is_whole,
+                work,
+                sources,
+                targets,
+                found,
+                log_sums,
             )
             work.bonus_scale = 1.0
 
@@ -101,14 +112,15 @@ class Predictor:
         shaped = {name: next(rows).reshape(-1, *blocks[name].shape) for name in names}
         return Marginals(shaped, log_sums)
 
-    def scores(self, packed: Packed, weights: Weights, example: int) -> dict[str, Float64s]:
-        """Return the scores of one example's parts, by block."""
-        work, blocks = self.take(), packed.structure.blocks()
-        packed.features.score(example, weights, work)
-        _, *firsts = np.concatenate(list(first_parts(blocks, np.array([example])).values()))
-        runs = zip(blocks.items(), np.split(work.scores.used().copy(), firsts), strict=True)
+    def label_scores(self, packed: Packed, weights: Weights, examples: Int64s) -> Float64s:
+        """Return the scores in these examples' blocks of labels, in that block's shape."""
+        work, blocks, found = self.take(), packed.structure.blocks(), []
+        firsts, sizes = first_parts(blocks, examples)[LABELS], blocks[LABELS].sizes(examples)
+        for example, first, size in zip(examples.tolist(), firsts, sizes, strict=True):
+            packed.features.score(example, weights, work)
+            found.append(work.scores.data[first : first + size].copy())
         self.give_back(work)
-        return {name: run.reshape(-1, *block.shape) for (name, block), run in runs}
+        return np.concatenate(found).reshape(-1, *blocks[LABELS].shape)
 
     def share(self, task: Callable[[int, int, Workspace], None], size: int, n_jobs: int) -> None:
         """Call ``task(first, last, work)`` on stretches of ``range(size)``, on threads."""
@@ -195,6 +207,7 @@ def _sum_each(
     examples: Int64s,
     first: int,
     last: int,
+    is_whole: bool,
     work: Workspace,
     sources: Int64s,
     targets: Int64s,
@@ -205,7 +218,10 @@ def _sum_each(
     for position in range(first, last):
         example = visit(examples, position, work)
         score_scaled(features, example, weights, work.bonus_scale, work)
-        log_sums[position] = structure.marginalise(example, work)
+        if is_whole:
+            log_sums[position] = structure.marginalise(example, work)
+        else:
+            log_sums[position] = structure.marginalise_labels(example, work)
         for run in range(position, len(sources), len(examples)):
             for part in range(targets[run + 1] - targets[run]):
                 found[targets[run] + part] = work.marginals.data[sources[run] + part]

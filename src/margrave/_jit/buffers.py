@@ -16,7 +16,8 @@ class Buffer(Record):
     def grow(self, size: int) -> None:
         """Move to a larger array, zero past the old one. Views of the old one become invalid."""
         old = vars(self)["data"]
-        new = aligned_zeros(max(size + LANES, 2 * len(old), 256), old.dtype)
+        # The eighth spares a large buffer from doubling for the next, slightly longer example.
+        new = aligned_zeros(max(size + size // 8 + LANES, 2 * len(old), 256), old.dtype)
         new[: len(old)] = old
         setattr(self, "data", new)  # noqa: B010 (each subclass declares its own type)
 

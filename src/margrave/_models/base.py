@@ -111,6 +111,7 @@ class Model:
         self.agreed: dict[str, Any] = {}  # by `settle`, for all shards on a cluster
         self.fitted_shape = self.shaped_by()  # as in training, whatever is set later
         self.composes = True  # accents, to NFC; not in a run resumed from release 0.1
+        self.sees_all_data = False  # in one call of `prepare`, and so may fit its weights to that
         self.n_seen = 0  # examples, in all the batches so far
         self.memory: Any = None  # what the solver needs to go on
 

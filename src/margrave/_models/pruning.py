@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave._core.weights import Weights
-from margrave._jit.arrays import Int64s
+from margrave._jit.arrays import Int32s, Int64s
 from margrave.features.encoder import Encoder
-from margrave.features.tables import Layout
+from margrave.features.tables import Cells, Layout
 
 _STREAM_VECTORS = "vector", "correction", "precision"  # of an online solver's memory
 
@@ -32,7 +32,7 @@ class Pruning:
         self, model: Any, encoders: Sequence[Encoder], tables: Sequence[str], by_name: bool = False
     ) -> None:
         self._encoders, self._layout = encoders, model.layout
-        self._values, self._memory = model.weights.values, model.memory
+        self._weights, self._memory = model.weights, model.memory
         self._summary = model.summary
         running = {name: (self._memory or {}).get(name, ()) for name in _STREAM_VECTORS}
         self._running = {name: vector for name, vector in running.items() if len(vector)}
@@ -42,13 +42,26 @@ class Pruning:
         for table, (encoder, k) in zip(self._kept if by_name else (), vocabularies, strict=False):
             names = np.array(encoder.names(k, self._kept[table].tolist()), object)
             self._kept[table] = self._kept[table][names.argsort(kind="stable")]
+        paired = (table for table, shape in self._layout.shapes.items() if shape.pairs)
+        self._cells = {table: self._kept_cells(table) for table in paired}
 
     def encoders(self) -> list[Encoder]:
         kept = iter(self._kept.values())
         return [own.subset([*islice(kept, len(own.n_attributes()))]) for own in self._encoders]
 
     def weights(self) -> NDArray[Any]:
-        return self._cut(self._values)
+        """Return those of the kept attributes; in a table with pairs, only the nonzero ones."""
+        return self._cut(self._weights.values)
+
+    def pairs(self) -> dict[str, list[Int32s]]:
+        """Return, for each table with pairs, each row's number of those weights, and their columns."""
+        found = {}
+        for table, (rows, columns, _) in self._cells.items():
+            n_rows = len(self._kept.get(table, ())) + self._layout.shapes[table].intercept
+            found[table] = [
+                own.astype(np.int32) for own in (np.bincount(rows, None, n_rows), columns)
+            ]
+        return found
 
     def memory(self) -> Any:
         """Return the solver's memory, with what a stream keeps for each attribute cut alike."""
@@ -65,7 +78,10 @@ class Pruning:
         return {"summary": summary}
 
     def _choose(self, table: str, keys: Int64s) -> Int64s:
-        rows = _rows(self._layout, self._values, table)[: len(keys)]
+        if self._layout.shapes[table].pairs:  # the first rows will be the full ones
+            counts = np.bincount(self._layout.nonzero(self._weights, table).rows, None, len(keys))
+            return np.lexsort((keys, -counts))[: np.count_nonzero(counts)]
+        rows = _rows(self._layout, self._weights.values, table)[: len(keys)]
         sizes = np.maximum(rows.max(axis=1), -rows.min(axis=1))
         is_used = sizes > 0
         for vector in self._running.values():
@@ -73,11 +89,22 @@ class Pruning:
         used = np.flatnonzero(is_used)
         return used[np.lexsort((keys[used], -np.frexp(sizes[used])[1]))]
 
+    def _kept_cells(self, table: str) -> Cells:
+        kept, shape = self._kept.get(table, np.arange(0)), self._layout.shapes[table]
+        numbers = np.full(shape.n_rows, len(kept))  # which an intercept keeps
+        numbers[kept] = np.arange(len(kept))
+        rows, columns, slots = self._layout.nonzero(self._weights, table, intercept=True)
+        order = np.argsort(numbers[rows], kind="stable")
+        return Cells(numbers[rows[order]], columns[order], slots[order])
+
     def _cut(self, values: NDArray[Any]) -> NDArray[Any]:
         if not self._kept:
             return values
         pieces = []
         for table, shape in self._layout.shapes.items():
+            if table in self._cells:
+                pieces.append(values[self._cells[table].slots])
+                continue
             rows = _rows(self._layout, values, table)
             pieces += [rows[self._kept.get(table, slice(shape.n_attributes))]]
             pieces += [rows[shape.n_attributes :]]
@@ -89,10 +116,14 @@ def aligned(
 ) -> Any:
     """Undo an earlier model's pruning for a warm start, if this one has all its attributes."""
     old, new = _keys(encoders(earlier), tables), _keys(encoders(model), tables)
-    shapes = dict(earlier.layout.shapes)
-    for table in old.keys() & new.keys():
-        shapes[table] = shapes[table]._replace(n_attributes=len(new[table]))
-    if not old or old.keys() != new.keys() or shapes != model.layout.shapes:
+    shapes, wanted = (
+        {
+            k: own._replace(n_attributes=len(new.get(k, ())) or own.n_attributes, pairs=None)
+            for k, own in x.layout.shapes.items()
+        }
+        for x in (earlier, model)
+    )
+    if not old or old.keys() != new.keys() or shapes != wanted:
         return earlier
     weights = Weights.zeros(model.layout.size, earlier.weights.dtype)
     for table, shape in shapes.items():
@@ -102,8 +133,10 @@ def aligned(
             if len(found) < len(old[table]):
                 return earlier
             places = np.append(found[order.argsort()], places[shape.n_attributes :])
-        rows = _rows(earlier.layout, earlier.weights.values, table)
-        _rows(model.layout, weights.values, table)[places] = rows
+        rows, columns, sources = earlier.layout.nonzero(earlier.weights, table, intercept=True)
+        if ((slots := model.layout.slots(table, places[rows], columns)) < 0).any():
+            return earlier
+        weights.values[slots] = earlier.weights.values[sources]
     placed = object.__new__(type(earlier))  # `copy.copy` would go through its file
     vars(placed).update(vars(earlier), layout=model.layout, weights=weights)
     return placed

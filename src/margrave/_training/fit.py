@@ -57,6 +57,7 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     expect(*solver.kernels, *model.kernels, *model.training_kernels)
     budget = Budget(schedule.max_time, working_time())
     is_old = options.checkpoint is not None and has_first_defaults(options.checkpoint, model)
+    model.sees_all_data = not (options.is_partial or options.client or is_old)
     posed = _pose(model, data, solver, options)
     problem = posed.problem
     model.C_, model.slack_ = problem.C, "squared" if problem.squared else "linear"

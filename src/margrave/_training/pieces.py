@@ -35,10 +35,8 @@ def in_pieces(examples: TrainingSet) -> TrainingSet:
     on_tokens, first, last, on_edges = whole.tables
     if len(on_edges.starts):
         ends = np.setdiff1d(np.arange(chain.starts[-1]), chain.starts)  # each edge's second token
-        on_edges = on_edges.but(
-            rows=on_edges.rows.subset(np.flatnonzero(~np.isin(ends, cuts))),
-            starts=offsets((np.diff(pieces.starts) - 1).clip(0)),
-        )
+        on_edges = on_edges.but(starts=offsets((np.diff(pieces.starts) - 1).clip(0)))
+        on_edges.take(on_edges.rows.subset(np.flatnonzero(~np.isin(ends, cuts))))
     features = whole.but(
         tables=(
             on_tokens.but(starts=pieces.starts),

@@ -84,7 +84,7 @@ class Units(NamedTuple):
             zeros = -self.shift[gapped[places]], (rows, gapped[places])
             matrix = matrix + scipy.sparse.csr_array(zeros, matrix.shape)
         matrix.data /= self.scale[matrix.indices]
-        table.rows = Rows.of(matrix)
+        table.take(Rows.of(matrix))
         return table.rows.largest_value()
 
 
@@ -150,11 +150,7 @@ class Scaling(NamedTuple):
         layout, converted = model.layout, Weights.zeros(len(weights.values), dtype)
         converted.values[:] = weights.values
         for name, (shift, scale) in units.items():
-            matrix = layout.matrix(converted, name)
-            own = matrix[: min(layout.shapes[name].n_attributes, len(scale))]
-            own /= scale[: len(own), None]
-            if layout.shapes[name].intercept:
-                matrix[-1] -= shift[: len(own)] @ own
+            layout.rescale(converted, name, shift, scale)
         return converted
 
 

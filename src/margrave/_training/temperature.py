@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 
 from margrave._core.blocks import LABELS
-from margrave._core.prediction import SHARED, Packed
+from margrave._core.prediction import Packed, Predictor
 from margrave._core.pulse import stopping_when
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
@@ -51,7 +51,7 @@ class Trial(NamedTuple):
         firsts, sizes = starts[self.examples], np.diff(starts)[self.examples]
         variables = np.arange(sizes.sum()) + (firsts - offsets(sizes)[:-1]).repeat(sizes)
         truth = self.truth[variables]
-        found, _ = SHARED.marginals(
+        found, _ = Predictor().marginals(
             self.packed, self.weights, [LABELS], temperature, examples=self.examples
         )
         known, rows = truth >= 0, found[LABELS]
@@ -68,9 +68,8 @@ class Trial(NamedTuple):
 
     def guess(self) -> float:
         """Return a temperature from the spread of the scores alone, at almost no cost."""
-        few = self.examples[:: 1 + len(self.examples) // 50].tolist()
-        scores = [SHARED.scores(self.packed, self.weights, k)[LABELS] for k in few]
-        return _guess(np.atleast_2d(np.concatenate(scores)))
+        few = self.examples[:: 1 + len(self.examples) // 50]
+        return _guess(np.atleast_2d(Predictor().label_scores(self.packed, self.weights, few)))
 
 
 def until(deadline: float) -> AbstractContextManager[None]:

@@ -62,7 +62,7 @@ def _decode(features: Features, chain: Structure, weights: Weights, work: Worksp
 @kernel_with_gil
 def _sum(features: Features, chain: Structure, weights: Weights, work: Workspace) -> float:
     features.score(0, weights, work)
-    return chain.marginalise(0, work)
+    return chain.marginalise_labels(0, work)
 
 
 @kernel_with_gil

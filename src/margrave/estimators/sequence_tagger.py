@@ -28,6 +28,9 @@ class SequenceTagger(Estimator):
         Ignore features that occur fewer times than this in the training data.
     hash_bits : int, optional
         Hash features into at most ``2 ** hash_bits`` buckets. By default they are exact.
+    all_pairs : bool, default=False
+        Give every feature a weight for every label, however many there are. By default, in a
+        large model of over 64 labels, a rare feature has weights only for the labels it came with.
     tag_scheme : "auto", "IOB1", "IOB2", "BIOES", "BILOU" or None, default="auto"
         Only give tags that are well formed in this scheme. "auto" takes the one that most of the
         training data follows, if any; None allows every sequence of labels.
@@ -72,6 +75,7 @@ class SequenceTagger(Estimator):
     features: str | Templates = field(default="auto", kw_only=False)
     min_count: int = 1
     hash_bits: int | None = None
+    all_pairs: bool = False
     tag_scheme: str | None = "auto"
     loss: Any = "hamming"
     rescale: str = "margin"

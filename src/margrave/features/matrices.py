@@ -14,7 +14,15 @@ from margrave._core.sparse import csr, is_sparse, stack
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave.features.encoder import Batch, Encoder, refilled_by
 from margrave.features.means import Means
-from margrave.features.rows import VALUE_RULE, AnyRows, DenseRows, Rows, are_usable, is_usable, rows_of
+from margrave.features.rows import (
+    VALUE_RULE,
+    AnyRows,
+    DenseRows,
+    Rows,
+    are_usable,
+    is_usable,
+    rows_of,
+)
 
 _NUMBERS_AT_ONCE = 2**18
 _TIMES = np.datetime64, np.timedelta64, datetime.date, datetime.timedelta

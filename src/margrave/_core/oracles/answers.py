@@ -41,8 +41,11 @@ class Answers(Oracle):
         )
 
     def ask(self, oracle: Oracle, weights: Weights, examples: Int64s, verdict: Workspace) -> None:
-        """Replace the answers for these examples, and note their quality in ``verdict``."""
-        spaces = [Workspace() for _ in self.stores]
+        """Replace the answers for these examples, and note their quality in ``verdict``.
+
+        That is also the first thread's workspace, as one can be large.
+        """
+        spaces = [verdict, *(Workspace() for _ in self.stores[1:])]
         for store in self.stores:
             store.ids.size = 0
 
@@ -55,7 +58,7 @@ class Answers(Oracle):
             _ask(found, weights, some, self, 0, work)  # which copies their outputs
             self.slacks[some] = found.slacks[some]
             spaces.append(work)
-        for work in spaces:
+        for work in spaces[1:]:
             verdict.absorb(work)
 
     @compiled

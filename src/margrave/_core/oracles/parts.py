@@ -13,18 +13,16 @@ from margrave._core.contract import (
     report_fault,
 )
 from margrave._core.scores import score_of_output, score_scaled
-from margrave._core.scratch import scratch_for
+from margrave._core.scratch import Scratch, scratch_for
+from margrave._core.sparse_sum import slot_of, table_size
 from margrave._core.weights import Weights
-from margrave._jit import Floats, Record, compiled, fresh, helper, inline, resize, resize_parts
+from margrave._jit import Ints, Parts, compiled, helper, inline, resize, resize_parts
 from margrave._jit.arrays import Int32s, unsigned
+from margrave._jit.buffers import copy_parts
 from margrave._jit.simd import add_scaled, span
 
 
-class Tally(Record):
-    counts: Floats = fresh(Floats)  # of each part; all 0 between calls
-
-
-_tallies = scratch_for(__name__, Tally)
+_scratch, _decoded = scratch_for(__name__, Scratch), scratch_for(__name__, Parts)
 
 
 class PartsOracle(Oracle):
@@ -148,37 +146,58 @@ def compare_with_truth(
         return 0.0
     if not is_priced:
         oracle.loss.price(example, work)
-    _tally(work, -1.0)
+    copy_parts(work.output, 0, work.output.ids.size, _decoded(work), 0)
     bonus = work.bonus
     oracle.structure.encode(example, work)
-    _tally(work, 1.0)
-    lead, bonus = _collect_difference(work), bonus - work.bonus
+    _subtract(work.output, _decoded(work), work.difference)
+    _merge_repeats(work.difference, _scratch(work).ints)
+    lead, bonus = _price_difference(work), bonus - work.bonus
     work.loss += bonus  # to a solver, a fixed advantage over the truth is one more loss
     return lead - work.bonus_scale * bonus
 
 
-@helper
-def _tally(work: Workspace, sign: float) -> None:
-    """Count the output's parts, and note them in ``work.difference`` as candidates."""
-    tally = resize(_tallies(work).counts, work.scores.size)
-    ids, amounts = work.output.ids, work.output.amounts.data
-    n_noted = work.difference.ids.size
-    noted, _ = resize_parts(work.difference, n_noted + ids.size)
-    for k, part in enumerate(span(ids.data, 0, ids.size)):
-        tally[unsigned(part)] += sign * amounts[k]
-        noted[n_noted + k] = part
+@inline
+def _subtract(left: Parts, right: Parts, difference: Parts) -> None:
+    """Outputs mostly list the same parts in the same places, and those cancel at once."""
+    n_left, n_right, size = left.ids.size, right.ids.size, 0
+    ids, amounts = resize_parts(difference, n_left + n_right)
+    for k in range(max(n_left, n_right)):
+        has_left, has_right = k < n_left, k < n_right
+        is_alike = has_left and has_right and left.ids.data[k] == right.ids.data[k]
+        if is_alike and left.amounts.data[k] == right.amounts.data[k]:
+            continue
+        if has_right:
+            ids[size], amounts[size], size = right.ids.data[k], -right.amounts.data[k], size + 1
+        if has_left:
+            ids[size], amounts[size], size = left.ids.data[k], left.amounts.data[k], size + 1
+    difference.ids.size = size
 
 
-@helper
-def _collect_difference(work: Workspace) -> float:
-    """Keep the parts whose counts did not cancel; set their loss and return their score."""
-    tally, scores, costs = _tallies(work).counts.data, work.scores.data, work.costs.data
+@inline
+def _merge_repeats(parts: Parts, scratch: Ints) -> None:
+    """Give each part's first place all its amounts, and its other places 0."""
+    n_slots, ids, amounts = table_size(parts.ids.size), parts.ids.data, parts.amounts.data
+    table = resize(scratch, 2 * n_slots)
+    keys, places = span(table, 0, n_slots), span(table, n_slots, n_slots)
+    keys[:] = -1
+    for k in range(parts.ids.size):
+        slot = unsigned(slot_of(keys, ids[k]))
+        if keys[slot] < 0:
+            keys[slot], places[slot] = ids[k], k
+        else:
+            amounts[places[slot]] += amounts[k]
+            amounts[k] = 0.0
+
+
+@inline
+def _price_difference(work: Workspace) -> float:
+    """Keep the parts whose amounts did not cancel; set their loss and return their score."""
+    scores, costs = work.scores.data, work.costs.data
     ids, amounts = work.difference.ids.data, work.difference.amounts.data
     n_costs, size, loss, score = work.costs.size, 0, 0.0, 0.0
-    for part in span(ids, 0, work.difference.ids.size):
-        amount = tally[unsigned(part)]
+    for k in range(work.difference.ids.size):
+        part, amount = ids[k], amounts[k]
         if amount != 0:
-            tally[part] = 0.0
             ids[size], amounts[size] = part, amount
             size += 1
             score += amount * scores[part]

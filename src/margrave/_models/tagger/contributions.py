@@ -67,7 +67,7 @@ class Contributions:
             own = slice(*indptr[row : row + 2])
             attributes, places = np.unique(indices[own], return_inverse=True)
             values = np.bincount(places, amounts[own], len(attributes))
-            both_weights = layout.coefficients(weights, table)[attributes[:, None], columns]
+            both_weights = layout.at(weights, table, attributes[:, None], columns)
             gaps = (both_weights * signs).sum(axis=1)
             for k, value, gap in zip(
                 attributes.tolist(), values.tolist(), gaps.tolist(), strict=True

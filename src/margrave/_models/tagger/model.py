@@ -49,7 +49,7 @@ class TaggerModel(Model):
     shaping = ("features", "hash_bits", "fit_intercept")
     stored = ("tag_scheme_", "temperature_")
     kernels = (Chain.decode, TableFeatures.score, Chain.encode)
-    training_kernels = (Chain.marginalise,)
+    training_kernels = (Chain.sum_over,)
     tables = (LABELS, TRANSITIONS)  # of weights, for an encoder's rows of TOKENS and of EDGES
 
     encoder: Encoder
@@ -260,19 +260,21 @@ class TaggerModel(Model):
         for begin in range(first, end, _SEQUENCES_AT_ONCE):
             yield whole.slice(begin, min(begin + _SEQUENCES_AT_ONCE, end))
 
-    def lay_out(self, intercept: bool, state: State | None = None, **pairs: Pairs) -> None:
+    def shapes(self, intercept: bool) -> dict[str, Shape]:
+        n, (on_tokens, *on_edges) = len(self.classes_), self.encoder.n_attributes()
+        return {
+            LABELS: Shape(on_tokens, n, intercept),
+            FIRST: Shape(0, n, intercept),
+            LAST: Shape(0, n, intercept),
+            TRANSITIONS: Shape(sum(on_edges), n * n, self.encoder.scores_label_pairs),
+        }
+
+    def lay_out(self, intercept: bool, state: State | None = None, **pairs: Pairs | None) -> None:
         """Give weights to the model's classes and features; in a named block, only to some."""
         labels, n = list(map(plain, self.classes_.tolist())), len(self.classes_)
         self.n_features_, *on_edges = self.encoder.n_attributes()
         self.n_columns_, self._has_edge_features = self.encoder.n_columns, bool(on_edges)
-        shapes = {
-            LABELS: Shape(self.n_features_, n, intercept, pairs.get(LABELS)),
-            FIRST: Shape(0, n, intercept),
-            LAST: Shape(0, n, intercept),
-            TRANSITIONS: Shape(
-                sum(on_edges), n * n, self.encoder.scores_label_pairs, pairs.get(TRANSITIONS)
-            ),
-        }
+        shapes = {k: own._replace(pairs=pairs.get(k)) for k, own in self.shapes(intercept).items()}
         self.rules = RuleSet(self.settings, functools.partial(_chain_names, labels), shapes, state)
         self.layout = self.rules.layout
         if self.tag_scheme_ is None:

@@ -14,7 +14,7 @@ import numpy as np
 from margrave._core import checks
 from margrave._core.blocks import LABELS
 from margrave._core.weights import Weights
-from margrave._jit.arrays import Float64s
+from margrave._jit.arrays import Float64s, Int64s
 from margrave.features.encoder import TOKENS
 
 if TYPE_CHECKING:
@@ -44,12 +44,14 @@ def shrink(self: Any, keep: float | None = None) -> Any:
         raise ValueError(f"keep is a share of the features, so it must be at most 1, not {keep}")
     weights = Weights.of(self.weights.values.astype(np.float64))
     for table in self.tables:
-        rows = self.layout.coefficients(weights, table)
-        inputs = _inputs(self) if table == LABELS else _Inputs(np.zeros(len(rows), bool))
-        thinned = _thinned(rows, inputs, keep)
-        if inputs.means is not None and self.layout.shapes[table].intercept:
-            self.layout.matrix(weights, table)[-1] += inputs.means @ (rows - thinned)
-        rows[:] = thinned
+        shape, cells = self.layout.shapes[table], self.layout.nonzero(weights, table)
+        inputs = _inputs(self) if table == LABELS else _Inputs(np.zeros(shape.n_attributes, bool))
+        old = weights.values[cells.slots]
+        new = weights.values[cells.slots] = _thinned(cells.rows, old, inputs, keep)
+        if inputs.means is not None and shape.intercept:
+            lost = np.bincount(cells.columns, inputs.means[cells.rows] * (old - new), shape.width)
+            slots = self.layout.slots(table, shape.n_attributes, np.arange(shape.width))
+            weights.values[slots[slots >= 0]] += lost[slots >= 0]
     small = object.__new__(type(self))  # `copy.copy` would go through its file
     vars(small).update(vars(self), summary=None, memory=None, objective_=None, duality_gap_=None)
     small.weights = _narrowed(weights.values, self.layout.intercept(weights, LABELS))
@@ -65,25 +67,27 @@ class _Inputs(NamedTuple):
     spreads: Float64s | None = None  # about the mean, if an intercept can take that up
 
 
-def _thinned(rows: Float64s, inputs: _Inputs, keep: float | None) -> Float64s:
-    """Return a table's weights with the weak attributes' set to 0, and the flags' rounded."""
-    norms, is_flag = np.hypot.reduce(rows, axis=1, initial=0), ~inputs.is_number
+def _thinned(rows: Int64s, values: Float64s, inputs: _Inputs, keep: float | None) -> Float64s:
+    """Take a table's nonzero weights; set the weak attributes' to 0, and round the flags'."""
+    is_flag, (norms, peaks) = ~inputs.is_number, np.zeros((2, len(inputs.is_number)))
+    np.hypot.at(norms, rows, values)
+    np.maximum.at(peaks, rows, np.abs(values))
     if inputs.spreads is not None:
         order = np.argsort(-norms * inputs.spreads, kind="stable")
     else:  # frequent flags have weights for more labels, and a number's unit could be any
-        strengths = norms * np.sqrt(np.count_nonzero(rows, axis=1))
+        strengths = norms * np.sqrt(np.bincount(rows, minlength=len(norms)))
         order = np.lexsort((-strengths, is_flag))
     order = order[norms[order] > 0]
     if keep is None:
         squares = np.where(is_flag, norms, 0)[order] ** 2
         kept = order[(squares.cumsum() - squares < _KEPT_SQUARES * squares.sum()) | ~is_flag[order]]
     else:
-        kept = order[: max(round(keep * len(rows)), 1)]
-    thinned, flags = np.zeros_like(rows), kept[is_flag[kept]]
-    thinned[kept] = rows[kept]
+        kept = order[: max(round(keep * len(norms)), 1)]
+    thinned, flags = np.where(np.isin(rows, kept), values, 0), kept[is_flag[kept]]
     if len(flags):
-        step = np.median(np.abs(rows[flags]).max(axis=1)) / _STEPS
-        thinned[flags] = np.round(rows[flags] / step) * step + 0.0  # which turns -0.0 into 0.0
+        step = np.median(peaks[flags]) / _STEPS
+        rounded = np.round(thinned / step) * step + 0.0  # which turns -0.0 into 0.0
+        thinned = np.where(is_flag[rows], rounded, thinned)
     return thinned
 
 

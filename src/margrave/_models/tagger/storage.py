@@ -1,10 +1,11 @@
 """What a tagger's file holds."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from margrave._core.blocks import LABELS
+from margrave._core.weights import Weights
 from margrave._models.base import State
 from margrave._models.labels import checked_classes
 from margrave._models.pruning import Pruning
@@ -12,6 +13,7 @@ from margrave._models.saving import checked_weights
 from margrave._models.tagger import compact
 from margrave.features import sequences
 from margrave.features.frames import checked_column_names
+from margrave.features.tables import Layout, Pairs
 from margrave.formats.limits import PAIRED_LABELS
 
 if TYPE_CHECKING:
@@ -31,6 +33,8 @@ def state_of(model: "TaggerModel") -> State:
         "intercept": model.layout.shapes[LABELS].intercept,
         "column_names": list(model.column_names),
     }
+    if pairs := pruning.pairs():
+        own["pairs"] = pairs
     if model.is_shrunk:
         own["shrunk"] = [kind, compact.pack(weights, encoder)]
     else:
@@ -50,5 +54,25 @@ def restore(model: "TaggerModel", state: State) -> None:
     model.encoder = sequences.ENCODERS[kind].from_state(encoder)
     if model.is_shrunk:  # for its cells
         model.encoder = model.encoder.subset(list(map(np.arange, model.encoder.n_attributes())))
-    model.lay_out(bool(state["intercept"]), state)
-    model.weights = checked_weights(weights, model.layout.size)
+    shapes = model.shapes(bool(state["intercept"]))
+    pairs = {
+        table: Pairs.from_state(own, shapes[table].n_rows, shapes[table].width)
+        for table, own in dict(state.get("pairs", {})).items()
+    }
+    model.lay_out(bool(state["intercept"]), state, **pairs)
+    model.weights = (
+        _spread(weights, model.layout) if pairs else checked_weights(weights, model.layout.size)
+    )
+
+
+def _spread(values: Any, layout: Layout) -> Weights:
+    """Put the weights of pairs in their slots."""
+    is_stored = np.ones(layout.size, bool)
+    for table, shape in layout.shapes.items():
+        if shape.pairs:
+            own = is_stored[layout.offsets[table] :][: shape.size]
+            own[:], own[shape.pairs.locate()[-1]] = False, True
+    given = checked_weights(values, int(is_stored.sum()))
+    weights = Weights.zeros(layout.size, given.dtype)
+    weights.values[is_stored] = given.values
+    return weights

@@ -4,7 +4,10 @@ import copy
 import itertools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from margrave._core import checks
+from margrave._core.blocks import LABELS
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.missing import mark_unknown
 from margrave._core.oracles.partial import UNKNOWN
@@ -18,10 +21,14 @@ from margrave._models.labels import learn_classes, number_labels, split
 from margrave._models.partial import allowing_unknown, refuse_on_cluster
 from margrave._models.rules import Examples
 from margrave.features import sequences
-from margrave.features.encoder import Batch, Encoder
+from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
+from margrave.features.matrices import MatrixEncoder
+from margrave.features.rows import Rows
+from margrave.features.tables import Pairs, needs
 from margrave.formats.limits import PAIRED_LABELS
 from margrave.metrics.schemes import SCHEMES, detect_scheme, extract_spans
 from margrave.structures.chain.by_loss import ChainByLoss
+from margrave.structures.chain.structure import TRANSITIONS
 
 if TYPE_CHECKING:
     from margrave._models.tagger.model import TaggerModel
@@ -50,8 +57,29 @@ def prepare(
     model.encoder, n_known = encoder, encoder.n_attributes()
     encoded = sequences.encode(encoder, batch, learn=True)
     encoder.rank(encoded, checks.integer("min_count", settings.min_count), n_known)
-    model.lay_out(checks.flag("fit_intercept", settings.fit_intercept))
+    intercept = checks.flag("fit_intercept", settings.fit_intercept)
+    keeps_all = checks.flag("all_pairs", settings.all_pairs) or earlier or not model.sees_all_data
+    pairs = {} if keeps_all else _needed_pairs(model, intercept, encoded, truth, batch.starts)
+    model.lay_out(intercept, None, **pairs)
     return _training_set(model, encoded, batch.starts, truth, importance, solver)
+
+
+def _needed_pairs(
+    model: "TaggerModel", intercept: bool, encoded: list[Any], truth: Int32s, starts: Int64s
+) -> dict[str, Pairs | None]:
+    """A matrix's columns are not ranked by frequency, so they keep all their pairs."""
+    shapes, n_labels = model.shapes(intercept), len(model.classes_)
+    pairs: dict[str, Pairs | None] = {}
+    wide = [] if isinstance(model.encoder, MatrixEncoder) else needs.wide_tables(shapes)
+    if LABELS in wide:
+        pairs[LABELS] = needs.needed_pairs(shapes[LABELS], encoded[TOKENS], truth)
+    if TRANSITIONS in wide:
+        ends = np.flatnonzero(~np.isin(np.arange(len(truth)), starts))  # of the edges
+        before, after = truth[ends - 1], truth[ends]
+        on_edges = np.where(np.minimum(before, after) < 0, -1, before * n_labels + after)
+        rows = encoded[EDGES] if len(encoded) > EDGES else Rows.blank(len(ends))
+        pairs[TRANSITIONS] = needs.needed_pairs(shapes[TRANSITIONS], rows, on_edges)
+    return pairs
 
 
 def _tag_scheme(

@@ -35,6 +35,9 @@ class Options(ColumnKinds):
     )
     min_count: int | None = option("N", "Drop features seen fewer times than this.")
     hash_bits: int | None = option("N", "Hash the features into 2^N slots.")
+    all_pairs: bool | None = option(
+        "--all-pairs", "Give rare features a weight for every label, however many there are."
+    )
     tag_scheme: str | None = option(
         "NAME", "IOB1, IOB2, BIOES, BILOU or none, if not the one detected."
     )

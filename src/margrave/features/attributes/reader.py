@@ -100,7 +100,9 @@ class Reader(Record):
                 f"vector in training had {self.vector_lengths[key]}"
             )
         first = self.vector_attributes.size
-        self.vector_attributes.extend(self.vocabulary.number(component_names(key, length), self.learn))
+        self.vector_attributes.extend(
+            self.vocabulary.number(component_names(key, length), self.learn)
+        )
         self.vector_starts.extend([first, first + length])
         return int(self.vector_keys.number([given], learn=True)[0])
 

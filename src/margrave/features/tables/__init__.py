@@ -4,7 +4,7 @@ A token's row meets the column of a label, an edge's row that of a label pair. W
 attribute by attribute, so that scoring a row sums a few contiguous runs of them.
 """
 
-from margrave.features.tables.layout import Layout, Shape, strongest
+from margrave.features.tables.layout import Cells, Layout, Shape, strongest
 from margrave.features.tables.pairs import Pairs
 
-__all__ = ["Layout", "Pairs", "Shape", "strongest"]
+__all__ = ["Cells", "Layout", "Pairs", "Shape", "strongest"]

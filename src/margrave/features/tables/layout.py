@@ -37,6 +37,12 @@ class Shape(NamedTuple):
         return self.n_rows * self.width if self.pairs is None else self.pairs.n_slots
 
 
+class Cells(NamedTuple):
+    rows: Int64s
+    columns: Int64s
+    slots: Int64s  # their places among all the weights
+
+
 class Layout:
     """Where the weights of each table lie in the one weight vector."""
 
@@ -56,15 +62,61 @@ class Layout:
     def intercept(self, weights: Weights, table: str) -> Float64s:
         """Return a copy of a table's intercept; zeros if it has none."""
         shape = self.shapes[table]
-        values = self.matrix(weights, table)[-1] if shape.intercept else [0] * shape.width
-        return np.array(values, np.float64)
+        if not shape.intercept:
+            return np.zeros(shape.width)
+        if shape.pairs is None:
+            return self.matrix(weights, table)[-1].astype(np.float64)
+        return self.at(weights, table, shape.n_attributes, np.arange(shape.width))
+
+    def slots(self, table: str, rows: Any, columns: Any) -> Int64s:
+        """Return the places of some cells among all the weights; -1 for those that have none."""
+        shape, offset = self.shapes[table], self.offsets[table]
+        if shape.pairs is None:
+            return np.asarray(offset + rows * np.int64(shape.width) + columns)
+        own = shape.pairs.slots(rows, columns)
+        return np.where(own < 0, -1, offset + own)
+
+    def at(self, weights: Weights, table: str, rows: Any, columns: Any) -> Float64s:
+        """Return the weights of some cells."""
+        slots = self.slots(table, rows, columns)
+        return np.where(slots < 0, 0, weights.values[slots]).astype(np.float64)
+
+    def nonzero(self, weights: Weights, table: str, intercept: bool = False) -> Cells:
+        """Return the cells of a table's attributes, and perhaps its intercept, that are not 0."""
+        shape, own = self.shapes[table], self._own(weights, table)
+        n_rows = shape.n_rows if intercept else shape.n_attributes
+        if shape.pairs is None:
+            slots = np.flatnonzero(own[: n_rows * shape.width])
+            return Cells(*np.divmod(slots, shape.width), self.offsets[table] + slots)
+        rows, columns, slots = shape.pairs.locate()
+        kept = np.flatnonzero((own[slots] != 0) & (rows < n_rows))
+        return Cells(rows[kept], columns[kept], self.offsets[table] + slots[kept])
 
     def strongest(self, weights: Weights, table: str, n: int) -> tuple[Any, Any, list[float]]:
         """Return the attributes, columns and values of up to n weights of largest magnitude."""
-        return strongest(self.coefficients(weights, table), n)
+        rows, columns, slots = self.nonzero(weights, table)
+        _, places, values = strongest(weights.values[None, slots], n)
+        return rows[places], columns[places], values
+
+    def rescale(self, weights: Weights, table: str, shift: Float64s, scale: Float64s) -> None:
+        """Change weights for (value − shift) / scale into those for the values themselves."""
+        shape, values = self.shapes[table], weights.values
+        n_rows = min(shape.n_attributes, len(scale))
+        if shape.pairs is None:
+            own = self.matrix(weights, table)[:n_rows]
+            own /= scale[:n_rows, None]
+            moved = shift[:n_rows] @ own
+        else:
+            cells = self.nonzero(weights, table)
+            rows, columns, slots = (own[cells.rows < n_rows] for own in cells)
+            values[slots] /= scale[rows]
+            moved = np.bincount(columns, shift[rows] * values[slots], shape.width)
+        if shape.intercept:
+            changed = np.flatnonzero(moved)
+            values[self.slots(table, shape.n_attributes, changed)] -= moved[changed]
 
     def carry(self, weights: Weights, old: "Layout", columns: Mapping[str, Any]) -> Weights:
-        """Copy weights from an older layout, given where any table's columns now lie."""
+        """Copy weights from an older layout to one without pairs, given where columns now lie."""
         carried = Weights.zeros(self.size, weights.dtype)
         for table, shape in old.shapes.items():
             new = self.shapes[table]
@@ -75,9 +127,6 @@ class Layout:
             now[: shape.n_attributes, places] = before[: shape.n_attributes]
             if shape.intercept:
                 now[-1, places] = before[-1]
-            if new.pairs is not None:
-                rows, places, slots = new.pairs.locate()
-                self._own(carried, table)[slots] = now[rows, places]
         return carried
 
     def features(self, blocks: Blocks, rows: Mapping[str, AnyRows]) -> TableFeatures:
@@ -130,7 +179,7 @@ class Layout:
         }
         if shape.pairs is not None:
             table = PairedTable(rows=rows.compressed(), pairs=shape.pairs, **common)
-            table.note_lists(len(rows))
+            table.take(table.rows)
             return table
         if isinstance(rows, Rows):
             return Table(is_plain=True, rows=rows, **common)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from margrave._core.weights import Vectors, Weights, add_at, storage_of, weight_at
-from margrave._jit import EMPTY, Floats, compiled, helper, inline, resize
-from margrave._jit.arrays import Float32s, Float64s, Int32s, Int64s, unsigned
+from margrave._jit import Floats, Ids, Ints, append, compiled, fresh, helper, inline, resize
+from margrave._jit.arrays import Float64s, Int32s, unsigned
 from margrave._jit.simd import LANES, load, load_some, multiply_add, prefetch, span, splat, store
-from margrave.features.rows import entries_of
-from margrave.features.tables import overlaps
-from margrave.features.tables.pairs import Pairs, slot_of_pair
+from margrave.features.rows import Rows, entries_of
+from margrave.features.tables import overlaps, strips
+from margrave.features.tables.pairs import Pairs, first_listed, marks_of, slot_of_pair
 from margrave.features.tables.runs import Runs, run_at
 from margrave.features.tables.table import Table
 
@@ -22,25 +22,35 @@ class PairedTable(Table):
     """
 
     pairs: Pairs
-    list_starts: Int64s = EMPTY  # of each row's lists, in the four arrays below
-    owners: Int32s = EMPTY  # the row that has a list's attribute
-    begins: Int32s = EMPTY  # the list's slots
-    ends: Int32s = EMPTY
-    list_values: Float64s = EMPTY
+    list_starts: Ints = fresh(Ints)  # of each row's lists, in the two buffers below
+    lists: Ids = fresh(Ids)  # for each: the row that has its attribute, and its two ends
+    list_values: Floats = fresh(Floats)  # empty if the rows have none
 
+    def take(self, rows: Rows) -> None:
+        self.rows, self.list_starts, self.lists, self.list_values = rows, Ints(), Ids(), Floats()
+        n_lists = np.count_nonzero(rows.indices >= self.pairs.n_full) + len(rows)
+        self.lists.grow(3 * int(n_lists))  # at once, as doubling would leave much unused
+        self.note_lists(len(rows))
+
+    @compiled
     def note_lists(self, n_rows: int) -> None:
         """Find the attributes of the first rows that have lists, the intercept among them."""
-        rows, indptr = self.rows, self.rows.indptr[: n_rows + 1]
-        entries = np.flatnonzero(rows.indices[: indptr[-1]] >= self.pairs.n_full)
-        starts, attributes = entries.searchsorted(indptr), rows.indices[entries]
-        values = rows.values[entries] if len(rows.values) else np.ones(len(entries))
-        if self.intercept >= 0:
-            attributes = np.insert(attributes, starts[1:], self.intercept)
-            values = np.insert(values, starts[1:], 1)
-            starts += np.arange(n_rows + 1)
-        self.list_starts, self.list_values = starts, values
-        self.owners = np.arange(n_rows, dtype=np.int32).repeat(np.diff(starts))
-        self.begins, self.ends = self.pairs.indptr[attributes], self.pairs.indptr[attributes + 1]
+        starts, n_full, indptr = (
+            resize(self.list_starts, n_rows + 1),
+            self.pairs.n_full,
+            self.pairs.indptr,
+        )
+        starts[0] = self.lists.size = self.list_values.size = 0
+        for row in range(n_rows):
+            attributes, values = entries_of(self.rows, row)
+            for k in range(len(attributes) + (self.intercept >= 0)):
+                attribute = attributes[k] if k < len(attributes) else self.intercept
+                if attribute >= n_full:
+                    own = span(resize(self.lists, self.lists.size + 3), self.lists.size - 3, 3)
+                    own[0], own[1], own[2] = row, indptr[attribute], indptr[attribute + 1]
+                    if len(self.rows.values):
+                        append(self.list_values, values[k] if k < len(attributes) else 1.0)
+            starts[row + 1] = self.lists.size // 3
 
     @compiled
     def score(self, first: int, n_rows: int, weights: Weights, scores: Floats, at: int) -> None:
@@ -53,11 +63,10 @@ class PairedTable(Table):
     @compiled
     def prefetch(self, first: int, n_rows: int) -> None:
         if not self.rows.is_refilled:  # or the lists are yet to be noted
-            for k in range(self.list_starts[first], self.list_starts[first + n_rows], 8):
-                prefetch(self.owners, k)
-                prefetch(self.begins, k)
-                prefetch(self.ends, k)
-                prefetch(self.list_values, k)
+            begin, end = self.list_starts.data[first], self.list_starts.data[first + n_rows]
+            for k in range(begin, end, 5):
+                prefetch(self.lists.data, 3 * k)
+                prefetch(self.list_values.data, k if self.list_values.size else 0)
 
     @compiled
     def spread(
@@ -65,9 +74,9 @@ class PairedTable(Table):
     ) -> None:
         pairs, width, target = self.pairs, self.width, weights.double[self.offset :]
         exists, columns, n_full, stride = pairs.exists, pairs.columns, pairs.n_full, pairs.stride
-        own = span(amounts.data, at, n_rows * width + LANES)
-        begin, end = _fetch_lists(self, first, n_rows, target)
-        for row in range(n_rows):
+        own, listed = span(amounts.data, at, n_rows * width + LANES), target[first_listed(pairs) :]
+        begin, end = _fetch_lists(self, first, n_rows, listed)
+        for row in range(n_rows if n_full else 0):
             attributes, values = entries_of(self.rows, first + row)
             for column in range(0, width, 2 * LANES):
                 part, left = row * width + column, width - column
@@ -75,39 +84,25 @@ class PairedTable(Table):
                 high = splat(step) * load_some(own, part + min(left, LANES), left - LANES, 0.0)
                 for k in range(len(attributes)):
                     run = min(attributes[k], n_full) * stride + column
+                    mark = marks_of(pairs, attributes[k]) + column
                     factor = splat(values[k] if len(values) else 1.0)
-                    _add_where(exists, target, run, factor, low)
+                    _add_where(load(exists, mark), target, run, factor, low)
                     if left > LANES:
-                        _add_where(exists, target, run + LANES, factor, high)
+                        _add_where(load(exists, mark + LANES), target, run + LANES, factor, high)
         for k in range(begin, end):
-            parts = span(own, (self.owners[k] - first) * width, width)
-            factor = step * self.list_values[k]
-            for slot in range(unsigned(self.begins[k]), unsigned(self.ends[k])):
-                target[slot] += factor * parts[unsigned(columns[slot])]
+            row, head, tail, value = _list_at(self, k)
+            parts = span(own, (row - first) * width, width)
+            for pair in range(head, tail):
+                listed[pair] += step * value * parts[unsigned(columns[pair])]
 
     @compiled
     def extend_vector(self, row: int, column: int, vectors: Vectors) -> None:
-        begin, end = _lists_of(self, row, 1)
-        (attributes, given), at = entries_of(self.rows, row), vectors.indices.size
-        indices = resize(vectors.indices, at + len(attributes) + 1)
-        values = resize(vectors.values, at + len(attributes) + 1)
-        pairs, offset, has_intercept = self.pairs, self.offset, self.intercept >= 0
-        exists, columns, n_full, stride = pairs.exists, pairs.columns, pairs.n_full, pairs.stride
-        for k in range(len(attributes)):  # absent pairs are written too, and then overwritten
-            run = min(attributes[k], n_full) * stride + column
-            indices[unsigned(at)] = offset + run
-            values[unsigned(at)] = given[k] if len(given) else 1.0
-            at += exists[unsigned(run)] > 0
-        for k in range(begin, end - unsigned(has_intercept)):
-            value = self.list_values[k]
-            for slot in range(self.begins[k], self.ends[k]):
-                indices[unsigned(at)], values[unsigned(at)] = offset + slot, value
-                at += columns[unsigned(slot)] == column
-        if has_intercept:  # its list is not searched, as it may hold all of a chain's transitions
-            slot = pairs.last_row[unsigned(column)]
-            indices[unsigned(at)], values[unsigned(at)] = offset + slot, 1.0
-            at += slot >= 0
-        vectors.indices.size = vectors.values.size = at
+        attributes, values = entries_of(self.rows, row)
+        for k in range(-(self.intercept >= 0), len(attributes)):
+            slot, value = _entry(self, attributes, values, k, column)
+            if slot >= 0:
+                append(vectors.indices, self.offset + slot)
+                append(vectors.values, value)
 
     @compiled
     def score_runs(self, runs: Runs, weights: Weights, scores: Floats) -> None:
@@ -177,42 +172,54 @@ def _drop_absent(pairs: Pairs, sums: overlaps.Sums, first: int) -> None:
 def _score(table: PairedTable, first: int, n_rows: int, weights: Any, scores: Float64s) -> None:
     pairs, width = table.pairs, table.width
     columns, n_full, stride = pairs.columns, pairs.n_full, pairs.stride
-    begin, end = _fetch_lists(table, first, n_rows, weights)
-    for row in range(n_rows):
+    listed = weights[first_listed(pairs) :]
+    begin, end = _fetch_lists(table, first, n_rows, listed)
+    scores[: 0 if n_full else n_rows * width] = 0.0
+    for row in range(n_rows if n_full else 0):
         attributes, values = entries_of(table.rows, first + row)
-        for column in range(0, width, 2 * LANES):
-            low = high = splat(0.0)
+        for column in range(0, width, strips.WIDTH):
+            left, at = width - column, row * width + column
+            sums, scaled = strips.zeros_for(weights), strips.zeros_for(values)
             for k in range(len(attributes)):
+                # A wide row repeats its branches for each strip, so there they are predicted.
+                if width > strips.WIDTH and attributes[k] >= n_full:
+                    continue
                 run = min(attributes[k], n_full) * stride + column
-                factor = splat(values[k] if len(values) else 1.0)
-                low += factor * load(weights, run)
-                high += factor * load(weights, run + LANES)
-            store(scores, row * width + column, low)
-            if column + LANES < width:
-                store(scores, row * width + column + LANES, high)
+                if len(values):
+                    scaled = strips.plus_scaled(scaled, values[k], weights, run, left)
+                else:
+                    sums = strips.plus(sums, weights, run, left)
+            if len(values):
+                strips.store_strip(scores, at, scaled, left)
+            else:
+                strips.store_strip(scores, at, sums, left)
     for k in range(begin, end):
-        parts, value = span(scores, (table.owners[k] - first) * width, width), table.list_values[k]
-        for slot in range(unsigned(table.begins[k]), unsigned(table.ends[k])):
-            parts[unsigned(columns[slot])] += value * weights[slot]
+        row, head, tail, value = _list_at(table, k)
+        parts = span(scores, (row - first) * width, width)
+        for pair in range(head, tail):
+            parts[unsigned(columns[pair])] += value * listed[pair]
 
 
 @inline
-def _add_where(exists: Float32s, weights: Float64s, at: int, factor: Any, lanes: Any) -> None:
-    store(weights, at, multiply_add(factor * load(exists, at), lanes, load(weights, at)))
+def _add_where(exists: Any, weights: Float64s, at: int, factor: Any, lanes: Any) -> None:
+    store(weights, at, multiply_add(factor * exists, lanes, load(weights, at)))
 
 
 @inline
-def _lists_of(table: PairedTable, first: int, n_rows: int) -> tuple[int, int]:
+def _list_at(table: PairedTable, k: int) -> tuple[int, int, int, float]:
+    """Return a noted list's row, its two ends, and its attribute's value."""
+    own, values = span(table.lists.data, 3 * k, 3), table.list_values
+    value = values.data[unsigned(k)] if values.size else 1.0
+    return own[0], unsigned(own[1]), unsigned(own[2]), value
+
+
+@inline
+def _fetch_lists(table: PairedTable, first: int, n_rows: int, listed: Any) -> tuple[int, int]:
+    """Return the range of some rows' lists, and start fetching them: few are in the cache."""
     if table.rows.is_refilled:
         table.note_lists(first + n_rows)
-    return unsigned(table.list_starts[first]), unsigned(table.list_starts[first + n_rows])
-
-
-@inline
-def _fetch_lists(table: PairedTable, first: int, n_rows: int, weights: Any) -> tuple[int, int]:
-    """Like `_lists_of`, and start fetching the lists, which rarely are in the cache."""
-    begin, end = _lists_of(table, first, n_rows)
-    for slot in table.begins[begin:end]:
-        prefetch(table.pairs.columns, slot)
-        prefetch(weights, slot)
+    begin, end = table.list_starts.data[first], table.list_starts.data[first + n_rows]
+    for k in range(begin, end):
+        prefetch(table.pairs.columns, table.lists.data[unsigned(3 * k + 1)])
+        prefetch(listed, table.lists.data[unsigned(3 * k + 1)])
     return begin, end

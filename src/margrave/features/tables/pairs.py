@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from margrave._jit import Record, inline
-from margrave._jit.arrays import Float32s, Int32s, Int64s, aligned_zeros, unsigned
+from margrave._jit import Record, inline, kernel
+from margrave._jit.arrays import Float32s, Int32s, Int64s, aligned_zeros, offsets, unsigned
 from margrave._jit.simd import LANES
 
 
@@ -22,61 +22,115 @@ class Pairs(Record):
     n_rows: int
     width: int
     n_full: int
-    stride: int  # the width, rounded up to whole vectors
-    exists: Float32s  # 1 or 0, for each slot before the lists
-    indptr: Int32s  # the slot at which each row's list starts
-    columns: Int32s  # of each slot in a list
+    stride: int  # the width, rounded up to whole vectors; 0 if no row is full
+    n_unmarked: int  # leading rows that have every pair, as the one after them has
+    exists: Float32s  # 1 or 0, for each slot after those rows and before the lists
+    indptr: Int32s  # of each row's list
+    columns: Int32s  # of each pair in a list
     last_row: Int32s  # the slot of each of its columns, or -1
 
     @classmethod
-    def of(cls, cells: Any, n_rows: int, width: int) -> Self:
-        """Take each pair as row * width + column, in order. An intercept is the last row."""
+    def of(
+        cls, cells: Any, n_rows: int, width: int, n_complete: int = 0, waste: float = 1 / 12
+    ) -> Self:
+        """Take each pair as row * width + column, in order. An intercept is the last row.
+
+        The first ``n_complete`` rows have every pair, and are not among the cells. Further full
+        rows may add ``waste`` empty slots for each cell.
+        """
         cells, stride = np.asarray(cells, np.int64), width + -width % LANES
-        if (np.diff(cells, prepend=-1, append=n_rows * width) <= 0).any():
+        if (np.diff(cells, prepend=n_complete * width - 1, append=n_rows * width) <= 0).any():
             raise ValueError(f"pairs must be distinct, sorted cells of a {n_rows} × {width} table")
         n_before = cells.searchsorted(np.arange(n_rows + 1) * width)
-        # Full rows may add one empty slot for every twelve pairs, and the last row is a list.
-        n_empty = np.arange(n_rows) * stride - n_before[:-1]
-        n_full = int(np.count_nonzero(12 * n_empty[1:] <= len(cells)))
-        (rows, columns), split = np.divmod(cells, width), n_before[n_full]
-        exists = aligned_zeros((n_full + 1) * stride, np.float32)
-        exists[rows[:split] * stride + columns[:split]] = 1
-        indptr, last_row = exists.size + (n_before - split).clip(0), np.full(width, -1)
-        in_last = columns[rows == n_rows - 1]
-        last_row[in_last] = np.arange(indptr[-1] - len(in_last), indptr[-1])
+        n_empty = (np.arange(n_rows) - n_complete) * stride - n_before[:-1]
+        n_full = int(np.count_nonzero(n_empty[1:] <= waste * len(cells)))  # never the last row
+        stride *= bool(n_full)
+        split, n_unmarked = n_before[n_full], max(n_complete - 1, 0)
+        exists = aligned_zeros((n_full + 1 - n_unmarked) * stride, np.float32)
+        exists[: width * bool(n_complete)] = 1
+        rows, columns = np.divmod(cells[:split], width)
+        exists[(rows - n_unmarked) * stride + columns] = 1
+        indptr, columns = (n_before - split).clip(0), cells[split:] % width
+        in_last, last_row = (
+            np.arange(*indptr[-2:]) if n_rows else columns,
+            np.full(width, -1, np.int32),
+        )
+        last_row[columns[in_last]] = (n_full + 1) * stride + in_last
         return cls(
-            n_pairs=len(cells),
+            n_pairs=n_complete * width + len(cells),
             n_rows=n_rows,
             width=width,
             n_full=n_full,
             stride=stride,
+            n_unmarked=n_unmarked,
             exists=exists,
             indptr=indptr,
-            columns=np.pad(columns[split:], (exists.size, 0)),
+            columns=columns,
             last_row=last_row,
         )
 
+    @classmethod
+    def from_state(cls, state: list[Any], n_rows: int, width: int) -> Self:
+        """Take each row's number of pairs and then their columns, for a model that predicts."""
+        counts, columns = (own.astype(np.int64, casting="safe") for own in state)
+        is_sound = (
+            counts.shape == (n_rows,)
+            and 0 <= counts.min(initial=0) <= counts.max(initial=0) <= width
+        )
+        if not (
+            is_sound and columns.shape == (offsets(counts)[-1],) and not (columns // width).any()
+        ):
+            raise ValueError("its pairs do not fit its features and labels")
+        return cls.of(np.arange(n_rows).repeat(counts) * width + columns, n_rows, width, waste=1)
+
     @property
     def n_slots(self) -> int:
-        return len(self.columns)
+        return (self.n_full + 1) * self.stride + len(self.columns)
 
     def locate(self) -> tuple[Int64s, Int64s, Int64s]:
         """Return the row, the column and the slot of each pair."""
-        full, listed = np.flatnonzero(self.exists), np.arange(len(self.exists), self.n_slots)
-        rows = np.append(full // self.stride, np.arange(self.n_rows).repeat(np.diff(self.indptr)))
-        return rows, np.append(full % self.stride, self.columns[listed]), np.append(full, listed)
+        unmarked = np.add.outer(np.arange(self.n_unmarked) * self.stride, np.arange(self.width))
+        full = np.append(unmarked, self.n_unmarked * self.stride + np.flatnonzero(self.exists))
+        listed = np.arange(self.n_slots - len(self.columns), self.n_slots)
+        stride = self.stride or 1
+        rows = np.append(full // stride, np.arange(self.n_rows).repeat(np.diff(self.indptr)))
+        return rows, np.append(full % stride, self.columns), np.append(full, listed)
+
+    def slots(self, rows: Any, columns: Any) -> Int64s:
+        """Return the slot of each of these cells, or -1."""
+        rows, columns = (np.array(own, np.int64) for own in np.broadcast_arrays(rows, columns))
+        _find_slots(self, slots := rows.flatten(), columns.flatten())
+        return slots.reshape(rows.shape)
+
+
+@inline
+def marks_of(pairs: Pairs, attribute: int) -> Any:
+    """Return where an attribute's full row, or the row in its place, begins in ``exists``."""
+    return max(min(attribute, pairs.n_full) - pairs.n_unmarked, 0) * pairs.stride
+
+
+@inline
+def first_listed(pairs: Pairs) -> int:
+    """Return the slot at which the lists begin."""
+    return (pairs.n_full + 1) * pairs.stride
 
 
 @inline
 def slot_of_pair(pairs: Pairs, attribute: int, column: int) -> Any:
     """Return a pair's slot, or -1 if it has no weight."""
     if attribute < pairs.n_full:
-        slot = attribute * pairs.stride + column
-        return slot if pairs.exists[unsigned(slot)] > 0 else -1
-    slot = pairs.indptr[unsigned(attribute)] + 0
-    count = pairs.indptr[unsigned(attribute + 1)] - slot
+        has_pair = pairs.exists[unsigned(marks_of(pairs, attribute) + column)] > 0
+        return attribute * pairs.stride + column if has_pair else -1
+    at = pairs.indptr[unsigned(attribute)] + 0
+    count = pairs.indptr[unsigned(attribute + 1)] - at
     while count > 1:
         half = count >> 1
-        slot += half * (pairs.columns[unsigned(slot + half)] <= column)
+        at += half * (pairs.columns[unsigned(at + half)] <= column)
         count -= half
-    return slot if count and pairs.columns[unsigned(slot)] == column else -1
+    return first_listed(pairs) + at if count and pairs.columns[unsigned(at)] == column else -1
+
+
+@kernel
+def _find_slots(pairs: Pairs, rows: Int64s, columns: Int64s) -> None:
+    for k in range(len(rows)):
+        rows[k] = slot_of_pair(pairs, rows[k], columns[k])

@@ -31,6 +31,10 @@ class Table(Record):
     intercept: int  # the attribute that every row has, after all the others; or -1
     ends_block: bool  # or the next table adds to the same parts
 
+    def take(self, rows: Rows) -> None:
+        """Replace the rows."""
+        self.rows = rows
+
     def score(self, first: int, n_rows: int, weights: Weights, scores: Floats, at: int) -> None:
         """Write the parts' scores, and perhaps a vector past them."""
         raise NotImplementedError

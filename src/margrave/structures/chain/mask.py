@@ -8,6 +8,8 @@ from margrave._jit import Record, inline
 from margrave._jit.arrays import Float64s
 from margrave._jit.simd import LANES, load, maximum, padded, splat, store
 
+_NARROW = 16  # labels for each that may lead to one
+
 
 class TransitionMask(Record):
     """What is added to a path for its first label, each label pair and its last label.
@@ -19,17 +21,23 @@ class TransitionMask(Record):
     first: Float64s
     pairs: Float64s
     last: Float64s
+    is_free: bool  # all pairs are allowed
+    floors: Float64s  # minus infinity for a *narrow* label, which few may lead to; else 0
 
     @classmethod
     def allowing(cls, first: np.ndarray, pairs: np.ndarray, last: np.ndarray) -> "TransitionMask":
         def penalties(allowed: np.ndarray) -> Float64s:
-            return np.append(np.where(allowed, 0.0, -np.inf), np.zeros(LANES))
+            own = np.zeros(allowed.size + LANES)  # which takes no memory until it is written
+            own[: allowed.size][~allowed.ravel()] = -np.inf
+            return own
 
         return cls(
             n_labels=len(first),
             first=penalties(first),
             pairs=penalties(pairs),
             last=penalties(last),
+            is_free=bool(pairs.all()),
+            floors=penalties(_NARROW * pairs.sum(axis=0) > len(first)),
         )
 
     @classmethod

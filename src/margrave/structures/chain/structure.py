@@ -15,10 +15,10 @@ from margrave._core.scratch import Scratch, copy, scratch_for
 from margrave._jit import compiled, helper, inline, resize, resize_parts, simd
 from margrave._jit.arrays import Float64s, Int32s, offsets, unsigned
 from margrave._jit.simd import LANES, load, padded, span, splat, store
+from margrave.structures.chain import pruning, sparse
 from margrave.structures.chain.counting import states_that_fit, viterbi_with_counters
 from margrave.structures.chain.mask import TransitionMask, advance, mask_pairs
 from margrave.structures.chain.offsets import cost_of_step, edge_into, offsets_of
-from margrave.structures.chain.pruning import FEWEST_LABELS, pruned_viterbi
 from margrave.structures.chain.sums import sum_over_chain
 from margrave.structures.factors import Factors, FactorStructure, factors_in, resize_factors
 from margrave.structures.graph.forest_sums import sum_over_forest
@@ -43,15 +43,23 @@ class Chain(FactorStructure):
     def decode(self, example: int, work: Workspace) -> None:
         n_tokens = self.starts[example + 1] - self.starts[example]
         labels = resize(work.labels, n_tokens)
-        prunes = self.mask.n_labels >= FEWEST_LABELS and not self.pairs_per_edge
-        if n_tokens and not (prunes and self.decode_pruned(n_tokens, work)):
+        n_labels = 0 if self.pairs_per_edge else self.mask.n_labels
+        if not (
+            n_tokens == 0
+            or (n_labels >= sparse.FEWEST_LABELS and self.decode_sparse(n_tokens, work))
+            or (n_labels >= pruning.FEWEST_LABELS and self.decode_pruned(n_tokens, work))
+        ):
             _viterbi(self, n_tokens, work, labels)
         self.encode(example, work)
 
     @compiled
     def decode_pruned(self, n_tokens: int, work: Workspace) -> bool:
         """A method, so that it is compiled only for those who have enough labels."""
-        return pruned_viterbi(self.mask, n_tokens, work)
+        return pruning.pruned_viterbi(self.mask, n_tokens, work)
+
+    @compiled
+    def decode_sparse(self, n_tokens: int, work: Workspace) -> bool:
+        return sparse.sparse_viterbi(self.mask, n_tokens, work)
 
     @compiled
     def encode(self, example: int, work: Workspace) -> None:
@@ -97,9 +105,17 @@ class Chain(FactorStructure):
 
     @compiled
     def marginalise(self, example: int, work: Workspace) -> float:
+        return self.sum_over(example, True, work)
+
+    @compiled
+    def marginalise_labels(self, example: int, work: Workspace) -> float:
+        return self.sum_over(example, False, work)
+
+    @compiled
+    def sum_over(self, example: int, with_pairs: bool, work: Workspace) -> float:
         n_tokens, log_sum = self.starts[example + 1] - self.starts[example], np.nan
         if n_tokens:
-            log_sum = sum_over_chain(self.mask, n_tokens, self.pairs_per_edge, work)
+            log_sum = sum_over_chain(self.mask, n_tokens, self.pairs_per_edge, with_pairs, work)
         return self.marginalise_in_logs(example, work) if np.isnan(log_sum) else log_sum
 
     @compiled

@@ -20,6 +20,7 @@ _FLOOR = -250.0  # of exponents: two such factors and _LEAST multiply without un
 _LEAST = 1e-85  # far above exp(_FLOOR), so that raising a factor to the floor changes nothing
 _ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a whole number's biased exponent in the low bits
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_MOST_FLIPPED = 128  # labels; longer rows make products that are as fast, and need no copy
 _scratch = scratch_for(__name__, Scratch)
 
 
@@ -36,39 +37,47 @@ class _Tables(NamedTuple):
 
 
 @helper
-def sum_over_chain(mask: TransitionMask, n_tokens: int, per_edge: bool, work: Workspace) -> float:
+def sum_over_chain(
+    mask: TransitionMask, n_tokens: int, per_edge: bool, with_pairs: bool, work: Workspace
+) -> float:
     """Do `Structure.marginalise` for at least one token; return NaN if precision would be lost."""
     width, scores = simd.padded(mask.n_labels), work.scores.data
     size, square = n_tokens * width, mask.n_labels * width
     parts = offsets_of(n_tokens, mask.n_labels, per_edge)
-    floats = resize(_scratch(work).floats, 3 * size + 2 * square + width)
+    n_flipped = square if width <= _MOST_FLIPPED else 0
+    floats = resize(_scratch(work).floats, 3 * size + square + n_flipped + width)
     tables = _Tables(
         simd.span(floats, 0, size),
         simd.span(floats, size, size),
         simd.span(floats, 2 * size, size),
         simd.span(floats, 3 * size, square),
-        simd.span(floats, 3 * size + square, square),
-        simd.span(floats, 3 * size + 2 * square, width),
+        simd.span(floats, 3 * size + square, n_flipped),
+        simd.span(floats, 3 * size + square + n_flipped, width),
         pulse_of(work),
     )
     # The phases are not inline: in one large function, their loops run out of registers.
-    log_sum = _load_tokens(mask, n_tokens, parts, scores, tables.factors)
+    log_sum = _load_tokens(mask, n_tokens, parts, scores, tables)
     log_sum += _go_forward(mask, parts, scores, tables)
     if not log_sum > -math.inf:
         return math.nan
     _go_back(mask, parts, scores, tables)
-    _write_marginals(mask, parts, tables, work)
+    _write_labels(mask.n_labels, tables, work)
+    if with_pairs:
+        _write_pairs(mask, parts, tables, work)
     return log_sum
 
 
 @helper
 def _load_tokens(
-    mask: TransitionMask, n_tokens: int, parts: Offsets, scores: Float64s, factors: Float64s
+    mask: TransitionMask, n_tokens: int, parts: Offsets, scores: Float64s, tables: _Tables
 ) -> float:
-    """Set the factors to exp(score − the token's largest), and return the sum of those."""
-    n, width, shifts = mask.n_labels, simd.padded(mask.n_labels), 0.0
+    """Find exp(score − the token's largest), and return the sum of those largest.
+
+    The results lie unpadded, as they are slow to compute, where the backward vectors will.
+    """
+    n, width, shifts = mask.n_labels, len(tables.row), 0.0
     for token in range(n_tokens):
-        own = simd.span(factors, token * width, width)
+        own = simd.span(tables.backward, token * n, width)
         for at in range(0, width, simd.LANES):
             lanes = simd.load_some(scores, token * n + at, n - at, -math.inf)
             if token == 0:
@@ -79,7 +88,7 @@ def _load_tokens(
                 lanes += simd.load(mask.last, at)
             simd.store(own, at, lanes)
         shifts += _shift(own)
-    _exponentiate(factors)
+    _exponentiate(simd.span(tables.backward, 0, simd.padded(n_tokens * n)))
     return shifts
 
 
@@ -100,7 +109,7 @@ def _go_forward(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: 
             _mix(simd.span(forward, (token - 1) * width, n), 1, n, tables.pairs, reached)
         sums, scale = zeros, simd.splat(1 / mass)
         for at in range(0, width, simd.LANES):
-            factor = simd.load(factors, token * width + at) * scale
+            factor = simd.load_some(tables.backward, token * n + at, n - at, 0.0) * scale
             lanes = simd.load(reached, at) * factor
             simd.store(forward, token * width + at, lanes)
             # The way back must avoid unreachable labels, where it could overflow.
@@ -127,22 +136,34 @@ def _go_back(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: _Ta
             simd.store(factor, at, simd.load(factor, at) * simd.load(backward, token * width + at))
         if parts.stride:
             _load_pairs(mask, scores, edge_into(parts, token), tables.pairs)
+        earlier = simd.span(backward, (token - 1) * width, width)
+        if not len(tables.flipped):
+            earlier[n:] = 0.0
+            for source in range(n):
+                earlier[source] = simd.dot(factor, simd.span(tables.pairs, source * width, width))
+            continue
         if parts.stride or token == n_tokens - 1:
             _flip(tables.pairs, n, tables.flipped)
-        _mix(factor, 1, n, tables.flipped, simd.span(backward, (token - 1) * width, width))
+        _mix(factor, 1, n, tables.flipped, earlier)
 
 
 @helper
-def _write_marginals(
-    mask: TransitionMask, parts: Offsets, tables: _Tables, work: Workspace
-) -> None:
-    forward, n, width = tables.forward, mask.n_labels, len(tables.row)
-    marginals, n_tokens = resize(work.marginals, work.scores.size), len(forward) // width
+def _write_labels(n: int, tables: _Tables, work: Workspace) -> None:
+    forward, width = tables.forward, len(tables.row)
+    n_tokens = len(forward) // width
+    marginals = resize(work.marginals, n_tokens * n)
     for token in range(n_tokens):  # each row runs over into the next, which then overwrites it
         for at in range(0, width, simd.LANES):
             cell = token * width + at
             lanes = simd.load(forward, cell) * simd.load(tables.backward, cell)
             simd.store(marginals, token * n + at, lanes)
+
+
+@helper
+def _write_pairs(mask: TransitionMask, parts: Offsets, tables: _Tables, work: Workspace) -> None:
+    """Write the marginals of the first and last labels too."""
+    n, n_tokens = mask.n_labels, len(tables.forward) // len(tables.row)
+    marginals = resize(work.marginals, work.scores.size)
     for label in range(n):
         marginals[parts.first + label] = marginals[label]
         marginals[parts.last + label] = marginals[(n_tokens - 1) * n + label]
