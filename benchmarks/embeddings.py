@@ -51,7 +51,9 @@ def _embedded(kind: Any, n_sentences: int) -> tuple[Any, Any]:
     draw = partial(rng.standard_normal, dtype=np.float32)
     vectors = {key: draw(WIDTH) for key in dict.fromkeys(chain(*sentences, *y))}
     X = [
-        np.array([vectors[t] + vectors[tag] / 5 + draw(WIDTH) for t, tag in zip(*pair, strict=True)])
+        np.array(
+            [vectors[t] + vectors[tag] / 5 + draw(WIDTH) for t, tag in zip(*pair, strict=True)]
+        )
         for pair in zip(sentences, y, strict=True)
     ]
     return (X, y) if kind is SequenceTagger else (np.concatenate(X), list(chain(*y)))

@@ -42,6 +42,7 @@ class Workspace(Record):
     faulty_example: int = -1  # one whose answer claimed to be exact, and was not
     upcoming: int = -1  # a hint: the example that will be scored next, if known
     after_upcoming: int = -1  # and the one after that
+    far_ahead: int = 0  # any later one, only ever to be prefetched
     vectors: Vectors = fresh(Vectors)
     scratches: Scratches = fresh(Scratches)  # all else, each record private to its owner
 
@@ -70,9 +71,10 @@ def answer_with_truth(work: Workspace) -> None:
 
 @inline
 def visit(examples: Int64s, position: int, work: Workspace) -> int:
-    """Return the example at this position, and hint at the two after it."""
+    """Return the example at this position, and hint at those after it."""
     work.upcoming = examples[position + 1] if position + 1 < len(examples) else -1
     work.after_upcoming = examples[position + 2] if position + 2 < len(examples) else -1
+    work.far_ahead = examples[min(position + 4, len(examples) - 1)]
     return examples[position]  # type: ignore[no-any-return]
 
 

@@ -14,13 +14,14 @@ import sys
 from ctypes import c_double, c_int, c_ssize_t, c_void_p, cast, py_object
 from typing import Any
 
-from margrave._jit.arrays import Bytes, Int64s
+from margrave._jit.arrays import Bytes, Int64s, signed
 from margrave._jit.decorators import inline, intrinsic
 
 LIST, TUPLE, STRING, DICT = 1 << 25, 1 << 26, 1 << 28, 1 << 29  # Py_TPFLAGS_*_SUBCLASS
 SEQUENCE, TOKEN, _KEY, _VALUE, NESTED = range(5)  # places in a holder; one more for each depth
 
 MAY_LACK_GIL = "free-threading" in sys.version
+_PAGE = 4096  # bytes, at least
 _WHOLE = sys.maxsize
 _HEADER = object.__basicsize__
 _DENSE = 0x0101  # NumPy's flags for an array that is contiguous and aligned
@@ -38,6 +39,7 @@ _list_item: Any = CFunction("PyList_GetItem", c_void_p, c_void_p, c_ssize_t)
 _list_append: Any = CFunction("PyList_Append", c_int, c_void_p, c_void_p)
 _list_slice: Any = CFunction("PyList_GetSlice", c_void_p, c_void_p, c_ssize_t, c_ssize_t)
 _list_set: Any = CFunction("PyList_SetItem", c_int, c_void_p, c_ssize_t, c_void_p)
+_new_list: Any = CFunction("PyList_New", c_void_p, c_ssize_t)
 _list_of: Any = CFunction("PySequence_List", c_void_p, c_void_p)
 _list_sort: Any = CFunction("PyList_Sort", c_int, c_void_p)
 _tuple_size: Any = CFunction("PyTuple_Size", c_ssize_t, c_void_p)
@@ -96,6 +98,17 @@ def prefetch_object(value: int) -> None:
 
 
 @inline
+def short_word(text: Bytes) -> Any:
+    """Read under eight bytes as one integer: by one load, unless that could leave their page."""
+    if len(text) and signed(text.ctypes.data) & _PAGE - 1 <= _PAGE - 8:
+        return word_at(text, 0) & (1 << 8 * len(text)) - 1
+    word = 0
+    for k in range(len(text)):
+        word |= signed(text[k]) << 8 * k
+    return word
+
+
+@inline
 def length(items: int, kind: int) -> Any:
     return _list_size(items) if kind == LIST else _tuple_size(items)
 
@@ -112,6 +125,19 @@ def item(items: int, kind: int, index: int) -> Any:
 def push(items: int, value: int) -> None:
     if _list_append(items, value):
         raise MemoryError
+
+
+@inline
+def put(items: int, index: int, value: int) -> None:
+    """Set an item of a list."""
+    _add_reference(value)
+    _list_set(items, index, value)
+
+
+@inline
+def put_new_list(items: int, index: int, size: int) -> Any:
+    """Replace None by a list, and return that. Its items must all be `put` before Python runs."""
+    return _hold(items, index, _new_list(size))
 
 
 @inline

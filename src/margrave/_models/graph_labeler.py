@@ -69,7 +69,7 @@ class GraphModel(Model):
         graphs = read_graphs(X, "X", self.columns)
         packed = self.rules.pack(self._examples(graphs), constraints)
         chosen, qualities = self.predictor.best(packed, self.weights, self.n_jobs)
-        predicted = split(self.classes_[chosen].tolist(), graphs.nodes.starts)
+        predicted = named(chosen, self.classes_, graphs.nodes.starts)
         return with_quality(predicted, qualities.tolist(), return_quality)
 
     def predict_proba(self, X: Any, constraints: Any = None) -> list[Float64s]:

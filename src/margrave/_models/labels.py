@@ -14,7 +14,9 @@ from margrave._core.enums import plain
 from margrave._core.missing import has_mask, mark_unknown
 from margrave._core.spelling import ENOUGH_TO_DOUBT, match, none_known
 from margrave._core.warnings import warn
+from margrave._jit import objects
 from margrave._jit.arrays import Int32s, Int64s
+from margrave._jit.decorators import kernel_with_gil
 from margrave._models.outputs import Outputs
 from margrave.formats import limits
 
@@ -167,3 +169,20 @@ def as_column(y: Any) -> NDArray[Any]:
 def split(items: Any, starts: Int64s) -> list[Any]:
     """Cut what belongs to all examples' variables into each example's own."""
     return Outputs([items[first:end] for first, end in itertools.pairwise(starts.tolist())])
+
+
+def named(numbers: Int32s, classes: NDArray[Any], starts: Int64s) -> list[Any]:
+    """Do the same for the classes that these numbers stand for."""
+    lists, names = Outputs([None] * (len(starts) - 1)), classes.tolist()
+    ids = np.array(list(map(id, names)), np.int64)
+    _name_each(np.ascontiguousarray(numbers, np.int32), ids, starts, id(lists))
+    return lists
+
+
+@kernel_with_gil
+def _name_each(numbers: Int32s, names: Int64s, starts: Int64s, lists: int) -> None:
+    for example in range(len(starts) - 1):
+        own = numbers[starts[example] : starts[example + 1]]
+        labels = objects.put_new_list(lists, example, len(own))
+        for k in range(len(own)):
+            objects.put(labels, k, names[own[k]])

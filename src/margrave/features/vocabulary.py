@@ -11,7 +11,7 @@ from margrave._jit import Ints, Record, append, fresh, helper, inline, kernel, r
 from margrave._jit.arrays import Bytes, Int32s, Int64s, aligned_zeros, signed, unsigned
 from margrave._jit.buffers import Text
 from margrave._jit.decorators import kernel_with_gil
-from margrave._jit.objects import LIST, copy_text, item, utf8, word_at
+from margrave._jit.objects import LIST, copy_text, item, short_word, utf8, word_at
 from margrave._jit.simd import prefetch, span
 
 _LONG = -(1 << 63)  # marks the key of a string too long to be its own key
@@ -216,10 +216,7 @@ def _key_of(text: Bytes) -> Any:
     """Pack up to seven bytes and their count into a key, or hash a longer string."""
     key = len(text) << 56
     if len(text) < 8:
-        for k in range(7 if len(text) else 0):  # a loop of fixed length leaves no branch
-            at = min(k, len(text) - 1)
-            key |= signed(text[unsigned(at)]) << (8 * at)
-        return key
+        return key | short_word(text)
     for k in range(0, len(text) - 8, 8):
         key = mix(key ^ word_at(text, k))
     return mix(key ^ word_at(text, len(text) - 8)) | _LONG

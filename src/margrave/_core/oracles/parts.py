@@ -19,8 +19,7 @@ from margrave._core.weights import Weights
 from margrave._jit import Ints, Parts, compiled, helper, inline, resize, resize_parts
 from margrave._jit.arrays import Int32s, unsigned
 from margrave._jit.buffers import copy_parts
-from margrave._jit.simd import add_scaled, span
-
+from margrave._jit.simd import add_scaled, prefetch, span
 
 _scratch, _decoded = scratch_for(__name__, Scratch), scratch_for(__name__, Parts)
 
@@ -48,6 +47,9 @@ class PartsOracle(Oracle):
 
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
+        if work.upcoming >= 0:
+            prefetch(self.structure.starts, work.far_ahead)
+            prefetch(self.truth, self.structure.starts[work.upcoming])
         self.features.score(example, weights, work)
         find_in_scores(self, example, loss_scale, work)
 

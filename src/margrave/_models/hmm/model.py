@@ -26,6 +26,7 @@ from margrave._models.labels import (
     checked_classes,
     held_out_labels,
     learn_classes,
+    named,
     number_labels,
     split,
 )
@@ -70,7 +71,7 @@ class HMMModel(Model):
         choose = self._chooser(
             self._pack(streams), self.settings.decoder if decoder is None else decoder
         )
-        return split(self.classes_[choose(self.weights)].tolist(), streams.batch.starts)
+        return named(choose(self.weights), self.classes_, streams.batch.starts)
 
     def predict_proba(self, X: Any) -> list[Float64s]:
         """Return the probability of each state at each position, given the whole sequence.

@@ -21,7 +21,7 @@ from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._models import pruning
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
-from margrave._models.labels import held_out_labels, number_labels, split
+from margrave._models.labels import held_out_labels, named, number_labels, split
 from margrave._models.outputs import Outputs
 from margrave._models.probabilities import label_probabilities
 from margrave._models.rules import RuleSet, shaped_with_rules, with_quality
@@ -93,7 +93,7 @@ class TaggerModel(Model):
             for batch in self.pieces(whole, first, end):
                 own = slice(batch.first, batch.first + len(batch.sequences))
                 chosen, qualities[own] = self.predictor.best(self.pack(batch, book), self.weights)
-                predicted[own] = split(self.classes_[chosen].tolist(), batch.starts)
+                predicted[own] = named(chosen, self.classes_, batch.starts)
 
         share_range(tag, len(predicted), self.n_jobs)
         return with_quality(predicted, qualities.tolist(), return_quality)

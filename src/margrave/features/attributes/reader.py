@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from margrave._core.threads import stretches
 from margrave._jit import EMPTY, Floats, Ids, Ints, Record, fresh, helper, inline, objects, resize
 from margrave._jit.arrays import Bytes, Float64s, Int64s, signed, unsigned

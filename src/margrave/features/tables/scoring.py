@@ -54,6 +54,7 @@ class TableFeatures(Features):
             table = self.tables[k]
             if not len(table.starts):
                 continue
+            prefetch(table.starts, work.far_ahead)
             rows, (first, n_rows) = table.rows, _rows_of(table, work.upcoming)
             for at in range(rows.indptr[first], rows.indptr[first + n_rows], 16):
                 prefetch(rows.indices, at)

@@ -147,36 +147,51 @@ def score_plain(
 ) -> None:
     """Sum each row's weights in registers, a strip of columns at a time.
 
-    Rows are not padded: the last vector runs over into the next row, which then overwrites it.
+    Rows are not padded, so the last strip comes first: its last vector runs over into the next row.
     """
+    width, rows = table.width, (first, n_rows, table.rows.indptr[upcoming])
+    for column in range((width - 1) & -strips.WIDTH, -1, -strips.WIDTH):
+        left, base = width - column, table.offset + column
+        own = span(weights, base, len(weights) - base)
+        target = span(scores, column, len(scores) - column)
+        if len(table.rows.values):
+            _score_strip(table, rows, own, left, True, target)
+        elif left > 3 * LANES:  # each constant gets a loop of its own, with no branch in it
+            _score_strip(table, rows, own, 4 * LANES, False, target)
+        elif left > 2 * LANES:
+            _score_strip(table, rows, own, 3 * LANES, False, target)
+        elif left > LANES:
+            _score_strip(table, rows, own, 2 * LANES, False, target)
+        else:
+            _score_strip(table, rows, own, LANES, False, target)
+
+
+@inline
+def _score_strip(
+    table: Table,
+    rows: tuple[int, int, int],
+    weights: Any,
+    left: int,
+    is_scaled: bool,
+    scores: Float64s,
+) -> None:
     indptr, indices, values = table.rows.indptr, table.rows.indices, table.rows.values
-    width, intercept = table.width, table.intercept
-    end, upcoming_begin = indptr[first + n_rows], indptr[upcoming]
+    (first, n_rows, upcoming), width, intercept = rows, table.width, table.intercept
+    bounds = span(indptr, first, n_rows + 1)
     for row in range(n_rows):
-        begin, count = indptr[first + row], indptr[first + row + 1] - indptr[first + row]
+        begin, count, end = bounds[row], bounds[row + 1] - bounds[row], bounds[unsigned(n_rows)]
         attributes = span(indices, begin, count)
         # Rare attributes miss the cache, so fetching runs a few rows ahead, into the next example.
         lead = begin + _LOOK_AHEAD
-        lead = lead if lead < end else upcoming_begin + lead - end
+        lead = lead if lead < end else upcoming + lead - end
         ahead = span(indices, min(lead, len(indices) - count), count)
-        for column in range(0, width, strips.WIDTH):
-            left, at, base = width - column, row * width + column, table.offset + column
-            own = span(weights, base, len(weights) - base)
-            if len(values):  # which may be beyond float32's range
-                given = span(values, begin, count)
-                scaled = _sum_scaled(own, width, intercept, attributes, given, ahead, left)
-                strips.store_strip(scores, at, scaled, left)
-                continue
-            # Each constant gets a loop of its own, with no branch in it.
-            if left > 3 * LANES:
-                sums = _sum(own, width, intercept, attributes, ahead, 4 * LANES)
-            elif left > 2 * LANES:
-                sums = _sum(own, width, intercept, attributes, ahead, 3 * LANES)
-            elif left > LANES:
-                sums = _sum(own, width, intercept, attributes, ahead, 2 * LANES)
-            else:
-                sums = _sum(own, width, intercept, attributes, ahead, LANES)
-            strips.store_strip(scores, at, sums, left)
+        if is_scaled:  # in float64, as values may be beyond float32's range
+            given = span(values, begin, count)
+            scaled = _sum_scaled(weights, width, intercept, attributes, given, ahead, left)
+            strips.store_strip(scores, row * width, scaled, left)
+        else:
+            sums = _sum(weights, width, intercept, attributes, ahead, left)
+            strips.store_strip(scores, row * width, sums, left)
 
 
 @inline

@@ -17,6 +17,8 @@ from margrave._core.weights import Weights
 from margrave.solvers.base import Problem, Run, Solver, option
 from margrave.solvers.dual.run import DualRun, rebuild, select, sweep
 
+_MOST_SWEEPS = 50
+_SETTLED = 0.1  # the share of the gap that is left when the cached outputs have given enough
 _LEAST_ROUGH_TOL = 1e-3
 
 
@@ -27,7 +29,7 @@ class DCD(Solver):
     ----------
     sweeps : int, default=4
         Passes over the cached outputs after each pass of inference. More pay off when inference
-        is slow.
+        is slow. If they visit under half of the examples, further ones make up for that.
     cache_mb : float, default=256
         The size of the cached outputs past which they are merged.
     """
@@ -51,9 +53,16 @@ class DCDRun(DualRun):
     def run_pass(self) -> Iterator[None]:
         order = self.problem.shuffled()
         yield from self.select(self.problem.oracle, order, large_gap=2 * self.gap / len(order))
+        gaps, visits = self.state.gaps, self.options.sweeps * len(order) / 2
         for _ in range(self.options.sweeps):
-            gaps = self.state.gaps
             active = np.flatnonzero(gaps > abs(gaps.mean()) / 2)  # the others have little to gain
+            yield from self.sweep(self.state, self.problem.rng.permutation(active))
+            visits -= len(active)
+        # Where few examples matter, as in a classifier, sweeps cost far less than the next pass.
+        for _ in range(_MOST_SWEEPS):
+            visits -= len(active := np.flatnonzero(gaps > 0))
+            if visits < 0 or gaps.sum() <= _SETTLED * self.gap:
+                break
             yield from self.sweep(self.state, self.problem.rng.permutation(active))
 
 

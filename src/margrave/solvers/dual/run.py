@@ -18,9 +18,9 @@ import numpy as np
 from margrave._core.contract import Features, Oracle, Workspace, is_above, report_fault, visit
 from margrave._core.oracles.answers import Answers
 from margrave._core.weights import Weights
-from margrave._jit import Floats, Record, compiled, fresh, helper, kernel, resize
+from margrave._jit import Floats, Record, compiled, fresh, helper, inline, kernel, resize
 from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.simd import add_scaled, dot
+from margrave._jit.simd import add_scaled, dot, prefetch
 from margrave.solvers.base import Memory, Problem, Run, chunks
 from margrave.solvers.dual import working_sets
 from margrave.solvers.dual.steps import gap_of, mass_of, step_one, step_pair
@@ -124,6 +124,15 @@ def _optimise(dual: Dual, block: working_sets.Block, penalty: float, work: Works
     close_block(dual, block, work)
 
 
+@inline
+def _visit(dual: Dual, examples: Int64s, position: int, work: Workspace) -> int:
+    example = visit(examples, position, work)
+    working_sets.prefetch_place(dual.sets, work.far_ahead)
+    prefetch(dual.penalties, work.far_ahead)
+    prefetch(dual.gaps, work.far_ahead)
+    return example
+
+
 @kernel
 def select(
     oracle: Oracle, dual: Dual, large_gap: float, examples: Int64s, work: Workspace
@@ -135,9 +144,11 @@ def select(
     """
     loss = 0.0
     for position in range(len(examples)):
-        example, first_gap = visit(examples, position, work), 0.0
+        example, first_gap = _visit(dual, examples, position, work), 0.0
         for turn in range(_MOST_TURNS):
             oracle.find(example, dual.weights, 1.0, work)
+            if not (work.difference.ids.size or work.loss or dual.sets.n_outputs[example]):
+                break  # as for most rows of a classifier
             working_sets.admit(dual.sets, dual.features, example, work)
             block = open_block(dual, example, work)
             if oracle.is_audited:
@@ -164,7 +175,7 @@ def cache_outputs(oracle: Oracle, dual: Dual, examples: Int64s, work: Workspace)
 def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
     """Optimise blocks over the outputs that they already hold."""
     for position in range(len(examples)):
-        example = visit(examples, position, work)
+        example = _visit(dual, examples, position, work)
         working_sets.gather_block(dual.sets, dual.features, example, work)
         _optimise(dual, open_block(dual, example, work), dual.penalties[example], work)
 

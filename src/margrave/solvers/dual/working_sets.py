@@ -96,7 +96,8 @@ class WorkingSets(Record):
     def make_room(self, size: int) -> None:
         """Close the gaps that rewritten blocks left, and keep a third of the arena free."""
         self.arena.size = 0
-        _copy_blocks(self, self, self.members[np.argsort(self.starts[self.members])])
+        owners = self.members[self.n_outputs[self.members] > 0]
+        _copy_blocks(self, self, owners[np.argsort(self.starts[owners])])
         needed, used = self.arena.size + size + LANES, self.arena.used()
         if 3 * needed > 2 * len(self.arena.data):
             self.arena.data = np.zeros(2 * needed)
@@ -104,6 +105,8 @@ class WorkingSets(Record):
 
     def enforce_budget(self) -> None:
         """Allow fewer outputs a block if the blocks are too large; they merge as they next grow."""
+        if 4 * self.arena.size + 8 * len(self.members) <= self.budget:  # even once they have grown
+            return
         outputs, parts = self.n_outputs[self.members].astype(np.int64), self.n_parts[self.members]
         while self.most_outputs > 2:
             allowed = np.minimum(outputs + 1, self.most_outputs)
@@ -155,6 +158,14 @@ def _copy_blocks(source: WorkingSets, target: WorkingSets, examples: Int64s) -> 
         for k in range(size):
             new[k] = old[k]
         target.starts[example] = at if size else 0
+
+
+@inline
+def prefetch_place(sets: WorkingSets, example: int) -> None:
+    """Start fetching what says where a block is."""
+    prefetch(sets.starts, example)
+    prefetch(sets.n_outputs, example)
+    prefetch(sets.n_parts, example)
 
 
 @helper

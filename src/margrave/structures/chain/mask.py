@@ -62,15 +62,9 @@ def advance(before: Float64s, pairs: Float64s, scores: Float64s, at: int, after:
     width = len(after)
     for to in range(0, width, 4 * LANES):
         left = width - to
-        # Each constant gets a loop of its own, with no branch in it.
-        if left > 3 * LANES:
-            best = _best_paths(before, pairs, width, to, 4 * LANES)
-        elif left > 2 * LANES:
-            best = _best_paths(before, pairs, width, to, 3 * LANES)
-        elif left > LANES:
-            best = _best_paths(before, pairs, width, to, 2 * LANES)
-        else:
-            best = _best_paths(before, pairs, width, to, LANES)
+        best = (splat(-np.inf), splat(-np.inf), splat(-np.inf), splat(-np.inf))
+        for source in range(len(before)):
+            best = extend_paths(best, before[source], pairs, source * width + to, left)
         a, b, c, d = best
         store(after, to, a + load(scores, at + to))
         if left > LANES:
@@ -79,14 +73,6 @@ def advance(before: Float64s, pairs: Float64s, scores: Float64s, at: int, after:
             store(after, to + 2 * LANES, c + load(scores, at + to + 2 * LANES))
         if left > 3 * LANES:
             store(after, to + 3 * LANES, d + load(scores, at + to + 3 * LANES))
-
-
-@inline
-def _best_paths(before: Float64s, pairs: Float64s, width: int, to: int, left: int) -> Any:
-    best = (splat(-np.inf), splat(-np.inf), splat(-np.inf), splat(-np.inf))
-    for source in range(len(before)):
-        best = extend_paths(best, before[source], pairs, source * width + to, left)
-    return best
 
 
 @inline

@@ -10,22 +10,21 @@ import numpy as np
 
 from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import Workspace
-from margrave._core.pulse import pulse_of, spend
 from margrave._core.scratch import Scratch, copy, scratch_for
-from margrave._jit import compiled, helper, inline, resize, resize_parts, simd
-from margrave._jit.arrays import Float64s, Int32s, offsets, unsigned
-from margrave._jit.simd import LANES, load, padded, span, splat, store
+from margrave._jit import compiled, resize, resize_parts
+from margrave._jit.arrays import offsets
+from margrave._jit.simd import LANES, span
 from margrave.structures.chain import pruning, sparse
 from margrave.structures.chain.counting import states_that_fit, viterbi_with_counters
-from margrave.structures.chain.mask import TransitionMask, advance, mask_pairs
-from margrave.structures.chain.offsets import cost_of_step, edge_into, offsets_of
+from margrave.structures.chain.mask import TransitionMask
+from margrave.structures.chain.offsets import edge_into, offsets_of
 from margrave.structures.chain.sums import sum_over_chain
+from margrave.structures.chain.viterbi import viterbi
 from margrave.structures.factors import Factors, FactorStructure, factors_in, resize_factors
 from margrave.structures.graph.forest_sums import sum_over_forest
 
 FIRST, LAST, TRANSITIONS = "first", "last", "transitions"
 BLOCKS = (LABELS, FIRST, LAST, TRANSITIONS)
-_BITS = 64
 _scratch = scratch_for(__name__, Scratch)
 
 
@@ -42,14 +41,14 @@ class Chain(FactorStructure):
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
         n_tokens = self.starts[example + 1] - self.starts[example]
-        labels = resize(work.labels, n_tokens)
+        resize(work.labels, n_tokens)
         n_labels = 0 if self.pairs_per_edge else self.mask.n_labels
         if not (
             n_tokens == 0
             or (n_labels >= sparse.FEWEST_LABELS and self.decode_sparse(n_tokens, work))
             or (n_labels >= pruning.FEWEST_LABELS and self.decode_pruned(n_tokens, work))
         ):
-            _viterbi(self, n_tokens, work, labels)
+            viterbi(self.mask, n_tokens, self.pairs_per_edge, work)
         self.encode(example, work)
 
     @compiled
@@ -147,56 +146,3 @@ class Chain(FactorStructure):
     def forbidden(self) -> dict[str, Any]:
         mask = self.mask
         return {FIRST: mask.first < 0, LAST: mask.last < 0, TRANSITIONS: mask.pairs < 0}
-
-
-@helper
-def _viterbi(chain: Chain, n_tokens: int, work: Workspace, labels: Int32s) -> None:
-    mask, scores = chain.mask, work.scores.data
-    n_labels, width = mask.n_labels, padded(mask.n_labels)
-    at = offsets_of(n_tokens, n_labels, chain.pairs_per_edge)
-    # Rows are padded to whole vectors. The extra lanes hold rubbish, and are never read back.
-    scratch = resize(_scratch(work).floats, (width + n_tokens) * width)
-    pairs = span(scratch, 0, width * width)
-    forward = span(scratch, width * width, n_tokens * width)
-
-    for to in range(0, n_labels, LANES):
-        store(forward, to, load(scores, to) + load(scores, at.first + to) + load(mask.first, to))
-    pulse, cost = pulse_of(work), cost_of_step(n_labels)
-    for token in range(1, n_tokens):
-        spend(pulse, cost)
-        if token == 1 or at.stride:
-            mask_pairs(scores, edge_into(at, token), mask, pairs)
-        before = span(forward, (token - 1) * width, n_labels)
-        advance(before, pairs, scores, token * n_labels, span(forward, token * width, width))
-
-    final, label, best = span(forward, (n_tokens - 1) * width, n_labels), 0, -np.inf
-    for last in range(n_labels):
-        score = final[last] + scores[at.last + last] + mask.last[last]
-        if score > best:
-            label, best = last, score
-    labels[n_tokens - 1] = label
-
-    # No back-pointers: finding one source a token on the way back is cheaper than noting one for
-    # every label on the way out. It is the source whose sum repeats the forward score exactly.
-    for token in range(n_tokens - 1, 0, -1):
-        if at.stride:
-            mask_pairs(scores, edge_into(at, token), mask, pairs)
-        before = span(forward, (token - 1) * width, width)
-        own, reached = scores[token * n_labels + label], forward[token * width + label]
-        label = labels[token - 1] = _source_of(before, pairs, label, own, reached, n_labels)
-
-
-@inline
-def _source_of(
-    before: Float64s, pairs: Float64s, label: int, own: float, reached: float, n_labels: int
-) -> Any:
-    """Try up to 64 sources with no branch, as one that ends the search cannot be predicted."""
-    width = len(before)
-    for first in range(0, width, _BITS):
-        bits = unsigned(0)
-        for at in range(first, min(first + _BITS, width), LANES):
-            sums = load(before, at) + simd.load_every(pairs, at * width + label, width) + splat(own)
-            bits |= simd.bits_reaching(sums, splat(reached)) << unsigned(at - first)
-        if bits:
-            return min(first + simd.lowest_bit(bits), n_labels - 1)
-    return n_labels - 1  # the scores are not numbers

@@ -1,0 +1,88 @@
+"""Viterbi's algorithm, in vectors over the labels that each step leads to."""
+
+from typing import Any
+
+import numpy as np
+
+from margrave._core.contract import Workspace
+from margrave._core.pulse import pulse_of, spend
+from margrave._core.scratch import Scratch, scratch_for
+from margrave._jit import helper, inline, resize, simd
+from margrave._jit.arrays import Float64s, unsigned
+from margrave._jit.simd import LANES, load, padded, span, splat, store
+from margrave.structures.chain.mask import TransitionMask, advance, mask_pairs
+from margrave.structures.chain.offsets import cost_of_step, edge_into, offsets_of
+
+_BITS = 64
+_scratch = scratch_for(__name__, Scratch)
+
+
+@helper
+def viterbi(mask: TransitionMask, n_tokens: int, per_edge: bool, work: Workspace) -> None:
+    """Fill ``work.labels``, for at least one token."""
+    width = padded(mask.n_labels)
+    if width == 2 * LANES:  # the usual widths get loops of their own, with no branch in them
+        _viterbi(mask, n_tokens, per_edge, 2 * LANES, work)
+    elif width == 3 * LANES:
+        _viterbi(mask, n_tokens, per_edge, 3 * LANES, work)
+    else:
+        _viterbi(mask, n_tokens, per_edge, width, work)
+
+
+@inline
+def _viterbi(
+    mask: TransitionMask, n_tokens: int, per_edge: bool, width: int, work: Workspace
+) -> None:
+    n_labels, scores, labels = mask.n_labels, work.scores.data, work.labels.data
+    at = offsets_of(n_tokens, n_labels, per_edge)
+    # Rows are padded to whole vectors. The extra lanes hold rubbish, and are never read back.
+    scratch = resize(_scratch(work).floats, (width + n_tokens) * width)
+    pairs = span(scratch, 0, width * width)
+    forward = span(scratch, width * width, n_tokens * width)
+
+    for to in range(0, n_labels, LANES):
+        store(forward, to, load(scores, to) + load(scores, at.first + to) + load(mask.first, to))
+    pulse, cost = pulse_of(work), cost_of_step(n_labels)
+    for token in range(1, n_tokens):
+        spend(pulse, cost)
+        if token == 1 or at.stride:
+            mask_pairs(scores, edge_into(at, token), mask, pairs)
+        before = span(forward, (token - 1) * width, n_labels)
+        advance(before, pairs, scores, token * n_labels, span(forward, token * width, width))
+
+    final, label, best = span(forward, (n_tokens - 1) * width, n_labels), 0, -np.inf
+    for last in range(n_labels):
+        score = final[last] + scores[at.last + last] + mask.last[last]
+        if score > best:
+            label, best = last, score
+    labels[n_tokens - 1] = label
+
+    # No back-pointers: finding one source a token on the way back is cheaper than noting one for
+    # every label on the way out. It is the source whose sum repeats the forward score exactly.
+    for token in range(n_tokens - 1, 0, -1):
+        if at.stride:
+            mask_pairs(scores, edge_into(at, token), mask, pairs)
+        before = span(forward, (token - 1) * width, width)
+        own, reached = (
+            scores[unsigned(token * n_labels + label)],
+            forward[unsigned(token * width + label)],
+        )
+        label = labels[unsigned(token - 1)] = _source_of(
+            before, pairs, label, own, reached, n_labels
+        )
+
+
+@inline
+def _source_of(
+    before: Float64s, pairs: Float64s, label: int, own: float, reached: float, n_labels: int
+) -> Any:
+    """Try up to 64 sources with no branch, as one that ends the search cannot be predicted."""
+    width = len(before)
+    for first in range(0, width, _BITS):
+        bits = unsigned(0)
+        for at in range(first, min(first + _BITS, width), LANES):
+            sums = load(before, at) + simd.load_every(pairs, at * width + label, width) + splat(own)
+            bits |= simd.bits_reaching(sums, splat(reached)) << unsigned(at - first)
+        if bits:
+            return min(first + simd.lowest_bit(bits), n_labels - 1)
+    return n_labels - 1  # the scores are not numbers
