@@ -89,8 +89,7 @@ def test_the_partial_oracle_clamps_the_block_of_labels():
 def test_the_predictor_gives_each_block_in_its_shape():
     oracle = oracle_for([0, 1])
     packed, predictor = Packed(oracle.features, oracle.structure), Predictor()
-    scores = predictor.scores(packed, NO_WEIGHTS, 0)
-    assert (scores["unused"].tolist(), scores[LABELS].tolist()) == ([[7] * 4], SCORES.tolist())
+    assert predictor.label_scores(packed, NO_WEIGHTS, np.arange(1)).tolist() == SCORES.tolist()
     assert_allclose(predictor.marginals(packed, NO_WEIGHTS).blocks[LABELS], softmax(SCORES, axis=1))
 
 

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from margrave.features.attributes import AttributeEncoder
+from margrave.features.attributes.flattening import Attributes
 from margrave.features.vocabulary import Vocabulary
 from tests.features.reading import only, read
 
@@ -107,3 +108,38 @@ def test_tokens_are_read_as_python_means_them(token, plain):
 def test_complex_numbers_and_times_are_refused(value, wrap):
     with pytest.raises(ValueError, match="sequence 0, token 0, key 'v' is"):
         read(AttributeEncoder(Vocabulary(), {}), [[{"v": wrap(value)}]], learn=True)
+
+
+@pytest.mark.parametrize(
+    "token",
+    [
+        {"a": {"b": {"c": "d", "e": 2}, "f": True}, "g": "h"},
+        {"a": ["b", "c"], "d": ("e",), "f": {"h", "g"}, "i": frozenset("j"), "k": [], "l": {}},
+        {"a": np.float32(0.5), "b": np.True_, "c": 3, "d": np.str_("e")},
+        {"a": np.ones(3), "b": {"c": np.ones(2, np.float32)}, "d": [0.5, 2], "e": (1.5,)},
+        ["a", "b"],
+        {"b", "a"},
+    ],
+)
+def test_the_forms_in_the_manual_need_no_python(token, monkeypatch):
+    """Only the first token may, to make room."""
+    calls = []
+    for name in "read_token", "read_entry":
+        own = getattr(Attributes, name)
+        monkeypatch.setattr(Attributes, name, lambda *a, f=own: calls.append(a[0].token) or f(*a))
+    ((first, *rest),) = read(AttributeEncoder(Vocabulary(), {}), [[token] * 3], learn=True)
+    assert first
+    assert rest == [first, first]
+    assert not any(calls)
+
+
+def test_a_token_may_outgrow_every_buffer():
+    words = [f"word{k}" for k in range(3000)]
+    tokens = [words, {"a": {"b": words, "k" * 2000: {"c": set(words)}}}, dict.fromkeys(words, 2)]
+    assert read(AttributeEncoder(Vocabulary(), {}), [tokens], learn=True) == [peer_rows([tokens])]
+
+
+def test_attributes_are_numbered_in_the_order_of_sight():
+    encoder = AttributeEncoder(Vocabulary(), {})
+    read(encoder, [[{"z": 1, "v": [1.0, 2.0], "s": set("cab"), "n": {"y": "x"}}]], learn=True)
+    assert encoder.names(0, range(7)) == ["z", "v:0", "v:1", "s:a", "s:b", "s:c", "n:y:x"]

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
 
 import margrave as mg
 from margrave.features.matrices import MatrixEncoder
@@ -56,8 +57,44 @@ def test_a_tagger_learns_the_same_weights_in_either_precision(solver, min_count)
         mg.SequenceTagger(solver=solver, min_count=min_count, scale=False).fit(sequences, y)
         for sequences in (given, DOUBLE)
     )
-    assert_array_equal(single.coef_, double.coef_)
+    assert_allclose(single.coef_, double.coef_, atol=1e-6)
     assert single.coef_[:, 2].any() == (min_count == 1)
     assert single.predict(X) == double.predict(DOUBLE)
     assert single.predict([list(X[3])]) == double.predict([DOUBLE[3]])
     assert_array_equal(np.concatenate(given), np.concatenate(DOUBLE))
+
+
+ROWS = np.concatenate([*X, X[3]])  # with repeats, which a classifier merges
+CLASSES = ROWS.argmax(axis=1)
+KINDS = {
+    mg.Classifier: (lambda rows: rows, CLASSES),
+    mg.MultilabelClassifier: (lambda rows: rows, (ROWS[:, :2] > 0.5).astype(int)),
+    mg.GraphLabeler: (lambda rows: [(rows, [[0, 1], [1, 2]])], [CLASSES]),
+}
+
+
+@pytest.mark.parametrize("solver", ["dcd", "pa", "lbfgs"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_model_keeps_rows_dense_and_leaves_the_callers_alone(kind, solver, monkeypatch):
+    (as_input, labels), given = KINDS[kind], ROWS.copy()
+    double = kind(solver=solver, tol=1e-3).fit(as_input(ROWS.astype(np.float64)), labels)
+    monkeypatch.setattr(DenseRows, "compressed", None)
+    monkeypatch.setattr(Rows, "matrix", None)
+    single = kind(solver=solver, tol=1e-3).fit(as_input(given), labels)
+    assert_array_equal(given, ROWS)
+    assert single.objective_ == pytest.approx(double.objective_, rel=2e-3)
+    assert_array_equal(single.predict(as_input(given)), double.predict(as_input(ROWS.tolist())))
+
+
+def test_numbers_that_could_overflow_float32_are_multiplied_in_float64():
+    model = mg.Classifier(solver="perceptron", scale=False).fit(ROWS * 100, CLASSES)
+    huge = ROWS * np.float32(1e37)
+    assert_array_equal(model.predict(huge), model.decision_function(huge).argmax(axis=1))
+
+
+def test_a_bad_sparse_matrix_among_good_ones_is_named():
+    matrices = [scipy.sparse.csr_array(own) for own in DOUBLE]
+    assert_array_equal(rows_of(matrices).matrix(6).toarray(), np.concatenate(DOUBLE))
+    matrices[3].indices[0] = 6
+    with pytest.raises(ValueError, match="sequence 3 is not a matrix"):
+        rows_of(matrices)

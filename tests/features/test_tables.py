@@ -1,6 +1,7 @@
 """Every kind of table, alone and added to others, against dense products in NumPy."""
 
 import copy
+import itertools
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from margrave._core.blocks import Block
 from margrave._core.contract import Workspace
 from margrave._core.weights import Vectors, Weights
-from margrave._jit.buffers import Ints
+from margrave._jit.buffers import Floats, Ints
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.matrices import MatrixEncoder
 from margrave.features.rows import DenseRows, Rows
@@ -28,14 +29,25 @@ MIXTURES = [
     ["paired"],
     ["binary paired"],
     ["dense paired"],
+    ["complete paired"],
+    ["binary complete paired"],
     ["binary", "sparse"],
     ["dense", "binary", "paired"],
     ["paired", "dense", "dense", "sparse"],
 ]
 
 
-def pairs_of(mask):
-    return Pairs.of(np.flatnonzero(mask), *mask.shape)
+def pairs_of(mask, n_complete=0):
+    cells = np.flatnonzero(mask)[n_complete * mask.shape[1] :]
+    return Pairs.of(cells, *mask.shape, n_complete, waste=1 / 12)
+
+
+def placed(layout, matrix):
+    """Give a layout's pairs their cells of a matrix."""
+    weights, (rows, columns) = Weights.zeros(layout.size), np.indices(np.shape(matrix))
+    slots = layout.slots("labels", rows, columns)
+    weights.values[slots[slots >= 0]] = np.asarray(matrix)[slots >= 0]
+    return weights
 
 
 def some_pairs(rng, n_rows, width):
@@ -62,7 +74,8 @@ class Case:
             rows[name] = DenseRows(values) if "dense" in kind else Rows.of(values)
             self.inputs[name] = np.column_stack([values, np.ones((len(values), int(intercept)))])
             mask = some_pairs(rng, N_ATTRIBUTES + intercept, width) | ("paired" not in kind)
-            pairs = pairs_of(mask) if "paired" in kind else None
+            mask[: (n_complete := 3 * ("complete" in kind))] = True
+            pairs = pairs_of(mask, n_complete) if "paired" in kind else None
             shapes[name] = Shape(N_ATTRIBUTES, width, intercept, pairs, block="labels")
             assert pairs is None or width < 8 or 0 < pairs.n_full < N_ATTRIBUTES
             self.masks[name] = mask
@@ -125,13 +138,54 @@ def test_exactly_the_pairs_have_weights_and_each_its_own(case):
     assert len(set(numbers)) == len(numbers)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_scores_are_feature_vectors_times_weights(case, dtype):
-    weights, work = case.random_weights(dtype), Workspace()
+@pytest.mark.parametrize(
+    ("dtype", "is_precise", "atol"),
+    [(np.float32, False, 2e-5), (np.float32, True, 1e-12), (np.float64, False, 1e-12)],
+)
+def test_scores_are_feature_vectors_times_weights(case, dtype, is_precise, atol):
+    weights, work = case.random_weights(dtype).but(is_precise=is_precise), Workspace()
     for example, upcoming in (4, 0), (0, 1), (1, -1), (3, 4), (2, -1):
         work.upcoming = upcoming
         case.features.score(example, weights, work)
-        assert_allclose(work.scores.used(), case.vectors(example) @ weights.values, atol=1e-12)
+        assert_allclose(work.scores.used(), case.vectors(example) @ weights.values, atol=atol)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "is_shared", "atol"),
+    [(np.float32, False, 2e-5), (np.float64, False, 1e-12), (np.float64, True, 1e-12)],
+)
+@pytest.mark.parametrize("order", [np.sort, np.array])
+def test_gathered_parts_act_as_their_feature_vectors(case, order, dtype, is_shared, atol):
+    rng, work = np.random.default_rng(0), Workspace()
+    parts, amounts, found = Ints(), Floats(), Floats()
+    for example, share in itertools.product(range(len(STARTS) - 1), (0.2, 1)):
+        weights, every = case.random_weights(dtype).but(is_shared=is_shared), case.vectors(example)
+        parts.fill(order(rng.permutation(len(every))[: int(share * len(every))]))
+        amounts.fill(rng.integers(-2, 3, parts.size) / 2)
+        vectors, before = every[parts.used()], weights.values.astype(float)
+        case.features.gather(example, parts, work)
+        case.features.score_gathered(weights, found, work)
+        assert_allclose(found.used(), vectors @ before, atol=atol)
+        case.features.overlap_gathered(amounts, found, work)
+        assert_allclose(found.used(), vectors @ (amounts.used() @ vectors), atol=1e-10)
+        case.features.add_gathered(amounts, -0.5, weights, work)
+        assert_allclose(weights.values, before - 0.5 * amounts.used() @ vectors, atol=atol)
+
+
+def test_cells_are_found_and_rescaled_as_in_the_whole_matrix(case):
+    layout, weights, rng = case.layout, case.random_weights(np.float64), np.random.default_rng(1)
+    for name in case.inputs:
+        matrix = case.matrix(weights, name)
+        assert_array_equal(layout.at(weights, name, *np.indices(matrix.shape)), matrix)
+        rows, columns, slots = layout.nonzero(weights, name, intercept=True)
+        assert_array_equal([rows, columns], matrix.nonzero())
+        assert_array_equal(weights.values[slots], matrix[rows, columns])
+        scale = rng.uniform(1, 2, N_ATTRIBUTES)
+        shift = rng.normal(size=N_ATTRIBUTES) * case.masks[name][N_ATTRIBUTES:].all()
+        layout.rescale(weights, name, shift, scale)
+        matrix[:N_ATTRIBUTES] /= scale[:, None]
+        matrix[N_ATTRIBUTES:] -= shift @ matrix[:N_ATTRIBUTES]
+        assert_allclose(case.matrix(weights, name), matrix, atol=1e-12)
 
 
 def test_parts_expand_to_their_feature_vectors(case):
@@ -147,14 +201,17 @@ def test_parts_expand_to_their_feature_vectors(case):
         assert found.data.all()
 
 
-def test_spreading_adds_feature_vectors_and_touches_no_other_weight(case):
+@pytest.mark.parametrize("spills", [False, True])
+def test_spreading_adds_feature_vectors_and_touches_no_other_weight(case, spills):
     work = Workspace()
     for example in range(len(STARTS) - 1):
         vectors, weights = case.vectors(example), case.random_weights(np.float64)
         before, amounts = weights.values.copy(), np.random.default_rng(0).normal(size=len(vectors))
         work.marginals.fill(np.append(amounts, [np.nan] * 8))
         work.marginals.size = len(amounts)
-        case.features.spread(example, -0.5, weights, work)
+        case.features.spread(example, -0.5, weights.but(takes_spills=spills), work)
+        if spills:
+            case.features.mop_up(weights)
         assert_allclose(weights.values, before - 0.5 * amounts @ vectors, atol=1e-12)
         untouched = ~vectors.any(axis=0)
         assert_array_equal(weights.values[untouched], before[untouched])
@@ -163,7 +220,7 @@ def test_spreading_adds_feature_vectors_and_touches_no_other_weight(case):
 def test_frequent_attributes_have_full_rows_and_rare_ones_lists():
     n_rows, width = 10**5, 10**5  # far more cells than would fit in memory
     cells = np.append(np.flatnonzero(np.arange(3 * width) % 100), np.arange(3, n_rows) * width + 7)
-    pairs = Pairs.of(cells, n_rows, width)
+    pairs = Pairs.of(cells, n_rows, width, waste=1 / 12)
     assert pairs.n_full == 3
     assert pairs.n_slots <= 1.1 * len(cells) + width
     rows, columns, _ = pairs.locate()
@@ -197,13 +254,13 @@ def test_pairs_and_dense_rows_must_fit_their_table():
         layout.features({"labels": Block((3,), STARTS)}, {"labels": rows})
 
 
-def test_weights_are_carried_into_a_wider_table_with_pairs():
-    old, mask = Layout({"labels": Shape(2, 2, True)}), np.arange(12).reshape(4, 3) != 2
-    new = Layout({"labels": Shape(3, 3, True, pairs_of(mask))})
-    weights = new.carry(Weights.of(np.arange(1.0, 7)), old, {"labels": [0, 2]})
+def test_the_weights_of_pairs_are_carried_into_a_wider_table():
+    old = Layout({"labels": Shape(2, 2, True, Pairs.of([0, 2, 3, 4, 5], 3, 2))})
+    new, given = Layout({"labels": Shape(3, 3, True)}), placed(old, [[1, 2], [3, 4], [5, 6]])
+    weights = new.carry(given, old, {"labels": [0, 2]})
     assert new.coefficients(weights, "labels").tolist() == [[1, 0, 0], [3, 0, 4], [0, 0, 0]]
     assert new.intercept(weights, "labels").tolist() == [5, 0, 6]
-    assert new.strongest(weights, "labels", 1)[2] == [4]
+    assert new.strongest(weights, "labels", 1)[2] == old.strongest(given, "labels", 1)[2] == [4]
 
 
 @pytest.mark.parametrize("pairs", [None, Pairs.of([0, 2], 2, 2)])
@@ -211,8 +268,7 @@ def test_features_see_rows_and_starts_that_are_refilled_in_place(pairs):
     layout = copy.deepcopy(Layout({"labels": Shape(2, 2, False, pairs)}))
     rows, starts = Rows.blank(0).but(is_refilled=True), np.zeros(2, np.int64)
     features = layout.features({"labels": Block((2,), starts)}, {"labels": rows})
-    full = Layout({"labels": Shape(2, 2, False)})
-    weights = layout.carry(Weights.of(np.array([1.0, 0, 10, 0])), full, {})
+    weights = placed(layout, [[1, 0], [10, 0]])
     rows.indptr, rows.indices, starts[1] = [0, 1, 3], [1, 0, 1], 2
     features.score(0, weights, work := Workspace())
     assert work.scores.used().tolist() == [10, 0, 11, 0]
@@ -229,7 +285,7 @@ def test_features_see_rows_and_starts_that_are_refilled_in_place(pairs):
 def test_a_table_with_pairs_follows_an_encoder_that_refills_its_rows(encoder, tokens):
     (whole,) = encoder.encode(as_batch([tokens]), learn=True)
     layout = Layout({"labels": Shape(2, 2, False, Pairs.of([0, 3], 2, 2))})
-    identity = layout.carry(Weights.of(np.ones(4)), Layout({"labels": Shape(2, 2, False)}), {})
+    identity = placed(layout, np.ones((2, 2)))
     (rows,), refill = encoder.refiller(4)
     features = layout.features({"labels": Block((2,), np.array([0, 2]))}, {"labels": rows})
     refill(as_batch([tokens]))

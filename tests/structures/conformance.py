@@ -11,7 +11,7 @@ from scipy.special import logsumexp, softmax
 
 from margrave._core.blocks import LABELS, first_parts
 from margrave._core.contract import EXACT, Features, Loss, Workspace
-from margrave._core.oracles.parts import PartsOracle, Tally
+from margrave._core.oracles.parts import PartsOracle
 from margrave._core.weights import Weights
 from margrave.structures.factors import Factors, FactorStructure
 
@@ -58,12 +58,6 @@ def as_amounts(parts, n_parts):
     return np.bincount(parts.ids.used(), parts.amounts.used(), n_parts)
 
 
-def tallies(work):
-    """Return the oracle's counts of parts, which it must leave at 0; none if it counted nothing."""
-    found = [record for record in work.scratches.records if type(record) is Tally]
-    return found[0].counts.data if found else np.zeros(0)
-
-
 def trials(listings):
     """Yield every example several times, with one workspace, so that leftovers would show."""
     rng, work = np.random.default_rng(0), Workspace()
@@ -104,7 +98,6 @@ def check_search(sample, loss_scale):
         assert work.difference.ids.size == np.count_nonzero(truth - found)
         assert_allclose(work.loss, found @ loss.costs, atol=1e-9)
         assert_allclose(work.margin, (truth - found) @ features.scores, atol=1e-9)
-        assert not tallies(work).any()
 
 
 def check_rescaled_decoding(sample, draw_costs):

@@ -40,6 +40,7 @@ class Workspace(Record):
     margin: float = 0.0  # by which the truth outscores it
     quality: int = EXACT  # the worst of the answers since it was last reset
     faulty_example: int = -1  # one whose answer claimed to be exact, and was not
+    may_round: bool = False  # only a step depends on the answer, so float32 may find it
     upcoming: int = -1  # a hint: the example that will be scored next, if known
     after_upcoming: int = -1  # and the one after that
     far_ahead: int = 0  # any later one, only ever to be prefetched
@@ -133,6 +134,9 @@ class Features(Record):
                     append(amounts, work.marginals.data[part])
             self.expand(example, parts, work.vectors)
             add_each(work.vectors, amounts.data, step, weights)
+
+    def mop_up(self, weights: Weights) -> None:
+        """Clear what `spread` added to slots that are in no feature vector, to save time."""
 
     def favours_float32(self) -> bool:
         """Say whether weights in float32 would be much faster."""

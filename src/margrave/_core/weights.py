@@ -15,12 +15,14 @@ Storage = tuple[Float32s, Float64s, bool]
 class Weights(Record):
     """A vector stored in one of two precisions, with a spare SIMD vector at its end.
 
-    Arithmetic is float64 either way; float32 storage only halves the memory traffic.
+    Float32 halves the traffic to memory, and may carry the sums that give scores too.
     """
 
     single: Float32s = EMPTY
     double: Float64s = EMPTY
     is_shared: bool = False  # several threads add to it; only in float64
+    is_precise: bool = False  # its sums must be float64, as for a certificate
+    takes_spills: bool = False  # its owner calls `Features.mop_up` after adding to it
 
     @classmethod
     def zeros(cls, size: int, dtype: Any = np.float64) -> "Weights":

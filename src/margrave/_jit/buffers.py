@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from margrave._jit.arrays import Bytes, Float64s, Int32s, Int64s, aligned_zeros
+from margrave._jit.arrays import Bytes, Float32s, Float64s, Int32s, Int64s, aligned_zeros
 from margrave._jit.decorators import helper, inline, intrinsic
 from margrave._jit.records import EMPTY, Record, fresh
 from margrave._jit.simd import LANES
@@ -41,6 +41,10 @@ class Buffer(Record):
 
 class Floats(Buffer):
     data: Float64s = EMPTY
+
+
+class Singles(Buffer):
+    data: Float32s = EMPTY
 
 
 class Ints(Buffer):

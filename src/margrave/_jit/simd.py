@@ -35,7 +35,7 @@ def load_stored(array: Any, at: int) -> Stored:
 
 
 @intrinsic
-def load_every(array: Float64s, at: int, stride: int) -> Vector:
+def load_every(array: Any, at: int, stride: int) -> Stored:
     """Read ``array[at : at + LANES * stride : stride]``."""
 
 
@@ -52,6 +52,11 @@ def splat(value: float) -> Vector:
 @intrinsic
 def splat_for(array: Any, value: float) -> Stored:
     """Do the same in an array's precision."""
+
+
+@intrinsic
+def rounded_for(array: Any, lanes: Vector) -> Stored:
+    """Convert a vector to an array's precision."""
 
 
 @intrinsic
@@ -123,6 +128,12 @@ def span(array: Any, at: int, length: int) -> Any:
 def padded(size: int) -> int:
     """Round up to whole vectors."""
     return (size + LANES - 1) & -LANES
+
+
+@inline
+def load_for(like: Any, array: Any, at: int) -> Any:
+    """Like `load`, in the precision of another array."""
+    return rounded_for(like, load_stored(array, at))
 
 
 @inline

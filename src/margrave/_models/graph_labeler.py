@@ -21,6 +21,7 @@ from margrave._models.labels import (
     checked_classes,
     held_out_labels,
     learn_classes,
+    named,
     number_labels,
     split,
 )

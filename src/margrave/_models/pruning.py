@@ -54,7 +54,7 @@ class Pruning:
         return self._cut(self._weights.values)
 
     def pairs(self) -> dict[str, list[Int32s]]:
-        """Return, for each table with pairs, each row's number of those weights, and their columns."""
+        """For each table with pairs, count those weights in each row, and list their columns."""
         found = {}
         for table, (rows, columns, _) in self._cells.items():
             n_rows = len(self._kept.get(table, ())) + self._layout.shapes[table].intercept

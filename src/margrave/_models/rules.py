@@ -17,7 +17,7 @@ from margrave._core.prediction import Packed
 from margrave._core.warnings import warn
 from margrave._core.weights import Weights
 from margrave._models.base import Model, Settings, State
-from margrave.features.rows import Rows
+from margrave.features.rows import AnyRows
 from margrave.features.tables import Layout, Shape
 from margrave.structures.factors import FactorStructure
 
@@ -32,7 +32,7 @@ class Examples(NamedTuple):
     """What a model makes of its input, before rules apply."""
 
     structure: FactorStructure
-    rows: Mapping[str, Rows]  # of attributes, for each table of weights that has any
+    rows: Mapping[str, AnyRows]  # of attributes, for each table of weights that has any
 
 
 class RuleSet:

@@ -126,6 +126,8 @@ def _times(matrix: Any, vector: Float64s) -> Float64s:
 
 def _standardised_sums(matrix: Any, kept: Int64s) -> Float64s:
     n_rows, n_columns = len(kept), matrix.shape[1]
+    means: Any
+    squares: Any
     if is_sparse(matrix):
         own = matrix[kept]
         means = np.bincount(own.indices, own.data, n_columns) / n_rows

@@ -87,6 +87,7 @@ class Run(ABC):
 
     checkpoint_keys = keys("problem", "work", "finished")
     memory_kind: str  # names the keys of its memory and their meaning, with a version
+    may_round = False  # in `train_on`, as `Workspace` has it
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -115,7 +116,11 @@ class Run(ABC):
         """Call ``kernel(*own, chunk, work)`` on each chunk; its results sum to the loss."""
         self.training_loss = 0.0
         for chunk in chunks(examples):
-            self.training_loss += kernel(*own, chunk, self.work)
+            self.work.may_round = self.may_round
+            try:
+                self.training_loss += kernel(*own, chunk, self.work)
+            finally:
+                self.work.may_round = False
             yield
 
     def run_passes(self, count: int, gap: float = -1.0, deadline: float = math.inf) -> None:
@@ -139,7 +144,7 @@ class Run(ABC):
         problem = self.problem
         if self.work.quality == HEURISTIC:  # earlier answers were legal, which is all a dual needs
             self.work.quality = EXACT
-        answers.ask(problem.oracle, weights, problem.examples, self.work)
+        answers.ask(problem.oracle, weights.but(is_precise=True), problem.examples, self.work)
         if problem.oracle.is_audited:
             self.audit(weights, answers.slacks)
         return problem.objective(weights, answers.slacks)

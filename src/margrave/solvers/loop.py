@@ -187,7 +187,7 @@ class _Loop:
         last = self.clock.seconds() + max(_PROOF_SHARE * self.clock.seconds(), _PROOF_SECONDS)
         with stopping_when(lambda: self.clock.seconds() > last):
             answers = problem.new_answers(keeps_outputs=False)
-            answers.ask(oracle, found.weights, problem.examples, verdict)
+            answers.ask(oracle, found.weights.but(is_precise=True), problem.examples, verdict)
             objective = problem.objective(found.weights, answers.slacks)
             gap = problem.regularizer.gap(objective, self.run.dual() or 0.0)
             if verdict.quality == EXACT and gap <= problem.tol:

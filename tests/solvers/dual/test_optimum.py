@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from margrave._core import contract
 from margrave.solvers import BCFW, DCD, DEMIDCD, MSDCD, RSD, SGD, CuttingPlane, OneSlack
 from margrave.solvers.loop import Schedule, train
 from tests.solvers import judge
@@ -127,3 +128,16 @@ def test_weights_are_the_sum_that_valid_planes_give(method, name):
         assert (planes.losses - dense @ probe.values).max() <= risk - weights @ weights / 2 + 1e-9
     if METHODS[method][0].cache_mb == TINY:
         assert len(planes.duals) <= 3
+
+
+@pytest.mark.parametrize("slack", ["squared", "linear"])
+def test_weights_in_float32_have_a_true_certificate(name, slack, monkeypatch):
+    monkeypatch.setattr(contract, "_CACHED_WEIGHTS", 0)
+    case, (optimum, _) = case_named(name), optimum_of(name, slack)
+    run = DCD()._start(case.problem(C, slack, 1e-3, 1))
+    result = train(run, Schedule(max_iter=5000))
+    assert result.weights.dtype == (np.float64 if run.problem.oracle.is_audited else np.float32)
+    exact = run.primal(result.weights.astype(np.float64))
+    assert result.objective == pytest.approx(exact, rel=1e-13)
+    assert result.gap <= 1e-3
+    assert run.dual() - PRECISION <= optimum <= result.objective + PRECISION

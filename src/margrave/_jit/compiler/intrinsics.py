@@ -69,7 +69,7 @@ class _Generator:
         return self.builder.load(self._lanes_at(array, at), align=4)
 
     def load_every(self, array: Any, at: Any, stride: Any) -> Any:
-        builder, lanes = self.builder, _DOUBLES(None)
+        builder, lanes = self.builder, self._lanes_type()(None)
         for lane in range(LANES):
             index = builder.add(at, builder.mul(stride, _I64(lane)))
             self._check(array, index)
@@ -89,6 +89,9 @@ class _Generator:
     def splat_for(self, array: Any, value: Any) -> Any:
         dtype = self.signature.args[0].dtype
         return self.splat(self.context.cast(self.builder, value, types.float64, dtype))
+
+    def rounded_for(self, array: Any, lanes: Any) -> Any:
+        return self._converted(lanes, self._lanes_type())
 
     def is_single(self, array: Any) -> Any:
         return cgutils.bool_t(self.signature.args[0].dtype == types.float32)

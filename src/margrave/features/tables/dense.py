@@ -12,8 +12,8 @@ from margrave._jit.simd import (
     add_scaled,
     dot,
     load,
+    load_for,
     load_some,
-    load_stored,
     multiply_add,
     span,
     splat,
@@ -26,7 +26,7 @@ from margrave.features.tables.table import Table
 
 
 class DenseTable(Table):
-    """Its sparse rows are blank. Products are in the weights' precision."""
+    """Its sparse rows are blank."""
 
     values: Float32s  # rows × attributes
     n_attributes: int
@@ -34,10 +34,13 @@ class DenseTable(Table):
     @compiled
     def score(self, first: int, n_rows: int, weights: Weights, scores: Floats, at: int) -> None:
         own = span(scores.data, at, n_rows * self.width + LANES)
-        if len(weights.single):
-            _multiply(self, first, n_rows, weights.single, own)
+        single, double = weights.single, weights.double
+        if not len(single):
+            _multiply(self, first, n_rows, double, double, own)
+        elif weights.is_precise:
+            _multiply(self, first, n_rows, single, double, own)
         else:
-            _multiply(self, first, n_rows, weights.double, own)
+            _multiply(self, first, n_rows, single, single, own)
 
     @compiled
     def spread(
@@ -159,14 +162,16 @@ def _score_runs(table: DenseTable, runs: Runs, weights: Any, scores: Float64s) -
             column = run.parts[part] - run.base
             if not 0 <= column - first < LANES:
                 first = column
-                store(sums, 0, _multiply_one(table, run.row, column, weights))
+                store(sums, 0, _multiply_one(table, run.row, column, weights, weights))
             scores[run.first + part] += sums[column - first]
     store(sums, 0, splat(0.0))
 
 
 @helper
-def _multiply(table: DenseTable, first: int, n_rows: int, weights: Any, scores: Float64s) -> None:
-    """Score four rows at a time, so that they share each load of weights.
+def _multiply(
+    table: DenseTable, first: int, n_rows: int, weights: Any, like: Any, scores: Float64s
+) -> None:
+    """Score four rows at a time, so that they share each load of weights; sum as in ``like``.
 
     The last columns come first, since their vector runs over into the next row.
     """
@@ -178,44 +183,50 @@ def _multiply(table: DenseTable, first: int, n_rows: int, weights: Any, scores: 
         x3 = span(table.values, (first + top + 3) * size, size)
         for column in range((width - 1) & -LANES, -1, -LANES):
             base = table.offset + column
-            a = b = c = d = _intercepts(table, base, weights)
+            a = b = c = d = _intercepts(table, base, weights, like)
             for k in range(size):
-                run = load_stored(weights, base + k * width)
-                a = multiply_add(splat_for(weights, x0[k]), run, a)
-                b = multiply_add(splat_for(weights, x1[k]), run, b)
-                c = multiply_add(splat_for(weights, x2[k]), run, c)
-                d = multiply_add(splat_for(weights, x3[k]), run, d)
+                run = load_for(like, weights, base + k * width)
+                a = multiply_add(splat_for(like, x0[k]), run, a)
+                b = multiply_add(splat_for(like, x1[k]), run, b)
+                c = multiply_add(splat_for(like, x2[k]), run, c)
+                d = multiply_add(splat_for(like, x3[k]), run, d)
             for k, sums in enumerate((a, b, c, d)):
                 store(scores, (top + k) * width + column, sums)
     for row in range(n_grouped, n_rows):
         for column in range(0, width, LANES):
-            store(scores, row * width + column, _multiply_one(table, first + row, column, weights))
+            store(
+                scores,
+                row * width + column,
+                _multiply_one(table, first + row, column, weights, like),
+            )
 
 
 @helper
-def _multiply_one(table: DenseTable, row: int, column: int, weights: Any) -> Any:
+def _multiply_one(table: DenseTable, row: int, column: int, weights: Any, like: Any) -> Any:
     """Return a row's scores for a vector of columns, in four sums that wait for no other."""
     size, width, base = table.n_attributes, table.width, table.offset + column
-    x, a = span(table.values, row * size, size), _intercepts(table, base, weights)
-    b = c = d = splat_for(weights, 0.0)
+    x, a = span(table.values, row * size, size), _intercepts(table, base, weights, like)
+    b = c = d = splat_for(like, 0.0)
     for k in range(0, size & -4, 4):
-        a = _plus_term(a, x, k, weights, base, width)
-        b = _plus_term(b, x, k + 1, weights, base, width)
-        c = _plus_term(c, x, k + 2, weights, base, width)
-        d = _plus_term(d, x, k + 3, weights, base, width)
+        a = _plus_term(a, x, k, weights, like, base, width)
+        b = _plus_term(b, x, k + 1, weights, like, base, width)
+        c = _plus_term(c, x, k + 2, weights, like, base, width)
+        d = _plus_term(d, x, k + 3, weights, like, base, width)
     for k in range(size & -4, size):
-        a = _plus_term(a, x, k, weights, base, width)
+        a = _plus_term(a, x, k, weights, like, base, width)
     return (a + b) + (c + d)
 
 
 @inline
-def _plus_term(sums: Any, x: Float32s, k: int, weights: Any, base: int, width: int) -> Any:
-    factor = splat_for(weights, x[unsigned(k)])
-    return multiply_add(factor, load_stored(weights, base + k * width), sums)
+def _plus_term(
+    sums: Any, x: Float32s, k: int, weights: Any, like: Any, base: int, width: int
+) -> Any:
+    factor = splat_for(like, x[unsigned(k)])
+    return multiply_add(factor, load_for(like, weights, base + k * width), sums)
 
 
 @inline
-def _intercepts(table: DenseTable, base: int, weights: Any) -> Any:
+def _intercepts(table: DenseTable, base: int, weights: Any, like: Any) -> Any:
     if table.intercept < 0:
-        return splat_for(weights, 0.0)
-    return load_stored(weights, base + table.intercept * table.width)
+        return splat_for(like, 0.0)
+    return load_for(like, weights, base + table.intercept * table.width)

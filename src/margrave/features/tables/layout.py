@@ -65,7 +65,7 @@ class Layout:
         if not shape.intercept:
             return np.zeros(shape.width)
         if shape.pairs is None:
-            return self.matrix(weights, table)[-1].astype(np.float64)
+            return np.array(self.matrix(weights, table)[-1], np.float64)
         return self.at(weights, table, shape.n_attributes, np.arange(shape.width))
 
     def slots(self, table: str, rows: Any, columns: Any) -> Int64s:
@@ -78,8 +78,9 @@ class Layout:
 
     def at(self, weights: Weights, table: str, rows: Any, columns: Any) -> Float64s:
         """Return the weights of some cells."""
-        slots = self.slots(table, rows, columns)
-        return np.where(slots < 0, 0, weights.values[slots]).astype(np.float64)
+        found = np.zeros((slots := self.slots(table, rows, columns)).shape)
+        found[slots >= 0] = weights.values[slots[slots >= 0]]
+        return found
 
     def nonzero(self, weights: Weights, table: str, intercept: bool = False) -> Cells:
         """Return the cells of a table's attributes, and perhaps its intercept, that are not 0."""

@@ -32,6 +32,10 @@ class PairedTable(Table):
         self.lists.grow(3 * int(n_lists))  # at once, as doubling would leave much unused
         self.note_lists(len(rows))
 
+    def mop_up(self, weights: Weights) -> None:
+        first, exists = self.offset + self.pairs.n_unmarked * self.pairs.stride, self.pairs.exists
+        weights.values[first : first + len(exists)] *= exists
+
     @compiled
     def note_lists(self, n_rows: int) -> None:
         """Find the attributes of the first rows that have lists, the intercept among them."""
@@ -56,9 +60,9 @@ class PairedTable(Table):
     def score(self, first: int, n_rows: int, weights: Weights, scores: Floats, at: int) -> None:
         own = span(scores.data, at, n_rows * self.width + LANES)
         if len(weights.single):
-            _score(self, first, n_rows, weights.single[self.offset :], own)
+            _score(self, first, n_rows, weights.single[self.offset :], weights.is_precise, own)
         else:
-            _score(self, first, n_rows, weights.double[self.offset :], own)
+            _score(self, first, n_rows, weights.double[self.offset :], False, own)
 
     @compiled
     def prefetch(self, first: int, n_rows: int) -> None:
@@ -82,6 +86,13 @@ class PairedTable(Table):
                 part, left = row * width + column, width - column
                 low = splat(step) * load_some(own, part, left, 0.0)
                 high = splat(step) * load_some(own, part + min(left, LANES), left - LANES, 0.0)
+                if weights.takes_spills and not len(values):
+                    for attribute in attributes:
+                        run = min(attribute, n_full) * stride + column
+                        store(target, run, load(target, run) + low)
+                        if left > LANES:
+                            store(target, run + LANES, load(target, run + LANES) + high)
+                    continue
                 for k in range(len(attributes)):
                     run = min(attributes[k], n_full) * stride + column
                     mark = marks_of(pairs, attributes[k]) + column
@@ -169,7 +180,9 @@ def _drop_absent(pairs: Pairs, sums: overlaps.Sums, first: int) -> None:
 
 
 @helper
-def _score(table: PairedTable, first: int, n_rows: int, weights: Any, scores: Float64s) -> None:
+def _score(
+    table: PairedTable, first: int, n_rows: int, weights: Any, widens: bool, scores: Float64s
+) -> None:
     pairs, width = table.pairs, table.width
     columns, n_full, stride = pairs.columns, pairs.n_full, pairs.stride
     listed = weights[first_listed(pairs) :]
@@ -185,11 +198,12 @@ def _score(table: PairedTable, first: int, n_rows: int, weights: Any, scores: Fl
                 if width > strips.WIDTH and attributes[k] >= n_full:
                     continue
                 run = min(attributes[k], n_full) * stride + column
-                if len(values):
-                    scaled = strips.plus_scaled(scaled, values[k], weights, run, left)
+                if widens or len(values):
+                    value = values[k] if len(values) else 1.0
+                    scaled = strips.plus_scaled(scaled, value, weights, run, left)
                 else:
                     sums = strips.plus(sums, weights, run, left)
-            if len(values):
+            if widens or len(values):
                 strips.store_strip(scores, at, scaled, left)
             else:
                 strips.store_strip(scores, at, sums, left)

@@ -31,7 +31,7 @@ class Pairs(Record):
 
     @classmethod
     def of(
-        cls, cells: Any, n_rows: int, width: int, n_complete: int = 0, waste: float = 1 / 12
+        cls, cells: Any, n_rows: int, width: int, n_complete: int = 0, waste: float = 1 / 3
     ) -> Self:
         """Take each pair as row * width + column, in order. An intercept is the last row.
 
@@ -100,7 +100,7 @@ class Pairs(Record):
         """Return the slot of each of these cells, or -1."""
         rows, columns = (np.array(own, np.int64) for own in np.broadcast_arrays(rows, columns))
         _find_slots(self, slots := rows.flatten(), columns.flatten())
-        return slots.reshape(rows.shape)
+        return np.reshape(slots, rows.shape)
 
 
 @inline

@@ -53,7 +53,7 @@ def add_runs(runs: Runs, first_row: int, n_rows: int, width: int, first_part: in
 def take_up(runs: Runs, table: int) -> bool:
     """Make a table's runs those in hand, and say whether it has any."""
     runs.first, runs.end = runs.ends.data[table], runs.ends.data[table + 1]
-    return runs.first < runs.end
+    return bool(runs.first < runs.end)
 
 
 @inline

@@ -22,6 +22,10 @@ class TableFeatures(Features):
     def favours_float32(self) -> bool:
         return super().favours_float32() or any(type(own) is DenseTable for own in self.tables)
 
+    def mop_up(self, weights: Weights) -> None:
+        for table in self.tables:
+            table.mop_up(weights)
+
     @compiled
     def score(self, example: int, weights: Weights, work: Workspace) -> None:
         upcoming, end, begins_block = example, 0, True
@@ -37,9 +41,9 @@ class TableFeatures(Features):
             if not table.is_plain:
                 table.score(first, n_rows, weights, work.scores, end)
             elif len(weights.single):
-                score_plain(table, first, n_rows, next_row, weights.single, own)
+                score_plain(table, first, n_rows, next_row, weights.single, weights.is_precise, own)
             else:
-                score_plain(table, first, n_rows, next_row, weights.double, own)
+                score_plain(table, first, n_rows, next_row, weights.double, False, own)
             if begins_block:
                 end += size
             else:

@@ -35,6 +35,9 @@ class Table(Record):
         """Replace the rows."""
         self.rows = rows
 
+    def mop_up(self, weights: Weights) -> None:
+        """Do this table's share of `Features.mop_up`."""
+
     def score(self, first: int, n_rows: int, weights: Weights, scores: Floats, at: int) -> None:
         """Write the parts' scores, and perhaps a vector past them."""
         raise NotImplementedError
@@ -143,10 +146,17 @@ def _add_column(
 
 @helper
 def score_plain(
-    table: Table, first: int, n_rows: int, upcoming: int, weights: Any, scores: Float64s
+    table: Table,
+    first: int,
+    n_rows: int,
+    upcoming: int,
+    weights: Any,
+    widens: bool,
+    scores: Float64s,
 ) -> None:
     """Sum each row's weights in registers, a strip of columns at a time.
 
+    Sums are in the weights' precision, unless it ``widens`` them.
     Rows are not padded, so the last strip comes first: its last vector runs over into the next row.
     """
     width, rows = table.width, (first, n_rows, table.rows.indptr[upcoming])
@@ -154,7 +164,7 @@ def score_plain(
         left, base = width - column, table.offset + column
         own = span(weights, base, len(weights) - base)
         target = span(scores, column, len(scores) - column)
-        if len(table.rows.values):
+        if widens or len(table.rows.values):
             _score_strip(table, rows, own, left, True, target)
         elif left > 3 * LANES:  # each constant gets a loop of its own, with no branch in it
             _score_strip(table, rows, own, 4 * LANES, False, target)
@@ -186,7 +196,7 @@ def _score_strip(
         lead = lead if lead < end else upcoming + lead - end
         ahead = span(indices, min(lead, len(indices) - count), count)
         if is_scaled:  # in float64, as values may be beyond float32's range
-            given = span(values, begin, count)
+            given = span(values, begin, count) if len(values) else values
             scaled = _sum_scaled(weights, width, intercept, attributes, given, ahead, left)
             strips.store_strip(scores, row * width, scaled, left)
         else:
@@ -222,7 +232,9 @@ def _sum_scaled(
         sums = strips.plus_scaled(sums, 1.0, weights, intercept * width, left)
     for k in range(len(attributes)):
         strips.prefetch_strip(weights, ahead[k] * width, left)
-        sums = strips.plus_scaled(sums, values[k], weights, attributes[k] * width, left)
+        sums = strips.plus_scaled(
+            sums, values[k] if len(values) else 1.0, weights, attributes[k] * width, left
+        )
     return sums
 
 

@@ -8,7 +8,6 @@ learns by sweeping over the sets. For squared slack a step maximises over one du
 For linear slack it moves mass between two outputs of one example.
 """
 
-import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -67,9 +66,9 @@ class DCDRun(DualRun):
 
 
 def _may_be_rough(problem: Problem) -> bool:
-    """An audit would take rounding for a fault, and extreme steps would leave float32's range."""
+    """An audit would take rounding for a fault, and extreme numbers need float64's digits."""
     features = problem.oracle.features
-    is_mild = 1e-9 < problem.penalties.max() * features.largest_value < 1e9
+    is_mild = features.largest_value < 1e4 and 1e-9 < problem.penalties.max() < 1e9
     is_safe = is_mild and problem.tol >= _LEAST_ROUGH_TOL and not problem.oracle.is_audited
     return is_safe and features.favours_float32()
 
@@ -81,18 +80,7 @@ class _RoughRun(DCDRun):
     that of the rounded weights, and the dual has the weights that the duals really give.
     """
 
-    dtype = np.float32
-
-    @functools.cached_property
-    def _wide(self) -> Weights:
-        return Weights.zeros(self.problem.n_weights)
-
-    def primal(self, weights: Weights) -> float:
-        self._wide.values[:] = weights.values
-        return super().primal(self._wide)
+    dtype, may_round = np.float32, True
 
     def dual(self) -> float:
-        return rebuild(self.state.but(weights=self._wide), self.work)
-
-    def conclude(self) -> None:
-        vars(self).pop("_wide", None)
+        return rebuild(self.state.but(weights=Weights.zeros(self.problem.n_weights)), self.work)

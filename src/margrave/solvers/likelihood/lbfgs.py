@@ -211,11 +211,14 @@ class _LBFGSRun(WarmRun):
 
         def run(thread: int, first: int, last: int) -> None:
             examples, work = order[first:last], self.workspaces[thread]
-            _add_gradients(
-                self.oracle, weights, penalties, examples, gradients[thread], losses, work
-            )
+            target = gradients[thread].but(takes_spills=True)
+            _add_gradients(self.oracle, weights, penalties, examples, target, losses, work)
 
-        share_range(run, len(order), len(self.workspaces))
+        try:
+            share_range(run, len(order), len(self.workspaces))
+        finally:  # a pass that is cut short may still give a step
+            for gradient in gradients:
+                self.oracle.features.mop_up(gradient)
         self.training_loss = float(losses.sum())
         return float(np.sum(losses * penalties))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from margrave._jit import Record, inline
 from margrave._jit.arrays import Float64s
-from margrave._jit.simd import LANES, load, maximum, padded, splat, store
+from margrave._jit.simd import LANES, load, load_for, load_stored, maximum, padded, splat_for, store
 
 _NARROW = 16  # labels for each that may lead to one
 
@@ -46,8 +46,11 @@ class TransitionMask(Record):
         return cls.allowing(anywhere, np.ones((n_labels, n_labels), bool), anywhere)
 
 
+# These work in the precision of ``pairs``.
+
+
 @inline
-def mask_pairs(scores: Float64s, at: int, mask: TransitionMask, pairs: Float64s) -> None:
+def mask_pairs(scores: Float64s, at: int, mask: TransitionMask, pairs: Any) -> None:
     n_labels, penalties = mask.n_labels, mask.pairs
     for source in range(n_labels):
         for to in range(0, n_labels, LANES):
@@ -57,33 +60,32 @@ def mask_pairs(scores: Float64s, at: int, mask: TransitionMask, pairs: Float64s)
 
 
 @inline
-def advance(before: Float64s, pairs: Float64s, scores: Float64s, at: int, after: Float64s) -> None:
+def advance(before: Any, pairs: Any, scores: Float64s, at: int, after: Any) -> None:
     """Extend the best paths by one token, four vectors of target labels at a time."""
-    width = len(after)
+    width, never = len(after), splat_for(pairs, -np.inf)
     for to in range(0, width, 4 * LANES):
-        left = width - to
-        best = (splat(-np.inf), splat(-np.inf), splat(-np.inf), splat(-np.inf))
+        left, best = width - to, (never, never, never, never)
         for source in range(len(before)):
             best = extend_paths(best, before[source], pairs, source * width + to, left)
         a, b, c, d = best
-        store(after, to, a + load(scores, at + to))
+        store(after, to, a + load_for(pairs, scores, at + to))
         if left > LANES:
-            store(after, to + LANES, b + load(scores, at + to + LANES))
+            store(after, to + LANES, b + load_for(pairs, scores, at + to + LANES))
         if left > 2 * LANES:
-            store(after, to + 2 * LANES, c + load(scores, at + to + 2 * LANES))
+            store(after, to + 2 * LANES, c + load_for(pairs, scores, at + to + 2 * LANES))
         if left > 3 * LANES:
-            store(after, to + 3 * LANES, d + load(scores, at + to + 3 * LANES))
+            store(after, to + 3 * LANES, d + load_for(pairs, scores, at + to + 3 * LANES))
 
 
 @inline
-def extend_paths(best: Any, score: float, pairs: Float64s, row: int, left: int) -> Any:
+def extend_paths(best: Any, score: float, pairs: Any, row: int, left: int) -> Any:
     """Raise four vectors to a score plus a row of pairs, of which ``left`` lanes remain."""
-    (a, b, c, d), path = best, splat(score)
-    a = maximum(path + load(pairs, row), a)
+    (a, b, c, d), path = best, splat_for(pairs, score)
+    a = maximum(path + load_stored(pairs, row), a)
     if left > LANES:
-        b = maximum(path + load(pairs, row + LANES), b)
+        b = maximum(path + load_stored(pairs, row + LANES), b)
     if left > 2 * LANES:
-        c = maximum(path + load(pairs, row + 2 * LANES), c)
+        c = maximum(path + load_stored(pairs, row + 2 * LANES), c)
     if left > 3 * LANES:
-        d = maximum(path + load(pairs, row + 3 * LANES), d)
+        d = maximum(path + load_stored(pairs, row + 3 * LANES), d)
     return a, b, c, d

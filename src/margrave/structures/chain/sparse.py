@@ -39,7 +39,7 @@ _lists = scratch_for(__name__, _Lists)
 
 @helper
 def sparse_viterbi(mask: TransitionMask, n_tokens: int, work: Workspace) -> bool:
-    """Fill ``work.labels``, where all edges share their parts, unless too many pairs are above 0."""
+    """Fill ``work.labels``, where all edges share their parts, if few pairs are above 0."""
     n, lists, n_whole = mask.n_labels, _lists(work), _FIRST_WHOLE
     pairs = span(work.scores.data, offsets_of(n_tokens, n, False).transitions, n * n + LANES)
     spend(pulse_of(work), n * n // 4)

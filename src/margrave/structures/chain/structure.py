@@ -19,7 +19,7 @@ from margrave.structures.chain.counting import states_that_fit, viterbi_with_cou
 from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.offsets import edge_into, offsets_of
 from margrave.structures.chain.sums import sum_over_chain
-from margrave.structures.chain.viterbi import viterbi
+from margrave.structures.chain.viterbi import MOST_ROUNDED, doubles_in, singles_in, viterbi
 from margrave.structures.factors import Factors, FactorStructure, factors_in, resize_factors
 from margrave.structures.graph.forest_sums import sum_over_forest
 
@@ -43,17 +43,25 @@ class Chain(FactorStructure):
         n_tokens = self.starts[example + 1] - self.starts[example]
         resize(work.labels, n_tokens)
         n_labels = 0 if self.pairs_per_edge else self.mask.n_labels
-        if not (
+        is_done = (
             n_tokens == 0
             or (n_labels >= sparse.FEWEST_LABELS and self.decode_sparse(n_tokens, work))
             or (n_labels >= pruning.FEWEST_LABELS and self.decode_pruned(n_tokens, work))
-        ):
-            viterbi(self.mask, n_tokens, self.pairs_per_edge, work)
+        )
+        if not is_done and work.may_round and n_tokens <= MOST_ROUNDED:
+            self.decode_rounded(n_tokens, work)
+        elif not is_done:
+            viterbi(self.mask, n_tokens, self.pairs_per_edge, doubles_in(work), work)
         self.encode(example, work)
+
+    # These three are methods, so that each is compiled only for those who need it.
+
+    @compiled
+    def decode_rounded(self, n_tokens: int, work: Workspace) -> None:
+        viterbi(self.mask, n_tokens, self.pairs_per_edge, singles_in(work), work)
 
     @compiled
     def decode_pruned(self, n_tokens: int, work: Workspace) -> bool:
-        """A method, so that it is compiled only for those who have enough labels."""
         return pruning.pruned_viterbi(self.mask, n_tokens, work)
 
     @compiled

@@ -6,37 +6,41 @@ import numpy as np
 
 from margrave._core.contract import Workspace
 from margrave._core.pulse import pulse_of, spend
-from margrave._core.scratch import Scratch, scratch_for
-from margrave._jit import helper, inline, resize, simd
-from margrave._jit.arrays import Float64s, unsigned
-from margrave._jit.simd import LANES, load, padded, span, splat, store
+from margrave._core.scratch import scratch_for
+from margrave._jit import Floats, helper, inline, resize, simd
+from margrave._jit.arrays import unsigned
+from margrave._jit.buffers import Singles
+from margrave._jit.simd import LANES, load, padded, span, splat_for, store
 from margrave.structures.chain.mask import TransitionMask, advance, mask_pairs
 from margrave.structures.chain.offsets import cost_of_step, edge_into, offsets_of
 
+MOST_ROUNDED = 200  # tokens, over which rounding in float32 stays far below any margin
 _BITS = 64
-_scratch = scratch_for(__name__, Scratch)
+doubles_in, singles_in = scratch_for(__name__, Floats), scratch_for(__name__, Singles)
 
 
 @helper
-def viterbi(mask: TransitionMask, n_tokens: int, per_edge: bool, work: Workspace) -> None:
-    """Fill ``work.labels``, for at least one token."""
+def viterbi(
+    mask: TransitionMask, n_tokens: int, per_edge: bool, room: Any, work: Workspace
+) -> None:
+    """Fill ``work.labels``, for at least one token, in the precision of a buffer."""
     width = padded(mask.n_labels)
+    scratch = resize(room, (width + n_tokens) * width)
     if width == 2 * LANES:  # the usual widths get loops of their own, with no branch in them
-        _viterbi(mask, n_tokens, per_edge, 2 * LANES, work)
+        _viterbi(mask, n_tokens, per_edge, 2 * LANES, scratch, work)
     elif width == 3 * LANES:
-        _viterbi(mask, n_tokens, per_edge, 3 * LANES, work)
+        _viterbi(mask, n_tokens, per_edge, 3 * LANES, scratch, work)
     else:
-        _viterbi(mask, n_tokens, per_edge, width, work)
+        _viterbi(mask, n_tokens, per_edge, width, scratch, work)
 
 
 @inline
 def _viterbi(
-    mask: TransitionMask, n_tokens: int, per_edge: bool, width: int, work: Workspace
+    mask: TransitionMask, n_tokens: int, per_edge: bool, width: int, scratch: Any, work: Workspace
 ) -> None:
     n_labels, scores, labels = mask.n_labels, work.scores.data, work.labels.data
     at = offsets_of(n_tokens, n_labels, per_edge)
-    # Rows are padded to whole vectors. The extra lanes hold rubbish, and are never read back.
-    scratch = resize(_scratch(work).floats, (width + n_tokens) * width)
+    # Rows are padded to whole vectors. The extra lanes hold rubbish, which no real lane follows.
     pairs = span(scratch, 0, width * width)
     forward = span(scratch, width * width, n_tokens * width)
 
@@ -74,15 +78,16 @@ def _viterbi(
 
 @inline
 def _source_of(
-    before: Float64s, pairs: Float64s, label: int, own: float, reached: float, n_labels: int
+    before: Any, pairs: Any, label: int, own: float, reached: float, n_labels: int
 ) -> Any:
     """Try up to 64 sources with no branch, as one that ends the search cannot be predicted."""
     width = len(before)
     for first in range(0, width, _BITS):
         bits = unsigned(0)
         for at in range(first, min(first + _BITS, width), LANES):
-            sums = load(before, at) + simd.load_every(pairs, at * width + label, width) + splat(own)
-            bits |= simd.bits_reaching(sums, splat(reached)) << unsigned(at - first)
+            sums = simd.load_stored(before, at) + simd.load_every(pairs, at * width + label, width)
+            sums += splat_for(pairs, own)
+            bits |= simd.bits_reaching(sums, splat_for(pairs, reached)) << unsigned(at - first)
         if bits:
             return min(first + simd.lowest_bit(bits), n_labels - 1)
     return n_labels - 1  # the scores are not numbers
