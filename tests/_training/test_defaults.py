@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import margrave as mg
-from margrave._core.blocks import LABELS
-from margrave._core.prediction import SHARED, Packed
+from margrave._core.blocks import LABELS, first_parts
+from margrave._core.contract import Workspace
 from margrave._core.weights import Weights
 from margrave._models.base import Data
 from margrave._training.pieces import in_pieces
@@ -47,9 +47,13 @@ def test_pieces_score_as_the_whole_does_but_for_the_cuts(text, features, scheme)
     weights = Weights.of(np.random.default_rng(0).normal(size=model.layout.size))
 
     def scores(examples, name):
-        packed = Packed(examples.oracle.features, examples.oracle.structure)
-        found = (SHARED.scores(packed, weights, k)[name] for k in range(len(examples.importance)))
-        return np.concatenate(list(found))
+        features, blocks = examples.oracle.features, examples.oracle.structure.blocks()
+        every, work, found = np.arange(len(examples.importance)), Workspace(), []
+        firsts, sizes = first_parts(blocks, every)[name], blocks[name].sizes(every)
+        for k in every:
+            features.score(k, weights, work)
+            found += work.scores.used()[firsts[k] :][: sizes[k]].tolist()
+        return np.reshape(found, (-1, *blocks[name].shape))
 
     before, after = whole.oracle.structure.starts, cut.oracle.structure.starts
     assert np.diff(before).max() > 100 > np.diff(after).max()

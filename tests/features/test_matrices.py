@@ -6,9 +6,12 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import margrave as mg
+from margrave._models.base import Data
 from margrave.features.matrices import MatrixEncoder
 from margrave.features.rows import DenseRows, Rows
 from margrave.features.sequences import as_batch, encode
+from margrave.features.tables.dense import DenseTable
+from margrave.solvers import DCD
 
 rng = np.random.default_rng(0)
 X = [rng.normal(size=(n, 6)).clip(-0.5).astype(np.float32) + 0.5 for n in (5, 0, 1, 9, 4, 6)]
@@ -75,11 +78,11 @@ KINDS = {
 
 @pytest.mark.parametrize("solver", ["dcd", "pa", "lbfgs"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_model_keeps_rows_dense_and_leaves_the_callers_alone(kind, solver, monkeypatch):
+def test_every_model_keeps_rows_dense_and_leaves_the_callers_alone(kind, solver):
     (as_input, labels), given = KINDS[kind], ROWS.copy()
     double = kind(solver=solver, tol=1e-3).fit(as_input(ROWS.astype(np.float64)), labels)
-    monkeypatch.setattr(DenseRows, "compressed", None)
-    monkeypatch.setattr(Rows, "matrix", None)
+    oracle = kind()._new_model().prepare(Data(as_input(given), labels), None, DCD()).oracle
+    assert type(oracle.features.tables[0]) is DenseTable
     single = kind(solver=solver, tol=1e-3).fit(as_input(given), labels)
     assert_array_equal(given, ROWS)
     assert single.objective_ == pytest.approx(double.objective_, rel=2e-3)

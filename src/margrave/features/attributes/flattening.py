@@ -37,14 +37,14 @@ _NUMBER_TYPES = np.array(list(map(id, _NUMBERS)), np.int64)
 
 
 class Attributes(Record):
-    """Those of one token. The kernel calls the public methods for what it cannot read itself."""
+    """Those of some tokens. The kernel calls the public methods for what it cannot read itself."""
 
     keeps_zeros: bool
     composes: bool  # or else nested subclasses of `str` are spelled as `format` does
-    text: Text = fresh(lambda: Text(data=np.empty(2**12, np.uint8)))  # all names, in UTF-8
-    ends: Ints = fresh(lambda: Ints(data=np.empty(256, np.int64)))
-    origins: Ints = fresh(lambda: Ints(data=np.empty(256, np.int64)))
-    values: Floats = fresh(lambda: Floats(data=np.empty(256)))
+    text: Text = fresh(lambda: Text(data=np.empty(2**14, np.uint8)))  # all names, in UTF-8
+    ends: Ints = fresh(lambda: Ints(data=np.empty(2**9, np.int64)))
+    origins: Ints = fresh(lambda: Ints(data=np.empty(2**9, np.int64)))
+    values: Floats = fresh(lambda: Floats(data=np.empty(2**9)))
     components: Floats = fresh(Floats)  # of all vectors
     sequence: int = 0  # the token's place in the batch
     token: int = 0
@@ -172,11 +172,14 @@ def attribute_at(found: Attributes, k: int) -> tuple[Bytes, int]:
 
 
 @inline
+def clear(found: Attributes) -> None:
+    found.ends.size = found.text.size = found.components.size = 0
+
+
+@inline
 def flatten(found: Attributes, token: int) -> None:
-    """Replace the attributes by those of a token that the caller holds."""
-    _go_back(found, 0)
-    found.prefix.size = found.components.size = 0
-    own, kind = objects.type_of(token), objects.kind_of(token)
+    """Add the attributes of a token that the caller holds."""
+    found.prefix.size, own, kind = 0, objects.type_of(token), objects.kind_of(token)
     is_set = own in (found.set_type, found.frozenset_type)
     if not (is_set or own == found.plain_type or found.is_plain(token)):
         found.read_token(token)

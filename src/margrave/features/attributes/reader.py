@@ -13,12 +13,15 @@ from margrave.features.attributes.flattening import (
     VECTOR,
     Attributes,
     attribute_at,
+    clear,
     flatten,
 )
 from margrave.features.categories import Categories
 from margrave.features.encoder import Batch
 from margrave.features.text import composition
 from margrave.features.vocabulary import Vocabulary, find_each, number_text
+
+_AT_ONCE = 200  # attributes; enough for their look-ups to wait for memory together
 
 
 def component_names(key: str, length: int) -> list[str]:
@@ -39,7 +42,7 @@ class Reader(Record):
     vector_keys: Vocabulary = fresh(Vocabulary)  # those met so far, as they were spelled
     vector_starts: Ints = fresh(Ints)  # for each, where its attributes begin and end in the next
     vector_attributes: Ids = fresh(Ids)
-    numbers: Ints = fresh(Ints)  # of the token in hand
+    numbers: Ints = fresh(Ints)  # of the attributes found
     indices: Ids = fresh(Ids)
     values: Floats = fresh(Floats)  # stays empty while all are 1
 
@@ -118,26 +121,38 @@ def _read_sequences(
     for index in range(first, last):
         sequence, start = objects.item(sequences, objects.LIST, index), starts[index]
         sequence = objects.steady_list(sequence, found.held, objects.SEQUENCE)
-        for position in range(starts[index + 1] - start):
-            found.sequence, found.token = index, position
+        ends, done = span(indptr, start + 1, starts[index + 1] - start), 0
+        found.sequence = index
+        clear(found)
+        for position in range(len(ends)):
+            found.token = position
             flatten(found, objects.item(sequence, objects.LIST, position))
-            _number_token(reader)
-            indptr[start + position + 1] = reader.indices.size
+            ends[position] = found.ends.size
+            if found.ends.size >= _AT_ONCE or position + 1 == len(ends):
+                _number_tokens(reader, ends, done, position + 1)
+                clear(found)
+                done = position + 1
 
 
 @helper
-def _number_token(reader: Reader) -> None:
+def _number_tokens(reader: Reader, ends: Int64s, first: int, last: int) -> None:
+    """Store some tokens' rows, and change where each ends among those found to where it does now."""
     found, vocabulary = reader.found, reader.vocabulary
     numbers = span(resize(reader.numbers, found.ends.size), 0, found.ends.size)
     find_each(vocabulary, found.text.data, found.ends.data, numbers)
     origins, is_hashed = found.origins.data, vocabulary.bucket_mask != 0
-    n_components = 0
-    for k in range(len(numbers)):
-        if origins[k] == VECTOR:
-            numbers[k], n_components = -1, n_components + _store_vector(reader, k, n_components)
-        elif numbers[k] < 0 or is_hashed:  # a known name is composed, but a bucket proves nothing
-            numbers[k] = _number_new(reader, k)
-    _store(reader, numbers, found.values.data, reader.keeps_zeros)
+    begin = n_components = 0
+    for token in range(first, last):
+        found.token, count = token, ends[token] - begin
+        for k in range(unsigned(begin), unsigned(ends[token])):
+            if origins[k] == VECTOR:
+                n_components += _store_vector(reader, signed(k), n_components)
+                numbers[k] = -1
+            elif numbers[k] < 0 or is_hashed:  # a known name is composed; a bucket proves nothing
+                numbers[k] = _number_new(reader, signed(k))
+        values = span(found.values.data, begin, count)
+        _store(reader, span(numbers, begin, count), values, reader.keeps_zeros)
+        begin, ends[token] = ends[token], reader.indices.size
 
 
 @helper

@@ -178,8 +178,8 @@ class ColumnEncoder(Encoder):
         """Return the number of each cell's value under each view."""
         views = self.views
         if self.composes:
-            cells = cells if "".join(cells).isascii() else list(map(composed, cells))
-            views = list(map(composed, views))
+            plain = str.__str__ if "".join(cells).isascii() else composed  # the same, sooner
+            cells, views = list(map(plain, cells)), list(map(composed, views))
         viewed = [view_named(view)(cells) for view in views]
         return self._number([value for own in zip(*viewed, strict=True) for value in own], learn)
 

@@ -64,7 +64,7 @@ def _perceptron_run(solver: Perceptron | MarginPerceptron, problem: Problem) -> 
     dtype = np.float32 if 1e-12 < largest_step < 1e12 else np.float64
     rule = {"rate": solver.rate, "loss_scale": float(solver.needs_loss)}
     run = MistakeRun(problem, _Learner.at_zero(problem, solver.average, dtype, **rule))
-    run.may_round = 1e-3 < largest_step < 1e3 and problem.oracle.features.favours_float32()
+    run.may_round = bool(1e-3 < largest_step < 1e3) and problem.oracle.features.favours_float32()
     return run
 
 
