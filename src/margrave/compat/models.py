@@ -13,6 +13,7 @@ from margrave._models.labels import learn_classes, number_labels
 from margrave._models.tagger.model import TaggerModel
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.tables import Pairs
+from margrave.features.tables.scoring import scorer_of
 from margrave.features.vocabulary import Vocabulary
 from margrave.formats.crfsuite_model import CRFsuiteModel, read_crfsuite_model
 from margrave.formats.files import StrPath
@@ -105,7 +106,7 @@ def assemble(
     cells: Int64s | None = None,
 ) -> TaggerModel:
     """Take the weights of attributes × labels: all of them, or those of some cells."""
-    expect(*TaggerModel.kernels)
+    expect(*TaggerModel.kernels, scorer_of(np.float64))
     model, width = bare_model(labels, encoder, Settings(**BARE, **_DEFAULTS)), len(labels)
     places: Any = slice(states.size) if cells is None else cells
     if cells is not None and len(encoder.vocabulary) * width > _MOST_CELLS:

@@ -31,7 +31,7 @@ from margrave.features import sequences
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
 from margrave.features.frames import Name
 from margrave.features.tables import Pairs, Shape
-from margrave.features.tables.scoring import TableFeatures
+from margrave.features.tables.scoring import TRAINING_KERNELS
 from margrave.metrics.schemes import allowed_transitions
 from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS, Chain
@@ -48,8 +48,8 @@ class TaggerModel(Model):
     kind = "SequenceTagger"
     shaping = ("features", "hash_bits", "fit_intercept")
     stored = ("tag_scheme_", "temperature_")
-    kernels = (Chain.decode, TableFeatures.score, Chain.encode)
-    training_kernels = (Chain.sum_over,)
+    kernels = (Chain.decode,)
+    training_kernels = (*TRAINING_KERNELS, Chain.sum_over)
     tables = (LABELS, TRANSITIONS)  # of weights, for an encoder's rows of TOKENS and of EDGES
 
     encoder: Encoder

@@ -6,6 +6,7 @@ import numpy as np
 
 from margrave._core.blocks import LABELS
 from margrave._core.weights import Weights
+from margrave._jit import expect
 from margrave._models.base import State
 from margrave._models.labels import checked_classes
 from margrave._models.pruning import Pruning
@@ -14,6 +15,7 @@ from margrave._models.tagger import compact
 from margrave.features import sequences
 from margrave.features.frames import checked_column_names
 from margrave.features.tables import Layout, Pairs
+from margrave.features.tables.scoring import scorer_of
 from margrave.formats.limits import PAIRED_LABELS
 
 if TYPE_CHECKING:
@@ -51,6 +53,7 @@ def restore(model: "TaggerModel", state: State) -> None:
         weights, encoder = compact.unpack(packed)
     else:
         weights, (kind, encoder) = state["weights"], state["encoder"]
+    expect(scorer_of(weights.dtype))
     model.encoder = sequences.ENCODERS[kind].from_state(encoder)
     if model.is_shrunk:  # for its cells
         model.encoder = model.encoder.subset(list(map(np.arange, model.encoder.n_attributes())))

@@ -136,7 +136,7 @@ def _read_sequences(
 
 @helper
 def _number_tokens(reader: Reader, ends: Int64s, first: int, last: int) -> None:
-    """Store some tokens' rows, and change where each ends among those found to where it does now."""
+    """Store some tokens' rows. Each one's end, among the attributes found, becomes its row's."""
     found, vocabulary = reader.found, reader.vocabulary
     numbers = span(resize(reader.numbers, found.ends.size), 0, found.ends.size)
     find_each(vocabulary, found.text.data, found.ends.data, numbers)

@@ -1,11 +1,15 @@
 """The features that tables make together."""
 
+from typing import Any
+
+import numpy as np
+
 from margrave._core.contract import Features, Workspace
 from margrave._core.scratch import copy, scratch_for
 from margrave._core.weights import Vectors, Weights
 from margrave._jit import Floats, Ints, compiled, inline, resize
 from margrave._jit.arrays import signed, unsigned
-from margrave._jit.simd import LANES, prefetch, span, splat, store
+from margrave._jit.simd import LANES, is_single, prefetch, span, splat, store
 from margrave.features.tables.dense import DenseTable
 from margrave.features.tables.overlaps import Sums
 from margrave.features.tables.runs import Runs, add_runs, take_up
@@ -28,29 +32,20 @@ class TableFeatures(Features):
 
     @compiled
     def score(self, example: int, weights: Weights, work: Workspace) -> None:
-        upcoming, end, begins_block = example, 0, True
-        if work.upcoming >= 0:
-            upcoming = work.upcoming
-            self.prefetch(work)
-        for k in range(len(self.tables)):
-            table = self.tables[k]
-            first, n_rows = _rows_of(table, example)
-            size = n_rows * table.width
-            scores = resize(work.scores, end + size)
-            own, next_row = span(scores, end, size + LANES), _rows_of(table, upcoming)[0]
-            if not table.is_plain:
-                table.score(first, n_rows, weights, work.scores, end)
-            elif len(weights.single):
-                score_plain(table, first, n_rows, next_row, weights.single, weights.is_precise, own)
-            else:
-                score_plain(table, first, n_rows, next_row, weights.double, False, own)
-            if begins_block:
-                end += size
-            else:
-                for part in range(end - size, end):
-                    scores[unsigned(part)] += scores[unsigned(part + size)]
-            begins_block = table.ends_block
-        work.scores.size, _runs(work).scored = end, example
+        if len(weights.single):
+            self.score_single(example, weights, work)
+        else:
+            self.score_double(example, weights, work)
+
+    # These two are methods, so that a job compiles only the one that it needs.
+
+    @compiled
+    def score_single(self, example: int, weights: Weights, work: Workspace) -> None:
+        _score(self, example, weights, weights.single, work)
+
+    @compiled
+    def score_double(self, example: int, weights: Weights, work: Workspace) -> None:
+        _score(self, example, weights, weights.double, work)
 
     @compiled
     def prefetch(self, work: Workspace) -> None:
@@ -137,6 +132,43 @@ class TableFeatures(Features):
         for k in range(len(self.tables)):
             if take_up(runs, k):
                 self.tables[k].overlap_runs(runs, amounts, products, sums)
+
+
+def scorer_of(dtype: Any) -> Any:
+    """Return the kernel that scores weights of this type, for `expect`."""
+    return TableFeatures.score_single if dtype == np.float32 else TableFeatures.score_double
+
+
+TRAINING_KERNELS = TableFeatures.score_double, Table.overlap_runs, Table.score_runs, Table.add_runs
+"""Those that take long to compile, and that the default solver calls."""
+
+
+@inline
+def _score(
+    features: TableFeatures, example: int, weights: Weights, values: Any, work: Workspace
+) -> None:
+    upcoming, end, begins_block = example, 0, True
+    if work.upcoming >= 0:
+        upcoming = work.upcoming
+        features.prefetch(work)
+    for k in range(len(features.tables)):
+        table = features.tables[k]
+        first, n_rows = _rows_of(table, example)
+        size = n_rows * table.width
+        scores = resize(work.scores, end + size)
+        own, next_row = span(scores, end, size + LANES), _rows_of(table, upcoming)[0]
+        if table.is_plain:
+            widens = weights.is_precise and is_single(values)
+            score_plain(table, first, n_rows, next_row, values, widens, own)
+        else:
+            table.score(first, n_rows, weights, work.scores, end)
+        if begins_block:
+            end += size
+        else:
+            for part in range(end - size, end):
+                scores[unsigned(part)] += scores[unsigned(part + size)]
+        begins_block = table.ends_block
+    work.scores.size, _runs(work).scored = end, example
 
 
 @inline
