@@ -143,3 +143,15 @@ def test_attributes_are_numbered_in_the_order_of_sight():
     encoder = AttributeEncoder(Vocabulary(), {})
     read(encoder, [[{"z": 1, "v": [1.0, 2.0], "s": set("cab"), "n": {"y": "x"}}]], learn=True)
     assert encoder.names(0, range(7)) == ["z", "v:0", "v:1", "s:a", "s:b", "s:c", "n:y:x"]
+
+
+def test_without_composing_an_enum_is_spelled_as_in_the_first_release():
+    many = {f"k{k}": 1 for k in range(600)}  # which fill the buffers
+    tokens = [many | {Colour.RED: "x"}, {Colour.RED: {"x": 1}}, {Colour.RED: ["x"]}]
+    (rows,) = read(AttributeEncoder(Vocabulary(), {}, composes=False), [tokens], learn=True)
+    assert [set(row) - set(many) for row in rows] == [{"red:x"}, *[{f"{Colour.RED}:x"}] * 2]
+
+
+def test_the_bad_item_of_a_vector_is_named():
+    with pytest.raises(ValueError, match="token 0, key 'e', item 500 is nan"):
+        read(AttributeEncoder(Vocabulary(), {}), [[{"e": np.append(np.ones(500), np.nan)}]], True)

@@ -157,3 +157,17 @@ def test_a_tag_rarer_than_min_count_is_not_stored():
     encoder = trained(TUPLES + [("w", "Secret", "B")] * 2, min_count=3)
     stored = [tags["text"].tobytes() for tags in reloaded(encoder).state()["tags"]]
     assert [sorted(text) for text in stored] == [[], sorted(b"DTNNVB"), sorted(b"BI")]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "later", "name"),
+    [
+        ([{"k": str(2**53 + 1)}, {"k": str(2**53)}], {"k": 2**53 + 1}, f"k:{2**53 + 1}"),
+        ([{"k": "0.1"}, {"k": "0.2"}], {"k": np.float32(0.1)}, "k:0.1"),
+        ([{"k": "0"}, {"k": "1"}], {"k": 0}, "k:0"),
+        ([{"o": {"é": "Red"}}, {"o": {"é": "Blue"}}], {"o": {"e\u0301": "red"}}, "o:é:Red"),
+        ([{"é": ["Red"]}, {"é": ["Blue"]}], {"e\u0301": ["red"]}, "é:Red"),
+    ],
+)
+def test_a_value_is_matched_by_its_own_spelling(tokens, later, name):
+    assert read(trained(tokens * 10), [later]) == [{name: 1}]

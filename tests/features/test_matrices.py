@@ -1,6 +1,7 @@
 """Dense float32 input is kept as it is, and gives the results of the same numbers in float64."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
@@ -101,3 +102,15 @@ def test_a_bad_sparse_matrix_among_good_ones_is_named():
     matrices[3].indices[0] = 6
     with pytest.raises(ValueError, match="sequence 3 is not a matrix"):
         rows_of(matrices)
+
+
+def test_a_data_frame_of_float32_stays_so():
+    assert mg.Classifier().fit(pd.DataFrame(ROWS).add_prefix("x"), CLASSES).coef_.dtype == "f"
+
+
+@pytest.mark.parametrize(("unit", "C"), [(500, 1), (1, 1e6), (5, 1)])
+def test_rounding_does_not_stall_training(unit, C):
+    rng = np.random.default_rng(0)
+    classes = rng.integers(3, size=100)
+    rows = (unit * (rng.normal(size=(100, 20)) + 10 * np.eye(20)[classes])).astype(np.float32)
+    assert mg.Classifier(C=C, slack="linear", scale=False).fit(rows, classes).duality_gap_ <= 0.05

@@ -137,8 +137,10 @@ CASES = {
     "1,000,001,000 weights needs at least 8.00 GB": lambda: wide(10**6, 1000),
     "weights needs at least 4.00 GB": lambda: wide(10**6, 1000, solver="perceptron"),
     "a model of 30,000,030 weights needs": lambda: wide(10**6, 30, solver="lbfgs"),
-    "or raise min_count, or set or lower hash_bits, or choose a solver that keeps less": lambda: (
-        fit([[[str(k)]] for k in range(200_000)], [[k % 1000] for k in range(200_000)])
+    "min_count, or set or lower hash_bits, or leave all_pairs off, or choose a solver": lambda: fit(
+        [[[str(k)]] for k in range(200_000)],
+        [[k % 1000] for k in range(200_000)],
+        all_pairs=True,
     ),
     "a graph of 20,000 labels needs": lambda: mg.MultilabelClassifier("full").fit(
         [[0], [1]], np.eye(2, 20_000, dtype=int)

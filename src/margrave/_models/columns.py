@@ -52,7 +52,7 @@ class Columns(NamedTuple):
         layout = known.layout if earlier else getattr(X, "file_layout", None)
         X = by_name(known._restated(X), known.names, "X", keeps_new=True)
         names, matrix = names_of(X, "X"), _as_rows(X, owner)
-        if names or not is_embedding(matrix):
+        if not is_embedding(matrix) or any(ID_NAME.fullmatch(str(name)) for name in names):
             matrix = csr(matrix, dtype=np.float64)
         if (size := matrix.shape[1]) <= known.size:
             known._check(X, size)

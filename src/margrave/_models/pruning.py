@@ -1,8 +1,9 @@
 """Store only the attributes that have a weight, in an order that says nothing of the training text.
 
 Training numbers attributes by frequency and then by first sight, which spells out the text. Here
-their order follows from their weights and names alone. Large weights come first, as they belong to
-frequent attributes, which scoring wants close together.
+their order follows from their weights and names alone. Large weights come first, or in a table with
+pairs the most weights, as they belong to frequent attributes, which scoring wants close together.
+A stream never has pairs, so its memory is cut as whole rows.
 """
 
 import copy

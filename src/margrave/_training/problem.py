@@ -100,6 +100,7 @@ def _check(model: Model, examples: TrainingSet, solver: Solver) -> None:
         )
     remedies = ["use fewer features or labels"]
     remedies += [text for name, text in _REMEDIES.items() if hasattr(model.settings, name)]
+    remedies += ["leave all_pairs off"] * getattr(model.settings, "all_pairs", False)
     if solver.bytes_per_weight > SOLVERS["perceptron"].bytes_per_weight:
         remedies.append(f"choose a solver that keeps less than {solver.name!r} does")
     n_weights = examples.oracle.features.n_weights

@@ -267,4 +267,6 @@ class CRF(BaseEstimator):  # type: ignore[misc]
 
 
 def _one(xseq: Any) -> Any:
+    if isinstance(xseq, str | dict):
+        raise TypeError(f"xseq must be a list with an item for each token, not {xseq!r:.40}")
     return xseq if type(xseq) is list else as_tokens([xseq])[0]

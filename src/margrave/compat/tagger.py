@@ -224,8 +224,12 @@ class Tagger:
         self._current = lattice
         try:
             lattice.fill(tokens)
-        except (TypeError, ValueError):  # the encoder takes no bytes, and no string as a token
-            lattice.fill(plain_tokens(tokens))
+        except (TypeError, ValueError) as error:
+            try:  # the encoder takes no bytes, and no string as a token
+                tokens = plain_tokens(tokens)
+            except TypeError as refusal:
+                raise TypeError(f"{error}") from refusal
+            lattice.fill(tokens)
         return lattice
 
     @functools.cached_property

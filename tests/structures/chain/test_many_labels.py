@@ -89,3 +89,10 @@ def test_the_marginals_of_labels(n_labels, way):
     expected = np.exp(before + after[::-1] - np.nan_to_num(tokens, neginf=0) - log_sum)
     assert getattr(chain, way)(0, work) == pytest.approx(log_sum)
     assert_allclose(work.marginals.used()[: tokens.size], expected.ravel(), atol=1e-12)
+
+
+def test_a_huge_penalty_on_every_path_is_not_rounded():
+    work = Workspace(may_round=True)
+    work.scores.fill([-1e9, -1e9, 0, 1, *[0] * 8])
+    Chain(starts=np.array([0, 2]), mask=TransitionMask.free(2)).decode(0, work)
+    assert work.labels.used().tolist() == [0, 1]

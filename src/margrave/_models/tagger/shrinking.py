@@ -50,8 +50,7 @@ def shrink(self: Any, keep: float | None = None) -> Any:
         new = weights.values[cells.slots] = _thinned(cells.rows, old, inputs, keep)
         if inputs.means is not None and shape.intercept:
             lost = np.bincount(cells.columns, inputs.means[cells.rows] * (old - new), shape.width)
-            slots = self.layout.slots(table, shape.n_attributes, np.arange(shape.width))
-            weights.values[slots[slots >= 0]] += lost[slots >= 0]
+            self.layout.add_to_intercept(weights, table, lost)
     small = object.__new__(type(self))  # `copy.copy` would go through its file
     vars(small).update(vars(self), summary=None, memory=None, objective_=None, duality_gap_=None)
     small.weights = _narrowed(weights.values, self.layout.intercept(weights, LABELS))

@@ -22,7 +22,7 @@ from margrave._jit.decorators import kernel_with_gil
 from margrave._jit.simd import LANES, span
 from margrave.features.encoder import Batch
 from margrave.features.rows import LARGEST_VALUE, VALUE_RULE, is_usable
-from margrave.features.text.composition import spelled
+from margrave.features.text.composition import composed, spelled
 
 # An attribute's origin. That of a dict's "key:word" is the size of its key, which is not negative.
 # The value of a VECTOR is its length.
@@ -40,6 +40,7 @@ class Attributes(Record):
     """Those of some tokens. The kernel calls the public methods for what it cannot read itself."""
 
     keeps_zeros: bool
+    has_numerals: bool  # a number may stand for a category, so its every digit counts
     composes: bool  # or else nested subclasses of `str` are spelled as `format` does
     text: Text = fresh(lambda: Text(data=np.empty(2**14, np.uint8)))  # all names, in UTF-8
     ends: Ints = fresh(lambda: Ints(data=np.empty(2**9, np.int64)))
@@ -65,9 +66,15 @@ class Attributes(Record):
     no_singles: Float32s = EMPTY
     plain_type: int = id(dict)  # of the latest token that `is_plain`
 
-    def __init__(self, keeps_zeros: bool, composes: bool) -> None:
-        self.holder = objects.holder(_DEEPEST)
-        super().__init__(keeps_zeros=keeps_zeros, composes=composes, held=id(self.holder))
+    def __init__(self, keeps_zeros: bool, composes: bool, as_category: Any = None) -> None:
+        """``as_category(key, number)`` gives the text that a number stands for, or the number."""
+        self.holder, self.as_category = objects.holder(_DEEPEST), as_category
+        super().__init__(
+            keeps_zeros=keeps_zeros or bool(as_category),
+            has_numerals=bool(as_category),
+            composes=composes,
+            held=id(self.holder),
+        )
         self.batch: Batch
         self.spell: Callable[[Any], str] = spelled if composes else format
 
@@ -107,12 +114,17 @@ class Attributes(Record):
     def read_entry(self, key: int, value: int, depth: int) -> None:
         name = objects.object_at(key)
         name = self.prefix.used().tobytes().decode() + self.spell(name) if depth else name
-        self._read(name, objects.object_at(value), depth + 1)
+        given = objects.object_at(value)
+        if not depth and isinstance(name, str) and isinstance(given, str):  # as the kernel would
+            name, given = spelled(name), spelled(given)
+        self._read(name, given, depth + 1)
 
     def _read(self, key: Any, value: Any, depth: int = 1) -> None:
         if not isinstance(key, str | numbers.Integral):
             self._add(key)  # which refuses it
         spell = self.spell
+        if self.as_category and isinstance(value, numbers.Real):
+            value = self.as_category(composed(spell(key)), value)
         if isinstance(value, str):
             size = len(spell(key).encode(errors="replace"))
             self._add(f"{spell(key)}:{spell(value)}", 1.0, size)
@@ -135,11 +147,16 @@ class Attributes(Record):
             self._add(spelled(key), float(self._numbers(key, value)), origin)
 
     def _numbers(self, key: Any, value: Any) -> Any:
+        place, array = f"{self.place()}, key {key!r}", None
         with contextlib.suppress(OverflowError):
             array = _as_floats(value)
-            if array is not None and array.ndim <= 1 and is_usable(array).all():
-                return array
-        raise ValueError(f"{self.place()}, key {key!r} is {value!r:.60}: {VALUE_RULE}")
+        if array is None or array.ndim > 1:
+            others = "; or text, a dict, or a flat list of all text or all numbers"
+            raise ValueError(f"{place} is {value!r:.60}: {VALUE_RULE}{others}")
+        if not (is_fine := is_usable(array)).all():
+            place += f", item {is_fine.argmin()}" * array.ndim
+            raise ValueError(f"{place} is {array.flat[is_fine.argmin()]}: {VALUE_RULE}")
+        return array
 
     def _add(self, name: Any, value: float = 1.0, origin: int = NAME) -> None:
         if not _add_held(self, id(name), value, origin):
@@ -203,6 +220,7 @@ def _read_dict(found: Attributes, token: int) -> None:
         has_name, name = _text_of(found, key, is_lenient)
         if has_name and _read_single(found, name, value, is_lenient):
             continue
+        has_name &= found.composes or objects.type_of(key) == found.str_type  # as a prefix
         if has_name and _read_vector(found, name, value):
             continue
         if has_name and own == found.dict_type and depth + 1 < _DEEPEST and _nest(found, name):
@@ -243,6 +261,9 @@ def _read_single(found: Attributes, key: Bytes, value: int, is_lenient: bool) ->
     number = np.nan if own == found.str_type else objects.as_number(value, types)
     if abs(number) <= LARGEST_VALUE:
         origin = FLAG if own in (types[0], types[1]) else NUMBER
+        is_whole = number == np.floor(number) and abs(number) < 2.0**53
+        if found.has_numerals and not (is_whole or own == types[2]):  # float64 spells it otherwise
+            return False
         return (number == 0 and not found.keeps_zeros) or _write(found, key, number, origin)
     is_text, word = _text_of(found, value, is_lenient)
     text, origin = found.text, found.prefix.size + len(key)

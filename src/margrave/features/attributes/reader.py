@@ -1,5 +1,6 @@
 """Number each token's attributes, and collect them as rows."""
 
+import functools
 from typing import Any
 
 from margrave._core.threads import stretches
@@ -35,9 +36,8 @@ class Reader(Record):
     vocabulary: Vocabulary
     learn: bool
     keeps_zeros: bool
-    respells: bool  # values as its `categories` say; the next two fields are theirs
-    categorical: Vocabulary
-    has_numerals: bool
+    respells: bool  # values as its `categories` say
+    categorical: Vocabulary  # their keys
     classes: Bytes = EMPTY  # of characters; fetched when some text needs them
     vector_keys: Vocabulary = fresh(Vocabulary)  # those met so far, as they were spelled
     vector_starts: Ints = fresh(Ints)  # for each, where its attributes begin and end in the next
@@ -50,14 +50,15 @@ class Reader(Record):
         self.vector_lengths: dict[str, int] = encoder.vector_lengths
         categories: Categories | None = None if learn else encoder.categories
         self.categories = categories or Categories({}, ())
+        as_trained = functools.partial(self.categories.as_trained, attributes=encoder.vocabulary)
+        as_category = as_trained if self.categories.has_numerals else None
         super().__init__(
-            found=Attributes(encoder.keeps_zeros or self.categories.has_numerals, encoder.composes),
+            found=Attributes(encoder.keeps_zeros, encoder.composes, as_category),
             vocabulary=encoder.vocabulary,
             learn=learn,
             keeps_zeros=encoder.keeps_zeros,
             respells=categories is not None,
             categorical=self.categories.keys,
-            has_numerals=self.categories.has_numerals,
         )
 
     def read(self, batch: Batch, indptr: Int64s) -> None:
@@ -173,20 +174,21 @@ def _store_vector(reader: Reader, k: int, first: int) -> int:
 def _number_new(reader: Reader, k: int) -> Any:
     found, vocabulary = reader.found, reader.vocabulary
     name, origin = attribute_at(found, k)
-    if reader.respells and origin != NAME:
+    may_respell = reader.respells and origin != NAME
+    if may_respell:
         is_text = origin >= 0
         key = span(name, 0, origin) if is_text else name
-        if (is_text or reader.has_numerals) and number_text(reader.categorical, key, False) >= 0:
+        if (is_text or found.has_numerals) and number_text(reader.categorical, key, False) >= 0:
             return reader.number_respelled(k)
         if is_text and number_text(vocabulary, key, False) >= 0:  # it had numbers
             return reader.number_respelled(k)
-    if found.values.data[k] == 0 and not reader.keeps_zeros:
+    if found.values.data[k] == 0 and not (reader.keeps_zeros or may_respell):
         return -1
     if found.composes and not composition.is_latin(name):
         if not len(reader.classes):
             reader.fetch_classes()
         if not composition.is_surely_composed(name, reader.classes):
-            return reader.number_composed(k)
+            return reader.number_respelled(k) if may_respell else reader.number_composed(k)
     return number_text(vocabulary, name, True) if reader.learn else reader.numbers.data[k]
 
 

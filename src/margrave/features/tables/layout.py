@@ -113,8 +113,12 @@ class Layout:
             values[slots] /= scale[rows]
             moved = np.bincount(columns, shift[rows] * values[slots], shape.width)
         if shape.intercept:
-            changed = np.flatnonzero(moved)
-            values[self.slots(table, shape.n_attributes, changed)] -= moved[changed]
+            self.add_to_intercept(weights, table, -moved)
+
+    def add_to_intercept(self, weights: Weights, table: str, amounts: Float64s) -> None:
+        """Add to each column of an intercept that has a weight."""
+        slots = self.slots(table, self.shapes[table].n_attributes, np.arange(len(amounts)))
+        weights.values[slots[slots >= 0]] += amounts[slots >= 0]
 
     def carry(self, weights: Weights, old: "Layout", columns: Mapping[str, Any]) -> Weights:
         """Copy weights from an older layout to one without pairs, given where columns now lie."""

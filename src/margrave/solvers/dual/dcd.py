@@ -66,17 +66,18 @@ class DCDRun(DualRun):
 
 
 def _may_be_rough(problem: Problem) -> bool:
-    """An audit would take rounding for a fault, and extreme numbers need float64's digits."""
-    features = problem.oracle.features
-    is_mild = features.largest_value < 1e4 and 1e-9 < problem.penalties.max() < 1e9
-    is_safe = is_mild and problem.tol >= _LEAST_ROUGH_TOL and not problem.oracle.is_audited
-    return is_safe and features.favours_float32()
+    """Rounded scores leave slacks, whose cost puts a floor of up to 10⁻⁶ C x² under the gap."""
+    features, penalty = problem.oracle.features, problem.penalties.max()
+    is_mild = penalty > 1e-9 and penalty * features.largest_value**2 <= 1e4 * problem.tol
+    is_loose = problem.tol >= _LEAST_ROUGH_TOL and not problem.needs_float64
+    # An audit would take rounding for a fault.
+    return is_mild and is_loose and not problem.oracle.is_audited and features.favours_float32()
 
 
 class _RoughRun(DCDRun):
     """Keeps its weights in float32, which halves the traffic to memory and the model.
 
-    Rounding only makes steps a little poorer. The certificate is float64 throughout: the primal is
+    The certificate is float64 throughout: the primal is
     that of the rounded weights, and the dual has the weights that the duals really give.
     """
 

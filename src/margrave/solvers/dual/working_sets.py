@@ -87,8 +87,9 @@ class WorkingSets(Record):
 
     def check(self, features: Features, n_examples: int) -> None:
         """Refuse blocks from a file that would lead a kernel astray."""
-        for values in self.starts, self.n_outputs, self.n_parts:
-            checks.indices("its working sets", values.reshape(n_examples), self.arena.size + 1)
+        for name in "starts", "n_outputs", "n_parts":
+            setattr(self, name, getattr(self, name).reshape(n_examples))
+            checks.indices("its working sets", getattr(self, name), self.arena.size + 1)
         checks.integer("the size of a working set", self.most_outputs, least=2)
         if not _is_sound(self, features, np.argsort(self.starts), Workspace()):
             raise ValueError("its working sets do not fit the data")

@@ -19,12 +19,13 @@ from margrave.structures.chain.counting import states_that_fit, viterbi_with_cou
 from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.offsets import edge_into, offsets_of
 from margrave.structures.chain.sums import sum_over_chain
-from margrave.structures.chain.viterbi import MOST_ROUNDED, doubles_in, singles_in, viterbi
+from margrave.structures.chain.viterbi import doubles_in, singles_in, viterbi
 from margrave.structures.factors import Factors, FactorStructure, factors_in, resize_factors
 from margrave.structures.graph.forest_sums import sum_over_forest
 
 FIRST, LAST, TRANSITIONS = "first", "last", "transitions"
 BLOCKS = (LABELS, FIRST, LAST, TRANSITIONS)
+_MOST_ROUNDED, _LARGEST_ROUNDED = 200, 2.0**15  # tokens and scores, for rounding to be harmless
 _scratch = scratch_for(__name__, Scratch)
 
 
@@ -43,22 +44,24 @@ class Chain(FactorStructure):
         n_tokens = self.starts[example + 1] - self.starts[example]
         resize(work.labels, n_tokens)
         n_labels = 0 if self.pairs_per_edge else self.mask.n_labels
-        is_done = (
+        if not (
             n_tokens == 0
             or (n_labels >= sparse.FEWEST_LABELS and self.decode_sparse(n_tokens, work))
             or (n_labels >= pruning.FEWEST_LABELS and self.decode_pruned(n_tokens, work))
-        )
-        if not is_done and work.may_round and n_tokens <= MOST_ROUNDED:
-            self.decode_rounded(n_tokens, work)
-        elif not is_done:
+            or (
+                work.may_round and n_tokens <= _MOST_ROUNDED and self.decode_rounded(n_tokens, work)
+            )
+        ):
             viterbi(self.mask, n_tokens, self.pairs_per_edge, doubles_in(work), work)
         self.encode(example, work)
 
     # These three are methods, so that each is compiled only for those who need it.
 
     @compiled
-    def decode_rounded(self, n_tokens: int, work: Workspace) -> None:
-        viterbi(self.mask, n_tokens, self.pairs_per_edge, singles_in(work), work)
+    def decode_rounded(self, n_tokens: int, work: Workspace) -> bool:
+        """Say whether float32 would do. It does not if every path pays a huge penalty."""
+        best = viterbi(self.mask, n_tokens, self.pairs_per_edge, singles_in(work), work)
+        return abs(best) < _LARGEST_ROUNDED
 
     @compiled
     def decode_pruned(self, n_tokens: int, work: Workspace) -> bool:

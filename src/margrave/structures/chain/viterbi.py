@@ -14,7 +14,6 @@ from margrave._jit.simd import LANES, load, padded, span, splat_for, store
 from margrave.structures.chain.mask import TransitionMask, advance, mask_pairs
 from margrave.structures.chain.offsets import cost_of_step, edge_into, offsets_of
 
-MOST_ROUNDED = 200  # tokens, over which rounding in float32 stays far below any margin
 _BITS = 64
 doubles_in, singles_in = scratch_for(__name__, Floats), scratch_for(__name__, Singles)
 
@@ -22,22 +21,21 @@ doubles_in, singles_in = scratch_for(__name__, Floats), scratch_for(__name__, Si
 @helper
 def viterbi(
     mask: TransitionMask, n_tokens: int, per_edge: bool, room: Any, work: Workspace
-) -> None:
-    """Fill ``work.labels``, for at least one token, in the precision of a buffer."""
+) -> float:
+    """Fill ``work.labels``, for at least one token, in a buffer's precision; return their score."""
     width = padded(mask.n_labels)
     scratch = resize(room, (width + n_tokens) * width)
     if width == 2 * LANES:  # the usual widths get loops of their own, with no branch in them
-        _viterbi(mask, n_tokens, per_edge, 2 * LANES, scratch, work)
-    elif width == 3 * LANES:
-        _viterbi(mask, n_tokens, per_edge, 3 * LANES, scratch, work)
-    else:
-        _viterbi(mask, n_tokens, per_edge, width, scratch, work)
+        return _viterbi(mask, n_tokens, per_edge, 2 * LANES, scratch, work)
+    if width == 3 * LANES:
+        return _viterbi(mask, n_tokens, per_edge, 3 * LANES, scratch, work)
+    return _viterbi(mask, n_tokens, per_edge, width, scratch, work)
 
 
 @inline
 def _viterbi(
     mask: TransitionMask, n_tokens: int, per_edge: bool, width: int, scratch: Any, work: Workspace
-) -> None:
+) -> float:
     n_labels, scores, labels = mask.n_labels, work.scores.data, work.labels.data
     at = offsets_of(n_tokens, n_labels, per_edge)
     # Rows are padded to whole vectors. The extra lanes hold rubbish, which no real lane follows.
@@ -74,6 +72,7 @@ def _viterbi(
         label = labels[unsigned(token - 1)] = _source_of(
             before, pairs, label, own, reached, n_labels
         )
+    return best
 
 
 @inline

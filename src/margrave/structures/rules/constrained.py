@@ -87,7 +87,6 @@ class Constrained(Structure):
     @compiled
     def decode(self, example: int, work: Workspace) -> None:
         start_clock(work, self.seconds)
-        work.may_round = False  # a penalty may dwarf the other scores
         found = search(self, example, work) if self.searches else NOTHING
         if found >= LEGAL:
             self.encode(example, work)
