@@ -79,14 +79,19 @@ def tagger_svm() -> Table:
     job, ready, solver = Job(scored=True), Job(raw=False), SequenceTagger().solver
     ours, theirs = medians(partial(job.fit_ours, solver=solver), job.fit_theirs)
     from_lists = medians(partial(ready.fit_ours, solver=solver), ready.fit_theirs)
-    (tight,) = medians(partial(Job().fit_ours, solver=solver, C=0.1, tol=0.02))
+    tight, tight_lists = medians(
+        *(partial(own.fit_ours, solver=solver, C=0.1, tol=0.02) for own in (job, ready))
+    )
     rows = [
         cost("Whole fit, from raw columns", SECONDS, ours["seconds"], theirs["seconds"]),
         cost("Whole fit, from attribute lists", SECONDS, *(run["seconds"] for run in from_lists)),
         cost("Solver, against the passes", SECONDS, ours["solver"], theirs["solver"]),
         value("Certified gap", PERCENT, ours["gap"]),
         value("Test F1", PERCENT, ours["f1"], theirs["f1"]),
-        cost("Solver to a 2% gap, with C = 0.1", SECONDS, tight["solver"], theirs["solver"]),
+        cost("To a 2% gap, from raw columns", SECONDS, tight["seconds"], theirs["seconds"]),
+        cost("To a 2% gap, from lists", SECONDS, tight_lists["seconds"], from_lists[1]["seconds"]),
+        cost("To a 2% gap, the solver", SECONDS, tight["solver"], theirs["solver"]),
+        value("Test F1 at a 2% gap", PERCENT, tight["f1"]),
     ]
     return comparison(PEER, rows)
 

@@ -10,6 +10,7 @@ from benchmarks.harness.sections import section
 from benchmarks.harness.tables import MEGABYTES, SECONDS, Table, comparison, cost
 
 N_SENTENCES = 1000  # few enough for CRFsuite to finish ten copies, or 300 labels, in seconds
+N_GROWN = 4000
 
 
 @section
@@ -29,9 +30,25 @@ def tagger_scaling() -> Table:
     return comparison(PEER, times + sizes)
 
 
-def _copies(n: int) -> Corpus:
+@section
+def tagger_growth() -> Table:
+    warm_up()
+    rows = []
+    for solver in "dcd", "perceptron":
+        jobs = (Job(corpus=partial(_copies, n, N_GROWN)) for n in (1, 10))
+        fits = [partial(job.fit_ours, solver=solver) for job in jobs]
+        times = [run["seconds"] for run in medians(*fits)]
+        sizes = [added_megabytes(fit, warm_up) for fit in fits]
+        for name, form, (one, ten) in ("time", SECONDS, times), ("memory", MEGABYTES, sizes):
+            rows.append(
+                (f"`{solver}`, {name}", form.format(one), form.format(ten), f"{ten / one:.1f}×")
+            )
+    return Table(("Measure", "One copy", "Ten copies", "Growth"), rows)
+
+
+def _copies(n: int, n_sentences: int = N_SENTENCES) -> Corpus:
     """Repeat the corpus, each copy with words and tags of its own, so that features grow too."""
-    X, y = fresh("train", N_SENTENCES)
+    X, y = fresh("train", n_sentences)
     return [[(f"{w}~{k}", f"{t}~{k}") for w, t in tokens] for k in range(n) for tokens in X], y * n
 
 

@@ -170,4 +170,4 @@ def test_a_tag_rarer_than_min_count_is_not_stored():
     ],
 )
 def test_a_value_is_matched_by_its_own_spelling(tokens, later, name):
-    assert read(trained(tokens * 10), [later]) == [{name: 1}]
+    assert read(trained(tokens * 10), [later]) == [(name, 1)]

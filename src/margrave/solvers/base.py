@@ -45,7 +45,7 @@ class Problem:
     rng: np.random.Generator
     n_threads: int = 1
     is_partial: bool = False  # one batch of a stream
-    needs_float64: bool = False  # in a dual solver's weights, as a cluster adds up their changes
+    is_shard: bool = False  # its changes are added to others', so they must be plain and float64
     n_seen: int = 0  # examples in the stream's earlier batches
     regularizer: Regularizer = field(default_factory=Regularizer)
     definition: str = ""  # of the loss, the rules and then the data; if it changes, fits start cold

@@ -48,7 +48,7 @@ class Shard:
     def __init__(self, piece: Callable[[], Problem], solver: Solver, n_shards: int) -> None:
         self.problem, self.solver = piece(), solver
         self.problem.C *= self.scale
-        self.problem.needs_float64 = True
+        self.problem.is_shard = True
         self.shared = Weights.zeros(self.problem.n_weights)
         self.run: Any = solver._start(self.problem)
         self.lock, self.latest = threading.Lock(), (-1, Report())

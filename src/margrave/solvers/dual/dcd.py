@@ -5,9 +5,11 @@ learns by sweeping over the sets. For squared slack a step maximises over one du
 
     d = max(−α, (Δ − w·δφ − Σα / 2C) / (‖δφ‖² + 1 / 2C))
 
-For linear slack it moves mass between two outputs of one example.
+For linear slack it moves mass between two outputs of one example. Each visit to an example is then
+over-relaxed.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,6 +18,7 @@ from margrave._core.weights import Weights
 from margrave.solvers.base import Problem, Run, Solver, option
 from margrave.solvers.dual.run import DualRun, rebuild, select, sweep
 
+_MOST_OVERSHOOT, _DECADES = 0.85, 3  # it is reached once the gap has fallen by so many
 _MOST_SWEEPS = 50
 _SETTLED = 0.1  # the share of the gap that is left when the cached outputs have given enough
 _LEAST_ROUGH_TOL = 1e-3
@@ -50,7 +53,7 @@ class DCDRun(DualRun):
     patience = 3
 
     def run_pass(self) -> Iterator[None]:
-        order = self.problem.shuffled()
+        order, self.state.relaxation = self.problem.shuffled(), self._relaxation()
         yield from self.select(self.problem.oracle, order, large_gap=2 * self.gap / len(order))
         gaps, visits = self.state.gaps, self.options.sweeps * len(order) / 2
         for _ in range(self.options.sweeps):
@@ -64,12 +67,18 @@ class DCDRun(DualRun):
                 break
             yield from self.sweep(self.state, self.problem.rng.permutation(active))
 
+    def _relaxation(self) -> float:
+        """Over-relax more as the gap closes, and the slowest directions come to be all of it."""
+        if self.problem.is_shard or not 0 < self.gap < np.inf:
+            return 1.0
+        return 1 + _MOST_OVERSHOOT * min(-math.log10(self.estimated_gap()) / _DECADES, 1)
+
 
 def _may_be_rough(problem: Problem) -> bool:
     """Rounded scores leave slacks, whose cost puts a floor of up to 10⁻⁶ C x² under the gap."""
     features, penalty = problem.oracle.features, problem.penalties.max()
     is_mild = penalty > 1e-9 and penalty * features.largest_value**2 <= 1e4 * problem.tol
-    is_loose = problem.tol >= _LEAST_ROUGH_TOL and not problem.needs_float64
+    is_loose = problem.tol >= _LEAST_ROUGH_TOL and not problem.is_shard
     # An audit would take rounding for a fault.
     return is_mild and is_loose and not problem.oracle.is_audited and features.favours_float32()
 

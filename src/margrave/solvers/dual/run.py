@@ -23,7 +23,7 @@ from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.simd import add_scaled, dot, prefetch
 from margrave.solvers.base import Memory, Problem, Run, chunks
 from margrave.solvers.dual import working_sets
-from margrave.solvers.dual.steps import gap_of, mass_of, step_one, step_pair
+from margrave.solvers.dual.steps import gap_of, mass_of, overshoot, step_one, step_pair
 from margrave.solvers.limits import briefly
 from margrave.solvers.state import keys, restore, snapshot
 from margrave.solvers.warm_start import WarmRun
@@ -39,6 +39,7 @@ class Dual(Record):
     squared: bool
     gaps: Float64s  # each block's share of the duality gap, when it was last opened
     value: float = 0.0  # kept up step by step, so only an estimate
+    relaxation: float = 1.0  # how many times as far as is best a visit moves a block; below 2
     violations: Floats = fresh(Floats)  # Δ − w·δφ for each output of the open block
     opening_duals: Floats = fresh(Floats)
     per_part: Floats = fresh(Floats)  # its parts' scores, and once it is closed their changes
@@ -111,16 +112,21 @@ def check_answer(dual: Dual, example: int, work: Workspace) -> None:
 @helper
 def _optimise(dual: Dual, block: working_sets.Block, penalty: float, work: Workspace) -> None:
     """Take the most promising steps in an open block until they gain little, and close it."""
-    first_gain, violations = 0.0, dual.violations.data
+    first_gain, total, violations = 0.0, 0.0, dual.violations.data
     for _ in range(2 * len(block.duals)):
         if dual.squared:
             gain = step_one(block.duals, block.gram, violations, penalty)
         else:
             gain = step_pair(block.duals, block.gram, violations, penalty)
-        dual.value += gain
-        first_gain = max(first_gain, gain)
+        first_gain, total = max(first_gain, gain), total + gain
         if gain <= 0.01 * first_gain:
             break
+    if dual.relaxation > 1 and total > 0:
+        opening = dual.opening_duals.data
+        total += overshoot(
+            block.duals, opening, violations, total, penalty, dual.squared, dual.relaxation
+        )
+    dual.value += total
     close_block(dual, block, work)
 
 

@@ -83,6 +83,40 @@ def step_pair(duals: Float64s, gram: Float64s, violations: Float64s, penalty: fl
 
 
 @helper
+def overshoot(
+    duals: Float64s,
+    opening: Float64s,
+    violations: Float64s,
+    gain: float,
+    penalty: float,
+    squared: bool,
+    factor: float,
+) -> float:
+    """Lengthen the move from the opening duals, which had this gain, as far as is feasible.
+
+    That is successive over-relaxation. It leaves ``violations`` stale, and returns the change in
+    dual value.
+    """
+    mass, growth, slope, further = mass_of(duals), 0.0, 0.0, factor - 1
+    shift = mass * 0.5 / penalty if squared else 0.0
+    for output in range(len(duals)):
+        move = duals[output] - opening[output]
+        growth, slope = growth + move, slope + move * (violations[output] - shift)
+        if move < 0:
+            further = min(further, duals[output] / -move)
+    if not squared and growth > 1e-12 * penalty:
+        further = min(further, (penalty - mass) / growth)
+    curvature = 2 * (gain - slope)
+    if slope < 0:  # the move has passed the best point on its line already
+        further = min(further, factor * (1 + slope / curvature) - 1)
+    if not further > 0:
+        return 0.0
+    for output in range(len(duals)):
+        duals[output] = max(duals[output] + further * (duals[output] - opening[output]), 0.0)
+    return further * (slope - further * curvature / 2)
+
+
+@helper
 def step_to_corner(
     duals: Float64s, gram: Float64s, violations: Float64s, penalty: float, corner: int
 ) -> float:
