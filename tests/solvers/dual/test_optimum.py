@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from margrave._core import contract
 from margrave.solvers import BCFW, DCD, DEMIDCD, MSDCD, RSD, SGD, CuttingPlane, OneSlack
+from margrave.solvers.dual import dcd
 from margrave.solvers.loop import Schedule, train
 from tests.solvers import judge
 from tests.solvers.dual.duals import as_dense, assert_weights_match_duals
@@ -141,3 +142,17 @@ def test_weights_in_float32_have_a_true_certificate(name, slack, monkeypatch):
     assert result.objective == pytest.approx(exact, rel=1e-13)
     assert result.gap <= 1e-3
     assert run.dual() - PRECISION <= optimum <= result.objective + PRECISION
+
+
+@pytest.mark.parametrize("slack", ["squared", "linear"])
+def test_over_relaxed_steps_reach_the_optimum(name, slack, monkeypatch):
+    monkeypatch.setattr(dcd, "_FEWEST_RELAXED", 0)
+    run, (optimum, _) = (
+        DCD()._start(case_named(name).problem(C, slack, 1e-4, 1)),
+        optimum_of(name, slack),
+    )
+    result = train(run, Schedule(max_iter=5000))
+    assert result.gap <= 1e-4
+    assert run.dual() - PRECISION <= optimum <= result.objective + PRECISION
+    assert run.state.value == pytest.approx(run.dual())
+    assert_weights_match_duals(run)

@@ -19,6 +19,7 @@ from margrave.solvers.base import Problem, Run, Solver, option
 from margrave.solvers.dual.run import DualRun, rebuild, select, sweep
 
 _MOST_OVERSHOOT, _DECADES = 0.85, 3  # it is reached once the gap has fallen by so many
+_FEWEST_RELAXED = 500  # examples; with fewer, one overshoot can sway a prediction
 _MOST_SWEEPS = 50
 _SETTLED = 0.1  # the share of the gap that is left when the cached outputs have given enough
 _LEAST_ROUGH_TOL = 1e-3
@@ -69,7 +70,8 @@ class DCDRun(DualRun):
 
     def _relaxation(self) -> float:
         """Over-relax more as the gap closes, and the slowest directions come to be all of it."""
-        if self.problem.is_shard or not 0 < self.gap < np.inf:
+        is_small = self.problem.n_examples < _FEWEST_RELAXED
+        if is_small or self.problem.is_shard or not 0 < self.gap < np.inf:
             return 1.0
         return 1 + _MOST_OVERSHOOT * min(-math.log10(self.estimated_gap()) / _DECADES, 1)
 
