@@ -159,6 +159,8 @@ def score_plain(
     Sums are in the weights' precision, unless it ``widens`` them.
     Rows are not padded, so the last strip comes first: its last vector runs over into the next row.
     """
+    if n_rows == 0:
+        return
     width, rows = table.width, (first, n_rows, table.rows.indptr[upcoming])
     for column in range((width - 1) & -strips.WIDTH, -1, -strips.WIDTH):
         left, base = width - column, table.offset + column
