@@ -164,7 +164,7 @@ def score_plain(
     width, rows = table.width, (first, n_rows, table.rows.indptr[upcoming])
     for column in range((width - 1) & -strips.WIDTH, -1, -strips.WIDTH):
         left, base = width - column, table.offset + column
-        own = span(weights, base, len(weights) - base)
+        own = weights[base:]  # empty if the table has no weights
         target = span(scores, column, len(scores) - column)
         if widens or len(table.rows.values):
             _score_strip(table, rows, own, left, True, target)
