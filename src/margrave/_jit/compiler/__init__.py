@@ -49,7 +49,7 @@ def compile_kernel(kernel: Kernel, target: Target) -> Binary:
         signature = signature_of(kernel.function, kernel.owner)
         result = translate(kernel.function, signature.args, signature.return_type)
         entry = entry_module(result.target_context, result, python_entry(name), kernel.frees_gil)
-        module = result.library._get_module_for_linking().clone()
+        module = result.library.whole_module()
     module.link_in(llvm.parse_assembly(str(entry)))
     for value in *module.functions, *module.global_variables:
         if value.name.startswith("numba.dynamic.globals"):  # as for a large global array
@@ -60,7 +60,7 @@ def compile_kernel(kernel: Kernel, target: Target) -> Binary:
             value.linkage = "internal"  # so that what is inlined or unused goes
     machine, tuning = target.machine(), llvm.create_pipeline_tuning_options(speed_level=3)
     tuning.loop_vectorization, tuning.slp_vectorization = True, False
-    tuning.loop_interleaving = False  # most loops are short, and it slows compiling
+    tuning.loop_interleaving = tuning.loop_unrolling = False  # slow to compile; loops are short
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
     values = *module.functions, *module.global_variables

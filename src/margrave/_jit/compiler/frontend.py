@@ -15,7 +15,24 @@ from numba.extending import lower_builtin, typeof_impl
 from margrave._jit.decorators import Helper
 
 
+# Passes for what kernels cannot have: closures, array expressions, `with` and counted references.
+_NEEDLESS_PASSES = {
+    *("with_lifting", "inline_closure_likes", "make_function_op_code_to_jit_function"),
+    *("inline_inlinables", "inline_overloads", "nopython_rewrites", "ir_legalization"),
+}
+
+
+class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [own for own in pipeline.passes if own[0].name() not in _NEEDLESS_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
+
 class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """One function's code, and the libraries of those that it calls."""
+
     is_inline = False
 
     def add_ir_module(self, module: Any) -> None:
@@ -27,11 +44,27 @@ class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
+
+    def whole_module(self) -> Any:
+        """Return a new module with this code, and once each that of all that it reaches."""
+        module, reached = self._final_module.clone(), [self]
+        for own in reached:
+            if isinstance(own, _Unoptimised):
+                reached += [x for x in dict.fromkeys(own._linking_libraries) if x not in reached]
+        for own in reached[1:]:
+            is_ours = isinstance(own, _Unoptimised)
+            module.link_in(own._final_module if is_ours else own._get_module_for_linking(), True)
+        return module
+
+    def _get_module_for_linking(self) -> Any:
+        """Serve a function that Numba itself compiles, which may reach a helper in several ways."""
+        module = self.whole_module()
+        for function in module.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.linkage = "linkonce_odr"
+        return module
 
 
 @functools.cache
@@ -46,9 +79,13 @@ def translate(
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     # No fastmath: it assumes that there are no infinities, and masks use them.
     flags.nrt, flags.error_model = False, "numpy"
-    return compiler.compile_extra(
-        context.typing_context, context, function, arguments, result, flags, {}, library
-    )
+    pipeline = _Pipeline(context.typing_context, context, library, arguments, result, flags, {})
+    return pipeline.compile_extra(function)
+
+
+def call_translated(context: Any, builder: Any, callee: Any, arguments: Any) -> Any:
+    context.add_linking_libs([callee.library])
+    return context.call_internal(builder, callee.fndesc, callee.signature, arguments)
 
 
 @typeof_impl.register(Helper)
@@ -70,8 +107,6 @@ def _type_of(helper: Helper) -> Any:
 
     @lower_builtin(helper, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        callee = translated(signature.args)
-        context.add_linking_libs([callee.library])
-        return context.call_internal(builder, callee.fndesc, signature, arguments)
+        return call_translated(context, builder, translated(signature.args), arguments)
 
     return types.Function(Typing)

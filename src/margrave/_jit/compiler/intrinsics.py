@@ -15,6 +15,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from margrave._jit import buffers, objects, simd
 from margrave._jit.arrays import Bytes
+from margrave._jit.compiler.frontend import call_translated, translate
 from margrave._jit.compiler.lowering import numba_type, view
 from margrave._jit.decorators import Intrinsic
 from margrave._jit.simd import LANES
@@ -143,7 +144,8 @@ class _Generator:
 
     def resize(self, buffer: Any, size: Any) -> Any:
         context, builder, kind = self.context, self.builder, self.signature.args[0]
-        context.compile_internal(builder, _set_size, types.none(kind, types.int64), [buffer, size])
+        set_size = translate(_set_size, (kind, types.int64), None, True)
+        call_translated(context, builder, set_size, [buffer, size])
         return context.get_getattr(kind, "data")(context, builder, kind, buffer, "data")
 
     def type_of(self, value: Any) -> Any:
