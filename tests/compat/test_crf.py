@@ -301,3 +301,14 @@ def test_tag_answers_for_its_own_sequence_when_another_thread_cuts_in(pair, monk
     set_current = tagger.set
     monkeypatch.setattr(tagger, "set", lambda xseq: (set_current(xseq), set_current(X[1])))
     assert tagger.tag(X[0]) == expected[0]
+
+
+@pytest.mark.parametrize("method", ["predict_single", "predict_marginals_single"])
+def test_one_sequence_is_checked_as_several_are(method):
+    X = [[{"word": "a", "vector": [1.0, 0.0]}, {"word": "b", "vector": [0.0, 1.0]}]]
+    predict = getattr(CRF().fit(X, [["A", "B"]]), method)
+    with pytest.raises(ValueError, match="the keys of the tokens"):
+        predict([{"token": "a"}] * 100)
+    with pytest.raises(ValueError, match="vector"):
+        predict([{"word": "a", "vector": [np.nan, 0.0]}])
+    assert len(predict([{"word": "new"}] * 100)) == 100

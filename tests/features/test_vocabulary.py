@@ -57,3 +57,30 @@ def test_hashing_spreads_strings_over_its_buckets():
     assert len(vocabulary) == 16
     assert np.bincount(numbers).min() > 800
     assert (Vocabulary.from_state(vocabulary.state()).number(words, False) == numbers).all()
+
+
+def key_in_python(text):
+    """The hash that saved models hold."""
+
+    def mix(key):
+        bits = key * 0x9E3779B97F4A7C15 % 2**64
+        bits = (bits ^ bits >> 32) * 0x9E3779B97F4A7C15 % 2**64
+        return bits ^ bits >> 29
+
+    key = len(text) << 56
+    if len(text) < 8:
+        return key | int.from_bytes(text, "little")
+    for at in *range(0, len(text) - 8, 8), len(text) - 8:
+        key = mix(key ^ int.from_bytes(text[at : at + 8], "little"))
+    return key | 2**63
+
+
+def test_a_key_does_not_depend_on_where_its_string_lies_in_a_page():
+    text = np.random.default_rng(0).integers(1, 128, 3 * 4096, np.uint8)
+    page_end = 4096 - text.ctypes.data % 4096 + 4096
+    for start in range(page_end - 20, page_end + 2):
+        vocabulary, ends = Vocabulary(), start + np.arange(30)
+        vocabulary.learn_pieces(text, np.full(30, start), ends)
+        pieces = [text[start:end].tobytes() for end in ends]
+        assert vocabulary.keys().view(np.uint64).tolist() == list(map(key_in_python, pieces))
+        assert vocabulary.strings(range(30)) == [piece.decode() for piece in pieces]

@@ -16,7 +16,7 @@ EXACT, RELAXED, HEURISTIC = 0, 1, 2
 QUALITIES = ("exact", "relaxed", "heuristic")
 
 _PARTS_AT_ONCE = 256
-_CACHED_WEIGHTS = 2**18
+CACHED_WEIGHTS = 2**18  # so many stay in the CPU's cache
 _NEGLIGIBLE = 1e-12  # a marginal below this is lost in the rounding of the others
 _scratch, _sum = scratch_for(__name__, Scratch), scratch_for(__name__, SparseSum)
 
@@ -83,7 +83,7 @@ class Features(Record):
     """Turns weights into the scores of parts, and parts into feature vectors.
 
     A solver's step concerns a few parts. It calls `gather`, and then works on those parts with the
-    three methods after it. Features in which parts share their input override all four.
+    four methods after it. Features in which parts share their input override them all.
     """
 
     n_weights: int
@@ -101,6 +101,10 @@ class Features(Record):
     def gather(self, example: int, parts: Ints, work: Workspace) -> None:
         """Take up some parts, best in ascending order, in place of those gathered before."""
         self.expand(example, parts, work.vectors)
+
+    @compiled
+    def prefetch_gathered(self, weights: Weights, work: Workspace) -> None:
+        """Start bringing the weights of the gathered parts into the cache."""
 
     @compiled
     def score_gathered(self, weights: Weights, scores: Floats, work: Workspace) -> None:
@@ -140,7 +144,7 @@ class Features(Record):
 
     def favours_float32(self) -> bool:
         """Say whether weights in float32 would be much faster."""
-        return self.n_weights > _CACHED_WEIGHTS
+        return self.n_weights > CACHED_WEIGHTS
 
     def needs_gil(self) -> bool:
         """Say whether scoring runs Python, so that threads would only take turns."""
@@ -222,6 +226,11 @@ class Oracle(Record):
         not exact. A ``loss_scale`` of 0 is plain inference, and 1 is loss-augmented inference.
         """
         raise NotImplementedError
+
+    @compiled
+    def rescore(self, parts: Ints, weights: Weights, scores: Floats, work: Workspace) -> None:
+        """Score some gathered parts of the example of the latest loss-augmented `find`."""
+        self.features.score_gathered(weights, scores, work)
 
     def add_gradient(
         self,

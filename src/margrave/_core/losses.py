@@ -12,7 +12,7 @@ from margrave._core.enums import plain
 from margrave._core.spelling import match
 from margrave._jit import EMPTY, compiled, resize
 from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
-from margrave._jit.simd import LANES, load, store
+from margrave._jit.simd import LANES, load, prefetch, store
 
 
 def cost_matrix(loss: Any, labels: Sequence[Any]) -> Float64s:
@@ -97,6 +97,7 @@ class LabelLoss(Loss):
         n_labels, matrix, truth = self.n_labels, self.costs, work.labels.data
         first_row, row_step = self.first_row, self.row_step
         first = self.firsts[example] if len(self.firsts) else 0
+        prefetch(self.firsts, work.far_ahead)
         costs = resize(work.costs, first + work.labels.size * n_labels)
         costs[:first] = 0.0
         for variable in range(work.labels.size):

@@ -13,7 +13,7 @@ from margrave._jit.decorators import working_time
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-_STRETCH_SECONDS = 0.1
+STRETCH_SECONDS = 0.1
 _FIRST_STRETCH = 16
 
 
@@ -28,15 +28,18 @@ def count_threads(n_jobs: Any) -> int:
     return max(1, count_cores() + 1 + int(n_jobs))
 
 
-def stretches(first: int, last: int) -> Iterator[tuple[int, int]]:
-    """Cut a range into pieces that each take the caller's loop about a tenth of a second."""
-    size = 1 if may_stop() else _FIRST_STRETCH
+def stretches(first: int, last: int, quick: int = 0) -> Iterator[tuple[int, int]]:
+    """Cut a range into pieces that each take the caller's loop about a tenth of a second.
+
+    The caller may know that so many items are ``quick``.
+    """
+    size = 1 if may_stop() else max(quick, _FIRST_STRETCH)
     while first < last:
         stop_if_due()
         began, end = working_time(), min(first + size, last)
         yield first, end
         seconds = max(working_time() - began, 1e-9)
-        first, size = end, max(1, min(16 * size, int(size * _STRETCH_SECONDS / seconds)))
+        first, size = end, max(1, min(16 * size, int(size * STRETCH_SECONDS / seconds)))
 
 
 def run_threads(task: Callable[[int], None], n_threads: int) -> None:

@@ -41,3 +41,10 @@ def offsets(lengths: Sequence[int] | NDArray[np.integer[Any]]) -> Int64s:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, dtype=np.int64, out=starts[1:])
     return starts
+
+
+def followers(starts: Int64s) -> Int64s:
+    """Return the items of these runs that are not their run's first, as are the ends of edges."""
+    follows = np.ones(starts[-1] + 1, bool)
+    follows[starts] = False
+    return np.flatnonzero(follows)

@@ -1,4 +1,4 @@
-"""Read Python's lists, dicts and strings from compiled code, through its stable C interface.
+"""Read Python's lists, dicts and strings from compiled code.
 
 Handling each string in the interpreter would cost more than all of training. Objects are known by
 their ``id``, and the caller holds the GIL.
@@ -21,9 +21,13 @@ LIST, TUPLE, STRING, DICT = 1 << 25, 1 << 26, 1 << 28, 1 << 29  # Py_TPFLAGS_*_S
 SEQUENCE, TOKEN, _KEY, _VALUE, NESTED = range(5)  # places in a holder; one more for each depth
 
 MAY_LACK_GIL = "free-threading" in sys.version
+SHORT = 16  # bytes
 _PAGE = 4096  # bytes, at least
 _WHOLE = sys.maxsize
-_HEADER = object.__basicsize__
+_HEADER = object.__basicsize__  # of an object; it ends with the address of its type
+_FLAGS, _TUPLE_ITEMS = _HEADER + 152, tuple.__basicsize__  # offsets in a type, and in a tuple
+# A string of plain ASCII has both bits in its state, and its characters follow its fields.
+_STATE, _PLAIN, _CHARACTERS = _HEADER + 16, 0x60, sys.getsizeof("") - 1
 _DENSE = 0x0101  # NumPy's flags for an array that is contiguous and aligned
 
 
@@ -34,16 +38,12 @@ class CFunction:
         self.name, self.result, self.parameters = name, result, parameters
 
 
-_list_size: Any = CFunction("PyList_Size", c_ssize_t, c_void_p)
-_list_item: Any = CFunction("PyList_GetItem", c_void_p, c_void_p, c_ssize_t)
 _list_append: Any = CFunction("PyList_Append", c_int, c_void_p, c_void_p)
 _list_slice: Any = CFunction("PyList_GetSlice", c_void_p, c_void_p, c_ssize_t, c_ssize_t)
 _list_set: Any = CFunction("PyList_SetItem", c_int, c_void_p, c_ssize_t, c_void_p)
 _new_list: Any = CFunction("PyList_New", c_void_p, c_ssize_t)
 _list_of: Any = CFunction("PySequence_List", c_void_p, c_void_p)
 _list_sort: Any = CFunction("PyList_Sort", c_int, c_void_p)
-_tuple_size: Any = CFunction("PyTuple_Size", c_ssize_t, c_void_p)
-_tuple_item: Any = CFunction("PyTuple_GetItem", c_void_p, c_void_p, c_ssize_t)
 _dict_next: Any = CFunction("PyDict_Next", c_int, c_void_p, c_void_p, c_void_p, c_void_p)
 _dict_copy: Any = CFunction("PyDict_Copy", c_void_p, c_void_p)
 _add_reference: Any = CFunction("Py_IncRef", None, c_void_p)
@@ -63,18 +63,18 @@ def holder(depth: int = 0) -> list[Any]:
 
 
 @intrinsic
-def type_of(value: int) -> int:
-    """Return the ``id`` of an object's type."""
+def peek(address: int) -> int:
+    """Read the eight bytes at an address."""
 
 
 @intrinsic
-def kind_of(value: int) -> int:
-    """Return LIST, TUPLE, STRING, DICT or 0."""
+def bytes_at(address: int, length: int) -> Bytes:
+    """View the memory at an address."""
 
 
 @intrinsic
-def utf8(value: int) -> tuple[bool, Bytes]:
-    """Return whether an object is a string that UTF-8 can hold, and a view of its bytes."""
+def encoded(value: int) -> tuple[bool, Bytes]:
+    """Do `utf8` by a call to CPython."""
 
 
 @intrinsic
@@ -83,7 +83,7 @@ def word_at(text: Any, at: int) -> int:
 
 
 @intrinsic
-def copy_text(target: Bytes, at: int, source: Bytes) -> None:
+def copy_bytes(target: Bytes, at: int, source: Bytes) -> None:
     """Set ``target[at : at + len(source)]``, which must not overlap the source."""
 
 
@@ -98,27 +98,59 @@ def prefetch_object(value: int) -> None:
 
 
 @inline
-def short_word(text: Bytes) -> Any:
-    """Read under eight bytes as one integer: by one load, unless that could leave their page."""
-    if len(text) and signed(text.ctypes.data) & _PAGE - 1 <= _PAGE - 8:
-        return word_at(text, 0) & (1 << 8 * len(text)) - 1
-    word = 0
-    for k in range(len(text)):
-        word |= signed(text[k]) << 8 * k
-    return word
+def type_of(value: int) -> int:
+    """Return the ``id`` of an object's type."""
+    return peek(value + _HEADER - 8)  # type: ignore[no-any-return]
 
 
 @inline
-def length(items: int, kind: int) -> Any:
-    return _list_size(items) if kind == LIST else _tuple_size(items)
+def kind_of(value: int) -> Any:
+    """Return LIST, TUPLE, STRING, DICT or 0."""
+    return peek(type_of(value) + _FLAGS) & (LIST | TUPLE | STRING | DICT)
+
+
+@inline
+def utf8(value: int) -> Any:
+    """Return whether an object is a string that UTF-8 can hold, and a view of its bytes."""
+    if kind_of(value) == STRING and peek(value + _STATE) & _PLAIN == _PLAIN and not MAY_LACK_GIL:
+        return True, bytes_at(value + _CHARACTERS, length(value))
+    return encoded(value)
+
+
+@inline
+def is_short(text: Bytes) -> Any:
+    """Say whether a text has up to `SHORT` bytes, and so many from its start lie in its page."""
+    return 0 < len(text) <= SHORT and signed(text.ctypes.data) & _PAGE - 1 <= _PAGE - SHORT
+
+
+@inline
+def append_text(target: Bytes, at: int, source: Bytes) -> None:
+    """Like `copy_bytes`, but it may overwrite what follows. A fixed size needs no call."""
+    if is_short(source) and at + SHORT <= len(target):
+        copy_bytes(target, at, bytes_at(signed(source.ctypes.data), SHORT))
+    else:
+        copy_bytes(target, at, source)
+
+
+@inline
+def length(items: int) -> Any:
+    """Return that of a list, a tuple or a string."""
+    return peek(items + _HEADER)
 
 
 @inline
 def item(items: int, kind: int, index: int) -> Any:
-    found = _list_item(items, index) if kind == LIST else _tuple_item(items, index)
-    if found == 0:
+    if index >= length(items):
         raise RuntimeError("the input was changed while it was being read")
-    return found
+    return peek((peek(items + _HEADER + 8) if kind == LIST else items + _TUPLE_ITEMS) + 8 * index)
+
+
+@inline
+def prefetch_items(value: int) -> None:
+    """Start fetching what a list or a tuple holds. Any other object is passed over."""
+    kind = kind_of(value)
+    for k in range(length(value) if kind == TUPLE or (kind == LIST and not MAY_LACK_GIL) else 0):
+        prefetch_object(item(value, kind, k))
 
 
 @inline
@@ -203,8 +235,12 @@ def as_number(value: int, types: Int64s) -> Any:
 
 
 @inline
-def vector_in(array: int, dtype: int, like: Any, ints: Int64s) -> tuple[bool, Any]:
-    """Say whether a NumPy array is a dense vector of the dtype with this id, and view it so."""
-    fields = view_at(ints, array + _HEADER, 7)  # data, nd, dimensions, strides, base, descr, flags
-    is_fit = fields[1] & 0xFFFFFFFF == 1 and fields[5] == dtype and fields[6] & _DENSE == _DENSE
-    return is_fit, view_at(like, fields[0], view_at(ints, fields[2], 1)[0] if is_fit else 0)
+def vector_in(array: int, dtype: int, like: Any) -> tuple[Any]:
+    """View a NumPy array that is a dense vector of the dtype with this id; any other is empty.
+
+    Numba returns a view only inside a tuple.
+    """
+    at = array + _HEADER  # of its data, nd, dimensions, strides, base, descr and flags
+    is_vector, is_dense = peek(at + 8) & 0xFFFFFFFF == 1, peek(at + 48) & _DENSE == _DENSE
+    is_fit = is_vector and is_dense and peek(at + 40) == dtype
+    return (view_at(like, peek(at), peek(peek(at + 16)) if is_fit else 0),)

@@ -10,7 +10,7 @@ import numpy as np
 from margrave._jit.arrays import Float64s, unsigned
 from margrave._jit.decorators import inline, intrinsic
 
-LANES = 8
+LANES, HALF = 8, 4
 
 
 class Vector:
@@ -22,6 +22,15 @@ class Vector:
 
 class Stored(Vector):
     """A vector in the precision of an array."""
+
+
+class Half(Vector):
+    """A vector of four lanes. For 9 to 12 labels, it spares a quarter of the work."""
+
+
+@intrinsic
+def half(lanes: Vector) -> Half:
+    """Return the first four lanes. The others are never loaded or computed."""
 
 
 @intrinsic
@@ -41,7 +50,7 @@ def load_every(array: Any, at: int, stride: int) -> Stored:
 
 @intrinsic
 def store(array: Any, at: int, lanes: Vector) -> None:
-    """Write ``array[at : at + LANES]``, in the array's precision."""
+    """Write the lanes from ``array[at]`` on, in the array's precision."""
 
 
 @intrinsic
@@ -110,12 +119,17 @@ def largest(lanes: Vector) -> float:
 
 
 @intrinsic
+def choose(condition: bool, chosen: int, other: int) -> int:
+    """Return ``chosen if condition else other`` with no branch, for a condition that is erratic."""
+
+
+@intrinsic
 def prefetch(array: Any, at: int) -> None:
     """Start fetching the cache line of ``array[at]``; any index is safe."""
 
 
 @intrinsic
-def add_atomically(array: Float64s, at: int, value: float) -> None:
+def add_atomically(array: Any, at: int, value: float) -> None:
     """Add to ``array[at]`` so that no other thread's addition is lost."""
 
 

@@ -14,7 +14,6 @@ from margrave._core.losses import cost_matrix
 from margrave._core.prediction import Packed, Predictor
 from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
-from margrave._jit import expect
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._models.arguments import weigh_variables
 from margrave._models.saving import check_summary, describe_setting
@@ -90,9 +89,7 @@ class Model:
     kind: ClassVar[str]  # its estimator's name, which model files hold
     shaping: ClassVar[tuple[str, ...]] = ()  # the settings that decide what each weight means
     stored: ClassVar[tuple[str, ...]] = ()  # attributes that a file holds as they are, if set
-    # Those that take long to compile, and that predicting or training usually calls:
-    kernels: ClassVar[tuple[Any, ...]] = ()
-    training_kernels: ClassVar[tuple[Any, ...]] = ()
+    training_kernels: ClassVar[tuple[Any, ...]] = ()  # those that take long to compile
 
     classes_: Any
     layout: Layout  # if its weights are tables
@@ -263,7 +260,6 @@ class Model:
     def restored(cls, settings: Settings, state: State) -> Self:
         """Undo `whole_state`."""
         model = cls(settings)
-        expect(*cls.kernels)
         model.objective_, model.duality_gap_, model.history_ = None, None, []  # if saved mid-fit
         for name in "n_iter_", *state.keys() & {*_STORED, *cls.stored}:
             setattr(model, name, state[name])

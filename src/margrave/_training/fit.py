@@ -54,7 +54,7 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     settings = model.settings
     solver = resolve(settings.solver, settings.slack)[0]
     schedule = _schedule(settings, solver, options)
-    expect(*model.kernels, *model.training_kernels, *solver.kernels)  # those need scikit-learn
+    expect(*model.training_kernels, *solver.kernels)  # those need scikit-learn
     budget = Budget(schedule.max_time, working_time())
     is_old = options.checkpoint is not None and has_first_defaults(options.checkpoint, model)
     model.sees_all_data = not (options.is_partial or options.client or is_old)

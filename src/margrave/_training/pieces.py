@@ -10,7 +10,7 @@ import numpy as np
 from margrave._core.blocks import LABELS
 from margrave._core.oracles.partial import PartialOracle
 from margrave._core.oracles.parts import PartsOracle
-from margrave._jit.arrays import Int32s, Int64s, offsets
+from margrave._jit.arrays import Int32s, Int64s, followers, offsets
 from margrave._models.base import TrainingSet
 from margrave._training.defaults import LONG, SENTENCE
 from margrave.features.rows import Rows
@@ -34,7 +34,7 @@ def in_pieces(examples: TrainingSet) -> TrainingSet:
     is_cut = np.isin(pieces.starts, cuts)
     on_tokens, first, last, on_edges = whole.tables
     if len(on_edges.starts):
-        ends = np.setdiff1d(np.arange(chain.starts[-1]), chain.starts)  # each edge's second token
+        ends = followers(chain.starts)  # each edge's second token
         on_edges = on_edges.but(starts=offsets((np.diff(pieces.starts) - 1).clip(0)))
         on_edges.take(on_edges.rows.subset(np.flatnonzero(~np.isin(ends, cuts))))
     features = whole.but(

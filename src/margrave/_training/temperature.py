@@ -61,7 +61,7 @@ class Trial(NamedTuple):
             rows = np.zeros((len(widths), widths.max()))
             rows[np.arange(widths.max()) < widths[:, None]] = found[LABELS]
         return (
-            rows[known],
+            rows if known.all() else rows[known],
             truth[known],
             self.importance[self.examples].repeat(sizes)[known],
         )

@@ -177,7 +177,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
         ----------
         xseq : sequence of tokens
         """
-        return self._opened().tag(_one(xseq))
+        return self._opened()._best_of(_one(xseq))
 
     def predict_marginals(self, X: Any) -> NDArray[np.object_]:
         """Return a dict from label to probability for each token, in an array as `predict` does.

@@ -10,7 +10,8 @@ from margrave._core.scores import score_of_output
 from margrave._core.weights import Weights
 from margrave._jit.decorators import kernel_with_gil
 from margrave._models.tagger.model import TaggerModel
-from margrave.features.encoder import Batch
+from margrave.features.encoder import TOKENS, Batch
+from margrave.features.keys import require_known_keys
 
 
 class Lattice:
@@ -21,6 +22,7 @@ class Lattice:
         chain, self.work = model.chain(self.batch.starts), Workspace()
         rows, self.refill = model.encoder.refiller(most_tokens)
         self.features = model.features(rows, chain.blocks())
+        self.encoder, self.rows = model.encoder, rows[TOKENS]
         self.chain, self.weights, self.n_labels = chain, model.weights, len(model.classes_)
         self.fill([])
 
@@ -32,6 +34,10 @@ class Lattice:
         batch.sequences[0], batch.starts[1] = tokens, len(tokens)
         self.refill(batch)
         self.n_tokens = len(tokens)
+
+    def require_known_keys(self) -> None:
+        if not self.rows.indptr[self.n_tokens]:
+            require_known_keys(self.encoder, self.batch)
 
     def best(self) -> list[int]:
         if not self.n_tokens:

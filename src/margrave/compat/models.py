@@ -18,6 +18,7 @@ from margrave.features.vocabulary import Vocabulary
 from margrave.formats.crfsuite_model import CRFsuiteModel, read_crfsuite_model
 from margrave.formats.files import StrPath
 from margrave.formats.memory import require_weights
+from margrave.structures.chain.structure import kernels_for
 
 if TYPE_CHECKING:
     from margrave.estimators.sequence_tagger import SequenceTagger
@@ -106,7 +107,7 @@ def assemble(
     cells: Int64s | None = None,
 ) -> TaggerModel:
     """Take the weights of attributes × labels: all of them, or those of some cells."""
-    expect(*TaggerModel.kernels, scorer_of(np.float64))
+    expect(kernels_for(len(labels))[0], scorer_of(np.float64))
     model, width = bare_model(labels, encoder, Settings(**BARE, **_DEFAULTS)), len(labels)
     places: Any = slice(states.size) if cells is None else cells
     if cells is not None and len(encoder.vocabulary) * width > _MOST_CELLS:

@@ -192,9 +192,17 @@ class Tagger:
                 raise ValueError(f"there are {lattice.n_tokens} tokens, but {len(labels)} labels")
             return lattice.probability(labels)
 
+    # These two serve `CRF`, which unlike python-crfsuite refuses tokens whose keys are all new.
+
+    def _best_of(self, xseq: Any) -> list[Any]:
+        with self._lock:
+            self._set(xseq).require_known_keys()
+            return self.tag()
+
     def _marginals_of(self, xseq: Any) -> list[dict[Any, float]]:
         with self._lock:
             lattice, labels = self._set(xseq), self._labels
+            lattice.require_known_keys()
             size = lattice.n_tokens * len(labels)
             shares = iter(np.minimum(lattice.marginalise()[:size], 1).tolist() if size else ())
         return [dict(zip(labels, shares, strict=False)) for _ in range(lattice.n_tokens)]
@@ -228,7 +236,7 @@ class Tagger:
             try:  # the encoder takes no bytes, and no string as a token
                 tokens = plain_tokens(tokens)
             except TypeError as refusal:
-                raise TypeError(f"{error}") from refusal
+                raise error from refusal
             lattice.fill(tokens)
         return lattice
 

@@ -10,7 +10,7 @@ from margrave._core.contract import Loss, Workspace
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.oracles.parts import PartsOracle
 from margrave._jit import compiled
-from margrave._jit.arrays import Int32s, Int64s
+from margrave._jit.arrays import Int32s, Int64s, followers
 from margrave._models.base import TrainingSet
 from margrave._models.labels import learn_classes, number_labels
 from margrave._models.tagger.model import TaggerModel
@@ -103,10 +103,8 @@ def _make_features(
 
 def _labels_before(truth: Int32s, starts: Int64s) -> Rows:
     """Give each token but a sequence's first one attribute: the label before it."""
-    follows = np.ones(len(truth) + 1, bool)
-    follows[starts] = False
-    indptr = np.append(0, follows[:-1].cumsum())
-    return Rows(indptr=indptr, indices=truth[np.flatnonzero(follows) - 1])
+    ends = followers(starts)
+    return Rows(indptr=ends.searchsorted(np.arange(len(truth) + 1)), indices=truth[ends - 1])
 
 
 class _ShareOfTokens(Loss):

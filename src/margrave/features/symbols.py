@@ -134,7 +134,7 @@ def _look_up(column: Any, numbers: dict[Any, int]) -> Int32s:
     if not isinstance(column, np.ndarray):
         return np.fromiter(map(numbers.get, column, itertools.repeat(-1)), np.int32, len(column))
     if len(column) and column.min() >= 0 and column.max() < _WIDEST_RANGE:
-        return np.asarray(_look_up(range(int(column.max()) + 1), numbers)[column])
+        return np.asarray(_look_up(range(int(column.max()) + 1), numbers).take(column))
     distinct, places = np.unique(column, return_inverse=True)
     return _look_up(distinct.tolist(), numbers)[places]
 

@@ -11,8 +11,8 @@ from margrave._jit import Ints, Record, append, fresh, helper, inline, kernel, r
 from margrave._jit.arrays import Bytes, Int32s, Int64s, aligned_zeros, signed, unsigned
 from margrave._jit.buffers import Text
 from margrave._jit.decorators import kernel_with_gil
-from margrave._jit.objects import LIST, copy_text, item, short_word, utf8, word_at
-from margrave._jit.simd import prefetch, span
+from margrave._jit.objects import LIST, append_text, is_short, item, utf8, word_at
+from margrave._jit.simd import choose, prefetch, span
 
 _LONG = -(1 << 63)  # marks the key of a string too long to be its own key
 _LOOK_AHEAD = 16  # keys
@@ -28,11 +28,8 @@ class KeyTable(Record):
     def of(cls, keys: Int64s) -> "KeyTable":
         table = cls()
         table.keys.fill(keys)
-        table.rebuild()
+        table.reserve(len(keys))
         return table
-
-    def rebuild(self) -> None:
-        self.reserve(self.keys.size)
 
     def reserve(self, n_keys: int) -> None:
         """Make room for so many keys in all."""
@@ -78,7 +75,7 @@ def _add_key(table: KeyTable, key: int, slot: int) -> int:
     append(table.keys, key)
     table.slots[slot], table.slots[slot + 1] = key, table.keys.size
     if 4 * table.keys.size > len(table.slots):
-        table.rebuild()
+        table.reserve(table.keys.size)
     return table.keys.size - 1
 
 
@@ -95,8 +92,15 @@ class Vocabulary(Record):
 
     def number(self, strings: Sequence[str | None], learn: bool) -> Int32s:
         """Return each string's number; -1 for None, and for a new string unless ``learn``."""
-        strings, numbers = list(strings), np.empty(len(strings), np.int32)
-        _number_all(self, id(strings), learn, numbers)
+        return self.number_affixes([list(strings)], [0], learn)
+
+    def number_affixes(self, columns: list[list[Any]], lengths: list[int], learn: bool) -> Int32s:
+        """Do the same, row by row, for the first characters of each column's strings.
+
+        A negative length takes the last, and 0 takes all. Too short a string counts as None.
+        """
+        numbers = np.empty(len(columns) * len(columns[0]), np.int32)
+        _number_all(self, id(columns), np.array(lengths, np.int64), learn, numbers)
         return numbers
 
     def learn_pieces(self, text: Bytes, starts: Int64s, ends: Int64s) -> Int32s:
@@ -169,28 +173,44 @@ def checked_buckets(buckets: Any, bucket_mask: int) -> Int64s:
 @helper
 def number_text(vocabulary: Vocabulary, text: Bytes, learn: bool) -> Any:
     """Return a string's number; a new one gets the next if ``learn``, and otherwise -1."""
-    key, is_exact = _first_key(vocabulary, text), len(text) < 8 or vocabulary.bucket_mask != 0
+    key, is_exact = _bucketed(vocabulary, key_of(text)), _is_exact(vocabulary, text)
     while True:
         number = number_key(vocabulary.table, key, learn)
         if number == vocabulary.ends.size:
             extend(vocabulary.text, text)
             append(vocabulary.ends, vocabulary.text.size)
             return number
-        if is_exact or number < 0 or _spells(vocabulary, number, text):
+        if is_exact or number < 0 or not _differs(vocabulary, number, text):
             return number
         key = mix(key) | _LONG  # another string has this hash
 
 
+@inline
+def find_keyed(vocabulary: Vocabulary, key: int, text: Bytes) -> Any:
+    """Return a string's number or -1, given its `key_of`."""
+    number = number_key(vocabulary.table, _bucketed(vocabulary, key), False)
+    if _is_exact(vocabulary, text) or number < 0 or not _differs(vocabulary, number, text):
+        return number
+    return number_text(vocabulary, text, False)
+
+
+@inline
+def start_finding(vocabulary: Vocabulary, text: Bytes) -> Any:
+    """Return a string's first key in the table, and start fetching its slot."""
+    key = _bucketed(vocabulary, key_of(text))
+    prefetch_key(vocabulary.table, key)
+    return key
+
+
 @helper
 def find_each(vocabulary: Vocabulary, text: Bytes, ends: Int64s, numbers: Int64s) -> None:
-    """Give each of some adjacent strings its number, or -1.
+    """Give each of some adjacent strings, which a spare word follows, its number or -1.
 
     A look-up misses the cache up to three times in a row, so all strings take each step together.
     """
     table, own_ends, first = vocabulary.table, vocabulary.ends.data, 0
     for k in range(len(numbers)):
-        numbers[k], first = _first_key(vocabulary, span(text, first, ends[k] - first)), ends[k]
-        prefetch_key(table, numbers[k])
+        numbers[k], first = start_finding(vocabulary, span(text, first, ends[k] - first)), ends[k]
     for k in range(len(numbers)):
         numbers[k] = number_key(table, numbers[k], False)
         prefetch(own_ends, numbers[k])
@@ -201,50 +221,87 @@ def find_each(vocabulary: Vocabulary, text: Bytes, ends: Int64s, numbers: Int64s
     first = 0
     for k in range(len(numbers)):
         own, first = span(text, first, ends[k] - first), ends[k]
-        if len(own) >= 8 and numbers[k] >= 0 and not _spells(vocabulary, numbers[k], own):
+        # Short and unknown strings are compared too, as a branch for them would be mispredicted.
+        if _differs(vocabulary, max(numbers[k], 0), own) & (len(own) >= 8) & (numbers[k] >= 0):
             numbers[k] = number_text(vocabulary, own, False)
 
 
 @inline
-def _first_key(vocabulary: Vocabulary, text: Bytes) -> Any:
-    key = _key_of(text)
+def _bucketed(vocabulary: Vocabulary, key: int) -> Any:
     return mix(key) & vocabulary.bucket_mask if vocabulary.bucket_mask else key
 
 
 @inline
-def _key_of(text: Bytes) -> Any:
+def key_of(text: Bytes) -> Any:
     """Pack up to seven bytes and their count into a key, or hash a longer string."""
+    size = len(text)
+    if not is_short(text):
+        return _key_of_any(text)
+    key, head, tail = size << 56, word_at(text, 0), word_at(text, max(size - 8, 0))
+    packed = key | head & (1 << 8 * (size & 7)) - 1
+    hashed = mix(choose(size > 8, mix(key ^ head), key) ^ tail) | _LONG
+    return choose(size < 8, packed, hashed)
+
+
+@helper
+def _key_of_any(text: Bytes) -> Any:
     key = len(text) << 56
     if len(text) < 8:
-        return key | short_word(text)
+        for k in range(len(text)):
+            key |= signed(text[k]) << 8 * k
+        return key
     for k in range(0, len(text) - 8, 8):
         key = mix(key ^ word_at(text, k))
     return mix(key ^ word_at(text, len(text) - 8)) | _LONG
 
 
 @inline
-def _spells(vocabulary: Vocabulary, number: int, text: Bytes) -> Any:
-    first = vocabulary.ends.data[number - 1] if number else 0
-    if vocabulary.ends.data[number] - first != len(text):
-        return False
-    known = span(vocabulary.text.data, first, len(text))
-    differences = word_at(known, len(text) - 8) ^ word_at(text, len(text) - 8)
-    for k in range(0, len(text) - 8, 8):
+def _is_exact(vocabulary: Vocabulary, text: Bytes) -> bool:
+    return len(text) < 8 or vocabulary.bucket_mask != 0
+
+
+@inline
+def _differs(vocabulary: Vocabulary, number: int, text: Bytes) -> Any:
+    """Compare a known string with one of at least eight bytes."""
+    ends = vocabulary.ends.data
+    first = choose(number > 0, ends[unsigned(max(number - 1, 0))], 0)
+    known = span(vocabulary.text.data, first, ends[unsigned(number)] - first)
+    last = max(min(len(known), len(text)) - 8, 0)
+    differences = word_at(known, 0) ^ word_at(text, 0) | word_at(known, last) ^ word_at(text, last)
+    for k in range(8, last, 8):
         differences |= word_at(known, k) ^ word_at(text, k)
-    return differences == 0
+    return differences | len(known) ^ len(text) != 0
 
 
 @helper
 def extend(buffer: Text, text: Bytes) -> None:
     at = buffer.size
-    copy_text(resize(buffer, at + len(text)), at, text)
+    append_text(resize(buffer, at + len(text)), at, text)
 
 
 @kernel_with_gil
-def _number_all(vocabulary: Vocabulary, strings: int, learn: bool, numbers: Int32s) -> None:
+def _number_all(
+    vocabulary: Vocabulary, columns: int, lengths: Int64s, learn: bool, numbers: Int32s
+) -> None:
     for k in range(len(numbers)):
-        valid, text = utf8(item(strings, LIST, k))
-        numbers[k] = number_text(vocabulary, text, learn) if valid else -1
+        row, column = divmod(k, len(lengths))
+        valid, text = utf8(item(item(columns, LIST, column), LIST, row))
+        first, end = _affix(text, lengths[column])
+        is_there = valid and 0 <= first <= end <= len(text)
+        numbers[k] = (
+            number_text(vocabulary, span(text, first, end - first), learn) if is_there else -1
+        )
+
+
+@inline
+def _affix(text: Bytes, length: int) -> tuple[int, int]:
+    """Return its first byte and its end in some UTF-8, which lie outside if that is too short."""
+    at, step = (0, 1) if length > 0 else (len(text), -1)
+    for _ in range(abs(length)):
+        at += step
+        while 0 < at < len(text) and text[at] & 0xC0 == 0x80:  # within a character
+            at += step
+    return (0, at) if length >= 0 else (at, len(text))
 
 
 @kernel
@@ -254,6 +311,5 @@ def _learn_pieces(
     for k in range(len(starts)):
         later = min(k + _LOOK_AHEAD, len(starts) - 1)
         prefetch(text, starts[min(later + _LOOK_AHEAD, len(starts) - 1)])
-        ahead = span(text, starts[later], ends[later] - starts[later])
-        prefetch_key(vocabulary.table, _first_key(vocabulary, ahead))
+        start_finding(vocabulary, span(text, starts[later], ends[later] - starts[later]))
         numbers[k] = number_text(vocabulary, span(text, starts[k], ends[k] - starts[k]), True)

@@ -242,6 +242,6 @@ class Solver(BaseEstimator, ABC):  # type: ignore[misc]
         """Begin, with options that are checked."""
 
 
-def chunks(examples: Int64s) -> Iterator[Int64s]:
+def chunks(examples: Int64s, quick: int = 0) -> Iterator[Int64s]:
     """Cut examples into pieces, between which Ctrl-C and the time limit are noticed."""
-    return (examples[first:last] for first, last in stretches(0, len(examples)))
+    return (examples[first:last] for first, last in stretches(0, len(examples), quick))

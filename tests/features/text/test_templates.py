@@ -5,13 +5,15 @@ import re
 from collections import Counter
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import margrave as mg
 from margrave.features.sequences import as_batch
 from margrave.features.text.columns import ColumnEncoder
 from margrave.features.text.templates import parse_templates, word_templates
+from margrave.features.text.views import VIEWS, views_of
+from margrave.features.vocabulary import Vocabulary
 from tests.features.reading import only, read
 
 
@@ -68,6 +70,24 @@ def corpora(*words):
 @given(texts, corpora(), corpora("new", "another new word"), st.integers(1, 3))
 def test_expansion_matches_string_building(text, X, X_new, min_count):
     check_expansion(text, X, X_new, min_count)
+
+
+@given(texts, st.lists(st.sampled_from([0, 1, 2, 60, 255, 300]), min_size=4, max_size=8))
+@settings(max_examples=15)
+def test_expansion_does_not_depend_on_how_sequences_fall_into_blocks(text, lengths):
+    X = [[(f"w{(k + t) ** 2 % 31}", f"t{t % 3}") for t in range(n)] for k, n in enumerate(lengths)]
+    check_expansion(text, X[::2], X)
+
+
+@given(st.lists(st.text("aZ9-éÉßẞΣσİ中😀\u0301", max_size=8) | st.text("aZé中😀", max_size=8)))
+@example(["ΟΔΟΣ", "ΟΣΑ", "İYİ"])
+@example(["Éa中😀bC", "", "é"])
+def test_affixes_cut_in_compiled_code_are_those_of_the_views(words):
+    vocabulary, names = Vocabulary(), list(VIEWS)
+    numbers = vocabulary.number_affixes(*views_of(words, names), learn=True)
+    strings = [*vocabulary.strings(range(len(vocabulary))), None]
+    expected = [VIEWS[name]([word])[0] for word in words for name in names]
+    assert [strings[k] for k in numbers] == expected
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ def test_weights_are_the_sum_that_valid_planes_give(method, name):
 
 @pytest.mark.parametrize("slack", ["squared", "linear"])
 def test_weights_in_float32_have_a_true_certificate(name, slack, monkeypatch):
-    monkeypatch.setattr(contract, "_CACHED_WEIGHTS", 0)
+    monkeypatch.setattr(contract, "CACHED_WEIGHTS", 0)
     case, (optimum, _) = case_named(name), optimum_of(name, slack)
     run = DCD()._start(case.problem(C, slack, 1e-3, 1))
     result = train(run, Schedule(max_iter=5000))

@@ -9,7 +9,7 @@ from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.structure import Chain
 from tests.structures.conformance import Conformance, Listing, Summing, check_rescaled_decoding
 
-LABEL_COUNTS = [1, 2, 7, 8, 9, 16, 17, 25, 32, 33, 41]
+LABEL_COUNTS = [1, 2, 7, 8, 9, 12, 13, 16, 17, 25, 32, 33, 41]
 
 
 def random_masks(n_labels, share_allowed):

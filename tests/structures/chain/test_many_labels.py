@@ -61,7 +61,7 @@ def test_lists_give_the_best_path_and_of_equals_the_first(n_labels, positive, is
 
 
 @pytest.mark.parametrize("is_masked", [False, True])
-@pytest.mark.parametrize("n_labels", [5, 9, 22, 32])
+@pytest.mark.parametrize("n_labels", [5, 9, 12, 13, 22, 32])
 def test_float32_decodes_whole_numbers_exactly(n_labels, is_masked):
     rng = np.random.default_rng(n_labels)
     for _ in range(30):
@@ -73,15 +73,15 @@ def test_float32_decodes_whole_numbers_exactly(n_labels, is_masked):
 
 
 def test_only_a_step_may_round():
-    work, free = Workspace(), TransitionMask.free(2)
-    work.scores.fill([1, 1 + 1e-12, *[0] * 8])
+    work, free = Workspace(), TransitionMask.free(13)  # fewer labels are never rounded
+    work.scores.fill([1, 1 + 1e-12, *[0] * (11 + 15 * 13)])
     for work.may_round, expected in (False, 1), (True, 0):
         Chain(starts=np.array([0, 1]), mask=free).decode(0, work)
         assert work.labels.used().tolist() == [expected]
 
 
 @pytest.mark.parametrize("way", ["marginalise", "marginalise_labels"])
-@pytest.mark.parametrize("n_labels", [9, 128, 131])
+@pytest.mark.parametrize("n_labels", [1, 8, 9, 12, 13, 128, 131])
 def test_the_marginals_of_labels(n_labels, way):
     chain, work, tokens, pairs = draw(np.random.default_rng(0), n_labels, 0.1, True, False)
     before, after = forward(tokens, pairs, logsumexp), forward(tokens[::-1], pairs.T, logsumexp)
@@ -93,6 +93,6 @@ def test_the_marginals_of_labels(n_labels, way):
 
 def test_a_huge_penalty_on_every_path_is_not_rounded():
     work = Workspace(may_round=True)
-    work.scores.fill([-1e9, -1e9, 0, 1, *[0] * 8])
-    Chain(starts=np.array([0, 2]), mask=TransitionMask.free(2)).decode(0, work)
+    work.scores.fill([*[-1e9] * 13, 0, 1, *[0] * (11 + 15 * 13)])
+    Chain(starts=np.array([0, 2]), mask=TransitionMask.free(13)).decode(0, work)
     assert work.labels.used().tolist() == [0, 1]

@@ -16,7 +16,7 @@ from margrave._core.scores import score_of_output, score_scaled
 from margrave._core.scratch import Scratch, scratch_for
 from margrave._core.sparse_sum import slot_of, table_size
 from margrave._core.weights import Weights
-from margrave._jit import Ints, Parts, compiled, helper, inline, resize, resize_parts
+from margrave._jit import Floats, Ints, Parts, compiled, helper, inline, resize, resize_parts
 from margrave._jit.arrays import Int32s, unsigned
 from margrave._jit.buffers import copy_parts
 from margrave._jit.simd import add_scaled, prefetch, span
@@ -52,6 +52,10 @@ class PartsOracle(Oracle):
             prefetch(self.truth, self.structure.starts[work.upcoming])
         self.features.score(example, weights, work)
         find_in_scores(self, example, loss_scale, work)
+
+    @compiled
+    def rescore(self, parts: Ints, weights: Weights, scores: Floats, work: Workspace) -> None:
+        _copy_scores(parts, work.costs.size, scores, work)
 
     @compiled
     def add_gradient(
@@ -90,6 +94,10 @@ class SlackRescaledOracle(PartsOracle):
         if lead > loss_scale or work.loss == 0:
             answer_with_truth(work)
 
+    @compiled
+    def rescore(self, parts: Ints, weights: Weights, scores: Floats, work: Workspace) -> None:
+        _copy_scores(parts, 0, scores, work)
+
 
 ORACLES = {"margin": PartsOracle, "slack": SlackRescaledOracle}  # by what the loss rescales
 
@@ -111,14 +119,24 @@ def find_in_scores(oracle: PartsOracle, example: int, loss_scale: float, work: W
         answer_with_truth(work)
 
 
+@inline
+def _copy_scores(parts: Ints, n_augmented: int, scores: Floats, work: Workspace) -> None:
+    """Take parts' scores from those that `find` left, less the costs that it added to the first."""
+    own, found, costs = resize(scores, parts.size), work.scores.data, work.costs.data
+    for k in range(parts.size):
+        part = min(parts.data[k], work.scores.size - 1)  # a damaged checkpoint may list any
+        own[k] = found[unsigned(part)] - (costs[unsigned(part)] if part < n_augmented else 0.0)
+
+
 @helper
 def log_loss(oracle: PartsOracle, example: int, work: Workspace) -> tuple[float, float]:
     """Return −log p(truth), and what to multiply ``work.marginals`` by to get its derivatives."""
     log_sum = oracle.structure.marginalise(example, work)
     load_truth(oracle, example, work)
     oracle.structure.encode(example, work)
+    marginals, ids, amounts = work.marginals.data, work.output.ids.data, work.output.amounts.data
     for k in range(work.output.ids.size):
-        work.marginals.data[work.output.ids.data[k]] -= work.output.amounts.data[k]
+        marginals[unsigned(ids[k])] -= amounts[k]
     odds = log_sum - score_of_output(work) - work.bonus
     if oracle.structure.allows(example, work):
         return odds, 1.0

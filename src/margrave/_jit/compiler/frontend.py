@@ -14,7 +14,6 @@ from numba.extending import lower_builtin, typeof_impl
 
 from margrave._jit.decorators import Helper
 
-
 # Passes for what kernels cannot have: closures, array expressions, `with` and counted references.
 _NEEDLESS_PASSES = {
     *("with_lifting", "inline_closure_likes", "make_function_op_code_to_jit_function"),

@@ -18,25 +18,24 @@ from margrave._jit.arrays import Bytes
 from margrave._jit.compiler.frontend import call_translated, translate
 from margrave._jit.compiler.lowering import numba_type, view
 from margrave._jit.decorators import Intrinsic
-from margrave._jit.simd import LANES
+from margrave._jit.simd import HALF, LANES
 
 _I32, _I64, _POINTER, _VOID = ir.IntType(32), ir.IntType(64), cgutils.voidptr_t, ir.VoidType()
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _C_TYPES = {c_void_p: _POINTER, c_ssize_t: _I64, c_int: _I32, c_double: ir.DoubleType()}
-_TYPE_OFFSET = object.__basicsize__ - 8  # an object's header ends with the address of its type
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
-        super().__init__(f"{dtype}x{LANES}")
-        self.dtype = dtype
+    def __init__(self, dtype: Any, n_lanes: int = LANES) -> None:
+        super().__init__(f"{dtype}x{n_lanes}")
+        self.dtype, self.n_lanes = dtype, n_lanes
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
         lane = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(lane, LANES))
+        super().__init__(manager, kind, ir.VectorType(lane, kind.n_lanes))
 
 
 def _define_arithmetic(operation: Any, instruction: str) -> None:
@@ -80,8 +79,12 @@ class _Generator:
         return lanes
 
     def store(self, array: Any, at: Any, lanes: Any) -> None:
-        target = self._lanes_at(array, at)
-        self.builder.store(self._converted(lanes, self._lanes_type()), target, align=4)
+        target = self._lanes_at(array, at, lanes.type.count)
+        self.builder.store(self._converted(lanes, target.type.pointee), target, align=4)
+
+    def half(self, lanes: Any) -> Any:
+        first = ir.VectorType(_I32, HALF)(list(range(HALF)))
+        return self.builder.shuffle_vector(lanes, lanes, first)
 
     def splat(self, value: Any) -> Any:
         first = self.builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _I32(0))
@@ -114,7 +117,7 @@ class _Generator:
         return self.builder.cttz(bits, cgutils.true_bit)
 
     def multiply_add(self, left: Any, right: Any, addend: Any) -> Any:
-        name = f"llvm.fmuladd.v{LANES}{left.type.element.intrinsic_name}"
+        name = f"llvm.fmuladd.v{left.type.count}{left.type.element.intrinsic_name}"
         return self._call(name, left.type, left, right, addend)
 
     def shift_into_exponent(self, lanes: Any) -> Any:
@@ -123,15 +126,21 @@ class _Generator:
         return self.builder.bitcast(shifted, _DOUBLES)
 
     def total(self, lanes: Any) -> Any:
-        return self._reduce(self.builder.fadd, self._converted(lanes, _DOUBLES))
+        return self._reduce(self.builder.fadd, lanes)
 
     def largest(self, lanes: Any) -> Any:
-        return self._reduce(self.maximum, self._converted(lanes, _DOUBLES))
+        return self._reduce(self.maximum, lanes)
+
+    def choose(self, condition: Any, chosen: Any, other: Any) -> Any:
+        result = self.builder.select(condition, chosen, other)
+        result.set_metadata("unpredictable", self.builder.module.add_metadata([]))
+        return result
 
     def prefetch(self, array: Any, at: Any) -> None:
         self._prefetch(self.builder.bitcast(self._item(array, at), _POINTER))
 
     def add_atomically(self, array: Any, at: Any, value: Any) -> None:
+        value = self.context.cast(self.builder, value, types.float64, self.signature.args[0].dtype)
         self.builder.atomic_rmw("fadd", self._item(array, at), value, "monotonic")
 
     def span(self, array: Any, at: Any, length: Any) -> Any:
@@ -148,19 +157,14 @@ class _Generator:
         call_translated(context, builder, set_size, [buffer, size])
         return context.get_getattr(kind, "data")(context, builder, kind, buffer, "data")
 
-    def type_of(self, value: Any) -> Any:
-        builder = self.builder
-        return builder.load(
-            builder.inttoptr(builder.add(value, _I64(_TYPE_OFFSET)), _I64.as_pointer())
-        )
+    def peek(self, address: Any) -> Any:
+        return self.builder.load(self.builder.inttoptr(address, _I64.as_pointer()))
 
-    def kind_of(self, value: Any) -> Any:
-        builder, known = self.builder, objects.LIST | objects.TUPLE | objects.STRING | objects.DICT
-        own = builder.inttoptr(self.type_of(value), _POINTER)
-        flags = builder.zext(self._call("PyType_GetFlags", _I32, own), _I64)
-        return builder.and_(flags, _I64(known))
+    def bytes_at(self, address: Any, length: Any) -> Any:
+        data = self.builder.inttoptr(address, _POINTER)
+        return view(self.context, self.builder, self.signature.return_type, data, length)
 
-    def utf8(self, value: Any) -> Any:
+    def encoded(self, value: Any) -> Any:
         context, builder = self.context, self.builder
         string = builder.inttoptr(value, _POINTER)
         size = cgutils.alloca_once_value(builder, _I64(0))
@@ -176,7 +180,7 @@ class _Generator:
         word = self.builder.bitcast(self._item(text, at), _I64.as_pointer())
         return self.builder.load(word, align=1)
 
-    def copy_text(self, target: Any, at: Any, source: Any) -> None:
+    def copy_bytes(self, target: Any, at: Any, source: Any) -> None:
         builder = self.builder
         text = self.context.make_array(self.signature.args[2])(self.context, builder, source)
         with builder.if_then(cgutils.is_not_null(builder, text.nitems)):
@@ -218,22 +222,24 @@ class _Generator:
         if self.context.enable_boundscheck:
             cgutils.do_boundscheck(self.context, self.builder, index, self._unpack(array).nitems)
 
-    def _lanes_type(self) -> Any:
-        return ir.VectorType(self.context.get_data_type(self.signature.args[0].dtype), LANES)
+    def _lanes_type(self, count: int = LANES) -> Any:
+        return ir.VectorType(self.context.get_data_type(self.signature.args[0].dtype), count)
 
-    def _lanes_at(self, array: Any, at: Any) -> Any:
-        for index in at, self.builder.add(at, _I64(LANES - 1)):
+    def _lanes_at(self, array: Any, at: Any, count: int = LANES) -> Any:
+        for index in at, self.builder.add(at, _I64(count - 1)):
             self._check(array, index)
-        return self.builder.bitcast(self._item(array, at), self._lanes_type().as_pointer())
+        return self.builder.bitcast(self._item(array, at), self._lanes_type(count).as_pointer())
 
     def _converted(self, lanes: Any, kind: Any) -> Any:
         if lanes.type == kind:
             return lanes
-        return (self.builder.fpext if kind == _DOUBLES else self.builder.fptrunc)(lanes, kind)
+        widens = kind.element == _DOUBLES.element
+        return (self.builder.fpext if widens else self.builder.fptrunc)(lanes, kind)
 
     def _reduce(self, join: Any, lanes: Any) -> Any:
-        for distance in 4, 2, 1:
-            partners = ir.VectorType(_I32, LANES)([k ^ distance for k in range(LANES)])
+        count = lanes.type.count
+        for distance in (4, 2, 1) if count == LANES else (2, 1):
+            partners = ir.VectorType(_I32, count)([k ^ distance for k in range(count)])
             lanes = join(lanes, self.builder.shuffle_vector(lanes, lanes, partners))
         return self.builder.extract_element(lanes, _I32(0))
 
@@ -260,7 +266,7 @@ def _infer(declared: Any, given: Any) -> Any:
         result = {c_double: types.float64, None: types.none}.get(declared.result, types.int64)
         return result(*[types.int64] * len(given))
     *parameters, result = get_type_hints(declared.function).values()
-    # The vectors of one call have the precision of the first.
+    # The vectors of one call have the type of the first.
     vector = next(
         (own for own in given if isinstance(own, _VectorType)), _VectorType(types.float64)
     )
@@ -268,6 +274,8 @@ def _infer(declared: Any, given: Any) -> Any:
     def type_of(hint: Any) -> Any:
         if hint is simd.Stored:
             return _VectorType(given[0].dtype)
+        if hint is simd.Half:
+            return _VectorType(vector.dtype, HALF)
         return vector if hint is simd.Vector else _TYPES.get(hint) or numba_type(hint)
 
     pairs = zip(parameters, given, strict=True)

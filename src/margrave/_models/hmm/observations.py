@@ -89,6 +89,9 @@ class Observations:
         """Return each token's attributes, without the symbols that are unknown or missing."""
         found = self.number(streams)
         is_known, attributes = found >= 0, found + self.alphabets.starts[:-1].astype(np.int32)
+        if is_known.all():  # the same, sooner
+            indptr = np.arange(0, found.size + 1, len(self.symbols))
+            return Rows(indptr=indptr, indices=attributes.ravel())
         indptr = offsets(is_known.ravel().view(np.uint8))[:: len(self.symbols)]
         return Rows(indptr=np.ascontiguousarray(indptr), indices=attributes[is_known])
 

@@ -48,8 +48,7 @@ class TaggerModel(Model):
     kind = "SequenceTagger"
     shaping = ("features", "hash_bits", "fit_intercept")
     stored = ("tag_scheme_", "temperature_")
-    kernels = (Chain.decode,)
-    training_kernels = (*TRAINING_KERNELS, Chain.sum_over)
+    training_kernels = TRAINING_KERNELS
     tables = (LABELS, TRANSITIONS)  # of weights, for an encoder's rows of TOKENS and of EDGES
 
     encoder: Encoder

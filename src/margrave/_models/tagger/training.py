@@ -13,7 +13,8 @@ from margrave._core.missing import mark_unknown
 from margrave._core.oracles.partial import UNKNOWN
 from margrave._core.oracles.parts import ORACLES
 from margrave._core.warnings import warn
-from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
+from margrave._jit.arrays import Float64s, Int32s, Int64s, followers, offsets
+from margrave._jit.decorators import expect
 from margrave._models import ruled_training
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, SolverTraits, TrainingSet
@@ -28,7 +29,7 @@ from margrave.features.tables import Pairs, needs
 from margrave.formats.limits import PAIRED_LABELS
 from margrave.metrics.schemes import SCHEMES, detect_scheme, extract_spans
 from margrave.structures.chain.by_loss import ChainByLoss
-from margrave.structures.chain.structure import TRANSITIONS
+from margrave.structures.chain.structure import TRANSITIONS, kernels_for
 
 if TYPE_CHECKING:
     from margrave._models.tagger.model import TaggerModel
@@ -48,6 +49,7 @@ def prepare(
     model.classes_ = learn_classes(
         labels, batch.place_of_row, known, may_be_unknown=True, limit=PAIRED_LABELS
     )
+    expect(*kernels_for(len(model.classes_)))
     truth = number_labels(labels, model.classes_)
     model.tag_scheme_ = _tag_scheme(model, earlier, truth, batch.starts)
 
@@ -74,7 +76,7 @@ def _needed_pairs(
     if LABELS in wide:
         pairs[LABELS] = needs.needed_pairs(shapes[LABELS], encoded[TOKENS], truth)
     if TRANSITIONS in wide:
-        ends = np.flatnonzero(~np.isin(np.arange(len(truth)), starts))  # of the edges
+        ends = followers(starts)  # of the edges
         before, after = truth[ends - 1], truth[ends]
         on_edges = np.where(np.minimum(before, after) < 0, -1, before * n_labels + after)
         rows = encoded[EDGES] if len(encoded) > EDGES else Rows.blank(len(ends))

@@ -249,7 +249,7 @@ def _nest(found: Attributes, key: Bytes) -> bool:
     prefix, end = found.prefix.data, found.prefix.size + len(key)
     if end >= len(prefix):
         return False
-    objects.copy_text(prefix, found.prefix.size, key)
+    objects.append_text(prefix, found.prefix.size, key)
     prefix[unsigned(end)], found.prefix.size = _COLON, end + 1
     return True
 
@@ -271,7 +271,7 @@ def _read_single(found: Attributes, key: Bytes, value: int, is_lenient: bool) ->
     if not (is_text and end + LANES <= len(text.data) and _write(found, key, 1.0, origin)):
         return False
     text.data[unsigned(text.size)] = _COLON
-    objects.copy_text(text.data, text.size + 1, word)
+    objects.append_text(text.data, text.size + 1, word)
     text.size = found.ends.data[unsigned(found.ends.size - 1)] = end
     return True
 
@@ -282,12 +282,12 @@ def _read_vector(found: Attributes, key: Bytes, value: int) -> bool:
     own, at, size = objects.type_of(value), found.components.size, 0
     room = span(found.components.data, at, len(found.components.data) - at)
     if own == found.array_type:
-        _, doubles = objects.vector_in(value, found.double_type, room, found.frames)
-        _, singles = objects.vector_in(value, found.single_type, found.no_singles, found.frames)
+        (doubles,) = objects.vector_in(value, found.double_type, room)
+        (singles,) = objects.vector_in(value, found.single_type, found.no_singles)
         size = _copy_usable(doubles, room) + _copy_usable(singles, room)
     elif own == found.tuple_type or (own == found.list_type and not objects.MAY_LACK_GIL):
         kind = objects.kind_of(value)
-        size = objects.length(value, kind) * (objects.length(value, kind) <= len(room))
+        size = objects.length(value) * (objects.length(value) <= len(room))
         for k in range(size):
             room[k] = objects.as_number(objects.item(value, kind, k), found.number_types)
             if not abs(room[k]) <= LARGEST_VALUE:
@@ -319,7 +319,7 @@ def _read_words(found: Attributes, words: int, is_set: bool, is_lenient: bool) -
     kind = objects.kind_of(words)
     if objects.MAY_LACK_GIL and kind == objects.LIST:
         words = objects.steady_list(words, found.held, objects.TOKEN)
-    for k in range(objects.length(words, kind)):
+    for k in range(objects.length(words)):
         is_text, word = _text_of(found, objects.item(words, kind, k), is_lenient)
         if not (is_text and _write(found, word, 1.0, origin)):
             _go_back(found, n_before)
@@ -343,8 +343,8 @@ def _write(found: Attributes, name: Bytes, value: float, origin: int) -> bool:
     if end + LANES > len(text.data) or k >= len(found.ends.data):
         return False
     if n_prefixed:
-        objects.copy_text(text.data, text.size, span(found.prefix.data, 0, n_prefixed))
-    objects.copy_text(text.data, text.size + n_prefixed, name)
+        objects.append_text(text.data, text.size, span(found.prefix.data, 0, n_prefixed))
+    objects.append_text(text.data, text.size + n_prefixed, name)
     text.size, found.ends.size, at = end, k + 1, unsigned(k)
     found.ends.data[at], found.origins.data[at], found.values.data[at] = end, origin, value
     return True

@@ -23,6 +23,7 @@ from margrave.features.text import composition
 from margrave.features.vocabulary import Vocabulary, find_each, number_text
 
 _AT_ONCE = 200  # attributes; enough for their look-ups to wait for memory together
+_AHEAD, _SAMPLE = 2, 4000  # tokens
 
 
 def component_names(key: str, length: int) -> list[str]:
@@ -68,6 +69,9 @@ class Reader(Record):
             return _read_sequences(self, id(sequences), starts, 0, 1, indptr)
         for first, last in stretches(0, len(sequences)):
             _read_sequences(self, id(sequences), starts, first, last, indptr)
+            expected = self.indices.size * int(starts[-1]) // max(int(starts[last]), _SAMPLE)
+            if expected > len(self.indices.data):  # at once, as doubling would copy it all again
+                self.indices.grow(expected)
 
     def fetch_classes(self) -> None:
         self.classes = composition.combining_classes()
@@ -125,8 +129,10 @@ def _read_sequences(
         ends, done = span(indptr, start + 1, starts[index + 1] - start), 0
         found.sequence = index
         clear(found)
+        objects.prefetch_items(sequence)
         for position in range(len(ends)):
-            found.token = position
+            found.token, later = position, min(position + _AHEAD, len(ends) - 1)
+            objects.prefetch_items(objects.item(sequence, objects.LIST, later))
             flatten(found, objects.item(sequence, objects.LIST, position))
             ends[position] = found.ends.size
             if found.ends.size >= _AT_ONCE or position + 1 == len(ends):

@@ -103,9 +103,9 @@ class DenseTable(Table):
     def overlap_runs(
         self, runs: Runs, amounts: Floats, products: Floats, sums: overlaps.Sums
     ) -> None:
-        size, no_slots = self.n_attributes, self.rows.indices
+        size, present = self.n_attributes, self.has_intercept
         if self.intercept >= 0:
-            overlaps.overlap_intercepts(runs, self.width, no_slots, amounts.data, products.data)
+            overlaps.overlap_intercepts(runs, self.width, present, amounts.data, products.data)
         n_columns = overlaps.list_columns(sums, runs, self.width, amounts.data)
         totals = span(resize(sums.lanes, n_columns * size), 0, n_columns * size)
         for k in range(len(totals)):

@@ -183,7 +183,8 @@ class Layout:
             "ends_block": name == self._names[shape.block or name][-1],
         }
         if shape.pairs is not None:
-            table = PairedTable(rows=rows.compressed(), pairs=shape.pairs, **common)
+            common |= {"pairs": shape.pairs, "has_intercept": shape.pairs.last_row}
+            table = PairedTable(rows=rows.compressed(), **common)
             table.take(table.rows)
             return table
         if isinstance(rows, Rows):

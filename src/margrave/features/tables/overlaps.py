@@ -8,7 +8,7 @@ from typing import Any
 
 from margrave._core.sparse_sum import slot_of, table_size
 from margrave._jit import Floats, Ids, Ints, Record, append, fresh, helper, inline, resize
-from margrave._jit.arrays import Float64s, Int32s, Int64s, unsigned
+from margrave._jit.arrays import Bytes, Float64s, Int64s, unsigned
 from margrave._jit.simd import (
     LANES,
     lane_numbers,
@@ -33,9 +33,9 @@ class Sums(Record):
 
 @helper
 def overlap_intercepts(
-    runs: Runs, width: int, slots: Int32s, amounts: Float64s, products: Float64s
+    runs: Runs, width: int, present: Bytes, amounts: Float64s, products: Float64s
 ) -> None:
-    """Add the share of an attribute that every row has, but in columns with negative slots."""
+    """Add the share of an attribute that every row has, in all columns or those ``present``."""
     totals = resize(runs.zeros, width)
     for step in range(3):
         for place in range(runs.first, runs.end):
@@ -43,7 +43,7 @@ def overlap_intercepts(
             for k in range(len(run.parts)):
                 column, at = unsigned(run.parts[k] - run.base), unsigned(run.first + k)
                 if step == 1:
-                    products[at] += 0.0 if len(slots) and slots[column] < 0 else totals[column]
+                    products[at] += 0.0 if len(present) and not present[column] else totals[column]
                 else:
                     totals[column] = totals[column] + amounts[at] if step == 0 else 0.0
 

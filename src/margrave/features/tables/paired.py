@@ -7,12 +7,26 @@ import numpy as np
 from margrave._core.weights import Vectors, Weights, add_at, storage_of, weight_at
 from margrave._jit import Floats, Ids, Ints, append, compiled, fresh, helper, inline, resize
 from margrave._jit.arrays import Float64s, Int32s, unsigned
-from margrave._jit.simd import LANES, load, load_some, multiply_add, prefetch, span, splat, store
+from margrave._jit.simd import (
+    HALF,
+    LANES,
+    half,
+    load,
+    load_some,
+    load_stored,
+    multiply_add,
+    prefetch,
+    span,
+    splat,
+    store,
+)
 from margrave.features.rows import Rows, entries_of
 from margrave.features.tables import overlaps, strips
 from margrave.features.tables.pairs import Pairs, first_listed, marks_of, slot_of_pair
 from margrave.features.tables.runs import Runs, run_at
 from margrave.features.tables.table import Table
+
+_NARROW = 16  # columns; such lists are noted pair by pair, as their lengths defy prediction
 
 
 class PairedTable(Table):
@@ -49,9 +63,13 @@ class PairedTable(Table):
             attributes, values = entries_of(self.rows, row)
             for k in range(len(attributes) + (self.intercept >= 0)):
                 attribute = attributes[k] if k < len(attributes) else self.intercept
-                if attribute >= n_full:
+                if attribute < n_full:
+                    continue
+                head, end = indptr[attribute], indptr[attribute + 1]
+                while head < end:
+                    tail = head + 1 if self.width <= _NARROW else end
                     own = span(resize(self.lists, self.lists.size + 3), self.lists.size - 3, 3)
-                    own[0], own[1], own[2] = row, indptr[attribute], indptr[attribute + 1]
+                    own[0], own[1], own[2], head = row, head, tail, tail
                     if len(self.rows.values):
                         append(self.list_values, values[k] if k < len(attributes) else 1.0)
             starts[row + 1] = self.lists.size // 3
@@ -80,7 +98,10 @@ class PairedTable(Table):
         exists, columns, n_full, stride = pairs.exists, pairs.columns, pairs.n_full, pairs.stride
         own, listed = span(amounts.data, at, n_rows * width + LANES), target[first_listed(pairs) :]
         begin, end = _fetch_lists(self, first, n_rows, listed)
-        for row in range(n_rows if n_full else 0):
+        is_narrow = _is_narrow(self) and weights.takes_spills
+        if is_narrow:
+            _spill_narrow(self, first, n_rows, step, own, target)
+        for row in range(n_rows if n_full and not is_narrow else 0):
             attributes, values = entries_of(self.rows, first + row)
             for column in range(0, width, 2 * LANES):
                 part, left = row * width + column, width - column
@@ -141,42 +162,22 @@ class PairedTable(Table):
                         add_at(storage, self.offset + slot, step * own[part] * value)
 
     @compiled
-    def overlap_runs(
-        self, runs: Runs, amounts: Floats, products: Floats, sums: overlaps.Sums
-    ) -> None:
-        if self.intercept >= 0:
-            present = self.pairs.last_row
-            overlaps.overlap_intercepts(runs, self.width, present, amounts.data, products.data)
-        if len(self.rows.indices):
-            for first in range(
-                0, overlaps.list_columns(sums, runs, self.width, amounts.data), LANES
-            ):
-                overlaps.sum_rows(sums, runs, self.rows, first, amounts.data)
-                _drop_absent(self.pairs, sums, first)
-                overlaps.multiply_rows(sums, runs, self.rows, first, products.data)
+    def drop_absent(self, sums: overlaps.Sums, first: int) -> None:
+        columns = span(sums.columns.data, first, min(sums.columns.size - first, LANES))
+        for slot in range(sums.attributes.size):
+            attribute, start = sums.attributes.data[slot], sums.starts.data[slot]
+            lanes = span(sums.lanes.data, start, LANES)
+            for lane in range(len(columns) if start else 0):
+                if lanes[lane] and slot_of_pair(self.pairs, attribute, columns[lane]) < 0:
+                    lanes[lane] = 0.0
 
 
 @inline
 def _entry(table: PairedTable, attributes: Int32s, values: Float64s, k: int, column: int) -> Any:
     """Return the slot and value of a row's k-th attribute, or for -1 of the intercept."""
-    if k < 0:
-        return table.pairs.last_row[unsigned(column)] + 0, 1.0
-    value = values[unsigned(k)] if len(values) else 1.0
-    return slot_of_pair(table.pairs, attributes[unsigned(k)], column), value
-
-
-@helper
-def _drop_absent(pairs: Pairs, sums: overlaps.Sums, first: int) -> None:
-    columns = span(sums.columns.data, first, min(sums.columns.size - first, LANES))
-    for slot in range(sums.attributes.size):
-        if sums.starts.data[slot]:
-            lanes = span(sums.lanes.data, sums.starts.data[slot], LANES)
-            for lane in range(len(columns)):
-                if (
-                    lanes[lane]
-                    and slot_of_pair(pairs, sums.attributes.data[slot], columns[lane]) < 0
-                ):
-                    lanes[lane] = 0.0
+    attribute = attributes[unsigned(k)] + 0 if k >= 0 else table.intercept
+    value = values[unsigned(k)] if k >= 0 and len(values) else 1.0
+    return slot_of_pair(table.pairs, attribute, column), value
 
 
 @helper
@@ -188,7 +189,10 @@ def _score(
     listed = weights[first_listed(pairs) :]
     begin, end = _fetch_lists(table, first, n_rows, listed)
     scores[: 0 if n_full else n_rows * width] = 0.0
-    for row in range(n_rows if n_full else 0):
+    is_narrow = _is_narrow(table) and not widens
+    if is_narrow:
+        _score_narrow(table, first, n_rows, weights, scores)
+    for row in range(n_rows if n_full and not is_narrow else 0):
         attributes, values = entries_of(table.rows, first + row)
         for column in range(0, width, strips.WIDTH):
             left, at = width - column, row * width + column
@@ -212,6 +216,45 @@ def _score(
         parts = span(scores, (row - first) * width, width)
         for pair in range(head, tail):
             parts[unsigned(columns[pair])] += value * listed[pair]
+
+
+@inline
+def _is_narrow(table: PairedTable) -> bool:
+    """Four or five types of entity have tags for a vector and a half, which get their own loops."""
+    is_fit = LANES < table.width <= LANES + HALF
+    return is_fit and table.pairs.n_full > 0 and not len(table.rows.values)
+
+
+@inline
+def _score_narrow(
+    table: PairedTable, first: int, n_rows: int, weights: Any, scores: Float64s
+) -> None:
+    n_full, width, indices = table.pairs.n_full, table.width, table.rows.indices
+    bounds = span(table.rows.indptr, first, n_rows + 1)
+    for row in range(n_rows):
+        low = strips.zeros_for(weights)[0]
+        high = half(low)
+        for attribute in span(indices, bounds[row], bounds[row + 1] - bounds[row]):
+            run = min(attribute, n_full) * 2 * LANES
+            low += load_stored(weights, run)
+            high += half(load_stored(weights, run + LANES))
+        store(scores, row * width, low)
+        store(scores, row * width + LANES, high)
+
+
+@inline
+def _spill_narrow(
+    table: PairedTable, first: int, n_rows: int, step: float, amounts: Float64s, weights: Float64s
+) -> None:
+    n_full, width, indices = table.pairs.n_full, table.width, table.rows.indices
+    bounds = span(table.rows.indptr, first, n_rows + 1)
+    for row in range(n_rows):
+        low = splat(step) * load(amounts, row * width)
+        high = half(splat(step) * load_some(amounts, row * width + LANES, width - LANES, 0.0))
+        for attribute in span(indices, bounds[row], bounds[row + 1] - bounds[row]):
+            run = min(attribute, n_full) * 2 * LANES
+            store(weights, run, load(weights, run) + low)
+            store(weights, run + LANES, half(load(weights, run + LANES)) + high)
 
 
 @inline

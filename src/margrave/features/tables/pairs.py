@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from margrave._jit import Record, inline, kernel
-from margrave._jit.arrays import Float32s, Int32s, Int64s, aligned_zeros, offsets, unsigned
+from margrave._jit.arrays import Bytes, Float32s, Int32s, Int64s, aligned_zeros, offsets, unsigned
 from margrave._jit.simd import LANES
 
 
@@ -27,7 +27,7 @@ class Pairs(Record):
     exists: Float32s  # 1 or 0, for each slot after those rows and before the lists
     indptr: Int32s  # of each row's list
     columns: Int32s  # of each pair in a list
-    last_row: Int32s  # the slot of each of its columns, or -1
+    last_row: Bytes  # 1 for each column in which it has a pair
 
     @classmethod
     def of(
@@ -51,11 +51,8 @@ class Pairs(Record):
         rows, columns = np.divmod(cells[:split], width)
         exists[(rows - n_unmarked) * stride + columns] = 1
         indptr, columns = (n_before - split).clip(0), cells[split:] % width
-        in_last, last_row = (
-            np.arange(*indptr[-2:]) if n_rows else columns,
-            np.full(width, -1, np.int32),
-        )
-        last_row[columns[in_last]] = (n_full + 1) * stride + in_last
+        last_row = np.zeros(width, np.uint8)
+        last_row[columns[slice(*indptr[-2:])] if n_rows else []] = 1
         return cls(
             n_pairs=n_complete * width + len(cells),
             n_rows=n_rows,

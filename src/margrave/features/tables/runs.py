@@ -22,15 +22,13 @@ class Runs(Record):
     parts: Ints = fresh(Ints)
     numbers: Ints = fresh(Ints)
     ends: Ints = fresh(Ints)  # of each table's runs
-    scored: int = -1  # the example that was scored last, whose weights are in the cache
-    is_cold: bool = True  # the parts are of another
     first: int = 0  # the runs of the table in hand
     end: int = 0
     zeros: Floats = fresh(Floats)  # scratch for that table, which it leaves as it was
 
 
 @inline
-def add_runs(runs: Runs, first_row: int, n_rows: int, width: int, first_part: int) -> int:
+def list_runs(runs: Runs, first_row: int, n_rows: int, width: int, first_part: int) -> int:
     """List the runs of a table's rows, and return how many all tables now have."""
     parts, at = span(runs.parts.data, 0, runs.parts.size), runs.numbers.size
     numbers, position = resize(runs.numbers, at + _NUMBERS * len(parts)), 0

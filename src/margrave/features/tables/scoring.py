@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from margrave._core.contract import Features, Workspace
+from margrave._core.contract import CACHED_WEIGHTS, Features, Workspace
 from margrave._core.scratch import copy, scratch_for
 from margrave._core.weights import Vectors, Weights
 from margrave._jit import Floats, Ints, compiled, inline, resize
@@ -12,7 +12,7 @@ from margrave._jit.arrays import signed, unsigned
 from margrave._jit.simd import LANES, is_single, prefetch, span, splat, store
 from margrave.features.tables.dense import DenseTable
 from margrave.features.tables.overlaps import Sums
-from margrave.features.tables.runs import Runs, add_runs, take_up
+from margrave.features.tables.runs import Runs, list_runs, take_up
 from margrave.features.tables.table import Table, extend_plain, score_plain, spread_plain
 
 _runs, _sums = scratch_for(__name__, Runs), scratch_for(__name__, Sums)
@@ -103,12 +103,19 @@ class TableFeatures(Features):
         runs, first_part = _runs(work), 0
         copy(parts.data, resize(runs.parts, parts.size), parts.size)
         ends = resize(runs.ends, len(self.tables) + 1)
-        ends[0], runs.numbers.size, runs.is_cold = 0, 0, example != runs.scored
+        ends[0] = runs.numbers.size = 0
         for k in range(len(self.tables)):
             table = self.tables[k]
             first, n_rows = _rows_of(table, example)
-            ends[k + 1] = add_runs(runs, first, n_rows, table.width, first_part)
+            ends[k + 1] = list_runs(runs, first, n_rows, table.width, first_part)
             first_part += n_rows * table.width * table.ends_block
+
+    @compiled
+    def prefetch_gathered(self, weights: Weights, work: Workspace) -> None:
+        runs = _runs(work)
+        for k in range(len(self.tables) if self.n_weights > CACHED_WEIGHTS else 0):
+            if len(self.tables[k].starts) and take_up(runs, k):
+                self.tables[k].prefetch_runs(runs, weights)
 
     @compiled
     def score_gathered(self, weights: Weights, scores: Floats, work: Workspace) -> None:
@@ -168,7 +175,7 @@ def _score(
             for part in range(end - size, end):
                 scores[unsigned(part)] += scores[unsigned(part + size)]
         begins_block = table.ends_block
-    work.scores.size, _runs(work).scored = end, example
+    work.scores.size = end
 
 
 @inline

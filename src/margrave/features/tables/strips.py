@@ -62,7 +62,12 @@ def store_strip(scores: Float64s, at: int, sums: Any, left: int) -> None:
 
 @inline
 def prefetch_strip(weights: Any, at: int, left: int) -> None:
-    size = min(left, WIDTH)
-    for k in range(0, size, _LINE // (4 if simd.is_single(weights) else 8)):
-        simd.prefetch(weights, at + k)
+    size, step = min(left, WIDTH), _LINE // (4 if simd.is_single(weights) else 8)
+    simd.prefetch(weights, at)
     simd.prefetch(weights, at + size - 1)
+    if size > step:
+        simd.prefetch(weights, at + step)
+    if size > 2 * step:
+        simd.prefetch(weights, at + 2 * step)
+    if size > 3 * step:
+        simd.prefetch(weights, at + 3 * step)

@@ -2,15 +2,24 @@
 
 from typing import Any
 
-import numpy as np
-
-from margrave._core.weights import Storage, Vectors, Weights, add_at, storage_of
-from margrave._jit import Floats, Record, compiled, helper, inline, resize
-from margrave._jit.arrays import Float64s, Int32s, Int64s, unsigned
-from margrave._jit.simd import LANES, load, load_some, multiply_add, prefetch, span, splat, store
+from margrave._core.weights import Vectors, Weights
+from margrave._jit import EMPTY, Floats, Record, compiled, helper, inline, resize
+from margrave._jit.arrays import Bytes, Float64s, Int32s, Int64s, unsigned
+from margrave._jit.simd import (
+    LANES,
+    add_atomically,
+    is_single,
+    load,
+    load_some,
+    multiply_add,
+    prefetch,
+    span,
+    splat,
+    store,
+)
 from margrave.features.rows import Rows, entries_of
 from margrave.features.tables import overlaps, strips
-from margrave.features.tables.runs import Runs, run_at
+from margrave.features.tables.runs import Run, Runs, run_at
 
 _LOOK_AHEAD = 64  # attributes
 
@@ -29,6 +38,7 @@ class Table(Record):
     width: int
     offset: int  # of its weights
     intercept: int  # the attribute that every row has, after all the others; or -1
+    has_intercept: Bytes = EMPTY  # for each column; empty if all have one
     ends_block: bool  # or the next table adds to the same parts
 
     def take(self, rows: Rows) -> None:
@@ -57,6 +67,14 @@ class Table(Record):
         raise NotImplementedError
 
     @compiled
+    def prefetch_runs(self, runs: Runs, weights: Weights) -> None:
+        """Start fetching the weights of the parts in hand."""
+        if self.is_plain and len(weights.single):
+            _prefetch_runs(self, runs, weights.single[self.offset :])
+        elif self.is_plain:
+            _prefetch_runs(self, runs, weights.double[self.offset :])
+
+    @compiled
     def score_runs(self, runs: Runs, weights: Weights, scores: Floats) -> None:
         """Add to the scores of the parts in hand."""
         if len(weights.single):
@@ -67,17 +85,12 @@ class Table(Record):
     @compiled
     def add_runs(self, runs: Runs, amounts: Floats, step: float, weights: Weights) -> None:
         """Add the vectors of the parts in hand, times ``step`` and their amounts."""
-        storage, width, intercept = storage_of(weights), self.width, self.intercept
-        for place in range(runs.first, runs.end):
-            run = run_at(runs, place)
-            attributes, values = entries_of(self.rows, run.row)
-            own = span(amounts.data, run.first, len(run.parts))
-            for part in range(len(own)):
-                if own[part] != 0:
-                    amount, base = step * own[part], self.offset + run.parts[part] - run.base
-                    _add_column(storage, base, width, attributes, values, amount)
-                    if intercept >= 0:
-                        add_at(storage, base + intercept * width, amount)
+        if len(weights.single):
+            _add_runs(self, runs, amounts.data, step, weights.single[self.offset :], False)
+        else:
+            _add_runs(
+                self, runs, amounts.data, step, weights.double[self.offset :], weights.is_shared
+            )
 
     @compiled
     def overlap_runs(
@@ -85,63 +98,100 @@ class Table(Record):
     ) -> None:
         """Add this table's share of `Features.overlap_gathered`."""
         if self.intercept >= 0:
-            no_slots = span(self.rows.indices, 0, 0)
-            overlaps.overlap_intercepts(runs, self.width, no_slots, amounts.data, products.data)
+            overlaps.overlap_intercepts(
+                runs, self.width, self.has_intercept, amounts.data, products.data
+            )
         if len(self.rows.indices):
             for first in range(
                 0, overlaps.list_columns(sums, runs, self.width, amounts.data), LANES
             ):
                 overlaps.sum_rows(sums, runs, self.rows, first, amounts.data)
+                self.drop_absent(sums, first)
                 overlaps.multiply_rows(sums, runs, self.rows, first, products.data)
+
+    @compiled
+    def drop_absent(self, sums: overlaps.Sums, first: int) -> None:
+        """Clear what `overlaps.sum_rows` summed for pairs that have no weight."""
+
+
+@inline
+def _prefetch_runs(table: Table, runs: Runs, weights: Any) -> None:
+    for place in range(runs.first, runs.end):
+        run, width = run_at(runs, place), table.width
+        low, high = run.parts[0] - run.base, run.parts[unsigned(len(run.parts) - 1)] - run.base
+        for attribute in entries_of(table.rows, run.row)[0]:
+            prefetch(weights, attribute * width + low)
+            prefetch(weights, attribute * width + high)
 
 
 @helper
 def _score_runs(table: Table, runs: Runs, weights: Any, scores: Float64s) -> None:
-    """Two parts at a time share the loads of their row."""
+    """Four parts at a time share the loads of their row, and their sums wait for no other."""
     width, intercept = table.width, table.intercept
-    for place in range(runs.first, runs.end if runs.is_cold else 0):
-        run = run_at(runs, place)
-        low, high = run.parts[0] - run.base, run.parts[len(run.parts) - 1] - run.base
-        for attribute in entries_of(table.rows, run.row)[0]:
-            prefetch(weights, attribute * width + low)
-            prefetch(weights, attribute * width + high)
     for place in range(runs.first, runs.end):
         run = run_at(runs, place)
         attributes, values = entries_of(table.rows, run.row)
-        own = span(scores, run.first, len(run.parts))
-        for part in range(0, len(own), 2):
-            other = min(part + 1, len(own) - 1)
-            left, right = (
-                run.parts[unsigned(part)] - run.base,
-                run.parts[unsigned(other)] - run.base,
-            )
-            a, b = own[unsigned(part)], own[unsigned(other)]
+        for part in range(0, len(run.parts), 4):
+            columns, sums = _four_columns(run, part), (0.0, 0.0, 0.0, 0.0)
             if intercept >= 0:
-                a += weights[unsigned(intercept * width + left)]
-                b += weights[unsigned(intercept * width + right)]
+                sums = _plus_four(sums, 1.0, weights, intercept * width, columns)
             for k in range(len(values)):
-                a += values[k] * weights[unsigned(attributes[k] * width + left)]
-                b += values[k] * weights[unsigned(attributes[k] * width + right)]
-            c = d = weights.dtype.type(0)
-            for k in range(len(values), len(attributes)):
-                c += weights[unsigned(attributes[k] * width + left)]
-                d += weights[unsigned(attributes[k] * width + right)]
-            own[unsigned(part)], own[unsigned(other)] = a + c, b + d
+                sums = _plus_four(sums, values[k], weights, attributes[k] * width, columns)
+            zero, one = weights.dtype.type(0), weights.dtype.type(1)
+            plain = zero, zero, zero, zero
+            for k in range(0 if len(values) else len(attributes)):
+                plain = _plus_four(plain, one, weights, attributes[k] * width, columns)
+            own, left = span(scores, run.first + part, 4), len(run.parts) - part
+            own[0] += sums[0] + plain[0]
+            own[1] += sums[1] + plain[1] if left > 1 else 0.0
+            own[2] += sums[2] + plain[2] if left > 2 else 0.0
+            own[3] += sums[3] + plain[3] if left > 3 else 0.0
 
 
 @inline
-def _add_column(
-    storage: Storage, base: int, width: int, attributes: Int32s, values: Float64s, amount: float
+def _four_columns(run: Run, part: int) -> Any:
+    """Return those of this part and the next three, or in their place that of the run's last."""
+    parts, last = run.parts, len(run.parts) - 1
+    a, b = parts[unsigned(part)], parts[unsigned(min(part + 1, last))]
+    c, d = parts[unsigned(min(part + 2, last))], parts[unsigned(min(part + 3, last))]
+    return a - run.base, b - run.base, c - run.base, d - run.base
+
+
+@inline
+def _plus_four(sums: Any, value: Any, weights: Any, row: int, columns: Any) -> Any:
+    return (
+        sums[0] + value * weights[unsigned(row + columns[0])],
+        sums[1] + value * weights[unsigned(row + columns[1])],
+        sums[2] + value * weights[unsigned(row + columns[2])],
+        sums[3] + value * weights[unsigned(row + columns[3])],
+    )
+
+
+@helper
+def _add_runs(
+    table: Table, runs: Runs, amounts: Float64s, step: float, weights: Any, is_shared: bool
 ) -> None:
-    single, _, _ = storage
-    if len(single) and not len(values):
-        for attribute in attributes:
-            single[unsigned(base + attribute * width)] += np.float32(amount)
+    width, intercept = table.width, table.intercept
+    for place in range(runs.first, runs.end):
+        run = run_at(runs, place)
+        attributes, values = entries_of(table.rows, run.row)
+        own = span(amounts, run.first, len(run.parts))
+        for part in range(len(own)):
+            amount, column = step * own[part], run.parts[part] - run.base
+            if intercept >= 0:
+                _add(weights, intercept * width + column, amount, is_shared)
+            for k in range(len(values) if amount else 0):
+                _add(weights, attributes[k] * width + column, amount * values[k], is_shared)
+            for k in range(len(attributes) if amount and not len(values) else 0):
+                _add(weights, attributes[k] * width + column, amount, is_shared)
+
+
+@inline
+def _add(weights: Any, at: int, amount: float, is_shared: bool) -> None:
+    if is_shared and not is_single(weights):
+        add_atomically(weights, at, amount)
     else:
-        for k in range(len(attributes)):
-            add_at(
-                storage, base + attributes[k] * width, amount * values[k] if len(values) else amount
-            )
+        weights[unsigned(at)] += weights.dtype.type(amount)
 
 
 @helper
@@ -160,6 +210,10 @@ def score_plain(
     Rows are not padded, so the last strip comes first: its last vector runs over into the next row.
     """
     if n_rows == 0:
+        return
+    if not len(table.starts) and table.intercept == 0:  # as for a chain's label pairs
+        for column in range(0, table.width, LANES):
+            store(scores, column, load(weights, table.offset + column))
         return
     width, rows = table.width, (first, n_rows, table.rows.indptr[upcoming])
     for column in range((width - 1) & -strips.WIDTH, -1, -strips.WIDTH):

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from margrave._jit import Record, inline, objects
+from margrave._jit import Record, helper, inline, objects
 from margrave._jit.arrays import Bytes, Int32s, Int64s
 from margrave._jit.decorators import kernel_with_gil
 from margrave.features.encoder import Batch
 from margrave.features.text.composition import spelled
-from margrave.features.vocabulary import Vocabulary, number_text
+from margrave.features.vocabulary import Vocabulary, find_keyed, key_of, number_text, start_finding
 from margrave.formats.tokens.spelled import SpelledNumber
 
 
@@ -97,15 +97,15 @@ def _number(
     for k in range(first, len(starts) - 1):
         sequence = objects.item(sequences, objects.LIST, k)
         sequence = objects.steady_list(sequence, held, objects.SEQUENCE)
-        for t in range(starts[k + 1] - starts[k]):
-            objects.prefetch_object(objects.item(sequence, objects.LIST, t))
+        _fetch_words(vocabulary, sequence)
+        objects.prefetch_items(objects.item(sequences, objects.LIST, min(k + 1, len(starts) - 2)))
         for t in range(starts[k + 1] - starts[k]):
             token = objects.item(sequence, objects.LIST, t)
             kind = objects.kind_of(token)
             if kind == objects.LIST:
                 token = objects.steady_list(token, held, objects.TOKEN)
             if n_columns != (
-                objects.length(token, kind)
+                objects.length(token)
                 if kind in (objects.TUPLE, objects.LIST)
                 else kind == objects.STRING
             ):
@@ -115,19 +115,32 @@ def _number(
                 valid, text = objects.utf8(cell)
                 if not valid:
                     return k
-                n_known = vocabulary.ends.size
-                number = number_text(vocabulary, text, learn)
-                if _is_stray(tags, column, text):
+                key = key_of(text)
+                number = find_keyed(vocabulary, key, text)
+                if _is_stray(tags, column, key, text):
                     objects.push(strays, cell)
-                if number < 0 or number == n_known:
+                if number < 0:
                     objects.push(new, cell)
-                    number = number if learn else -objects.length(new, objects.LIST)
+                    number = number_text(vocabulary, text, True) if learn else -objects.length(new)
                 cells[(starts[k] + t) * n_columns + column] = number
     return len(starts) - 1
 
 
+@helper
+def _fetch_words(vocabulary: Vocabulary, sequence: int) -> None:
+    """Start fetching the tokens' cells, and then the slots of the first, which are the rarest."""
+    for t in range(objects.length(sequence)):
+        objects.prefetch_items(objects.item(sequence, objects.LIST, t))
+    for t in range(objects.length(sequence)):
+        word = objects.item(sequence, objects.LIST, t)
+        if objects.kind_of(word) == objects.TUPLE and objects.length(word):
+            word = objects.item(word, objects.TUPLE, 0)
+        if objects.kind_of(word) == objects.STRING:
+            start_finding(vocabulary, objects.utf8(word)[1])
+
+
 @inline
-def _is_stray(tags: TagSets, column: int, text: Bytes) -> Any:
+def _is_stray(tags: TagSets, column: int, key: int, text: Bytes) -> Any:
     if column >= len(tags.columns) or not tags.columns[column].ends.size:
         return False
-    return number_text(tags.columns[column], text, False) < 0
+    return find_keyed(tags.columns[column], key, text) < 0

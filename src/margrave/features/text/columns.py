@@ -29,7 +29,7 @@ from margrave.features.text.expansion import (
 from margrave.features.text.grams import TemplateValues, distinct_in, put_together, take_apart
 from margrave.features.text.tags import Tags
 from margrave.features.text.templates import FARTHEST_ROW, Macro, Template
-from margrave.features.text.views import WAPITI_PADDINGS, paddings, view_named
+from margrave.features.text.views import WAPITI_PADDINGS, paddings, view_named, views_of
 from margrave.features.vocabulary import KeyTable, Vocabulary, checked_buckets
 
 MOST_COLUMNS = 1000
@@ -111,6 +111,7 @@ class ColumnEncoder(Encoder):
             expansions=expansions,
             n_columns=self.n_columns,
             n_views=len(self.views),
+            most_patterns=max(map(len, self.tables)),
             bucket_mask=self.bucket_mask,
             reach=reach,
             values=values,
@@ -120,7 +121,7 @@ class ColumnEncoder(Encoder):
         return Source(
             column=macro.column,
             view_index=self.views.index(macro.view),
-            paddings=self._number(paddings(macro.view, reach), learn=True),
+            paddings=self._number([paddings(macro.view, reach)], [0], learn=True),
             is_fixed=macro.position is not None,
             position=macro.position or 0,
         )
@@ -180,14 +181,13 @@ class ColumnEncoder(Encoder):
         if self.composes:
             plain = str.__str__ if "".join(cells).isascii() else composed  # the same, sooner
             cells, views = list(map(plain, cells)), list(map(composed, views))
-        viewed = [view_named(view)(cells) for view in views]
-        return self._number([value for own in zip(*viewed, strict=True) for value in own], learn)
+        return self._number(*views_of(cells, views), learn)
 
-    def _number(self, values: list[str | None], learn: bool) -> Int32s:
+    def _number(self, columns: list[list[Any]], lengths: list[int], learn: bool) -> Int32s:
         if not self.hashes_text:
-            return self.values.number(values, learn)
+            return self.values.number_affixes(columns, lengths, learn)
         seen = self.values if learn else Vocabulary(bucket_mask=GRAM_MASK)  # `names` needs them
-        numbers = seen.number(values, learn=True)
+        numbers = seen.number_affixes(columns, lengths, learn=True)
         is_value = numbers >= 0
         numbers[is_value] = seen.keys()[numbers[is_value]]
         return numbers

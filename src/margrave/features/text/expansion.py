@@ -2,7 +2,8 @@
 
 Each tuple of values that a template reads, a *gram*, gets an exact number: that of its last value
 joined to the gram of those before. Templates that differ only by a shift share one *stream* of
-grams, so most of them cost one array look-up a token.
+grams, so most of them cost one array look-up a token. A stream holds a *block* of sequences,
+each with its paddings on both sides.
 """
 
 from margrave._core.hashing import mix
@@ -14,6 +15,7 @@ from margrave.features.vocabulary import KeyTable, number_key, prefetch_key
 
 GRAM_BITS = 31
 GRAM_MASK = (1 << GRAM_BITS) - 1
+_BLOCK = 256  # places; enough for their look-ups to wait for memory together
 
 
 class Source(Record):
@@ -61,6 +63,7 @@ class ExpansionPlan(Record):
     expansions: tuple[Expansion, ...]
     n_columns: int
     n_views: int
+    most_patterns: int  # in an expansion
     bucket_mask: int  # 0 when attributes are exact
     reach: int  # the places on each side of a sequence that templates can read
     values: Int32s = EMPTY  # of each known cell under each view
@@ -78,62 +81,69 @@ def expand(
     edge_rows: Rows,
 ) -> None:
     """Fill rows that have room for every template. Cell -1 - k has row k of ``new_values``."""
-    n_rows = n_edges = 0
-    for sequence in range(len(starts) - 1):
-        n_tokens = starts[sequence + 1] - starts[sequence]
-        if n_tokens == 0:
-            continue
-        stride = n_tokens + 2 * plan.reach
-        streams = resize(scratch, stride * (len(plan.sources) + len(plan.joins)))
-        own = span(cells, starts[sequence] * plan.n_columns, n_tokens * plan.n_columns)
-        _read_sources(plan, own, new_values, streams, stride)
+    n_streams, n_edges, first = len(plan.sources) + len(plan.joins), 0, 0
+    while first < len(starts) - 1:
+        last, stride = first, 0
+        while last < len(starts) - 1 and stride < _BLOCK:
+            last, stride = last + 1, stride + starts[last + 1] - starts[last] + 2 * plan.reach
+        block = span(starts, first, last - first + 1)
+        streams = resize(scratch, stride * (n_streams + plan.most_patterns))
+        for k in range(len(plan.sources)):
+            _read_source(plan, plan.sources[k], block, cells, new_values, streams[k * stride :])
         _join_streams(plan, learn, streams, stride)
-        _fill_rows(plan, plan.expansions[0], learn, streams, stride, token_rows, n_rows)
+        _fill_rows(plan, 0, learn, block, streams, stride, token_rows, block[0])
         if len(plan.expansions) > 1:
-            _fill_rows(plan, plan.expansions[1], learn, streams, stride, edge_rows, n_edges)
-        n_rows, n_edges = n_rows + n_tokens, n_edges + n_tokens - 1
+            n_edges = _fill_rows(plan, 1, learn, block, streams, stride, edge_rows, n_edges)
+        first = last
 
 
 @helper
-def _read_sources(
-    plan: ExpansionPlan, cells: Int32s, new_values: Int32s, streams: Int32s, stride: int
+def _read_source(
+    plan: ExpansionPlan,
+    source: Source,
+    block: Int64s,
+    cells: Int32s,
+    new_values: Int32s,
+    target: Int32s,
 ) -> None:
     reach, values, n_views, n_columns = plan.reach, plan.values, plan.n_views, plan.n_columns
-    for k in range(len(plan.sources)):
-        source, stream = plan.sources[k], span(streams, k * stride, stride)
-        column, view, paddings = source.column, source.view_index, source.paddings
+    column, view, paddings = source.column, source.view_index, source.paddings
+    for k in range(len(block) - 1):
+        n_tokens = block[k + 1] - block[k]
+        stream = span(target, block[k] - block[0] + 2 * reach * k, n_tokens + 2 * reach)
         for t in range(reach):
-            stream[t], stream[stride - reach + t] = paddings[t], paddings[reach + t]
-        tokens = span(stream, reach, stride - 2 * reach)
-        for t in range(len(tokens)):
-            cell = cells[unsigned(t * n_columns + column)]
+            stream[t], stream[unsigned(reach + n_tokens + t)] = paddings[t], paddings[reach + t]
+        tokens, own = (
+            span(stream, reach, n_tokens),
+            span(cells, block[k] * n_columns, n_tokens * n_columns),
+        )
+        for t in range(n_tokens):
+            cell = own[unsigned(t * n_columns + column)]
             if cell >= 0:
                 tokens[t] = values[unsigned(cell * n_views + view)]
             else:
                 tokens[t] = new_values[~cell * n_views + view]
-        if source.is_fixed:
-            at = reach + source.position + (len(tokens) if source.position < 0 else -1)
-            value = stream[min(max(at, 0), stride - 1)]
-            for t in range(stride):
+        if source.is_fixed and n_tokens:
+            at = reach + source.position + (n_tokens if source.position < 0 else -1)
+            value = stream[min(max(at, 0), len(stream) - 1)]
+            for t in range(len(stream)):
                 stream[t] = value
 
 
 @helper
 def _join_streams(plan: ExpansionPlan, learn: bool, streams: Int32s, stride: int) -> None:
     for k in range(len(plan.joins)):
-        join = plan.joins[k]
-        left = span(streams, join.left * stride, stride)
-        right = span(streams, join.right * stride, stride)
-        joined = span(streams, (len(plan.sources) + k) * stride, stride)
-        grams, shift, is_hashed = join.grams, join.shift, plan.bucket_mask != 0
-        first, last = max(0, -shift), min(stride, stride - shift)
-        if not is_hashed:
-            for t in range(first, last):
-                prefetch_key(grams, signed(left[t]) << GRAM_BITS | right[t + shift])
+        join, joined = plan.joins[k], span(streams, (len(plan.sources) + k) * stride, stride)
         for t in range(stride):
             joined[t] = -1
-        for t in range(first, last):
-            key = signed(left[t]) << GRAM_BITS | right[t + shift]  # negative if either is unknown
+        first, size = max(0, -join.shift), stride - abs(join.shift)
+        left = span(streams, join.left * stride + first, size)
+        right = span(streams, join.right * stride + first + join.shift, size)
+        grams, joined, is_hashed = join.grams, span(joined, first, size), plan.bucket_mask != 0
+        for t in range(0 if is_hashed else size):
+            prefetch_key(grams, signed(left[t]) << GRAM_BITS | right[t])
+        for t in range(size):
+            key = signed(left[t]) << GRAM_BITS | right[t]  # negative if either is unknown
             if key >= 0:
                 joined[t] = mix(key) & GRAM_MASK if is_hashed else number_key(grams, key, learn)
 
@@ -147,37 +157,46 @@ def _place_of(gram: int, n_skeletons: int, skeleton: int, bucket_mask: int) -> i
 @helper
 def _fill_rows(
     plan: ExpansionPlan,
-    expansion: Expansion,
+    table: int,
     learn: bool,
+    block: Int64s,
     streams: Int32s,
     stride: int,
     rows: Rows,
-    first_row: int,
-) -> None:
-    n_patterns, bucket_mask = len(expansion.patterns), plan.bucket_mask
-    n_rows = stride - 2 * plan.reach - expansion.first_token
-    first, size = plan.reach + expansion.first_token, rows.indptr[first_row]
-    found = span(rows.indices, size, n_rows * n_patterns)
+    row: int,
+) -> int:
+    """Fill the rows of a block from this one on, and return the next."""
+    expansion, reach, bucket_mask = plan.expansions[table], plan.reach, plan.bucket_mask
+    n_patterns, n_places = len(expansion.patterns), stride - 2 * reach
+    found = span(streams, (len(plan.sources) + len(plan.joins)) * stride, n_places * n_patterns)
     for k in range(n_patterns):
         pattern = expansion.patterns[k]
-        grams = span(streams, pattern.stream * stride + first + pattern.shift, n_rows)
+        grams = span(streams, pattern.stream * stride + reach + pattern.shift, n_places)
         known = pattern.attributes.data  # it ends in spare zeros
         n_skeletons, skeleton, spare = pattern.n_skeletons, pattern.skeleton, len(known) - 1
-        for t in range(n_rows):  # free of branches, so that its cache misses overlap
-            place = _place_of(grams[t], n_skeletons, skeleton, bucket_mask) | grams[t] >> GRAM_BITS
+        for t in range(n_places):  # free of branches, so that its cache misses overlap
+            place = _place_of(grams[t], n_skeletons, skeleton, bucket_mask)
+            place |= grams[t] >> GRAM_BITS if bucket_mask else 0  # negative if the gram is
             found[unsigned(t * n_patterns + k)] = known[min(unsigned(place), unsigned(spare))] - 1
-        if learn:
-            for t in range(n_rows):
-                if found[t * n_patterns + k] < 0 <= grams[t]:
-                    origin = k << GRAM_BITS | grams[t]
-                    found[t * n_patterns + k] = _learn_attribute(expansion, origin, bucket_mask)
 
-    n_kept = 0
-    for t in range(n_rows):
-        for attribute in span(found, t * n_patterns, n_patterns):
-            found[unsigned(n_kept)] = attribute
-            n_kept += attribute >= 0
-        rows.indptr[first_row + t + 1] = size + n_kept
+    indptr, indices, size = rows.indptr, rows.indices, rows.indptr[row]
+    for sequence in range(len(block) - 1):
+        at = block[sequence] - block[0] + 2 * reach * sequence
+        first, end = at + expansion.first_token, at + block[sequence + 1] - block[sequence]
+        for k in range(n_patterns if learn else 0):  # the order of attributes is stored
+            pattern = expansion.patterns[k]
+            grams = span(streams, pattern.stream * stride + reach + pattern.shift, n_places)
+            for t in range(first, end):
+                cell, gram = unsigned(t * n_patterns + k), grams[unsigned(t)]
+                if found[cell] < 0 <= gram:
+                    found[cell] = _learn_attribute(expansion, k << GRAM_BITS | gram, bucket_mask)
+        for t in range(first, end):
+            for attribute in span(found, t * n_patterns, n_patterns):
+                indices[unsigned(size)] = attribute
+                size += attribute >= 0
+            row += 1
+            indptr[unsigned(row)] = size
+    return row
 
 
 @helper

@@ -8,6 +8,7 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Callable
+from typing import Any
 
 from margrave.features.text.wapiti_regex import Regex
 
@@ -51,15 +52,28 @@ def _suffix(n: int) -> View:
     return lambda words: [word[-n:].lower() if len(word) >= n else None for word in words]
 
 
+_AFFIXES = {f"prefix{n}": n for n in range(1, 6)} | {f"suffix{n}": -n for n in range(1, 7)}
 VIEWS: dict[str, View] = {
     "text": lambda words: [*words],
     "nothing": lambda words: [""] * len(words),
     "lower": lambda words: [word.lower() for word in words],
     "case": _shape(1),
     "shape": _shape(4),
-    **{f"prefix{n}": _prefix(n) for n in range(1, 6)},
-    **{f"suffix{n}": _suffix(n) for n in range(1, 7)},
+    **{name: _prefix(n) if n > 0 else _suffix(-n) for name, n in _AFFIXES.items()},
 }
+
+
+def views_of(words: list[str], names: list[str]) -> tuple[list[list[Any]], list[int]]:
+    """Return the words under these views, in the form that `Vocabulary.number_affixes` takes.
+
+    That spares building each affix, unless a letter's lower case is longer or depends on its place.
+    """
+    text = "".join(words)
+    is_regular = "Σ" not in text and len(text.lower()) == len(text)
+    lengths = [_AFFIXES.get(name, 0) * is_regular for name in names]
+    names = ["lower" if length else name for name, length in zip(names, lengths, strict=True)]
+    found = {name: view_named(name)(words) for name in set(names)}
+    return [found[name] for name in names], lengths
 
 
 @functools.lru_cache(maxsize=1024)

@@ -11,7 +11,7 @@ from margrave._core.weights import Weights
 from margrave._jit import kernel
 from margrave._jit.arrays import Int64s
 from margrave.solvers.base import Problem, Run, Solver
-from margrave.solvers.dual.run import Dual, DualRun, check_answer, close_block, open_block
+from margrave.solvers.dual.run import Dual, DualRun, close_block, open_found
 from margrave.solvers.dual.steps import step_pair, step_to_corner
 from margrave.solvers.dual.working_sets import admit
 from margrave.solvers.online.averaging import Average, note_iterate, note_update
@@ -77,9 +77,7 @@ def _train(
         oracle.find(example, dual.weights, 1.0, work)
         loss += work.loss
         corner = admit(dual.sets, dual.features, example, work)
-        block, penalty = open_block(dual, example, work), dual.penalties[example]
-        if oracle.is_audited:
-            check_answer(dual, example, work)
+        block, penalty = open_found(oracle, dual, example, work), dual.penalties[example]
         violations = dual.violations.data
         if pairwise:
             dual.value += step_pair(block.duals, block.gram, violations, penalty)

@@ -146,6 +146,7 @@ def _sum_plane(
     for position in range(len(examples)):
         example = visit(examples, position, work)
         gather_block(dual.sets, dual.features, example, work)
+        dual.features.prefetch_gathered(dual.weights, work)
         block, worst, slack = open_block(dual, example, work), -1, 0.0
         for output in range(len(block.duals)):
             block.idle[output] += 1

@@ -17,9 +17,12 @@ import numpy as np
 
 from margrave._core.contract import Features, Oracle, Workspace, is_above, report_fault, visit
 from margrave._core.oracles.answers import Answers
+from margrave._core.scratch import scratch_for
+from margrave._core.threads import STRETCH_SECONDS
 from margrave._core.weights import Weights
 from margrave._jit import Floats, Record, compiled, fresh, helper, inline, kernel, resize
 from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.decorators import working_time
 from margrave._jit.simd import add_scaled, dot, prefetch
 from margrave.solvers.base import Memory, Problem, Run, chunks
 from margrave.solvers.dual import working_sets
@@ -29,6 +32,9 @@ from margrave.solvers.state import keys, restore, snapshot
 from margrave.solvers.warm_start import WarmRun
 
 _MOST_TURNS = 5
+# A visit ends at this share of its best gain. Among many blocks, others would undo finer steps.
+_LITTLE, _LITTLE_IF_RELAXED = 0.01, 0.2
+_second = scratch_for(__name__, Workspace)
 
 
 class Dual(Record):
@@ -63,13 +69,48 @@ class Dual(Record):
                 value -= mass_of(block.duals) ** 2 / (4 * self.penalties[example])
         return value
 
+    @compiled
+    def optimise(self, example: int, work: Workspace) -> None:
+        """Take the most promising steps in an open block until they gain little, and close it."""
+        block, penalty = working_sets.block_of(self.sets, example), self.penalties[example]
+        first_gain, total, violations = 0.0, 0.0, self.violations.data
+        for _ in range(2 * len(block.duals)):
+            if self.squared:
+                gain = step_one(block.duals, block.gram, violations, penalty)
+            else:
+                gain = step_pair(block.duals, block.gram, violations, penalty)
+            first_gain, total = max(first_gain, gain), total + gain
+            if gain <= first_gain * (_LITTLE_IF_RELAXED if self.relaxation > 1 else _LITTLE):
+                break
+        if self.relaxation > 1 and total > 0:
+            opening = self.opening_duals.data
+            total += overshoot(
+                block.duals, opening, violations, total, penalty, self.squared, self.relaxation
+            )
+        self.value += total
+        close_block(self, block, work)
+
 
 @helper
 def open_block(dual: Dual, example: int, work: Workspace) -> working_sets.Block:
     """Measure the violations of a block whose parts are gathered."""
-    block = working_sets.block_of(dual.sets, example)
     dual.features.score_gathered(dual.weights, dual.per_part, work)
-    scores = dual.per_part.data
+    return _measure(dual, example)
+
+
+@inline
+def open_found(oracle: Oracle, dual: Dual, example: int, work: Workspace) -> working_sets.Block:
+    """Do the same once the oracle's answer is admitted, and audit that answer if need be."""
+    oracle.rescore(dual.sets.ids, dual.weights, dual.per_part, work)
+    block = _measure(dual, example)
+    if oracle.is_audited:
+        _check_answer(dual, example, work)
+    return block
+
+
+@helper
+def _measure(dual: Dual, example: int) -> working_sets.Block:
+    block, scores = working_sets.block_of(dual.sets, example), dual.per_part.data
     violations = resize(dual.violations, len(block.duals))
     opening_duals = resize(dual.opening_duals, len(block.duals))
     for output in range(len(block.duals)):
@@ -102,32 +143,11 @@ def _add_changes(dual: Dual, block: working_sets.Block, work: Workspace) -> None
 
 
 @helper
-def check_answer(dual: Dual, example: int, work: Workspace) -> None:
+def _check_answer(dual: Dual, example: int, work: Workspace) -> None:
     """Report a fault if the open block holds an output more violated than the oracle's answer."""
     for output in range(dual.violations.size):
         if is_above(dual.violations.data[output] + work.margin, work.loss):
             report_fault(example, work)
-
-
-@helper
-def _optimise(dual: Dual, block: working_sets.Block, penalty: float, work: Workspace) -> None:
-    """Take the most promising steps in an open block until they gain little, and close it."""
-    first_gain, total, violations = 0.0, 0.0, dual.violations.data
-    for _ in range(2 * len(block.duals)):
-        if dual.squared:
-            gain = step_one(block.duals, block.gram, violations, penalty)
-        else:
-            gain = step_pair(block.duals, block.gram, violations, penalty)
-        first_gain, total = max(first_gain, gain), total + gain
-        if gain <= 0.01 * first_gain:
-            break
-    if dual.relaxation > 1 and total > 0:
-        opening = dual.opening_duals.data
-        total += overshoot(
-            block.duals, opening, violations, total, penalty, dual.squared, dual.relaxation
-        )
-    dual.value += total
-    close_block(dual, block, work)
 
 
 @inline
@@ -136,6 +156,8 @@ def _visit(dual: Dual, examples: Int64s, position: int, work: Workspace) -> int:
     working_sets.prefetch_place(dual.sets, work.far_ahead)
     prefetch(dual.penalties, work.far_ahead)
     prefetch(dual.gaps, work.far_ahead)
+    if work.upcoming >= 0:
+        working_sets.prefetch_block(dual.sets, work.upcoming)
     return example
 
 
@@ -156,10 +178,8 @@ def select(
             if not (work.difference.ids.size or work.loss or dual.sets.n_outputs[example]):
                 break  # as for most rows of a classifier
             working_sets.admit(dual.sets, dual.features, example, work)
-            block = open_block(dual, example, work)
-            if oracle.is_audited:
-                check_answer(dual, example, work)
-            _optimise(dual, block, dual.penalties[example], work)
+            open_found(oracle, dual, example, work)
+            dual.optimise(example, work)
             if turn == 0:
                 loss, first_gap = loss + work.loss, dual.gaps[example]
             if dual.gaps[example] <= large_gap:
@@ -179,11 +199,22 @@ def cache_outputs(oracle: Oracle, dual: Dual, examples: Int64s, work: Workspace)
 
 @kernel
 def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
-    """Optimise blocks over the outputs that they already hold."""
-    for position in range(len(examples)):
-        example = _visit(dual, examples, position, work)
-        working_sets.gather_block(dual.sets, dual.features, example, work)
-        _optimise(dual, open_block(dual, example, work), dual.penalties[example], work)
+    """Optimise blocks over the outputs that they already hold.
+
+    Each is gathered a turn early, in a second workspace, so that its weights arrive meanwhile.
+    """
+    other = _second(work)
+    for position in range(len(examples) + 1):
+        if position < len(examples):
+            example = _visit(dual, examples, position, other)
+            working_sets.gather_block(dual.sets, dual.features, example, other)
+            if other.upcoming >= 0:
+                dual.features.prefetch(other)
+            dual.features.prefetch_gathered(dual.weights, other)
+        if position:
+            open_block(dual, examples[position - 1], work)
+            dual.optimise(examples[position - 1], work)
+        work, other = other, work
 
 
 @kernel
@@ -193,7 +224,7 @@ def _audit(dual: Dual, slacks: Float64s, work: Workspace) -> None:
             working_sets.gather_block(dual.sets, dual.features, example, work)
             open_block(dual, example, work)
             work.loss, work.margin = slacks[example], 0.0
-            check_answer(dual, example, work)
+            _check_answer(dual, example, work)
 
 
 @kernel
@@ -211,8 +242,7 @@ def _rebuild(dual: Dual, work: Workspace) -> None:
 
 
 def rebuild(dual: Dual, work: Workspace) -> float:
-    """Set the weights from the duals, and return the dual value."""
-    dual.weights.values[:] = 0
+    """Set weights of 0 from the duals, and return the dual value."""
     _rebuild(dual, work)
     return dual.exact_value()
 
@@ -240,6 +270,7 @@ class DualRun(WarmRun):
             gaps=np.zeros(n_examples),
         )
         self.gap = np.inf  # the sum of the blocks' gaps as the oracle last saw them
+        self.n_quick = 0  # so many blocks can be swept in one call, judging by the latest sweep
 
     @functools.cached_property
     def answers(self) -> Answers:
@@ -259,9 +290,11 @@ class DualRun(WarmRun):
         self.state.sets.enforce_budget()
 
     def sweep(self, dual: Dual, examples: Int64s) -> Iterator[None]:
-        for some in chunks(examples):
+        began = working_time()
+        for some in chunks(examples, self.n_quick):
             sweep(dual, some, self.work)
             yield
+        self.n_quick = 4 * len(examples) * (working_time() - began < STRETCH_SECONDS / 8)
 
     def audit(self, weights: Weights, slacks: Float64s) -> None:
         probe = copy.copy(self.state)
@@ -281,6 +314,7 @@ class DualRun(WarmRun):
 
     def rebuild(self) -> float:
         """Set the weights from the duals, and return the dual value."""
+        self.state.weights.values[:] = 0
         return rebuild(self.state, self.work)
 
     def weights(self) -> Weights:

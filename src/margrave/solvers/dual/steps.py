@@ -5,8 +5,8 @@ linear slack the truth, numbered -1, has no violation and holds the rest of the 
 """
 
 from margrave._jit import helper, inline
-from margrave._jit.arrays import Float64s
-from margrave._jit.simd import add_scaled, dot, span
+from margrave._jit.arrays import Float64s, unsigned
+from margrave._jit.simd import add_scaled, choose, dot, span
 
 
 @inline
@@ -38,19 +38,26 @@ def _shift(duals: Float64s, gram: Float64s, violations: Float64s, output: int, s
 @helper
 def step_one(duals: Float64s, gram: Float64s, violations: Float64s, penalty: float) -> float:
     """Maximise over the one dual that gains most (squared slack)."""
-    n_outputs, ridge = len(duals), 0.5 / penalty
+    ridge, best, best_gain = 0.5 / penalty, 0, 0.0
     shift = mass_of(duals) * ridge
-    best, best_step, best_gain = 0, 0.0, 0.0
-    for output in range(n_outputs):
-        slope = violations[output] - shift
-        curvature = max(gram[output * (n_outputs + 1)], 0.0) + ridge
-        step = max(-duals[output], slope / curvature)
-        gain = step * (slope - step * curvature / 2)
-        if gain > best_gain:
-            best, best_step, best_gain = output, step, gain
+    for output in range(len(duals)):
+        gain = _best_step(duals, gram, violations, output, shift, ridge)[1]
+        best, best_gain = choose(gain > best_gain, output, best), max(best_gain, gain)
     if best_gain > 0:
-        _shift(duals, gram, violations, best, best_step)
+        step = _best_step(duals, gram, violations, best, shift, ridge)[0]
+        _shift(duals, gram, violations, best, step)
     return best_gain
+
+
+@inline
+def _best_step(
+    duals: Float64s, gram: Float64s, violations: Float64s, output: int, shift: float, ridge: float
+) -> tuple[float, float]:
+    """Return the step on one dual, and its gain."""
+    slope = violations[unsigned(output)] - shift
+    curvature = max(gram[unsigned(output * (len(duals) + 1))], 0.0) + ridge
+    step = max(-duals[unsigned(output)], slope / curvature)
+    return step, step * (slope - step * curvature / 2)
 
 
 @helper

@@ -16,11 +16,12 @@ from margrave._core.hashing import mix
 from margrave._core.scratch import copy
 from margrave._jit import Floats, Ints, Parts, Record, fresh, helper, inline, kernel, resize
 from margrave._jit.arrays import Float64s, Int32s, Int64s, signed, unsigned
-from margrave._jit.simd import LANES, dot, prefetch, span
+from margrave._jit.simd import LANES, choose, dot, prefetch, span
 from margrave.solvers.state import keys
 
 _MOST_OUTPUTS = 40
 _NO_PART = 2**62
+_LEAST_LIMIT = 2**13  # numbers
 _N_COLUMNS = 4  # of one number an output, in a block
 
 
@@ -43,6 +44,7 @@ class WorkingSets(Record):
     patience: int  # idle visits after which an output is dropped
     most_outputs: int = _MOST_OUTPUTS  # in a block; lowered to meet the budget
     arena: Floats = fresh(Floats)
+    limit: int = 0  # of the arena's size, at which its gaps are closed
     # Scratch, with a number for each part of one block:
     ids: Ints = fresh(Ints)
     sources: Ints = fresh(Ints)
@@ -83,7 +85,7 @@ class WorkingSets(Record):
 
     def _emptied(self, **changes: Any) -> "WorkingSets":
         scratch = {"ids": Ints(), "sources": Ints(), "amounts": Floats(), "overlaps": Floats()}
-        return self.but(arena=Floats(), **scratch, **changes)
+        return self.but(arena=Floats(), limit=0, **scratch, **changes)
 
     def check(self, features: Features, n_examples: int) -> None:
         """Refuse blocks from a file that would lead a kernel astray."""
@@ -95,13 +97,15 @@ class WorkingSets(Record):
             raise ValueError("its working sets do not fit the data")
 
     def make_room(self, size: int) -> None:
-        """Close the gaps that rewritten blocks left, and keep a third of the arena free."""
+        """Close the gaps that rewritten blocks left, and allow for half as much again."""
         self.arena.size = 0
         owners = self.members[self.n_outputs[self.members] > 0]
         _copy_blocks(self, self, owners[np.argsort(self.starts[owners])])
-        needed, used = self.arena.size + size + LANES, self.arena.used()
-        if 3 * needed > 2 * len(self.arena.data):
-            self.arena.data = np.zeros(2 * needed)
+        used = self.arena.used()
+        self.limit = max(3 * (len(used) + size) // 2, _LEAST_LIMIT)
+        if self.limit + LANES > len(self.arena.data):
+            # What is never written takes no memory, and each move holds the blocks twice.
+            self.arena.data = np.zeros(min(64 * self.limit, self.limit + self.budget) + LANES)
             self.arena.data[: len(used)] = used
 
     def enforce_budget(self) -> None:
@@ -169,18 +173,19 @@ def prefetch_place(sets: WorkingSets, example: int) -> None:
     prefetch(sets.n_parts, example)
 
 
+@inline
+def prefetch_block(sets: WorkingSets, example: int) -> None:
+    first, size = sets.starts[example], _size_of(sets.n_outputs[example], sets.n_parts[example])
+    for at in range(first, first + min(size, 512), 8):
+        prefetch(sets.arena.data, at)
+
+
 @helper
 def gather_block(sets: WorkingSets, features: Features, example: int, work: Workspace) -> None:
-    """Have the features gather a block's parts."""
+    """Have the features gather a block's parts, and leave them in ``sets.ids``."""
     parts = block_of(sets, example).parts
     copy(parts, resize(sets.ids, len(parts)), len(parts))
     features.gather(example, sets.ids, work)
-    if work.upcoming >= 0:
-        first = sets.starts[work.upcoming]
-        size = _size_of(sets.n_outputs[work.upcoming], sets.n_parts[work.upcoming])
-        for at in range(first, first + min(size, 512), 8):
-            prefetch(sets.arena.data, at)
-        features.prefetch(work)
 
 
 @kernel
@@ -275,21 +280,28 @@ def _rewrite(sets: WorkingSets, example: int, work: Workspace, signature: float)
     """Copy a block to the arena's end, without idle outputs or unused parts, and with a new one."""
     ids, n_kept = work.difference.ids, _thin(sets, block_of(sets, example))
     most_parts = sets.n_parts[example] + ids.size
-    if sets.arena.size + _size_of(n_kept + 1, most_parts) + LANES > len(sets.arena.data):
+    if sets.arena.size + _size_of(n_kept + 1, most_parts) > sets.limit:
         sets.make_room(_size_of(n_kept + 1, most_parts))
     old = block_of(sets, example)
 
+    uses = span(resize(sets.amounts, len(old.parts)), 0, len(old.parts))
+    uses[:] = 0.0
+    for output in range(len(old.duals)):
+        amounts = row_of(old, output)[0]
+        for column in range(len(uses) if old.idle[output] >= 0 else 0):
+            uses[column] += abs(amounts[column])
+
     # Merge the parts that stay with the new ones, in order, so that those of a token are together.
+    # Release 0.1 kept no order, so its blocks may come to list a part twice, which does no harm.
     _sort(work.difference)
     parts, sources = resize(sets.ids, most_parts), resize(sets.sources, most_parts)
     n_parts = column = k = 0
     while column < len(old.parts) or k < ids.size:
-        kept = signed(old.parts[column]) if column < len(old.parts) else _NO_PART
-        added = ids.data[k] if k < ids.size else _NO_PART
-        parts[n_parts], sources[n_parts] = min(kept, added), column if kept <= added else -1
-        is_used = added <= kept
-        for output in range(0 if is_used else len(old.duals)):
-            is_used |= (old.idle[output] >= 0) & (row_of(old, output)[0][column] != 0)
+        kept = signed(old.parts[unsigned(column)]) if column < len(old.parts) else _NO_PART
+        added = ids.data[unsigned(k)] if k < ids.size else _NO_PART
+        parts[unsigned(n_parts)] = min(kept, added)
+        sources[unsigned(n_parts)] = choose(kept <= added, column, -1)
+        is_used = (added <= kept) | (sets.amounts.data[unsigned(column)] != 0)
         n_parts, column, k = n_parts + is_used, column + (kept <= added), k + (added <= kept)
 
     at = sets.arena.size

@@ -6,7 +6,19 @@ import numpy as np
 
 from margrave._jit import Record, inline
 from margrave._jit.arrays import Float64s
-from margrave._jit.simd import LANES, load, load_for, load_stored, maximum, padded, splat_for, store
+from margrave._jit.simd import (
+    LANES,
+    choose,
+    load,
+    load_for,
+    load_stored,
+    maximum,
+    padded,
+    span,
+    splat_for,
+    store,
+)
+from margrave.structures.chain.offsets import Offsets
 
 _NARROW = 16  # labels for each that may lead to one
 
@@ -44,6 +56,25 @@ class TransitionMask(Record):
     def free(cls, n_labels: int) -> "TransitionMask":
         anywhere = np.ones(n_labels, bool)
         return cls.allowing(anywhere, np.ones((n_labels, n_labels), bool), anywhere)
+
+
+@inline
+def begin_paths(mask: TransitionMask, scores: Float64s, at: Offsets, forward: Any) -> None:
+    """Write the first token's forward scores."""
+    for to in range(0, mask.n_labels, LANES):
+        store(forward, to, load(scores, to) + load(scores, at.first + to) + load(mask.first, to))
+
+
+@inline
+def best_ending(
+    mask: TransitionMask, scores: Float64s, at: Offsets, final: Any
+) -> tuple[int, float]:
+    """Return the best last label and its path's score, given the last token's forward scores."""
+    label, best, endings = 0, -np.inf, span(scores, at.last, mask.n_labels)
+    for last in range(len(endings)):
+        score = final[last] + endings[last] + mask.last[last]
+        label, best = choose(score > best, last, label), score if score > best else best
+    return label, best
 
 
 # These work in the precision of ``pairs``.

@@ -15,7 +15,7 @@ from margrave._core.pulse import pulse_of, spend
 from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit import helper, inline, resize, simd
 from margrave._jit.arrays import Float64s, Int64s, signed, unsigned
-from margrave.structures.chain.mask import TransitionMask, extend_paths
+from margrave.structures.chain.mask import TransitionMask, best_ending, extend_paths
 from margrave.structures.chain.offsets import cost_of_step, offsets_of
 
 FEWEST_LABELS = 33  # with fewer, mispredicted branches cost as much as pruning saves
@@ -58,13 +58,9 @@ def pruned_viterbi(mask: TransitionMask, n_tokens: int, work: Workspace) -> bool
                     simd.store(forward, token * width + to, lanes)
                     best, to = simd.maximum(lanes, best), to + simd.LANES
 
-    label, top = -1, -math.inf
-    for last in range(n):
-        score = forward[(n_tokens - 1) * width + last] + scores[parts.last + last] + mask.last[last]
-        if score > top:
-            label, top = last, score
+    label, top = best_ending(mask, scores, parts, simd.span(forward, (n_tokens - 1) * width, width))
     for token in range(n_tokens - 1, -1, -1):
-        if label < 0:
+        if label < 0 or top == -math.inf:
             return False
         work.labels.data[token] = label
         if token:

@@ -16,7 +16,7 @@ from margrave._core.scratch import scratch_for
 from margrave._jit import Floats, Ids, Record, fresh, helper, inline, resize, simd
 from margrave._jit.arrays import Float64s, unsigned
 from margrave._jit.simd import LANES, load, load_some, maximum, span, splat, store
-from margrave.structures.chain.mask import TransitionMask
+from margrave.structures.chain.mask import TransitionMask, best_ending
 from margrave.structures.chain.offsets import offsets_of
 
 FEWEST_LABELS = 128
@@ -167,12 +167,9 @@ def _go_back(
     lists: _Lists, mask: TransitionMask, pairs: Float64s, n_tokens: int, work: Workspace
 ) -> bool:
     n, width, scores = mask.n_labels, simd.padded(mask.n_labels), work.scores.data
-    forward, endings = lists.forward.data, offsets_of(n_tokens, n, False).last
-    label, top = -1, -math.inf
-    for last in range(n):
-        score = forward[(n_tokens - 1) * width + last] + scores[endings + last] + mask.last[last]
-        if score > top:
-            label, top = last, score
+    forward, at = lists.forward.data, offsets_of(n_tokens, n, False)
+    label, top = best_ending(mask, scores, at, span(forward, (n_tokens - 1) * width, width))
+    label = label if top > -math.inf else -1
     for token in range(n_tokens - 1, 0, -1):
         if label < 0:
             return False

@@ -11,12 +11,13 @@ import numpy as np
 from margrave._core.blocks import LABELS, Block, Blocks
 from margrave._core.contract import Workspace
 from margrave._core.scratch import Scratch, copy, scratch_for
-from margrave._jit import compiled, resize, resize_parts
+from margrave._jit import compiled, inline, resize, resize_parts
 from margrave._jit.arrays import offsets
 from margrave._jit.simd import LANES, span
-from margrave.structures.chain import pruning, sparse
+from margrave.structures.chain import narrow, pruning, sparse
 from margrave.structures.chain.counting import states_that_fit, viterbi_with_counters
 from margrave.structures.chain.mask import TransitionMask
+from margrave.structures.chain.narrow_sums import narrow_sums
 from margrave.structures.chain.offsets import edge_into, offsets_of
 from margrave.structures.chain.sums import sum_over_chain
 from margrave.structures.chain.viterbi import doubles_in, singles_in, viterbi
@@ -44,7 +45,9 @@ class Chain(FactorStructure):
         n_tokens = self.starts[example + 1] - self.starts[example]
         resize(work.labels, n_tokens)
         n_labels = 0 if self.pairs_per_edge else self.mask.n_labels
-        if not (
+        if n_tokens and self.mask.n_labels <= narrow.MOST_LABELS:
+            self.decode_narrow(n_tokens, work)
+        elif not (
             n_tokens == 0
             or (n_labels >= sparse.FEWEST_LABELS and self.decode_sparse(n_tokens, work))
             or (n_labels >= pruning.FEWEST_LABELS and self.decode_pruned(n_tokens, work))
@@ -52,10 +55,18 @@ class Chain(FactorStructure):
                 work.may_round and n_tokens <= _MOST_ROUNDED and self.decode_rounded(n_tokens, work)
             )
         ):
-            viterbi(self.mask, n_tokens, self.pairs_per_edge, doubles_in(work), work)
+            self.decode_wide(n_tokens, work)
         self.encode(example, work)
 
-    # These three are methods, so that each is compiled only for those who need it.
+    # These are methods, so that each is compiled only for those who need it.
+
+    @compiled
+    def decode_narrow(self, n_tokens: int, work: Workspace) -> None:
+        narrow.narrow_viterbi(self.mask, n_tokens, self.pairs_per_edge, work)
+
+    @compiled
+    def decode_wide(self, n_tokens: int, work: Workspace) -> None:
+        viterbi(self.mask, n_tokens, self.pairs_per_edge, doubles_in(work), work)
 
     @compiled
     def decode_rounded(self, n_tokens: int, work: Workspace) -> bool:
@@ -115,18 +126,19 @@ class Chain(FactorStructure):
 
     @compiled
     def marginalise(self, example: int, work: Workspace) -> float:
-        return self.sum_over(example, True, work)
+        return _sum_over(self, example, True, work)
 
     @compiled
     def marginalise_labels(self, example: int, work: Workspace) -> float:
-        return self.sum_over(example, False, work)
+        return _sum_over(self, example, False, work)
 
     @compiled
-    def sum_over(self, example: int, with_pairs: bool, work: Workspace) -> float:
-        n_tokens, log_sum = self.starts[example + 1] - self.starts[example], np.nan
-        if n_tokens:
-            log_sum = sum_over_chain(self.mask, n_tokens, self.pairs_per_edge, with_pairs, work)
-        return self.marginalise_in_logs(example, work) if np.isnan(log_sum) else log_sum
+    def sum_narrow(self, n_tokens: int, with_pairs: bool, work: Workspace) -> float:
+        return narrow_sums(self.mask, n_tokens, with_pairs, work)
+
+    @compiled
+    def sum_wide(self, n_tokens: int, with_pairs: bool, work: Workspace) -> float:
+        return sum_over_chain(self.mask, n_tokens, self.pairs_per_edge, with_pairs, work)
 
     @compiled
     def marginalise_in_logs(self, example: int, work: Workspace) -> float:
@@ -157,3 +169,20 @@ class Chain(FactorStructure):
     def forbidden(self) -> dict[str, Any]:
         mask = self.mask
         return {FIRST: mask.first < 0, LAST: mask.last < 0, TRANSITIONS: mask.pairs < 0}
+
+
+@inline
+def _sum_over(chain: Chain, example: int, with_pairs: bool, work: Workspace) -> float:
+    n_tokens, log_sum = chain.starts[example + 1] - chain.starts[example], np.nan
+    if n_tokens and chain.mask.n_labels <= narrow.MOST_LABELS and not chain.pairs_per_edge:
+        log_sum = chain.sum_narrow(n_tokens, with_pairs, work)
+    elif n_tokens:
+        log_sum = chain.sum_wide(n_tokens, with_pairs, work)
+    return chain.marginalise_in_logs(example, work) if np.isnan(log_sum) else log_sum
+
+
+def kernels_for(n_labels: int) -> tuple[Any, Any]:
+    """Return those that are likely to decode and to sum over so many labels, for `expect`."""
+    if n_labels <= narrow.MOST_LABELS:
+        return Chain.decode_narrow, Chain.sum_narrow
+    return Chain.decode_wide, Chain.sum_wide

@@ -1,12 +1,12 @@
 """Sum-product on a chain, by multiplying vectors of probabilities.
 
 Each token's forward vector is divided by the sum of the one before, which is ready sooner than its
-own. The result is exact to rounding if no possible label's entry falls below `_LEAST`; otherwise
+own. The result is exact to rounding if no possible label's entry falls below `LEAST`; otherwise
 the caller must sum in logarithms.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from margrave._core.contract import Workspace
 from margrave._core.pulse import Pulse, pulse_of, spend
@@ -15,11 +15,8 @@ from margrave._jit import helper, inline, resize, simd
 from margrave._jit.arrays import Float64s, unsigned
 from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.offsets import Offsets, cost_of_step, edge_into, offsets_of
+from margrave.structures.chain.potentials import LEAST, flip, load_pairs, load_tokens
 
-_FLOOR = -250.0  # of exponents: two such factors and _LEAST multiply without underflow
-_LEAST = 1e-85  # far above exp(_FLOOR), so that raising a factor to the floor changes nothing
-_ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a whole number's biased exponent in the low bits
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _MOST_FLIPPED = 128  # labels; longer rows make products that are as fast, and need no copy
 _scratch = scratch_for(__name__, Scratch)
 
@@ -28,7 +25,7 @@ class _Tables(NamedTuple):
     """Their rows are padded with zeros to whole vectors."""
 
     forward: Float64s  # tokens × labels
-    backward: Float64s
+    backward: Float64s  # at first, the tokens' own factors
     factors: Float64s  # what each token multiplies by; later, times its backward vector too
     pairs: Float64s  # exp(score), from × to
     flipped: Float64s
@@ -56,7 +53,7 @@ def sum_over_chain(
         pulse_of(work),
     )
     # The phases are not inline: in one large function, their loops run out of registers.
-    log_sum = _load_tokens(mask, n_tokens, parts, scores, tables)
+    log_sum = load_tokens(mask, n_tokens, parts, scores, tables.backward)
     log_sum += _go_forward(mask, parts, scores, tables)
     if not log_sum > -math.inf:
         return math.nan
@@ -65,31 +62,6 @@ def sum_over_chain(
     if with_pairs:
         _write_pairs(mask, parts, tables, work)
     return log_sum
-
-
-@helper
-def _load_tokens(
-    mask: TransitionMask, n_tokens: int, parts: Offsets, scores: Float64s, tables: _Tables
-) -> float:
-    """Find exp(score − the token's largest), and return the sum of those largest.
-
-    The results lie unpadded, as they are slow to compute, where the backward vectors will.
-    """
-    n, width, shifts = mask.n_labels, len(tables.row), 0.0
-    for token in range(n_tokens):
-        own = simd.span(tables.backward, token * n, width)
-        for at in range(0, width, simd.LANES):
-            lanes = simd.load_some(scores, token * n + at, n - at, -math.inf)
-            if token == 0:
-                lanes += simd.load_some(scores, parts.first + at, n - at, 0.0)
-                lanes += simd.load(mask.first, at)
-            if token == n_tokens - 1:
-                lanes += simd.load_some(scores, parts.last + at, n - at, 0.0)
-                lanes += simd.load(mask.last, at)
-            simd.store(own, at, lanes)
-        shifts += _shift(own)
-    _exponentiate(simd.span(tables.backward, 0, simd.padded(n_tokens * n)))
-    return shifts
 
 
 @helper
@@ -104,7 +76,7 @@ def _go_forward(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: 
     for token in range(n_tokens):
         spend(tables.pulse, cost_of_step(n))
         if token == 1 or (token and parts.stride):
-            top = _load_pairs(mask, scores, edge_into(parts, token), tables.pairs)
+            top = load_pairs(mask, scores, edge_into(parts, token), tables.pairs)
         if token:
             _mix(simd.span(forward, (token - 1) * width, n), 1, n, tables.pairs, reached)
         sums, scale = zeros, simd.splat(1 / mass)
@@ -122,7 +94,7 @@ def _go_forward(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: 
             log_sum, product = log_sum + math.log(product), 1.0
     for at in range(0, width, simd.LANES):
         simd.store(tables.backward, len(forward) - width + at, simd.splat(1 / mass))
-    return log_sum + math.log(product) if -simd.largest(negated_least) >= _LEAST else math.nan
+    return log_sum + math.log(product) if -simd.largest(negated_least) >= LEAST else math.nan
 
 
 @helper
@@ -135,7 +107,7 @@ def _go_back(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: _Ta
         for at in range(0, width, simd.LANES):
             simd.store(factor, at, simd.load(factor, at) * simd.load(backward, token * width + at))
         if parts.stride:
-            _load_pairs(mask, scores, edge_into(parts, token), tables.pairs)
+            load_pairs(mask, scores, edge_into(parts, token), tables.pairs)
         earlier = simd.span(backward, (token - 1) * width, width)
         if not len(tables.flipped):
             earlier[n:] = 0.0
@@ -143,7 +115,7 @@ def _go_back(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: _Ta
                 earlier[source] = simd.dot(factor, simd.span(tables.pairs, source * width, width))
             continue
         if parts.stride or token == n_tokens - 1:
-            _flip(tables.pairs, n, tables.flipped)
+            flip(tables.pairs, n, tables.flipped)
         _mix(factor, 1, n, tables.flipped, earlier)
 
 
@@ -171,63 +143,9 @@ def _write_pairs(mask: TransitionMask, parts: Offsets, tables: _Tables, work: Wo
     for token in range(1, n_tables + 1):
         first = edge_into(parts, token)
         if parts.stride:
-            _load_pairs(mask, work.scores.data, first, tables.pairs)
+            load_pairs(mask, work.scores.data, first, tables.pairs)
         _sum_pairs(tables, token, n_edges, simd.span(marginals, first, n * n))
     marginals[parts.transitions + n_tables * n * n : work.scores.size] = 0.0
-
-
-@inline
-def _exp(exponents: Any) -> Any:
-    """Return exp(x) for x ≤ 0, at least exp(_FLOOR); but 0 for minus infinity."""
-    x = simd.maximum(exponents, simd.splat(_FLOOR))
-    biased = simd.multiply_add(x, simd.splat(1 / math.log(2)), simd.splat(_ROUNDER))
-    rest = simd.multiply_add(biased + simd.splat(-_ROUNDER), simd.splat(-math.log(2)), x)
-    series = simd.splat(0.0)
-    for coefficient in _TAYLOR:
-        series = simd.multiply_add(series, rest, simd.splat(coefficient))
-    return simd.where_above(
-        exponents, simd.splat(-math.inf), series * simd.shift_into_exponent(biased), simd.splat(0.0)
-    )
-
-
-@helper
-def _exponentiate(logs: Float64s) -> None:
-    for at in range(0, len(logs), simd.LANES):
-        simd.store(logs, at, _exp(simd.load(logs, at)))
-
-
-@inline
-def _shift(logs: Float64s) -> float:
-    """Subtract the largest, and return it."""
-    lanes = simd.splat(-math.inf)
-    for at in range(0, len(logs), simd.LANES):
-        lanes = simd.maximum(simd.load(logs, at), lanes)
-    top = simd.largest(lanes)
-    for at in range(0, len(logs), simd.LANES):
-        simd.store(logs, at, simd.load(logs, at) + simd.splat(-top))
-    return top  # type: ignore[no-any-return]
-
-
-@helper
-def _load_pairs(mask: TransitionMask, scores: Float64s, first: int, pairs: Float64s) -> float:
-    n, width = mask.n_labels, simd.padded(mask.n_labels)
-    for source in range(n):
-        for at in range(0, width, simd.LANES):
-            lanes = simd.load_some(scores, first + source * n + at, n - at, -math.inf)
-            simd.store(pairs, source * width + at, lanes + simd.load(mask.pairs, source * n + at))
-    top = _shift(pairs)
-    _exponentiate(pairs)
-    return top
-
-
-@inline
-def _flip(pairs: Float64s, n: int, flipped: Float64s) -> None:
-    width = simd.padded(n)
-    for target in range(n):
-        simd.store(flipped, (target + 1) * width - simd.LANES, simd.splat(0.0))
-        row = simd.span(flipped, target * width, n)
-        for source in range(n):
-            row[source] = pairs[source * width + target]
 
 
 @inline

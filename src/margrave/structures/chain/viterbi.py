@@ -2,16 +2,20 @@
 
 from typing import Any
 
-import numpy as np
-
 from margrave._core.contract import Workspace
 from margrave._core.pulse import pulse_of, spend
 from margrave._core.scratch import scratch_for
 from margrave._jit import Floats, helper, inline, resize, simd
 from margrave._jit.arrays import unsigned
 from margrave._jit.buffers import Singles
-from margrave._jit.simd import LANES, load, padded, span, splat_for, store
-from margrave.structures.chain.mask import TransitionMask, advance, mask_pairs
+from margrave._jit.simd import LANES, padded, span, splat_for
+from margrave.structures.chain.mask import (
+    TransitionMask,
+    advance,
+    begin_paths,
+    best_ending,
+    mask_pairs,
+)
 from margrave.structures.chain.offsets import cost_of_step, edge_into, offsets_of
 
 _BITS = 64
@@ -42,8 +46,7 @@ def _viterbi(
     pairs = span(scratch, 0, width * width)
     forward = span(scratch, width * width, n_tokens * width)
 
-    for to in range(0, n_labels, LANES):
-        store(forward, to, load(scores, to) + load(scores, at.first + to) + load(mask.first, to))
+    begin_paths(mask, scores, at, forward)
     pulse, cost = pulse_of(work), cost_of_step(n_labels)
     for token in range(1, n_tokens):
         spend(pulse, cost)
@@ -52,11 +55,7 @@ def _viterbi(
         before = span(forward, (token - 1) * width, n_labels)
         advance(before, pairs, scores, token * n_labels, span(forward, token * width, width))
 
-    final, label, best = span(forward, (n_tokens - 1) * width, n_labels), 0, -np.inf
-    for last in range(n_labels):
-        score = final[last] + scores[at.last + last] + mask.last[last]
-        if score > best:
-            label, best = last, score
+    label, best = best_ending(mask, scores, at, span(forward, (n_tokens - 1) * width, width))
     labels[n_tokens - 1] = label
 
     # No back-pointers: finding one source a token on the way back is cheaper than noting one for
