@@ -57,7 +57,7 @@ def _stored_for(kernel: Kernel, target: Target) -> Binary | None:
 def _make(kernel: Kernel) -> Binary:
     """Get a missing kernel compiled, and set a worker to those that are expected next."""
     _say_once("compiling for this CPU; later runs reuse the result")
-    if wanted := [k for k in list(EXPECTED) if not (k is kernel or k.address or _stored(k))]:
+    if wanted := [k for k in list(EXPECTED)[::-1] if not (k is kernel or k.address or _stored(k))]:
         _workers.append(_start(wanted, 1))
     EXPECTED.clear()
     for workers in _workers:

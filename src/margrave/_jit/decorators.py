@@ -62,7 +62,7 @@ KERNELS: list[Kernel] = []
 """The kernels and compiled methods of all modules imported so far."""
 
 EXPECTED: dict[Kernel, None] = {}
-"""The kernels given to `expect`, in order."""
+"""The kernels given to `expect`, the most urgent last."""
 
 _OVERRIDES: dict[Any, tuple[Any, "array[int]"]] = {}  # the code, and a method table with it
 _LOCK = threading.RLock()
@@ -95,9 +95,10 @@ def working_time() -> float:
 def expect(*functions: Any) -> None:
     """Say that a job will call these kernels, so that a second core can compile them meanwhile.
 
-    It costs nothing unless some kernel is missing from the cache. List the slowest first.
+    It costs nothing unless some kernel is missing from the cache. List the slowest first. Those of
+    a later call are needed sooner, so they go ahead of earlier ones.
     """
-    EXPECTED.update(dict.fromkeys(function.kernel for function in functions))
+    EXPECTED.update(dict.fromkeys(function.kernel for function in reversed(functions)))
 
 
 def _declare(declared: Kernel) -> Callable[..., Any]:

@@ -7,11 +7,11 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.hashing import mix
-from margrave._jit import Ints, Record, append, fresh, helper, inline, kernel, resize
+from margrave._jit import Ints, Record, append, compiled, fresh, helper, inline, kernel, resize
 from margrave._jit.arrays import Bytes, Int32s, Int64s, aligned_zeros, signed, unsigned
 from margrave._jit.buffers import Text
 from margrave._jit.decorators import kernel_with_gil
-from margrave._jit.objects import LIST, append_text, is_short, item, utf8, word_at
+from margrave._jit.objects import LIST, append_text, bytes_at, is_short, item, utf8, word_at
 from margrave._jit.simd import choose, prefetch, span
 
 _LONG = -(1 << 63)  # marks the key of a string too long to be its own key
@@ -103,6 +103,21 @@ class Vocabulary(Record):
         _number_all(self, id(columns), np.array(lengths, np.int64), learn, numbers)
         return numbers
 
+    @compiled
+    def number_at(self, address: int, size: int, learn: bool) -> int:
+        """Do `number_text`. As a method, it is compiled once for all its callers."""
+        text = bytes_at(address, size)
+        key, is_exact = _bucketed(self, key_of(text)), _is_exact(self, text)
+        while True:
+            number: int = number_key(self.table, key, learn)
+            if number == self.ends.size:
+                extend(self.text, text)
+                append(self.ends, self.text.size)
+                return number
+            if is_exact or number < 0 or not _differs(self, number, text):
+                return number
+            key = mix(key) | _LONG  # another string has this hash
+
     def learn_pieces(self, text: Bytes, starts: Int64s, ends: Int64s) -> Int32s:
         """Learn these slices of some UTF-8, and return their numbers."""
         numbers = np.empty(len(starts), np.int32)
@@ -170,19 +185,10 @@ def checked_buckets(buckets: Any, bucket_mask: int) -> Int64s:
     return np.asarray(buckets, np.int64)
 
 
-@helper
+@inline
 def number_text(vocabulary: Vocabulary, text: Bytes, learn: bool) -> Any:
     """Return a string's number; a new one gets the next if ``learn``, and otherwise -1."""
-    key, is_exact = _bucketed(vocabulary, key_of(text)), _is_exact(vocabulary, text)
-    while True:
-        number = number_key(vocabulary.table, key, learn)
-        if number == vocabulary.ends.size:
-            extend(vocabulary.text, text)
-            append(vocabulary.ends, vocabulary.text.size)
-            return number
-        if is_exact or number < 0 or not _differs(vocabulary, number, text):
-            return number
-        key = mix(key) | _LONG  # another string has this hash
+    return vocabulary.number_at(signed(text.ctypes.data), len(text), learn)
 
 
 @inline

@@ -15,9 +15,9 @@ from margrave._models.tagger import compact
 from margrave.features import sequences
 from margrave.features.frames import checked_column_names
 from margrave.features.tables import Layout, Pairs
-from margrave.features.tables.scoring import scorer_of
+from margrave.features.tables.scoring import TableFeatures, scorer_of
 from margrave.formats.limits import PAIRED_LABELS
-from margrave.structures.chain.structure import kernels_for
+from margrave.structures.chain.structure import Chain, kernels_for
 
 if TYPE_CHECKING:
     from margrave._models.tagger.model import TaggerModel
@@ -54,7 +54,12 @@ def restore(model: "TaggerModel", state: State) -> None:
         weights, encoder = compact.unpack(packed)
     else:
         weights, (kind, encoder) = state["weights"], state["encoder"]
-    expect(kernels_for(len(model.classes_))[0], scorer_of(weights.dtype))
+    expect(
+        kernels_for(len(model.classes_))[0],
+        scorer_of(weights.dtype),
+        Chain.encode,
+        TableFeatures.prefetch,
+    )
     model.encoder = sequences.ENCODERS[kind].from_state(encoder)
     if model.is_shrunk:  # for its cells
         model.encoder = model.encoder.subset(list(map(np.arange, model.encoder.n_attributes())))

@@ -11,7 +11,7 @@ from margrave._core.blocks import LABELS
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.missing import mark_unknown
 from margrave._core.oracles.partial import UNKNOWN
-from margrave._core.oracles.parts import ORACLES
+from margrave._core.oracles.parts import ORACLES, PartsOracle
 from margrave._core.warnings import warn
 from margrave._jit.arrays import Float64s, Int32s, Int64s, followers, offsets
 from margrave._jit.decorators import expect
@@ -49,7 +49,7 @@ def prepare(
     model.classes_ = learn_classes(
         labels, batch.place_of_row, known, may_be_unknown=True, limit=PAIRED_LABELS
     )
-    expect(*kernels_for(len(model.classes_)))
+    expect(PartsOracle.find, *kernels_for(len(model.classes_)))
     truth = number_labels(labels, model.classes_)
     model.tag_scheme_ = _tag_scheme(model, earlier, truth, batch.starts)
 

@@ -146,7 +146,10 @@ def scorer_of(dtype: Any) -> Any:
     return TableFeatures.score_single if dtype == np.float32 else TableFeatures.score_double
 
 
-TRAINING_KERNELS = TableFeatures.score_double, Table.overlap_runs, Table.score_runs, Table.add_runs
+TRAINING_KERNELS = (
+    *(TableFeatures.score_double, TableFeatures.gather),
+    *(Table.overlap_runs, Table.score_runs, Table.add_runs),
+)
 """Those that take long to compile, and that the default solver calls."""
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from margrave._core import checks
 from margrave._jit import Ids
 from margrave._jit.arrays import Int32s, Int64s
+from margrave._jit.decorators import expect
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
 from margrave.features.hashing import mixed
 from margrave.features.rows import Rows
@@ -47,6 +48,7 @@ class ColumnEncoder(Encoder):
         self, templates: list[Template], n_columns: int, bucket_mask: int, composes: bool = True
     ) -> None:
         """Unless it ``composes``, it reads as 0.1 did, which also hashed the numbers of values."""
+        expect(expand)
         self.templates, self.bucket_mask, self.composes = templates, bucket_mask, composes
         self.hashes_text = bool(bucket_mask) and composes
         self.n_columns = checks.integer("a token's number of columns", n_columns, most=MOST_COLUMNS)

@@ -16,7 +16,7 @@ import numpy as np
 
 from margrave._core.weights import Weights
 from margrave.solvers.base import Problem, Run, Solver, option
-from margrave.solvers.dual.run import DualRun, rebuild, select, sweep
+from margrave.solvers.dual.run import Dual, DualRun, rebuild, select, sweep
 
 _MOST_OVERSHOOT, _DECADES = 0.85, 3  # it is reached once the gap has fallen by so many
 _FEWEST_RELAXED = 500  # examples; with fewer, one overshoot can sway a prediction
@@ -38,7 +38,7 @@ class DCD(Solver):
     """
 
     cluster_method = "cocoa"
-    kernels = (select, sweep)
+    kernels = (select, Dual.optimise, sweep)
 
     sweeps: int = option(4, least=0)
     cache_mb: float = 256
