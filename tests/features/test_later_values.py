@@ -171,3 +171,11 @@ def test_a_tag_rarer_than_min_count_is_not_stored():
 )
 def test_a_value_is_matched_by_its_own_spelling(tokens, later, name):
     assert read(trained(tokens * 10), [later]) == [(name, 1)]
+
+
+def test_a_number_in_the_place_of_a_vector_is_refused():
+    X = [[{"vector": [1.0, 0.0], "size": 1.5}, {"vector": [0.0, 1.0], "size": 2.5}]]
+    tagger = mg.SequenceTagger().fit(X, [["A", "B"]])
+    with pytest.raises(ValueError, match="token 1, key 'vector' is a number"):
+        tagger.predict([[X[0][0], {"vector": 0.5}]])
+    assert tagger.predict([[X[0][0] | {"new": 0.5}, {"vector": 0, "size": 2.5}]])[0][0] == "A"

@@ -11,6 +11,7 @@ from margrave._jit.simd import span
 from margrave.features.attributes.flattening import (
     FLAG,
     NAME,
+    NUMBER,
     VECTOR,
     Attributes,
     attribute_at,
@@ -39,6 +40,7 @@ class Reader(Record):
     keeps_zeros: bool
     respells: bool  # values as its `categories` say
     categorical: Vocabulary  # their keys
+    expects_vectors: bool  # under some keys, which training settled
     classes: Bytes = EMPTY  # of characters; fetched when some text needs them
     vector_keys: Vocabulary = fresh(Vocabulary)  # those met so far, as they were spelled
     vector_starts: Ints = fresh(Ints)  # for each, where its attributes begin and end in the next
@@ -60,6 +62,7 @@ class Reader(Record):
             keeps_zeros=encoder.keeps_zeros,
             respells=categories is not None,
             categorical=self.categories.keys,
+            expects_vectors=bool(self.vector_lengths) and not learn,
         )
 
     def read(self, batch: Batch, indptr: Int64s) -> None:
@@ -111,6 +114,14 @@ class Reader(Record):
         )
         self.vector_starts.extend([first, first + length])
         return int(self.vector_keys.number([given], learn=True)[0])
+
+    def require_no_vector(self, k: int) -> None:
+        """Refuse a number that has no attribute, if its key had vectors."""
+        if (key := composition.composed(self.found.name(k).decode())) in self.vector_lengths:
+            raise ValueError(
+                f"{self.found.place()}, key {key!r} is a number, but in training it was a vector "
+                f"of {self.vector_lengths[key]}"
+            )
 
     def _number(self, name: str) -> int:
         return int(self.vocabulary.number([composition.composed(name)], self.learn)[0])
@@ -180,6 +191,9 @@ def _store_vector(reader: Reader, k: int, first: int) -> int:
 def _number_new(reader: Reader, k: int) -> Any:
     found, vocabulary = reader.found, reader.vocabulary
     name, origin = attribute_at(found, k)
+    is_lost = origin == NUMBER and reader.numbers.data[k] < 0 and found.values.data[k] != 0
+    if is_lost and reader.expects_vectors:
+        reader.require_no_vector(k)
     may_respell = reader.respells and origin != NAME
     if may_respell:
         is_text = origin >= 0
