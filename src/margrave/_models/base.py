@@ -91,6 +91,7 @@ class Model:
     stored: ClassVar[tuple[str, ...]] = ()  # attributes that a file holds as they are, if set
     training_kernels: ClassVar[tuple[Any, ...]] = ()  # those that take long to compile
 
+    is_shrunk = False  # then its file is as small as can be
     classes_: Any
     layout: Layout  # if its weights are tables
     weights: Weights
@@ -157,7 +158,7 @@ class Model:
         path : str or path-like
             An existing file is replaced only once the new one is whole.
         """
-        write_model(path, self.content())
+        write_model(path, self.content(), is_tight=self.is_shrunk)
 
     # Training
 

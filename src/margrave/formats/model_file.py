@@ -47,13 +47,13 @@ class _Room(np.ndarray[Any, Any]):
     """The memory of an array that was read: enough to align it, and to add a spare vector."""
 
 
-def write_model(target: StrPath | BinaryIO, state: Any) -> None:
+def write_model(target: StrPath | BinaryIO, state: Any, is_tight: bool = False) -> None:
     """Write nested dicts and lists of JSON values and real or boolean arrays.
 
     `target` is an open binary file, or a path, which is replaced atomically. Tuples are stored as
-    lists, and NumPy scalars as Python's.
+    lists, and NumPy scalars as Python's. A file that `is_tight` is smaller, and slower to write.
     """
-    body = _pack(state)
+    body = _pack(state, is_tight)
     header = _HEADER.pack(MAGIC, VERSION, len(body))
     parts = [header, body, _checksum(header, [body])]
     if hasattr(target, "writelines"):
@@ -99,14 +99,14 @@ def _blocks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
     return (bits[start : start + _BLOCK] for start in range(0, bits.size, _BLOCK))
 
 
-def _pack(state: Any) -> bytes:
+def _pack(state: Any, is_tight: bool) -> bytes:
     arrays: list[NDArray[Any]] = []
     text = json.dumps(_outline(state, arrays, 0), ensure_ascii=False, separators=(",", ":"))
     outline = text.encode("utf-8", "surrogatepass")
     limits.OUTLINE_BYTES.check(len(outline))
     limits.ARRAY_BYTES.check(sum(a.nbytes for a in arrays))
     runs = itertools.chain.from_iterable(map(_runs, arrays))
-    return _gzip(itertools.chain([_SIZE.pack(len(outline)), outline], runs))
+    return _gzip(itertools.chain([_SIZE.pack(len(outline)), outline], runs), is_tight)
 
 
 def _runs(array: NDArray[Any]) -> Iterator[bytes]:
@@ -120,7 +120,7 @@ def _runs(array: NDArray[Any]) -> Iterator[bytes]:
         )
 
 
-def _gzip(runs: Iterable[bytes]) -> bytes:
+def _gzip(runs: Iterable[bytes], is_tight: bool) -> bytes:
     """Make one gzip stream, which stores the runs that barely pack, as a weight's low bytes.
 
     Those then load ten times faster. `gzip` itself has one level for a whole stream.
@@ -128,16 +128,19 @@ def _gzip(runs: Iterable[bytes]) -> bytes:
     parts, crc, size = [_GZIP_HEADER], 0, 0
     for is_long, group in itertools.groupby(runs, lambda run: len(run) >= _LONG_RUN):
         for run in group if is_long else [b"".join(group)]:
-            packed = _deflate(run, 1)
-            parts.append(packed if len(packed) <= _WORTH_PACKING * len(run) else _deflate(run, 0))
+            if is_tight:  # a search for repeats only harms bytes that are independent
+                packed = min(_deflate(run, 9), _deflate(run, 9, zlib.Z_HUFFMAN_ONLY), key=len)
+            elif len(packed := _deflate(run, 1)) > _WORTH_PACKING * len(run):
+                packed = _deflate(run, 0)
+            parts.append(packed)
             crc, size = zlib.crc32(run, crc), size + len(run)
     last_block = zlib.compress(b"", wbits=-zlib.MAX_WBITS)
     return b"".join([*parts, last_block, _GZIP_TRAILER.pack(crc, size % 2**32)])
 
 
-def _deflate(data: bytes, level: int) -> bytes:
+def _deflate(data: bytes, level: int, strategy: int = zlib.Z_DEFAULT_STRATEGY) -> bytes:
     """Return blocks that end on a byte, so that others can follow."""
-    packer = zlib.compressobj(level, wbits=-zlib.MAX_WBITS)
+    packer = zlib.compressobj(level, wbits=-zlib.MAX_WBITS, strategy=strategy)
     return packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH)
 
 

@@ -59,7 +59,6 @@ class TaggerModel(Model):
     penalties_ = property(lambda self: self.rules.penalties(self.weights))
     local_temperatures_ = property(lambda self: self.rules.temperatures)
     shaped_by = shaped_with_rules
-    is_shrunk = False  # then its file has a compact form
     shrink = shrinking.shrink
 
     def predict(self, X: Any, constraints: Any = None, *, return_quality: bool = False) -> Any:
