@@ -33,6 +33,12 @@ def _copy(text: str) -> str:
     return text.encode().decode()
 
 
+def forget_words(tagger: Any) -> None:
+    """Drop what a tagger keeps of the new words that it has tagged, as new text has others."""
+    encoder = tagger._model.encoder
+    getattr(getattr(encoder, "text", encoder), "recent", {}).clear()
+
+
 @dataclass(frozen=True)
 class Job:
     """Its methods are trials, on raw columns or on attribute lists built off the clock."""
@@ -79,6 +85,7 @@ class Job:
 
     def tag_ours(self, tagger: SequenceTagger, meter: Meter) -> list[Any]:
         X = self._input(fresh("test")[0])
+        forget_words(tagger)
         with meter:
             return tagger.predict(X)
 
