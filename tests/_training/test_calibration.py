@@ -90,3 +90,14 @@ def test_a_pilot_is_a_small_share_of_a_large_fit(monkeypatch):
     words = np.arange(20_000).reshape(-1, 10)
     mg.SequenceTagger(solver="perceptron", max_iter=2).fit(words.astype(str), words % 3)
     assert 0 < sum(sizes) <= words.size / 5
+
+
+def test_a_warm_start_that_ends_at_once_gets_the_temperature_of_a_cold_fit():
+    rng = np.random.default_rng(0)
+    numbers = rng.zipf(1.3, (200, 25)) % 3000
+    X = [[f"w{k}" for k in row] for row in numbers]
+    y = ((numbers % 10 + (rng.random(numbers.shape) < 0.05)) % 3).tolist()
+    tagger = mg.SequenceTagger(warm_start=True, C=1, random_state=0)
+    cold = tagger.fit(X, y).temperature_
+    assert tagger.fit(X, y).n_iter_ == 1
+    assert tagger.temperature_ == pytest.approx(cold, rel=0.01)

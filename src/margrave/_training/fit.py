@@ -54,7 +54,8 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     settings = model.settings
     solver = resolve(settings.solver, settings.slack)[0]
     schedule = _schedule(settings, solver, options)
-    expect(*model.training_kernels, *solver.kernels)  # those need scikit-learn
+    # A solver's come last, as a worker must import scikit-learn for them.
+    expect(*model.training_kernels, *solver.kernels)
     budget = Budget(schedule.max_time, working_time())
     is_old = options.checkpoint is not None and has_first_defaults(options.checkpoint, model)
     model.sees_all_data = not (options.is_partial or options.client or is_old)
@@ -80,9 +81,11 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     if options.is_partial and wants_temperature:
         wants_temperature = not calibration.follow_stream(model, options.earlier)
     if wants_temperature:
-        trained = Trained(
-            solver, result.weights, model.n_iter_, posed.summary.n_variables, posed.unselected
-        )
+        # A pilot starts cold, so the few passes of a warm start would leave it untrained.
+        is_warm = options.earlier is not None and not solver.is_online
+        n_passes = schedule.max_iter if is_warm else model.n_iter_
+        n_variables = posed.summary.n_variables
+        trained = Trained(solver, result.weights, n_passes, n_variables, posed.unselected)
         is_over = result.stop == "interrupt" or schedule.is_sample
         seconds = 0.0 if is_over else budget.for_calibration()
         calibration.finish(model, trained, posed, seconds, options.dev)
