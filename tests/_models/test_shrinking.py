@@ -158,3 +158,13 @@ def test_a_damaged_file_is_refused(tagger, key, damage, tmp_path):
     write_model(tmp_path / "bad", content)
     with pytest.raises(ValueError, match="bad: "):
         mg.load_predictor(tmp_path / "bad")
+
+
+def test_features_that_tie_at_the_cut_are_chosen_alike_after_saving(tmp_path):
+    X, y = corpus(0, 40)
+    twins = [[[f"{key}={word}" for key in "cba"] for word in words] for words in X]
+    (fitted := mg.SequenceTagger(random_state=0).fit(twins, y)).save(tmp_path / "model")
+    sides = fitted, mg.load(tmp_path / "model")
+    for n_kept in 4, 7, 10, 13:
+        first, second = (own.shrink(keep=n_kept / own.n_features_) for own in sides)
+        assert set(first.get_feature_names_out()) == set(second.get_feature_names_out())

@@ -43,11 +43,13 @@ def shrink(self: Any, keep: float | None = None) -> Any:
     if keep is not None and checks.positive("keep", keep) > 1:
         raise ValueError(f"keep is a share of the features, so it must be at most 1, not {keep}")
     weights = Weights.of(self.weights.values.astype(np.float64))
+    keys = dict(zip(self.tables, self.encoder.keys(), strict=False))
     for table in self.tables:
         shape, cells = self.layout.shapes[table], self.layout.nonzero(weights, table)
         inputs = _inputs(self) if table == LABELS else _Inputs(np.zeros(shape.n_attributes, bool))
         old = weights.values[cells.slots]
-        new = weights.values[cells.slots] = _thinned(cells.rows, old, inputs, keep)
+        ties = keys.get(table, np.arange(shape.n_attributes))
+        new = weights.values[cells.slots] = _thinned(cells.rows, old, inputs, ties, keep)
         if inputs.means is not None and shape.intercept:
             lost = np.bincount(cells.columns, inputs.means[cells.rows] * (old - new), shape.width)
             self.layout.add_to_intercept(weights, table, lost)
@@ -66,16 +68,21 @@ class _Inputs(NamedTuple):
     spreads: Float64s | None = None  # about the mean, if an intercept can take that up
 
 
-def _thinned(rows: Int64s, values: Float64s, inputs: _Inputs, keep: float | None) -> Float64s:
-    """Take a table's nonzero weights; set the weak attributes' to 0, and round the flags'."""
+def _thinned(
+    rows: Int64s, values: Float64s, inputs: _Inputs, ties: Int64s, keep: float | None
+) -> Float64s:
+    """Take a table's nonzero weights; set the weak attributes' to 0, and round the flags'.
+
+    Equals are ordered by ``ties``, which unlike their numbers do not change when a model is saved.
+    """
     is_flag, (norms, peaks) = ~inputs.is_number, np.zeros((2, len(inputs.is_number)))
     np.hypot.at(norms, rows, values)
     np.maximum.at(peaks, rows, np.abs(values))
     if inputs.spreads is not None:
-        order = np.argsort(-norms * inputs.spreads, kind="stable")
+        order = np.lexsort((ties, -norms * inputs.spreads))
     else:  # frequent flags have weights for more labels, and a number's unit could be any
         strengths = norms * np.sqrt(np.bincount(rows, minlength=len(norms)))
-        order = np.lexsort((-strengths, is_flag))
+        order = np.lexsort((ties, -strengths, is_flag))
     order = order[norms[order] > 0]
     if keep is None:
         squares = np.where(is_flag, norms, 0)[order] ** 2
