@@ -27,7 +27,8 @@ _WHOLE = sys.maxsize
 _HEADER = object.__basicsize__  # of an object; it ends with the address of its type
 _FLAGS, _TUPLE_ITEMS = _HEADER + 152, tuple.__basicsize__  # offsets in a type, and in a tuple
 # A string of plain ASCII has both bits in its state, and its characters follow its fields.
-_STATE, _PLAIN, _CHARACTERS = _HEADER + 16, 0x60, sys.getsizeof("") - 1
+_STATE, _PLAIN = _HEADER + 16, 0x60
+_CHARACTERS = sys.getsizeof(str(10**9)) - 11  # a new string, as a shared one may hold a wide copy
 _DENSE = 0x0101  # NumPy's flags for an array that is contiguous and aligned
 
 

@@ -110,12 +110,12 @@ def shift_into_exponent(lanes: Vector) -> Vector:
 
 @intrinsic
 def total(lanes: Vector) -> float:
-    """Add up the lanes, pairwise."""
+    """Add up float64 lanes, pairwise."""
 
 
 @intrinsic
 def largest(lanes: Vector) -> float:
-    """Return the largest lane."""
+    """Return the largest of float64 lanes."""
 
 
 @intrinsic

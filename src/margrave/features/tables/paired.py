@@ -43,7 +43,8 @@ class PairedTable(Table):
     def take(self, rows: Rows) -> None:
         self.rows, self.list_starts, self.lists, self.list_values = rows, Ints(), Ids(), Floats()
         n_lists = np.count_nonzero(rows.indices >= self.pairs.n_full) + len(rows)
-        self.lists.grow(3 * int(n_lists))  # at once, as doubling would leave much unused
+        n_lists *= 2 if self.width <= _NARROW else 1
+        self.lists.grow(3 * int(n_lists))  # mostly at once, as doubling would leave much unused
         self.note_lists(len(rows))
 
     def mop_up(self, weights: Weights) -> None:
@@ -67,7 +68,7 @@ class PairedTable(Table):
                     continue
                 head, end = indptr[attribute], indptr[attribute + 1]
                 while head < end:
-                    tail = head + 1 if self.width <= _NARROW else end
+                    tail = head + 1 if self.width <= _NARROW and k < len(attributes) else end
                     own = span(resize(self.lists, self.lists.size + 3), self.lists.size - 3, 3)
                     own[0], own[1], own[2], head = row, head, tail, tail
                     if len(self.rows.values):

@@ -215,6 +215,7 @@ def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
             open_block(dual, examples[position - 1], work)
             dual.optimise(examples[position - 1], work)
         work, other = other, work
+    work.upcoming = other.upcoming = -1
 
 
 @kernel

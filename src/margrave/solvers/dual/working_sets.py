@@ -21,7 +21,7 @@ from margrave.solvers.state import keys
 
 _MOST_OUTPUTS = 40
 _NO_PART = 2**62
-_LEAST_LIMIT = 2**13  # numbers
+_LEAST_LIMIT, _MOST_SPARE = 2**13, 2**23  # numbers
 _N_COLUMNS = 4  # of one number an output, in a block
 
 
@@ -105,7 +105,8 @@ class WorkingSets(Record):
         self.limit = max(3 * (len(used) + size) // 2, _LEAST_LIMIT)
         if self.limit + LANES > len(self.arena.data):
             # What is never written takes no memory, and each move holds the blocks twice.
-            self.arena.data = np.zeros(min(64 * self.limit, self.limit + self.budget) + LANES)
+            spare = min(64 * self.limit, self.budget, max(self.limit, _MOST_SPARE))
+            self.arena.data = np.zeros(self.limit + spare + LANES)
             self.arena.data[: len(used)] = used
 
     def enforce_budget(self) -> None:
