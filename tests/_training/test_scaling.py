@@ -68,7 +68,12 @@ def test_every_form_of_numbers_is_scaled_alike(form):
     given = list(map(convert, arrays))
     ours, wanted = (mg.SequenceTagger(tol=1e-7).fit(some, y) for some in (given, arrays))
     assert ours.objective_ == pytest.approx(wanted.objective_, rel=1e-4)
-    assert ours.predict(given) == wanted.predict(arrays)
+    # Wrong outputs often tie at the optimum, so compare the scores of all 27, not the winners.
+    for own, other in zip(
+        ours.predict_nbest(given, 27), wanted.predict_nbest(arrays, 27), strict=True
+    ):
+        scores = {tuple(labels): score for labels, score in other}
+        assert {tuple(labels): score for labels, score in own} == pytest.approx(scores, abs=0.01)
 
 
 def test_callbacks_and_development_data_see_the_users_units():
