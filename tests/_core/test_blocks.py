@@ -76,7 +76,7 @@ def test_a_loss_for_other_labels_is_refused():
 
 def test_the_partial_oracle_clamps_the_block_of_labels():
     inner, work = oracle_for([2, 0]), Workspace()
-    oracle = PartialOracle.over(inner, inner.structure, np.array([2, UNKNOWN]), 3)
+    oracle = PartialOracle.over(inner, inner.structure, np.array([2, UNKNOWN]))
     oracle.find(0, NO_WEIGHTS, 1.0, work)
     assert oracle.truth.tolist() == [2, 1]
     assert (work.loss, work.margin) == pytest.approx((6, 0.2 - 0.1))

@@ -151,7 +151,7 @@ def test_a_detected_encoding_is_remembered(run, encoding):
 
 @pytest.mark.parametrize("mark", ",;")
 def test_a_csv_file_is_not_taken_for_words(run, ner, mark):
-    Path("later.csv").write_text(Path("ner-test.txt").read_text().replace("\t", mark))
-    assert "tabs or spaces" in run("predict ner.margrave later.csv", status=1).err
-    run("predict ner.margrave later.csv --columns 0")
+    text = Path("ner-test.txt").read_text()
+    Path("later.csv").write_text(text.replace(f"{mark}\t", f'"{mark}"\t').replace("\t", mark))
+    assert run("evaluate ner.margrave later.csv") == run("evaluate ner.margrave ner-test.txt")
     run("predict ner.margrave -", stdin=f"Ada\n{mark}\nthen{mark}O\n")

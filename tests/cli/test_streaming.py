@@ -16,10 +16,14 @@ import pytest
 
 from margrave.formats import streaming, text_stream
 from margrave.formats.pieces import Piece
+from tests.formats.writers import WRITERS
 
 RNG = random.Random(0)
 WORDS = [("Ada", "N", "B-PER"), ("Roma", "N", "B-LOC"), ("é", "V", "O"), ("#", "P", "O")]
 SENTENCES = [[WORDS[0], *RNG.choices(WORDS, k=RNG.randrange(1, 6))] for _ in range(120)]
+TAGGED = [
+    [(word.replace("#", "to"), tag) for word, _, tag in [*own, WORDS[2]]] for own in SENTENCES
+]
 ROWS = [(round(RNG.gauss(k % 2, 1), 2), RNG.choice("uv"), k % 2, k % 3 // 2) for k in range(300)]
 
 
@@ -60,6 +64,8 @@ FILES = {
     "lists": ("multilabel", rows(lambda x, c, a, b: f"{a},{2 + b} 1:{x}")),
     "jsonl": ("relations", relations(None)),
     "indented": ("relations", relations(0)),
+    "fasta": ("tagger", ">p1\nMKLVVAAK\niiMMMMoo\n>p2\nMRLLIVD\niMMMMoo\n" * 60),
+    **{f"tagged {name}": ("tagger", write(TAGGED)) for name, (_, write) in WRITERS.items()},
 }
 
 

@@ -41,7 +41,7 @@ def test_options_reach_the_estimator(run):
 
 
 def test_training_reports_what_it_read_and_kept(run):
-    assert "1 sequence, 1 token, 1 label\n" in run("train tagger - -o m", "a O\n").err
+    assert "1 sequence, 1 token, 1 label (" in run("train tagger - -o m", "a O\n").err
     told = run("train tagger ner-train.txt -o m --dev ner-test.txt --solver perceptron").err
     model = mg.load("m")
     number, accuracy = re.search(r"Kept pass (\d+), .* accuracy: (.*)", told).groups()

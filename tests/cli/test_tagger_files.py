@@ -67,7 +67,7 @@ def test_formats_are_not_mixed_up(run, ner):
     assert "reads columns" in run("predict ner.margrave svm", status=1).err
     assert "need columns" in run("train hmm svm -o model", status=1).err
     assert "its format" in run("train tagger ner-train.txt svm -o model", status=1).err
-    assert "crfsuite or svmhmm" in run("train tagger svm --format x -o model", status=1).err
+    assert "svmhmm, conllu, crfsuite" in run("train tagger svm --format x -o model", status=1).err
     bare = "B\tthe\tcap\nI\tdog\nO\tran\tv\tpast\nO\tx\n"
     assert "--format crfsuite" in run("train tagger - -o model", bare, status=1).err
     run("train tagger - -o model", CRFSUITE)

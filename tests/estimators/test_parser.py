@@ -3,6 +3,7 @@ import itertools
 import pickle
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -164,7 +165,7 @@ def test_other_containers_give_the_same_model(model, wrap):
         ([["a"]], [[2**70]], "the head is"),
         ([["a"], list("abcd")], [[0], [0, 3, 4, 3]], "sequence 1, token 2: .* 3 -> 4 -> 3"),
         ([["a"]], [[1]], "cycle, 1 -> 1"),
-        ([["a", "b"]], [[0, None]], "token 1 has None"),
+        ([["a", "b"]], [[None, None]], "every head in y is unknown"),
         ([["a"]], [[("0", "root")]], "a head is an integer"),
         ([["a", "b"]], [[(0, "root"), 1]], "every token a pair"),
         ([list("abc")], [([2, 0, 2], ["x", "y", "z"])], r"2 labels in y; .* list\(zip\(heads"),
@@ -311,3 +312,21 @@ def test_score_weighs_sentences(model):
     assert alone[0] < alone[1]
     expected = np.average(alone, weights=[3 * len(X[0]), len(X[1])])
     assert model.score(X[:2], wrong, sample_weight=[3, 1]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("solver", ["dcd", "perceptron", "lbfgs"])
+def test_unknown_heads_are_completed_and_not_learned_as_the_root(solver):
+    X, y = mg.formats.read_trees(Path(__file__).parents[2] / "examples/trees-train.conllu")
+    hidden = [
+        [None if (s + k) % 3 == 0 else arc for k, arc in enumerate(t)] for s, t in enumerate(y)
+    ]
+    parser = mg.DependencyParser(solver=solver, hash_bits=14, C=1).fit(
+        [*X, X[0]], [*hidden, [None] * len(X[0])]
+    )
+    predicted = parser.predict(X)
+    assert parser.score(X, hidden) == mg.metrics.uas(hidden, predicted) > 0.95
+    others = [
+        [arc if own is None else None for arc, own in zip(*pair, strict=True)]
+        for pair in zip(y, hidden, strict=True)
+    ]
+    assert mg.metrics.uas(others, predicted) > 0.75

@@ -41,7 +41,7 @@ def is_well_formed(tags, scheme):
     """Tell whether writing out the spans that the tags mark gives the same tags."""
     segments = []
     for before, tag in itertools.pairwise(["O", *tags]):
-        if tag[0] in "IEL" and before[0] in "BI" and before[2:] == tag[2:]:
+        if tag[0] in "IMEL" and before[0] in "BIM" and before[2:] == tag[2:]:
             segments[-1][1] += 1
         else:
             segments.append([tag[2:] or None, 1])

@@ -34,9 +34,15 @@ from margrave.solvers.registry import SOLVERS
 from tests.estimators.fits import FITS
 from tests.estimators.tampering import ANY_VALUE, CHANGES, changed, places
 from tests.fixtures.make import FOLDER, N_PASSES, train
+from tests.formats.writers import WRITERS
 
 WORDS = [[("Ada", "N"), ("left", "V"), ("Rome", "N")], [("Go", "V")]]
 TAGS = [["B-PER", "O", "B-LOC"], ["O"]]
+TAGGED = [
+    [(word, tag) for (word, _), tag in zip(*pair, strict=True)]
+    for pair in zip(WORDS, TAGS, strict=True)
+] * 2
+CASES = Path(__file__).parent / "cases"
 SENTENCE = {
     "tokens": ["Ada", "left", "Rome"],
     "entities": [{"type": "P", "start": 0, "end": 1}, {"type": "L", "start": 2, "end": 3}],
@@ -89,6 +95,14 @@ TEXTS = {
     ),
     "tabs": (formats.read_columns, 'word\ttag\nNew York\tB-LOC\n""""\tO\n\nGo\tO\n'),
     "measurements": (formats.read_columns, "x y label\n" + "1.5 -2 a\n? 3,5 b\n2e3 4 a\n\n" * 8),
+    **{
+        name: (formats.read_columns, write(TAGGED))
+        for name, (_, write) in WRITERS.items()
+        if name != "columns"
+    },
+    "fasta": (formats.read_columns, ">p1\nMKLVVAAK\niiMMMMoo\n>p2\nMRLLIVD\niMMMMoo\n"),
+    "letters": (formats.read_columns, "p1 MKLVVAAK iiMMMMoo\np2 MRLLIVD iMMMMoo\n"),
+    "segmented": (functools.partial(formats.read_columns, format="segmented"), "我们 喜欢\n好\n"),
     "conllu": (formats.read_conllu, CONLLU * 2),
     "trees": (formats.read_trees, CONLLU * 2),
     "csv": (formats.read_csv, 'Title\n\nx;c;y\n1,5;"u;v";a\n?;w;b\n2;w;a\n1.234,5;w;b\n'),
@@ -104,8 +118,10 @@ TEXTS = {
         "@weight:2\nA\tw=a\tn:3\nB\tw=\\:\n\nA\tw=b\n",
     ),
     "svmhmm": (formats.read_svmhmm, "1 qid:1 1:0.5 3:2 # note\n2 qid:1 2:1\n1 qid:2 1:1\n"),
-    "json": (formats.read_relations, json.dumps([SENTENCE] * 2, indent=0)),
-    "jsonl": (formats.read_relations, (json.dumps(SENTENCE) + "\n") * 2),
+    "relations": (formats.read_relations, json.dumps([SENTENCE] * 2, indent=0)),
+    "lines of relations": (formats.read_relations, (json.dumps(SENTENCE) + "\n") * 2),
+    "documents": (formats.read_relations, (CASES / "document-offsets.jsonl").read_text()),
+    "pairs": (formats.read_relations, (CASES / "subject-object.json").read_text()),
     "bif": (read_bif, BIF),
     "crf++": (use_templates, "# note\nU0:%x[0,0]\nU1:%x[-1,0]/%x[1,1]\nB\nB1:%x[0,1]\n"),
     "wapiti": (use_templates, 'u:%X[0,0] # note\n*:%m[-1,0,"^\\u.?"]/%t[@1,1,"a*$"]\nb\n'),
@@ -117,7 +133,7 @@ TASK_FILES = {
     "classifier": TEXTS["csv"][1],
     "network": TEXTS["csv"][1],
     "multilabel": ARFF,
-    "relations": TEXTS["jsonl"][1],
+    "relations": TEXTS["lines of relations"][1],
     "parser": CONLLU,
 }
 commands = functools.cache(lambda: typer.main.get_command(build_app()))

@@ -3,9 +3,10 @@ from dataclasses import asdict
 
 import pytest
 
-from margrave.formats.layout import FileLayout, locate_chosen, locate_inputs, parse_table
-from margrave.formats.tokens.columns import parse_columns
+from margrave.formats.layout import FileLayout, locate_chosen, locate_inputs
+from margrave.formats.tokens.columns import parse as parse_columns
 from margrave.formats.tokens.parsed_file import restore
+from margrave.formats.tokens.parsing import parse_table
 
 WORD = "1\tAda\t_\tPROPN\t_\t_\t0\troot\t_\t_\n"
 
@@ -52,18 +53,19 @@ def test_the_format_is_detected_unless_given(tmp_path):
     declared = parse_table(path.read_text(), path, "columns")
     assert declared.format == "columns"
     assert (
-        parse_table(path.read_text(), path, trained_on=FileLayout.of(declared)).format == "columns"
+        parse_table(path.read_text(), path, hints=FileLayout.of(declared).hints()).format
+        == "columns"
     )
-    with pytest.raises(ValueError, match="unknown format 'csv'"):
-        parse_table(path.read_text(), path, "csv")
+    with pytest.raises(ValueError, match="unknown format 'tsv'"):
+        parse_table(path.read_text(), path, "tsv")
 
 
 def test_bare_tokens_may_hold_spaces_after_training_on_tabs(tmp_path):
     path = tmp_path / "data.txt"
     layout = FileLayout.of(parse_columns("New York\tB-LOC\nis\tO\n", "f"))
     path.write_text("in\nNew York\n")
-    assert parse_table(path.read_text(), path, trained_on=layout).tokens([0]) == [
+    assert parse_table(path.read_text(), path, hints=layout.hints()).tokens([0]) == [
         ["in", "New York"]
     ]
     path.write_text("in O\nRome B-LOC\n")
-    assert parse_table(path.read_text(), path, trained_on=layout).tokens([0]) == [["in", "Rome"]]
+    assert parse_table(path.read_text(), path, hints=layout.hints()).tokens([0]) == [["in", "Rome"]]

@@ -38,7 +38,8 @@ def test_a_line_may_reach_the_limit_but_not_pass_it(end, tmp_path, monkeypatch):
     path.write_bytes(f"abcd\n\nab\nabcde{end}".encode())
     with pytest.raises(ValueError, match="line 4: the line's length"):
         read_text(path)
-    assert "abcde" in decode_file(path, has_lines=False).text
+    path.write_text('[{"tokens": []}]')  # one line may hold a whole file of JSON
+    assert "tokens" in decode_file(path).text
 
 
 @pytest.mark.parametrize(

@@ -203,5 +203,5 @@ def test_unreadable_files_are_refused_with_the_cause(read, data, encoding, messa
 
 @pytest.mark.parametrize("padding", ["", "x"])
 def test_a_stray_nul_beside_a_separator_is_not_utf16(read, padding):
-    with pytest.raises(ValueError, match="holds NUL bytes"):
+    with pytest.raises(ValueError, match="line 1 holds a NUL byte"):
         read((padding + "Paris\0\tB-LOC\n" + "word\tO\n" * 101).encode())

@@ -42,11 +42,11 @@ def test_conlleval_rules_agree_with_seqeval(scheme, data):
     pair = data.draw(labellings(scheme, noisy=True))
     report = tagging_report(*pair, tag_scheme=scheme)
     assert report["accuracy"] == pytest.approx(accuracy_score(*pair))
-    to_bioes = str.maketrans("LU", "ES")  # seqeval's default mode does not know L and U
+    to_bioes = str.maketrans("LUM", "ESI")  # seqeval's default mode does not know these
     assert_agrees(report, *([[tag.translate(to_bioes) for tag in s] for s in y] for y in pair))
 
 
-@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("scheme", ["IOB1", "IOB2", "BIOES", "BILOU", "IOE2"])
 @given(data=st.data())
 def test_strict_rules_agree_with_seqeval(scheme, data):
     # In IOB1, seqeval keeps the tail of an ill-formed span ("O B-X I-X"); we drop the whole.
@@ -57,8 +57,15 @@ def test_strict_rules_agree_with_seqeval(scheme, data):
     )
 
 
+@pytest.mark.parametrize("scheme", SCHEMES)
+@given(data=st.data())
+def test_strict_rules_keep_every_well_formed_span(scheme, data):
+    report = tagging_report(*data.draw(labellings(scheme, noisy=False)), tag_scheme=scheme)
+    assert report["strict"] == {key: report[key] for key in report["strict"]}
+
+
 def test_a_worked_example():
-    pair = [["B-X", "I-X", "O", "B-Y"], []], [["I-X", "I-X", "M-new", "B-Y"], []]
+    pair = [["B-X", "I-X", "O", "B-Y"], []], [["I-X", "I-X", "X-new", "B-Y"], []]
     report = tagging_report(*pair)
     assert json.loads(json.dumps(report)) == report
     assert report["scheme"] == "IOB2"
@@ -103,4 +110,4 @@ def test_bad_input_is_explained(y_true, y_pred, message):
 
 def test_an_unknown_scheme_is_refused():
     with pytest.raises(ValueError, match="scheme must be one of"):
-        tagging_report([["B"]], [["B"]], tag_scheme="BMES")
+        tagging_report([["B"]], [["B"]], tag_scheme="BMEWO")

@@ -58,10 +58,8 @@ def test_the_majority_wins(most, rest):
         [["B-X", "NN", "NN"]],
         [string.ascii_lowercase],
         [string.ascii_uppercase],
-        ["BESBESSBESSBME"],
-        ["OIEOEOIIE"],
-        ["OIIOIOIIOIEIO"],
-        ["BEOBIEOBOBE"],
+        ["IIIEEEEIIEEE"],  # introns and exons
+        ["BEBBEBEBE"],  # buried and exposed
         ["BBSBSSEEIO"],
     ],
     ids=str,
@@ -108,3 +106,54 @@ def test_spans_end_with_their_sequence(scheme, expected):
     sequences = [[], ["B-X", "I-X"], [], ["I-X", "B-X", "O", "I-Y", "B_X", "I_X"], []]
     spans, names = extract_spans(*pack(sequences), scheme)
     assert [(begin, end, names[kind]) for begin, end, kind in spans] == expected
+
+
+SPELLINGS = {
+    "lower case": str.lower,
+    "suffix": lambda tag: "-".join(tag.split("-", 1)[::-1]),
+    "suffix and underscore": lambda tag: "_".join(tag.split("-", 1)[::-1]),
+}
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_the_spelling_of_tags_changes_nothing(scheme, spelling):
+    labels, ids, starts = pack(corpus(scheme))
+    labels = [label.replace("-", "-TYPE") for label in labels]
+    respelled = list(map(SPELLINGS[spelling], labels))
+    assert detect_scheme(respelled, ids, starts) == scheme
+    for own, usual in zip(
+        *(allowed_transitions(x, scheme) for x in (respelled, labels)), strict=True
+    ):
+        assert (own == usual).all()
+    found, wanted = (extract_spans(x, ids, starts, scheme)[0] for x in (respelled, labels))
+    assert found.tolist() == wanted.tolist()
+
+
+@pytest.mark.parametrize(
+    ("tags", "scheme", "expected"),
+    [
+        ("PER PER O LOC PER", "IO", [(0, 2, "PER"), (3, 4, "LOC"), (4, 5, "PER")]),
+        ("E-MAIL O CITY CITY NAME", "IO", [(0, 1, "E-MAIL"), (2, 4, "CITY"), (4, 5, "NAME")]),
+        (
+            "I-<a> <a> I-<a> I-<other> <other> I-<b>",
+            "GROBID",
+            [(0, 2, "<a>"), (2, 3, "<a>"), (5, 6, "<b>")],
+        ),
+        ("b i o b", "IOB2", [(0, 2, ""), (3, 4, "")]),
+    ],
+)
+def test_schemes_with_their_own_spelling(tags, scheme, expected):
+    packed = pack([tags.split()])
+    assert detect_scheme(*packed) == scheme
+    spans, names = extract_spans(*packed, scheme)
+    assert [(begin, end, names[kind]) for begin, end, kind in spans] == expected
+
+
+def test_a_field_of_grobid_goes_on_only_from_its_beginning():
+    outputs = legal_outputs(["I-<a>", "<a>", "I-<other>"], "GROBID", 2)
+    assert {output for output in outputs if "<a>" in output} == {("I-<a>", "<a>")}
+
+
+def test_an_intent_after_the_tags_is_no_fault():
+    assert detect_scheme(*pack([["O", "B-city", "flight"], ["B-day", "I-day", "fare"]])) == "IOB2"

@@ -124,7 +124,7 @@ class GraphModel(Model):
         packed = ruled_training.training_set(
             self.rules, examples, truth, [costs], importance, solver
         )
-        return allowing_unknown(packed, examples.structure, truth, len(costs))
+        return allowing_unknown(packed, examples.structure, truth)
 
     def labelled(self, data: Data) -> Labelled:
         graphs = read_graphs(data.X, f"X{data.suffix}", self.columns)

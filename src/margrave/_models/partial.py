@@ -9,9 +9,7 @@ from margrave._jit.arrays import Int32s
 from margrave._models.base import TrainingSet
 
 
-def allowing_unknown(
-    examples: TrainingSet, structure: Structure, truth: Int32s, n_labels: int
-) -> TrainingSet:
+def allowing_unknown(examples: TrainingSet, structure: Structure, truth: Int32s) -> TrainingSet:
     """Leave unknown labels for the model to complete. ``structure`` is the one without rules."""
     is_known, oracle = truth != UNKNOWN, examples.oracle
     if is_known.all() or not isinstance(oracle, PartsOracle):  # local learning leaves them out
@@ -20,7 +18,7 @@ def allowing_unknown(
     has_label = np.diff(np.flatnonzero(is_known).searchsorted(structure.starts)) > 0
     if not (importance := examples.importance * has_label).any():
         raise ValueError("every example that has a known label has a sample weight of zero")
-    oracle = PartialOracle.over(oracle, structure, truth, n_labels)
+    oracle = PartialOracle.over(oracle, structure, truth)
     return examples._replace(oracle=oracle, importance=importance)
 
 

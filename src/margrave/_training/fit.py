@@ -10,7 +10,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from margrave._core import checks
 from margrave._core.contract import Oracle
-from margrave._core.oracles.partial import PartialOracle
 from margrave._core.warnings import warn
 from margrave._core.weights import Weights
 from margrave._jit.decorators import expect, working_time
@@ -143,8 +142,7 @@ def _pose(model: Model, data: Data | TrainingSet, solver: Solver, options: Optio
 def _prepare_oracle(model: Any, solver: Solver, problem: Problem, budget: Budget) -> None:
     """Make the short runs that must come before the main one."""
     oracle: Any = problem.oracle
-    is_open = isinstance(oracle, PartialOracle) and oracle.is_latent
-    if is_open and not (solver.is_online or solver.is_likelihood):
+    if getattr(oracle, "is_latent", False) and not (solver.is_online or solver.is_likelihood):
         # Unknown labels are filled in once, for a solver that needs a truth which stays fixed.
         run = SOLVERS["margin-perceptron"]()._start(problem)
         run.run_passes(_COMPLETING_PASSES, deadline=working_time() + budget.seconds / 4)

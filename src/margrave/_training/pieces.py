@@ -7,7 +7,6 @@ of their whole context, and the weights for starting and ending serve the true e
 
 import numpy as np
 
-from margrave._core.blocks import LABELS
 from margrave._core.oracles.partial import PartialOracle
 from margrave._core.oracles.parts import PartsOracle
 from margrave._jit.arrays import Int32s, Int64s, followers, offsets
@@ -47,9 +46,7 @@ def in_pieces(examples: TrainingSet) -> TrainingSet:
     )
     if isinstance(oracle, PartialOracle):
         plain = PartsOracle.of(features, pieces, oracle.loss.fields()["inner"], oracle.truth)
-        oracle = PartialOracle.over(
-            plain, pieces, oracle.known_truth(), chain.blocks()[LABELS].width
-        )
+        oracle = PartialOracle.over(plain, pieces, oracle.known_truth())
     else:
         oracle = PartsOracle.of(features, pieces, oracle.loss, oracle.truth)
     return TrainingSet(oracle, examples.importance[owners], examples.definition)

@@ -27,8 +27,13 @@ _COMMANDS = {
     "compile": "compile:compile_kernels",
 }
 _GROUPS = {  # which have a command for each task
+    "check": "Show what training would read from a file, and what looks wrong.",
     "train": "Train a model on a labelled file.",
     "compare": "Plot how fast several solvers train.",
+}
+_SUMMARIES = {  # of those commands; `train` has each task's own
+    "check": "Show what a {} model would learn from, and what looks wrong. It trains nothing.",
+    "compare": "Train a {} with each solver, and plot their progress.",
 }
 
 
@@ -68,8 +73,9 @@ def build_app(args: Sequence[str] = ()) -> typer.Typer:
         group = typer.Typer(no_args_is_help=True, help=_GROUPS[name])
         command_for = pkgutil.resolve_name(f"margrave.cli.{name}:command_for")
         for task in map(task_named, _chosen(list(TASKS.values()), args[1:2])):
-            summary = f"Train a {task.name} with each solver, and plot their progress."
-            help = task.options.__doc__ if name == "train" else summary
+            help = (
+                _SUMMARIES[name].format(task.name) if name in _SUMMARIES else task.options.__doc__
+            )
             group.command(task.name, help=help)(command_for(task))
         app.add_typer(group, name=name)
     return app

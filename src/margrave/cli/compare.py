@@ -39,6 +39,7 @@ def command_for(task: Task) -> Callable[..., None]:
         fitting: Fitting,
         quiet: bool = QUIET,
     ) -> None:
+        task.check_options(reading)
         kind = Path(picture).suffix[1:].lower()
         if kind not in _PICTURES:
             raise ValueError(f"the plot's name must end in .{', .'.join(_PICTURES)}: {picture}")
@@ -50,7 +51,7 @@ def command_for(task: Task) -> Callable[..., None]:
         if training.sample_weight:
             raise ValueError(f"{display_name(file)} weights its examples, which compare cannot do")
         model = task.build(options, fitting, quiet)
-        report(f"Read {display_name(file)}: {training.summary}")
+        report(f"Read {display_name(file)}: {training.description}")
         data = [part for examples in (training, *held_out) for part in (examples.X, examples.y)]
         names = [name.strip() for name in solvers.split(",") if name.strip()]
         histories = mg.plots.compare_solvers(model, names, *data)

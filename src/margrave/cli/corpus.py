@@ -57,7 +57,7 @@ def read_corpus(
                 f"{display_name(file)} does not have the columns of {display_name(files[0])}, "
                 "or not its format"
             )
-        report(f"Read {display_name(file)}: {examples.summary}")
+        report(f"Read {display_name(file)}: {examples.description}")
     return [training, *held_out]
 
 
@@ -86,7 +86,7 @@ def _describe(read: Callable[[], Examples]) -> Examples:
 
 
 def _without_data(examples: Examples) -> Examples:
-    return examples._replace(X=None, y=None, sample_weight=None)
+    return examples._replace(X=None, y=None, sample_weight=None, places=())
 
 
 def _load(read: Callable[[], Examples]) -> tuple[Any, Any, Any]:

@@ -13,7 +13,7 @@ import typer
 import margrave as mg
 from margrave._core.spelling import match
 from margrave.cli import output
-from margrave.cli.options import NEW_MODEL, QUIET, Inferring, Reading, option
+from margrave.cli.options import AS_JSON, NEW_MODEL, QUIET, Inferring, Reading, option
 from margrave.cli.output import Grid, Number
 from margrave.cli.targets import check_model_target, check_result_target
 from margrave.cli.tasks import task_of
@@ -25,7 +25,6 @@ from margrave.formats.wording import count_of
 
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
 DataPath = Annotated[str, typer.Argument(metavar="FILE", help="The data; - for standard input.")]
-AS_JSON = option("--json", "Print one JSON object in place of tables.", default=False)
 END_TO_END = option("--end-to-end", "For relations: propose mentions, ignoring the file's.", False)
 
 _PAGE = '<!doctype html>\n<meta charset="utf-8">\n<title>margrave explain</title>\n'
@@ -47,7 +46,7 @@ def predict(
 
     The file may have its labels or not.
     """
-    check_result_target(output_path, [model_path, file, inferring.constraints])
+    check_result_target(output_path, [model_path, file, inferring.constraints, reading.label_names])
     model, task = _load(model_path, inferring, end_to_end)
     if (annotate := task.predict_confidence if confidence else task.predict) is None:
         raise ValueError(f"--confidence is for taggers, not for this {task.name} model")
@@ -198,6 +197,7 @@ def _stream(
     reading: Reading,
     path: str,
 ) -> Iterator[Any]:
+    task_of(model).check_options(reading)
     layout = getattr(model, "file_layout_", None) or {}
     inputs = restore(dict[str, Any], layout.get("inputs", layout))
     fallback = restore(str, inputs.get("encoding") or "") or None

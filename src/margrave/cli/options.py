@@ -30,6 +30,7 @@ def given(options: Any) -> dict[str, Any]:
 
 
 QUIET = option("-q --quiet", "Show no progress.", default=False)
+AS_JSON = option("--json", "Print one JSON object in place of tables.", default=False)
 NEW_MODEL = option("-o --output MODEL", "Where to save the model.", default=...)
 SOLVER_NAMES = " or ".join(", ".join(SOLVERS).rsplit(", ", 1))
 
@@ -38,10 +39,14 @@ SOLVER_NAMES = " or ".join(", ".join(SOLVERS).rsplit(", ", 1))
 class Reading:
     """How to read a data file. None leaves the choice to the file or the model."""
 
-    label_column: str | None = option("N_OR_NAME", "The column of the labels, counted from 0.")
+    label_column: str | None = option(
+        "N_OR_NAME", "The column of the labels, counted from 0; MISC:name takes one key."
+    )
     columns: str | None = option("LIST", "The input columns, such as 0,1 or FORM,LEMMA.")
     format: str | None = option("NAME", "The file's format, if not the one detected.")
     encoding: str | None = option("NAME", "The file's encoding, if not the one detected.")
+    sequence_column: str | None = option("N_OR_NAME", "The column that groups rows of tokens.")
+    label_names: str | None = option("FILE", "The labels that a tagger's integers stand for.")
 
     @property
     def names_columns(self) -> bool:
@@ -51,6 +56,11 @@ class Reading:
     def label(self) -> Column | None:
         """The label's column, as a number or a name."""
         return None if self.label_column is None else _column(self.label_column)
+
+    @property
+    def group(self) -> Column | None:
+        """The column of the sequences' ids, as a number or a name."""
+        return None if self.sequence_column is None else _column(self.sequence_column)
 
     @property
     def inputs(self) -> list[Column] | None:

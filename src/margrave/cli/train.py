@@ -39,9 +39,11 @@ def command_for(task: Task) -> Callable[..., None]:
         solving: Solving,
         quiet: bool = QUIET,
     ) -> None:
+        task.check_options(reading)
         if solving.patience is not None and dev is None:
             raise ValueError("--patience counts passes with no gain on held-out data; give --dev")
-        check_model_target(model_path, [*files, dev, solving.constraints, task.source(options)])
+        sources = solving.constraints, reading.label_names, task.source(options)
+        check_model_target(model_path, [*files, dev, *sources])
         if checkpoint is not None:
             if checkpoint == "-" or Path(checkpoint).resolve() == Path(model_path).resolve():
                 raise ValueError("--checkpoint needs a file of its own")

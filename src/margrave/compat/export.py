@@ -26,7 +26,7 @@ from margrave.features.text.columns import ColumnEncoder
 from margrave.features.text.views import paddings
 from margrave.formats.crfsuite_model import CRFsuiteModel, write_crfsuite_model
 from margrave.formats.files import StrPath
-from margrave.metrics.schemes import allowed_transitions
+from margrave.metrics.schemes import allowed_transitions, restricts
 
 _BOS, _EOS = "__BOS__", "__EOS__"  # as in CRFsuite's own examples
 _USUAL_NAMES = [  # of the three markers, such as "BOS", "address.start" and "is_last=True"
@@ -75,7 +75,11 @@ def export_model(tagger: Any, path: StrPath, *, mark_ends: bool = False) -> None
     markers, reads_attributes = _markers(model, names), isinstance(model.encoder, AttributeEncoder)
     if mark_ends or not (reads_attributes or any(markers)):
         markers = _Markers(markers.every, markers.first or _BOS, markers.last or _EOS)
-    elif not any(markers) and "bias" in names and (model.intercept_.any() or model.tag_scheme_):
+    elif (
+        not any(markers)
+        and "bias" in names
+        and (model.intercept_.any() or restricts(model.tag_scheme_))
+    ):
         markers = _Markers("bias", None, None)  # unproven, as centred numbers move the intercept
         warn("CRFsuite gives this tagger's tags only if every token has the attribute bias, as 1")
     scale = 1 / checked_temperature(model.temperature_ or 1.0)

@@ -11,7 +11,7 @@ from margrave._training.fit import fit_tables
 from margrave.estimators.base import Estimator, calibrate
 from margrave.estimators.decorators import completed, delegated
 from margrave.formats.bif import read_bif
-from margrave.formats.files import StrPath
+from margrave.formats.files import Source
 
 
 @completed
@@ -180,12 +180,12 @@ class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self
 
     @classmethod
-    def from_bif(cls, path: StrPath, **parameters: Any) -> Self:
+    def from_bif(cls, path: Source, **parameters: Any) -> Self:
         """Return a network that has a BIF file's probabilities, ready to predict and sample.
 
         Parameters
         ----------
-        path : str or path-like
+        path : str, path-like or file
         **parameters
             Those of the constructor, such as ``targets``.
 
@@ -193,9 +193,10 @@ class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
         -------
         BayesianNetwork
         """
-        estimator = cls(graph=os.fspath(path), **parameters)
+        bif = read_bif(path)
+        estimator = cls(graph=bif.edges if hasattr(path, "read") else os.fspath(path), **parameters)
         estimator._model = estimator._new_model()
-        estimator._model.take_bif(read_bif(path))
+        estimator._model.take_bif(bif)
         return estimator
 
     def __sklearn_tags__(self) -> Any:

@@ -1,14 +1,27 @@
 """The sequence tagger."""
 
+import inspect
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Any, Self, cast
 
 from sklearn.base import clone
 
-from margrave._models.tagger.model import TaggerModel
-from margrave.estimators.base import Estimator, calibrate
+from margrave._models.tagger.model import TaggerModel, long_table
+from margrave.estimators.base import Callback, Estimator, calibrate
 from margrave.estimators.decorators import completed, delegated
+from margrave.features.frames import names_of
 from margrave.features.text.templates import Templates
+from margrave.formats.files import StrPath
+
+_GROUPS = """
+groups : array, Series or name of a column, optional
+    If ``X`` is a data frame with a row for each token, the sequence that each belongs to. Then
+    ``y`` has a label for each row, or names their column. Neither column is an input.
+groups_dev : array, Series or name of a column, optional
+    The same for ``X_dev``; by default, its column with the name of ``groups``.
+
+Returns"""
 
 
 @completed
@@ -31,8 +44,9 @@ class SequenceTagger(Estimator):
     all_pairs : bool, default=False
         Give every feature a weight for every label, however many there are. By default, in a
         large model of over 64 labels, a rare feature has weights only for the labels it came with.
-    tag_scheme : "auto", "IOB1", "IOB2", "BIOES", "BILOU" or None, default="auto"
-        Only give tags that are well formed in this scheme. "auto" takes the one that most of the
+    tag_scheme : str or None, default="auto"
+        Only give tags that are well formed in this scheme: "IOB1", "IOB2", "BIOES", "BILOU",
+        "BMES", "IOE1", "IOE2", "BIOE", "IO" or "GROBID". "auto" takes the one that most of the
         training data follows, if any; None allows every sequence of labels.
     loss : "hamming" or array of shape (n_labels, n_labels), default="hamming"
         The cost of each [true, predicted] pair of labels, in the order of ``classes_``.
@@ -87,6 +101,40 @@ class SequenceTagger(Estimator):
     inference: str = "auto"
     time_limit: float | None = 10
 
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        X_dev: Any = None,
+        y_dev: Any = None,
+        *,
+        sample_weight: Any = None,
+        callbacks: Callback | Sequence[Callback] = (),
+        monitor: bool = False,
+        checkpoint: StrPath | None = None,
+        client: Any = None,
+        groups: Any = None,
+        groups_dev: Any = None,
+    ) -> Self:
+        if groups is not None and y is not None:
+            table, y = long_table(X, groups).labelled(y)
+            X = table.sequences(self._model.column_names if self.warm_start and self._model else ())
+            if X_dev is not None and y_dev is not None:
+                own = getattr(groups, "name", groups) if groups_dev is None else groups_dev
+                held_out, y_dev = long_table(X_dev, own, "X_dev").labelled(y_dev, "y_dev")
+                X_dev = held_out.sequences(names_of(X[0], "X") if X else ())
+        options: dict[str, Any] = {
+            "callbacks": callbacks,
+            "monitor": monitor,
+            "checkpoint": checkpoint,
+        }
+        return super().fit(
+            X, y, X_dev, y_dev, sample_weight=sample_weight, client=client, **options
+        )
+
+    fit.__doc__ = inspect.cleandoc(Estimator.fit.__doc__ or "").replace("\n\nReturns", _GROUPS)
+
+    score = delegated(TaggerModel.score)
     predict = delegated(TaggerModel.predict)
     predict_proba = delegated(TaggerModel.predict_proba)
     predict_confidence = delegated(TaggerModel.predict_confidence)

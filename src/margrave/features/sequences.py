@@ -12,12 +12,12 @@ from margrave._core.sparse import is_sparse
 from margrave._jit.arrays import Int64s, offsets
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.encoder import TOKENS, Batch, Encoder
-from margrave.features.frames import Name, by_name, names_of
+from margrave.features.frames import Name, are_text, by_name, names_of
 from margrave.features.keys import require_known_keys
 from margrave.features.matrices import MatrixEncoder, as_matrix
 from margrave.features.mixed import MixedEncoder, measured_columns, whole_measurements
 from margrave.features.text.columns import ColumnEncoder
-from margrave.features.text.templates import Templates, parse_templates, word_templates
+from margrave.features.text.templates import Templates, parse_templates, with_titles, word_templates
 from margrave.features.vocabulary import Vocabulary
 from margrave.formats import limits
 from margrave.formats.memory import require_memory
@@ -55,7 +55,8 @@ def _listed(given: Any, name: str) -> list[Any]:
     """Return a new list of the sequences, each as it came."""
     is_table = is_sparse(given) or hasattr(given, "columns")
     if is_table or _is_single(given):
-        raise TypeError(f"{name} {_NESTING}, not a {type(given).__name__}")
+        advice = "; a tagger takes a row for each token with groups=" * hasattr(given, "iloc")
+        raise TypeError(f"{name} {_NESTING}, not a {type(given).__name__}{advice}")
     return list(given)
 
 
@@ -184,6 +185,18 @@ def choose_encoder(
     n_columns = len(token) if is_row else 1
     templates = parse_templates(features.text) if is_own else word_templates(n_columns)
     return ColumnEncoder(templates, n_columns, bucket_mask, composes)
+
+
+def titled(names: list[str], encoder: Encoder, columns: Sequence[Name], features: Any) -> list[str]:
+    """Respell the names of built-in features by the names of their columns, if those have any."""
+    titles = list(map(str, columns)) if are_text(list(columns)) else []
+    if isinstance(encoder, MatrixEncoder) and len(titles) == encoder.n_attributes()[TOKENS]:
+        own = dict(zip(encoder.names(TOKENS, range(len(titles))), titles, strict=True))
+        return [own[name] for name in names]
+    if len(titles) != encoder.n_columns or isinstance(features, Templates):
+        return names
+    measured = encoder.columns if isinstance(encoder, MixedEncoder) else []
+    return with_titles(names, [title for k, title in enumerate(titles) if k not in measured])
 
 
 def measured_integers(features: Any, batch: Batch, labels: Sequence[Any]) -> list[int]:

@@ -9,16 +9,16 @@ if TYPE_CHECKING:
     from margrave.formats.tabular.libsvm import read_libsvm as read_libsvm
     from margrave.formats.tabular.multilabel import read_multilabel as read_multilabel
     from margrave.formats.tabular.rows import read_csv as read_csv
-    from margrave.formats.tokens.columns import read_columns as read_columns
-    from margrave.formats.tokens.conllu import read_conllu as read_conllu
     from margrave.formats.tokens.crfsuite import read_crfsuite as read_crfsuite
+    from margrave.formats.tokens.reading import read_columns as read_columns
+    from margrave.formats.tokens.reading import read_conllu as read_conllu
     from margrave.formats.tokens.svmhmm import read_svmhmm as read_svmhmm
     from margrave.formats.tokens.trees import read_trees as read_trees
 
 # Readers are imported on first use, so that loading a model imports none.
 _HOMES = {
-    "read_columns": "tokens.columns",
-    "read_conllu": "tokens.conllu",
+    "read_columns": "tokens.reading",
+    "read_conllu": "tokens.reading",
     "read_crfsuite": "tokens.crfsuite",
     "read_csv": "tabular.rows",
     "read_libsvm": "tabular.libsvm",

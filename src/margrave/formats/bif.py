@@ -11,13 +11,15 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from margrave.formats import limits
-from margrave.formats.files import StrPath, atomic_write
+from margrave.formats.files import Source, StrPath, atomic_write
 from margrave.formats.text import display_name, read_text
 
 _MARKS = frozenset("{}()[],;|")
 _TOKEN = re.compile(
-    r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"|[{}()\[\],;|]|(?:(?!/[/*])[^\s{}()\[\],;|])+|\S', re.S
+    r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"|[{}()\[\],;|]|(?:://|(?!/[/*])[^\s{}()\[\],;|])+|\S',
+    re.S,
 )
+_INTERVAL = re.compile(r"[(\[][^\s{}()\[\],;|]+(?:, ?[^\s{}()\[\],;|]+)?[)\]]")  # as a state
 _COMMENT = re.compile(r"//|/\*.*\*/", re.S)
 _UNSAFE = re.compile(r'[\s\x00-\x1f\x7f\ud800-\udfff{}()\[\],;|"]|/(?=[/*])')
 _KEYWORD = re.compile(r"(table|default)(?=[-+.0-9eE])")  # in a name, pgmpy takes it for numbers
@@ -38,7 +40,7 @@ class Bif(NamedTuple):
         return [(parent, child) for child in self.states for parent in self.parents[child]]
 
 
-def read_bif(path: StrPath) -> Bif:
+def read_bif(path: Source) -> Bif:
     """Read a network. Rows whose sum misses 1 by rounding are normalised."""
     return _Parser(read_text(path), display_name(path)).network()
 
@@ -189,6 +191,12 @@ class _Parser:
         while (token := self.take()) != end:
             if token not in _MARKS:
                 words.append(token.strip('"'))
+            elif end in "})" and (
+                found := _INTERVAL.match(self.text, self.tokens[self.at - 1].start())
+            ):
+                words.append(found[0])
+                while self.tokens[self.at - 1].end() < found.end():
+                    self.take()
             elif token not in (",", separator):
                 raise self.error(f"expected {end!r}, but found {token!r}")
         return words

@@ -6,11 +6,16 @@ import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import IO, Any, BinaryIO
 
 StrPath = str | os.PathLike[str]
+Source = StrPath | IO[Any]  # what a reader takes: a path, or an open file of bytes or text
 
 _DRAFT_PREFIX = ".margrave-"
+
+
+def is_source(given: object) -> bool:
+    return isinstance(given, str | os.PathLike) or hasattr(given, "read")
 
 
 @contextmanager

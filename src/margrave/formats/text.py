@@ -6,6 +6,7 @@ break at characters that belong to tokens, such as U+0085, U+2028 and no-break s
 
 import io
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,9 +14,11 @@ from typing import Any, NamedTuple
 
 from margrave.formats import limits
 from margrave.formats.charsets import UNICODE, as_utf8, detect_encoding
-from margrave.formats.files import StrPath
+from margrave.formats.files import Source
 from margrave.formats.memory import require_memory
 from margrave.formats.pieces import Piece, at_line, take
+
+JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 _BLOCK_BYTES = 1 << 16
 _BYTES_A_LINE = 48  # a pointer in each of the lists that a reader makes
@@ -27,40 +30,42 @@ class Decoded(NamedTuple):
     encoding: str | None  # for a model to remember: the one given, or one found that is not Unicode
 
 
-def display_name(path: StrPath) -> str:
+def display_name(path: Source) -> str:
     """Return what messages call the file at `path`."""
+    if hasattr(path, "read"):
+        name = getattr(path, "name", None)
+        return name if name and isinstance(name, str) else "the open file"
     return "standard input" if path == "-" else os.fspath(path)
 
 
-def read_text(path: StrPath, encoding: str | None = None, *, fallback: str | None = None) -> str:
+def read_text(path: Source, encoding: str | None = None, *, fallback: str | None = None) -> str:
     """Return the text of a file, as `decode_file` does."""
     return decode_file(path, encoding, fallback=fallback).text
 
 
 def decode_file(
-    path: StrPath,
+    path: Source,
     encoding: str | None = None,
     *,
     fallback: str | None = None,
-    has_lines: bool = True,
 ) -> Decoded:
     """Return the text of a file, plain or compressed, as `normalise` leaves it, and its encoding.
 
     With no `encoding`, Unicode is recognised, and anything else is read with a warning as
-    `fallback`, the training file's encoding, or as chardet finds. `has_lines` is False for a
-    format such as JSON, in which one line may hold the whole file. Given a `Piece`, it returns
-    that piece's whole lines.
+    `fallback`, the training file's encoding, or as chardet finds. Given a `Piece`, it returns that
+    piece's whole lines.
     """
     name, given = display_name(path), encoding
     if isinstance(path, Piece):
         text = path.text
     else:
-        data = _read_bytes(path, name)
-        with decoding(name, lambda: encoding or fallback):
-            encoding = detect_encoding(data, name, given, fallback)
-            text = normalise(data.decode(encoding))
+        with decoding(name, lambda: encoding or getattr(path, "encoding", fallback)):
+            if isinstance(data := _read(path, name), bytes):
+                encoding = detect_encoding(data, name, given, fallback)
+                data = data.decode(encoding)
+        text = normalise(data)
         refuse_nul(text, name)
-    if has_lines:
+    if not JSON_START.match(text):  # in which one line may hold the whole file
         _check_line_lengths(text, name)
     text = take(name, text, lambda text: text.rfind("\n") + 1)
     return Decoded(text, given or (None if encoding in UNICODE or text.isascii() else encoding))
@@ -82,9 +87,11 @@ def decoding(name: str, encoding: Callable[[], str | None], n_lines: int = 0) ->
         ) from None
 
 
-def refuse_nul(text: str, name: str) -> None:
-    if "\0" in text:
-        raise ValueError(f"{name} is not a text file: it holds NUL bytes")
+def refuse_nul(text: str, name: str, n_lines: int = 0) -> None:
+    """Raise if what follows a file's first `n_lines` holds a NUL."""
+    if (at := text.find("\0")) >= 0:
+        place = at_line(name, n_lines + normalise(text[:at]).count("\n"))
+        raise ValueError(f"{place} holds a NUL byte: remove it, or else this is not a text file")
 
 
 def normalise(text: str) -> str:
@@ -146,8 +153,12 @@ def _most_unpacked(packed_size: int) -> int:
     return min(max(limits.UNPACKED_BYTES.most, packed_size), by_ratio)
 
 
-def _read_bytes(path: StrPath, name: str) -> bytes:
-    if path == "-":
+def _read(path: Source, name: str) -> bytes | str:
+    """Return a file's unpacked bytes; or its text, if it was opened as text."""
+    if hasattr(path, "read"):
+        if isinstance(stored := path.read(), str):
+            return stored
+    elif path == "-":
         stored = sys.stdin.buffer.read()
     else:
         with open(path, "rb") as file:

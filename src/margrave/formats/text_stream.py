@@ -57,7 +57,7 @@ class TextStream:
             text, self._undecoded = found
         else:
             text, self._undecoded = self._decode(data, size), b""
-        refuse_nul(text, self.name)
+        refuse_nul(text, self.name, self._n_lines)
         text = self._unfinished + text
         whole = text if self.has_ended else text.rstrip("\r\x1a")  # what follows gives the meaning
         self._unfinished = text[len(whole) :]

@@ -4,14 +4,13 @@ Sequences come packed: `labels` lists the distinct labels, `ids` holds an index 
 token, and sequence i is `ids[starts[i]:starts[i + 1]]`.
 """
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave._core.enums import plain
+from margrave.formats.tokens.tags import IN_SPAN, INNER, OPEN, spelling_of, split_tags
 
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.integer[Any]]
@@ -19,9 +18,11 @@ Indices = NDArray[np.integer[Any]]
 
 class _Scheme(NamedTuple):
     prefixes: str
-    needs_previous: str  # prefixes legal only after a B or an I of their type
-    needs_next: str  # prefixes after which the span must go on
+    needs_previous: str  # prefixes legal only after an open tag of their type
+    needs_next: str  # prefixes legal only before an inner tag of their type
     single: str  # the prefix of a lone one-token span
+    spelling: str | None = None  # if it has its own, with no prefixes to see
+    may_be_classes: bool = False  # bare, its letters are as likely I for intron and E for exon
 
 
 # In order of preference, for data that follows several equally well.
@@ -30,72 +31,101 @@ SCHEMES = {
     "IOB1": _Scheme("BI", needs_previous="B", needs_next="", single="I"),
     "BIOES": _Scheme("BIES", needs_previous="IE", needs_next="BI", single="S"),
     "BILOU": _Scheme("BILU", needs_previous="IL", needs_next="BI", single="U"),
+    "BMES": _Scheme("BMES", needs_previous="ME", needs_next="BM", single="S"),
+    "IOE2": _Scheme("IE", needs_previous="", needs_next="I", single="E", may_be_classes=True),
+    "IOE1": _Scheme("IE", needs_previous="", needs_next="E", single="I", may_be_classes=True),
+    "BIOE": _Scheme("BIE", needs_previous="IE", needs_next="I", single="B", may_be_classes=True),
+    "IO": _Scheme("I", needs_previous="", needs_next="", single="I", spelling="IO"),
+    "GROBID": _Scheme("BI", needs_previous="I", needs_next="", single="B", spelling="GROBID"),
 }
-
-_TAG = re.compile(r"([A-Z])(?:[-_](.*))?", re.DOTALL)
-_SPAN_PREFIXES = "BIESLU"
-_OPEN_PREFIXES = "BI"  # a span can go on after these...
-_INNER_PREFIXES = "IEL"  # ...with one of these
+_STRAYS = "BI"  # the prefixes that people write by habit, in any scheme
+_OWN_SPELLINGS = {scheme.spelling for scheme in SCHEMES.values()} - {None}
 
 
 class _Tags:
     """Labels split into prefix and type; both are empty for a label of another form."""
 
-    def __init__(self, labels: Sequence[object]) -> None:
-        labels = list(map(plain, labels))
-        matches = [_TAG.fullmatch(label) if isinstance(label, str) else None for label in labels]
-        self.prefixes = np.array([match[1] if match else "" for match in matches], dtype=str)
-        names = [(match[2] or "") if match else "" for match in matches]
-        self.type_names = sorted(set(names))
+    def __init__(self, labels: Sequence[object], scheme: str | None = None) -> None:
+        self.spelling = (scheme and SCHEMES[scheme].spelling) or spelling_of(labels)
+        if scheme and not SCHEMES[scheme].spelling and self.spelling in _OWN_SPELLINGS:
+            self.spelling = "prefix"
+        tags = split_tags(labels, self.spelling)
+        self.prefixes = np.array([prefix for prefix, _ in tags], dtype=str)
+        self.type_names = sorted({name for _, name in tags})
         index = {name: i for i, name in enumerate(self.type_names)}
-        self.types = np.array([index[name] for name in names], dtype=np.intp)
+        self.types = np.array([index[name] for _, name in tags], dtype=np.intp)
 
     def among(self, prefixes: str) -> Mask:
         return np.isin(self.prefixes, list(prefixes))
 
-    def links(self, prefixes: str) -> Mask:
-        """Return the pairs that lead from a B or an I to one of `prefixes` of the same type."""
+    def links(self, before: str = OPEN, after: str = INNER) -> Mask:
+        """Return the pairs of one type that lead from one of these prefixes to one of those."""
         same_type: Mask = self.types[:, None] == self.types
-        return same_type & self.among(_OPEN_PREFIXES)[:, None] & self.among(prefixes)
+        return same_type & self.among(before)[:, None] & self.among(after)
 
     def rules(self, scheme: _Scheme) -> tuple[Mask, Mask, Mask]:
         """Return the labels that need no predecessor, the links, and those that need no sequel."""
         first, last = ~self.among(scheme.needs_previous), ~self.among(scheme.needs_next)
-        return first, self.links(scheme.needs_previous), last
+        before, after = ("".join(set(own) & set(scheme.prefixes)) for own in (OPEN, INNER))
+        return first, self.links(before + scheme.needs_next, after + scheme.needs_previous), last
 
 
-def detect_scheme(labels: Sequence[object], ids: Indices, starts: Indices) -> str | None:
+def possible_schemes(labels: Sequence[object]) -> list[str]:
+    """Return the schemes that data may follow, if it has these labels among others."""
+    used = {prefix for prefix, _ in split_tags(labels, "prefix")} - {"", "O"}
+    spelled = {prefix for prefix, _ in split_tags(labels)} - {"", "O"}
+    return [
+        name
+        for name, scheme in SCHEMES.items()
+        if scheme.spelling or any(own <= {*scheme.prefixes, *_STRAYS} for own in (used, spelled))
+    ]
+
+
+def detect_scheme(
+    labels: Sequence[object], ids: Indices, starts: Indices, among: Collection[str] = SCHEMES
+) -> str | None:
     """Return the name of the scheme that most spans follow, or None if there is none.
 
     An illegal transition is a fault, and so is a token with a label that is no tag at all, such as
-    "<pad>". A prefix that a scheme lacks, such as the M of BMES, rules the scheme out. A transition
+    "<pad>". Any other prefix that a scheme lacks, but a stray B or I, rules it out. A transition
     to or from an unknown label, -1, is no fault.
     """
-    return scheme_of(labels, lambda: _count_transitions(len(labels) + 1, ids + 1, starts))
+    return scheme_of(labels, lambda: _count_transitions(len(labels) + 1, ids + 1, starts), among)
 
 
-def scheme_of(labels: Sequence[object], count_transitions: Callable[[], Any]) -> str | None:
+def scheme_of(
+    labels: Sequence[object], count_transitions: Callable[[], Any], among: Collection[str] = SCHEMES
+) -> str | None:
     """Detect a scheme from counts such as `_count_transitions` gives, the unknown label first."""
     tags = _Tags(labels)
-    in_span, foreign = tags.among(_SPAN_PREFIXES), tags.prefixes == ""
+    in_span, foreign = tags.among(IN_SPAN), tags.prefixes == ""
     used = set(tags.prefixes.tolist()) - {"", "O"}
-    candidates = {name: scheme for name, scheme in SCHEMES.items() if used <= set(scheme.prefixes)}
+    are_letters = tags.type_names == [""] and "O" not in tags.prefixes
+    candidates = {
+        name: scheme
+        for name, scheme in SCHEMES.items()
+        if name in among and used <= {*scheme.prefixes, *_STRAYS}
+        if scheme.spelling == (tags.spelling if tags.spelling in _OWN_SPELLINGS else None)
+        if not (are_letters and scheme.may_be_classes)
+    }
     if not candidates or foreign.sum() > in_span.sum():
         return None
 
     firsts, pairs, lasts = count_transitions()
     tokens = (firsts + pairs.sum(axis=0))[1:]
     firsts, pairs, lasts = firsts[1:], pairs[1:, 1:], lasts[1:]
-    n_spans = tokens[in_span].sum() - pairs[tags.links(_INNER_PREFIXES)].sum()
+    n_spans = tokens[in_span].sum() - pairs[tags.links()].sum()
     faults = {}
     for name, scheme in candidates.items():
         first, links, last = tags.rules(scheme)
         illegal = ~(links | np.outer(last, first))
         count = firsts[~first].sum() + pairs[illegal].sum() + lasts[~last].sum()
-        count += tokens[foreign].sum()
-        # With no tag for one-token spans, faults are likely those spans, written another way
-        # (as in BIOE). The masks would then forbid them all, so far fewer are tolerated.
-        if n_spans and count <= n_spans * (0.5 if scheme.single in used else 0.05):
+        count += tokens[~tags.among(scheme.prefixes + "O")].sum()
+        count -= lasts[foreign].sum()  # a label of the whole sequence, such as ATIS's intent
+        # With no tag for one-token spans, faults are likely those spans, written another way.
+        # The masks would then forbid them all, so far fewer are tolerated.
+        is_plain = scheme.single in used and not scheme.may_be_classes
+        if n_spans and count <= n_spans * (0.5 if is_plain else 0.05):
             faults[name] = count
     return min(faults, key=faults.__getitem__, default=None)
 
@@ -103,46 +133,60 @@ def scheme_of(labels: Sequence[object], count_transitions: Callable[[], Any]) ->
 def allowed_transitions(labels: Sequence[object], scheme: str) -> tuple[Mask, Mask, Mask]:
     """Return which labels may come first, which may follow which (from x to), and last.
 
-    The rules bend only where the labels are too few to obey them: every label stays reachable,
-    and every length has a legal output.
+    The rules bend only where the labels are too few to obey them: every label but a stray one
+    stays reachable, and every length has a legal output.
     """
-    first, links, last = _Tags(labels).rules(SCHEMES[scheme])
-    first |= ~links[first].any(axis=0)  # as for an I-X where there is no B-X
-    last |= ~links[:, last].any(axis=1)  # as for a B-X where there is no E-X
+    tags = _Tags(labels, scheme)
+    first, links, last = tags.rules(SCHEMES[scheme])
+    is_kept = ~tags.among(_STRAYS) | tags.among(SCHEMES[scheme].prefixes)
+    is_kept |= not is_kept.any()
+    first, last = first & is_kept, last & is_kept
+    first |= is_kept & ~links[first].any(axis=0)  # as for an I-X where there is no B-X
+    last |= is_kept & ~links[:, last].any(axis=1)  # as for a B-X where there is no E-X
     if not (first & last).any():  # no label can stand alone, so one token would have no output
         last |= first
     return first, links | np.outer(last, first), last
 
 
-def joins(labels: Sequence[object]) -> Mask:
+def restricts(scheme: str | None) -> bool:
+    """Tell whether a scheme forbids any sequence of labels."""
+    return scheme is not None and bool(SCHEMES[scheme].needs_previous + SCHEMES[scheme].needs_next)
+
+
+def joins(labels: Sequence[object], scheme: str | None = None) -> Mask:
     """Return the pairs of labels (from x to) that lie in one span, by conlleval's rules."""
-    return _Tags(labels).links(_INNER_PREFIXES)
+    return _Tags(labels, scheme).links()
 
 
 def extract_spans(
-    labels: Sequence[object], ids: Indices, starts: Indices, scheme: str | None = None
+    labels: Sequence[object],
+    ids: Indices,
+    starts: Indices,
+    scheme: str | None = None,
+    is_strict: bool = True,
 ) -> tuple[NDArray[np.intp], list[str]]:
     """Return the spans as rows of (begin, end, type), and the names that the types index.
 
-    Positions index `ids`, and ends are exclusive. Without a scheme, conlleval's rules apply: any
-    tag that cannot continue a span begins one. With a scheme, ill-formed spans are left out.
+    Positions index `ids`, and ends are exclusive. By conlleval's rules, any tag that cannot
+    continue a span begins one. If a scheme `is_strict`, ill-formed spans are left out.
     """
-    tags = _Tags(labels)
+    tags = _Tags(labels, scheme)
     types = tags.types[ids]
     # Entry i describes the gap before token i; the extra one is the gap after the last token.
-    joinable = np.zeros(len(ids) + 1, dtype=bool)
-    joinable[1:-1] = tags.among(_OPEN_PREFIXES)[ids[:-1]] & (types[:-1] == types[1:])
-    joinable[starts] = False
-    joined = joinable & np.append(tags.among(_INNER_PREFIXES)[ids], False)
-    in_span = tags.among(_SPAN_PREFIXES)[ids]
+    alike, is_open, is_inner = np.zeros((3, len(ids) + 1), dtype=bool)
+    alike[1:-1] = types[:-1] == types[1:]
+    alike[starts] = False
+    is_open[1:], is_inner[:-1] = tags.among(OPEN)[ids], tags.among(INNER)[ids]
+    joined, in_span = alike & is_open & is_inner, tags.among(IN_SPAN)[ids]
     begins, ends = np.flatnonzero(in_span & ~joined[:-1]), np.flatnonzero(in_span & ~joined[1:]) + 1
     spans = np.column_stack([begins, ends, types[begins]])
-    if scheme is not None:
-        rules = SCHEMES[scheme]
+    if scheme is not None and is_strict:
+        rules, firsts, lasts = SCHEMES[scheme], ids[begins], ids[ends - 1]
+        # IOB1's B and IOE1's E are well formed only beside another span of their type.
+        opens = ~tags.among(rules.needs_previous)[firsts] | (alike & is_open)[begins]
+        closes = ~tags.among(rules.needs_next)[lasts] | (alike & is_inner)[ends]
         known = tags.among(rules.prefixes)
-        opens, closes = known & ~tags.among(rules.needs_previous), ~tags.among(rules.needs_next)
-        adjacent = joinable[begins] & known[ids[begins]]  # what IOB1 asks of a B
-        spans = spans[(opens[ids[begins]] | adjacent) & (known & closes)[ids[ends - 1]]]
+        spans = spans[opens & closes & known[firsts] & known[lasts]]
     return spans, tags.type_names
 
 

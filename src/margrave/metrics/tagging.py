@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from margrave._core.missing import mark_unknown
 from margrave._core.spelling import match
 from margrave.metrics.counts import Sequences, Tally, fact_scores, paired
-from margrave.metrics.schemes import SCHEMES, extract_spans, scheme_of
+from margrave.metrics.schemes import SCHEMES, extract_spans, possible_schemes, scheme_of
 
 
 def token_accuracy(y_true: Sequences, y_pred: Sequences) -> float:
@@ -39,7 +39,7 @@ def span_f1(y_true: Sequences, y_pred: Sequences) -> float:
     Parameters
     ----------
     y_true, y_pred : iterable of sequences of labels
-        The true and the predicted tags, in IOB1, IOB2, BIOES or BILOU.
+        The true and the predicted tags, in any scheme of `tagging_report`.
 
     Returns
     -------
@@ -68,8 +68,9 @@ def tagging_report(
     ----------
     y_true, y_pred : iterable of sequences of labels
         The true and the predicted labels, one sequence an example.
-    tag_scheme : {"IOB1", "IOB2", "BIOES", "BILOU"}, optional
-        The tag scheme. By default, the one that most true spans follow, if any.
+    tag_scheme : str, optional
+        "IOB1", "IOB2", "BIOES", "BILOU", "BMES", "IOE1", "IOE2", "BIOE", "IO" or "GROBID". By
+        default, the one that most true spans follow, if any.
 
     Returns
     -------
@@ -85,26 +86,35 @@ def tagging_report(
     """
     if tag_scheme is not None and tag_scheme not in SCHEMES:
         raise ValueError(f"tag_scheme must be one of {', '.join(SCHEMES)}, not {tag_scheme!r}")
-    return tagging_scores(tally_tags(y_true, y_pred), tag_scheme)
+    return tagging_scores(tally_tags(y_true, y_pred, tag_scheme), tag_scheme)
 
 
-def tally_tags(y_true: Sequences, y_pred: Sequences) -> Tally:
-    """Count what `tagging_scores` needs, whatever the scheme proves to be."""
+def tally_tags(y_true: Sequences, y_pred: Sequences, scheme: str | None = None) -> Tally:
+    """Count what `tagging_scores` needs, for one scheme, or whichever it proves to be."""
     packed = _pack(y_true, y_pred)
     n_right = int(np.count_nonzero(packed.true == packed.predicted))
     tally: Tally = Counter(tokens=len(packed.true), right=n_right)
     tally.update(packed.transitions("true", packed.true))
     tally.update(packed.transitions("predicted", packed.predicted))
-    for scheme in (None, *SCHEMES):
-        tally.update(packed.spans(scheme))
+    names = [scheme] if scheme else possible_schemes(packed.labels[: packed.true.max() + 1])
+    for name in {_lenient(name): name for name in names}.values():
+        tally.update(packed.spans(_lenient(name), name, is_strict=False))
+    for name in names:
+        tally.update(packed.spans(name, name, is_strict=True))
     return tally
 
 
 def tagging_scores(tally: Tally, scheme: str | None = None) -> dict[str, Any]:
     report: dict[str, Any] = {"accuracy": tally["right"] / tally["tokens"]}
     if scheme := scheme or _scheme(tally):
-        report |= fact_scores(tally) | {"strict": fact_scores(tally, scheme), "scheme": scheme}
+        strict = fact_scores(tally, scheme)
+        report |= fact_scores(tally, _lenient(scheme)) | {"strict": strict, "scheme": scheme}
     return report
+
+
+def _lenient(scheme: str) -> str:
+    """Name the counts by conlleval's rules, which depend only on how a scheme spells its tags."""
+    return f"lenient {SCHEMES[scheme].spelling}"
 
 
 def _scheme(tally: Tally) -> str | None:
@@ -145,15 +155,15 @@ class _Packed(NamedTuple):
         pairs = zip(*np.divmod(codes, len(names)), counts.tolist(), strict=True)
         return {(side, names[before], names[after]): n for before, after, n in pairs}
 
-    def spans(self, scheme: str | None) -> dict[Any, int]:
+    def spans(self, group: str, scheme: str, is_strict: bool) -> dict[Any, int]:
         """Count the right, true and predicted spans by type, as `tally_facts` does."""
-        true, names = extract_spans(self.labels, self.true, self.starts, scheme)
-        predicted, _ = extract_spans(self.labels, self.predicted, self.starts, scheme)
+        true, names = extract_spans(self.labels, self.true, self.starts, scheme, is_strict)
+        predicted, _ = extract_spans(self.labels, self.predicted, self.starts, scheme, is_strict)
         # Spans do not overlap, so only those that begin together can match.
         _, i, j = np.intersect1d(true[:, 0], predicted[:, 0], True, return_indices=True)
         right = true[i][(true[i] == predicted[j]).all(axis=1)]
         return {
-            (scheme or "", name, side): n
+            (group, name, side): n
             for side, spans in enumerate((right, true, predicted))
             for name, n in zip(names, np.bincount(spans[:, 2]).tolist(), strict=False)
         }

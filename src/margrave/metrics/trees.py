@@ -12,7 +12,7 @@ from margrave.metrics.tagging import token_accuracy
 def uas(y_true: Sequences, y_pred: Sequences) -> float:
     """Return the unlabelled attachment score: the share of words with the right head.
 
-    Punctuation counts.
+    Punctuation counts. A word whose true head is None does not.
 
     Parameters
     ----------
@@ -48,6 +48,8 @@ def _arcs(y: Sequences, name: str, labelled: bool) -> list[list[Hashable]]:
     def counted(arc: Any, i: int) -> Hashable:
         is_pair = isinstance(arc, tuple | list) and len(arc) == 2
         head: Hashable = arc[0] if is_pair else arc
+        if head is None and name == "y_true":
+            return None
         if not isinstance(head, int | np.integer) or (labelled and not is_pair):
             wanted = "pairs (head, relation)" + ("" if labelled else " or heads")
             raise TypeError(f"{name}[{i}] has {arc!r:.40}; give {wanted}, with integers as heads")

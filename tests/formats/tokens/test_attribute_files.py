@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
 
 from margrave.formats import read_crfsuite, read_svmhmm
-from margrave.formats.tokens.crfsuite import looks_like_crfsuite, parse_crfsuite
+from margrave.formats.tokens.crfsuite import parse_crfsuite, sureness
 from margrave.formats.tokens.svmhmm import parse_svmhmm
 
 
@@ -88,14 +88,14 @@ def test_a_spreadsheets_quotes_are_no_part_of_crfsuites_fields(saved):
 
 
 def test_crfsuite_is_told_from_columns():
-    assert looks_like_crfsuite("A\tw=a\t__BOS__\tp=x\nB\tw=b\tp=y\n", "data")
-    assert looks_like_crfsuite("@weight:2\nA\ta\n", "data")
-    assert not looks_like_crfsuite("at\tIN\tO\n10:30\tCD\tB-TIME\n", "data")
-    assert not looks_like_crfsuite("", "data")
+    assert sureness("A\tw=a\t__BOS__\tp=x\nB\tw=b\tp=y\n", "data")
+    assert sureness("@weight:2\nA\ta\n", "data")
+    assert not sureness("at\tIN\tO\n10:30\tCD\tB-TIME\n", "data")
+    assert not sureness("", "data")
     with pytest.warns(UserWarning, match="read as attributes"):
-        assert looks_like_crfsuite("A\tw=a\tp=x\nA\tw=b\tp=x\n", "data")
+        assert sureness("A\tw=a\tp=x\nA\tw=b\tp=x\n", "data")
     with pytest.warns(UserWarning, match="read as columns"):
-        assert not looks_like_crfsuite("a\tCase=Nom\nb\tCase=Nom\n", "data")
+        assert not sureness("a\tCase=Nom\nb\tCase=Nom\n", "data")
 
 
 def test_svmhmm_sequences_comments_and_labels(saved):
@@ -109,7 +109,7 @@ def test_svmhmm_sequences_comments_and_labels(saved):
 
 @pytest.mark.parametrize(
     "line",
-    ["1 1:1", "1 qid:1.2 1:1", "1 qid:1 a:1", "1 qid:1 1:1 01:2", "1 qid:1 1:1e999", "qid:1 1:1"],
+    ["1 1:1", "1 qid:1.x 1:1", "1 qid:1 a:1", "1 qid:1 1:1 01:2", "1 qid:1 1:1e999", "qid:1 1:1"],
 )
 def test_a_bad_svmhmm_line_is_named(saved, line):
     with pytest.raises(ValueError, match="data, line 2"):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from margrave.formats import read_columns
-from margrave.formats.tokens.columns import parse_columns
+from margrave.formats.tokens.columns import parse as parse_columns
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -120,7 +120,7 @@ def test_many_labels_are_fine_beside_more_words(read):
         ("O\tin\n\tYork\nO\tnow\n", {"label_column": 0}, "line 2: the label is missing"),
         ("", {}, "no tokens"),
         ("# only a comment\n", {}, "no tokens"),
-        ("Ada,B-PER\nleft,O\n", {}, "only one column"),
+        ("Ada\nleft\n", {}, "only one column"),
         (CLEAN, {"label_column": 3}, "no column 3.*0 to 2"),
         (CLEAN, {"columns": [0, 2]}, "both the label and an input"),
         (CLEAN, {"columns": []}, "at least one input"),
@@ -134,7 +134,7 @@ def test_mistakes_are_named(read, text, options, message):
 def test_predictions_are_added_and_all_else_survives():
     table = parse_columns("# a long comment\n-DOCSTART- O\n\nAda B-PER\n# O\n\n\nleft O", "f")
     assert table.with_predictions(["X", "Y", "Z"], 1) == (
-        "# a long comment\n-DOCSTART- O\n\nAda B-PER X\n# O Y\n\n\nleft O Z\n"
+        "# a long comment\n-DOCSTART- O O\n\nAda B-PER X\n# O Y\n\n\nleft O Z\n"
     )
 
 

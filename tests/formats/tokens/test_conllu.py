@@ -4,7 +4,8 @@ import conllu
 import pytest
 
 from margrave.formats import read_conllu
-from margrave.formats.tokens.conllu import looks_like_conllu, parse_conllu
+from margrave.formats.tokens.conllu import parse as parse_conllu
+from margrave.formats.tokens.conllu import sureness
 
 TEXT = """\
 # text = Vámonos #1
@@ -72,9 +73,9 @@ def test_predictions_change_only_their_field():
 
 
 def test_detection():
-    assert looks_like_conllu(TEXT)
-    assert not looks_like_conllu("1 a b c d e f g h O\n")
-    assert not looks_like_conllu("# nothing\n")
+    assert sureness(TEXT)
+    assert not sureness("1 a b c d e f g h O\n")
+    assert not sureness("# nothing\n")
 
 
 def test_a_treebank_agrees_with_the_conllu_package(data_dir):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from margrave.formats import read_columns
-from margrave.formats.tokens.columns import parse_columns
+from margrave.formats.tokens.columns import parse as parse_columns
 from margrave.formats.tokens.measurements import find_measurements, read_numbers
 
 N = 2000

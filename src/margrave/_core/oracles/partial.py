@@ -3,8 +3,10 @@
 import math
 from typing import Any
 
+import numpy as np
+
+from margrave._core.blocks import LABELS, first_parts
 from margrave._core.contract import Loss, Structure, Workspace
-from margrave._core.losses import first_labels
 from margrave._core.oracles.parts import PartsOracle, find_in_scores, log_loss
 from margrave._core.scores import score_scaled
 from margrave._core.scratch import copy, scratch_for
@@ -29,7 +31,7 @@ class _KnownLabels(Record):
     labels: Int32s  # of all examples' variables, or UNKNOWN
     starts: Int64s
     firsts: Int64s  # where the block of labels begins among each example's parts
-    n_labels: int
+    widths: Int64s  # how many labels each example's variables choose from
 
 
 class _LossOnKnown(Loss):
@@ -54,14 +56,13 @@ class PartialOracle(PartsOracle):
     completer: Structure  # the structure without any rules, which known labels may break
 
     @classmethod
-    def over(
-        cls, oracle: PartsOracle, completer: Structure, known: Int32s, n_labels: int
-    ) -> "PartialOracle":
+    def over(cls, oracle: PartsOracle, completer: Structure, known: Int32s) -> "PartialOracle":
         """Wrap an oracle whose structure has a block of labels, and whose truth is a completion."""
-        firsts = first_labels(completer, n_labels)
-        given = _KnownLabels(
-            labels=known, starts=completer.starts, firsts=firsts, n_labels=n_labels
-        )
+        blocks, starts = completer.blocks(), completer.starts
+        examples = np.arange(len(starts) - 1)
+        widths = blocks[LABELS].sizes(examples) // np.diff(starts).clip(1)
+        firsts = first_parts(blocks, examples)[LABELS]
+        given = _KnownLabels(labels=known, starts=starts, firsts=firsts, widths=widths)
         loss = _LossOnKnown(inner=oracle.loss, known=given)
         fields: Any = oracle.fields() | {"loss": loss, "is_latent": True}
         return cls(**fields, known=given, completer=completer)
@@ -116,7 +117,7 @@ def _variables(known: _KnownLabels, example: int) -> tuple[int, int]:
 
 @inline
 def _parts_of(known: _KnownLabels, example: int, variable: int) -> tuple[int, int]:
-    return known.firsts[example] + variable * known.n_labels, known.n_labels
+    return known.firsts[example] + variable * known.widths[example], known.widths[example]
 
 
 @inline

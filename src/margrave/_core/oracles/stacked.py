@@ -1,5 +1,7 @@
 """Two training sets over one weight vector, as one."""
 
+from typing import Any
+
 from margrave._core.contract import Features, Oracle, Workspace
 from margrave._core.weights import Vectors, Weights
 from margrave._jit import Ints, compiled, inline
@@ -34,7 +36,13 @@ class Stacked(Oracle):
             n_first=first.n_examples,
         )
         n_examples = first.n_examples + second.n_examples
-        return cls(n_examples=n_examples, features=features, first=first, second=second)
+        stacked = cls(n_examples=n_examples, features=features, first=first, second=second)
+        return stacked.but(is_latent=first.is_latent or second.is_latent)
+
+    def completed(self) -> "Stacked":
+        """Return an oracle whose truth stays at each example's latest completion."""
+        both: Any = self.first, self.second
+        return self.of(*(own.completed() if own.is_latent else own for own in both))
 
     def needs_gil(self) -> bool:
         return self.first.needs_gil() or self.second.needs_gil()

@@ -282,7 +282,7 @@ class HMMModel(Model):
             chain = ChainByLoss.of(cast(Chain, chain), costs)
         loss = LabelLoss.of(costs)
         oracle = ORACLES[self.settings.rescale].of(features, chain, loss, truth.clip(0))
-        examples = allowing_unknown(TrainingSet(oracle, importance), chain, truth, len(costs))
+        examples = allowing_unknown(TrainingSet(oracle, importance), chain, truth)
         if isinstance(partial := examples.oracle, PartialOracle):
             self.counts.slacks(partial)  # this inference fills in the likeliest states
             return examples._replace(oracle=partial.completed())

@@ -154,7 +154,7 @@ class MultilabelModel(Model):
         packed = ruled_training.training_set(
             self.rules, examples, truth.ravel(), [costs], importance, solver
         )
-        return allowing_unknown(packed, examples.structure, truth.ravel(), 2)
+        return allowing_unknown(packed, examples.structure, truth.ravel())
 
     def _learn_labels(self, data: Data, n_rows: int, earlier: Self | None) -> Int32s:
         """Return the rows' flags. Labels that have names come as columns, never as two classes."""

@@ -7,6 +7,7 @@ import numpy as np
 from margrave._core import checks
 from margrave._core.blocks import LABELS
 from margrave._core.losses import LabelLoss, cost_matrix
+from margrave._core.oracles.partial import UNKNOWN
 from margrave._core.oracles.parts import PartsOracle
 from margrave._core.oracles.stacked import Stacked
 from margrave._core.prediction import Packed
@@ -18,6 +19,7 @@ from margrave._models.base import Data, Labelled, Model, SolverTraits, State, Tr
 from margrave._models.labels import checked_classes, learn_classes, number_labels, split
 from margrave._models.parser.tags import learn_tags, with_trained_tags
 from margrave._models.parser.treebank import as_trees, check_sentences, count_columns
+from margrave._models.partial import allowing_unknown, refuse_on_cluster
 from margrave._models.saving import checked_weights
 from margrave.features.arcs.heads import RUN, ArcFeatures
 from margrave.features.arcs.relations import relation_rows
@@ -95,30 +97,33 @@ class ParserModel(Model):
 
         # So that the model also parses text from a tagger, which has only the first two columns.
         words = self._words(batch, _BARE_EVERY)
-        oracle = PartsOracle.of(*self._arcs(words, batch.starts), HeadLoss(), heads)
+        arcs = self._arcs(words, batch.starts)
+        oracle = PartsOracle.of(*arcs, HeadLoss(), heads.clip(0))
+        attaching = allowing_unknown(TrainingSet(oracle, importance), arcs.structure, heads)
         self._relation_counts = np.zeros((2, len(self.classes_)), np.int64)
         if not relations:
-            return TrainingSet(oracle, importance)
+            return attaching
 
         truth = number_labels(relations, self.classes_)
-        np.add.at(self._relation_counts, ((heads == 0).astype(np.intp), truth), 1)
+        np.add.at(self._relation_counts, ((heads[heads != UNKNOWN] == 0).astype(np.intp), truth), 1)
         if earlier:
             self._relation_counts[:, self._places_of(earlier)] += earlier._relation_counts
         loss = LabelLoss.of(cost_matrix("hamming", self.classes_.tolist()))
         naming = PartsOracle.of(*self._relations(words, heads, batch.starts), loss, truth)
-        return TrainingSet(Stacked.of(oracle, naming), np.tile(importance, 2))
+        return TrainingSet(Stacked.of(attaching.oracle, naming), np.tile(attaching.importance, 2))
 
     def labelled(self, data: Data) -> Labelled:
         batch = self._read(data.X, f"X{data.suffix}")
         heads = as_trees(batch, data.y, data.suffix).heads
-        return Labelled(self._arcs(self._words(batch), batch.starts), heads)
+        return Labelled(self._arcs(self._words(batch), batch.starts), heads, heads != UNKNOWN)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         return self.layout.carry(weights, earlier.layout, {LABELS: self._places_of(earlier)})
 
     def survey(self, data: Data) -> Any:
         check_sentences(batch := learn_columns(data.X)[0])
-        _, relations, counts = as_trees(batch, data.y, "")
+        heads, relations, counts = as_trees(batch, data.y, "")
+        refuse_on_cluster(UNKNOWN in heads)
         return list(set(relations)), counts
 
     def settle(self, surveys: list[Any]) -> dict[str, Any]:
@@ -182,7 +187,10 @@ class ParserModel(Model):
         return Packed(features, trees(starts, self.projective_, self.single_root_))
 
     def _relations(self, words: ParserWords, heads: Int32s, starts: Int64s) -> Packed:
-        rows = relation_rows(words, heads, self.n_bits - _FEWER_BITS)
+        """Pack the choice of a relation for each word whose head is known."""
+        rows = relation_rows(words, heads.clip(0), self.n_bits - _FEWER_BITS)
+        if len(known := np.flatnonzero(heads != UNKNOWN)) < len(heads):
+            rows, starts = rows.subset(known), known.searchsorted(starts)
         choice = Choice(starts=starts, n_labels=len(self.classes_))
         return Packed(self.layout.features(choice.blocks(), {LABELS: rows}), choice)
 

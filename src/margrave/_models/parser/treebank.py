@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from margrave._core.oracles.partial import UNKNOWN
 from margrave._jit.arrays import Int32s, Int64s
 from margrave._models.labels import learn_classes
 from margrave.features.encoder import Batch
@@ -15,8 +16,8 @@ _FORM = "give every token a pair (head, relation), or every token just a head"
 
 
 class Trees(NamedTuple):
-    heads: Int32s
-    relations: list[Any]  # empty if only heads were given
+    heads: Int32s  # UNKNOWN where not given
+    relations: list[Any]  # of the words whose head is known; empty if only heads were given
     counts: Int64s  # of sentences with words: all, those with crossing arcs, with several roots
 
 
@@ -46,27 +47,35 @@ def count_columns(batch: Batch) -> int:
 
 
 def as_trees(batch: Batch, y: Any, suffix: str) -> Trees:
-    """Take a head, or a pair of a head and a relation, for each token."""
+    """Take a head, or a pair of a head and a relation, for each token. None is unknown."""
     advice = f"; {_FORM}. Join lists that lie side by side, as in list(zip(heads, relations))"
     given = flat_labels(batch, y, suffix, advice)
     arcs = [arc.tolist() if isinstance(arc, np.ndarray) else arc for arc in given]
-    is_labelled = isinstance(arcs[0], tuple | list)
+    is_labelled = isinstance(next((arc for arc in arcs if arc is not None), None), tuple | list)
+    heads, relations, known = list[int | None](), list[Any](), list[int]()
     for k, arc in enumerate(arcs):
         is_pair = isinstance(arc, tuple | list) and len(arc) == 2
-        head = arc[0] if is_pair else arc
+        heads.append(head := arc[0] if is_pair else arc)
+        if head is None:
+            continue
         if is_pair != is_labelled or not (type(head) is int or isinstance(head, np.integer)):
             raise TypeError(
                 f"{batch.place_of_row(k)} has {arc!r:.40} in y{suffix}: {_FORM}; a head is "
                 "an integer, such as 2 and not '2' or 2.0"
             )
-    heads, relations = zip(*arcs, strict=True) if is_labelled else (arcs, ())
+        relations += arc[1:] if is_pair else ()
+        known.append(k)
+    if not known:
+        raise ValueError(f"every head in y{suffix} is unknown")
     check_heads(heads, batch.starts.tolist(), batch.place_of_row)
-    learn_classes(relations, batch.place_of_row)  # for its checks: no relation may be unknown
-    checked = np.array(heads, np.int32)
-    return Trees(checked, list(relations), _count(checked, batch.starts))
+    learn_classes(relations, lambda k: batch.place_of_row(known[k]))  # so that none is unknown
+    checked = np.array([UNKNOWN if head is None else head for head in heads], np.int32)
+    return Trees(checked, relations, _count(checked, batch.starts))
 
 
 def _count(heads: Int32s, starts: Int64s) -> Int64s:
-    n_roots = np.diff(np.append(0, np.cumsum(heads == 0))[starts])
-    kinds = [np.diff(starts), shapes_of(heads, starts) == CROSSING, n_roots > 1]
-    return np.array(np.count_nonzero(kinds, axis=1))
+    n_roots, n_unknown = (
+        np.diff(np.append(0, np.cumsum(heads == head))[starts]) for head in (0, UNKNOWN)
+    )
+    crosses = (shapes_of(heads.clip(0), starts) == CROSSING) & (n_unknown == 0)
+    return np.array(np.count_nonzero([np.diff(starts), crosses, n_roots > 1], axis=1))

@@ -61,17 +61,18 @@ def find_confidences(model: "TaggerModel", whole: Batch, constraints: Any) -> li
         packed = model.pack(batch, book, per_edge=not has_ties)
         chosen, own = model.predictor.best(packed, model.weights, model.n_jobs)
         rate_runs = functools.partial(rate, model, packed, temperature, chosen)
-        found += _by_sequence(model.classes_.tolist(), chosen, batch.starts, rate_runs)
+        found += _by_sequence(model, chosen, batch.starts, rate_runs)
         qualities += own.tolist()
     warn_of_unproven(qualities, "predict with return_quality=True")
     return found
 
 
 def _by_sequence(
-    names: list[Any], chosen: Int32s, starts: Int64s, rate_runs: Callable[[Any], Any]
+    model: "TaggerModel", chosen: Int32s, starts: Int64s, rate_runs: Callable[[Any], Any]
 ) -> Iterator[Confidence]:
     """Rate the spans, and then each sequence that is not empty, as runs of tokens."""
-    places, types = extract_spans(names, chosen, starts)
+    names = model.classes_.tolist()
+    places, types = extract_spans(names, chosen, starts, model.tag_scheme_, is_strict=False)
     wholes = np.column_stack([starts[:-1], starts[1:]])[np.diff(starts) > 0]
     tokens, shares = rate_runs(np.concatenate([places[:, :2], wholes]))
     rated = list(zip(places.tolist(), shares.tolist(), strict=False))
@@ -90,7 +91,7 @@ def _rate_by_products(
     blocks, _ = model.predictor.marginals(
         packed, model.weights, [LABELS, TRANSITIONS], temperature, model.n_jobs
     )
-    joined = joins(model.classes_.tolist())
+    joined = joins(model.classes_.tolist(), model.tag_scheme_)
     path = _Path(blocks[LABELS], blocks[TRANSITIONS], packed.structure.starts, chosen, joined)
     return path.tokens, path.as_spans(*runs.T)
 
@@ -100,7 +101,10 @@ def _rate_in_trellis(
 ) -> tuple[Float64s, Float64s]:
     """Do the same under rules that tie parts together."""
     ruled, starts = cast(Constrained, packed.structure), packed.structure.starts
-    joined, n_labels = joins(model.classes_.tolist()).astype(np.int64).ravel(), len(model.classes_)
+    joined, n_labels = (
+        joins(model.classes_.tolist(), model.tag_scheme_).astype(np.int64).ravel(),
+        len(model.classes_),
+    )
     tokens, shares, order = np.empty(len(chosen)), np.empty(len(runs)), runs[:, 0].argsort()
     owned = split(order, runs[order, 0].searchsorted(starts))
 

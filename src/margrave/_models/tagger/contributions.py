@@ -8,7 +8,7 @@ import numpy as np
 
 from margrave._core.blocks import LABELS
 from margrave._models.tagger.explanation import Contribution
-from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
+from margrave.features.encoder import EDGES, TOKENS, Batch
 from margrave.features.sequences import encode
 from margrave.structures.chain.outputs import Output
 from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS
@@ -35,7 +35,7 @@ class Contributions:
             self._rows.append((rows.indptr, rows.indices, rows.amounts()))
             is_used = np.zeros(encoder.n_attributes()[kind], bool)  # as sorting would take seconds
             is_used[rows.indices] = True
-            self._names.append(_name(encoder, kind, np.flatnonzero(is_used).tolist(), batch))
+            self._names.append(_name(model, kind, np.flatnonzero(is_used).tolist(), batch))
 
     def between(self, chosen: Output, other: Output) -> list[Contribution]:
         """Return the terms that differ, the largest in magnitude first."""
@@ -75,9 +75,9 @@ class Contributions:
                 yield Contribution(value * gap, kind, position, names[k], value, *sides)
 
 
-def _name(encoder: Encoder, kind: int, attributes: list[int], batch: Batch) -> dict[int, str]:
-    names = dict(zip(attributes, encoder.names(kind, attributes), strict=True))
+def _name(model: "TaggerModel", kind: int, attributes: list[int], batch: Batch) -> dict[int, str]:
+    names = dict(zip(attributes, model.titled(model.encoder.names(kind, attributes)), strict=True))
     buckets = defaultdict(list)  # a stored model has no names for them
-    for attribute, name in encoder.bucket_names(kind, batch):
+    for attribute, name in model.encoder.bucket_names(kind, batch):
         buckets[attribute].append(name)
-    return names | {attribute: " | ".join(shared) for attribute, shared in buckets.items()}
+    return names | {k: " | ".join(model.titled(shared)) for k, shared in buckets.items()}

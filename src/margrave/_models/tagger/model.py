@@ -38,6 +38,7 @@ from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS, Chain
 
 if TYPE_CHECKING:
     from margrave._models.tagger.confidence import Confidence
+    from margrave.features.long_tables import LongTable
     from margrave.structures.rules.names import Names
     from margrave.structures.rules.rulebook import Rulebook
 
@@ -61,7 +62,9 @@ class TaggerModel(Model):
     shaped_by = shaped_with_rules
     shrink = shrinking.shrink
 
-    def predict(self, X: Any, constraints: Any = None, *, return_quality: bool = False) -> Any:
+    def predict(
+        self, X: Any, constraints: Any = None, *, return_quality: bool = False, groups: Any = None
+    ) -> Any:
         """Return the best labels for each sequence.
 
         Parameters
@@ -71,13 +74,24 @@ class TaggerModel(Model):
         constraints : rule, list of rules or str, optional
             Rules to obey besides the model's own.
         return_quality : bool, default=False
+        groups : array, Series or name of a column, optional
+            If ``X`` is a data frame with a row for each token, the sequence that each belongs to.
 
         Returns
         -------
         labels : list of lists of labels
+            With ``groups``, a Series with the index of ``X``.
         qualities : list of "exact" or "heuristic"
             Only with ``return_quality``.
         """
+        if groups is not None:
+            table = long_table(X, groups)
+            found = self.predict(
+                table.sequences(self.column_names), constraints, return_quality=True
+            )
+            return (
+                (table.per_row(found[0]), found[1]) if return_quality else table.per_row(found[0])
+            )
         if self._buffers.can_hold(X):
             chosen, quality = self._buffers.tag(self, X[0], self.rules.book(constraints, 1))
             names = self.classes_.tolist()
@@ -96,7 +110,7 @@ class TaggerModel(Model):
         share_range(tag, len(predicted), self.n_jobs)
         return with_quality(predicted, qualities.tolist(), return_quality)
 
-    def predict_proba(self, X: Any, constraints: Any = None) -> list[Float64s]:
+    def predict_proba(self, X: Any, constraints: Any = None, *, groups: Any = None) -> Any:
         """Return the probability of each label on each token.
 
         Parameters
@@ -104,12 +118,18 @@ class TaggerModel(Model):
         X : iterable of sequences
         constraints : rule, list of rules or str, optional
             Rules to obey besides the model's own.
+        groups : array, Series or name of a column, optional
+            As in `predict`.
 
         Returns
         -------
         list of ndarray of shape (n_tokens, n_labels)
-            Columns follow ``classes_``.
+            Columns follow ``classes_``. With ``groups``, a data frame with the index of ``X``.
         """
+        if groups is not None:
+            table = long_table(X, groups)
+            found = self.predict_proba(table.sequences(self.column_names), constraints)
+            return table.per_row(found, self.classes_)
         batch = self.read(X)
         book = self.rules.book(constraints, len(batch.sequences))
         return split(label_probabilities(self, self.pack(batch, book)), batch.starts)
@@ -193,6 +213,26 @@ class TaggerModel(Model):
         batch = self.read([sequence], "[sequence]")
         return alternatives.explain(self, batch, 0, position, against, constraints)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> float:
+        """Return the share of tokens that get the right label.
+
+        Parameters
+        ----------
+        X, y : iterables
+        sample_weight : array of shape (n_sequences,), optional
+            How much each token of a sequence counts.
+        groups : array, Series or name of a column, optional
+            As in `predict`. Then ``y`` has a label for each row, or names their column.
+
+        Returns
+        -------
+        float
+        """
+        if groups is not None:
+            table, y = long_table(X, groups).labelled(y)
+            X = table.sequences(self.column_names)
+        return super().score(X, y, sample_weight)
+
     def get_feature_names_out(self, input_features: None = None) -> NDArray[np.object_]:
         """Return the name of each column of ``coef_``.
 
@@ -205,7 +245,7 @@ class TaggerModel(Model):
         -------
         ndarray of str
         """
-        return np.array(self.encoder.names(TOKENS, range(self.n_features_)), object)
+        return np.array(self.titled(self.encoder.names(TOKENS, range(self.n_features_))), object)
 
     def strongest_weights(self, n: int = 20) -> list[tuple[str, Any, float]]:
         """Return the weights of largest magnitude that tie a feature to a label.
@@ -224,9 +264,13 @@ class TaggerModel(Model):
         kinds = [(TOKENS, labels), (EDGES, [*itertools.product(labels, labels)])]
         for kind, columns in kinds[: len(self.encoder.n_attributes())]:
             attributes, places, weights = self.layout.strongest(self.weights, self.tables[kind], n)
-            names = self.encoder.names(kind, attributes)
+            names = self.titled(self.encoder.names(kind, attributes))
             found += zip(names, [columns[k] for k in places], weights, strict=True)
         return sorted(found, key=lambda item: -abs(item[2]))[:n]
+
+    def titled(self, names: list[str]) -> list[str]:
+        """Respell the encoder's names of features by the names of the training columns."""
+        return sequences.titled(names, self.encoder, self.column_names, self.settings.features)
 
     @property
     def coef_(self) -> NDArray[Any]:
@@ -339,6 +383,12 @@ class TaggerModel(Model):
 
     def pickled(self) -> State:
         return super().pickled() | {"memory": storage.pruning_of(self).memory()}
+
+
+def long_table(X: Any, groups: Any, name: str = "X") -> "LongTable":
+    from margrave.features.long_tables import LongTable
+
+    return LongTable.of(X, groups, name)
 
 
 def _chain_names(labels: list[Any]) -> "Names":

@@ -2,12 +2,14 @@
 
 import copy
 import itertools
+import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from margrave._core import checks
 from margrave._core.blocks import LABELS
+from margrave._core.enums import plain
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.missing import mark_unknown
 from margrave._core.oracles.partial import UNKNOWN
@@ -92,9 +94,15 @@ def _tag_scheme(
     labels = model.classes_.tolist()
     if checks.one_of("tag_scheme", wanted, ("auto", *SCHEMES, None)) == "auto":
         settled = earlier.tag_scheme_ if earlier and len(earlier.classes_) == len(labels) else None
-        return settled or detect_scheme(labels, truth, starts)
+        if not model.composes:  # a run of release 0.1 goes on under the schemes that it knew
+            labels = [
+                label if re.match("[A-Z]($|[-_])", str(plain(label))) else 0 for label in labels
+            ]
+        return settled or detect_scheme(
+            labels, truth, starts, [*SCHEMES][: None if model.composes else 4]
+        )
     if wanted and truth.min() != UNKNOWN:
-        n_spans = len(extract_spans(labels, truth, starts)[0])
+        n_spans = len(extract_spans(labels, truth, starts, wanted, is_strict=False)[0])
         n_broken = n_spans - len(extract_spans(labels, truth, starts, wanted)[0])
         if n_broken > n_spans / 10:
             warn(
@@ -139,7 +147,7 @@ def _training_set(
         features, loss = model.features(encoded, chain.blocks()), LabelLoss.of(costs)
         oracle = ORACLES[settings.rescale].of(features, chain, loss, truth.clip(0))
         packed = TrainingSet(oracle, importance)
-    return allowing_unknown(packed, chain, truth, len(costs))
+    return allowing_unknown(packed, chain, truth)
 
 
 class Survey(NamedTuple):

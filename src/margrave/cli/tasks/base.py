@@ -1,7 +1,7 @@
 """What the commands need to know about one kind of model."""
 
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ Report = tuple[dict[str, Any], list[Grid]]  # scores as JSON, and as tables
 Tally = Counter[Any]  # what scores need to know of some examples; tallies add up
 NamedWeights = list[tuple[str, Any, float]]  # feature, label and weight
 
+_SHOWN_COLUMNS = 5
+
 
 class Examples(NamedTuple):
     """A labelled file, ready for ``fit``."""
@@ -22,6 +24,35 @@ class Examples(NamedTuple):
     layout: dict[str, Any]  # how it was read, as JSON; a model keeps it as `file_layout_`
     summary: str  # its size, such as "12 sequences, 140 tokens"
     sample_weight: list[float] | None = None
+    format: str = ""
+    roles: Sequence[tuple[str, str]] = ()  # of the columns, each by its name or number
+    inputs: Sequence[str] = ()  # the columns that are read, in their order in a token
+    places: Sequence[int | str] = ()  # each example's line, or other words for its place
+
+    @property
+    def description(self) -> str:
+        """What was read, in one line."""
+        labels = [name for name, role in self.roles if role == "label"]
+        if not labels:
+            return f"{self.summary} ({self.format})"
+        own = (
+            f"{noun}{'s' * (len(names) > 1)} {_some(names)}"
+            for noun, names in (("label", labels), ("input", self.inputs))
+        )
+        return f"{self.summary} ({self.format}; {'; '.join(own)})"
+
+    def place(self, example: int) -> str:
+        own = self.places[example] if self.places else f"row {example + 1}"
+        return own if isinstance(own, str) else f"line {own}"
+
+
+def roles_of(names: Sequence[str], roles: Mapping[int, str]) -> list[tuple[str, str]]:
+    return [(name, roles.get(column, "not read")) for column, name in enumerate(names)]
+
+
+def _some(names: Sequence[str]) -> str:
+    shown = ", ".join(f"{name:.30}" for name in names[:_SHOWN_COLUMNS])
+    return shown + f" and {len(names) - _SHOWN_COLUMNS:,} more" * (len(names) > _SHOWN_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -48,6 +79,7 @@ class Task:
     # options -> the file that one of them names, so that no output replaces it
     source: Callable[[Any], str | None] = lambda options: None
     predict_confidence: Callable[[Any, Reading, str], str] | None = None
+    findings: str = "in_rows"  # the function in `margrave.cli.findings` that checks its examples
     reads_many: bool = False  # training files can be read apart, and joined
     # (reading, the first file's layout, path) -> a further one; by default, read on its own
     read_like: Callable[[Reading, dict[str, Any], str], Examples] | None = None
@@ -59,6 +91,12 @@ class Task:
         shared = self.shared_parameters(fitting, known)
         own = {name: value for name, value in self.parameters(options).items() if name in known}
         return estimator(**shared | own, verbose=int(not quiet))
+
+    def check_options(self, reading: Reading) -> None:
+        """Refuse the options that only files of tagged sequences take."""
+        for name in ("sequence_column", "label_names"):
+            if getattr(reading, name) is not None and self.findings != "in_sequences":
+                raise ValueError(f"a {self.name} model takes no --{name.replace('_', '-')}")
 
     def shared_parameters(self, options: Inferring, known: Container[str]) -> dict[str, Any]:
         """Return what the options of all tasks set, refusing any that this estimator lacks."""

@@ -1,4 +1,4 @@
-"""The hidden Markov model, on column files and CoNLL-U."""
+"""The hidden Markov model, on the tagger's files."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +12,7 @@ from margrave.formats.tabular.values import is_missing
 
 @dataclass(frozen=True)
 class Options(token_files.ColumnKinds):
-    """Train a hidden Markov model on a column file or CoNLL-U.
+    """Train a hidden Markov model on a file of tokens and their labels.
 
     Each input column is a stream of symbols, or of measurements, which are cut into bins. The
     solver is rsd, or ml to count.
@@ -56,4 +56,14 @@ def describe(model: Any) -> dict[str, Any]:
 
 predict = partial(tagger.predict, read=_read)
 tally = partial(tagger.tally, read=_read)
-TASK = Task("hmm", "HMM", Options, read_training, predict, tally, tagger.report, describe)
+TASK = Task(
+    "hmm",
+    "HMM",
+    Options,
+    read_training,
+    predict,
+    tally,
+    tagger.report,
+    describe,
+    findings="in_sequences",
+)

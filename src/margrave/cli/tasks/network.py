@@ -8,6 +8,7 @@ from margrave.cli.options import Reading, option, parse_columns
 from margrave.cli.output import sizes
 from margrave.cli.tasks import classifier
 from margrave.cli.tasks.base import Examples, Task
+from margrave.cli.tasks.rows import with_roles
 from margrave.formats.tabular.rows import RowFile, parse_rows
 from margrave.formats.tabular.schema import Field, Schema, category_codes
 from margrave.formats.tabular.sheet import Sheet, parse_sheet
@@ -115,7 +116,7 @@ def _examples(sheet: Sheet, label: Any, inputs: list[int], schema: Schema, state
     labels: dict[str, Any] = dict(zip(known, known if states else as_labels(known), strict=True))
     y = {names[schema.label_column]: list(map(labels.get, cells))}
     counts = {"row": len(cells), "feature": len(X), "class": len(set(labels.values()))}
-    return Examples(X, y, asdict(schema), sizes(counts))
+    return with_roles(Examples(X, y, asdict(schema), sizes(counts), format="csv"), schema)
 
 
 def _read(model: Any, reading: Reading, path: str) -> RowFile:

@@ -10,17 +10,17 @@ from margrave._core.doubts import doubt
 from margrave._core.warnings import warn
 from margrave.cli.options import Reading, option
 from margrave.cli.output import percent, sizes, totals_grid
-from margrave.cli.tasks.base import Examples, Report, Tally, Task
+from margrave.cli.tasks.base import Examples, Report, Tally, Task, roles_of
 from margrave.cli.tasks.tagger import as_cells
-from margrave.formats.layout import FileLayout, parse_table
-from margrave.formats.pieces import is_first
+from margrave.formats.layout import FileLayout
+from margrave.formats.pieces import held, is_first
 from margrave.formats.positions import match_names
 from margrave.formats.text import decode_file, display_name, read_text
-from margrave.formats.tokens import trees
+from margrave.formats.tokens import conllu, trees
 from margrave.formats.tokens.agreement import as_trained_labels
-from margrave.formats.tokens.columns import ColumnFile
-from margrave.formats.tokens.conllu import FIELDS, parse_conllu
-from margrave.formats.tokens.parsed_file import ParsedFile, restore
+from margrave.formats.tokens.conllu import FIELDS, FIELDS_OF_TREES
+from margrave.formats.tokens.parsed_file import Hints, ParsedFile, restore
+from margrave.formats.tokens.parsing import parse_table, token_format
 from margrave.formats.tokens.trees import BLANKS, DEPREL, HEAD, INPUTS
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
 
@@ -57,13 +57,17 @@ def read_training(options: Options, reading: Reading, path: str, dev: str | None
 
 def predict(model: Any, reading: Reading, path: str) -> str:
     _refuse_label_column(reading)
-    layout = _layout(model)
+    layout, name = _layout(model), display_name(path)
     text = read_text(path, reading.encoding, fallback=layout.encoding)
-    table = parse_table(text, path, reading.format, layout)
-    if isinstance(table, ColumnFile):
-        table, inputs = _from_columns(table, layout.columns, reading), layout.columns
-    else:
+    first = conllu.first_row(text)
+    has_fields = len(first) == len(FIELDS_OF_TREES) == layout.n_columns and first[0] == "1"
+    given = reading.format or held(name, "format", lambda: "conllu" if has_fields else "") or None
+    if (format := token_format(text, path, given, Hints(), ["crfsuite"])) == "conllu":
+        table: ParsedFile = trees.parse_treebank(text, name)
         inputs = _later_inputs(model, table, reading)
+    else:
+        table = parse_table(text, path, format, Hints(separator="\t"))
+        table, inputs = _from_columns(table, layout.columns, reading), layout.columns
     arcs = list(chain.from_iterable(_parse(model, table, inputs)))
     if not len(model.classes_):
         arcs = [(head, "_") for head in arcs]
@@ -73,18 +77,25 @@ def predict(model: Any, reading: Reading, path: str) -> str:
 
 def tally(model: Any, reading: Reading, path: str) -> Tally:
     table, _ = _read_treebank(path, reading, _layout(model).encoding)
-    truth, n_words = trees.trees_in(table), len(table.token_lines)
+    truth = trees.trees_in(table)
     predicted = _parse(model, table, _later_inputs(model, table, reading))
-    counts: Tally = Counter(sentences=len(truth), words=n_words)
-    counts["uas"] = round(n_words * mg.metrics.uas(truth, predicted))
-    if len(model.classes_) and isinstance(truth[0][0], tuple):
-        named = [[relation for _, relation in tree] for tree in truth]
-        named = as_trained_labels(named, model.classes_.tolist(), f"DEPREL of {table.name}")
-        truth = [
-            [(head, relation) for (head, _), relation in zip(*both, strict=True)]
-            for both in zip(truth, named, strict=True)
-        ]
-        counts["las"] = round(n_words * mg.metrics.las(truth, predicted))
+    pairs = [
+        pair for pair in zip(chain(*truth), chain(*predicted), strict=True) if pair[0] is not None
+    ]
+    n_unknown = len(table.token_lines) - len(pairs)
+    counts: Tally = Counter(sentences=len(truth), words=len(pairs), unknown=n_unknown)
+    if not pairs:
+        return counts
+    true, found = map(list, zip(*pairs, strict=True))
+    counts["uas"] = round(len(pairs) * mg.metrics.uas([true], [found]))
+    if len(model.classes_) and isinstance(true[0], tuple):
+        heads, named = zip(*true, strict=True)
+        [spelled] = as_trained_labels(
+            [list(named)], model.classes_.tolist(), f"DEPREL of {table.name}"
+        )
+        counts["las"] = round(
+            len(pairs) * mg.metrics.las([zip(heads, spelled, strict=True)], [found])
+        )
     return counts
 
 
@@ -94,6 +105,8 @@ def report(model: Any, tally: Tally, name: str) -> Report:
     totals: dict[str, Any] = {"Sentences": n_sentences, "Words": n_words}
     totals |= {f"{key.upper()} %": percent(score) for key, score in scores.items()}
     counts = {"n_sequences": n_sentences, "n_tokens": n_words}
+    if tally["unknown"]:
+        counts["n_unknown"] = totals["Unknown heads, not counted"] = tally["unknown"]
     return {"accuracy": scores["uas"]} | scores | counts, [totals_grid(totals)]
 
 
@@ -117,13 +130,21 @@ def _read_treebank(
     if reading.format not in (None, "conllu"):
         raise ValueError(f"trees are read from conllu, not {reading.format!r}")
     text, encoding = decode_file(path, reading.encoding, fallback=encoding)
-    return parse_conllu(text, display_name(path)), encoding
+    return trees.parse_treebank(text, display_name(path)), encoding
 
 
 def _examples(table: ParsedFile, inputs: list[int], layout: dict[str, Any]) -> Examples:
     X, relations = _sentences(table, inputs), set(table.columns[DEPREL]) - BLANKS
     counts = {"sentence": len(X), "word": len(table.token_lines), "relation": len(relations)}
-    return Examples(X, trees.trees_in(table), layout, sizes(counts))
+    y, summary = trees.trees_in(table), sizes(counts)
+    if n_unknown := sum(tree.count(None) for tree in y):
+        summary += f"; {counts['word'] - n_unknown:,} of {counts['word']:,} heads are known"
+    names = table.column_names
+    roles = dict.fromkeys(inputs, "input") | dict.fromkeys(
+        [HEAD, *[DEPREL] * bool(relations)], "label"
+    )
+    found = roles_of(names, roles), [names[k] for k in inputs], table.sequence_lines()
+    return Examples(X, y, layout, summary, None, table.format, *found)
 
 
 def _layout(model: Any) -> FileLayout:
@@ -144,7 +165,7 @@ def _later_inputs(model: Any, table: ParsedFile, reading: Reading) -> list[int]:
     return inputs
 
 
-def _from_columns(file: ColumnFile, fields: list[int], reading: Reading) -> ParsedFile:
+def _from_columns(file: ParsedFile, fields: list[int], reading: Reading) -> ParsedFile:
     """Put a column file's words and tags into the fields that the model reads."""
     from margrave._models.parser.treebank import check_lengths
 
@@ -163,7 +184,7 @@ def _from_columns(file: ColumnFile, fields: list[int], reading: Reading) -> Pars
     return trees.as_conllu(file, dict(zip(fields + spare, columns, strict=False)))
 
 
-def _named_columns(file: ColumnFile, fields: list[int]) -> dict[int, int] | None:
+def _named_columns(file: ParsedFile, fields: list[int]) -> dict[int, int] | None:
     """Return the column of each field by the header, if that names the words and the tags."""
     named = {}
     for field, others in zip(fields, _HEADINGS, strict=False):
@@ -203,5 +224,6 @@ TASK = Task(
     report,
     describe,
     strongest=lambda model, n: [],  # hashed features have no names
+    findings="in_trees",
     reads_many=True,
 )

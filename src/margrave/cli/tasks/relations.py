@@ -17,7 +17,7 @@ class Options:
     """Train an extractor of entities and relations on JSON or JSON Lines.
 
     Each sentence has "tokens", "entities" (type, start, exclusive end) and "relations" (type, and
-    a head and a tail that index the entities).
+    a head and a tail that index the entities). SciERC's and TACRED's layouts are read too.
     """
 
     entity_cost: float | None = option("X", "A wrong entity type's loss; by default 4.")
@@ -64,6 +64,7 @@ def report(model: Any, tally: Tally, name: str, uses_mentions: bool = True) -> R
         "Mentions": "given" if uses_mentions else "proposed",
         "Entity F1 %": percent(scores["entity_f1"]),
         "Relation F1 %": percent(scores["relation_f1"]),
+        "With entity types %": percent(scores["strict_relation_f1"]),
     }
     grids = [totals_grid(totals)]
     for key in ("entities", "relations"):
@@ -103,7 +104,8 @@ def _examples(file: RelationFile, layout: dict[str, Any]) -> Examples:
         "mention": sum(len(entities) for entities, _ in y),
         "relation": sum(len(relations) for _, relations in y),
     }
-    return Examples(X, y, layout, sizes(counts))
+    format = "json" if file.records.is_array else "jsonl"
+    return Examples(X, y, layout, sizes(counts), format=format, places=file.places())
 
 
 def _spell(label: Any) -> Any:
@@ -120,6 +122,7 @@ TASK = Task(
     report,
     describe,
     strongest,
+    findings="in_relations",
     reads_many=True,
 )
 END_TO_END = replace(  # ignores the mentions in files, and proposes its own

@@ -1,12 +1,12 @@
 """What the tasks share whose files have one example a row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from margrave.cli.options import option
 from margrave.cli.output import sizes
-from margrave.cli.tasks.base import Examples, NamedWeights
+from margrave.cli.tasks.base import Examples, NamedWeights, roles_of
 from margrave.formats.tabular.rows import RowLayout
 from margrave.formats.tabular.schema import Schema
 
@@ -22,7 +22,18 @@ class TableOptions:
 def examples_of(file: Any, y: Any, labels: dict[str, int]) -> Examples:
     """Return a labelled file, given its number of labels and the word for them."""
     summary = sizes({"row": file.X.shape[0], "feature": file.X.shape[1]} | labels)
-    return Examples(file.X, y, asdict(file.layout), summary)
+    examples = Examples(file.X, y, asdict(file.layout), summary, format=file.format)
+    is_set = hasattr(file.layout, "label_columns")
+    inputs, flags = (file.layout.inputs, file.layout.label_columns) if is_set else (file.layout, [])
+    return with_roles(examples, inputs, flags) if isinstance(inputs, Schema) else examples
+
+
+def with_roles(examples: Examples, schema: Schema, flags: Sequence[int] = ()) -> Examples:
+    """Add the roles of a table's columns. `flags` are those of a set of labels."""
+    names = schema.names or list(map(str, range(schema.n_columns)))
+    roles = {f.position: "number" if f.categories is None else "category" for f in schema.fields}
+    roles |= dict.fromkeys(flags or [schema.label_column], "label")
+    return examples._replace(roles=roles_of(names, roles), inputs=[names[k] for k in schema.inputs])
 
 
 def predict_rows(model: Any, X: Any) -> Any:

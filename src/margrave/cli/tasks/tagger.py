@@ -24,10 +24,10 @@ Reader = Callable[..., TokenFile]  # with the arguments of `read_later`
 
 @dataclass(frozen=True)
 class Options(ColumnKinds):
-    """Train a sequence tagger on a column file, CoNLL-U, or CRFsuite's or SVM-hmm's files.
+    """Train a sequence tagger on a file of tokens and their labels.
 
-    A column file has one token a line, its label in the last column, and a blank line between
-    sequences. Its inputs are text or measurements. On CoNLL-U the tagger learns UPOS from FORM.
+    It reads column files, CSV, CoNLL-U, JSON Lines, word/TAG text, a sequence a line, WebAnno TSV,
+    FASTA, XML, and CRFsuite's and SVM-hmm's files. `margrave check tagger FILE` shows how.
     """
 
     template: str | None = option(
@@ -39,7 +39,7 @@ class Options(ColumnKinds):
         "--all-pairs", "Give rare features a weight for every label, however many there are."
     )
     tag_scheme: str | None = option(
-        "NAME", "IOB1, IOB2, BIOES, BILOU or none, if not the one detected."
+        "NAME", "Such as IOB2, BIOES, BMES, IO or none, if not the one detected."
     )
     unknown_label: str | None = option("MARK", "The label of tokens whose label is not known.")
     scale: bool | None = option(
@@ -88,16 +88,18 @@ def read_later(model: Any, reading: Reading, path: str, *, labelled: bool) -> To
 
 
 def _for_tagger(file: TokenFile, saved: dict[str, Any]) -> TokenFile:
-    """Turn measurements into arrays; or beside text, give them the names in the header."""
-    if not (saved.get("measurements") and file.X):
+    """Turn measurements into arrays, and give columns the names in the training file's header."""
+    if not (saved.get("columns") and file.X):
         return file
-    import numpy as np  # here, so that help does not wait for it
-
     layout = restore(FileLayout, saved)
     if len(layout.measurements) == (width := len(layout.columns)):
+        import numpy as np  # here, so that help does not wait for it
+
         return file._replace(X=[np.reshape(sequence, (-1, width)) for sequence in file.X])
-    names = [layout.names[k] for k in layout.columns if layout.names]
-    return file._replace(X=[NamedTokens(tokens, names, "the file") for tokens in file.X])
+    if not (layout.names and layout.format in ("columns", "csv")):
+        return file
+    names = [layout.names[k] for k in layout.columns]
+    return file._replace(X=[NamedTokens(file.X[0], names, "the file"), *file.X[1:]])
 
 
 def examples_of(file: TokenFile, layout: dict[str, Any]) -> Examples:
@@ -110,7 +112,7 @@ def examples_of(file: TokenFile, layout: dict[str, Any]) -> Examples:
         summary += f"; measurements in column{'s' * (len(measured) > 1)} {','.join(measured):.60}"
     if None in cells:
         summary += f"; {count_of(cells.count(None), 'token')} marked unknown"
-    return Examples(file.X, y, layout, summary, file.weights)
+    return file.describe(Examples(file.X, y, layout, summary, file.weights))
 
 
 def predict(model: Any, reading: Reading, path: str, read: Reader = read_later) -> str:
@@ -179,6 +181,7 @@ TASK = Task(
     parameters=parameters,
     source=lambda options: options.template,
     predict_confidence=predict_confidence,
+    findings="in_sequences",
     reads_many=True,
     read_like=read_like,
 )

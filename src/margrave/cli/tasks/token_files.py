@@ -10,28 +10,23 @@ from margrave._core.doubts import doubt
 from margrave._core.spelling import match, none_known
 from margrave._core.warnings import warn
 from margrave.cli.options import Reading, option, parse_columns
-from margrave.formats.detection import choose_format
-from margrave.formats.layout import (
-    TABLE_FORMATS,
-    FileLayout,
-    locate_chosen,
-    locate_inputs,
-    parse_table,
-)
+from margrave.cli.tasks.base import Examples, roles_of
+from margrave.formats.layout import FileLayout, choose_labels, locate_chosen, locate_inputs
 from margrave.formats.pieces import held, is_first
 from margrave.formats.text import decode_file, display_name, read_text
-from margrave.formats.tokens import agreement
+from margrave.formats.tokens import agreement, roles
 from margrave.formats.tokens.attribute_file import AttributeFile
 from margrave.formats.tokens.crfsuite import first_fields, parse_crfsuite
+from margrave.formats.tokens.label_cells import LabelCells
 from margrave.formats.tokens.measurements import find_measurements, read_numbers
-from margrave.formats.tokens.parsed_file import ParsedFile, as_tokens, restore
+from margrave.formats.tokens.parsed_file import Hints, ParsedFile, as_tokens, restore
+from margrave.formats.tokens.parsing import parse_table, token_format
 from margrave.formats.tokens.svmhmm import parse_svmhmm
 
 _PARSERS: dict[str, Callable[[str, str], AttributeFile]] = {
     "crfsuite": parse_crfsuite,
     "svmhmm": parse_svmhmm,
 }
-_FORMATS = (*TABLE_FORMATS, *_PARSERS)
 _SAMPLED_SEQUENCES = 200
 
 
@@ -57,6 +52,7 @@ class TokenFile(NamedTuple):
     X: list[Any]  # the sequences; a measurement is a float, and NaN if it is missing
     labels: Callable[[], list[list[Any]]]  # raises if there are none; None is an unknown one
     with_predictions: Callable[[Sequence[str], Sequence[str] | None], str]  # and confidences
+    describe: Callable[[Examples], Examples]  # adds the format, the columns' roles and the lines
     weights: list[float] | None = None
 
 
@@ -75,7 +71,8 @@ def read_training(
     name, (text, encoding) = display_name(path), decode_file(path, reading.encoding)
     has_columns = not takes_attributes or reading.names_columns
     unlikely = ["crfsuite"] if has_columns else []
-    format = choose_format(path, text, reading.format, _FORMATS, unlikely)
+    hints = Hints(sequence_column=reading.group)
+    format = token_format(text, path, reading.format, hints, unlikely)
     layout: FileLayout | AttributeLayout
     if format in _PARSERS:
         _refuse_columns(name, format, reading)
@@ -84,15 +81,19 @@ def read_training(
                 f"{name} lists attributes ({format}), but templates and HMMs need columns"
             )
         layout = AttributeLayout(format, encoding)
-        file = _of_attributes(_PARSERS[format](text, name))
+        file = _of_attributes(_PARSERS[format](text, name), format)
     else:
         try:
-            table = parse_table(text, path, reading.format)
+            table = parse_table(text, path, format, hints)
         except ValueError as error:
-            if takes_attributes and reading.format is None and "\t" in text:
+            if takes_attributes and format == "columns" != reading.format and "\t" in text:
                 raise ValueError(f"{error}. For CRFsuite's files, pass --format crfsuite") from None
             raise
-        layout = FileLayout.of(table, reading.label, reading.inputs, encoding)
+        label, inputs = table.choose(reading.label, reading.inputs)
+        if kinds is None and reading.inputs is None and format == "columns":
+            inputs = [k for k in range(table.width) if k != label]  # templates choose among them
+        table = choose_labels(table, reading.label, reading.label_names)
+        layout = FileLayout.of(table, label, inputs, encoding)
         layout = _with_kinds(layout, table, kinds)
         file = _of_table(table, layout.label_column, layout.columns, layout)
     files, saved = [file], asdict(layout)
@@ -106,13 +107,15 @@ def read_like(saved: dict[str, Any], reading: Reading, path: str) -> TokenFile:
     """Read a further labelled file as the training file with this layout was read."""
     layout, name = _restore(saved), display_name(path)
     text = read_text(path, reading.encoding, fallback=layout.encoding)
-    format = choose_format(path, text, reading.format, _FORMATS, unlikely=["crfsuite"])
+    hints = _hints(layout, reading)
+    format = token_format(text, path, reading.format, hints, unlikely=["crfsuite"])
     if format in _PARSERS and format != layout.format:
         raise ValueError(f"{name} is not like the training file: its format is {format}")
     if isinstance(layout, AttributeLayout):
-        return _of_attributes(_PARSERS[layout.format](text, name))
-    table = parse_table(text, path, reading.format, layout)
+        return _of_attributes(_PARSERS[layout.format](text, name), layout.format)
+    table = parse_table(text, path, format, hints)
     table.require_tokens()
+    table = replace(table, cells=_usual_cells(table, layout))
     return _of_table(table, *layout.locate(table, labelled=True), layout)
 
 
@@ -121,7 +124,8 @@ def read_later(model: Any, reading: Reading, path: str, *, labelled: bool) -> To
     saved = getattr(model, "file_layout_", None)
     layout = None if saved is None else _restore(saved)
     text = read_text(path, reading.encoding, fallback=layout.encoding if layout else None)
-    format = choose_format(path, text, reading.format, _FORMATS, unlikely=["crfsuite"])
+    hints = _hints(layout, reading)
+    format = token_format(text, path, reading.format, hints, unlikely=["crfsuite"])
     trained_on = layout if isinstance(layout, FileLayout) else None
     if model.n_columns_ is None and trained_on is None:
         if reading.format is None and format not in _PARSERS:
@@ -130,9 +134,21 @@ def read_later(model: Any, reading: Reading, path: str, *, labelled: bool) -> To
     elif format in _PARSERS:
         raise ValueError(f"{display_name(path)} lists attributes, but the model reads columns")
     else:
-        table = parse_table(text, path, reading.format, trained_on)
+        table = parse_table(text, path, format, hints)
         file = _later_table(model, table, trained_on, reading, labelled)
     return _with_labels(file, model.classes_.tolist(), path, (saved or {}).get("unknown_label"))
+
+
+def _hints(layout: FileLayout | AttributeLayout | None, reading: Reading) -> Hints:
+    known = layout.hints() if isinstance(layout, FileLayout) else Hints()
+    return known._replace(sequence_column=reading.group)
+
+
+def _usual_cells(table: ParsedFile, layout: FileLayout | None) -> LabelCells:
+    """Return how training's cells spelled labels. A key is only in a file of that format."""
+    if layout is None:
+        return LabelCells()
+    return layout.cells if table.format == layout.format else replace(layout.cells, key=None)
 
 
 def _with_kinds(layout: FileLayout, table: ParsedFile, kinds: ColumnKinds | None) -> FileLayout:
@@ -148,7 +164,9 @@ def _with_kinds(layout: FileLayout, table: ParsedFile, kinds: ColumnKinds | None
     measured = {each.input for each in measurements}
     texts = [k for k in range(len(layout.columns)) if k not in measured]  # the first has the words
     tags = {str(k): agreement.tags_in(table.columns[layout.columns[k]]) for k in texts[1:]}
-    return replace(layout, measurements=measurements, tags={k: v for k, v in tags.items() if v})
+    kind = agreement.token_kind(table.columns[layout.columns[0]]) * (texts[:1] == [0])
+    tags = {k: values for k, values in tags.items() if values}
+    return replace(layout, measurements=measurements, tags=tags, token_kind=kind)
 
 
 def _of_table(
@@ -159,7 +177,25 @@ def _of_table(
         return table.labels(label)
 
     def write(predictions: Sequence[str], confidences: Sequence[str] | None) -> str:
-        return table.with_predictions(predictions, label, confidences)
+        old = [] if label is None else table.columns[label]
+        cells = table.cells.write(predictions, old, is_in_place=table.has_keys)
+        return table.with_predictions(cells, label, confidences)
+
+    def describe(examples: Examples) -> Examples:
+        assert label is not None
+        names = [roles.title(table, column) for column in range(table.width)]
+        names[label] += f":{table.cells.key}" * bool(table.cells.key)
+        own = {k: role for k in range(table.width) if (role := roles.role_of_no_input(table, k))}
+        measured = {inputs[each.input] for each in layout.measurements} if layout else set()
+        texts = [column for column in inputs if column not in measured]
+        own |= dict.fromkeys(measured, "measurement") | dict.fromkeys(texts, "input")
+        own |= dict.fromkeys(texts[:1], "word") | {label: "label"}
+        return examples._replace(
+            format=table.format,
+            roles=roles_of(names, own),
+            inputs=[names[column] for column in inputs],
+            places=table.sequence_lines(),
+        )
 
     columns: list[list[Any]] = [table.columns[column] for column in inputs]
     if layout is not None:
@@ -168,11 +204,15 @@ def _of_table(
                 columns[k] = agreement.as_trained_tags(table, column, tags)
         for each in layout.measurements:
             columns[each.input] = read_numbers(table, inputs[each.input], each.decimal)
-    return TokenFile(as_tokens(columns, table.bounds), labels, write)
+    return TokenFile(as_tokens(columns, table.bounds), labels, write, describe)
 
 
-def _of_attributes(file: AttributeFile) -> TokenFile:
-    return TokenFile(file.tokens(), file.labels, file.with_predictions, file.weights)
+def _of_attributes(file: AttributeFile, format: str) -> TokenFile:
+    def describe(examples: Examples) -> Examples:
+        lines = [file.token_lines[first] + 1 for first in file.bounds[:-1]]
+        return examples._replace(format=format, places=lines)
+
+    return TokenFile(file.tokens(), file.labels, file.with_predictions, describe, file.weights)
 
 
 def _with_labels(
@@ -188,10 +228,8 @@ def _with_labels(
 
 
 def _refuse_columns(name: str, format: str, reading: Reading) -> None:
-    if reading.names_columns:
-        raise ValueError(
-            f"{name} is read as {format}, so --label-column and --columns do not apply"
-        )
+    if reading.names_columns or reading.sequence_column or reading.label_names:
+        raise ValueError(f"{name} is read as {format}, so the options for columns do not apply")
 
 
 def _restore(saved: dict[str, Any]) -> FileLayout | AttributeLayout:
@@ -225,7 +263,7 @@ def _later_attributes(model: Any, text: str, name: str, format: str, reading: Re
         parse = functools.partial(
             parse_crfsuite, has_label_field=held(name, "labelled", has_labels)
         )
-    file = _of_attributes(parse(text, name))
+    file = _of_attributes(parse(text, name), format)
     if file.X and not knows_any(file.X[:_SAMPLED_SEQUENCES]):
         error = none_known(
             f"the attributes at the start of {name}, read as {format}",
@@ -245,22 +283,25 @@ def _later_table(
     label, inputs = held(
         table.name, "roles", lambda: _locate(model, table, layout, reading, labelled)
     )
+    table = choose_labels(table, reading.label, reading.label_names, _usual_cells(table, layout))
     classes = model.classes_.tolist()
-    if any(" " in str(name) for name in classes):  # any piece may get such a label
+    if table.format == "columns" and any(
+        " " in str(name) for name in classes
+    ):  # any piece may get such a label
         table = replace(table, separator="\t")
     is_by_name = reading.names_columns or bool(layout and layout.names and table.header)
-    if table.width == 1 and not is_by_name:
-        agreement.refuse_joined_labels(table, classes)
+    is_by_name |= table.format != "columns"
     if label is None and len(inputs) > 1 and not is_by_name:
         at = layout.label_column if layout else table.width
         for k, column in enumerate(inputs):
             if column in (at - 1, at):  # where the labels would be
                 tags = layout.tags.get(str(k), []) if layout else []
                 agreement.refuse_labels_as_input(table, column, classes, tags)
+    if layout is not None and not reading.names_columns:
+        agreement.refuse_sentences(table, inputs[0], layout.token_kind)
     file = _of_table(table, label, inputs, layout)
-    ignored = set(
-        () if labelled or label is None or not is_first(table.name) else table.columns[label]
-    )
+    is_checked = labelled or not is_first(table.name) or table.cells != LabelCells()
+    ignored = set(() if is_checked or label is None else table.columns[label])
     # A single value throughout is a placeholder for the labels.
     if len(ignored) > 1 and max(match(ignored, classes).values()) < 0:
         warn(

@@ -1,6 +1,7 @@
 """Feature templates: CRF++'s syntax, Wapiti's, and the built-in word features."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -124,8 +125,11 @@ def _templates(pieces: tuple[str, ...], macros: tuple[Macro, ...]) -> list[Templ
     return [Template(table, pieces, macros) for table in tables]
 
 
-def word_templates(n_columns: int) -> list[Template]:
-    """Return the built-in features, for a word in column 0 and tags in any further columns."""
+def word_templates(n_columns: int, titles: Sequence[str] = ()) -> list[Template]:
+    """Return the built-in features, for a word in column 0 and tags in any further columns.
+
+    Their names use the columns' `titles`, if any are given.
+    """
     groups = [[Macro(0, 0, view)] for view in ("text", "shape")]
     groups += [[Macro(0, 0, f"prefix{n}")] for n in (1, 2, 3, 4)]
     groups += [[Macro(0, 0, f"suffix{n}")] for n in (1, 2, 3, 4, 5)]
@@ -135,7 +139,7 @@ def word_templates(n_columns: int) -> list[Template]:
     for column in range(1, n_columns):
         for n in 1, 2, 3:
             groups += _ngrams(column, "text", n, reach=2)
-    return [Template(EDGES, ("B",), ()), *map(_named, groups)]
+    return [Template(EDGES, ("B",), ()), *(_named(macros, titles) for macros in groups)]
 
 
 def _ngrams(column: int, view: str, n: int, reach: int) -> list[list[Macro]]:
@@ -143,6 +147,19 @@ def _ngrams(column: int, view: str, n: int, reach: int) -> list[list[Macro]]:
     return [[Macro(first + k, column, view) for k in range(n)] for first in firsts]
 
 
-def _named(macros: list[Macro]) -> Template:
-    read = [f"{f'column{m.column}' if m.column else m.view}[{m.row}]" for m in macros]
+def _named(macros: list[Macro], titles: Sequence[str]) -> Template:
+    def subject(macro: Macro) -> str:
+        if not titles:
+            return f"column{macro.column}" if macro.column else macro.view
+        return titles[macro.column] + f".{macro.view}" * (macro.view != "text")
+
+    read = [f"{subject(macro)}[{macro.row}]" for macro in macros]
     return Template(TOKENS, ("|".join(read) + "=", *["|"] * (len(macros) - 1), ""), tuple(macros))
+
+
+def with_titles(names: list[str], titles: Sequence[str]) -> list[str]:
+    """Respell the names of built-in features by the titles of their columns."""
+    pairs = zip(word_templates(len(titles)), word_templates(len(titles), titles), strict=True)
+    starts = {plain.pieces[0]: titled.pieces[0] for plain, titled in pairs}
+    parts = (name.partition("=") for name in names)
+    return [starts.get(start + mark, start + mark) + rest for start, mark, rest in parts]

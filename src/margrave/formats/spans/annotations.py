@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 
 from margrave._core.doubts import doubt
 from margrave._core.public import public
-from margrave._core.spelling import match, none_known
+from margrave._core.spelling import loosely, match, none_known
 
 Span = tuple[int, int]
+
+NO_RELATION = "no_relation"
+_NO_RELATION = {NO_RELATION, "no relation", "no-relation", "norelation", "none", "na"}
 
 
 @public("margrave.results")
@@ -33,6 +36,12 @@ def tidy_types(y: list[Annotation]) -> list[Annotation]:
         return first.setdefault(text, text if isinstance(kind, str) else kind)
 
     return [Annotation(*([(a, b, tidy(kind)) for a, b, kind in rows] for rows in own)) for own in y]
+
+
+def without_no_relation(annotation: Annotation) -> Annotation:
+    """Drop the relations whose type says that there is none, as files of pairs have."""
+    kept = [own for own in annotation.relations if loosely(own[2]) not in _NO_RELATION]
+    return annotation._replace(relations=kept)
 
 
 def as_trained_types(

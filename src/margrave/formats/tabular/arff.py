@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from margrave._core.warnings import warn
+from margrave.formats.faults import Faults
 from margrave.formats.memory import require_memory
 from margrave.formats.pieces import at_line, decisions_of
 from margrave.formats.positions import require_rows
@@ -19,7 +20,7 @@ from margrave.formats.tabular.schema import (
     number_fields,
 )
 from margrave.formats.tabular.sheet import EARLIER, Sheet
-from margrave.formats.tabular.values import as_flag, finite_number
+from margrave.formats.tabular.values import as_flag, finite_number, is_missing
 from margrave.formats.text import rewritten
 from margrave.formats.wording import count_of
 
@@ -28,6 +29,7 @@ _BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
 _CELL = re.compile(rf"(?:^|,)\s*((?:(?:[0-9]+\s+)?(?:{_QUOTED}))?[^,]*)")
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|([a-z]+)\b.*)")
 _ENTRY = re.compile(r"([0-9]{1,9})\s+(.+)")
+_WORD = re.compile(rf"{_QUOTED}|[^\s,]+")  # to Weka, a comma is white space
 _LINE_BYTES, _CELL_BYTES = 100, 50
 _NUMERIC = ("numeric", "real", "integer")
 
@@ -171,7 +173,7 @@ class Arff(Sheet):
         return words.get(0, "0"), words.get(1, "1"), next(iter(values), "0")
 
 
-def looks_like_arff(text: str, name: str = "") -> bool:
+def sureness(text: str, name: str = "") -> bool:
     return re.search(r"(?im)^[ \t]*@relation\s", text[: 1 << 16]) is not None
 
 
@@ -196,11 +198,15 @@ def parse_arff(text: str, name: str) -> Arff:
 
     row_lines: list[int] = []
     is_sparse = False
-    for index, code in content:
-        place, is_sparse = at_line(name, index), is_sparse or code[0] == "{"
-        for column, cell in _cells(code, len(attributes), place).items():
-            _store(attributes[column], len(row_lines), _unquote(cell), place)
-        row_lines.append(index)
+    with Faults(name) as faults:
+        for index, code in content:
+            place, is_sparse = at_line(name, index), is_sparse or code[0] == "{"
+            try:
+                for column, cell in _cells(code, len(attributes), place).items():
+                    _store(attributes[column], len(row_lines), cell, place)
+            except ValueError as error:
+                faults.add(error)
+            row_lines.append(index)
     require_rows(name, row_lines)
     for attribute in attributes:
         attribute.n_rows = len(row_lines)
@@ -226,6 +232,11 @@ def _unquote(cell: str) -> str:
     return unicodedata.normalize("NFC", cell)
 
 
+def _value(cell: str) -> str:
+    """Return a category. One that a table would take for missing, such as NA, keeps quotes."""
+    return f"'{text}'" if is_missing(text := _unquote(cell)) else text
+
+
 def _quote(text: str) -> str:
     return "'" + re.sub(r"[\\']", r"\\\g<0>", text).replace("\n", r"\n") + "'"
 
@@ -238,7 +249,8 @@ def _declare(code: str, place: str) -> Attribute:
             f"{place}: expected @data, or @attribute with a name and a type (numeric, string, date "
             f"or values in braces), but found {code[:60]!r}"
         )
-    values = dict.fromkeys(map(_unquote, _split(found[2]))) if kind == "nominal" else {}
+    listed = _split(found[2]) if kind == "nominal" else []
+    values = dict.fromkeys(map(_value, _WORD.findall(listed[0]) if len(listed) == 1 else listed))
     return Attribute(_unquote(found[1]), "numeric" if kind in _NUMERIC else kind, values)
 
 
@@ -248,7 +260,7 @@ def _cells(code: str, width: int, place: str) -> dict[int, str]:
         raise ValueError(f"{place}: a weight in braces after a row is not supported")
     if code[0] != "{":
         cells = _split(code)
-        cells = cells if len(cells) > 1 else re.findall(rf"{_QUOTED}|\S+", code)
+        cells = cells if len(cells) > 1 else _WORD.findall(code)
         if len(cells) < width or any(cells[width:]):
             found, declared = count_of(len(cells), "value"), count_of(width, "attribute")
             raise ValueError(f"{place}: found {found}, but the file declares {declared}")
@@ -256,7 +268,10 @@ def _cells(code: str, width: int, place: str) -> dict[int, str]:
     if code[-1] != "}":
         raise ValueError(f"{place}: a sparse row must end with }}")
     entries: dict[int, str] = {}
-    for text in filter(None, _split(code[1:-1])):
+    words = _WORD.findall(code[1:-1])
+    are_pairs = len(words) % 2 == 0 and all(map(str.isdigit, words[::2]))
+    pairs = map(" ".join, zip(words[::2], words[1::2], strict=False))
+    for text in pairs if are_pairs else filter(None, _split(code[1:-1])):  # a value with spaces
         entry = _ENTRY.fullmatch(text)
         if not entry or int(entry[1]) >= width or int(entry[1]) in entries:
             raise ValueError(
@@ -268,6 +283,8 @@ def _cells(code: str, width: int, place: str) -> dict[int, str]:
 
 
 def _store(attribute: Attribute, row: int, cell: str, place: str) -> None:
+    if cell != "?":  # only a bare one is missing
+        cell = _unquote(cell) if attribute.kind == "numeric" else _value(cell)
     if attribute.kind == "numeric":
         is_valid = finite_number(cell) is not None
     else:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from margrave.formats.faults import Faults
 from margrave.formats.memory import require_memory
 from margrave.formats.pieces import at_line, is_last, take
 from margrave.formats.tabular.values import MISSING, tidy
@@ -66,16 +67,16 @@ class Unquoted:
         lines = range(line, line + text.count(_LINE_END) + 1)
         return Row(lines, list(map(str.strip, cells)), start)
 
-    def is_example(self, row: Row, width: int) -> bool:
-        """Tell an example from a comment or an empty row. Raise if it has another width."""
+    def is_example(self, row: Row, width: int, faults: Faults) -> bool:
+        """Tell an example from a comment or an empty row. One of another width is a fault."""
         if is_comment(row, width) or not any(row.cells):
             return False
-        if not fits(row, width):
-            raise ValueError(
+        if not (is_sound := fits(row, width)):
+            faults.add(
                 f"{at_line(self.name, row.lines.start)}: found "
                 f"{count_of(len(row.cells), 'column')}, but other lines have {width}"
             )
-        return True
+        return is_sound
 
     def spelling(self, row: Row) -> list[str]:
         """Return a row's cells with their padding."""
@@ -92,17 +93,20 @@ class Unquoted:
         lines, starts = np.empty(n_rows, kind), np.empty((n_rows, width + 1), kind)
         header = self.separator.join(names)
         line, done = first.lines.start, 0
-        for start, block in _blocks(self.text, first.start):
-            if block.isspace():
-                line += block.count("\n")
-                continue
-            kept, offsets, n_lines = self._scan(block, start, line, width, header)
-            rows = slice(done, done := done + len(kept))
-            lines[rows], starts[rows], line = line + kept, offsets, line + n_lines
-            starts[rows] += start
+        with Faults(self.name) as faults:
+            for start, block in _blocks(self.text, first.start):
+                if block.isspace():
+                    line += block.count("\n")
+                    continue
+                kept, offsets, n_lines = self._scan(block, start, line, width, header, faults)
+                rows = slice(done, done := done + len(kept))
+                lines[rows], starts[rows], line = line + kept, offsets, line + n_lines
+                starts[rows] += start
         return Grid(self, lines[:done], starts[:done])
 
-    def _scan(self, block: str, start: int, line: int, width: int, header: str) -> Any:
+    def _scan(
+        self, block: str, start: int, line: int, width: int, header: str, faults: Faults
+    ) -> Any:
         """Return a block's lines that are examples, their cells' offsets, and its line count."""
         # After a leading line end, each break's index is the offset in the block of the next cell.
         block = block if block.endswith("\n") else block + "\n"
@@ -120,7 +124,7 @@ class Unquoted:
             is_kept &= [text != header for text in block.split("\n")[:-1]]
         is_odd = (np.diff(bounds) != width) | (initials == ord("#"))
         for k in np.flatnonzero(is_kept & is_odd).tolist():
-            is_kept[k] = self.is_example(self.row(start + int(begins[k]), line + k), width)
+            is_kept[k] = self.is_example(self.row(start + int(begins[k]), line + k), width, faults)
         if not (kept := np.flatnonzero(is_kept)).size:
             return kept, 0, len(begins)
         windows = np.lib.stride_tricks.sliding_window_view(cells, width + 1)

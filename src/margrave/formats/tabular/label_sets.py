@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 from margrave._core import spelling
 from margrave._core.doubts import doubt
 from margrave._core.warnings import warn
+from margrave.formats.detection import unpacked_name
 from margrave.formats.files import StrPath
 from margrave.formats.memory import require_memory
 from margrave.formats.positions import Column
@@ -136,11 +137,11 @@ def find_separator(sheet: Sheet, column: int) -> str:
     return (found or [";"])[0]
 
 
-def label_columns(sheet: Sheet, choice: LabelChoice, path: StrPath) -> list[int]:
+def label_columns(sheet: Sheet, choice: LabelChoice) -> list[int]:
     """Return a training file's 0/1 label columns, or none if its last column lists labels."""
     width = len(sheet.columns)
     if choice is None and isinstance(sheet, Arff):
-        choice = sheet.meka_labels or _xml_beside(path)
+        choice = sheet.meka_labels or _xml_beside(sheet.name)
     if choice is None:
         return _guess_columns(sheet)
     if isinstance(choice, int):
@@ -213,11 +214,12 @@ def _labels_among(sheet: Sheet, columns: list[int]) -> list[int]:
     )
 
 
-def _xml_beside(path: StrPath) -> Path | None:
+def _xml_beside(name: str) -> Path | None:
     """Return Mulan's list of labels: emotions.xml for emotions-train.arff."""
-    file = Path(os.fspath(path).removesuffix(".gz"))
+    file = Path(unpacked_name(name))
     stems = file.stem, _SPLIT.sub("", file.stem)
-    options = (file.parent / f"{stem}.xml{end}" for stem in stems for end in ("", ".gz"))
+    ends = "", ".gz", ".bz2", ".xz"
+    options = (file.parent / f"{stem}.xml{end}" for stem in stems for end in ends)
     return next((option for option in options if option.is_file()), None)
 
 

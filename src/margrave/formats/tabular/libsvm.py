@@ -10,9 +10,10 @@ from typing import Any, Self
 from margrave._core import checks
 from margrave._core.spelling import ENOUGH_TO_DOUBT
 from margrave.formats import limits
-from margrave.formats.files import StrPath
+from margrave.formats.faults import Faults, refuse
+from margrave.formats.files import Source
 from margrave.formats.memory import require_memory
-from margrave.formats.pieces import at_line, held
+from margrave.formats.pieces import at_line, held, is_first
 from margrave.formats.positions import require_rows
 from margrave.formats.tabular.values import PLAIN_NUMBER, are_measurements, as_labels
 from margrave.formats.text import display_name, read_text, rewritten
@@ -20,8 +21,13 @@ from margrave.formats.tokens.parsed_file import Count
 
 _PAIR = re.compile(rf"[0-9]{{1,20}}:{PLAIN_NUMBER}")
 _PAIRS = re.compile(rf"(?:{_PAIR.pattern}(?:\s+|$))*+")
-_START = re.compile(r"\s*(?:([^\s:#]+)(?:\s+|$))?(?:qid:([0-9]+)(?:\s+|$))?")
-_ROW_WITH_PAIRS = re.compile(r"(?m)^[ \t]*(?:[^\s:;#]+[ \t]+)?(?:qid|[0-9]+):[^\s:,;]+(?:\s|$)")
+_LABELS = r"[^\s:#]++(?:(?<=,)[ \t]++[^\s:#]++(?!:))*+"  # a list may have spaces after its commas
+_START = re.compile(rf"\s*(?:({_LABELS})(?:\s+|$))?(?:qid:([0-9]+)(?:\.[0-9]+)?(?:\s+|$))?")
+_ROW_WITH_PAIRS = re.compile(
+    r"(?m)^[ \t]*(?:[^\s:;#]+[ \t]+(?:(?<=, )[^\s:;#]+[ \t]+)*+)?(?:qid|[0-9]+):[^\s:,;]+(?:\s|$)"
+)
+_ZERO_DECIMALS = re.compile(r"(?<=[0-9])\.0*(?:[eE]\+?0+)?(?=,|$)")
+_SIZES = re.compile(r"\s*[0-9]+ +([0-9]{1,9}) +[0-9]+\s*")  # rows, features and labels
 _LINE_BYTES, _PAIR_BYTES = 100, 40
 _MOST_NAMED = 2**20  # features; beyond it, their names would outweigh a model's weights
 
@@ -80,18 +86,20 @@ class LibsvmFile:
     row_lines: list[int]
     label_cells: list[str]  # empty where a row has no label
     entries: Any  # `Entries` whose columns are the file's own indices
+    has_sizes: bool = False  # in its first line, as the extreme classification repository has
 
     @property
     def first_index(self) -> int:
         """1, as the format has it, unless the file shows that it counts from 0."""
-        return int(self.entries.columns.all())
+        return int(self.entries.columns.all() and not self.has_sizes)
 
     def labels(self) -> list[str]:
         """Return each row's one label."""
-        for index, cell in zip(self.row_lines, self.label_cells, strict=True):
-            if not cell or "," in cell:
-                fault = f"{cell[:40]!r} is several labels" if cell else "the label is missing"
-                raise ValueError(f"{at_line(self.name, index)}: {fault}")
+        with Faults(self.name) as faults:
+            for index, cell in zip(self.row_lines, self.label_cells, strict=True):
+                if not cell or "," in cell:
+                    fault = f"{cell[:40]!r} is several labels" if cell else "the label is missing"
+                    faults.add(f"{at_line(self.name, index)}: {fault}")
         return self.label_cells
 
     def require_classes(self) -> None:
@@ -109,14 +117,14 @@ class LibsvmFile:
         if re.search(r"[\s:#]", "".join(predictions)) or not (may_be_empty or all(predictions)):
             raise ValueError("the model has a label that a LIBSVM file cannot hold")
         rows = (
-            f"{new} {self.lines[index].lstrip().removeprefix(old).lstrip()}".rstrip()
-            for index, old, new in zip(self.row_lines, self.label_cells, predictions, strict=True)
+            f"{new} {_without_labels(self.lines[index])}".rstrip()
+            for index, new in zip(self.row_lines, predictions, strict=True)
         )
         return rewritten(self.lines, self.row_lines, rows)
 
 
 def read_libsvm(
-    path: StrPath,
+    path: Source,
     n_features: int | None = None,
     *,
     zero_based: bool | None = None,
@@ -127,7 +135,7 @@ def read_libsvm(
 
     Parameters
     ----------
-    path : str or path-like
+    path : str, path-like or file
         The file, plain or compressed; ``"-"`` is standard input.
     n_features : int, optional
         The number of features; any beyond it are dropped. By default, up to the file's last.
@@ -162,24 +170,33 @@ def read_libsvm(
     return named(X, layout.feature_names(), asdict(layout)), labels
 
 
-def looks_like_libsvm(text: str, name: str = "") -> bool:
+def sureness(text: str, name: str = "") -> bool:
     """Tell whether one of the first rows begins as a row of this format does."""
     return _ROW_WITH_PAIRS.search(text, 0, 1 << 16) is not None
 
 
-def sparse_rows(lines: list[str], name: str) -> Iterator[tuple[int, str, str, list[str]]]:
+def sparse_rows(
+    lines: list[str], name: str, faults: Faults, first: int = 0
+) -> Iterator[tuple[int, str, str, list[str]]]:
     """Yield each row's line index, label and qid (or ""), and its indices and values in turn."""
-    for index, line in enumerate(lines):
+    for index, line in enumerate(lines[first:], first):
         row = line.partition("#")[0].strip()
         if row and (start := _START.match(row)):
-            pairs = row[start.end() :]
+            pairs, label = row[start.end() :], start[1] or ""
             if not _PAIRS.fullmatch(pairs):
                 wrong = next(pair for pair in pairs.split() if not _PAIR.fullmatch(pair))
-                raise ValueError(
+                faults.add(
                     f"{at_line(name, index)}: expected index:value, such as 3:0.5, but found "
                     f"{wrong[:40]!r}"
                 )
-            yield index, start[1] or "", start[2] or "", pairs.replace(":", " ").split()
+                continue
+            label = _ZERO_DECIMALS.sub("", label) if "." in label else label
+            yield index, label, start[2] or "", pairs.replace(":", " ").split()
+
+
+def _without_labels(line: str) -> str:
+    start = _START.match(line.partition("#")[0])
+    return line[max(start.end(1), 0) if start else 0 :].lstrip()
 
 
 def parse_libsvm(text: str, name: str) -> LibsvmFile:
@@ -191,11 +208,13 @@ def parse_libsvm(text: str, name: str) -> LibsvmFile:
     require_memory(size, f"reading {name}", "split the file")
     lines = text.split("\n")
     row_lines, labels, sizes, pairs_in_turn = [], [], [], array("d")
-    for index, label, _, pairs in sparse_rows(lines, name):
-        row_lines.append(index)
-        labels.append(label)
-        sizes.append(len(pairs) // 2)
-        pairs_in_turn.extend(map(float, pairs))
+    declared = _SIZES.fullmatch(lines[0]) if is_first(name) else None
+    with Faults(name) as faults:
+        for index, label, _, pairs in sparse_rows(lines, name, faults, bool(declared)):
+            row_lines.append(index)
+            labels.append(label)
+            sizes.append(len(pairs) // 2)
+            pairs_in_turn.extend(map(float, pairs))
     require_rows(name, sizes)
 
     numbers = np.asarray(pairs_in_turn)
@@ -203,14 +222,13 @@ def parse_libsvm(text: str, name: str) -> LibsvmFile:
     if (is_too_large := numbers[::2] > limits.FEATURE_INDEX.most).any():
         raise limits.FEATURE_INDEX.error(at_line(name, row_lines[rows[is_too_large.argmax()]]))
     indices, values = numbers[::2].astype(np.int32), numbers[1::2].copy()
-    width = int(indices.max(initial=1)) + 1
+    width = max(int(indices.max(initial=1)) + 1, int(declared[1]) if declared else 0)
     cells = np.sort(rows * np.int64(width) + indices, kind="stable")  # soon done if in order
-    faults = {
+    kinds = {
         "an index occurs twice": cells[1:][cells[1:] == cells[:-1]] // width,
         "a value is too large": rows[np.isinf(values)],
     }
-    for fault, found in faults.items():
-        if found.size:
-            raise ValueError(f"{at_line(name, row_lines[found[0]])}: {fault}")
+    found = sorted({(row, fault) for fault, own in kinds.items() for row in own[:20].tolist()})
+    refuse(name, (f"{at_line(name, row_lines[row])}: {fault}" for row, fault in found))
     entries = Entries(rows, indices, values, (len(sizes), width))
-    return LibsvmFile(name, lines, row_lines, labels, entries)
+    return LibsvmFile(name, lines, row_lines, labels, entries, bool(declared))

@@ -1,11 +1,10 @@
 """Files whose rows have sets of labels: LIBSVM, tables and ARFF."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from margrave.formats.files import StrPath
+from margrave.formats.files import Source, is_source
 from margrave.formats.positions import Column, choose_inputs, match_names, match_positions
 from margrave.formats.tabular.arff import Arff
 from margrave.formats.tabular.label_sets import (
@@ -59,6 +58,7 @@ class SetFile(NamedTuple):
     layout: SetLayout
     labels: Callable[[], LabelSets]  # raises if there are none
     with_predictions: Callable[[LabelSets], str]
+    format: str
 
 
 class Choices(NamedTuple):
@@ -75,7 +75,7 @@ class Choices(NamedTuple):
 
 
 def read_multilabel(
-    path: StrPath,
+    path: Source,
     labels: LabelChoice = None,
     *,
     label_column: Column | None = None,
@@ -91,7 +91,7 @@ def read_multilabel(
 
     Parameters
     ----------
-    path : str or path-like
+    path : str, path-like or file
         The file, plain or compressed; ``"-"`` is standard input.
     labels : int, list of int or str, or path-like, optional
         The labels' 0/1 columns: how many of the last, which, or Mulan's XML file that names them.
@@ -126,7 +126,7 @@ def read_multilabel(
     from margrave.formats.tabular.named import named
 
     choices = Choices(labels, label_column, columns)
-    if like is None or isinstance(like, str | os.PathLike):
+    if like is None or is_source(like):
         choices = Choices(labels, label_column, columns, label_separator, header, None, decimal)
         file = read_training_sets(like or path, choices._replace(scale=scale), None, encoding)
         names, layout, choices = file.labels().columns, file.layout, Choices()
@@ -139,7 +139,7 @@ def read_multilabel(
 
 
 def read_training_sets(
-    path: StrPath, choices: Choices, format: str | None, encoding: str | None
+    path: Source, choices: Choices, format: str | None, encoding: str | None
 ) -> SetFile:
     """Read a training file, and learn its layout."""
     options = choices._replace(scale=None, label_column=choices.label_column or None)
@@ -154,7 +154,7 @@ def read_training_sets(
     if choices.label_column is not None and choices.labels is not None:
         raise ValueError("labels are in 0/1 columns or listed in one column, but not both")
     is_listed = choices.label_column is not None or choices.separator is not None
-    flags = [] if is_listed and not choices.labels else label_columns(sheet, choices.labels, path)
+    flags = [] if is_listed and not choices.labels else label_columns(sheet, choices.labels)
     schema = replace(_schema(sheet, flags, choices), encoding=sheet.encoding)
     separator = "," if flags else choices.separator or find_separator(sheet, schema.label_column)
     names = [sheet.column_names[i] for i in flags] if sheet.header else list(range(len(flags)))
@@ -163,7 +163,7 @@ def read_training_sets(
 
 
 def read_sets(
-    path: StrPath,
+    path: Source,
     layout: SetLayout,
     names: list[Any],
     choices: Choices,
@@ -231,6 +231,7 @@ def _from_libsvm(file: LibsvmFile, layout: SetLayout) -> SetFile:
         layout,
         lambda: LabelSets.of_cells(file.label_cells, ",", file.name),
         lambda sets: file.with_predictions(sets.cells(","), may_be_empty=True),
+        "libsvm",
     )
 
 
@@ -258,4 +259,6 @@ def _from_sheet(
         return sheet.with_columns(headings, sets.flags.T.astype(str).tolist())
 
     X = named_matrix(sheet, layout.inputs, inputs, layout)
-    return SetFile(X, layout, labels, with_predictions)
+    return SetFile(
+        X, layout, labels, with_predictions, "arff" if isinstance(sheet, Arff) else "csv"
+    )

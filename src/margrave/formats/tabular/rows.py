@@ -1,13 +1,12 @@
 """Files with one example a row, tables or LIBSVM, as features and labels."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from margrave.formats.detection import choose_format
-from margrave.formats.files import StrPath
+from margrave.formats.detection import ROW_FORMATS, choose_format
+from margrave.formats.files import Source, is_source
 from margrave.formats.pieces import Piece
 from margrave.formats.positions import Column, require_rows
 from margrave.formats.tabular.arff import Arff, parse_arff
@@ -28,10 +27,11 @@ class RowFile(NamedTuple):
     layout: RowLayout
     labels: Callable[[], list[str]]  # raises if there are none
     with_predictions: Callable[[Sequence[str]], str]
+    format: str = "csv"
 
 
 def read_csv(
-    path: StrPath,
+    path: Source,
     label_column: Column | None = None,
     columns: Sequence[Column] | None = None,
     *,
@@ -49,7 +49,7 @@ def read_csv(
 
     Parameters
     ----------
-    path : str or path-like
+    path : str, path-like or file
         The file, plain or compressed; ``"-"`` is standard input.
     label_column : int or str, optional
         The column that holds the labels, counted from 0 or named; by default the last.
@@ -78,7 +78,7 @@ def read_csv(
     y : list of int or str
         Integers if every label is a whole number.
     """
-    if like is None or isinstance(like, str | os.PathLike):
+    if like is None or is_source(like):
         options: dict[str, Any] = {"header": header, "categorical": categorical, "decimal": decimal}
         file = read_training_rows(
             like or path, label_column, columns, "csv", encoding, scale=scale, **options
@@ -95,7 +95,7 @@ def read_csv(
 
 
 def read_training_rows(
-    path: StrPath,
+    path: Source,
     label_column: Column | None = None,
     columns: Sequence[Column] | None = None,
     format: str | None = None,
@@ -123,7 +123,7 @@ def read_training_rows(
 
 
 def read_rows(
-    path: StrPath,
+    path: Source,
     layout: RowLayout,
     label_column: Column | None = None,
     columns: Sequence[Column] | None = None,
@@ -141,7 +141,7 @@ def read_rows(
 
 
 def parse_rows(
-    path: StrPath,
+    path: Source,
     format: str | None,
     encoding: str | None,
     table_options: Sequence[object],  # all that the user may say of a table; None if unsaid
@@ -156,7 +156,7 @@ def parse_rows(
     name = display_name(path)
     fallback = trained_on.encoding if trained_on else None
     text, encoding = decode_file(path, encoding, fallback=fallback)
-    formats = ("csv", "arff", "libsvm") if takes_arff or format is None else ("csv", "libsvm")
+    formats = {k: own for k, own in ROW_FORMATS.items() if k != "arff" or takes_arff or not format}
     format = choose_format(path, text, format, formats)
     if format == "libsvm":
         if any(option is not None for option in table_options):
@@ -205,7 +205,7 @@ def libsvm_rows(file: LibsvmFile, layout: RowLayout, record: Any = None) -> RowF
         from margrave.formats.tabular.named import named
 
         X = named(X, layout.feature_names(), asdict(record or layout))
-    return RowFile(X, layout, file.labels, file.with_predictions)
+    return RowFile(X, layout, file.labels, file.with_predictions, "libsvm")
 
 
 def layout_of(model: Any) -> RowLayout:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from margrave._core import checks
 from margrave.formats import limits
+from margrave.formats.faults import Faults, refuse
 from margrave.formats.pieces import Piece, at_line, decisions_of, held
 from margrave.formats.positions import Column, commonest, find_column
 from margrave.formats.tabular import dialect
@@ -161,9 +162,11 @@ class Sheet:
                 f"labels are needed here; if {self.name} has them, pass --label-column"
             )
         cells = self.texts(column)
-        if rows := [cells.index(mark) for mark in ("", "?") if mark in self.counts(column)]:
-            where = self.where(min(rows))
-            raise ValueError(f"{where}: the label is missing in {self.title(column)}")
+        if not self.counts(column).keys().isdisjoint(("", "?")):
+            places = (self.where(row) for row, cell in enumerate(cells) if cell in ("", "?"))
+            refuse(
+                self.name, (f"{at}: the label is missing in {self.title(column)}" for at in places)
+            )
         return cells
 
     def with_predictions(self, predictions: Sequence[str]) -> str:
@@ -182,6 +185,13 @@ class Sheet:
             writer.writerow([*row.cells[: len(self.columns)], *map(inert, added)])
             done = row.lines.stop
         return text.getvalue() + "\n".join(lines[done:])
+
+    def until(self, n_rows: int, text: str) -> "Sheet":
+        """Return the first rows, given the text that holds them."""
+        grid = replace(
+            self._grid, lines=self._grid.lines[:n_rows], starts=self._grid.starts[:n_rows]
+        )
+        return replace(self, text=text, row_lines=grid.lines, columns=grid)
 
     @cached_property
     def _has_marks(self) -> bool:
@@ -265,7 +275,10 @@ def parse_sheet(
     is_row = (fits(row, width) and not dialect.is_title(row.cells, fullest) for row in head)
     start = next((position for position, found in enumerate(is_row) if found), 0)
     titles, first = head[:start], head[start]
-    names, *rest = (row.cells[:width] for row in head[start:] if source.is_example(row, width))
+    with Faults(name) as faults:
+        rows = (row for row in head[start:] if source.is_example(row, width, faults))
+        examples = [row.cells[:width] for row in rows]
+    names, *rest = examples
 
     if header is None:
         known = [str(known) for known in known_names if known not in range(-width, width)]

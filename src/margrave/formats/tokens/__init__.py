@@ -1,1 +1,1 @@
-"""Files with a line for each token."""
+"""Files of sequences of tokens. `parsed_file` has the form that all formats are read into."""

@@ -8,7 +8,9 @@ from typing import Any
 from margrave._core.doubts import doubt
 from margrave._core.spelling import ENOUGH_TO_DOUBT, match, none_known
 from margrave.formats.tokens.parsed_file import ParsedFile
+from margrave.formats.wording import ONE_TOKEN_A_LINE
 
+_SAMPLED_TOKENS = 2000
 _MOST_TAGS = 200
 _REPEATS = 10  # of the average tag; words repeat less
 
@@ -57,14 +59,22 @@ def refuse_labels_as_input(
         doubt(ValueError(message))
 
 
-def refuse_joined_labels(table: ParsedFile, labels: Collection[Any]) -> None:
-    """Catch a CSV file, in which each word with its label would pass for one word."""
-    cells, texts = table.columns[0], (str(label) for label in labels)
-    ends = tuple(mark + t for t in texts if not t.isdigit() for mark in ",;")  # 1,5 is a number
-    if sum(cell.endswith(ends) for cell in cells) > 0.8 * len(cells):
+def token_kind(cells: list[str]) -> str:
+    """Return "characters" or "words" if nearly all tokens are such, and else nothing."""
+    sample = cells[:_SAMPLED_TOKENS]
+    if sum(len(cell) > 1 for cell in sample) <= len(sample) / 100:
+        return "characters" * (len(sample) >= ENOUGH_TO_DOUBT)
+    return "words" * (sum(" " in cell for cell in sample) <= len(sample) / 20)
+
+
+def refuse_sentences(table: ParsedFile, column: int, kind: str) -> None:
+    """Catch raw text, in which each line would pass for one token of this `kind`."""
+    sample = table.columns[column][:_SAMPLED_TOKENS]
+    long = [x for x in sample if (len(x) > 3 if kind == "characters" else x.count(" ") > 1)]
+    if kind and 2 * len(long) > len(sample):
         message = (
-            f"{table.name} has commas or semicolons before its labels, as in {cells[-1]!r:.40}; "
-            "separate the columns by tabs or spaces, or pass --columns 0 if these are words"
+            f"{table.name} has tokens such as {long[0]!r:.40}, but the model was trained on "
+            f"{kind}; {ONE_TOKEN_A_LINE}"
         )
         doubt(ValueError(message))
 

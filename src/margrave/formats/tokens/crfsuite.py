@@ -7,7 +7,8 @@ from typing import Any
 
 from margrave._core.doubts import doubt
 from margrave._core.warnings import warn
-from margrave.formats.files import StrPath
+from margrave.formats.faults import Faults
+from margrave.formats.files import Source
 from margrave.formats.pieces import at_line, held, is_new, require_evidence, take
 from margrave.formats.tabular.values import finite_number
 from margrave.formats.text import display_name, read_text, split_lines
@@ -21,13 +22,13 @@ _SAMPLE_CHARACTERS = 1 << 17
 
 
 def read_crfsuite(
-    path: StrPath, *, encoding: str | None = None, return_weights: bool = False
+    path: Source, *, encoding: str | None = None, return_weights: bool = False
 ) -> tuple[Any, ...]:
     """Read a file in CRFsuite's format as training or test data for a tagger.
 
     Parameters
     ----------
-    path : str or path-like
+    path : str, path-like or file
         The file, plain or compressed; ``"-"`` is standard input.
     encoding : str, optional
         The file's encoding, detected by default.
@@ -55,7 +56,7 @@ def read_crfsuite(
     return X, y
 
 
-def looks_like_crfsuite(text: str, name: str) -> bool:
+def sureness(text: str, name: str) -> bool:
     """Tell this format from a column file, with a warning if the text could be either."""
     rows = [line.split("\t") for line in _sample(text) if "\t" in line and line[0] != "#"]
     if re.search(r"(?m)^@weight:", text[:_SAMPLE_CHARACTERS]):
@@ -87,22 +88,23 @@ def parse_crfsuite(text: str, name: str, *, has_label_field: bool = True) -> Att
     labels: list[str] = []
     tokens: list[Any] = []
     bounds, weights = [0], dict[int, float]()
-    for index, row in enumerate(chain(lines, [""])):
-        if not row or row.isspace():
-            if len(tokens) > bounds[-1]:
-                bounds.append(len(tokens))
-            continue
-        try:
-            weight, row = _split_weight(row)
-            if weight is not None:
-                weights[len(bounds) - 1] = _read_weight(weight)
-            if row.strip():
-                label, token = _read_token("\t" * (not has_label_field) + _unquote(row))
-                token_lines.append(index)
-                labels.append(label)
-                tokens.append(token)
-        except ValueError as error:
-            raise ValueError(f"{at_line(name, index)}: {error}") from None
+    with Faults(name) as faults:
+        for index, row in enumerate(chain(lines, [""])):
+            if not row or row.isspace():
+                if len(tokens) > bounds[-1]:
+                    bounds.append(len(tokens))
+                continue
+            try:
+                weight, row = _split_weight(row)
+                if weight is not None:
+                    weights[len(bounds) - 1] = _read_weight(weight)
+                if row.strip():
+                    label, token = _read_token("\t" * (not has_label_field) + _unquote(row))
+                    token_lines.append(index)
+                    labels.append(label)
+                    tokens.append(token)
+            except ValueError as error:
+                faults.add(f"{at_line(name, index)}: {error}")
     require_evidence(name, token_lines)
     if tokens and not any(tokens):
         doubt(ValueError(f"{name} has no attributes; in a CRFsuite file they follow tabs"))

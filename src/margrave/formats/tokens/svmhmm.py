@@ -3,7 +3,8 @@
 import math
 import re
 
-from margrave.formats.files import StrPath
+from margrave.formats.faults import Faults
+from margrave.formats.files import Source
 from margrave.formats.pieces import at_line, take
 from margrave.formats.tabular.libsvm import sparse_rows
 from margrave.formats.tabular.values import as_labels, label_text
@@ -16,13 +17,13 @@ _QID = re.compile(r"(?m)^[^#\n:]*qid:0*([0-9]*)")
 
 
 def read_svmhmm(
-    path: StrPath, *, encoding: str | None = None
+    path: Source, *, encoding: str | None = None
 ) -> tuple[list[list[dict[str, float]]], list[list[int | str]]]:
     """Read a file in SVM-hmm's format as training or test data for a tagger.
 
     Parameters
     ----------
-    path : str or path-like
+    path : str, path-like or file
         The file, plain or compressed; ``"-"`` is standard input.
     encoding : str, optional
         The file's encoding, detected by default.
@@ -40,7 +41,7 @@ def read_svmhmm(
     return file.tokens(), cut(labels, file.bounds)
 
 
-def looks_like_svmhmm(text: str, name: str = "") -> bool:
+def sureness(text: str, name: str = "") -> bool:
     """Tell whether one of the first rows begins as a row of this format does."""
     return _ROW.search(text, 0, 1 << 16) is not None
 
@@ -49,18 +50,19 @@ def parse_svmhmm(text: str, name: str) -> AttributeFile:
     lines = split_lines(take(name, text, _sequences_end), name)
     token_lines: list[int] = []
     bounds, labels, tokens, sequence = [], [], [], None
-    for index, label, qid, pairs in sparse_rows(lines, name):
-        try:
-            if not qid:
-                raise ValueError(f"expected a label and qid:N, but found {lines[index][:40]!r}")
-            tokens.append(_by_index(pairs))
-        except ValueError as error:
-            raise ValueError(f"{at_line(name, index)}: {error}") from None
-        if qid.lstrip("0") != sequence:
-            sequence = qid.lstrip("0")
-            bounds.append(len(token_lines))
-        token_lines.append(index)
-        labels.append(label_text(label))
+    with Faults(name) as faults:
+        for index, label, qid, pairs in sparse_rows(lines, name, faults):
+            try:
+                if not qid:
+                    raise ValueError(f"expected a label and qid:N, but found {lines[index][:40]!r}")
+                tokens.append(_by_index(pairs))
+            except ValueError as error:
+                faults.add(f"{at_line(name, index)}: {error}")
+            if qid.lstrip("0") != sequence:
+                sequence = qid.lstrip("0")
+                bounds.append(len(token_lines))
+            token_lines.append(index)
+            labels.append(label_text(label))
     return AttributeFile(name, lines, token_lines, [*bounds, len(tokens)], labels, tokens, _rewrite)
 
 

@@ -41,8 +41,8 @@ def decode_chain(
         The name of each column; by default its number.
     transitions : array of shape (n_labels, n_labels) or (n_tokens - 1, n_labels, n_labels)
         Scores from × to, for all steps or for each. By default 0.
-    tag_scheme : "IOB1", "IOB2", "BIOES", "BILOU" or None, default=None
-        Only give tags that are well formed in this scheme.
+    tag_scheme : str, optional
+        Only give tags that are well formed in this scheme, such as "IOB2" or "BIOES".
     inference : "auto", "fast", "exact", "ilp" or "lp", default="auto"
         "auto" is "exact". "lp" also gives the bound of the linear relaxation.
     time_limit : float or None, default=10
