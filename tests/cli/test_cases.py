@@ -197,6 +197,14 @@ def test_raw_text_is_not_taken_for_tokens(run, file, text):
     assert "one token a line" in run("predict model -", text, status=1).err
 
 
+@pytest.mark.parametrize(
+    "text", ["1 Ada B-PER\n2 left O\n3 it O\n", "s1 Ada B-PER\ns1 left O\ns2 it O\ns2 fell O\n"]
+)
+def test_a_later_file_may_lack_the_numbers_or_the_ids(run, text):
+    run(f"train tagger - -o model {PERCEPTRON}", text)
+    assert run("predict model -", "Ada O\nleft O\n").out == "Ada O B-PER\nleft O O\n"
+
+
 def test_marks_of_documents_get_the_new_column(run):
     run(f"train tagger label-with-space.conll -o model {PERCEPTRON}")
     assert mg.load("model").classes_.tolist() == ["B-First Name", "O"]

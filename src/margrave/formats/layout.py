@@ -63,13 +63,9 @@ class FileLayout:
         label, inputs = table.choose(label_column, columns)
         names = list(table.column_names) * (len(set(table.column_names)) == table.width)
         known = table.format, table.width, label, inputs, table.separator, encoding, names
-        return cls(
-            *known,
-            groups=list(table.groups),
-            units=list(table.units),
-            cells=table.cells,
-            is_numbered=not table.has_keys and roles.role_of_no_input(table, 0) == "counts",
-        )
+        is_numbered = not table.has_keys and roles.role_of_no_input(table, 0) == "counts"
+        groups, units = list(table.groups), list(table.units)
+        return cls(*known, groups=groups, units=units, cells=table.cells, is_numbered=is_numbered)
 
     def hints(self) -> Hints:
         """Return what helps to parse a later file."""
@@ -90,11 +86,12 @@ class FileLayout:
             return self._locate_by_key(table, labelled)
         if not is_alike or (table.units and table.width != self.n_columns):
             return locate_inputs(table, len(self.columns), labelled=labelled)
-        if (
-            self.is_numbered
-            and table.width > len(self.columns) + 1
-            and not table.columns[0][0][:1].isdigit()
-        ):
+        lacks_numbers = self.is_numbered and not table.columns[0][0][:1].isdigit()
+        lacks_ids = lacks_numbers or (bool(self.groups) and not table.groups)
+        n_spare = table.width - len(self.columns)
+        if lacks_ids and n_spare == 1:  # then the spare column holds the labels
+            return locate_inputs(table, len(self.columns), labelled=labelled)
+        if lacks_numbers and n_spare > 1:
             raise ValueError(
                 f"{table.where(0)} does not begin with a token's number, as the training file's "
                 "lines did; pass --columns and --label-column, or if it is a sentence: "

@@ -94,13 +94,8 @@ def _tag_scheme(
     labels = model.classes_.tolist()
     if checks.one_of("tag_scheme", wanted, ("auto", *SCHEMES, None)) == "auto":
         settled = earlier.tag_scheme_ if earlier and len(earlier.classes_) == len(labels) else None
-        if not model.composes:  # a run of release 0.1 goes on under the schemes that it knew
-            labels = [
-                label if re.match("[A-Z]($|[-_])", str(plain(label))) else 0 for label in labels
-            ]
-        return settled or detect_scheme(
-            labels, truth, starts, [*SCHEMES][: None if model.composes else 4]
-        )
+        detect = detect_scheme if model.composes else _detect_as_at_first
+        return settled or detect(labels, truth, starts)
     if wanted and truth.min() != UNKNOWN:
         n_spans = len(extract_spans(labels, truth, starts, wanted, is_strict=False)[0])
         n_broken = n_spans - len(extract_spans(labels, truth, starts, wanted)[0])
@@ -110,6 +105,12 @@ def _tag_scheme(
                 "model cannot give them; tag_scheme='auto' follows the data"
             )
     return wanted
+
+
+def _detect_as_at_first(labels: list[Any], truth: Int32s, starts: Int64s) -> str | None:
+    """A checkpoint or a stream of release 0.1 goes on under the schemes that it knew."""
+    tags = [label if re.match("[A-Z]($|[-_])", str(plain(label))) else None for label in labels]
+    return detect_scheme(tags, truth, starts, among=("IOB2", "IOB1", "BIOES", "BILOU"))
 
 
 def _new_encoder(model: "TaggerModel", batch: Batch, labels: list[Any]) -> Encoder:

@@ -43,9 +43,7 @@ def sureness(text: str, name: str) -> bool:
     filled = [line for line in lines if line.strip()][:_SAMPLED_ROWS]
     rows = delimited.split_rows(filled, mark) if mark in ",;" else [_cut(x, mark) for x in filled]
     width, _ = commonest(map(len, rows))
-    rows = [
-        row for row in rows if len(row) == width and 2 * sum(map(bool, row)) > width
-    ]  # no titles
+    rows = [row for row in rows if 2 * sum(map(bool, row)) > width == len(row)]  # not titles
     has_blocks = len(filled) < len(lines) < 2 * len(filled) - 1 or len(lines) > len(filled) + 50
     names = rows.pop(0) if rows and _is_header(rows, Hints()) else []
     has_lists = any(map(are_lists, zip(*rows, strict=True)))
@@ -123,14 +121,14 @@ def _rows(text: str, name: str, mark: str, hints: Hints) -> _Rows:
     names = held(name, "names of fields", lambda: cells[0] if is_headed else [])
 
     def write(added: dict[str, Sequence[str]], field: int | None) -> str:
-        at, rows = field, []
+        rows = []
         own = zip(*([*[key] * is_headed, *values] for key, values in added.items()), strict=True)
         for k, (index, (first, *rest)) in enumerate(zip(indices, own, strict=True)):
             row = words_of(lines[index]) if mark == " " else lines[index].strip(" \t").split(mark)
-            if at is None:
+            if field is None:
                 row.append(first)
             elif k or not is_headed:
-                row[at] = first
+                row[field] = first
             rows.append((mark if mark != "\n" else "\t").join([*row, *rest]))
         return rewritten(lines, indices, rows)
 

@@ -16,7 +16,7 @@ from margrave.formats.text import display_name
 from margrave.formats.tokens.parsed_file import Hints, ParsedFile, words_of
 from margrave.formats.tokens.tags import SPAN_TAG
 
-_WHOLE_SEQUENCES = re.compile(r"(?i)(^|[,;])(text|seq|sequence)([,;]|$)")  # in a header
+_WHOLE_SEQUENCES = ("text", "seq", "sequence")  # as names of columns
 _ROWS_OF_TOKENS = ("columns", "csv")
 
 
@@ -33,10 +33,8 @@ def token_format(
         expected = "fasta"
     elif hints.units and not _has_a_token_a_line(text, hints.units[0]):
         expected = hints.format if hints.format in ("word-tag", "segmented") else "lines"
-        heading = "".join(first_lines(text)[:1])
-        if _WHOLE_SEQUENCES.search(heading) or set(hints.names[:1]) & set(
-            re.split("[,;]", heading)
-        ):
+        headings = re.split("[,;]", "".join(first_lines(text)[:1]))
+        if any(name.lower() in _WHOLE_SEQUENCES or name in hints.names[:1] for name in headings):
             unlikely = [*unlikely, "csv"]
     return choose_format(path, text, given, TOKEN_FORMATS, unlikely, expected)
 
