@@ -70,7 +70,7 @@ def test_the_command_line_explains_running_out_of_memory(monkeypatch, capsys):
     def read_too_much(*_):
         return bytearray(2**60)
 
-    monkeypatch.setattr("margrave.formats.text._read_bytes", read_too_much)
+    monkeypatch.setattr("margrave.formats.text._read", read_too_much)
     with pytest.raises(SystemExit, match="1"):
         main(["train", "tagger", "-", "-o", os.devnull])
     assert capsys.readouterr().err.startswith("error: out of memory; use less data")

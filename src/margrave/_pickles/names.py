@@ -38,6 +38,8 @@ PUBLIC = {
         "formats.relations": "read_relations",
         "formats.rows": "read_csv",
         "formats.svmhmm": "read_svmhmm",
+        "formats.tokens.columns": "read_columns",
+        "formats.tokens.conllu": "read_conllu",
         "formats.trees": "read_trees",
     },
     "margrave.results": {
