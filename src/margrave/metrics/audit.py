@@ -12,7 +12,7 @@ import numpy as np
 from margrave._core.spelling import loosely
 from margrave.formats.tokens.tags import IN_SPAN, split_tags
 from margrave.formats.wording import count_of
-from margrave.metrics.schemes import detect_scheme, extract_spans
+from margrave.metrics.schemes import Spans, detect_scheme
 
 Place = Callable[[int], str]  # names an example, given its index
 
@@ -23,13 +23,13 @@ _MOST_COMPARED, _SHOWN = 500, 5
 _ENOUGH = 20  # labels, to tell a copy from chance
 
 
-class Spans(NamedTuple):
+class SpanAudit(NamedTuple):
     scheme: str | None
     number: int | None  # None if the labels mark no spans
     warnings: list[str]
 
 
-def audit_spans(y: Sequence[Sequence[Any]], place: Place, scheme: str | None = "auto") -> Spans:
+def audit_spans(y: Sequence[Sequence[Any]], place: Place, scheme: str | None = "auto") -> SpanAudit:
     """Count the spans in sequences of tags, and point to those that are ill formed."""
     labels = list(dict.fromkeys(label for own in y for label in own if label is not None))
     index = {label: k for k, label in enumerate(labels)} | {None: -1}
@@ -37,12 +37,9 @@ def audit_spans(y: Sequence[Sequence[Any]], place: Place, scheme: str | None = "
     if (scheme := detect_scheme(labels, ids, starts) if scheme == "auto" else scheme) is None:
         n_tags = sum(bool(kind) and prefix in IN_SPAN for prefix, kind in split_tags(labels))
         message = "the labels look like tags of spans but follow no scheme, so spans are not scored"
-        return Spans(None, None, [message] * (2 * n_tags > len(labels)))
-    found, sound = (
-        extract_spans([*labels, None], ids, starts, scheme, is_strict)[0][:, 0]
-        for is_strict in (False, True)
-    )
-    broken = np.setdiff1d(found, sound)
+        return SpanAudit(None, None, [message] * (2 * n_tags > len(labels)))
+    found = Spans([*labels, None], ids, starts, scheme)
+    broken = found.rows[~found.are_well_formed(scheme), 0]
     examples = starts.searchsorted(broken, "right") - 1
     is_whole = [None not in y[k] for k in examples]  # an unknown tag could mend it
     places = [
@@ -50,7 +47,7 @@ def audit_spans(y: Sequence[Sequence[Any]], place: Place, scheme: str | None = "
         for token, k in zip(broken[is_whole][:_SHOWN], examples[is_whole], strict=False)
     ]
     message = f"{count_of(sum(is_whole), 'span')} ill-formed in {scheme}: {', '.join(places)}"
-    return Spans(scheme, len(found), [message] * bool(places))
+    return SpanAudit(scheme, len(found.rows), [message] * bool(places))
 
 
 def audit_labels(counts: Mapping[str, int]) -> Iterator[str]:

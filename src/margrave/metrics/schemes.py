@@ -70,17 +70,6 @@ class _Tags:
         return first, self.links(before + scheme.needs_next, after + scheme.needs_previous), last
 
 
-def possible_schemes(labels: Sequence[object]) -> list[str]:
-    """Return the schemes that data may follow, if it has these labels among others."""
-    used = {prefix for prefix, _ in split_tags(labels, "prefix")} - {"", "O"}
-    spelled = {prefix for prefix, _ in split_tags(labels)} - {"", "O"}
-    return [
-        name
-        for name, scheme in SCHEMES.items()
-        if scheme.spelling or any(own <= {*scheme.prefixes, *_STRAYS} for own in (used, spelled))
-    ]
-
-
 def detect_scheme(
     labels: Sequence[object], ids: Indices, starts: Indices, among: Collection[str] = SCHEMES
 ) -> str | None:
@@ -158,6 +147,40 @@ def joins(labels: Sequence[object], scheme: str | None = None) -> Mask:
     return _Tags(labels, scheme).links()
 
 
+class Spans:
+    """The spans by conlleval's rules: any tag that cannot continue a span begins one.
+
+    Of a `scheme`, only its spelling of tags matters here.
+    """
+
+    def __init__(
+        self, labels: Sequence[object], ids: Indices, starts: Indices, scheme: str | None = None
+    ) -> None:
+        tags = self._tags = _Tags(labels, scheme)
+        types = tags.types[ids]
+        # Entry i describes the gap before token i; the extra one is the gap after the last token.
+        alike, is_open, is_inner = np.zeros((3, len(ids) + 1), dtype=bool)
+        alike[1:-1] = types[:-1] == types[1:]
+        alike[starts] = False
+        is_open[1:], is_inner[:-1] = tags.among(OPEN)[ids], tags.among(INNER)[ids]
+        is_edge, in_span = ~(alike & is_open & is_inner), tags.among(IN_SPAN)[ids]
+        begins = np.flatnonzero(in_span & is_edge[:-1])
+        ends = np.flatnonzero(in_span & is_edge[1:]) + 1
+        self.rows = np.column_stack([begins, ends, types[begins]])  # the ends are exclusive
+        self.type_names = tags.type_names
+        self._firsts, self._lasts = ids[begins], ids[ends - 1]
+        # IOB1's B and IOE1's E are well formed only beside another span of their type.
+        self._follows, self._precedes = (alike & is_open)[begins], (alike & is_inner)[ends]
+
+    def are_well_formed(self, scheme: str) -> Mask:
+        rules, tags = SCHEMES[scheme], self._tags
+        opens = ~tags.among(rules.needs_previous)[self._firsts] | self._follows
+        closes = ~tags.among(rules.needs_next)[self._lasts] | self._precedes
+        known = tags.among(rules.prefixes)
+        sound: Mask = opens & closes & known[self._firsts] & known[self._lasts]
+        return sound
+
+
 def extract_spans(
     labels: Sequence[object],
     ids: Indices,
@@ -167,27 +190,11 @@ def extract_spans(
 ) -> tuple[NDArray[np.intp], list[str]]:
     """Return the spans as rows of (begin, end, type), and the names that the types index.
 
-    Positions index `ids`, and ends are exclusive. By conlleval's rules, any tag that cannot
-    continue a span begins one. If a scheme `is_strict`, ill-formed spans are left out.
+    Positions index `ids`. If a scheme `is_strict`, ill-formed spans are left out.
     """
-    tags = _Tags(labels, scheme)
-    types = tags.types[ids]
-    # Entry i describes the gap before token i; the extra one is the gap after the last token.
-    alike, is_open, is_inner = np.zeros((3, len(ids) + 1), dtype=bool)
-    alike[1:-1] = types[:-1] == types[1:]
-    alike[starts] = False
-    is_open[1:], is_inner[:-1] = tags.among(OPEN)[ids], tags.among(INNER)[ids]
-    joined, in_span = alike & is_open & is_inner, tags.among(IN_SPAN)[ids]
-    begins, ends = np.flatnonzero(in_span & ~joined[:-1]), np.flatnonzero(in_span & ~joined[1:]) + 1
-    spans = np.column_stack([begins, ends, types[begins]])
-    if scheme is not None and is_strict:
-        rules, firsts, lasts = SCHEMES[scheme], ids[begins], ids[ends - 1]
-        # IOB1's B and IOE1's E are well formed only beside another span of their type.
-        opens = ~tags.among(rules.needs_previous)[firsts] | (alike & is_open)[begins]
-        closes = ~tags.among(rules.needs_next)[lasts] | (alike & is_inner)[ends]
-        known = tags.among(rules.prefixes)
-        spans = spans[opens & closes & known[firsts] & known[lasts]]
-    return spans, tags.type_names
+    found = Spans(labels, ids, starts, scheme)
+    rows = found.rows[found.are_well_formed(scheme)] if scheme and is_strict else found.rows
+    return rows, found.type_names
 
 
 def _count_transitions(

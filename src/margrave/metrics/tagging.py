@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from margrave._core.missing import mark_unknown
 from margrave._core.spelling import match
 from margrave.metrics.counts import Sequences, Tally, fact_scores, paired
-from margrave.metrics.schemes import SCHEMES, extract_spans, possible_schemes, scheme_of
+from margrave.metrics.schemes import SCHEMES, Spans, scheme_of
 
 
 def token_accuracy(y_true: Sequences, y_pred: Sequences) -> float:
@@ -96,11 +96,8 @@ def tally_tags(y_true: Sequences, y_pred: Sequences, scheme: str | None = None) 
     tally: Tally = Counter(tokens=len(packed.true), right=n_right)
     tally.update(packed.transitions("true", packed.true))
     tally.update(packed.transitions("predicted", packed.predicted))
-    names = [scheme] if scheme else possible_schemes(packed.labels[: packed.true.max() + 1])
-    for name in {_lenient(name): name for name in names}.values():
-        tally.update(packed.spans(_lenient(name), name, is_strict=False))
-    for name in names:
-        tally.update(packed.spans(name, name, is_strict=True))
+    for group, alike in groupby([scheme] if scheme else SCHEMES, _lenient):
+        tally.update(packed.spans(group, list(alike)))
     return tally
 
 
@@ -155,17 +152,27 @@ class _Packed(NamedTuple):
         pairs = zip(*np.divmod(codes, len(names)), counts.tolist(), strict=True)
         return {(side, names[before], names[after]): n for before, after, n in pairs}
 
-    def spans(self, group: str, scheme: str, is_strict: bool) -> dict[Any, int]:
-        """Count the right, true and predicted spans by type, as `tally_facts` does."""
-        true, names = extract_spans(self.labels, self.true, self.starts, scheme, is_strict)
-        predicted, _ = extract_spans(self.labels, self.predicted, self.starts, scheme, is_strict)
+    def spans(self, lenient: str, schemes: list[str]) -> dict[Any, int]:
+        """Count the right, true and predicted spans by type, as `tally_facts` does.
+
+        All go in the group `lenient`, and the well-formed ones in that of each scheme.
+        """
+        true, predicted = (
+            Spans(self.labels, ids, self.starts, schemes[0]) for ids in (self.true, self.predicted)
+        )
         # Spans do not overlap, so only those that begin together can match.
-        _, i, j = np.intersect1d(true[:, 0], predicted[:, 0], True, return_indices=True)
-        right = true[i][(true[i] == predicted[j]).all(axis=1)]
+        _, i, j = np.intersect1d(true.rows[:, 0], predicted.rows[:, 0], True, return_indices=True)
+        is_right = (true.rows[i] == predicted.rows[j]).all(axis=1)
+        i, j, kinds = i[is_right], j[is_right], (true.rows[:, 2], predicted.rows[:, 2])
+        groups = {lenient: (kinds[0][i], *kinds)}
+        for scheme in schemes:
+            a, b = true.are_well_formed(scheme), predicted.are_well_formed(scheme)
+            groups[scheme] = kinds[0][i[a[i] & b[j]]], kinds[0][a], kinds[1][b]
         return {
             (group, name, side): n
-            for side, spans in enumerate((right, true, predicted))
-            for name, n in zip(names, np.bincount(spans[:, 2]).tolist(), strict=False)
+            for group, sides in groups.items()
+            for side, own in enumerate(sides)
+            for name, n in zip(true.type_names, np.bincount(own).tolist(), strict=False)
         }
 
 
