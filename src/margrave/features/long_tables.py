@@ -103,11 +103,13 @@ def _without(frame: Any, keys: list[Any]) -> Any:
     """Drop the columns that these were taken from: by their names, or as they are the same."""
 
     def is_source(name: Any, key: Any) -> bool:
-        own, given = frame[name].to_numpy(object), key.to_numpy(object)
-        if key.name == name or (len(own) and key.name is None and _are_equal(own, given)):
+        if key.name is not None:
+            return bool(key.name == name)
+        own = frame[name]
+        if len(own) and _are_equal(own.to_numpy(object), key.to_numpy(object)):
             return True
-        is_like_labels = LABELS.fullmatch(str(name)) and key.name is None  # but given as codes
-        return bool(is_like_labels) and _are_equal(frame[name].factorize()[0], key.factorize()[0])
+        is_like_labels = LABELS.fullmatch(str(name))  # which may be given as codes
+        return bool(is_like_labels) and _are_equal(own.factorize()[0], key.factorize()[0])
 
     return frame.drop(columns=[name for name in frame if any(is_source(name, key) for key in keys)])
 

@@ -7,6 +7,7 @@ from typing import Self
 from margrave._core.warnings import warn
 from margrave.formats.positions import Column, match_names, match_positions
 from margrave.formats.tokens import evidence, roles
+from margrave.formats.tokens.fields import UNITS
 from margrave.formats.tokens.label_cells import (
     LabelCells,
     LabelNames,
@@ -18,8 +19,6 @@ from margrave.formats.tokens.measurements import Measurement
 from margrave.formats.tokens.named import places_of
 from margrave.formats.tokens.parsed_file import Count, Hints, ParsedFile
 from margrave.formats.wording import ONE_TOKEN_A_LINE, count_of
-
-_UNITS = {"lists", "words", "commas", "characters"}
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class FileLayout:
             raise ValueError("its names do not fit its columns")
         if any(each.input >= len(self.columns) for each in self.measurements):
             raise ValueError("a measurement is not among its inputs")
-        if not _UNITS.issuperset(self.units) or (self.format == "lines" and not self.units):
+        if not set(self.units) <= UNITS.keys() or (self.format == "lines" and not self.units):
             raise ValueError("its units are not known")
 
     @classmethod

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,5 +124,5 @@ def _near_duplicates(
 
 
 def _some(items: Iterable[str]) -> str:
-    listed = [item for item, _ in zip(items, range(_SHOWN + 1), strict=False)]
+    listed = list(islice(items, _SHOWN + 1))
     return ", ".join(listed[:_SHOWN]) + ", ..." * (len(listed) > _SHOWN)

@@ -78,6 +78,7 @@ class Contributions:
 def _name(model: "TaggerModel", kind: int, attributes: list[int], batch: Batch) -> dict[int, str]:
     names = dict(zip(attributes, model.titled(model.encoder.names(kind, attributes)), strict=True))
     buckets = defaultdict(list)  # a stored model has no names for them
-    for attribute, name in model.encoder.bucket_names(kind, batch):
+    found = model.encoder.bucket_names(kind, batch)
+    for (attribute, _), name in zip(found, model.titled([name for _, name in found]), strict=True):
         buckets[attribute].append(name)
-    return names | {k: " | ".join(model.titled(shared)) for k, shared in buckets.items()}
+    return names | {attribute: " | ".join(shared) for attribute, shared in buckets.items()}

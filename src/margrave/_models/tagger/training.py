@@ -29,7 +29,7 @@ from margrave.features.matrices import MatrixEncoder
 from margrave.features.rows import Rows
 from margrave.features.tables import Pairs, needs
 from margrave.formats.limits import PAIRED_LABELS
-from margrave.metrics.schemes import SCHEMES, detect_scheme, extract_spans
+from margrave.metrics.schemes import SCHEMES, Spans, detect_scheme
 from margrave.structures.chain.by_loss import ChainByLoss
 from margrave.structures.chain.structure import TRANSITIONS, kernels_for
 
@@ -97,8 +97,8 @@ def _tag_scheme(
         detect = detect_scheme if model.composes else _detect_as_at_first
         return settled or detect(labels, truth, starts)
     if wanted and truth.min() != UNKNOWN:
-        n_spans = len(extract_spans(labels, truth, starts, wanted, is_strict=False)[0])
-        n_broken = n_spans - len(extract_spans(labels, truth, starts, wanted)[0])
+        is_sound = Spans(labels, truth, starts, wanted).are_well_formed(wanted)
+        n_spans, n_broken = len(is_sound), np.count_nonzero(~is_sound)
         if n_broken > n_spans / 10:
             warn(
                 f"{n_broken} of {n_spans} training spans are not well formed in {wanted}, so the "

@@ -53,9 +53,9 @@ def _read_document(record: Any, place: str) -> list[_Sentence]:
     for key, lists in given.items():
         if len(lists) != len(tokens):
             raise ValueError(f'{place}: "{key}" has {len(lists)} lists for {len(tokens)} sentences')
+    if "ner" not in given:
+        return sentences
     for k, (sentence, first) in enumerate(zip(sentences, _firsts(tokens), strict=False)):
-        if "ner" not in given:
-            break
         sentence["entities"] = [
             {"start": start - first, "end": last + 1 - first, "type": kind}
             for start, last, kind in given["ner"][k]

@@ -28,8 +28,8 @@ class LabelCells:
 
     def write(self, labels: Sequence[str], cells: Sequence[str], is_in_place: bool) -> list[str]:
         """Spell labels as a file's own `cells` do. In place of those, they keep the other keys."""
-        own = {value_of(self.key, cell) if self.key else cell for cell in set(cells)}
-        if not own.isdisjoint(self.names):
+        own = (value_of(self.key, cell) if self.key else cell for cell in cells)
+        if self.names and not self.names.keys().isdisjoint(own):
             numbers = {name: number for number, name in self.names.items()}
             labels = [numbers.get(label, label) for label in labels]
         if self.key is None or not is_in_place or not cells:

@@ -123,7 +123,7 @@ class ParsedFile(ABC):
                 else f"{self.name} has tokens but no labels, if its format is {self.format}"
             )
         label = self.default_label() if label_column is None else self.index(label_column)
-        default = self.default_inputs(label)
+        default = self.default_inputs(label) if columns is None else []
         return label, choose_inputs(self.name, self.index, label, columns, default)
 
     def require_tokens(self) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from margrave.formats.detection import (
     ATTRIBUTE_FORMATS,
     TOKEN_FORMATS,
+    check_format,
     choose_format,
     first_lines,
     is_named,
@@ -13,6 +14,7 @@ from margrave.formats.detection import (
 from margrave.formats.files import Source
 from margrave.formats.positions import commonest
 from margrave.formats.text import display_name
+from margrave.formats.tokens.column_rows import DOCUMENT_START
 from margrave.formats.tokens.parsed_file import Hints, ParsedFile, words_of
 from margrave.formats.tokens.tags import SPAN_TAG
 
@@ -24,6 +26,8 @@ def token_format(
     text: str, path: Source, given: str | None, hints: Hints, unlikely: Collection[str] = ()
 ) -> str:
     """Return a file's format. Plain text is read as the training file cut its own into tokens."""
+    if given is not None:
+        return check_format(given, TOKEN_FORMATS)
     expected = None
     if hints.format == "columns" and hints.width in (8, 10):  # it was declared not to be CoNLL-U
         unlikely = [*unlikely, "conllu"]
@@ -57,7 +61,7 @@ def parse_table(
 
 
 def _has_a_token_a_line(text: str, unit: str) -> bool:
-    lines = [line for line in first_lines(text) if not line.startswith(("#", "-DOCSTART-"))]
+    lines = [line for line in first_lines(text) if not line.startswith(("#", DOCUMENT_START))]
     rows = [words for words in map(words_of, lines) if words]
     width, share = commonest(map(len, rows))
     n_tagged = sum(sum(bool(SPAN_TAG.fullmatch(word)) for word in row[-2:]) == 1 for row in rows)
