@@ -63,6 +63,13 @@ def test_rows_of_a_sequence_need_not_be_together(frame, tmp_path):
     assert model.predict(frame.iloc[:0], groups="sentence").empty
 
 
+def test_qualities_come_with_the_series(frame):
+    tagger = mg.SequenceTagger().fit(frame, "tag", groups="sentence")
+    predicted, qualities = tagger.predict(frame, groups="sentence", return_quality=True)
+    assert predicted.equals(tagger.predict(frame, groups="sentence"))
+    assert qualities == ["exact"] * 30
+
+
 def test_several_keys_development_data_and_unknown_labels(frame):
     frame = frame.assign(document=np.arange(120) // 60, sentence=np.arange(120) // 4 % 15)
     frame.loc[frame.index[::7], "tag"] = None

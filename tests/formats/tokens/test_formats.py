@@ -224,6 +224,12 @@ def test_one_error_names_all_faulty_lines(text, lines):
     assert list(map(int, re.findall(r"line (\d+)", str(raised.value)))) == lines
 
 
+def test_a_formula_among_a_line_of_labels_stays_text_and_reads_back():
+    text = parse_table("to oslo\tO B-c\n", "data").with_predictions(["=1+1", "O"], 1)
+    assert text == "to oslo\t'=1+1 O\n"
+    assert read(text)[1] == [["=1+1", "O"]]
+
+
 def test_no_more_than_ten_faulty_lines_are_named():
     with pytest.raises(ValueError, match="There are more") as raised:
         read("a O\nb O\nc\n" * 50)

@@ -86,12 +86,9 @@ class TaggerModel(Model):
         """
         if groups is not None:
             table = long_table(X, groups)
-            found = self.predict(
-                table.sequences(self.column_names), constraints, return_quality=True
-            )
-            return (
-                (table.per_row(found[0]), found[1]) if return_quality else table.per_row(found[0])
-            )
+            X = table.sequences(self.column_names)
+            found = self.predict(X, constraints, return_quality=return_quality)
+            return (table.per_row(found[0]), found[1]) if return_quality else table.per_row(found)
         if self._buffers.can_hold(X):
             chosen, quality = self._buffers.tag(self, X[0], self.rules.book(constraints, 1))
             names = self.classes_.tolist()

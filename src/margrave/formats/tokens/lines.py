@@ -24,7 +24,7 @@ from margrave.formats.tokens.fields import (
 )
 from margrave.formats.tokens.parsed_file import Hints, new_columns, unquoted, words_of
 from margrave.formats.tokens.sequence_file import Cells, SequenceFile, require_writable
-from margrave.formats.wording import count_of
+from margrave.formats.wording import count_of, inert, unguarded
 
 _SAMPLED_ROWS = 50
 
@@ -99,6 +99,7 @@ def _separator(text: str, name: str, hints: Hints) -> str:
 
 def _cut(line: str, mark: str) -> list[str]:
     cells = words_of(line) if mark == " " else [x.strip(" ") for x in line.strip(" \t").split(mark)]
+    cells = list(map(unguarded, cells)) if mark == "\t" else cells
     # A spreadsheet or pandas quotes a cell that holds quotes, or else every cell.
     are_all = len(cells) > 1 and all(unquoted(cell) != cell for cell in cells)
     return [unquoted(cell) if are_all or '""' in cell else cell for cell in cells]
@@ -125,6 +126,7 @@ def _rows(text: str, name: str, mark: str, hints: Hints) -> _Rows:
         own = zip(*([*[key] * is_headed, *values] for key, values in added.items()), strict=True)
         for k, (index, (first, *rest)) in enumerate(zip(indices, own, strict=True)):
             row = words_of(lines[index]) if mark == " " else lines[index].strip(" \t").split(mark)
+            first = inert(first) if mark in "\t\n" else first  # as a spreadsheet opens the file
             if field is None:
                 row.append(first)
             elif k or not is_headed:
