@@ -34,10 +34,13 @@ def tagger_training() -> Table:
     job, ready = Job(scored=True), Job(raw=False)
     ours, theirs = medians(job.fit_ours, job.fit_theirs)
     peaks = [added_megabytes(fit, warm_up) for fit in (job.fit_ours, job.fit_theirs)]
-    from_lists = [run["seconds"] for run in medians(ready.fit_ours, ready.fit_theirs)]
+    bare = partial(ready.fit_ours, solver="perceptron", max_iter=ready.passes, auto_calibrate=False)
+    on_lists = medians(ready.fit_ours, bare, ready.fit_theirs, runs=5)
+    whole, uncalibrated, peer = (run["seconds"] for run in on_lists)
     rows = [
         cost("Whole fit, from raw columns", SECONDS, ours["seconds"], theirs["seconds"]),
-        cost("Whole fit, from attribute lists", SECONDS, *from_lists),
+        cost("Whole fit, from attribute lists", SECONDS, whole, peer),
+        cost("The same without calibration, as the peer does none", SECONDS, uncalibrated, peer),
         cost("One pass", SECONDS, ours["pass"], theirs["pass"]),
         value("Test F1", PERCENT, ours["f1"], theirs["f1"]),
         cost("Memory that the fit adds", MEGABYTES, *peaks),

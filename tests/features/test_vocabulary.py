@@ -38,8 +38,13 @@ def test_copies_and_subsets_keep_their_strings(words, others):
             vocabulary.subset(np.arange(0, len(known), 2)),
             {word: k for k, word in enumerate(list(known)[::2])},
         ),
+        (
+            pickle.loads(pickle.dumps(vocabulary)).into(np.arange(len(known))[::-1].copy()),
+            {word: k for k, word in enumerate(list(known)[::-1])},
+        ),
     ]
     for copy, held in copies:
+        assert copy.strings(range(len(copy))) == list(held)
         asked = others + words
         assert copy.number(asked, True).tolist() == number_with_dict(held, asked, True)
 

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from margrave._core.spelling import loosely
-from margrave._jit.arrays import Int32s
-from margrave.features.vocabulary import Vocabulary
+from margrave._jit import Ints, kernel, resize
+from margrave._jit.arrays import Int32s, unsigned
+from margrave._jit.simd import span
+from margrave.features.vocabulary import Vocabulary, number_text, string_at
 
 MOST_VALUES = 200
 _MOST_NOVELTY = 0.1  # the share of uses whose value came once: Good–Turing's chance of a new one
+_COLON = ord(":")
 _FLAGS = {"false": 0.0, "true": 1.0}
 
 
@@ -31,18 +34,20 @@ class Categories:
 
     def including(self, attributes: Vocabulary, counts: Int32s, n_earlier: int) -> "Categories":
         """Judge the keys again, given how often a training batch used each attribute."""
-        counts = counts + (np.arange(len(counts)) < n_earlier)
+        counts = counts.copy()
+        counts[:n_earlier] += 1
         earlier = attributes.number(_names(self.values), learn=False)
         counts[earlier[earlier >= 0]] += 1  # they need not come again to count as repeated
-        keys, named, owners = _keys_of(attributes)
-        names, counts = keys.strings(range(len(keys))), counts[named]
+        keys, owners, tallies = Vocabulary(), np.empty(len(counts), np.int32), Ints()
+        _tally_keys(attributes, counts, keys, owners, tallies)
+        names = keys.strings(range(len(keys)))
+        n_values, n_single, n_uses = tallies.used().reshape(-1, 3).T
         is_mixed = attributes.number(names, learn=False) >= 0
         mixed = self.mixed.union(names[k] for k in np.flatnonzero(is_mixed))
-        is_closed = np.bincount(owners, counts == 1) <= _MOST_NOVELTY * np.bincount(owners, counts)
-        is_closed &= np.bincount(owners) <= MOST_VALUES
+        is_closed = (n_single <= _MOST_NOVELTY * n_uses) & (n_values <= MOST_VALUES)
         found: dict[str, list[str]] = {}
-        chosen = is_closed[owners]
-        for k, name in zip(owners[chosen].tolist(), attributes.strings(named[chosen]), strict=True):
+        chosen = np.flatnonzero(np.append(is_closed, False)[owners])
+        for k, name in zip(owners[chosen].tolist(), attributes.strings(chosen), strict=True):
             found.setdefault(names[k], []).append(name[len(names[k]) + 1 :])
         values = {
             key: own
@@ -88,13 +93,22 @@ def _as_number(text: str) -> float | None:
     return _FLAGS.get(text.strip().lower(), finite_number(text))
 
 
-def _keys_of(attributes: Vocabulary) -> tuple[Vocabulary, Any, Any]:
-    """Return the keys, the attributes that are "key:value", and the number of each one's key.
+@kernel
+def _tally_keys(
+    attributes: Vocabulary, counts: Int32s, keys: Vocabulary, owners: Int32s, tallies: Ints
+) -> None:
+    """Give each attribute its key's number, or -1 unless it is "key:value".
 
-    Keys such as "-1:tag" hold colons, and a value may be one, so the last before the end divides.
+    Each key's three tallies are its values, those that came once, and their uses. Keys such as
+    "-1:tag" hold colons, and a value may be one, so the last before the end divides.
     """
-    text, ends = attributes.text.used(), attributes.ends.used()
-    starts, colons = np.append(0, ends)[:-1], np.append(-1, np.flatnonzero(text == ord(":")))
-    cuts = colons[np.maximum(colons.searchsorted(ends - 1) - 1, 0)]
-    keys, named = Vocabulary(), np.flatnonzero(cuts > starts)
-    return keys, named, keys.learn_pieces(text, starts[named], cuts[named])
+    for number in range(len(owners)):
+        (name,) = string_at(attributes, number)
+        cut = len(name) - 2
+        while cut > 0 and name[unsigned(cut)] != _COLON:
+            cut -= 1
+        key = owners[number] = number_text(keys, span(name, 0, cut), True) if cut > 0 else -1
+        if key >= 0:
+            own = span(resize(tallies, 3 * keys.ends.size), 3 * key, 3)
+            own[0], own[1] = own[0] + 1, own[1] + (counts[number] == 1)
+            own[2] += counts[number]

@@ -60,6 +60,17 @@ def _place_keys(table: KeyTable) -> None:
         slots[slot], slots[slot + 1] = keys[number], number + 1
 
 
+@kernel
+def _reorder_keys(table: KeyTable, order: Int64s, places: Int32s) -> None:
+    """Give key ``order[k]`` the number k. Each keeps its slot."""
+    slots, keys = table.slots, table.keys.data
+    for number in range(len(order)):
+        places[order[number] + 1] = number + 1
+    for slot in range(0, len(slots), 2):
+        place = slots[slot + 1] = places[unsigned(slots[slot + 1])]
+        keys[unsigned(choose(place > 0, place - 1, len(order)))] = slots[slot]  # or in a spare one
+
+
 @inline
 def number_key(table: KeyTable, key: int, learn: bool) -> Any:
     """Return a key's number; a new key gets the next one if ``learn``, and otherwise -1."""
@@ -130,26 +141,36 @@ class Vocabulary(Record):
 
     def strings(self, numbers: Iterable[int]) -> list[str]:
         """A bucket goes by the first string that fell into it, or if that is gone by its number."""
-        wanted, bounds = np.fromiter(numbers, np.int64), np.append(0, self.ends.used())
-        text, pieces = self.text.used().tobytes(), (wanted, bounds[wanted], bounds[wanted + 1])
+        wanted, ends = np.fromiter(numbers, np.int64), self.ends.used()
+        text, pieces = (
+            self.text.used().data,
+            (wanted, ends[wanted - 1] * (wanted > 0), ends[wanted]),
+        )
         return [
-            text[start:end].decode(errors="replace")
+            str(text[start:end], errors="replace")
             or (f"#{self.table.keys.data[k]}" if self.bucket_mask else "")
             for k, start, end in zip(*(own.tolist() for own in pieces), strict=True)
         ]
 
     def subset(self, numbers: Int64s) -> "Vocabulary":
-        bounds = np.append(0, self.ends.used())
-        starts, ends = bounds[numbers], bounds[numbers + 1]
         kept = Vocabulary(bucket_mask=self.bucket_mask)
         if self.bucket_mask:  # the strings may be gone
             kept.table = KeyTable.of(self.keys()[numbers])
-            kept.ends.fill(np.cumsum(ends - starts))
-            shifts = (ends - kept.ends.used()).repeat(ends - starts)
-            kept.text.fill(self.text.used()[shifts + np.arange(len(shifts))])
-        else:
+            _copy_strings(self, numbers, kept)
+        else:  # a string's key may depend on those before it
+            bounds = np.append(0, self.ends.used())
             kept.table.reserve(len(numbers))
-            kept.learn_pieces(self.text.used(), starts, ends)
+            kept.learn_pieces(self.text.used(), bounds[numbers], bounds[numbers + 1])
+        return kept
+
+    def into(self, numbers: Int64s) -> "Vocabulary":
+        """Do `subset`, at the cost of this vocabulary, whose table may serve the new one."""
+        if len(numbers) < len(self) or not len(self):
+            return self.subset(numbers)
+        kept = Vocabulary(bucket_mask=self.bucket_mask, table=self.table)
+        kept.text.grow(self.text.size)
+        _copy_strings(self, numbers, kept)
+        _reorder_keys(kept.table, numbers, np.zeros(len(numbers) + 1, np.int32))
         return kept
 
     def state(self) -> dict[str, Any]:
@@ -267,11 +288,16 @@ def _is_exact(vocabulary: Vocabulary, text: Bytes) -> bool:
 
 
 @inline
-def _differs(vocabulary: Vocabulary, number: int, text: Bytes) -> Any:
-    """Compare a known string with one of at least eight bytes."""
+def string_at(vocabulary: Vocabulary, number: int) -> tuple[Bytes]:
     ends = vocabulary.ends.data
     first = choose(number > 0, ends[unsigned(max(number - 1, 0))], 0)
-    known = span(vocabulary.text.data, first, ends[unsigned(number)] - first)
+    return (span(vocabulary.text.data, first, ends[unsigned(number)] - first),)
+
+
+@inline
+def _differs(vocabulary: Vocabulary, number: int, text: Bytes) -> Any:
+    """Compare a known string with one of at least eight bytes."""
+    (known,) = string_at(vocabulary, number)
     last = max(min(len(known), len(text)) - 8, 0)
     differences = word_at(known, 0) ^ word_at(text, 0) | word_at(known, last) ^ word_at(text, last)
     for k in range(8, last, 8):
@@ -283,6 +309,14 @@ def _differs(vocabulary: Vocabulary, number: int, text: Bytes) -> Any:
 def extend(buffer: Text, text: Bytes) -> None:
     at = buffer.size
     append_text(resize(buffer, at + len(text)), at, text)
+
+
+@kernel
+def _copy_strings(source: Vocabulary, numbers: Int64s, target: Vocabulary) -> None:
+    ends = resize(target.ends, len(numbers))
+    for k in range(len(numbers)):
+        extend(target.text, string_at(source, numbers[k])[0])
+        ends[k] = target.text.size
 
 
 @kernel_with_gil

@@ -50,7 +50,7 @@ class AttributeEncoder(Encoder):
             counts = rows.counts(size)
             self.categories = earlier.including(self.vocabulary, counts, *n_fixed)
         kept = rows.rank(size, min_count, *n_fixed)
-        self.vocabulary = self.vocabulary.subset(kept)
+        self.vocabulary = self.vocabulary.into(kept)
 
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
         return self.vocabulary.strings(attributes)
