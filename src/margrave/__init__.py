@@ -7,17 +7,20 @@ from typing import TYPE_CHECKING, Any
 from margrave._pickles.finder import OldModules
 
 if TYPE_CHECKING:
-    from margrave import compat, constraints, datasets, formats, metrics, plots, solvers
+    from margrave import compat, constraints, datasets, features, formats, metrics, plots, solvers
+    from margrave._models.judging import suggest
     from margrave._models.loading import load_predictor
     from margrave.estimators.bayesian_network import BayesianNetwork
     from margrave.estimators.check_structure import check_structure
     from margrave.estimators.classifier import Classifier
+    from margrave.estimators.entities import EntityRecognizer
     from margrave.estimators.graph_labeler import GraphLabeler
     from margrave.estimators.hmm import HMM
     from margrave.estimators.loading import load
     from margrave.estimators.multilabel import MultilabelClassifier
     from margrave.estimators.parser import DependencyParser
     from margrave.estimators.relations import EntityRelationExtractor
+    from margrave.estimators.review import review
     from margrave.estimators.sequence_tagger import SequenceTagger
     from margrave.estimators.structured import StructuredPredictor
     from margrave.features.graphs import grid_edges
@@ -30,6 +33,7 @@ __all__ = [
     "BayesianNetwork",
     "Classifier",
     "DependencyParser",
+    "EntityRecognizer",
     "EntityRelationExtractor",
     "GraphLabeler",
     "MultilabelClassifier",
@@ -41,13 +45,16 @@ __all__ = [
     "constraints",
     "datasets",
     "decode_tree",
+    "features",
     "formats",
     "grid_edges",
     "load",
     "load_predictor",
     "metrics",
     "plots",
+    "review",
     "solvers",
+    "suggest",
 ]
 
 # Names are imported on first use, so that the command starts without Numba or scikit-learn.
@@ -56,6 +63,7 @@ _HOMES = {
     "Classifier": "estimators.classifier",
     "DependencyParser": "estimators.parser",
     "decode_tree": "structures.trees.outside",
+    "EntityRecognizer": "estimators.entities",
     "EntityRelationExtractor": "estimators.relations",
     "GraphLabeler": "estimators.graph_labeler",
     "MultilabelClassifier": "estimators.multilabel",
@@ -65,6 +73,8 @@ _HOMES = {
     "check_structure": "estimators.check_structure",
     "SequenceTagger": "estimators.sequence_tagger",
     "Templates": "features.text.templates",
+    "review": "estimators.review",
+    "suggest": "_models.judging",
     "load": "estimators.loading",
     "load_predictor": "_models.loading",
 }

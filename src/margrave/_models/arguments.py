@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from margrave._core import checks
-from margrave._jit.arrays import Float64s, Int64s
+from margrave._core.enums import plain
+from margrave._core.spelling import match
+from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave.features.matrices import as_floats
 
 _ONE_EACH = (
@@ -44,6 +46,24 @@ def as_importance(sample_weight: Any, n_examples: int) -> Float64s:
     if not importance.any():
         raise ValueError("every sample weight is zero")
     return importance
+
+
+def class_weights(given: Any, labels: list[Any], truth: Int32s, importance: Float64s) -> Any:
+    if isinstance(given, dict):
+        places = match(map(plain, given), map(plain, labels))
+        # Where two names stand for one class, the one that is spelled as it is comes last and wins.
+        names = sorted(given, key=set(labels).__contains__)
+        weights = {places[plain(name)]: given[name] for name in names}
+        # A fold or a batch may lack a class, but one that is left out too suggests a slip.
+        if -1 in weights and len(weights) <= len(labels):
+            unknown = next(name for name in given if places[plain(name)] < 0)
+            raise ValueError(f"class_weight names {unknown!r}, which is not a class")
+        listed = (weights.get(k, 1) for k in range(len(labels)))
+        return np.array([checks.positive("a class weight", w, or_zero=True) for w in listed])
+    if checks.one_of("class_weight", given, (None, "balanced")) is None:
+        return np.ones(len(labels))
+    totals = np.bincount(truth.clip(0), importance, len(labels))
+    return totals[totals > 0].mean() / np.where(totals > 0, totals, 1)
 
 
 def weigh_variables(sample_weight: Any, starts: Int64s, is_given: Any = None) -> Float64s:

@@ -16,7 +16,8 @@ from margrave._core.threads import count_threads
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._models.arguments import weigh_variables
-from margrave._models.saving import check_summary, describe_setting
+from margrave._models.saving import check_summary, describe_features, describe_setting
+from margrave.features.extractors.base import functions_in
 from margrave.features.tables import Layout
 from margrave.formats.files import StrPath
 from margrave.formats.model_file import write_model
@@ -26,6 +27,7 @@ Scorer: TypeAlias = Callable[[Weights], float]
 
 _STORED = (
     "C_",
+    "C_path_",
     "slack_",
     "summary",
     "objective_",
@@ -75,6 +77,7 @@ class SolverTraits(Protocol):
     """What a model may ask about the solver for which it prepares examples."""
 
     is_online: ClassVar[bool]
+    needs_loss: ClassVar[bool]
     is_likelihood: ClassVar[bool]
     bytes_per_weight: ClassVar[int]
 
@@ -90,12 +93,14 @@ class Model:
     shaping: ClassVar[tuple[str, ...]] = ()  # the settings that decide what each weight means
     stored: ClassVar[tuple[str, ...]] = ()  # attributes that a file holds as they are, if set
     training_kernels: ClassVar[tuple[Any, ...]] = ()  # those that take long to compile
+    usual_slack: ClassVar[str] = "squared"  # for short examples, if the solver can train it
 
     is_shrunk = False  # then its file is as small as can be
     classes_: Any
     layout: Layout  # if its weights are tables
     weights: Weights
     C_: float
+    C_path_: list[dict[str, float]]  # only after a search
     slack_: str
     summary: dict[str, Any] | None = None  # of the training data, if a stream may go on from it
     n_iter_: int
@@ -159,6 +164,12 @@ class Model:
             An existing file is replaced only once the new one is whole.
         """
         write_model(path, self.content(), is_tight=self.is_shrunk)
+
+    def but(self, **changes: Any) -> Self:
+        """Return a model that shares all other attributes. `copy.copy` would go through a file."""
+        alias = object.__new__(type(self))
+        vars(alias).update(vars(self), **changes)
+        return alias
 
     # Training
 
@@ -235,6 +246,8 @@ class Model:
         """Return the settings for a file, or refuse if it cannot hold this model."""
         given = vars(self.settings).items()
         saved = {name: enums.all_plain(describe_setting(value)) for name, value in given}
+        if "features" in saved:
+            saved["features"] = describe_features(self.settings.features)
         if np.ndim(saved.get("loss", 0)) == 2:  # a data frame may list the labels in any order
             saved["loss"] = cost_matrix(self.settings.loss, self.loss_labels())
         return saved
@@ -299,4 +312,5 @@ class Model:
         write_model(file := io.BytesIO(), self.content())
         file.seek(0)
         structure = getattr(self.settings, "structure", None)
-        return functools.partial(load_predictor, structure=structure), (file,)
+        functions = functions_in(getattr(self.settings, "features", None))
+        return functools.partial(load_predictor, structure=structure, functions=functions), (file,)

@@ -7,16 +7,14 @@ from numpy.typing import NDArray
 
 from margrave._core import checks
 from margrave._core.blocks import LABELS
-from margrave._core.enums import plain
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.missing import mark_unknown
 from margrave._core.oracles.one_versus_all import OneVersusAll
 from margrave._core.oracles.parts import ORACLES
 from margrave._core.prediction import Packed
-from margrave._core.spelling import match
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s
-from margrave._models.arguments import weigh_variables
+from margrave._models.arguments import class_weights, weigh_variables
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.columns import Columns, strongest_weights
 from margrave._models.labels import (
@@ -142,7 +140,7 @@ class ClassifierModel(Model):
         ):
             raise ValueError("loss and rescale need learning='global'; try class_weight instead")
         given = self.agreed.get("class_weight", settings.class_weight)
-        importance *= _class_weights(given, self.classes_.tolist(), truth, importance)[truth]
+        importance *= class_weights(given, self.classes_.tolist(), truth, importance)[truth]
         if not importance.any():
             raise ValueError("class_weight leaves every row with a weight of zero")
         return matrix, truth, importance
@@ -167,7 +165,7 @@ class ClassifierModel(Model):
         labels = [label for some, _ in surveys for label in some]
         classes, totals = learn_classes(labels, str), np.concatenate([t for _, t in surveys])
         names, truth = classes.tolist(), number_labels(labels, classes)
-        weights = _class_weights(self.settings.class_weight, names, truth, totals)
+        weights = class_weights(self.settings.class_weight, names, truth, totals)
         return {"labels": names, "class_weight": dict(zip(names, weights.tolist(), strict=True))}
 
     def state(self) -> State:
@@ -202,21 +200,3 @@ def _read_labels(data: Data, n_rows: int, known: list[Any]) -> tuple[Any, Int32s
     classes = learn_classes(labels, "row {}".format, known, may_be_unknown=True)
     truth = number_labels(labels, classes)
     return classes, truth, weigh_variables(data.sample_weight, np.arange(n_rows + 1), truth >= 0)
-
-
-def _class_weights(given: Any, labels: list[Any], truth: Int32s, importance: Float64s) -> Any:
-    if isinstance(given, dict):
-        places = match(map(plain, given), map(plain, labels))
-        # Where two names stand for one class, the one that is spelled as it is comes last and wins.
-        names = sorted(given, key=set(labels).__contains__)
-        weights = {places[plain(name)]: given[name] for name in names}
-        # A fold or a batch may lack a class, but one that is left out too suggests a slip.
-        if -1 in weights and len(weights) <= len(labels):
-            unknown = next(name for name in given if places[plain(name)] < 0)
-            raise ValueError(f"class_weight names {unknown!r}, which is not a class")
-        listed = (weights.get(k, 1) for k in range(len(labels)))
-        return np.array([checks.positive("a class weight", w, or_zero=True) for w in listed])
-    if checks.one_of("class_weight", given, (None, "balanced")) is None:
-        return np.ones(len(labels))
-    totals = np.bincount(truth.clip(0), importance, len(labels))
-    return totals[totals > 0].mean() / np.where(totals > 0, totals, 1)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from margrave._models.base import Model, Settings
-from margrave._models.saving import rebuild_setting
+from margrave._models.saving import rebuild_setting, with_functions
+from margrave.features.extractors.base import Sum
 from margrave.formats.files import StrPath
 from margrave.formats.model_file import read_model
 
@@ -17,6 +18,7 @@ KINDS = {
     "Classifier": "classifier:ClassifierModel",
     "DependencyParser": "parser.model:ParserModel",
     "EntityRelationExtractor": "relations.model:RelationModel",
+    "EntityRecognizer": "entities.model:EntityModel",
     "GraphLabeler": "graph_labeler:GraphModel",
     "HMM": "hmm.model:HMMModel",
     "MultilabelClassifier": "multilabel.model:MultilabelModel",
@@ -26,7 +28,7 @@ KINDS = {
 _SIGNS_OF_DAMAGE = AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError
 
 
-def load_predictor(path: StrPath | BinaryIO, *, structure: Any = None) -> Any:
+def load_predictor(path: StrPath | BinaryIO, *, structure: Any = None, functions: Any = ()) -> Any:
     """Read a saved model to predict with, importing neither scikit-learn nor a solver.
 
     No code in the file is ever run.
@@ -35,6 +37,7 @@ def load_predictor(path: StrPath | BinaryIO, *, structure: Any = None) -> Any:
     ----------
     path : str, path-like or binary file
     structure : object, optional
+    functions : callable or list of them, optional
         As in `load`.
 
     Returns
@@ -51,7 +54,7 @@ def load_predictor(path: StrPath | BinaryIO, *, structure: Any = None) -> Any:
     """
     content = read_model(path)
     with blaming(path):
-        return model_of(content, structure)
+        return model_of(content, structure, functions)
 
 
 load_predictor.__module__ = "margrave"  # as the pickle of a plain model names it
@@ -64,10 +67,12 @@ def module_of(path: StrPath) -> str:
         return _class_of(content["kind"]).__module__
 
 
-def model_of(content: dict[str, Any], structure: Any = None) -> Model:
+def model_of(content: dict[str, Any], structure: Any = None, functions: Any = ()) -> Model:
     """Undo `Model.content`."""
     cls = _class_of(kind := content["kind"])
     settings = Settings(**{name: rebuild_setting(x) for name, x in content["parameters"].items()})
+    if functions or isinstance(getattr(settings, "features", None), Sum):
+        settings.features = with_functions(getattr(settings, "features", None), functions)
     if structure is not None:
         if not hasattr(settings, "structure"):
             raise ValueError(f"a {kind} takes no structure")

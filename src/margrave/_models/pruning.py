@@ -32,22 +32,23 @@ class Pruning:
     def __init__(
         self, model: Any, encoders: Sequence[Encoder], tables: Sequence[str], by_name: bool = False
     ) -> None:
-        self._encoders, self._layout = encoders, model.layout
+        self._encoders, self._tables, self._layout = encoders, tables, model.layout
         self._weights, self._memory = model.weights, model.memory
         self._summary = model.summary
         running = {name: (self._memory or {}).get(name, ()) for name in _STREAM_VECTORS}
         self._running = {name: vector for name, vector in running.items() if len(vector)}
         keys = _keys(encoders, tables)
         self._kept = {table: self._choose(table, own) for table, own in keys.items()}
-        vocabularies = [(own, k) for own in encoders for k in range(len(own.n_attributes()))]
-        for table, (encoder, k) in zip(self._kept if by_name else (), vocabularies, strict=False):
+        sources = dict(zip(tables, (x for own in encoders for x in own.sources()), strict=False))
+        for table in self._kept if by_name else ():
+            encoder, k = sources[table]
             names = np.array(encoder.names(k, self._kept[table].tolist()), object)
             self._kept[table] = self._kept[table][names.argsort(kind="stable")]
         paired = (table for table, shape in self._layout.shapes.items() if shape.pairs)
         self._cells = {table: self._kept_cells(table) for table in paired}
 
     def encoders(self) -> list[Encoder]:
-        kept = iter(self._kept.values())
+        kept: Any = map(self._kept.get, self._tables)
         return [own.subset([*islice(kept, len(own.n_attributes()))]) for own in self._encoders]
 
     def weights(self) -> NDArray[Any]:
@@ -138,14 +139,12 @@ def aligned(
         if ((slots := model.layout.slots(table, places[rows], columns)) < 0).any():
             return earlier
         weights.values[slots] = earlier.weights.values[sources]
-    placed = object.__new__(type(earlier))  # `copy.copy` would go through its file
-    vars(placed).update(vars(earlier), layout=model.layout, weights=weights)
-    return placed
+    return earlier.but(layout=model.layout, weights=weights)
 
 
 def _keys(encoders: Sequence[Encoder], tables: Sequence[str]) -> dict[str, Int64s]:
     keys = [own for encoder in encoders for own in encoder.keys()]  # noqa: SIM118 (no dict)
-    return dict(zip(tables, keys, strict=False))
+    return {table: own for table, own in zip(tables, keys, strict=False) if own is not None}
 
 
 def _rows(layout: Layout, values: NDArray[Any], table: str) -> NDArray[Any]:

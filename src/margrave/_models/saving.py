@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from margrave import features
 from margrave._core import checks
 from margrave._core.weights import Weights
+from margrave.features.extractors.base import Extractor, Sum, functions_in, name_of, terms_of
 from margrave.features.tables import Layout
 from margrave.formats.memory import require_weights
 from margrave.formats.model_file import padded_in_place
@@ -22,6 +24,34 @@ class SavedSolver(NamedTuple):
         return self.options
 
 
+class _LostFunction(NamedTuple):
+    name: str
+
+
+def describe_features(given: Any) -> Any:
+    """Return a tagger's ``features`` as plain values. Of a function, only its name is kept."""
+    if not (functions_in(given) and (terms := terms_of(given))):
+        return describe_setting(given)
+    return {
+        "sum": [{"function": name_of(x)} if callable(x) else describe_setting(x) for x in terms]
+    }
+
+
+def with_functions(saved: Any, functions: Any) -> Any:
+    """Return a file's ``features`` with the user's functions back in their places."""
+    given = [functions] if callable(functions) else list(functions)
+    terms = saved.terms if isinstance(saved, Sum) else ()
+    names = [term.name for term in terms if isinstance(term, _LostFunction)]
+    if len(names) != len(given) or not all(map(callable, given)):
+        raise ValueError(
+            f"its features have the function(s) {', '.join(names)}, and a file holds no code. "
+            "Open it in Python, with functions= listing them"
+            if names
+            else "it was trained with no function, so it takes no functions="
+        )
+    return Sum(tuple(given.pop(0) if isinstance(x, _LostFunction) else x for x in terms))
+
+
 def describe_setting(value: Any) -> Any:
     """Return a setting as plain values."""
     from margrave.features.text.templates import Templates
@@ -32,6 +62,10 @@ def describe_setting(value: Any) -> Any:
         return {"solver": value.name, "options": value.get_params()}
     if isinstance(value, Templates):
         return {"templates": value.text}
+    if isinstance(value, Sum):
+        return {"sum": list(map(describe_setting, value.terms))}
+    if isinstance(value, Extractor):
+        return {"extractor": type(value).__name__, "options": dict(vars(value))}
     if _holds(value, Rule):
         text = "\n".join(map(str, as_rules(value)))
         parse(text)  # never write what cannot be read back
@@ -56,6 +90,12 @@ def rebuild_setting(value: Any) -> Any:
             from margrave.features.text.templates import Templates
 
             return Templates(text)
+        case {"sum": terms}:
+            return Sum(tuple(map(rebuild_setting, terms)))
+        case {"extractor": name, "options": options}:
+            return getattr(features, checks.one_of("a feature", name, features.__all__))(**options)
+        case {"function": name}:
+            return _LostFunction(name)
         case {"items": items}:
             return dict(items)
         case int() if abs(value) > sys.float_info.max:

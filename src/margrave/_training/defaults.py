@@ -21,9 +21,9 @@ _CLEAN, _NOISY = 0.2, 0.45  # shares of mistakes, for a noise of 0 and of 1
 _PROBED = 4_000  # variables
 
 
-def choose_slack(solver: Solver, summary: Summary) -> str:
+def choose_slack(solver: Solver, summary: Summary, usual: str) -> str:
     """Squaring a slack that grows with the length would make long examples count far too much."""
-    return "linear" if summary.length > LONG or "squared" not in solver.slacks else "squared"
+    return "linear" if summary.length > LONG or "squared" not in solver.slacks else usual
 
 
 def choose_C(

@@ -2,6 +2,8 @@
 
 import functools
 import math
+import statistics
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -13,8 +15,10 @@ from margrave._core.contract import Oracle
 from margrave._core.warnings import warn
 from margrave._core.weights import Weights
 from margrave._jit.decorators import expect, working_time
-from margrave._models.base import Data, Model, Settings, TrainingSet
-from margrave._training import calibration, streams
+from margrave._models.arguments import rereadable
+from margrave._models.base import Data, Model, Scorer, Settings, TrainingSet
+from margrave._models.folds import folds_of
+from margrave._training import calibration, streams, tuning
 from margrave._training.budget import Budget
 from margrave._training.first_duals import vouched
 from margrave._training.identity import define, fingerprint, has_first_defaults, identify
@@ -29,6 +33,7 @@ from margrave.solvers.checkpoint import Checkpoint
 from margrave.solvers.loop import Entry, Result, Schedule, train
 from margrave.solvers.registry import SOLVERS, resolve
 from margrave.structures.rules.constrained import Constrained
+from margrave.structures.rules.parsing import as_rules
 
 _COMPLETING_PASSES = 5
 
@@ -43,6 +48,7 @@ class Options(NamedTuple):
     monitor: bool = False
     checkpoint: StrPath | None = None
     client: Any = None
+    search: tuning.Search | None = None  # for C
 
 
 def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
@@ -58,10 +64,24 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     budget = Budget(schedule.max_time, working_time())
     is_old = options.checkpoint is not None and has_first_defaults(options.checkpoint, model)
     model.sees_all_data = not (options.is_partial or options.client or is_old)
-    posed = _pose(model, data, solver, options)
+    scores: tuning.Scores = {}
+    if options.search and isinstance(data, Data):
+        data = data._replace(X=rereadable(data.X), y=rereadable(data.y))
+        scores = _cross_validate(model, data, solver, options, schedule.max_iter, budget)
+    posed, warm = _pose(model, data, solver, options), None
     problem = posed.problem
-    model.C_, model.slack_ = problem.C, "squared" if problem.squared else "linear"
     _prepare_oracle(model, solver, problem, budget)
+    if options.dev:
+        schedule.dev_score = _scorer(model, posed, options.dev)
+    if options.search and schedule.dev_score and not scores:
+        values, seconds = options.search.values, budget.seconds / 2
+        scores, warm = tuning.follow(
+            problem, solver, values, schedule.dev_score, schedule.max_iter, seconds
+        )
+    if scores:
+        problem.C = tuning.chosen(scores, problem.C)
+        model.C_path_ = [{"C": C, "score": score} for C, score in scores.items()]
+    model.C_, model.slack_ = problem.C, "squared" if problem.squared else "linear"
     wants_temperature = calibration.begin(model, solver, problem, budget.seconds / 3)
     is_plain = not (options.is_partial or options.checkpoint or options.client)
     sample = within_reach(problem, budget.seconds) if is_plain else problem
@@ -73,7 +93,7 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
         schedule.checkpoint = Checkpoint(options.checkpoint, identity)
     schedule.max_time = budget.for_solver(wants_temperature)
 
-    result = _run(model, solver, posed._replace(problem=problem), schedule, options)
+    result = _run(model, solver, posed._replace(problem=problem), schedule, options, warm)
     model.n_seen = problem.n_examples
     weights = posed.scaling.for_input(model, result.weights)
     model.finish(weights, result.objective, result.gap, result.history)
@@ -101,6 +121,8 @@ def fit_tables(model: Any, data: Data, options: Options) -> None:
     is_able = getattr(solver, "takes_regularizer", False)
     if is_able or checks.one_of("solver", solver, ("rsd", "ml")) != "ml":
         fit(model, data, options)
+    elif options.search:
+        raise ValueError("solver 'ml' only counts, so it takes no cv and no choice of C")
     else:
         model.count(data)
         model.finish(Weights.of(model.counts.ml_weights()))
@@ -139,6 +161,45 @@ def _pose(model: Model, data: Data | TrainingSet, solver: Solver, options: Optio
     return pose(model, examples, solver, summary, n_seen=earlier.n_seen if earlier else 0)
 
 
+def _scorer(model: Model, posed: Posed, held_out: Data) -> Scorer:
+    """Return what scores a solver's weights."""
+    score = model.scorer(held_out)
+    return lambda weights: score(posed.scaling.for_input(model, weights))
+
+
+def _cross_validate(
+    model: Model, data: Data, solver: Solver, options: Options, n_passes: int, budget: Budget
+) -> tuning.Scores:
+    """Return the mean score of each C, or nothing if the development data is to decide."""
+    assert options.search
+    (values, n_folds), each, n_held_out = options.search, list[tuning.Scores](), 0.0
+    if options.is_partial or options.client:
+        raise ValueError("a stream or a cluster takes one C and no cv: choose C on a sample first")
+    if options.dev and not n_folds:
+        return {}
+    if any(
+        rule._example is not None for rule in as_rules(getattr(model.settings, "constraints", None))
+    ):
+        raise ValueError("a rule names an example, but the folds of cv number their own")
+    seconds = budget.seconds / 2 / (n_folds or tuning.FOLDS)
+    for training, held_out, _ in folds_of(data, n_folds or tuning.FOLDS):
+        fold = type(model)(model.settings)
+        fold.sees_all_data = True
+        with warnings.catch_warnings():  # the fit on all the data gives them once
+            warnings.simplefilter("ignore", UserWarning)
+            posed = _pose(fold, training, solver, Options())
+            _prepare_oracle(fold, solver, posed.problem, budget)
+            score = _scorer(fold, posed, held_out)
+            each.append(
+                tuning.follow(posed.problem, solver, values, score, n_passes, seconds).scores
+            )
+        values = list(each[-1])
+        n_held_out += posed.summary.n_variables / (tuning.FOLDS - 1)
+        if n_held_out >= tuning.ENOUGH_HELD_OUT and not n_folds:
+            break
+    return {C: statistics.fmean(own[C] for own in each) for C in each[-1]}
+
+
 def _prepare_oracle(model: Any, solver: Solver, problem: Problem, budget: Budget) -> None:
     """Make the short runs that must come before the main one."""
     oracle: Any = problem.oracle
@@ -159,18 +220,17 @@ def _exact_oracle(settings: Settings, oracle: Any) -> Oracle | None:
 
 
 def _run(
-    model: Model, solver: Solver, posed: Posed, schedule: Schedule, options: Options
+    model: Model, solver: Solver, posed: Posed, schedule: Schedule, options: Options, warm: Any
 ) -> Result:
     run, earlier = posed.start(solver, schedule.max_time), options.earlier
     for_input = functools.partial(posed.scaling.for_input, model)
-    if earlier is not None:
+    if warm:
+        run.resume(warm[0], warm[1], lambda same: same)
+    elif earlier is not None:
         earlier = earlier if solver.is_online else model.aligned(earlier)
         weights = posed.scaling.for_solver(earlier, earlier.weights)
         memory = vouched(streams.memory_of(earlier, posed), run, weights)
         run.resume(weights, memory, functools.partial(model.carry, earlier))
-    if options.dev:
-        score = model.scorer(options.dev)
-        schedule.dev_score = lambda weights: score(for_input(weights))
 
     def tell_caller(entry: Entry) -> bool:
         model.weights, model.n_iter_ = for_input(run.weights()), entry["pass"]

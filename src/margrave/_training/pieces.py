@@ -31,17 +31,23 @@ def in_pieces(examples: TrainingSet) -> TrainingSet:
     pieces = chain.but(starts=np.sort(np.append(chain.starts, cuts)))
     owners = np.arange(len(lengths)).repeat(1 + np.diff(cuts.searchsorted(chain.starts)))
     is_cut = np.isin(pieces.starts, cuts)
-    on_tokens, first, last, on_edges = whole.tables
-    if len(on_edges.starts):
-        ends = followers(chain.starts)  # each edge's second token
-        on_edges = on_edges.but(starts=offsets((np.diff(pieces.starts) - 1).clip(0)))
-        on_edges.take(on_edges.rows.subset(np.flatnonzero(~np.isin(ends, cuts))))
+    inner_edges = np.flatnonzero(~np.isin(followers(chain.starts), cuts))
+
+    def on_pieces(table: Table) -> Table:
+        if not len(table.starts):
+            return table
+        table = table.but(starts=offsets((np.diff(pieces.starts) - 1).clip(0)))
+        table.take(table.rows.subset(inner_edges))
+        return table
+
+    n_on_tokens = 1 + [table.ends_block for table in whole.tables].index(True)
+    on_tokens, (first, last, *on_edges) = whole.tables[:n_on_tokens], whole.tables[n_on_tokens:]
     features = whole.but(
         tables=(
-            on_tokens.but(starts=pieces.starts),
+            *(table.but(starts=pieces.starts) for table in on_tokens),
             _only_in(first, ~is_cut[:-1]),
             _only_in(last, ~is_cut[1:]),
-            on_edges,
+            *map(on_pieces, on_edges),
         )
     )
     if isinstance(oracle, PartialOracle):

@@ -60,7 +60,7 @@ def pose(
     scaling.apply(model, examples)
     slack = resolve(settings.solver, settings.slack)[1]
     if settings.C is None and settings.slack == "auto":
-        slack = defaults.choose_slack(solver, summary)
+        slack = defaults.choose_slack(solver, summary, model.usual_slack)
     problem = Problem(
         oracle,
         examples.importance,

@@ -31,7 +31,7 @@ class Moments:
     """Of one table's rows, each counted by its example's weight."""
 
     n_rows: float = 0.0
-    n_entries: float = 0.0  # while all are 1
+    n_entries: float = 0.0  # while all are 1; the sum of their squares, if they come scaled
     share_a_unit: bool = True  # its attributes do, as far as all rows so far show
     # Three numbers for each attribute's nonzero values: their count, their mean and their sum of
     # squared deviations. It stays empty while all are 1, which spares text the time.
@@ -45,6 +45,12 @@ class Moments:
 
     def add(self, table: Table, shape: Shape, weights: Float64s, truth: Int32s) -> None:
         is_dense, n_attributes = isinstance(table, DenseTable), shape.n_attributes
+        if shape.is_scaled and isinstance(table, DenseTable):  # a sample shows its rows' norm
+            step = 1 + len(table.values) // _NUMBERS_AT_ONCE
+            rows = table.values.reshape(len(weights), n_attributes)[::step]
+            self.n_rows += float(weights.sum())
+            self.n_entries += float(weights.sum() * np.square(rows, dtype=float).sum(axis=1).mean())
+            return
         if not (is_dense or len(table.rows.values) or len(self.nonzero)):
             self.n_rows += float(weights.sum())
             self.n_entries += float(weights @ np.diff(table.rows.indptr))

@@ -21,6 +21,7 @@ _COMMANDS = {
     "evaluate": "model_commands:evaluate",
     "inspect": "model_commands:inspect",
     "explain": "model_commands:explain",
+    "suggest": "suggest:suggest",
     "shrink": "shrink:shrink",
     "import": "model_commands:import_model",
     "export": "export:export",
@@ -29,10 +30,12 @@ _COMMANDS = {
 _GROUPS = {  # which have a command for each task
     "check": "Show what training would read from a file, and what looks wrong.",
     "train": "Train a model on a labelled file.",
+    "review": "Find likely wrong labels in a file, by cross-validation.",
     "compare": "Plot how fast several solvers train.",
 }
 _SUMMARIES = {  # of those commands; `train` has each task's own
     "check": "Show what a {} model would learn from, and what looks wrong. It trains nothing.",
+    "review": "List the labels that a {} model trained on the others doubts most.",
     "compare": "Train a {} with each solver, and plot their progress.",
 }
 

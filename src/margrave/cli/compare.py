@@ -43,7 +43,7 @@ def command_for(task: Task) -> Callable[..., None]:
         kind = Path(picture).suffix[1:].lower()
         if kind not in _PICTURES:
             raise ValueError(f"the plot's name must end in .{', .'.join(_PICTURES)}: {picture}")
-        check_result_target(picture, [file, dev, fitting.constraints, task.source(options)])
+        check_result_target(picture, [file, dev, fitting.constraints, *task.sources(options)])
         mg.plots.new_figure()  # without Matplotlib, fail before training
         report = output.reporter(quiet)
 

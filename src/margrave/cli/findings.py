@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave._core.sparse import is_sparse
+from margrave.cli.pages import word_of
 from margrave.cli.tasks.base import Examples
 from margrave.metrics.audit import audit_inputs, audit_repeats, audit_spans
 
@@ -37,8 +38,25 @@ def in_sequences(examples: Examples, parameters: dict[str, Any]) -> Findings:
             dict(zip(names, zip(*chain(*tokens), strict=True), strict=True)), flat
         )
     k = next(k for k, labels in enumerate(y) if labels)
-    first = [_word(token) for token in X[k]]
+    first = [word_of(token) for token in X[k]]
     return Findings(facts, _counted(flat), first, list(map(_shown, y[k])), warnings)
+
+
+def in_texts(examples: Examples, parameters: dict[str, Any]) -> Findings:
+    from margrave._models.entities.tags import Spans, Tagged
+    from margrave._models.entities.training import types_of
+    from margrave.features.text.tokenizer import Tokenizer
+
+    X, spans = examples.X, Spans.of(examples.X, examples.y)
+    _, tokens = Tokenizer.learned(X, spans.edges())
+    types, batch = types_of(spans, []), tokens.batch()
+    tagged, labels = Tagged.of(X, tokens, spans, types), _counted(spans.labels)
+    facts = {"n_sequences": len(X), "n_tokens": len(tokens.words), "n_spans": labels.total()}
+    inputs = (x if isinstance(x, str) else tuple(map(_as_row, x)) for x in X)
+    warnings = tagged.notes + audit_repeats(inputs, map(set, examples.y), examples.place)
+    k = next(k for k, words in enumerate(batch.sequences) if words)
+    tags = list(map(_shown, tagged.tags(types, batch.starts)[k]))
+    return Findings(facts, labels, list(map(word_of, batch.sequences[k])), tags, warnings)
 
 
 def in_trees(examples: Examples, parameters: dict[str, Any]) -> Findings:
@@ -48,17 +66,19 @@ def in_trees(examples: Examples, parameters: dict[str, Any]) -> Findings:
         facts["n_unknown"] = arcs.count(None)
     labels = _counted(arc[1] for arc in arcs if isinstance(arc, tuple))
     warnings = audit_repeats(map(tuple, X), y, examples.place)
-    return Findings(facts, labels, list(map(_word, X[0])), list(map(_shown, y[0])), warnings)
+    return Findings(facts, labels, list(map(word_of, X[0])), list(map(_shown, y[0])), warnings)
 
 
 def in_relations(examples: Examples, parameters: dict[str, Any]) -> Findings:
-    X, y = examples.X, examples.y
+    from margrave.features.mentions.sentences import as_labelled
+
+    X, y = as_labelled(examples.X, examples.y, "")
     entities, relations = (list(chain(*own)) for own in zip(*y, strict=True))
-    facts = {"n_sequences": len(y), "n_tokens": sum(len(x["tokens"]) for x in X)}
+    facts = {"n_sequences": len(y), "n_tokens": sum(len(x.tokens) for x in X)}
     facts |= {"n_spans": len(entities), "n_relations": len(relations)}
-    inputs = ((*x["tokens"], *x.get("mentions", ())) for x in X)
+    inputs = ((*x.tokens, *x.mentions) for x in X)
     outputs = ((own.entities, set(own.relations)) for own in y)
-    words, notes = X[0]["tokens"], [""] * len(X[0]["tokens"])
+    words, notes = X[0].tokens, [""] * len(X[0].tokens)
     for start, end, kind in y[0].entities:
         notes[start:end] = [str(kind)] * (end - start)
     for head, tail, kind in y[0].relations:
@@ -108,13 +128,6 @@ def _as_row(token: Any) -> tuple[Any, ...]:
     if isinstance(token, dict | np.ndarray):
         return tuple(token.items() if isinstance(token, dict) else token.tolist())
     return tuple(token) if isinstance(token, tuple | list) else (token,)
-
-
-def _word(token: Any) -> str:
-    if isinstance(token, dict | list):  # attributes
-        return f"{' '.join(token):.60}"
-    cells = _as_row(token)
-    return next((cell for cell in cells if isinstance(cell, str)), " ".join(map(str, cells[:8])))
 
 
 def _counted(labels: Any) -> Counter[str]:

@@ -91,7 +91,7 @@ class Fitting(Inferring):
     """What to minimise, and for how long."""
 
     learning: str | None = option("NAME", "global, or local to train the parts one by one.")
-    C: float | None = option("-C X", "The cost of slack; less regularises more.")
+    C: str | None = option("-C X", "The cost of slack; less regularises more. Or a list, or auto.")
     slack: str | None = option("NAME", "squared or linear.")
     rescale: str | None = option("NAME", "What the loss rescales: margin or slack.")
     tol: float | None = option("X", "Stop at this relative duality gap.")
@@ -99,12 +99,25 @@ class Fitting(Inferring):
     max_time: float | None = option("SECONDS", "Stop after this much training.")
     random_state: int | None = option("--seed N", "Seed for the order of the examples.")
 
+    def parameters(self) -> dict[str, Any]:
+        chosen = super().parameters()
+        if self.C not in (None, "auto"):
+            try:
+                values = list(map(float, str(self.C).split(",")))
+            except ValueError:
+                raise ValueError(
+                    f"-C takes a number, a list such as 0.01,0.1 or auto, not {self.C!r}"
+                ) from None
+            chosen["C"] = values if len(values) > 1 else values[0]
+        return chosen
+
 
 @dataclass(frozen=True)
 class Solving(Fitting):
     """The options for training with one solver."""
 
     solver: str | None = option("NAME", f"{SOLVER_NAMES}.")
+    cv: int | None = option("N", "Cross-validate in so many folds, then train on all the data.")
     patience: int | None = option("N", "Stop after this many passes with no gain on --dev.")
     rate: float | None = option("X", "A perceptron's step size.")
     average: bool | None = option("--average/--no-average", "Average a perceptron's weights.")

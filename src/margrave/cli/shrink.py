@@ -10,6 +10,8 @@ from margrave.cli import output
 from margrave.cli.options import Reading, option
 from margrave.cli.output import Grid, Number
 from margrave.cli.targets import check_model_target
+from margrave.cli.tasks import task_of
+from margrave.formats.text import display_name, read_text, reopened
 
 
 def shrink(
@@ -21,18 +23,19 @@ def shrink(
     reading: Reading,
 ) -> None:
     """Drop a tagger's weakest features, and round its weights."""
-    from margrave.cli.tasks import tagger
-
     check_model_target(output_path, [model_path, dev])
     model = mg.load_predictor(model_path)
-    if model.kind != tagger.TASK.estimator:
-        raise ValueError(f"shrink takes a tagger, but the kind of {model_path} is {model.kind}")
+    if not hasattr(model, "shrink"):
+        raise ValueError(
+            f"shrink takes a tagger or an entity model, but {model_path} is a {model.kind}"
+        )
     models = model, model.shrink(keep)
     scores: list[dict[str, Any]] = []
     if dev is not None:  # before saving, so that a faulty file leaves any earlier output as it was
-        file = tagger.read_later(model, reading, dev, labelled=True)  # once, as it may be a pipe
-        tallies = [tagger.tally(own, reading, dev, lambda *_, **__: file) for own in models]
-        scores = [tagger.report(model, tally, dev)[0] for tally in tallies]
+        task, path = task_of(model), dev
+        if not (os.path.isfile(dev) or task.is_whole(dev)):  # a pipe can be read only once
+            path = reopened(read_text(dev, reading.encoding), display_name(dev))
+        scores = [task.report(own, task.tally(own, reading, path), dev)[0] for own in models]
     models[1].save(output_path)
     rows = [
         _counts("Bytes", os.path.getsize(model_path), os.path.getsize(output_path)),

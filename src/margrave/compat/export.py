@@ -21,6 +21,7 @@ from margrave._models.probabilities import checked_temperature
 from margrave._models.tagger.model import TaggerModel
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.encoder import TOKENS
+from margrave.features.extractors.sums import SumEncoder
 from margrave.features.sequences import encode
 from margrave.features.text.columns import ColumnEncoder
 from margrave.features.text.views import paddings
@@ -145,6 +146,8 @@ def _model_of(tagger: Any) -> TaggerModel:
         raise _refusal("it scales its scores apart", "fit it with learning='global'")
     if model.fitted_shape["hash_bits"]:
         raise _refusal("its features are hashed, and have no names", "fit it without hash_bits")
+    if isinstance(model.encoder, SumEncoder):
+        raise _refusal("it computes features of its own", "fit it with templates or dicts alone")
     if len(model.encoder.n_attributes()) > 1:
         raise _refusal(
             "its label pairs depend on the input", "replace its B templates that have macros by 'B'"

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
@@ -14,8 +14,10 @@ from margrave._models.arguments import rereadable
 from margrave._models.base import Data, Model, Settings
 from margrave._training.calibration import on_held_out
 from margrave._training.fit import Options, fit
+from margrave._training.tuning import Search
 from margrave.estimators import storage
 from margrave.estimators.decorators import OnlineOnly, delegated
+from margrave.features.extractors.memory import remembering
 from margrave.formats.files import StrPath, check_writable
 from margrave.solvers.loop import Entry
 
@@ -50,7 +52,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _model: Any = field(default=None, init=False)
 
     solver: Any = "dcd"
-    C: float | None = None
+    C: Any = None
+    cv: int | None = None
     slack: str = "auto"
     tol: float = 0.05
     max_iter: int | None = None
@@ -160,12 +163,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _replace_model(self, model: Model, data: Data, options: Options) -> Self:
         """Train a new model, but keep the old one unless training ends with a whole one."""
-        before = self._model
+        before, search = self._model, Search.of(self.C, self.cv)
+        if search and (search.values or self.C is not None):  # which then decides the objective
+            model.settings.C = search.values[0] if search.values else self._usual_C()
         try:
-            self._train(model, data, options)
+            with remembering():
+                self._train(model, data, options._replace(search=search))
         finally:
             self._adopt(model if model.is_finished else before)
         return self
+
+    def _usual_C(self) -> Any:
+        return next(one.default for one in fields(self) if one.name == "C")
 
     def _adopt(self, model: Model | None) -> Self:
         """Answer through this model, with any parameters that were set while another did."""

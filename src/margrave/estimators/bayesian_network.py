@@ -101,7 +101,7 @@ class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
     inference: str = "exact"
     max_cells: int | None = None
     solver: Any = "rsd"
-    C: float = 1.0
+    C: Any = 1.0
     slack: str = "linear"
     tol: float = 1e-3
     patience: int | None = None

@@ -98,7 +98,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         if options._replace(earlier=None) != Options(callbacks=[]):
             raise ValueError(
                 "an outside estimator takes no development data, callbacks or batches, "
-                "and no checkpoint or cluster"
+                "and no checkpoint, cluster or search for C"
             )
         X, reader = rereadable(data.X), ClassifierModel(model.settings)
         _, truth, importance = reader.read_training(data._replace(X=X), None)

@@ -7,9 +7,14 @@ import textwrap
 _SHARED = {
     "training parameters": """\
 solver : str or object from `margrave.solvers`, default="dcd"
-C : float, optional
+C : float, list of float or "auto", optional
     The objective is ½‖w‖² + C Σ ξ, or ½‖w‖² + C Σ ξ², summed over examples. By default it follows
     from the solver and the size of the features, and very long chains are trained in pieces.
+    Of a list, or with "auto" of values around the default, the one with the best `score` is taken:
+    on the development data, or else by cross-validation.
+cv : int, optional
+    Cross-validate in so many folds, even for one C, before training on all the data. By default
+    a choice of C takes five, or fewer if they are large.
 slack : "auto", "linear" or "squared", default="auto"
     "auto" is squared for the solvers that can train it; with no ``C``, linear for long examples.
 tol : float, default=0.05
@@ -64,6 +69,8 @@ temperature_ : float or None
 C_ : float
 slack_ : "linear" or "squared"
     Those of the objective that was trained.
+C_path_ : list of dict
+    Only after a choice of C or with ``cv``: each "C" that was tried, and its held-out "score".
 objective_ : float or None
     The primal value of the weights, on the scaled features; None after ``partial_fit``.
 duality_gap_ : float or None

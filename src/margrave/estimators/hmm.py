@@ -76,7 +76,7 @@ class HMM(Estimator):
     _train = staticmethod(fit_tables)
 
     solver: Any = "rsd"
-    C: float = 1.0
+    C: Any = 1.0
     regularizer: Any = "ml"
     smoothing: float = 1.0
     loss: Any = "hamming"

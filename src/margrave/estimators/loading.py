@@ -8,7 +8,7 @@ from margrave._models.loading import blaming, load_predictor
 from margrave.formats.files import StrPath
 
 
-def load(path: StrPath, *, structure: Any = None) -> Any:
+def load(path: StrPath, *, structure: Any = None, functions: Any = ()) -> Any:
     """Read a model that an estimator's ``save`` wrote. No code in the file is ever run.
 
     Parameters
@@ -17,6 +17,8 @@ def load(path: StrPath, *, structure: Any = None) -> Any:
     structure : object, optional
         For a `StructuredPredictor`, and only for that: the structure that it was trained with,
         already initialised if it has ``initialize``.
+    functions : callable or list of them, optional
+        Those among a tagger's ``features``, in their order, as a file holds no code.
 
     Returns
     -------
@@ -28,7 +30,7 @@ def load(path: StrPath, *, structure: Any = None) -> Any:
     ValueError
         If the file is damaged, is not a model, or needs a newer Margrave.
     """
-    model = load_predictor(path, structure=structure)
+    model = load_predictor(path, structure=structure, functions=functions)
     with blaming(path):
         return as_estimator(model)
 

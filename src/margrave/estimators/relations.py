@@ -27,6 +27,8 @@ class EntityRelationExtractor(Estimator):
     of tokens alone; or a dict of "tokens" and any of "mentions", "mention_features" and
     "pair_features". Its output is ``(entities, relations)``: (start, end, type) for each mention,
     and (head, tail, type) for each relation, where head and tail index the entities.
+    A raw text may stand for the tokens, under the key "text" in a dict; its offsets then count
+    characters, and it is cut as by `EntityRecognizer`.
     Unlike other estimators, it has ``C=0.01`` by default.
 
     Parameters
@@ -88,7 +90,7 @@ class EntityRelationExtractor(Estimator):
     learning: str = "global"
     inference: str = "auto"
     time_limit: float | None = 10
-    C: float = 0.01
+    C: Any = 0.01
 
     predict = delegated(RelationModel.predict)
     strongest_weights = delegated(RelationModel.strongest_weights)

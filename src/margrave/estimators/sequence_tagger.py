@@ -11,7 +11,6 @@ from margrave._models.tagger.model import TaggerModel, long_table
 from margrave.estimators.base import Callback, Estimator, calibrate
 from margrave.estimators.decorators import completed, delegated
 from margrave.features.frames import names_of
-from margrave.features.text.templates import Templates
 from margrave.formats.files import StrPath
 
 _GROUPS = """
@@ -32,11 +31,12 @@ class SequenceTagger(Estimator):
 
     Parameters
     ----------
-    features : "auto", "words" or Templates, default="auto"
+    features : "auto", "words", features or function, default="auto"
         With "auto", strings and tuples of columns get the built-in word features; dicts and lists
         of attribute strings are the user's own features; arrays and sparse matrices are used as
         they are, and so are floats beside text in a tuple. With "words" or `Templates`, lists hold
-        columns too.
+        columns too. Those of `margrave.features` add up with ``+``, and so does a function from a
+        sequence to a dict for each token.
     min_count : int, default=1
         Ignore features that occur fewer times than this in the training data.
     hash_bits : int, optional
@@ -50,6 +50,8 @@ class SequenceTagger(Estimator):
         training data follows, if any; None allows every sequence of labels.
     loss : "hamming" or array of shape (n_labels, n_labels), default="hamming"
         The cost of each [true, predicted] pair of labels, in the order of ``classes_``.
+    class_weight : dict or "balanced", optional
+        Multiplies the cost of a mistake on the tokens of each true label, or type of span.
     rescale : "margin" or "slack", default="margin"
         Whether an output's loss sets the margin that it must lose by, or multiplies its slack.
     fit_intercept : bool, default=True
@@ -71,6 +73,8 @@ class SequenceTagger(Estimator):
         The weight of each pair of labels, from × to.
     tag_scheme_ : str or None
     n_features_ : int
+    pretrained_ : dict
+        The commit of each Hugging Face model among the features, by its name.
     n_columns_ : int or None
         The columns in a token, if tokens are text.
     {joint attributes}
@@ -86,12 +90,13 @@ class SequenceTagger(Estimator):
 
     _models = (TaggerModel,)
 
-    features: str | Templates = field(default="auto", kw_only=False)
+    features: Any = field(default="auto", kw_only=False)
     min_count: int = 1
     hash_bits: int | None = None
     all_pairs: bool = False
     tag_scheme: str | None = "auto"
     loss: Any = "hamming"
+    class_weight: Any = None
     rescale: str = "margin"
     fit_intercept: bool = True
     scale: bool = True

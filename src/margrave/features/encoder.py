@@ -1,7 +1,10 @@
 """What every way of turning sequences into rows has in common."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
 
 from margrave._jit.arrays import Int64s
 from margrave.features.rows import AnyRows, Rows
@@ -15,10 +18,23 @@ class Batch(NamedTuple):
     sequences: list[Any]
     starts: Int64s  # of each sequence's tokens
     first: int = 0  # the first sequence's index in the user's input
+    breaks: Int64s | None = None  # the tokens that begin a further sentence within a sequence
 
     def slice(self, first: int, last: int) -> "Batch":
-        starts = self.starts[first : last + 1] - self.starts[first]
-        return Batch(self.sequences[first:last], starts, self.first + first)
+        begin, end, breaks = self.starts[first], self.starts[last], self.breaks
+        if breaks is not None:
+            breaks = breaks[breaks.searchsorted(begin) : breaks.searchsorted(end)] - begin
+        starts = self.starts[first : last + 1] - begin
+        return Batch(self.sequences[first:last], starts, self.first + first, breaks)
+
+    def by_sentence(self) -> "Batch":
+        """Return the same tokens as features see them: each sentence is a sequence."""
+        if self.breaks is None or not len(self.breaks):
+            return self
+        starts = np.sort(np.append(self.starts, self.breaks))
+        tokens = list(itertools.chain.from_iterable(self.sequences))
+        sentences = [tokens[begin:end] for begin, end in itertools.pairwise(starts.tolist())]
+        return Batch(sentences, starts, self.first)
 
     def place(self, sequence: int, token: int) -> str:
         return f"sequence {self.first + sequence}, token {token}"
@@ -33,6 +49,12 @@ class Encoder(Protocol):
 
     n_columns: int | None = None  # of text, where tokens are text
     scores_label_pairs: bool = True  # whatever the input
+    takes_matrices: bool = False  # for sequences, besides lists of tokens
+    is_scaled: bool = False  # training is to take its values as they are
+
+    def sources(self) -> "list[tuple[Encoder, int]]":
+        """Return the encoder behind each of its sets of rows, and TOKENS or EDGES."""
+        return [(self, kind) for kind in range(len(self.n_attributes()))]
 
     def encode(self, batch: Batch, learn: bool) -> Sequence[AnyRows]:
         """Return the rows of TOKENS, and of EDGES if they have any.
@@ -54,18 +76,18 @@ class Encoder(Protocol):
         """Apply `Rows.rank` to the rows that `encode` returned, and to the vocabularies."""
 
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
-        """Spell out attributes of TOKENS or EDGES."""
+        """Spell out attributes of one of its sets of rows."""
 
     def bucket_names(self, table: int, batch: Batch) -> list[tuple[int, str]]:
         """Return the distinct names in a batch with their attributes, if those are hash buckets."""
         return []
 
-    def keys(self) -> list[Int64s]:
+    def keys(self) -> Sequence[Int64s | None]:
         """Return, for each vocabulary, a hash of each attribute that its number does not affect.
 
-        There are none if attributes are the input's own columns, which keep their places.
+        None stands for attributes that keep their places, such as the input's own columns.
         """
-        return []
+        return [None] * len(self.n_attributes())
 
     def subset(self, kept: Sequence[Int64s]) -> Self:
         """Return an encoder with these of the attributes that have `keys`, in this order.
@@ -80,6 +102,13 @@ class Encoder(Protocol):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """Rebuild an encoder, checking all that a kernel would trust."""
+
+
+def require_tokens(encoder: Encoder, batch: Batch) -> None:
+    """Make sure that kernels which expect lists get them."""
+    if not encoder.takes_matrices and set(map(type, batch.sequences)) - {list}:
+        k = next(k for k, sequence in enumerate(batch.sequences) if type(sequence) is not list)
+        raise TypeError(f"sequence {batch.first + k} is a matrix, but the model takes tokens")
 
 
 def refilled_by(pack: Callable[[Batch], Rows]) -> tuple[list[Rows], Callable[[Batch], None]]:

@@ -145,6 +145,8 @@ def _standardised_sums(matrix: Any, kept: Int64s) -> Float64s:
 class MatrixEncoder(Encoder):
     """Each sequence is a matrix with a row for each token. Its columns are the attributes."""
 
+    takes_matrices = True
+
     def __init__(self, n_features: int) -> None:
         self.n_features, self.means = n_features, Means()
 

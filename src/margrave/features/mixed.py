@@ -27,7 +27,7 @@ def measured_columns(batch: Batch, first: Sequence[Any]) -> list[int]:
 
     return [
         k
-        for k, cells in _columns_of_numbers(batch, first)
+        for k, cells in columns_of_numbers(batch, first)
         if any(issubclass(kind, float | np.floating | Decimal) for kind in set(map(type, cells)))
     ]
 
@@ -37,7 +37,7 @@ def whole_measurements(batch: Batch, first: Sequence[Any], labels: Sequence[Any]
     from margrave.formats.tokens.measurements import are_magnitudes
 
     found = []
-    for k, cells in _columns_of_numbers(batch, first):
+    for k, cells in columns_of_numbers(batch, first):
         if len(cells) == len(labels) and all(_is_integer(c) or is_missing(c) for c in cells):
             values = [int(cell) if _is_integer(cell) else None for cell in cells]
             if are_magnitudes(values, labels, batch.starts.tolist()):
@@ -45,7 +45,7 @@ def whole_measurements(batch: Batch, first: Sequence[Any], labels: Sequence[Any]
     return found
 
 
-def _columns_of_numbers(batch: Batch, first: Sequence[Any]) -> Iterator[tuple[int, list[Any]]]:
+def columns_of_numbers(batch: Batch, first: Sequence[Any]) -> Iterator[tuple[int, list[Any]]]:
     for k in (k for k, cell in enumerate(first) if not isinstance(cell, str)):
         tokens = chain.from_iterable(s for s in batch.sequences if type(s) is list)
         cells = [token[k] for token in tokens if isinstance(token, _ROW) and len(token) > k]

@@ -112,9 +112,9 @@ class Rows(Record):
 class DenseRows:
     """Rows that give every attribute a value, as embeddings do, at four bytes a number."""
 
-    def __init__(self, values: Float32s) -> None:
+    def __init__(self, values: Float32s, largest: float | None = None) -> None:
         self.values = values  # rows × attributes
-        self.largest = float(np.maximum(values.max(initial=1), -values.min(initial=0)))
+        self.largest = largest or float(np.maximum(values.max(initial=1), -values.min(initial=0)))
 
     def __len__(self) -> int:
         return len(self.values)

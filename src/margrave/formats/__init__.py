@@ -6,6 +6,7 @@ from margrave._core.lazy import on_first_use
 
 if TYPE_CHECKING:
     from margrave.formats.spans.relations import read_relations as read_relations
+    from margrave.formats.spans.text_file import read_spans as read_spans
     from margrave.formats.tabular.libsvm import read_libsvm as read_libsvm
     from margrave.formats.tabular.multilabel import read_multilabel as read_multilabel
     from margrave.formats.tabular.rows import read_csv as read_csv
@@ -24,6 +25,7 @@ _HOMES = {
     "read_libsvm": "tabular.libsvm",
     "read_multilabel": "tabular.multilabel",
     "read_relations": "spans.relations",
+    "read_spans": "spans.text_file",
     "read_svmhmm": "tokens.svmhmm",
     "read_trees": "tokens.trees",
 }

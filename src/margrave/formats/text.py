@@ -71,6 +71,19 @@ def decode_file(
     return Decoded(text, given or (None if encoding in UNICODE or text.isascii() else encoding))
 
 
+def read_verbatim(path: Source, encoding: str | None, fallback: str | None) -> str:
+    """Return a text with its line ends as they are, since offsets into it count them."""
+    name = display_name(path)
+    with decoding(name, lambda: encoding or fallback):
+        data: Any = _read(path, name)
+        return str(data.decode(detect_encoding(data, name, encoding, fallback)))
+
+
+def reopened(text: str, name: str) -> Any:
+    """Return what a reader can take for a file that was read already, and may have been a pipe."""
+    return name if isinstance(name, Piece) else Piece(name, text, 0, True, {})
+
+
 @contextmanager
 def decoding(name: str, encoding: Callable[[], str | None], n_lines: int = 0) -> Iterator[None]:
     """Explain the errors of decoding what follows a file's first `n_lines`."""

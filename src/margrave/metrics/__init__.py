@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from margrave.metrics.relations import entity_f1 as entity_f1
     from margrave.metrics.relations import relation_f1 as relation_f1
     from margrave.metrics.relations import relation_report as relation_report
+    from margrave.metrics.spans import span_mistakes as span_mistakes
+    from margrave.metrics.spans import span_report as span_report
     from margrave.metrics.tagging import span_f1 as span_f1
     from margrave.metrics.tagging import tagging_report as tagging_report
     from margrave.metrics.tagging import token_accuracy as token_accuracy
@@ -21,6 +23,8 @@ _HOMES = {
     "relation_f1": "relations",
     "relation_report": "relations",
     "span_f1": "tagging",
+    "span_mistakes": "spans",
+    "span_report": "spans",
     "tagging_report": "tagging",
     "token_accuracy": "tagging",
     "uas": "trees",

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave._core.enums import plain
+from margrave._core.spelling import match
 from margrave.formats.tokens.tags import IN_SPAN, INNER, OPEN, spelling_of, split_tags
 
 Mask = NDArray[np.bool_]
@@ -135,6 +137,16 @@ def allowed_transitions(labels: Sequence[object], scheme: str) -> tuple[Mask, Ma
     if not (first & last).any():  # no label can stand alone, so one token would have no output
         last |= first
     return first, links | np.outer(last, first), last
+
+
+def tags_named(name: Any, labels: Sequence[object]) -> Mask:
+    """Say which labels a name stands for: the one that it spells, or else a type's tags."""
+    if (place := match([name := plain(name)], map(plain, labels))[name]) >= 0:
+        return np.asarray(np.arange(len(labels)) == place)
+    tags = _Tags(labels)
+    if name == "" or (place := match([name], tags.type_names)[name]) < 0:
+        raise ValueError(f"no label or type is called {name!r}; the labels are {labels!r:.200}")
+    return np.asarray(tags.types == place)
 
 
 def restricts(scheme: str | None) -> bool:

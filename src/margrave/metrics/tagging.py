@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave._core.enums import plain
 from margrave._core.missing import mark_unknown
 from margrave._core.spelling import match
 from margrave.metrics.counts import Sequences, Tally, fact_scores, paired
@@ -76,7 +77,8 @@ def tagging_report(
     -------
     dict
         Plain values, ready for JSON. Scores run from 0 to 1, and 0 / 0 counts as 0.
-        ``accuracy`` is always there. Where labels mark spans, so are:
+        ``accuracy`` is always there, and in ``labels`` each label's ``precision``, ``recall``,
+        ``f1`` and ``support`` over tokens. Where labels mark spans, so are:
 
         - ``precision``, ``recall``, ``f1``: micro-averaged, by conlleval's rules (see `span_f1`);
         - ``support``: the number of true spans;
@@ -94,6 +96,7 @@ def tally_tags(y_true: Sequences, y_pred: Sequences, scheme: str | None = None) 
     packed = _pack(y_true, y_pred)
     n_right = int(np.count_nonzero(packed.true == packed.predicted))
     tally: Tally = Counter(tokens=len(packed.true), right=n_right)
+    tally.update(packed.by_label())
     tally.update(packed.transitions("true", packed.true))
     tally.update(packed.transitions("predicted", packed.predicted))
     for group, alike in groupby([scheme] if scheme else SCHEMES, _lenient):
@@ -103,6 +106,7 @@ def tally_tags(y_true: Sequences, y_pred: Sequences, scheme: str | None = None) 
 
 def tagging_scores(tally: Tally, scheme: str | None = None) -> dict[str, Any]:
     report: dict[str, Any] = {"accuracy": tally["right"] / tally["tokens"]}
+    report["labels"] = fact_scores(tally, "labels")["types"]
     if scheme := scheme or _scheme(tally):
         strict = fact_scores(tally, scheme)
         report |= fact_scores(tally, _lenient(scheme)) | {"strict": strict, "scheme": scheme}
@@ -143,6 +147,15 @@ class _Packed(NamedTuple):
 
     def accuracy(self) -> float:
         return float(np.mean(self.true == self.predicted))
+
+    def by_label(self) -> dict[Any, int]:
+        """Count the right, true and predicted tokens of each label, as `tally_facts` does."""
+        sides = self.true[self.true == self.predicted], self.true, self.predicted
+        return {
+            ("labels", name.item() if isinstance(name, np.generic) else plain(name), side): n
+            for side, own in enumerate(sides)
+            for name, n in zip(self.labels, np.bincount(own).tolist(), strict=False)
+        }
 
     def transitions(self, side: str, ids: NDArray[np.intp]) -> dict[Any, int]:
         """Count the pairs of adjacent labels, with None before and after each sequence."""

@@ -4,6 +4,8 @@ import copy
 import functools
 from typing import Any, Self
 
+import numpy as np
+
 from margrave._core import checks
 from margrave._core.spelling import ENOUGH_TO_DOUBT, none_known
 from margrave._core.weights import Weights
@@ -51,6 +53,7 @@ class RelationModel(Model):
     n_columns: int
     most_mentions: int  # in a training sentence; 0 if the model's file does not say
     tagger_: TaggerModel | None = None
+    exceptions: State | None = None  # those of its tokeniser, which is made only for raw text
     penalties_ = property(lambda self: self.rules.penalties(self.weights))
     local_temperatures_ = property(lambda self: self.rules.temperatures)
     shaped_by = shaped_with_rules
@@ -61,7 +64,8 @@ class RelationModel(Model):
         Parameters
         ----------
         X : iterable of sentences
-            The tagger proposes mentions for those that come without.
+            Offsets in a raw text count characters. The tagger proposes mentions
+            for those that come without.
         constraints : rule, list of rules or str, optional
             Rules to obey besides the model's own.
         return_quality : bool, default=False
@@ -73,7 +77,7 @@ class RelationModel(Model):
         qualities : list of "exact" or "heuristic"
             Only with ``return_quality``.
         """
-        sentences = as_sentences(X)
+        sentences = as_sentences(X, tokenizer=self._tokenizer)
         self._check_columns(sentences)
         if bare := [k for k, sentence in enumerate(sentences) if not sentence.has_mentions]:
             if self.tagger_ is None:
@@ -88,6 +92,9 @@ class RelationModel(Model):
         packed = self.rules.pack(self._examples(grouped), constraints)
         chosen, qualities = self.predictor.best(packed, self.weights, self.n_jobs)
         outputs = self.labels.spell(grouped, chosen)
+        for k, own in enumerate(sentences):
+            if own.raw:
+                outputs[k] = outputs[k]._at(own.raw.in_characters(own.mentions))
         return with_quality(outputs, qualities.tolist(), return_quality)
 
     def strongest_weights(self, n: int = 20) -> list[tuple[str, Any, float]]:
@@ -118,6 +125,7 @@ class RelationModel(Model):
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
         settings, (X, y, *_) = self.settings, checked(data)
         self.learn_columns(X, earlier)
+        self.exceptions = earlier.exceptions if earlier else _exceptions_in(X)
         importance = as_importance(data.sample_weight, len(X))
         self._has_words = checks.one_of("features", settings.features, ("words", None)) == "words"
         if earlier is None:
@@ -175,6 +183,7 @@ class RelationModel(Model):
                 "_n_columns": self.n_columns,
                 "_most_mentions": self.most_mentions,
                 "_has_words": self._has_words,
+                "tokenizer": self.exceptions,
                 "labels": self.labels.state(),
                 "intercept": self.layout.shapes[ENTITIES].intercept,
                 "encoders": [encoder.state() for encoder in pruning.encoders()],
@@ -187,6 +196,7 @@ class RelationModel(Model):
         self.n_columns = checks.integer("its number of columns", state["_n_columns"], least=0)
         self.most_mentions = checks.integer("its mentions", state.get("_most_mentions", 0), least=0)
         self._has_words = checks.flag("its use of words", state["_has_words"])
+        self.exceptions = state.get("tokenizer")
         self.labels = RelationLabels.from_state(state["labels"])
         self.encoders = list(map(AttributeEncoder.from_state, state["encoders"]))
         self._lay_out(bool(state["intercept"]), state)
@@ -208,6 +218,15 @@ class RelationModel(Model):
         if model.tagger_:
             model.tagger_.memory = saved["tagger_memory"]
         return model
+
+    def _tokenizer(self) -> Any:
+        from margrave.features.text.tokenizer import Tokenizer
+
+        if "tokenizer" not in vars(self):
+            self.tokenizer = (
+                Tokenizer.from_state(self.exceptions) if self.exceptions else Tokenizer()
+            )
+        return self.tokenizer
 
     def _lay_out(self, intercept: bool, state: State | None = None) -> None:
         entities, self.relation_labels_, self.arguments_ = self.labels
@@ -244,6 +263,18 @@ class RelationModel(Model):
         encoded = encoded or encode_groups(self.encoders, grouped, self._has_words, learn=False)
         graph = graph_of_groups(grouped, len(self.classes_), len(self.relation_labels_))
         return Examples(graph, dict(zip(_ENCODED, encoded, strict=True)))
+
+
+def _exceptions_in(X: list[Sentence]) -> State:
+    """Return the state of a tokeniser that cuts text as these sentences were cut."""
+    from margrave.features.text.tokenizer import Tokenizer, origins_of
+
+    texts = [own.raw.text if own.raw else own.tokens for own in X]
+    spans = zip(origins_of(texts).tolist(), X, strict=False)
+    edges = [
+        origin + at for origin, own in spans if own.raw for span in own.raw.given for at in span
+    ]
+    return Tokenizer.learned(texts, np.array(edges, np.int64))[0].state()
 
 
 def _check_reach(grouped: list[Grouped], y: list[Annotation], most: int) -> None:

@@ -55,6 +55,8 @@ def _without_cells(encoder: State) -> State:
     """Leave out the words' affixes and shapes, which `Encoder.subset` works out again."""
     if isinstance(encoder.get("text"), dict):
         return encoder | {"text": _without_cells(encoder["text"])}
+    if "terms" in encoder:
+        return encoder | {"terms": [[kind, _without_cells(own)] for kind, own in encoder["terms"]]}
     if "cells" not in encoder:
         return encoder
     cells = encoder["cells"] | {key: encoder["cells"][key][:0] for key in ("text", "lengths")}

@@ -8,7 +8,7 @@ import numpy as np
 
 from margrave._core.blocks import LABELS
 from margrave._models.tagger.explanation import Contribution
-from margrave.features.encoder import EDGES, TOKENS, Batch
+from margrave.features.encoder import Batch
 from margrave.features.sequences import encode
 from margrave.structures.chain.outputs import Output
 from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from margrave._models.tagger.model import TaggerModel
 
 _INTERCEPTS = {LABELS: "intercept", FIRST: "start", LAST: "end", TRANSITIONS: "transition"}
-_FEATURES = {LABELS: (TOKENS, "feature"), TRANSITIONS: (EDGES, "edge feature")}
+_FEATURES = {LABELS: "feature", TRANSITIONS: "edge feature"}
 
 
 class Contributions:
@@ -29,13 +29,13 @@ class Contributions:
         self._rules = book.rules if book else []
         self._temperatures = dict(zip([LABELS], model.rules.temperatures, strict=False))
         self._rows, self._names = [], []
-        encoder = model.encoder
+        encoder, sentences = model.encoder, batch.by_sentence()
         for kind, rows in enumerate(encode(encoder, batch, learn=False)):
             rows = rows.compressed()
             self._rows.append((rows.indptr, rows.indices, rows.amounts()))
             is_used = np.zeros(encoder.n_attributes()[kind], bool)  # as sorting would take seconds
             is_used[rows.indices] = True
-            self._names.append(_name(model, kind, np.flatnonzero(is_used).tolist(), batch))
+            self._names.append(_name(model, kind, np.flatnonzero(is_used).tolist(), sentences))
 
     def between(self, chosen: Output, other: Output) -> list[Contribution]:
         """Return the terms that differ, the largest in magnitude first."""
@@ -61,24 +61,25 @@ class Contributions:
 
         amount = float((layout.intercept(weights, table)[columns] * signs).sum())
         yield Contribution(amount, _INTERCEPTS[table], position, None, 1.0, *sides)
-        if table in _FEATURES and _FEATURES[table][0] < len(self._rows):
-            source, kind = _FEATURES[table]
+        for name, source in self._model.tables_of(table).items():
             (indptr, indices, amounts), names = self._rows[source], self._names[source]
             own = slice(*indptr[row : row + 2])
             attributes, places = np.unique(indices[own], return_inverse=True)
             values = np.bincount(places, amounts[own], len(attributes))
-            both_weights = layout.at(weights, table, attributes[:, None], columns)
+            both_weights = layout.at(weights, name, attributes[:, None], columns)
             gaps = (both_weights * signs).sum(axis=1)
             for k, value, gap in zip(
                 attributes.tolist(), values.tolist(), gaps.tolist(), strict=True
             ):
-                yield Contribution(value * gap, kind, position, names[k], value, *sides)
+                yield Contribution(value * gap, _FEATURES[table], position, names[k], value, *sides)
 
 
 def _name(model: "TaggerModel", kind: int, attributes: list[int], batch: Batch) -> dict[int, str]:
-    names = dict(zip(attributes, model.titled(model.encoder.names(kind, attributes)), strict=True))
+    names = dict(zip(attributes, model.names(kind, attributes), strict=True))
     buckets = defaultdict(list)  # a stored model has no names for them
     found = model.encoder.bucket_names(kind, batch)
-    for (attribute, _), name in zip(found, model.titled([name for _, name in found]), strict=True):
+    for (attribute, _), name in zip(
+        found, model.titled(kind, [name for _, name in found]), strict=True
+    ):
         buckets[attribute].append(name)
     return names | {attribute: " | ".join(shared) for attribute, shared in buckets.items()}

@@ -18,7 +18,7 @@ from margrave._core.enums import plain
 from margrave._core.prediction import Packed
 from margrave._core.threads import share_range
 from margrave._core.weights import Weights
-from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._models import pruning
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
 from margrave._models.labels import held_out_labels, named, number_labels, split
@@ -32,7 +32,7 @@ from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
 from margrave.features.frames import Name
 from margrave.features.tables import Pairs, Shape
 from margrave.features.tables.scoring import TRAINING_KERNELS
-from margrave.metrics.schemes import allowed_transitions
+from margrave.metrics.schemes import allowed_transitions, tags_named
 from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS, Chain
 
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from margrave.structures.rules.names import Names
     from margrave.structures.rules.rulebook import Rulebook
 
+_BLOCKS = {TOKENS: LABELS, EDGES: TRANSITIONS}
 _SEQUENCES_AT_ONCE = 512  # few enough for their rows to stay in the cache
 
 
@@ -50,11 +51,11 @@ class TaggerModel(Model):
     shaping = ("features", "hash_bits", "fit_intercept")
     stored = ("tag_scheme_", "temperature_")
     training_kernels = TRAINING_KERNELS
-    tables = (LABELS, TRANSITIONS)  # of weights, for an encoder's rows of TOKENS and of EDGES
 
     encoder: Encoder
     column_names: Sequence[Name] = ()  # of the training data frames, or of a file's header
     rules: RuleSet
+    added_features: tuple[Any, ...] = ()  # to the settings' own, by a model that holds this one
     tag_scheme_: str | None
     temperature_: float | None = None
     penalties_ = property(lambda self: self.rules.penalties(self.weights))
@@ -94,18 +95,28 @@ class TaggerModel(Model):
             names = self.classes_.tolist()
             return with_quality(Outputs([[names[k] for k in chosen]]), [quality], return_quality)
         whole = self.read(X)
+        labels, qualities = self.best(whole, constraints)
+        predicted = Outputs(named(labels, self.classes_, whole.starts))
+        return with_quality(predicted, qualities, return_quality)
+
+    def best(self, whole: Batch, constraints: Any) -> tuple[Int32s, list[int]]:
+        """Return the number of each token's label, and the quality of each sequence's answer."""
         book = self.rules.book(constraints, len(whole.sequences))
-        predicted = Outputs([[]] * len(whole.sequences))
-        qualities = np.empty(len(predicted), np.int32)
+        chosen, qualities = (
+            np.empty(n, np.int32) for n in (whole.starts[-1], len(whole.sequences))
+        )
 
         def tag(thread: int, first: int, end: int) -> None:
             for batch in self.pieces(whole, first, end):
-                own = slice(batch.first, batch.first + len(batch.sequences))
-                chosen, qualities[own] = self.predictor.best(self.pack(batch, book), self.weights)
-                predicted[own] = named(chosen, self.classes_, batch.starts)
+                begin, own = (
+                    whole.starts[batch.first],
+                    slice(batch.first, batch.first + len(batch.sequences)),
+                )
+                labels, qualities[own] = self.predictor.best(self.pack(batch, book), self.weights)
+                chosen[begin : begin + len(labels)] = labels
 
-        share_range(tag, len(predicted), self.n_jobs)
-        return with_quality(predicted, qualities.tolist(), return_quality)
+        share_range(tag, len(qualities), self.n_jobs)
+        return chosen, qualities.tolist()
 
     def predict_proba(self, X: Any, constraints: Any = None, *, groups: Any = None) -> Any:
         """Return the probability of each label on each token.
@@ -242,14 +253,18 @@ class TaggerModel(Model):
         -------
         ndarray of str
         """
-        return np.array(self.titled(self.encoder.names(TOKENS, range(self.n_features_))), object)
+        sizes = self.encoder.n_attributes()
+        each = (self.names(k, range(sizes[k])) for k in self.tables_of(LABELS).values())
+        return np.array(list(itertools.chain(*each)), object)
 
-    def strongest_weights(self, n: int = 20) -> list[tuple[str, Any, float]]:
+    def strongest_weights(self, n: int = 20, label: Any = None) -> list[tuple[str, Any, float]]:
         """Return the weights of largest magnitude that tie a feature to a label.
 
         Parameters
         ----------
         n : int, default=20
+        label : label or type of span, optional
+            Only this label's weights, or those of this type's tags.
 
         Returns
         -------
@@ -257,21 +272,49 @@ class TaggerModel(Model):
             For a ``B`` template, the label is a pair (from, to).
         """
         labels = self.classes_.tolist()
+        is_wanted = np.ones(len(labels), bool) if label is None else tags_named(label, labels)
         found: list[tuple[str, Any, float]] = []
-        kinds = [(TOKENS, labels), (EDGES, [*itertools.product(labels, labels)])]
-        for kind, columns in kinds[: len(self.encoder.n_attributes())]:
-            attributes, places, weights = self.layout.strongest(self.weights, self.tables[kind], n)
-            names = self.titled(self.encoder.names(kind, attributes))
-            found += zip(names, [columns[k] for k in places], weights, strict=True)
+        for block, columns, wanted in [
+            (LABELS, labels, is_wanted),
+            (TRANSITIONS, [*itertools.product(labels, labels)], is_wanted[:, None] | is_wanted),
+        ]:
+            for table, k in self.tables_of(block).items():
+                rows, places, weights = self.layout.strongest(
+                    self.weights, table, n, wanted.ravel()
+                )
+                found += zip(
+                    self.names(k, rows), [columns[c] for c in places], weights, strict=True
+                )
         return sorted(found, key=lambda item: -abs(item[2]))[:n]
 
-    def titled(self, names: list[str]) -> list[str]:
+    def names(self, source: int, attributes: Any) -> list[str]:
+        """Spell attributes in one of the encoder's sets of rows."""
+        return self.titled(source, self.encoder.names(source, attributes))
+
+    def titled(self, source: int, names: list[str]) -> list[str]:
         """Respell the encoder's names of features by the names of the training columns."""
-        return sequences.titled(names, self.encoder, self.column_names, self.settings.features)
+        return sequences.titled(names, self.encoder.sources()[source][0], self.column_names)
+
+    @property
+    def tables(self) -> list[str]:
+        """Name the table of weights for each of the encoder's sets of rows."""
+        blocks = [_BLOCKS[kind] for _, kind in self.encoder.sources()]
+        return [f"{own} {k}" if own in blocks[:k] else own for k, own in enumerate(blocks)]
+
+    def tables_of(self, block: str) -> dict[str, int]:
+        """Return the tables whose attributes score a block, with the place of each one's rows."""
+        return {table: k for k, table in enumerate(self.tables) if table.split()[0] == block}
+
+    @property
+    def pretrained_(self) -> dict[str, str | None]:
+        return dict(
+            filter(None, (getattr(own, "source", None) for own, _ in self.encoder.sources()))
+        )
 
     @property
     def coef_(self) -> NDArray[Any]:
-        return self.layout.coefficients(self.weights, LABELS).T
+        each = [self.layout.coefficients(self.weights, table) for table in self.tables_of(LABELS)]
+        return (np.vstack(each) if len(each) > 1 else each[0]).T
 
     @property
     def intercept_(self) -> Float64s:
@@ -300,19 +343,23 @@ class TaggerModel(Model):
             yield whole.slice(begin, min(begin + _SEQUENCES_AT_ONCE, end))
 
     def shapes(self, intercept: bool) -> dict[str, Shape]:
-        n, (on_tokens, *on_edges) = len(self.classes_), self.encoder.n_attributes()
-        return {
-            LABELS: Shape(on_tokens, n, intercept),
-            FIRST: Shape(0, n, intercept),
-            LAST: Shape(0, n, intercept),
-            TRANSITIONS: Shape(sum(on_edges), n * n, self.encoder.scores_label_pairs),
-        }
+        n, sizes, sources = len(self.classes_), self.encoder.n_attributes(), self.encoder.sources()
+        shapes = {block: Shape(0, n, intercept) for block in (LABELS, FIRST, LAST)}
+        shapes[TRANSITIONS] = Shape(0, n * n, self.encoder.scores_label_pairs)
+        for table, size, (term, kind) in zip(self.tables, sizes, sources, strict=True):
+            further = Shape(0, shapes[_BLOCKS[kind]].width, False, block=_BLOCKS[kind])
+            own = shapes.get(table, further)
+            shapes[table] = own._replace(n_attributes=size, is_scaled=term.is_scaled)
+        return shapes
 
     def lay_out(self, intercept: bool, state: State | None = None, **pairs: Pairs | None) -> None:
         """Give weights to the model's classes and features; in a named block, only to some."""
         labels, n = list(map(plain, self.classes_.tolist())), len(self.classes_)
-        self.n_features_, *on_edges = self.encoder.n_attributes()
-        self.n_columns_, self._has_edge_features = self.encoder.n_columns, bool(on_edges)
+        self.n_features_ = sum(
+            self.encoder.n_attributes()[k] for k in self.tables_of(LABELS).values()
+        )
+        self.n_columns_ = self.encoder.n_columns
+        self._has_edge_features = bool(self.tables_of(TRANSITIONS))
         shapes = {k: own._replace(pairs=pairs.get(k)) for k, own in self.shapes(intercept).items()}
         self.rules = RuleSet(self.settings, functools.partial(_chain_names, labels), shapes, state)
         self.layout = self.rules.layout
@@ -320,7 +367,7 @@ class TaggerModel(Model):
             self._mask = TransitionMask.free(n)
         else:
             self._mask = TransitionMask.allowing(*allowed_transitions(labels, self.tag_scheme_))
-        self._buffers = InputBuffers(n + n * n * len(on_edges))
+        self._buffers = InputBuffers(n + n * n * self._has_edge_features)
 
     def chain(self, starts: Int64s, per_edge: bool = False) -> Chain:
         """With ``per_edge``, each edge has parts of its own even if all have the same scores."""
@@ -357,10 +404,15 @@ class TaggerModel(Model):
         labels = number_labels(earlier.classes_.tolist(), self.classes_)
         pairs = np.add.outer(labels * len(self.classes_), labels).ravel()
         columns = {LABELS: labels, FIRST: labels, LAST: labels, TRANSITIONS: pairs}
+        columns |= {k: columns[own.block] for k, own in self.layout.shapes.items() if own.block}
         return self.layout.carry(weights, earlier.layout, columns)
 
     def aligned(self, earlier: Self) -> Any:
         return pruning.aligned(self, earlier, lambda model: [model.encoder], self.tables)
+
+    def check_shardable(self) -> None:
+        if isinstance(getattr(self.settings, "class_weight", None), str):
+            raise ValueError("on a cluster class_weight must be a dict, as shards count apart")
 
     def survey(self, data: Data) -> Any:
         from margrave._models.tagger import training

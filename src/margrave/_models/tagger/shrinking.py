@@ -40,24 +40,38 @@ def shrink(self: Any, keep: float | None = None) -> Any:
     tagger
         It has no ``objective_`` or ``duality_gap_``, and no memory of its solver.
     """
+    return reopened(thinned(self, keep))
+
+
+def reopened(small: Any) -> Any:
+    """Return the model that a shrunk one's file would give."""
+    small.objective_ = small.duality_gap_ = None
+    return small.unpickled(*copy.deepcopy((small.settings, small.pickled())))
+
+
+def thinned(self: Any, keep: float | None) -> Any:
+    """Return a tagger with the weights of `shrink`, which still has all its features."""
     if keep is not None and checks.positive("keep", keep) > 1:
         raise ValueError(f"keep is a share of the features, so it must be at most 1, not {keep}")
     weights = Weights.of(self.weights.values.astype(np.float64))
-    keys = dict(zip(self.tables, self.encoder.keys(), strict=False))
-    for table in self.tables:
+    for table, keys, (term, kind) in zip(
+        self.tables, self.encoder.keys(), self.encoder.sources(), strict=True
+    ):
         shape, cells = self.layout.shapes[table], self.layout.nonzero(weights, table)
-        inputs = _inputs(self) if table == LABELS else _Inputs(np.zeros(shape.n_attributes, bool))
+        if term.is_scaled:  # it has few attributes, and they keep their places
+            continue
+        flags = _Inputs(np.zeros(shape.n_attributes, bool))
+        inputs = _inputs(self, table, term) if kind == TOKENS else flags
         old = weights.values[cells.slots]
-        ties = keys.get(table, np.arange(shape.n_attributes))
+        ties = np.arange(shape.n_attributes) if keys is None else keys
         new = weights.values[cells.slots] = _thinned(cells.rows, old, inputs, ties, keep)
         if inputs.means is not None and shape.intercept:
             lost = np.bincount(cells.columns, inputs.means[cells.rows] * (old - new), shape.width)
             self.layout.add_to_intercept(weights, table, lost)
-    small = object.__new__(type(self))  # `copy.copy` would go through its file
-    vars(small).update(vars(self), summary=None, memory=None, objective_=None, duality_gap_=None)
+    small = self.but(summary=None, memory=None)
     small.weights = _narrowed(weights.values, self.layout.intercept(weights, LABELS))
     small.is_shrunk, small.encoder = True, _without_unused_means(small)
-    return self.unpickled(*copy.deepcopy((self.settings, small.pickled())))
+    return small
 
 
 class _Inputs(NamedTuple):
@@ -107,17 +121,19 @@ def _narrowed(values: Float64s, intercept: Float64s) -> Weights:
     return Weights.of(single if np.array_equal(single, rounded) else rounded)
 
 
-def _inputs(model: "TaggerModel") -> _Inputs:
+def _inputs(model: "TaggerModel", table: str, encoder: Any) -> _Inputs:
     """Ask the summary of the training data, which only some models keep, or else the encoder."""
     from margrave.features.attributes import AttributeEncoder
+    from margrave.features.extractors.function import FunctionEncoder
     from margrave.features.matrices import MatrixEncoder
     from margrave.features.mixed import MixedEncoder
 
-    encoder, attributes = model.encoder, np.arange(model.n_features_)
-    moments = model.summary["tables"].get(LABELS) if model.summary else None
+    encoder = encoder.attributes if isinstance(encoder, FunctionEncoder) else encoder
+    attributes = np.arange(model.layout.shapes[table].n_attributes)
+    moments = model.summary["tables"].get(table) if model.summary else None
     if moments and len(moments["nonzero"]) and moments["n_rows"]:
         count, mean, deviations = moments["nonzero"].reshape(-1, 3).T
-        share, is_centred = count / moments["n_rows"], model.layout.shapes[LABELS].intercept
+        share, is_centred = count / moments["n_rows"], model.layout.shapes[table].intercept
         between = share * (1 - share * is_centred).clip(0) * mean**2
         spreads = np.sqrt(deviations / moments["n_rows"] + between)
         return _Inputs((count > 0) & ((mean != 1) | (deviations > 0)), share * mean, spreads)

@@ -12,7 +12,8 @@ from margrave._models.labels import checked_classes
 from margrave._models.pruning import Pruning
 from margrave._models.saving import checked_weights
 from margrave._models.tagger import compact
-from margrave.features import sequences
+from margrave.features.extractors.base import functions_in
+from margrave.features.extractors.sums import encoder_of, kind_of
 from margrave.features.frames import checked_column_names
 from margrave.features.tables import Layout, Pairs
 from margrave.features.tables.scoring import TableFeatures, scorer_of
@@ -28,8 +29,7 @@ def pruning_of(model: "TaggerModel") -> Pruning:
 
 
 def state_of(model: "TaggerModel") -> State:
-    kind = next(name for name, cls in sequences.ENCODERS.items() if type(model.encoder) is cls)
-    pruning = pruning_of(model)
+    kind, pruning = kind_of(model.encoder), pruning_of(model)
     weights, encoder = pruning.weights(), pruning.encoders()[0].state()
     own: State = {
         "labels": model.classes_.tolist(),
@@ -60,7 +60,8 @@ def restore(model: "TaggerModel", state: State) -> None:
         Chain.encode,
         TableFeatures.prefetch,
     )
-    model.encoder = sequences.ENCODERS[kind].from_state(encoder)
+    model.encoder = encoder_of(kind, encoder)
+    _take_functions(model)
     if model.is_shrunk:  # for its cells
         model.encoder = model.encoder.subset(list(map(np.arange, model.encoder.n_attributes())))
     shapes = model.shapes(bool(state["intercept"]))
@@ -72,6 +73,15 @@ def restore(model: "TaggerModel", state: State) -> None:
     model.weights = (
         _spread(weights, model.layout) if pairs else checked_weights(weights, model.layout.size)
     )
+
+
+def _take_functions(model: "TaggerModel") -> None:
+    """Hand the encoder the user's functions, which come with the settings."""
+    needy: Any = [term for term, _ in model.encoder.sources() if hasattr(term, "function")]
+    if needy and len(given := functions_in(model.settings.features)) != len(needy):
+        raise ValueError(f"it was trained with {len(needy)} function(s), but has {len(given)}")
+    for k, term in enumerate(needy):
+        term.function = given[k]
 
 
 def _spread(values: Any, layout: Layout) -> Weights:

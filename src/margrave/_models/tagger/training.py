@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.blocks import LABELS
 from margrave._core.enums import plain
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.missing import mark_unknown
@@ -18,17 +17,19 @@ from margrave._core.warnings import warn
 from margrave._jit.arrays import Float64s, Int32s, Int64s, followers, offsets
 from margrave._jit.decorators import expect
 from margrave._models import ruled_training
-from margrave._models.arguments import as_importance
+from margrave._models.arguments import as_importance, class_weights
 from margrave._models.base import Data, SolverTraits, TrainingSet
 from margrave._models.labels import learn_classes, number_labels, split
 from margrave._models.partial import allowing_unknown, refuse_on_cluster
 from margrave._models.rules import Examples
-from margrave.features import sequences
-from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
+from margrave.features import choice, sequences
+from margrave.features.encoder import Batch, Encoder
+from margrave.features.extractors.base import Sum, terms_of
 from margrave.features.matrices import MatrixEncoder
 from margrave.features.rows import Rows
 from margrave.features.tables import Pairs, needs
 from margrave.formats.limits import PAIRED_LABELS
+from margrave.formats.tokens.tags import split_tags
 from margrave.metrics.schemes import SCHEMES, Spans, detect_scheme
 from margrave.structures.chain.by_loss import ChainByLoss
 from margrave.structures.chain.structure import TRANSITIONS, kernels_for
@@ -71,19 +72,23 @@ def prepare(
 def _needed_pairs(
     model: "TaggerModel", intercept: bool, encoded: list[Any], truth: Int32s, starts: Int64s
 ) -> dict[str, Pairs | None]:
-    """A matrix's columns are not ranked by frequency, so they keep all their pairs."""
+    """Attributes without keys are not ranked by frequency, so they keep all their pairs."""
     shapes, n_labels = model.shapes(intercept), len(model.classes_)
-    pairs: dict[str, Pairs | None] = {}
     wide = [] if isinstance(model.encoder, MatrixEncoder) else needs.wide_tables(shapes)
-    if LABELS in wide:
-        pairs[LABELS] = needs.needed_pairs(shapes[LABELS], encoded[TOKENS], truth)
-    if TRANSITIONS in wide:
-        ends = followers(starts)  # of the edges
-        before, after = truth[ends - 1], truth[ends]
-        on_edges = np.where(np.minimum(before, after) < 0, -1, before * n_labels + after)
-        rows = encoded[EDGES] if len(encoded) > EDGES else Rows.blank(len(ends))
-        pairs[TRANSITIONS] = needs.needed_pairs(shapes[TRANSITIONS], rows, on_edges)
-    return pairs
+    if not wide:
+        return {}
+    ends = followers(starts)  # of the edges
+    before, after = truth[ends - 1], truth[ends]
+    on_edges = np.where(np.minimum(before, after) < 0, -1, before * n_labels + after)
+    ranked = zip(model.tables, encoded, model.encoder.keys(), strict=True)
+    rows = {TRANSITIONS: Rows.blank(len(ends))} | {
+        k: own for k, own, keys in ranked if keys is not None
+    }
+    return {
+        k: needs.needed_pairs(shapes[k], own, truth if shapes[k].width == n_labels else on_edges)
+        for k, own in rows.items()
+        if k in wide
+    }
 
 
 def _tag_scheme(
@@ -116,10 +121,10 @@ def _detect_as_at_first(labels: list[Any], truth: Int32s, starts: Int64s) -> str
 def _new_encoder(model: "TaggerModel", batch: Batch, labels: list[Any]) -> Encoder:
     settings = model.settings
     if (measured := model.agreed.get("measured")) is None:
-        measured = sequences.measured_integers(settings.features, batch, labels)
-    return sequences.choose_encoder(
-        settings.features, batch, settings.hash_bits, model.composes, model.column_names, measured
-    )
+        measured = choice.measured_integers(settings.features, batch, labels)
+    reading = choice.Reading(settings.hash_bits, model.composes, model.column_names, measured)
+    features = Sum((*terms_of(settings.features), *model.added_features))
+    return choice.choose_encoder(features, batch, reading)
 
 
 def _training_set(
@@ -132,6 +137,15 @@ def _training_set(
 ) -> TrainingSet:
     settings, chain = model.settings, model.chain(starts)
     costs = cost_matrix(settings.loss, model.classes_.tolist())
+    if (given := getattr(settings, "class_weight", None)) is not None:
+        if not solver.needs_loss or solver.is_likelihood or settings.learning != "global":
+            raise ValueError(
+                "class_weight scales the loss, so it needs global learning by a solver that has "
+                "one: an SVM's or 'margin-perceptron'"
+            )
+        costs = (
+            costs * _label_weights(given, model, truth, importance.repeat(np.diff(starts)))[:, None]
+        )
     is_joint = model.rules.own() or settings.learning != "global" or settings.inference != "auto"
     if checks.one_of("rescale", settings.rescale, ORACLES) == "slack":
         if is_joint or (truth == UNKNOWN).any():
@@ -151,6 +165,25 @@ def _training_set(
     return allowing_unknown(packed, chain, truth)
 
 
+def _label_weights(given: Any, model: "TaggerModel", truth: Int32s, importance: Float64s) -> Any:
+    """A type of span, such as "PER", stands for all its tags. "balanced" counts those together."""
+    labels = model.classes_.tolist()
+    tags = split_tags(labels) if model.tag_scheme_ else [("", "")] * len(labels)
+    groups = [kind or label for label, (_, kind) in zip(labels, tags, strict=True)]
+    names = list(dict.fromkeys(groups))
+    places = np.array(list(map(names.index, groups)), np.int32)
+    own = (
+        {k: w for k, w in given.items() if k in labels and k not in names}
+        if isinstance(given, dict)
+        else {}
+    )
+    rest = {k: w for k, w in given.items() if k not in own} if own else given
+    weights = class_weights(rest, names, places[truth], importance * (truth >= 0))[places]
+    for label, weight in own.items():
+        weights[labels.index(label)] = checks.positive("a class weight", weight, or_zero=True)
+    return weights
+
+
 class Survey(NamedTuple):
     """What a cluster's shards must agree on, as one of them sees it."""
 
@@ -166,7 +199,7 @@ def survey(features: Any, data: Data) -> Survey:
     return Survey(
         learn_classes(labels, batch.place_of_row).tolist(),
         split(labels, batch.starts)[:: 1 + len(labels) // _SURVEYED_TOKENS],
-        sequences.measured_integers(features, batch, labels),
+        choice.measured_integers(features, batch, labels),
     )
 
 

@@ -7,6 +7,7 @@ from margrave.cli.tasks.base import Task
 
 # Each estimator's module, which is imported only when a command needs it.
 TASKS = {
+    "EntityRecognizer": "entities",
     "SequenceTagger": "tagger",
     "Classifier": "classifier",
     "MultilabelClassifier": "multilabel",

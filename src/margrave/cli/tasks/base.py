@@ -41,9 +41,17 @@ class Examples(NamedTuple):
         )
         return f"{self.summary} ({self.format}; {'; '.join(own)})"
 
-    def place(self, example: int) -> str:
-        own = self.places[example] if self.places else f"row {example + 1}"
+    def place(self, example: int, n_before: int = 0) -> str:
+        own = self.places[example] if self.places else f"row {n_before + example + 1}"
         return own if isinstance(own, str) else f"line {own}"
+
+
+class Judged(NamedTuple):
+    """A labelled file, set against a model's predictions."""
+
+    tally: Tally
+    examples: Examples
+    mistakes: Callable[[], list[Any]]
 
 
 def roles_of(names: Sequence[str], roles: Mapping[int, str]) -> list[tuple[str, str]]:
@@ -76,9 +84,16 @@ class Task:
     strongest: Callable[[Any, int], NamedWeights] = lambda model, n: model.strongest_weights(n)
     # options -> values by name; those that the estimator has become its parameters
     parameters: Callable[[Any], dict[str, Any]] = given
-    # options -> the file that one of them names, so that no output replaces it
-    source: Callable[[Any], str | None] = lambda options: None
+    # options -> the files that they name, so that no output replaces one
+    sources: Callable[[Any], list[str | None]] = lambda options: []
     predict_confidence: Callable[[Any, Reading, str], str] | None = None
+    predict_html: Callable[[Any, Reading, str], str] | None = None
+    judge: Callable[[Any, Reading, str], Judged] | None = None
+    unlabelled: Callable[[Any, Reading, str], Examples] | None = None
+    # (model, n, label) -> that label's largest weights, if sifting all would be slow
+    weights_of: Callable[[Any, int, str], NamedWeights] | None = None
+    is_whole: Callable[[str], bool] = lambda path: False  # it cannot be read a piece at a time
+    score_name: str = "accuracy"  # of its estimator's `score`
     findings: str = "in_rows"  # the function in `margrave.cli.findings` that checks its examples
     reads_many: bool = False  # training files can be read apart, and joined
     # (reading, the first file's layout, path) -> a further one; by default, read on its own
@@ -92,10 +107,19 @@ class Task:
         own = {name: value for name, value in self.parameters(options).items() if name in known}
         return estimator(**shared | own, verbose=int(not quiet))
 
+    def require(self, job: str, asked_as: str) -> Any:
+        """Return one of the functions that only some tasks have."""
+        if (function := getattr(self, job)) is None:
+            raise ValueError(f"{asked_as} does not apply to a {self.name} model")
+        return function
+
     def check_options(self, reading: Reading) -> None:
         """Refuse the options that only files of tagged sequences take."""
         for name in ("sequence_column", "label_names"):
-            if getattr(reading, name) is not None and self.findings != "in_sequences":
+            if getattr(reading, name) is not None and self.findings not in (
+                "in_sequences",
+                "in_texts",
+            ):
                 raise ValueError(f"a {self.name} model takes no --{name.replace('_', '-')}")
 
     def shared_parameters(self, options: Inferring, known: Container[str]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from margrave.cli.options import Reading, option, parse_columns
 from margrave.cli.output import percent, score_grid, totals_grid
-from margrave.cli.tasks.base import Examples, Report, Tally, Task
+from margrave.cli.tasks.base import Examples, Judged, Report, Tally, Task
 from margrave.cli.tasks.rows import TableOptions, examples_of, predict_rows, strongest_columns
 from margrave.formats.tabular.rows import RowFile, layout_of, read_rows, read_training_rows
 from margrave.formats.tabular.schema import Schema
@@ -57,13 +57,30 @@ def predict(model: Any, reading: Reading, path: str, read: Reader = _read) -> st
     return file.with_predictions(list(map(str, predict_rows(model, file.X))))
 
 
-def tally(model: Any, reading: Reading, path: str, read: Reader = _read) -> Tally:
+def judge(model: Any, reading: Reading, path: str, read: Reader = _read) -> Judged:
     from margrave.metrics.classes import tally_classes
 
     file = read(model, reading, path)
     labels = labels_like(file.labels(), model.classes_.tolist(), display_name(path))
     truth = [label_text(str(label)) for label in labels]
-    return tally_classes(truth, [label_text(str(label)) for label in predict_rows(model, file.X)])
+    predicted = [label_text(str(label)) for label in predict_rows(model, file.X)]
+
+    def mistakes() -> list[Any]:
+        from margrave.metrics.spans import plain_mistakes
+
+        return plain_mistakes([[label] for label in truth], [[label] for label in predicted])
+
+    return Judged(tally_classes(truth, predicted), Examples(file.X, truth, {}, ""), mistakes)
+
+
+def tally(model: Any, reading: Reading, path: str, read: Reader = _read) -> Tally:
+    return judge(model, reading, path, read).tally
+
+
+def unlabelled(model: Any, reading: Reading, path: str) -> Examples:
+    file = _read(model, reading, path)
+    predict_rows(model, file.X[:1])  # which tells the model that its reader matched the columns
+    return Examples(file.X, None, {}, "")
 
 
 def report(model: Any, tally: Tally, name: str) -> Report:
@@ -92,4 +109,6 @@ TASK = Task(
     report,
     describe,
     strongest=partial(strongest_columns, layout_of),
+    judge=judge,
+    unlabelled=unlabelled,
 )

@@ -65,5 +65,7 @@ TASK = Task(
     tally,
     tagger.report,
     describe,
+    judge=partial(tagger.judge, read=_read),
+    unlabelled=partial(tagger.unlabelled, read=_read),
     findings="in_sequences",
 )

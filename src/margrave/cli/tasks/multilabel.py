@@ -137,5 +137,5 @@ TASK = Task(
     report,
     describe,
     strongest=partial(strongest_columns, lambda model: SetLayout.of(model).inputs),
-    source=_xml_file,
+    sources=lambda options: [_xml_file(options)],
 )

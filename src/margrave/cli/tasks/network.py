@@ -149,5 +149,5 @@ TASK = Task(
     tally,
     classifier.report,
     describe,
-    source=_bif_file,
+    sources=lambda options: [_bif_file(options)],
 )

@@ -9,7 +9,8 @@ from margrave.cli.options import Reading, option
 from margrave.cli.output import percent, score_grid, sizes, totals_grid
 from margrave.cli.tasks.base import Examples, NamedWeights, Report, Tally, Task
 from margrave.formats.spans.annotations import as_trained_types
-from margrave.formats.spans.relations import RelationFile
+from margrave.formats.spans.brat import is_brat
+from margrave.formats.spans.relations import RawRelationFile, RelationFile, open_relations
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,8 @@ class Options:
     """Train an extractor of entities and relations on JSON or JSON Lines.
 
     Each sentence has "tokens", "entities" (type, start, exclusive end) and "relations" (type, and
-    a head and a tail that index the entities). SciERC's and TACRED's layouts are read too.
+    a head and a tail that index the entities). SciERC's and TACRED's layouts are read too,
+    and the raw texts of doccano, Prodigy, Label Studio and brat.
     """
 
     entity_cost: float | None = option("X", "A wrong entity type's loss; by default 4.")
@@ -41,7 +43,7 @@ def read_training(options: Options, reading: Reading, path: str, dev: str | None
 
 
 def predict(model: Any, reading: Reading, path: str, uses_mentions: bool = True) -> str:
-    file = _read(reading, path, _encoding(model))
+    file = _read(reading, path, _encoding(model), may_be_plain=True)
     return file.with_predictions(model.predict(file.inputs(uses_mentions)), uses_mentions)
 
 
@@ -49,10 +51,10 @@ def tally(model: Any, reading: Reading, path: str, uses_mentions: bool = True) -
     from margrave.metrics.relations import tally_relations
 
     file = _read(reading, path, _encoding(model))
-    y = as_trained_types(
-        file.labelled()[1], model.classes_.tolist(), [*model.arguments_], file.name
-    )
-    return tally_relations(y, model.predict(file.inputs(uses_mentions))) + Counter(sentences=len(y))
+    X, y = file.labelled()
+    y = as_trained_types(y, model.classes_.tolist(), [*model.arguments_], file.name)
+    X = X if uses_mentions else [{key: x[key] for key in x.keys() - {"mentions"}} for x in X]
+    return tally_relations(y, model.predict(X)) + Counter(sentences=len(y))
 
 
 def report(model: Any, tally: Tally, name: str, uses_mentions: bool = True) -> Report:
@@ -91,21 +93,22 @@ def _encoding(model: Any) -> str | None:
     return encoding and str(encoding)
 
 
-def _read(reading: Reading, path: str, fallback: str | None = None) -> RelationFile:
+def _read(
+    reading: Reading, path: str, fallback: str | None = None, may_be_plain: bool = False
+) -> RelationFile | RawRelationFile:
     if reading.names_columns:
         raise ValueError("a file of relations has no columns for --label-column or --columns")
-    return RelationFile.read(path, reading.format, reading.encoding, fallback)
+    return open_relations(path, reading.format, reading.encoding, fallback, may_be_plain)
 
 
-def _examples(file: RelationFile, layout: dict[str, Any]) -> Examples:
+def _examples(file: RelationFile | RawRelationFile, layout: dict[str, Any]) -> Examples:
     X, y = file.labelled()
     counts = {
         "sentence": len(y),
         "mention": sum(len(entities) for entities, _ in y),
         "relation": sum(len(relations) for _, relations in y),
     }
-    format = "json" if file.records.is_array else "jsonl"
-    return Examples(X, y, layout, sizes(counts), format=format, places=file.places())
+    return Examples(X, y, layout, sizes(counts), format=file.format, places=file.places())
 
 
 def _spell(label: Any) -> Any:
@@ -123,6 +126,7 @@ TASK = Task(
     describe,
     strongest,
     findings="in_relations",
+    is_whole=is_brat,
     reads_many=True,
 )
 END_TO_END = replace(  # ignores the mentions in files, and proposes its own

@@ -11,7 +11,8 @@ import margrave as mg
 from margrave.cli.options import Reading, given, option
 from margrave.cli.output import percent, score_grid, sizes, totals_grid
 from margrave.cli.tasks import token_files
-from margrave.cli.tasks.base import Examples, Report, Tally, Task
+from margrave.cli.tasks.base import Examples, Judged, Report, Tally, Task
+from margrave.cli.tasks.feature_options import FeatureOptions
 from margrave.cli.tasks.token_files import ColumnKinds, TokenFile
 from margrave.formats.layout import FileLayout
 from margrave.formats.text import display_name, read_text
@@ -23,7 +24,7 @@ Reader = Callable[..., TokenFile]  # with the arguments of `read_later`
 
 
 @dataclass(frozen=True)
-class Options(ColumnKinds):
+class Options(FeatureOptions, ColumnKinds):
     """Train a sequence tagger on a file of tokens and their labels.
 
     It reads column files, CSV, CoNLL-U, JSON Lines, word/TAG text, a sequence a line, WebAnno TSV,
@@ -57,7 +58,7 @@ def parameters(options: Options) -> dict[str, Any]:
             chosen["features"] = mg.Templates(text)
         except ValueError as error:
             raise ValueError(f"{display_name(options.template)}: {error}") from None
-    return chosen
+    return chosen | options.parameters(chosen.get("features", "auto"))
 
 
 def read_training(options: Options, reading: Reading, path: str, dev: str | None) -> list[Examples]:
@@ -128,12 +129,16 @@ def predict_confidence(model: Any, reading: Reading, path: str) -> str:
 
 
 def as_cells(model: Any, predicted: list[list[Any]]) -> list[str]:
-    if any(re.search("[\t\r\n]", str(name)) for name in model.classes_):
-        raise ValueError("the model has a label with a tab or a line end, which no file can hold")
+    require_writable(model.classes_)
     return list(map(str, chain.from_iterable(predicted)))
 
 
-def tally(model: Any, reading: Reading, path: str, read: Reader = read_later) -> Tally:
+def require_writable(labels: Any) -> None:
+    if any(re.search("[\t\r\n]", str(name)) for name in labels):
+        raise ValueError("the model has a label with a tab or a line end, which no file can hold")
+
+
+def judge(model: Any, reading: Reading, path: str, read: Reader = read_later) -> Judged:
     from margrave.metrics.tagging import tally_tags
 
     file = read(model, reading, path, labelled=True)
@@ -143,7 +148,22 @@ def tally(model: Any, reading: Reading, path: str, read: Reader = read_later) ->
     counts: Tally = Counter(sequences=len(truth), unknown=sum(y.count(None) for y in truth))
     if counts["unknown"] < sum(map(len, truth)):
         counts.update(tally_tags(truth, predicted))
-    return counts
+
+    def mistakes() -> list[Any]:
+        from margrave.metrics.spans import label_mistakes
+
+        return label_mistakes(truth, predicted)
+
+    return Judged(counts, file.describe(Examples(file.X, truth, {}, "")), mistakes)
+
+
+def tally(model: Any, reading: Reading, path: str, read: Reader = read_later) -> Tally:
+    return judge(model, reading, path, read).tally
+
+
+def unlabelled(model: Any, reading: Reading, path: str, read: Reader = read_later) -> Examples:
+    file = read(model, reading, path, labelled=False)
+    return file.describe(Examples(file.X, None, {}, ""))
 
 
 def report(model: Any, tally: Tally, name: str) -> Report:
@@ -154,19 +174,22 @@ def report(model: Any, tally: Tally, name: str) -> Report:
         raise ValueError(f"every label in {name} is unknown")
     scores, details = tagging_scores(tally), []
     if n_unknown := tally["unknown"]:  # any span could run through an unknown token
-        scores = {"accuracy": scores["accuracy"]}
+        scores = {"accuracy": scores["accuracy"], "labels": scores["labels"]}
         counts["n_unknown"] = n_unknown
         details = [totals_grid({"Unknown tokens, not counted": n_unknown})]
     if "f1" in scores:
         named = [*scores["types"].items(), ("(all)", scores), ("(strict)", scores["strict"])]
         details.append(score_grid("Spans", named))
+    elif "labels" in scores:
+        details.append(score_grid("Label", scores["labels"].items()))
     accuracy = percent(scores["accuracy"])
     totals = {"Sequences": tally["sequences"], "Tokens": tally["tokens"], "Accuracy %": accuracy}
     return scores | counts, [totals_grid(totals), *details]
 
 
 def describe(model: Any) -> dict[str, Any]:
-    return {"n_features": model.n_features_, "tag_scheme": model.tag_scheme_}
+    facts = {"n_features": model.n_features_, "tag_scheme": model.tag_scheme_}
+    return facts | ({"pretrained": model.pretrained_} if model.pretrained_ else {})
 
 
 TASK = Task(
@@ -179,7 +202,10 @@ TASK = Task(
     report,
     describe,
     parameters=parameters,
-    source=lambda options: options.template,
+    sources=lambda options: [options.template, *options.files()],
+    judge=judge,
+    unlabelled=unlabelled,
+    weights_of=lambda model, n, label: model.strongest_weights(n, label),
     predict_confidence=predict_confidence,
     findings="in_sequences",
     reads_many=True,

@@ -63,10 +63,12 @@ def read_training(
     *,
     takes_attributes: bool,
     kinds: ColumnKinds | None = None,
+    words_alone: bool = False,
 ) -> tuple[list[TokenFile], dict[str, Any]]:
     """Return the training file and any development file, and the layout that they share.
 
-    Without `kinds`, every column holds symbols.
+    Without `kinds`, every column holds symbols. With `words_alone`, the tags beside words are no
+    inputs unless the user names them.
     """
     name, (text, encoding) = display_name(path), decode_file(path, reading.encoding)
     has_columns = not takes_attributes or reading.names_columns
@@ -95,6 +97,8 @@ def read_training(
         table = choose_labels(table, reading.label, reading.label_names)
         layout = FileLayout.of(table, label, inputs, encoding)
         layout = _with_kinds(layout, table, kinds)
+        if words_alone and reading.inputs is None and not layout.measurements:
+            layout = replace(layout, columns=layout.columns[:1], tags={})
         file = _of_table(table, layout.label_column, layout.columns, layout)
     files, saved = [file], asdict(layout)
     if dev is not None:
@@ -182,7 +186,8 @@ def _of_table(
         return table.with_predictions(cells, label, confidences)
 
     def describe(examples: Examples) -> Examples:
-        assert label is not None
+        if label is None:
+            return examples._replace(format=table.format, places=table.sequence_lines())
         names = [roles.title(table, column) for column in range(table.width)]
         names[label] += f":{table.cells.key}" * bool(table.cells.key)
         own = {k: role for k in range(table.width) if (role := roles.role_of_no_input(table, k))}

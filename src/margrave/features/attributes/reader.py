@@ -67,7 +67,7 @@ class Reader(Record):
 
     def read(self, batch: Batch, indptr: Int64s) -> None:
         """Replace the rows by those of a batch."""
-        sequences, starts, _ = self.found.batch = batch
+        self.found.batch, sequences, starts = batch, batch.sequences, batch.starts
         if len(sequences) == 1:  # the same, sooner
             return _read_sequences(self, id(sequences), starts, 0, 1, indptr)
         for first, last in stretches(0, len(sequences)):

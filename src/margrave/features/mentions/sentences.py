@@ -1,5 +1,6 @@
 """Take sentences with mentions as users bring them, and pack a row for each mention and pair."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from margrave.features.rows import Rows
 from margrave.features.text.composition import composed
 from margrave.formats.spans.annotations import Annotation, Span, as_annotations, as_spans, is_list
 
-_KEYS = ("tokens", "mentions", "mention_features", "pair_features")
+_KEYS = ("tokens", "mentions", "mention_features", "pair_features", "text")
 _ROWS_AT_ONCE = 5000  # bounds the memory that attribute strings take
 
 
@@ -25,6 +26,7 @@ class Sentence(NamedTuple):
     has_mentions: bool  # or they are still to be found
     mention_features: Any
     pair_features: Any
+    raw: Any = None  # a `CutText`, if it came as one string
 
     @property
     def n_columns(self) -> int:
@@ -36,45 +38,85 @@ def ordered_pairs(n_mentions: int) -> list[tuple[int, int]]:
     return list(itertools.permutations(range(n_mentions), 2))
 
 
-def as_sentences(X: Any, name: str = "X") -> list[Sentence]:
+def as_sentences(X: Any, name: str = "X", tokenizer: Any = None) -> list[Sentence]:
+    """Raw texts are cut by the tokeniser that this function returns, or by the plain rules."""
     if not is_list(X) or hasattr(X, "columns"):
         raise TypeError(f"{name} must be a list of sentences, not a {type(X).__name__}")
-    return [_as_sentence(given, f"{name}[{k}]") for k, given in enumerate(X)]
+    return [
+        _as_sentence(given, f"{name}[{k}]", tokenizer or _by_rules) for k, given in enumerate(X)
+    ]
 
 
-def as_labelled(X: Any, y: Any, suffix: str) -> tuple[list[Sentence], list[Annotation]]:
+def as_labelled(
+    X: Any, y: Any, suffix: str, tokenizer: Any = None
+) -> tuple[list[Sentence], list[Annotation]]:
     """Check sentences against their outputs, from which those without mentions take them."""
     inputs, name = f"X{suffix}", f"y{suffix}"
-    sentences, y = as_sentences(X, inputs), as_annotations(y, name)
+    sentences, y = as_sentences(X, inputs, tokenizer), as_annotations(y, name)
     if len(y) != len(sentences):
         raise ValueError(f"{inputs} has {len(sentences)} sentences, but {name} has {len(y)}")
     for k, (sentence, annotation) in enumerate(zip(sentences, y, strict=True)):
-        mentions = as_spans(annotation.mentions, len(sentence.tokens), f"{name}[{k}]")
-        if sentence.has_mentions and sentence.mentions != mentions:
+        raw, place = sentence.raw, f"{name}[{k}]"
+        mentions = as_spans(annotation.mentions, len(raw.text if raw else sentence.tokens), place)
+        if sentence.has_mentions and (own := raw.given if raw else sentence.mentions) != mentions:
             raise ValueError(
-                f"{sentence.place} has the mentions {sentence.mentions!r:.80}, but the entities "
+                f"{sentence.place} has the mentions {own!r:.80}, but the entities "
                 f"of {name}[{k}] are at {mentions!r:.80}"
             )
+        if raw:
+            raw = raw._replace(
+                tokens=raw.tokens.split_at(np.array(mentions, np.int64).ravel()), given=mentions
+            )
+            sentence, mentions = (
+                sentence._replace(tokens=raw.tokens.words, raw=raw),
+                raw.mentions(place),
+            )
+            y[k] = annotation._at(mentions)
         sentences[k] = sentence._replace(mentions=mentions)
     if not any(sentence.tokens for sentence in sentences):
         raise ValueError(f"{inputs} holds no tokens")
     return sentences, y
 
 
-def _as_sentence(given: Any, place: str) -> Sentence:
+@functools.cache
+def _by_rules() -> Any:
+    from margrave.features.text.tokenizer import Tokenizer
+
+    return Tokenizer()
+
+
+def _as_sentence(given: Any, place: str, tokenizer: Any) -> Sentence:
     if is_list(given):
         items = list(given)
-        is_pair = len(items) == 2 and is_list(items[0]) and not _is_token(items[1])
+        is_pair = len(items) == 2 and is_list(items[1]) and not _is_token(items[1])
         given = dict(zip(_KEYS, items if is_pair else [items], strict=False))
-    if not isinstance(given, Mapping) or not is_list(given.get("tokens")):
+        given = (
+            {"text": given.pop("tokens"), **given}
+            if is_pair and isinstance(items[0], str)
+            else given
+        )
+    given = {"text": given} if isinstance(given, str) else given
+    is_text = (
+        isinstance(given, Mapping) and isinstance(given.get("text"), str) and "tokens" not in given
+    )
+    if not (is_text or (isinstance(given, Mapping) and is_list(given.get("tokens")))):
         raise TypeError(
-            f"{place} must be a list of tokens, (tokens, mentions), or a dict with 'tokens', not "
-            f"{given!r:.40}. To pass one sentence, put it in a list; to pass text, split it"
+            f"{place} must be a text or a list of tokens, that and its mentions, or a dict with "
+            f"'text' or 'tokens', not {given!r:.40}"
         )
     if unknown := [key for key in given if key not in _KEYS]:
         raise ValueError(f"{place} has the key {unknown[0]!r}; the keys are {', '.join(_KEYS)}")
-    tokens, mentions = _as_tokens(given["tokens"], place), given.get("mentions")
+    tokens, mentions, raw = (
+        given["text"] if is_text else _as_tokens(given["tokens"], place),
+        given.get("mentions"),
+        None,
+    )
     spans = [] if mentions is None else as_spans(mentions, len(tokens), place)
+    if is_text:
+        from margrave.features.mentions.texts import CutText
+
+        raw = CutText.of(given["text"], spans, tokenizer())
+        tokens, spans = raw.tokens.words, raw.mentions(place)
     on_mentions, on_pairs = given.get("mention_features"), given.get("pair_features")
     if mentions is None and not (on_mentions is None and on_pairs is None):
         raise ValueError(f"{place} has features for mentions or pairs, but no 'mentions'")
@@ -89,7 +131,7 @@ def _as_sentence(given: Any, place: str) -> Sentence:
             f"{place}: pair_features must be a dict whose keys are (head, tail), two different "
             f"ones of the {len(spans)} mentions, counted from 0"
         )
-    return Sentence(place, tokens, spans, mentions is not None, on_mentions, on_pairs)
+    return Sentence(place, tokens, spans, mentions is not None, on_mentions, on_pairs, raw)
 
 
 def _is_token(value: Any) -> bool:

@@ -27,6 +27,7 @@ class Shape(NamedTuple):
     intercept: bool
     pairs: Pairs | None = None  # the cells that have weights, if not all do
     block: str | None = None  # of the parts that it scores, if the table is not named after it
+    is_scaled: bool = False  # its rows come in the units in which they are to be learned
 
     @property
     def n_rows(self) -> int:
@@ -93,11 +94,14 @@ class Layout:
         kept = np.flatnonzero((own[slots] != 0) & (rows < n_rows))
         return Cells(rows[kept], columns[kept], self.offsets[table] + slots[kept])
 
-    def strongest(self, weights: Weights, table: str, n: int) -> tuple[Any, Any, list[float]]:
+    def strongest(
+        self, weights: Weights, table: str, n: int, is_wanted: Any = None
+    ) -> tuple[Any, Any, list[float]]:
         """Return the attributes, columns and values of up to n weights of largest magnitude."""
         rows, columns, slots = self.nonzero(weights, table)
-        _, places, values = strongest(weights.values[None, slots], n)
-        return rows[places], columns[places], values
+        values = weights.values[slots] * (is_wanted is None or is_wanted[columns])
+        _, places, found = strongest(values[None], n)
+        return rows[places], columns[places], found
 
     def rescale(self, weights: Weights, table: str, shift: Float64s, scale: Float64s) -> None:
         """Change weights for (value − shift) / scale into those for the values themselves."""

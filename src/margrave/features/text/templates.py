@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from margrave._core.public import public
 from margrave.features.encoder import EDGES, TOKENS
+from margrave.features.extractors.base import Extractor
 from margrave.features.text.views import view_named
 from margrave.formats import limits
 
@@ -43,7 +44,7 @@ _TABLES = {"U": [TOKENS], "B": [EDGES], "*": [TOKENS, EDGES]}
 
 @public("margrave")
 @dataclass(frozen=True)
-class Templates:
+class Templates(Extractor):
     """Feature templates in CRF++'s or Wapiti's syntax, for ``SequenceTagger(features=...)``.
 
     Parameters

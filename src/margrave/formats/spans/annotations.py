@@ -12,6 +12,7 @@ from margrave._core.spelling import loosely, match, none_known
 Span = tuple[int, int]
 
 NO_RELATION = "no_relation"
+_NAMES = ("type", "label")  # the fields that need not be integers
 _NO_RELATION = {NO_RELATION, "no relation", "no-relation", "norelation", "none", "na"}
 
 
@@ -25,6 +26,11 @@ class Annotation(NamedTuple):
     @property
     def mentions(self) -> list[Span]:
         return [(start, end) for start, end, _ in self.entities]
+
+    def _at(self, mentions: Iterable[Span]) -> "Annotation":
+        """Return the same entities at other offsets."""
+        pairs = zip(mentions, self.entities, strict=True)
+        return self._replace(entities=[(*span, kind) for span, (_, _, kind) in pairs])
 
 
 def tidy_types(y: list[Annotation]) -> list[Annotation]:
@@ -68,13 +74,14 @@ def is_list(value: Any) -> bool:
 
 def as_spans(given: Any, n_tokens: int | None, place: str) -> list[Span]:
     """Return mentions as (start, end), each of one or more of a sentence's tokens."""
-    spans = _rows(given, "mention", ("start", "end"), place)
+    spans = as_rows(given, "mention", ("start", "end"), place)
     for k, (start, end) in enumerate(spans):
         if not 0 <= start < end <= (end if n_tokens is None else n_tokens):
             most = "" if n_tokens is None else f" ≤ {n_tokens}"
             raise ValueError(
                 f"{place}: mention {k} runs from {start} to {end}, but needs 0 ≤ start < end"
-                f"{most}: offsets count tokens from 0, and the end is exclusive"
+                f"{most}: offsets count tokens (in a text, characters) from 0, "
+                "and the end is exclusive"
             )
     return spans
 
@@ -90,8 +97,8 @@ def as_annotation(given: Any, place: str) -> Annotation:
     if len(parts) != 2:
         raise TypeError(f"{place} must be (entities, relations), not {given!r:.60}")
     annotation = Annotation(
-        _rows(parts[0], "entity", ("start", "end", "type"), place),
-        _rows(parts[1], "relation", ("head", "tail", "type"), place),
+        as_rows(parts[0], "entity", ("start", "end", "type"), place),
+        as_rows(parts[1], "relation", ("head", "tail", "type"), place),
     )
     n = len(as_spans(annotation.mentions, None, place))
     for k, (head, tail, _) in enumerate(annotation.relations):
@@ -103,7 +110,7 @@ def as_annotation(given: Any, place: str) -> Annotation:
     return annotation
 
 
-def _rows(given: Any, noun: str, fields: tuple[str, ...], place: str) -> list[Any]:
+def as_rows(given: Any, noun: str, fields: tuple[str, ...], place: str) -> list[Any]:
     """Return tuples of two integers, and a type if there are three fields."""
     form = f"({', '.join(fields)})"
     if not is_list(given):
@@ -111,18 +118,24 @@ def _rows(given: Any, noun: str, fields: tuple[str, ...], place: str) -> list[An
     rows = []
     for k, item in enumerate(given):
         row = tuple(item) if is_list(item) else ()
+        row = row[:3] if getattr(item, "_fields", ())[:3] == fields else row  # with a confidence
         if len(row) != len(fields):
             raise TypeError(f"{place}: {noun} {k} must be {form}, not {item!r:.60}")
         for field, value in zip(fields, row, strict=True):
-            if not (_is_whole(value) or (field == "type" and isinstance(value, str))):
-                wanted = "a string or an integer" if field == "type" else "an integer"
+            is_name = isinstance(value, str) or (field == "label" and value is None)
+            if not (_is_whole(value) or (field in _NAMES and is_name)):
+                wanted = "a string or an integer" if field in _NAMES else "an integer"
                 raise TypeError(
                     f"{place}: the {field} of {noun} {k} must be {wanted}, not {value!r:.40}"
                 )
         if isinstance(row[-1], str) and not row[-1].strip():
-            raise ValueError(f"{place}: the type of {noun} {k} is empty")
-        rows.append(tuple(str(value) if isinstance(value, str) else int(value) for value in row))
+            raise ValueError(f"{place}: the {fields[-1]} of {noun} {k} is empty")
+        rows.append(tuple(map(_as_plain, row)))
     return rows
+
+
+def _as_plain(value: Any) -> Any:
+    return None if value is None else str.__str__(value) if isinstance(value, str) else int(value)
 
 
 def _is_whole(value: Any) -> bool:

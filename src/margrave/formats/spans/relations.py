@@ -1,5 +1,6 @@
 """Sentences with entities and relations, as a JSON array or as JSON Lines."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
@@ -12,7 +13,8 @@ from margrave.formats.detection import check_format
 from margrave.formats.faults import Faults
 from margrave.formats.files import Source
 from margrave.formats.json_records import Records, field_of
-from margrave.formats.pieces import require_examples
+from margrave.formats.pieces import held, require_examples
+from margrave.formats.spans import brat
 from margrave.formats.spans.annotations import (
     Annotation,
     as_annotation,
@@ -21,9 +23,10 @@ from margrave.formats.spans.annotations import (
     without_no_relation,
 )
 from margrave.formats.spans.layouts import FORM, layout_of
+from margrave.formats.spans.text_file import TextFile, has_whole_texts
 from margrave.formats.text import decode_file, display_name
 
-_FORMATS = ("json", "jsonl")
+_FORMATS = ("json", "jsonl", "brat", "text")
 _Value = TypeVar("_Value")
 _field = partial(field_of, form=FORM)
 
@@ -54,35 +57,91 @@ def read_relations(
     path : str, path-like or file
         Each sentence has ``tokens``, ``entities`` (``type``, ``start`` and an exclusive ``end``)
         and ``relations`` (``type``, and a ``head`` and a ``tail`` that index ``entities``).
-        SciERC's documents and TACRED's pairs are read too.
+        SciERC's documents and TACRED's pairs are read too. So are whole texts with offsets in
+        characters: from doccano, Prodigy, Label Studio, or brat's files or folders.
     encoding : str, optional
         By default it is detected.
 
     Returns
     -------
     X : list of dict
-        Each sentence's "tokens" and "mentions".
+        Each sentence's "tokens" or "text", and its "mentions".
     y : list of (entities, relations)
         Lists of (start, end, type) and of (head, tail, type).
     """
-    return RelationFile.read(path, encoding=encoding).labelled()
+    return open_relations(path, encoding=encoding).labelled()
+
+
+def open_relations(
+    path: Source,
+    format: str | None = None,
+    encoding: str | None = None,
+    fallback: str | None = None,
+    may_be_plain: bool = False,
+) -> "RelationFile | RawRelationFile":
+    """Open a file of sentences that list their tokens, or of whole texts."""
+    if (check_format(format, _FORMATS) if format else None) == "brat" or (
+        not format and brat.is_brat(path)
+    ):
+        return RawRelationFile(TextFile.of_brat(path, encoding, fallback))
+    name, (text, encoding) = display_name(path), decode_file(path, encoding, fallback=fallback)
+    if format is None and may_be_plain and text.strip():
+        is_json = held(name, "is JSON", lambda: bool(re.match(r"\s*(\{|\[\s*[{\]])", text)))
+        format = None if is_json else "text"
+    if format == "text":
+        return RawRelationFile(TextFile.of_lines(text, name), encoding)
+    records = Records.parse(text, name, None if format is None else format == "json")
+    if has_whole_texts(records):
+        return RawRelationFile(TextFile.of_records(records), encoding)
+    return RelationFile(records, encoding)
+
+
+class RawRelationFile(NamedTuple):
+    """Whole texts, whose offsets count characters. Its methods are those of `RelationFile`."""
+
+    file: TextFile
+    encoding: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    @property
+    def format(self) -> str:
+        return self.file.format
+
+    def inputs(self, with_mentions: bool = True) -> list[dict[str, Any]]:
+        return [
+            {"text": own.text}
+            | ({"mentions": own.annotation().mentions} if with_mentions and own.entities else {})
+            for own in self.file.texts
+        ]
+
+    def labelled(self) -> tuple[list[dict[str, Any]], list[Annotation]]:
+        file = self.file.labelled()
+        y = [
+            as_annotation(own.annotation(), place)
+            for own, place in zip(file.texts, file.places, strict=True)
+        ]
+        return [
+            {"text": own.text, "mentions": x.mentions} for own, x in zip(file.texts, y, strict=True)
+        ], y
+
+    def places(self) -> list[str]:
+        pairs = zip(self.file.places, self.file.texts, strict=True)
+        return [place.removeprefix(f"{self.name}, ") for place, own in pairs if own.is_accepted]
+
+    def with_predictions(self, predicted: Sequence[Annotation], keeps_mentions: bool) -> str:
+        return self.file.with_predictions(predicted)
 
 
 class RelationFile(NamedTuple):
     records: Records
     encoding: str | None = None  # for a model to remember
 
-    @classmethod
-    def read(
-        cls,
-        path: Source,
-        format: str | None = None,
-        encoding: str | None = None,
-        fallback: str | None = None,
-    ) -> "RelationFile":
-        is_array = None if format is None else check_format(format, _FORMATS) == "json"
-        text, encoding = decode_file(path, encoding, fallback=fallback)
-        return cls(Records.parse(text, display_name(path), is_array), encoding)
+    @property
+    def format(self) -> str:
+        return "json" if self.records.is_array else "jsonl"
 
     @property
     def name(self) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from margrave._core.enums import plain
 
@@ -18,6 +18,7 @@ _PREFIXED = re.compile(rf"([{IN_SPAN}])[-_](.+)", re.IGNORECASE | re.DOTALL | re
 _SUFFIXED = re.compile(rf"(.+)[-_]([{IN_SPAN}])", re.IGNORECASE | re.DOTALL | re.ASCII)
 _ANY_PREFIX = re.compile(r"([A-Z])(?:[-_](.*))?", re.DOTALL)
 _OUTSIDE, _FOREIGN = ("O", ""), ("", "")
+UNTYPED = "span"
 _MOST_LETTERS = 5  # beside O; more are an alphabet, or parts of speech
 
 
@@ -97,6 +98,22 @@ def typed_runs(sequences: Sequence[Sequence[str]]) -> list[list[tuple[int, int, 
         for label, tag in zip(labels, split_tags(labels, spelling), strict=True)
     }
     return [list(spans_in([tags[label] for label in labels])) for labels in sequences]
+
+
+def entity_runs(sequences: Sequence[Sequence[str | None]]) -> list[list[tuple[int, int, Any]]]:
+    """Do the same for entities. Tags without a type get `UNTYPED`, and None is not known."""
+    labels = {label for labels in sequences for label in labels} - {None}
+    is_bare = "B" in {str(x).upper() for x in labels} and all(
+        str(x).upper() in f"O{IN_SPAN}" and len(str(x)) == 1 for x in labels
+    )
+    spelled = {
+        x: f"{str(x).upper()}-{UNTYPED}" if is_bare and x not in ("O", "o") else x for x in labels
+    }
+    found = typed_runs([[spelled.get(label) or "O" for label in labels] for labels in sequences])
+    return [
+        [*runs, *((k, k + 1, None) for k, label in enumerate(labels) if label is None)]
+        for runs, labels in zip(found, sequences, strict=True)
+    ]
 
 
 def span_tags(kind: str, length: int) -> list[str]:

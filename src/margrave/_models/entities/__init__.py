@@ -1,0 +1,1 @@
+"""Entities in raw text: a tokeniser, and a tagger of its tokens."""

@@ -1,0 +1,64 @@
+"""Hold out some of the examples, in whatever form they came."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from margrave._core import checks
+from margrave._jit.arrays import Int64s
+from margrave._models.arguments import as_importance, rereadable
+from margrave._models.base import Data
+
+_RUNS = 100  # of adjacent examples, which stay together, as a document's sentences share names
+
+
+def folds_of(data: Data, n_folds: int) -> Iterator[tuple[Data, Data, Int64s]]:
+    """Yield the data to train on and that to test on, with the latter's indices."""
+    data, order = _shuffled(data, n_folds := checks.integer("cv", n_folds, 2))
+    for held_out in np.array_split(order, n_folds):
+        yield _parted(data, len(order), np.sort(held_out))
+
+
+def hold_out(data: Data, share: float) -> tuple[Data, Data]:
+    """Return the data to train on, and this share of it for development."""
+    if not 0 < share < 1:
+        raise ValueError(f"the share to hold out must lie between 0 and 1, not {share}")
+    data, order = _shuffled(data, 2)
+    size = min(max(round(share * len(order)), 1), len(order) - 1)
+    return _parted(data, len(order), np.sort(order[:size]))[:2]
+
+
+def _shuffled(data: Data, n_parts: int) -> tuple[Data, Int64s]:
+    data = data._replace(X=rereadable(data.X), y=rereadable(data.y))
+    if (size := _size(data.X)) != _size(data.y):
+        raise ValueError(f"X has {size} examples, but y has {_size(data.y)}")
+    if size < n_parts:
+        raise ValueError(f"{size} example(s) cannot be divided into {n_parts} parts")
+    runs = np.array_split(np.arange(size), min(size, _RUNS))
+    return data, np.concatenate([runs[k] for k in np.random.RandomState(0).permutation(len(runs))])
+
+
+def _parted(data: Data, size: int, held_out: Int64s) -> tuple[Data, Data, Int64s]:
+    weights = None if data.sample_weight is None else as_importance(data.sample_weight, size)
+    training, testing = (
+        Data(*(_taken(own, rows) for own in (data.X, data.y, weights)))
+        for rows in (np.delete(np.arange(size), held_out), held_out)
+    )
+    return training, testing, held_out
+
+
+def _size(items: Any) -> int:
+    if hasattr(items, "shape"):
+        return int(items.shape[0])
+    return _size(next(iter(items.values()))) if isinstance(items, Mapping) else len(items)
+
+
+def _taken(items: Any, rows: Int64s) -> Any:
+    if items is None:
+        return None
+    if hasattr(items, "shape"):
+        return (items.tocsr() if hasattr(items, "tocsr") else getattr(items, "iloc", items))[rows]
+    if isinstance(items, Mapping):  # of columns
+        return {name: _taken(column, rows) for name, column in items.items()}
+    return [items[row] for row in rows.tolist()]

@@ -1,0 +1,43 @@
+"""Find likely wrong labels by cross-validation."""
+
+import warnings
+from typing import Any
+
+from sklearn.base import clone
+
+from margrave._models.base import Data
+from margrave._models.folds import folds_of
+from margrave._models.judging import doubted, require_judge
+from margrave.features.extractors.memory import remembering
+from margrave.metrics.spans import Mistake
+
+
+def review(estimator: Any, X: Any, y: Any, *, cv: int = 5) -> list[Mistake]:
+    """List the labels that a model trained on the other examples disagrees with, worst first.
+
+    Parameters
+    ----------
+    estimator : EntityRecognizer, SequenceTagger, HMM or Classifier
+        Copies of it are trained, and it stays as it is.
+    X, y : iterables
+    cv : int, default=5
+        The number of folds.
+
+    Returns
+    -------
+    list of named tuples (example, kind, start, end, given, predicted, doubt)
+        ``doubt`` is the model's probability that the given label is wrong. A "spurious" span is
+        one that the labels may lack, and a "missed" one may be no entity.
+    """
+    require_judge(estimator._models[0].kind, "review")
+    found = []
+    with remembering(), warnings.catch_warnings():
+        # They would count and number the examples of each fold.
+        warnings.filterwarnings("ignore", r"[\d,]+ of [\d,]+ spans? ")
+        for training, held_out, indices in folds_of(Data(X, y), cv):
+            model = clone(estimator).fit(training.X, training.y)._fitted()
+            found += [m._replace(example=int(indices[m.example])) for m in doubted(model, held_out)]
+    return sorted(found, key=lambda own: (-(own.doubt or 0), own.example, own.start))
+
+
+review.__module__ = "margrave"

@@ -1,0 +1,141 @@
+"""Lists of known names."""
+
+import bisect
+import functools
+import itertools
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from margrave._core.public import public
+from margrave.features.encoder import Batch
+from margrave.features.extractors.base import Column, Extractor, Input, checked_column, words_in
+from margrave.features.extractors.fixed import FixedEncoder
+from margrave.features.rows import Rows
+
+_ROLES = ("alone", "first", "inside", "last", "before", "after", "any", "as spelled")
+_ALONE, _FIRST, _INSIDE, _LAST, _BEFORE, _AFTER, _ANY, _AS_SPELLED = range(len(_ROLES))
+
+
+@public("margrave.features")
+@dataclass(frozen=True, repr=False)
+class Gazetteer(Extractor):
+    """Mark the tokens that form a name in a list, and the tokens beside them.
+
+    Case and the way in which a name is cut into tokens do not matter. Training learns how far
+    to trust each list, so a match is evidence and not a rule.
+
+    Parameters
+    ----------
+    lists : dict
+        For each list's title, its names: strings, or lists of tokens.
+    column : int or str, default=0
+        Where tokens have their words, if they are tuples, rows of a data frame or dicts.
+
+    Examples
+    --------
+    >>> Gazetteer({"city": ["Oslo", "New York"]})
+    Gazetteer({'city': 2 names})
+    """
+
+    lists: Mapping[str, Any]
+    column: Column = 0
+
+    def __post_init__(self) -> None:
+        checked_column(self.column)
+        if not (isinstance(self.lists, Mapping) and self.lists):
+            raise ValueError('Gazetteer takes a dict of lists, such as {"city": ["Oslo", "Rome"]}')
+        lists = {str(title): _names(title, names) for title, names in self.lists.items()}
+        object.__setattr__(self, "lists", lists)
+
+    def __repr__(self) -> str:
+        sizes = (f"{title!r}: {len(names):,} names" for title, names in self.lists.items())
+        return f"Gazetteer({{{', '.join(sizes)}}})"
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def _encoder(self, given: Input) -> "GazetteerEncoder":
+        return GazetteerEncoder(self.lists, given.place_of(self.column))
+
+
+def _names(title: Any, given: Any) -> list[str]:
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise TypeError(f"the gazetteer's {title!r} must be a list of names, not {given!r:.40}")
+    names = set()
+    for k, name in enumerate(given):
+        words = name if isinstance(name, list | tuple) else [name]
+        if not all(isinstance(word, str) for word in words):
+            raise TypeError(f"name {k} in the gazetteer's {title!r} is {name!r:.40}, not a string")
+        names.add(" ".join(" ".join(words).split()))
+    if not (names := names - {""}):
+        raise ValueError(f"the gazetteer's {title!r} has no names")
+    return sorted(names)
+
+
+def _joined(text: str) -> str:
+    return unicodedata.normalize("NFC", "".join(text.split()))
+
+
+class GazetteerEncoder(FixedEncoder):
+    """From left to right, each list takes its longest name that begins and ends with a token."""
+
+    def __init__(self, lists: Mapping[str, list[str]], column: Column) -> None:
+        self.lists, self.column = lists, column
+        self.titles = [f"gazetteer {title}: {role}" for title in lists for role in _ROLES]
+
+    @functools.cached_property
+    def _index(self) -> list[tuple[set[str], list[str]]]:
+        """Return each list's names without spaces: as they are spelled, and sorted without case."""
+        spelled = [set(map(_joined, names)) for names in self.lists.values()]
+        return [(own, sorted(set(map(str.casefold, own)))) for own in spelled]
+
+    def rows(self, batch: Batch) -> Rows:
+        words = words_in(batch, self.column)
+        folded = {word: _joined(word).casefold() for word in set(words)}
+        keys, bounds = [folded[word] for word in words], batch.starts.tolist()
+        marks = np.zeros((len(words), len(self.lists), len(_ROLES)), bool)
+        for own, (spelled, names) in zip(marks.swapaxes(0, 1), self._index, strict=True):
+            begin = {key for key in folded.values() if key and _next_name(names, key)}
+            end = 0
+            for start in itertools.compress(range(len(keys)), map(begin.__contains__, keys)):
+                if start < end:
+                    continue
+                sequence = bisect.bisect_right(bounds, start)
+                first, stop = bounds[sequence - 1], bounds[sequence]
+                if (end := _end_of_longest(names, keys, start, stop)) == start:
+                    continue
+                inner = [_FIRST, *[_INSIDE] * (end - start - 2), _LAST]
+                own[range(start, end), inner if end - start > 1 else [_ALONE]] = True
+                own[start:end, _ANY] = True
+                own[start:end, _AS_SPELLED] = _joined("".join(words[start:end])) in spelled
+                own[max(start - 1, first) : start, _BEFORE] = True
+                own[end : min(end + 1, stop), _AFTER] = True
+        return Rows.of(marks.reshape(len(words), len(self.titles)))
+
+    def state(self) -> dict[str, Any]:
+        lists = [[title, "\n".join(names)] for title, names in self.lists.items()]
+        return {"lists": lists, "column": self.column}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        lists = {str(title): names.split("\n") for title, names in state["lists"]}
+        return cls(lists, checked_column(state["column"]))
+
+
+def _next_name(names: list[str], start: str) -> str | None:
+    """Return the first of some sorted names that starts so."""
+    at = bisect.bisect_left(names, start)
+    return names[at] if at < len(names) and names[at].startswith(start) else None
+
+
+def _end_of_longest(names: list[str], keys: list[str], start: int, stop: int) -> int:
+    text, end = "", start
+    for token in range(start, stop):
+        if (name := _next_name(names, text := text + keys[token])) is None:
+            break
+        end = token + 1 if name == text else end
+    return end
