@@ -35,7 +35,7 @@ def use_in_python(name):
         parameters = inspect.signature(way).parameters
         way(X)
         way(X[:1])
-        if "constraints" in parameters and name != "relations":
+        if "constraints" in parameters and name not in ("relations", "entities"):
             way(X[:3], constraints=at_most(1, model.classes_.tolist()[-1]))
         if "decoder" in parameters:
             way(X, decoder="min-risk")
@@ -48,7 +48,7 @@ def use_in_commands(name):
     files = FOLDER / f"{name}.margrave", EXAMPLES / FILES[name].format("test")
     command("predict", *files)
     command("evaluate", *files)
-    if name == "command-tagger":
+    if name in ("command-tagger", "command-entities"):
         command("predict", *files, "--confidence")
         command("explain", *files)
 

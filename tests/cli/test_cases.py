@@ -95,7 +95,7 @@ def test_roles(run, file, roles):
     [
         ("tagger index-two-labels.tsv", ["--label-column 2 for 'B-PER'", "--label-column 3 for"]),
         ("tagger one-nul.txt", ["line 3", "NUL"]),
-        ("tagger offsets.jsonl", ["entities with character offsets"]),
+        ("tagger offsets.jsonl", ["margrave train entities"]),
         ("tagger spaced-words.txt", []),
         ("parser two-bad-trees.conllu", ["line 1: the heads form", "line 9: the heads form"]),
         ("parser two-trees.conllu --label-names x", ["takes no --label-names"]),

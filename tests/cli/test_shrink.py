@@ -45,4 +45,4 @@ def test_another_kind_of_model_gets_one_line(run):
     model = Path(__file__).parents[1] / "fixtures" / "hmm.margrave"
     Path("hmm").write_bytes(model.read_bytes())
     (line,) = run("shrink hmm -o small", status=1).err.splitlines()
-    assert line.endswith("shrink takes a tagger, but the kind of hmm is HMM")
+    assert line.endswith("shrink takes a tagger or an entity model, but the kind of hmm is HMM")

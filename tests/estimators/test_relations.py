@@ -161,7 +161,7 @@ def with_own(**features):
 @pytest.mark.parametrize(
     ("x", "y", "message"),
     [
-        (WORDS, [ONE] * 3, "To pass one sentence"),
+        ("Ada left", [ONE], "must be a list of sentences"),
         ([WORDS], [ONE] * 2, "1 sentences, but y has 2"),
         ([], [], "no tokens"),
         ([WORDS], [([], [])], "no entities"),

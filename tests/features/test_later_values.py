@@ -9,12 +9,13 @@ import pytest
 import margrave as mg
 from margrave.compat import CRF
 from margrave.features.attributes import AttributeEncoder
-from margrave.features.sequences import as_batch, choose_encoder
+from margrave.features.choice import Reading, choose_encoder
+from margrave.features.sequences import as_batch
 from margrave.features.vocabulary import Vocabulary
 
 
 def trained(*batches, features="auto", hash_bits=None, min_count=1):
-    encoder = choose_encoder(features, as_batch([batches[0]]), hash_bits)
+    encoder = choose_encoder(features, as_batch([batches[0]]), Reading(hash_bits))
     for tokens in batches:
         n_fixed = encoder.n_attributes()
         encoder.rank(encoder.encode(as_batch([tokens]), learn=True), min_count, n_fixed)

@@ -8,7 +8,8 @@ import pytest
 
 import margrave as mg
 from margrave.cli import main
-from margrave.features.sequences import as_batch, choose_encoder
+from margrave.features.choice import Reading, choose_encoder
+from margrave.features.sequences import as_batch
 
 
 def sample(seed, n=40):
@@ -40,7 +41,7 @@ def described(encoder, X):
 
 
 def learned(X, min_count=1):
-    encoder = choose_encoder("auto", batch := as_batch(X), None)
+    encoder = choose_encoder("auto", batch := as_batch(X), Reading())
     fixed = encoder.n_attributes()
     encoded = encoder.encode(batch, learn=True)
     encoder.rank(encoded, min_count, fixed)

@@ -6,7 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from margrave._pickles.encoders import encoder_state
-from margrave.features.sequences import ENCODERS, as_batch, choose_encoder, encode
+from margrave.features.choice import Reading, choose_encoder
+from margrave.features.extractors.sums import encoder_of
+from margrave.features.sequences import as_batch, encode
 from margrave.features.text.columns import ColumnEncoder
 from tests.fixtures.pickled import FITTED, FOLDER
 
@@ -38,11 +40,11 @@ class HolderUnpickler(pickle.Unpickler):
 def test_a_pickled_encoder_gives_the_rows_and_names_of_a_new_one(name):
     with (FOLDER / f"tagger-{name}.pickle").open("rb") as file:
         kind, state = encoder_state(HolderUnpickler(file).load()._encoder)
-    old = ENCODERS[kind].from_state(state)
+    old = encoder_of(kind, state)
 
     make, data = FITTED[f"tagger-{name}"][:2]
     settings, batch = make().get_params(), as_batch(data()[0])
-    new = choose_encoder(settings["features"], batch, settings["hash_bits"])
+    new = choose_encoder(settings["features"], batch, Reading(settings["hash_bits"]))
     if kind == "columns":
         new = ColumnEncoder(new.templates, new.n_columns, new.bucket_mask, composes=False)
     n_known = new.n_attributes()

@@ -9,20 +9,14 @@ import typer.main
 import margrave as mg
 from margrave.cli.app import build_app
 from margrave.compat.pycrfsuite import CRFSuiteError
-from margrave.results import (
-    Annotation,
-    Confidence,
-    Contribution,
-    Explanation,
-    Explanations,
-    Scored,
-    Span,
-    Tagger,
-)
 from margrave.solvers.registry import SOLVERS
 
 # Users get these from functions, and neither import nor construct them.
-RESULTS = Annotation, Confidence, Contribution, Explanation, Explanations, Scored, Span, Tagger
+RESULTS = tuple(
+    getattr(mg.results, name)
+    for name in mg.results.__all__
+    if name not in ("Answer", "Info", "LabelScore", "Outputs", "TrainingLog")
+)
 _NOT_CONSTRUCTED = (*RESULTS, mg.constraints.Quantity, mg.constraints.Rule, CRFSuiteError)
 
 

@@ -58,7 +58,7 @@ def test_docstrings_name_the_fitted_attributes():
         for model in [loaded] if type(loaded) in found else [loaded, make().fit(*data())]:
             names = [own for own in dir(model) if own[-1] == "_" != own[0] and hasattr(model, own)]
             found.setdefault(type(model), set()).update(names)
-    occasional = {"estimators_", "feature_names_in_", "file_layout_"}
+    occasional = {"C_path_", "estimators_", "feature_names_in_", "file_layout_"}
     for cls, names in found.items():
         named = set(surface.documented(cls, "Attributes"))
         assert named - occasional <= names <= named, cls

@@ -95,6 +95,7 @@ class Model:
     training_kernels: ClassVar[tuple[Any, ...]] = ()  # those that take long to compile
     usual_slack: ClassVar[str] = "squared"  # for short examples, if the solver can train it
 
+    background: int | None = None  # the index of a label that marks nothing, and is not reported
     is_shrunk = False  # then its file is as small as can be
     classes_: Any
     layout: Layout  # if its weights are tables

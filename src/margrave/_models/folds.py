@@ -13,11 +13,21 @@ from margrave._models.base import Data
 _RUNS = 100  # of adjacent examples, which stay together, as a document's sentences share names
 
 
-def folds_of(data: Data, n_folds: int) -> Iterator[tuple[Data, Data, Int64s]]:
-    """Yield the data to train on and that to test on, with the latter's indices."""
-    data, order = _shuffled(data, n_folds := checks.integer("cv", n_folds, 2))
-    for held_out in np.array_split(order, n_folds):
-        yield _parted(data, len(order), np.sort(held_out))
+def folds_of(data: Data, cv: Any) -> Iterator[tuple[Data, Data, Int64s]]:
+    """Yield the data to train on and that to test on, with the latter's indices.
+
+    ``cv`` is a number of folds, one of scikit-learn's splitters, or what such a splitter yields.
+    """
+    is_given = hasattr(cv, "get_n_splits") or isinstance(cv, list | tuple)
+    data, order = _shuffled(data, 2 if is_given else checks.integer("cv", cv, 2))
+    if not is_given:
+        cv = [(np.setdiff1d(order, own), np.sort(own)) for own in np.array_split(order, cv)]
+    for training, held_out in cv.split(order, data.y) if hasattr(cv, "split") else cv:
+        yield (
+            _some(data, np.asarray(training)),
+            _some(data, held_out := np.asarray(held_out)),
+            held_out,
+        )
 
 
 def hold_out(data: Data, share: float) -> tuple[Data, Data]:
@@ -26,26 +36,24 @@ def hold_out(data: Data, share: float) -> tuple[Data, Data]:
         raise ValueError(f"the share to hold out must lie between 0 and 1, not {share}")
     data, order = _shuffled(data, 2)
     size = min(max(round(share * len(order)), 1), len(order) - 1)
-    return _parted(data, len(order), np.sort(order[:size]))[:2]
+    return _some(data, np.sort(order[size:])), _some(data, np.sort(order[:size]))
 
 
 def _shuffled(data: Data, n_parts: int) -> tuple[Data, Int64s]:
     data = data._replace(X=rereadable(data.X), y=rereadable(data.y))
-    if (size := _size(data.X)) != _size(data.y):
+    size = _size(data.X)
+    if not hasattr(data.y, "with_rows") and size != _size(data.y):
         raise ValueError(f"X has {size} examples, but y has {_size(data.y)}")
+    if data.sample_weight is not None:
+        data = data._replace(sample_weight=as_importance(data.sample_weight, size))
     if size < n_parts:
         raise ValueError(f"{size} example(s) cannot be divided into {n_parts} parts")
     runs = np.array_split(np.arange(size), min(size, _RUNS))
     return data, np.concatenate([runs[k] for k in np.random.RandomState(0).permutation(len(runs))])
 
 
-def _parted(data: Data, size: int, held_out: Int64s) -> tuple[Data, Data, Int64s]:
-    weights = None if data.sample_weight is None else as_importance(data.sample_weight, size)
-    training, testing = (
-        Data(*(_taken(own, rows) for own in (data.X, data.y, weights)))
-        for rows in (np.delete(np.arange(size), held_out), held_out)
-    )
-    return training, testing, held_out
+def _some(data: Data, rows: Int64s) -> Data:
+    return Data(*(_taken(own, rows) for own in data[:3]))
 
 
 def _size(items: Any) -> int:
@@ -57,6 +65,8 @@ def _size(items: Any) -> int:
 def _taken(items: Any, rows: Int64s) -> Any:
     if items is None:
         return None
+    if hasattr(items, "with_rows"):  # one of our own containers
+        return items.with_rows(lambda field: _taken(field, rows))
     if hasattr(items, "shape"):
         return (items.tocsr() if hasattr(items, "tocsr") else getattr(items, "iloc", items))[rows]
     if isinstance(items, Mapping):  # of columns

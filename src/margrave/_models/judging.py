@@ -42,11 +42,12 @@ def require_judge(kind: str, job: str) -> None:
 
 
 def doubted(model: Any, data: Data) -> list[Mistake]:
-    """List the mistakes on held-out examples, with the probability that the labels are wrong."""
+    """List the mistakes on held-out examples, each with how sure the model is of its own answer.
+
+    How unlikely it finds the given label says less, as that is so for every rare name.
+    """
     probabilities, starts, _ = _beliefs(model, data.X)
-    truth = model.labelled(data).truth
-    # A label that training lacked may well be a slip, but the model has no view of it.
-    doubts = np.where(truth < 0, 1 - 1e-9, 1 - probabilities[np.arange(len(truth)), truth])
+    sureness = probabilities.max(axis=1)
     if model.kind == "EntityRecognizer":
         texts, true = model.respelled(data)
         mistakes, tokens = span_mistakes(true, model.predict(texts)), model.cut(texts)
@@ -62,7 +63,7 @@ def doubted(model: Any, data: Data) -> list[Mistake]:
         mistakes = (plain_mistakes if are_rows else label_mistakes)(true, list(map(list, found)))
         firsts, ends = ([starts[m.example] + m[side] for m in mistakes] for side in (2, 3))
     return [
-        own._replace(doubt=float(doubts[first:end].max(initial=0)))
+        own._replace(confidence=float(sureness[first:end].min() if first < end else 0))
         for own, first, end in zip(mistakes, firsts, ends, strict=True)
     ]
 

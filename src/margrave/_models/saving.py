@@ -72,7 +72,9 @@ def describe_setting(value: Any) -> Any:
         return {"rules": text}
     if isinstance(value, dict):
         return {"items": list(value.items())}
-    if isinstance(value, np.random.RandomState | np.random.Generator):
+    if isinstance(value, np.random.RandomState | np.random.Generator) or hasattr(
+        value, "get_n_splits"
+    ):
         return None
     return value
 

@@ -82,5 +82,7 @@ def on_held_out(model: Any, held_out: Data, seconds: float = math.inf) -> float 
     whole = Trial(packed, truth, np.ones(len(examples)), model.weights, examples)
     stride = 1 + len(truth) // whole.affordable(_MOST_GIVEN)
     with until(deadline):
-        return fit_marginals([whole._replace(examples=examples[::stride].copy())], deadline)
+        return fit_marginals(
+            [whole._replace(examples=examples[::stride].copy())], deadline, model.background
+        )
     return None

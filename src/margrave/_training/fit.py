@@ -104,7 +104,9 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
         is_warm = options.earlier is not None and not solver.is_online
         n_passes = schedule.max_iter if is_warm else model.n_iter_
         n_variables = posed.summary.n_variables
-        trained = Trained(solver, result.weights, n_passes, n_variables, posed.unselected)
+        trained = Trained(
+            solver, result.weights, n_passes, n_variables, posed.unselected, model.background
+        )
         is_over = result.stop == "interrupt" or schedule.is_sample
         seconds = 0.0 if is_over else budget.for_calibration()
         calibration.finish(model, trained, posed, seconds, options.dev)
@@ -172,17 +174,17 @@ def _cross_validate(
 ) -> tuning.Scores:
     """Return the mean score of each C, or nothing if the development data is to decide."""
     assert options.search
-    (values, n_folds), each, n_held_out = options.search, list[tuning.Scores](), 0.0
+    (values, cv), each, n_held_out = options.search, list[tuning.Scores](), 0.0
     if options.is_partial or options.client:
         raise ValueError("a stream or a cluster takes one C and no cv: choose C on a sample first")
-    if options.dev and not n_folds:
+    if options.dev and cv is None:
         return {}
     if any(
         rule._example is not None for rule in as_rules(getattr(model.settings, "constraints", None))
     ):
         raise ValueError("a rule names an example, but the folds of cv number their own")
-    seconds = budget.seconds / 2 / (n_folds or tuning.FOLDS)
-    for training, held_out, _ in folds_of(data, n_folds or tuning.FOLDS):
+    seconds = budget.seconds / 2 / (cv if isinstance(cv, int) and cv > 0 else tuning.FOLDS)
+    for training, held_out, _ in folds_of(data, tuning.FOLDS if cv is None else cv):
         fold = type(model)(model.settings)
         fold.sees_all_data = True
         with warnings.catch_warnings():  # the fit on all the data gives them once
@@ -195,7 +197,7 @@ def _cross_validate(
             )
         values = list(each[-1])
         n_held_out += posed.summary.n_variables / (tuning.FOLDS - 1)
-        if n_held_out >= tuning.ENOUGH_HELD_OUT and not n_folds:
+        if n_held_out >= tuning.ENOUGH_HELD_OUT and cv is None:
             break
     return {C: statistics.fmean(own[C] for own in each) for C in each[-1]}
 

@@ -31,6 +31,7 @@ GROWTH = 0.08
 _FOLDS = 5
 # Numbers of variables:
 _FEWEST_HELD_OUT, _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 10, 300, 4_000
+_SPARSITY = 5  # so many times as many are held out if most have the background label
 _FEWEST_FOR_TABLES = 100
 _PILOT_TRAINED = 1_500, 12_000
 _PILOT_GAP, _LOCAL_GAP, _MOST_PASSES = 0.3, 0.05, 50
@@ -44,6 +45,7 @@ class Trained(NamedTuple):
     n_passes: int
     n_variables: float  # in all the data, of which a problem may be one batch or shard
     unselected: Float64s | None = None  # as in `TrainingSet`
+    background: int | None = None  # as in `fit_marginals`
 
 
 def on_training_set(trained: Trained, seconds: float, problem: Problem) -> float | None:
@@ -67,7 +69,9 @@ def on_training_set(trained: Trained, seconds: float, problem: Problem) -> float
             pilots = list(_pilots(whole, trained, problem, deadline - seconds / 2))
             trials = [trial for trial, _ in pilots]
             if sum(trial.n_variables for trial in trials) >= _FEWEST_HELD_OUT:
-                return fit_marginals(trials, deadline) * _growth(trained, pilots[0][1])
+                return fit_marginals(trials, deadline, trained.background) * _growth(
+                    trained, pilots[0][1]
+                )
     except NoMarginalsError:
         return None
     return guess
@@ -124,7 +128,8 @@ def _pilots(
 ) -> Iterator[tuple[Trial, float]]:
     """Yield pilots with the variables that each learned from: one, or for small data several."""
     n_variables, order = whole.n_variables, whole.examples
-    n_held_out = min(whole.affordable(_MOST_HELD_OUT), n_variables // _FOLDS)
+    sparsity = 1 if trained.background is None else _SPARSITY
+    n_held_out = min(whole.affordable(_MOST_HELD_OUT * sparsity), n_variables // _FOLDS)
     n_trained = int(np.clip(n_variables // 6, *_PILOT_TRAINED))
     is_plain_svm = (
         trained.solver.is_svm
@@ -132,7 +137,7 @@ def _pilots(
         and type(problem.regularizer) is Regularizer
     )
     solver = SOLVERS["dcd"]() if is_plain_svm else trained.solver
-    n_wanted = math.ceil(_ENOUGH_HELD_OUT / (n_variables / _FOLDS))
+    n_wanted = math.ceil(_ENOUGH_HELD_OUT * sparsity**2 / (n_variables / _FOLDS))
     for _ in range(min(n_wanted, _FOLDS, len(order) - 1)):
         held_out = whole._replace(examples=order).leading(n_held_out).examples
         order = np.roll(order, -len(held_out))

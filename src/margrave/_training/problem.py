@@ -59,7 +59,7 @@ def pose(
     scaling = Scaling.of(model, summary) if getattr(settings, "scale", False) else Scaling({})
     scaling.apply(model, examples)
     slack = resolve(settings.solver, settings.slack)[1]
-    if settings.C is None and settings.slack == "auto":
+    if settings.slack == "auto" and (settings.C is None or model.usual_slack == "linear"):
         slack = defaults.choose_slack(solver, summary, model.usual_slack)
     problem = Problem(
         oracle,

@@ -18,6 +18,7 @@ from margrave._jit.decorators import working_time
 _USUAL_SHARPNESS = 2.5  # the deviation of a variable's scores over T; 2 to 5 on development data
 _STEP, _MOST_STEPS = 0.4, 14  # of the search, in log T
 _GRACE_SECONDS = 0.3
+_FEWEST_CLAIMS = 20
 _CHEAP_LABELS, _FEWEST_VARIABLES = 32, 150
 
 
@@ -77,18 +78,33 @@ def until(deadline: float) -> AbstractContextManager[None]:
     return stopping_when(lambda: working_time() > deadline + _GRACE_SECONDS)
 
 
-def fit_marginals(trials: Sequence[Trial], deadline: float = math.inf) -> float:
-    """Return one temperature for all trials; past the deadline, the best so far."""
+def fit_marginals(
+    trials: Sequence[Trial], deadline: float = math.inf, background: int | None = None
+) -> float:
+    """Return one temperature for all trials; past the deadline, the best so far.
+
+    Where a ``background`` label marks nothing, users ask how sure the other answers are. Then
+    only those count, as right or wrong, if there are enough.
+    """
+    start, claims = trials[0].guess(), None
+    if background is not None:
+        answers = np.concatenate([trial.marginals(start)[0].argmax(axis=1) for trial in trials])
+        claims = answers if np.count_nonzero(answers != background) >= _FEWEST_CLAIMS else None
 
     def cost(temperature: float) -> float:
         found = [trial.marginals(temperature) for trial in trials]
         right = np.concatenate([p[np.arange(len(truth)), truth] for p, truth, _ in found])
+        importance = np.concatenate([own for *_, own in found])
+        if claims is not None:
+            shares, truth, _ = (np.concatenate(own) for own in zip(*found, strict=True))
+            right = np.where(claims == truth, right, 1 - shares[np.arange(len(claims)), claims])
+            right, importance = right[claims != background], importance[claims != background]
         doubt = _doubt(len(right))
         right = right.clip(doubt**2, 1 - doubt**2)  # which bounds the cost of an illegal label
         costs = -(1 - doubt) * np.log(right) - doubt * np.log1p(-right)
-        return float(costs @ np.concatenate([importance for *_, importance in found]))
+        return float(costs @ importance)
 
-    return _least(cost, trials[0].guess(), deadline)
+    return _least(cost, start, deadline)
 
 
 def fit_softmax(scores: Float64s, truth: Int32s) -> float:

@@ -6,7 +6,6 @@ packed once. So a path costs little more than a fit at its largest value.
 
 import dataclasses
 import math
-import numbers
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -19,6 +18,7 @@ from margrave.solvers.registry import require
 
 FOLDS = 5
 ENOUGH_HELD_OUT = 30_000  # variables, after which "auto" needs no further fold
+_ROUGHLY = 3  # times the final gap, which is near enough to compare scores
 _STEPS = range(-3, 5)  # around the default, in half decades
 
 Scores = dict[float, float]  # of each C
@@ -26,21 +26,19 @@ Scores = dict[float, float]  # of each C
 
 class Search(NamedTuple):
     values: Sequence[float] | None  # None tries those around the default
-    n_folds: int | None  # if the user said
+    cv: Any  # as `folds_of` takes it, if the user said
 
     @classmethod
     def of(cls, C: Any, cv: Any) -> Self | None:
         """Read the estimator's parameters; None if they ask for one fit alone."""
-        n_folds = None if cv is None else checks.integer("cv", cv, 2)
         if isinstance(C, str):
             checks.one_of("C, if not a number or a list of them,", C, ["auto"])
-            return cls(None, n_folds)
+            return cls(None, cv)
         if isinstance(C, Iterable) and getattr(C, "shape", None) != ():
             if not (values := sorted({checks.positive("each C", value) for value in C})):
                 raise ValueError("C is an empty list")
-            return cls(values, n_folds)
-        is_number = isinstance(C, numbers.Real)
-        return None if cv is None else cls([checks.positive("C", C)] * is_number, n_folds)
+            return cls(values, cv)
+        return None if cv is None else cls([] if C is None else [checks.positive("C", C)], cv)
 
 
 class Path(NamedTuple):
@@ -66,7 +64,7 @@ def follow(
         run = solver._start(by_class(dataclasses.replace(problem, C=C)))
         if warm:
             run.resume(*warm, lambda same: same)
-        run.run_passes(n_passes, problem.tol, deadline)
+        run.run_passes(n_passes, _ROUGHLY * problem.tol, deadline)
         scores[C] = score(weights := run.weights())
         warm = None if solver.is_online else (weights, run.memory())
         if chosen(scores, problem.C) == C:

@@ -17,7 +17,7 @@ def described(mistake: Any, examples: Examples, n_before: int = 0) -> dict[str, 
 
     So many examples came before these, in earlier pieces of the file.
     """
-    _, kind, start, end, *sides, doubt = mistake
+    _, kind, start, end, *sides, confidence = mistake
     example = examples.X[mistake.example] if isinstance(examples.X, list) else []
     reach, gap = (_CHARACTERS, "") if isinstance(example, str) else (_TOKENS, " ")
     before, after = (
@@ -38,7 +38,7 @@ def described(mistake: Any, examples: Examples, n_before: int = 0) -> dict[str, 
         "given": given,
         "predicted": predicted,
         "context": gap.join(filter(None, (before, marked, after))),
-    } | ({} if doubt is None else {"doubt": doubt})
+    } | ({} if confidence is None else {"confidence": confidence})
 
 
 def counts_grid(mistakes: Iterable[dict[str, Any]]) -> Grid:
@@ -52,14 +52,16 @@ def mistakes_grid(mistakes: list[dict[str, Any]]) -> Grid:
         spans = (f"{s['text']}: " * is_moved + str(s["label"]) for s in own[side])
         return _brief("; ".join(spans), _WIDEST // 3) or "-"
 
-    is_rated = any("doubt" in own for own in mistakes)
+    is_rated = any("confidence" in own for own in mistakes)
     rows = [
-        [Number(f"{own.get('doubt', 0):.3f}")] * is_rated
+        [Number(f"{own.get('confidence', 0):.3f}")] * is_rated
         + [own["place"], own["kind"], spelled(own, "given"), spelled(own, "predicted")]
         + [_brief(own["context"], _WIDEST)]
         for own in mistakes
     ]
-    return Grid(["Doubt"] * is_rated + ["Place", "Kind", "Given", "Predicted", "Context"], rows)
+    return Grid(
+        ["Confidence"] * is_rated + ["Place", "Kind", "Given", "Predicted", "Context"], rows
+    )
 
 
 def _brief(text: str, most: int) -> str:

@@ -27,7 +27,8 @@ def shrink(
     model = mg.load_predictor(model_path)
     if not hasattr(model, "shrink"):
         raise ValueError(
-            f"shrink takes a tagger or an entity model, but {model_path} is a {model.kind}"
+            f"shrink takes a tagger or an entity model, but the "
+            f"kind of {model_path} is {model.kind}"
         )
     models = model, model.shrink(keep)
     scores: list[dict[str, Any]] = []

@@ -50,8 +50,10 @@ class BayesianNetwork(ClassifierMixin, Estimator):  # type: ignore[misc]
         The largest table of an elimination: 4,194,304, or 1,024 for approximate inference.
     solver : "rsd", "ml" or RSD, default="rsd"
         "rsd" trains for a large margin, and "ml" counts.
-    C : float, default=1.0
+    C : float, list of float or "auto", default=1.0
         The weight of the summed slacks against the regulariser.
+    cv : int or a splitter of scikit-learn's, optional
+        Cross-validate, and choose among a list of values or for "auto", as for `SequenceTagger`.
     slack : "linear" or "squared", default="linear"
     tol : float, default=0.001
         Stop at this certified gap, (primal − dual) / (primal − the regulariser's minimum).

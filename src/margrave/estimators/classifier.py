@@ -95,10 +95,10 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             return super()._train(model, data, options)
         if self.learning != "local":
             raise ValueError("an estimator learns each class alone, so it needs learning='local'")
-        if options._replace(earlier=None) != Options(callbacks=[]):
+        if options._replace(earlier=None, search=None) != Options(callbacks=[]):
             raise ValueError(
                 "an outside estimator takes no development data, callbacks or batches, "
-                "and no checkpoint, cluster or search for C"
+                "and no checkpoint or cluster"
             )
         X, reader = rereadable(data.X), ClassifierModel(model.settings)
         _, truth, importance = reader.read_training(data._replace(X=X), None)

@@ -12,7 +12,7 @@ C : float, list of float or "auto", optional
     from the solver and the size of the features, and very long chains are trained in pieces.
     Of a list, or with "auto" of values around the default, the one with the best `score` is taken:
     on the development data, or else by cross-validation.
-cv : int, optional
+cv : int or a splitter of scikit-learn's, optional
     Cross-validate in so many folds, even for one C, before training on all the data. By default
     a choice of C takes five, or fewer if they are large.
 slack : "auto", "linear" or "squared", default="auto"

@@ -39,6 +39,7 @@ class EntityRecognizer(Estimator):
     ----------
     classes_ : ndarray of shape (n_labels,)
         The labels, sorted.
+    tag_scheme_ : "BIOES"
     tags_ : ndarray of str
         The BIOES tags of tokens, such as "B-PER", which rules and explanations name.
     n_features_ : int

@@ -21,8 +21,10 @@ class HMM(Estimator):
     ----------
     solver : "rsd", "ml" or `margrave.solvers.RSD`, default="rsd"
         "rsd" trains for a large margin, and "ml" counts.
-    C : float, default=1.0
+    C : float, list of float or "auto", default=1.0
         The objective is the regulariser + C Σ ξ, or C Σ ξ², summed over sequences.
+    cv : int or a splitter of scikit-learn's, optional
+        Cross-validate, and choose among a list of values or for "auto", as for `SequenceTagger`.
     regularizer : "ml", "uniform", "l2" or (startprob, transmat, emissionprob), default="ml"
         −Σ c log p over all cells, where c is the smoothed counts, 1 / the row's length, or the
         tables given; or ½ Σ (log p)².

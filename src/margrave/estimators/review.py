@@ -25,8 +25,8 @@ def review(estimator: Any, X: Any, y: Any, *, cv: int = 5) -> list[Mistake]:
 
     Returns
     -------
-    list of named tuples (example, kind, start, end, given, predicted, doubt)
-        ``doubt`` is the model's probability that the given label is wrong. A "spurious" span is
+    list of named tuples (example, kind, start, end, given, predicted, confidence)
+        ``confidence`` is how sure the model is of its own answer. A "spurious" span is
         one that the labels may lack, and a "missed" one may be no entity.
     """
     require_judge(estimator._models[0].kind, "review")
@@ -37,7 +37,7 @@ def review(estimator: Any, X: Any, y: Any, *, cv: int = 5) -> list[Mistake]:
         for training, held_out, indices in folds_of(Data(X, y), cv):
             model = clone(estimator).fit(training.X, training.y)._fitted()
             found += [m._replace(example=int(indices[m.example])) for m in doubted(model, held_out)]
-    return sorted(found, key=lambda own: (-(own.doubt or 0), own.example, own.start))
+    return sorted(found, key=lambda own: (-(own.confidence or 0), own.example, own.start))
 
 
 review.__module__ = "margrave"

@@ -47,6 +47,7 @@ class Batch(NamedTuple):
 class Encoder(Protocol):
     """Gives each token a row of attributes, and perhaps each edge between two tokens as well."""
 
+    kind: str = ""  # what a model's file calls it
     n_columns: int | None = None  # of text, where tokens are text
     scores_label_pairs: bool = True  # whatever the input
     takes_matrices: bool = False  # for sequences, besides lists of tokens

@@ -145,6 +145,7 @@ def _standardised_sums(matrix: Any, kept: Int64s) -> Float64s:
 class MatrixEncoder(Encoder):
     """Each sequence is a matrix with a row for each token. Its columns are the attributes."""
 
+    kind = "matrices"
     takes_matrices = True
 
     def __init__(self, n_features: int) -> None:

@@ -63,6 +63,7 @@ class MixedEncoder(Encoder):
     The text's attributes take, in their own order, the numbers that the measurements leave.
     """
 
+    kind = "mixed"
     n_columns: int
 
     def __init__(self, text: ColumnEncoder, columns: list[int], titles: list[str]) -> None:

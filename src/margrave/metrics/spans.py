@@ -29,8 +29,8 @@ class Mistake(NamedTuple):
     start, end : int
         The characters or tokens that it covers.
     given, predicted : list of named tuples (start, end, label)
-    doubt : float or None
-        From `margrave.review`: the probability that what is given here is wrong.
+    confidence : float or None
+        From `margrave.review`: how sure the model is of what it predicted here.
     """
 
     example: int
@@ -39,7 +39,7 @@ class Mistake(NamedTuple):
     end: int
     given: list[Entity]
     predicted: list[Entity]
-    doubt: float | None = None
+    confidence: float | None = None
 
 
 def span_report(y_true: Iterable[Any], y_pred: Iterable[Any]) -> dict[str, Any]:
@@ -67,7 +67,7 @@ def span_mistakes(y_true: Iterable[Any], y_pred: Iterable[Any]) -> list[Mistake]
 
     Returns
     -------
-    list of named tuples (example, kind, start, end, given, predicted, doubt)
+    list of named tuples (example, kind, start, end, given, predicted, confidence)
     """
     pairs = enumerate(zip(*_paired(y_true, y_pred), strict=True))
     return [mistake for k, pair in pairs for mistake in _mistakes(k, *_judged(*pair))]

@@ -61,7 +61,7 @@ def span_f1(y_true: Sequences, y_pred: Sequences) -> float:
 
 
 def tagging_report(
-    y_true: Sequences, y_pred: Sequences, *, tag_scheme: str | None = None
+    y_true: Sequences, y_pred: Sequences, *, tag_scheme: str | None = None, by_label: bool = False
 ) -> dict[str, Any]:
     """Return token accuracy and, where labels mark spans, span scores overall and per type.
 
@@ -72,13 +72,14 @@ def tagging_report(
     tag_scheme : str, optional
         "IOB1", "IOB2", "BIOES", "BILOU", "BMES", "IOE1", "IOE2", "BIOE", "IO" or "GROBID". By
         default, the one that most true spans follow, if any.
+    by_label : bool, default=False
+        Add ``labels``: each label's ``precision``, ``recall``, ``f1`` and ``support`` over tokens.
 
     Returns
     -------
     dict
         Plain values, ready for JSON. Scores run from 0 to 1, and 0 / 0 counts as 0.
-        ``accuracy`` is always there, and in ``labels`` each label's ``precision``, ``recall``,
-        ``f1`` and ``support`` over tokens. Where labels mark spans, so are:
+        ``accuracy`` is always there. Where labels mark spans, so are:
 
         - ``precision``, ``recall``, ``f1``: micro-averaged, by conlleval's rules (see `span_f1`);
         - ``support``: the number of true spans;
@@ -88,7 +89,7 @@ def tagging_report(
     """
     if tag_scheme is not None and tag_scheme not in SCHEMES:
         raise ValueError(f"tag_scheme must be one of {', '.join(SCHEMES)}, not {tag_scheme!r}")
-    return tagging_scores(tally_tags(y_true, y_pred, tag_scheme), tag_scheme)
+    return tagging_scores(tally_tags(y_true, y_pred, tag_scheme), tag_scheme, by_label)
 
 
 def tally_tags(y_true: Sequences, y_pred: Sequences, scheme: str | None = None) -> Tally:
@@ -104,9 +105,12 @@ def tally_tags(y_true: Sequences, y_pred: Sequences, scheme: str | None = None) 
     return tally
 
 
-def tagging_scores(tally: Tally, scheme: str | None = None) -> dict[str, Any]:
+def tagging_scores(
+    tally: Tally, scheme: str | None = None, by_label: bool = False
+) -> dict[str, Any]:
     report: dict[str, Any] = {"accuracy": tally["right"] / tally["tokens"]}
-    report["labels"] = fact_scores(tally, "labels")["types"]
+    if by_label:
+        report["labels"] = fact_scores(tally, "labels")["types"]
     if scheme := scheme or _scheme(tally):
         strict = fact_scores(tally, scheme)
         report |= fact_scores(tally, _lenient(scheme)) | {"strict": strict, "scheme": scheme}

@@ -89,6 +89,7 @@ class EntityModel(Model):
     temperature_, tag_scheme_, tags_ = map(_of_tagger, ("temperature_", "tag_scheme_", "classes_"))
     n_features_, pretrained_ = map(_of_tagger, ("n_features_", "pretrained_"))
     penalties_, local_temperatures_ = map(_of_tagger, ("penalties_", "local_temperatures_"))
+    background: Any = property(lambda self: self.tags_.tolist().index("O"))
     shaped_by = shaped_with_rules
 
     def __init__(self, settings: Settings) -> None:

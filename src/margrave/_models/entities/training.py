@@ -37,9 +37,10 @@ def prepare(
     model: "EntityModel", data: Data, earlier: "EntityModel | None", solver: SolverTraits
 ) -> TrainingSet:
     texts, spans = read(data)
+    min_count = checks.integer("min_count", model.settings.min_count)
     model.classes_ = types = types_of(spans, model.known_labels(data, earlier))
     if earlier is None:
-        model.tokenizer, tokens = Tokenizer.learned(texts, spans.edges())
+        model.tokenizer, tokens = Tokenizer.learned(texts, spans.edges(), min_count)
     else:
         model.tokenizer = earlier.tokenizer
         tokens = model.tokenizer.cut(texts).split_at(spans.edges())
@@ -53,7 +54,6 @@ def prepare(
     )
     has_words = any(own in ("auto", "words", Words()) for own in terms_of(model.settings.features))
     if has_words and model.sees_all_data and {str}.issuperset(map(type, tokens.words)):
-        min_count = checks.integer("min_count", model.settings.min_count)
         names = ["no entity", *map(plain, types)]
         tagger.added_features = (Lexicon(names, tagged.kinds(), min_count),)
     inner = Data(batch, tagged.tags(types, batch.starts), data.sample_weight, tags_of(types))

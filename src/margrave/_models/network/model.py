@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -36,6 +36,9 @@ class Goal(NamedTuple):
     y: Any = None
     targets: Any = None
     loss_scale: Any = None
+
+    def with_rows(self, take: Callable[[Any], Any]) -> "Goal":
+        return Goal(*(take(own) if isinstance(own, Sized) else own for own in self))
 
 
 class NetworkModel(Model):

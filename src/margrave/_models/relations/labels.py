@@ -1,6 +1,6 @@
 """What the variables of an entity-relation model stand for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,9 @@ Types = tuple[list[Any], list[Any]]  # of entities, and of relations
 
 class _Checked(list[Sentence]):
     """Marks the X of data that `checked` has returned."""
+
+    def with_rows(self, take: Callable[[Any], Any]) -> "_Checked":
+        return _Checked(take(list(self)))
 
 
 def checked(data: Data) -> Data:

@@ -125,7 +125,7 @@ class RelationModel(Model):
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
         settings, (X, y, *_) = self.settings, checked(data)
         self.learn_columns(X, earlier)
-        self.exceptions = earlier.exceptions if earlier else _exceptions_in(X)
+        self.exceptions = earlier.exceptions if earlier else _exceptions_in(X, settings.min_count)
         importance = as_importance(data.sample_weight, len(X))
         self._has_words = checks.one_of("features", settings.features, ("words", None)) == "words"
         if earlier is None:
@@ -265,7 +265,7 @@ class RelationModel(Model):
         return Examples(graph, dict(zip(_ENCODED, encoded, strict=True)))
 
 
-def _exceptions_in(X: list[Sentence]) -> State:
+def _exceptions_in(X: list[Sentence], min_count: Any) -> State:
     """Return the state of a tokeniser that cuts text as these sentences were cut."""
     from margrave.features.text.tokenizer import Tokenizer, origins_of
 
@@ -274,7 +274,9 @@ def _exceptions_in(X: list[Sentence]) -> State:
     edges = [
         origin + at for origin, own in spans if own.raw for span in own.raw.given for at in span
     ]
-    return Tokenizer.learned(texts, np.array(edges, np.int64))[0].state()
+    return Tokenizer.learned(
+        texts, np.array(edges, np.int64), checks.integer("min_count", min_count)
+    )[0].state()
 
 
 def _check_reach(grouped: list[Grouped], y: list[Annotation], most: int) -> None:

@@ -13,7 +13,7 @@ from margrave._models.pruning import Pruning
 from margrave._models.saving import checked_weights
 from margrave._models.tagger import compact
 from margrave.features.extractors.base import functions_in
-from margrave.features.extractors.sums import encoder_of, kind_of
+from margrave.features.extractors.sums import encoder_of
 from margrave.features.frames import checked_column_names
 from margrave.features.tables import Layout, Pairs
 from margrave.features.tables.scoring import TableFeatures, scorer_of
@@ -29,7 +29,7 @@ def pruning_of(model: "TaggerModel") -> Pruning:
 
 
 def state_of(model: "TaggerModel") -> State:
-    kind, pruning = kind_of(model.encoder), pruning_of(model)
+    kind, pruning = model.encoder.kind, pruning_of(model)
     weights, encoder = pruning.weights(), pruning.encoders()[0].state()
     own: State = {
         "labels": model.classes_.tolist(),

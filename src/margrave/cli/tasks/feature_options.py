@@ -38,7 +38,10 @@ class FeatureOptions:
     def parameters(self, built_in: Any = "auto") -> dict[str, Any]:
         """Return the estimator's ``features`` and ``class_weight``."""
         weights = self.class_weight and parse_weights(self.class_weight)
-        return {"features": functools.reduce(operator.add, self.added(), built_in), "class_weight": weights}
+        return {
+            "features": functools.reduce(operator.add, self.added(), built_in),
+            "class_weight": weights,
+        }
 
     def _lists(self) -> list[tuple[str, str]]:
         pairs = [given.partition("=")[::2] for given in self.gazetteer or ()]

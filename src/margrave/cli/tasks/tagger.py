@@ -172,9 +172,9 @@ def report(model: Any, tally: Tally, name: str) -> Report:
     counts = {"n_sequences": tally["sequences"], "n_tokens": tally["tokens"]}
     if not counts["n_tokens"]:
         raise ValueError(f"every label in {name} is unknown")
-    scores, details = tagging_scores(tally), []
+    scores, details = tagging_scores(tally, by_label=True), []
     if n_unknown := tally["unknown"]:  # any span could run through an unknown token
-        scores = {"accuracy": scores["accuracy"], "labels": scores["labels"]}
+        scores = {"accuracy": scores["accuracy"]} if "f1" in scores else scores
         counts["n_unknown"] = n_unknown
         details = [totals_grid({"Unknown tokens, not counted": n_unknown})]
     if "f1" in scores:

@@ -14,6 +14,7 @@ from margrave.features.vocabulary import Vocabulary
 
 
 class AttributeEncoder(Encoder):
+    kind = "attributes"
     keeps_zeros = False  # rows list the attributes whose value is 0 too
     categories: Categories | None = None  # `rank` finds them; CRFsuite's models and 0.1's have none
 

@@ -1,6 +1,5 @@
 """How features add up, and what each may know of the training input."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -96,25 +95,6 @@ def functions_in(features: Any) -> list[Any]:
 
 def name_of(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
-
-
-def words_in(batch: "Batch", column: Column) -> list[str]:
-    """Return each token's word: the token itself, or this of its columns or keys."""
-    tokens = list(itertools.chain.from_iterable(batch.sequences))
-    if column == 0 and {str}.issuperset(map(type, tokens)):
-        return tokens
-    for row, token in enumerate(tokens):
-        try:
-            word = ([token] if isinstance(token, str) else token)[column]  # type: ignore[index]
-        except (LookupError, TypeError):
-            word = None
-        if not isinstance(word, str):
-            raise TypeError(
-                f"{batch.place_of_row(row)} is {token!r:.60}, which has no word in column "
-                f"{column!r}; column= names the column or the key of the words"
-            )
-        tokens[row] = str.__str__(word)
-    return tokens
 
 
 def checked_column(column: Any) -> Column:

@@ -14,6 +14,7 @@ from margrave.features.rows import Rows
 class FunctionEncoder(Encoder):
     """Numbers the attributes that the function gives. A file holds no code, so not the function."""
 
+    kind = "function"
     takes_matrices = True
 
     def __init__(self, function: Any, attributes: AttributeEncoder) -> None:

@@ -12,8 +12,9 @@ import numpy as np
 
 from margrave._core.public import public
 from margrave.features.encoder import Batch
-from margrave.features.extractors.base import Column, Extractor, Input, checked_column, words_in
+from margrave.features.extractors.base import Column, Extractor, Input, checked_column
 from margrave.features.extractors.fixed import FixedEncoder
+from margrave.features.extractors.words import words_in
 from margrave.features.rows import Rows
 
 _ROLES = ("alone", "first", "inside", "last", "before", "after", "any", "as spelled")
@@ -82,6 +83,8 @@ def _joined(text: str) -> str:
 
 class GazetteerEncoder(FixedEncoder):
     """From left to right, each list takes its longest name that begins and ends with a token."""
+
+    kind = "gazetteer"
 
     def __init__(self, lists: Mapping[str, list[str]], column: Column) -> None:
         self.lists, self.column = lists, column

@@ -12,10 +12,10 @@ import numpy as np
 from margrave._core import checks
 from margrave._jit.arrays import Int32s, Int64s
 from margrave.features.encoder import Batch
-from margrave.features.extractors.base import Extractor, Input, words_in
+from margrave.features.extractors.base import Extractor, Input
 from margrave.features.extractors.fixed import FixedEncoder
+from margrave.features.extractors.words import distinct_words
 from margrave.features.rows import Rows
-from margrave.features.text.composition import composed
 from margrave.features.vocabulary import Vocabulary
 
 _PARTS = 10  # runs of sequences, as a name comes back within its own document
@@ -29,9 +29,9 @@ class Lexicon(Extractor):
     min_count: int
 
     def _encoder(self, given: Input) -> "LexiconEncoder":
-        keys = _keys(given.batch)
+        keys, uses = _keys(given.batch)
         (words := Vocabulary()).number(sorted(set(keys)), learn=True)  # which hides their order
-        numbers, starts = words.number(keys, learn=False), given.batch.starts
+        numbers, starts = words.number(keys, learn=False)[uses], given.batch.starts
         counts = np.bincount(numbers[self.truth >= 0], minlength=len(words))
         truth = np.where(counts[numbers] >= self.min_count, self.truth, -1)
         cells, places = np.unique(numbers * np.int64(len(self.types) + 1) + truth + 1, False, True)
@@ -40,8 +40,8 @@ class Lexicon(Extractor):
         def usual(some: Any) -> Int32s:
             return _usual(owners, types - 1, np.bincount(some, None, len(cells)) * (types > 0))
 
-        held_out = np.zeros(len(keys), np.int32)
-        bounds = starts[starts.searchsorted(np.linspace(0, len(keys), _PARTS + 1))]
+        held_out = np.zeros(len(numbers), np.int32)
+        bounds = starts[starts.searchsorted(np.linspace(0, len(numbers), _PARTS + 1))]
         for part in map(slice, bounds, bounds[1:]):
             held_out[part] = usual(np.delete(places, part))[numbers[part]]
         kept = np.flatnonzero(attributes := usual(places))
@@ -58,12 +58,13 @@ def _usual(owners: Int64s, types: Int64s, counts: Int64s) -> Int32s:
     return np.where(counts[best] > 0, 1 + 2 * types[best] + is_sure, 0).astype(np.int32)
 
 
-def _keys(batch: Batch) -> list[str]:
-    words = words_in(batch, 0)
-    return list(map(str.lower, words if "".join(words).isascii() else map(composed, words)))
+def _keys(batch: Batch) -> tuple[list[str], Int32s]:
+    words, places = distinct_words(batch, 0)
+    return list(map(str.lower, words)), places
 
 
 class LexiconEncoder(FixedEncoder):
+    kind = "lexicon"
     held_out: Int32s | None = None  # the attributes of the first batch, until that is encoded
 
     def __init__(self, types: list[Any], words: Vocabulary, attributes: Int32s) -> None:
@@ -75,7 +76,8 @@ class LexiconEncoder(FixedEncoder):
     def rows(self, batch: Batch) -> Rows:
         found, self.held_out = self.held_out, None
         if found is None:
-            found = self.attributes[self.words.number(_keys(batch), learn=False)]
+            keys, places = _keys(batch)
+            found = self.attributes[self.words.number(keys, learn=False)][places]
         return Rows(indptr=np.arange(len(found) + 1), indices=found)
 
     def state(self) -> dict[str, Any]:

@@ -109,6 +109,7 @@ def _cell(token: Any, column: Any) -> Any:
 
 
 class NumericEncoder(FixedEncoder):
+    kind = "numeric"
     takes_matrices = True
 
     def __init__(

@@ -1,7 +1,6 @@
 """The encoder of a sum of features."""
 
 import itertools
-import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
@@ -11,36 +10,42 @@ from margrave.features.encoder import Batch, Encoder, require_tokens
 from margrave.features.rows import AnyRows, Rows
 from margrave.features.text.columns import ColumnEncoder
 
-# What a model's file calls each encoder. Each is imported only for a model that has it.
-_KINDS = {
-    "attributes": "attributes:AttributeEncoder",
-    "columns": "text.columns:ColumnEncoder",
-    "function": "extractors.function:FunctionEncoder",
-    "gazetteer": "extractors.gazetteer:GazetteerEncoder",
-    "lexicon": "extractors.lexicon:LexiconEncoder",
-    "matrices": "matrices:MatrixEncoder",
-    "mixed": "mixed:MixedEncoder",
-    "numeric": "extractors.numeric:NumericEncoder",
-    "sum": "extractors.sums:SumEncoder",
-    "transformer": "extractors.transformer:TransformerEncoder",
-    "vectors": "extractors.vectors:VectorEncoder",
-}
-
-
-def kind_of(encoder: Encoder) -> str:
-    return next(kind for kind, home in _KINDS.items() if home.endswith(type(encoder).__name__))
-
 
 def encoder_of(kind: str, state: dict[str, Any]) -> Encoder:
-    """Undo `kind_of` and `Encoder.state`."""
-    if kind not in _KINDS:
-        raise ValueError(f"its features, {kind!r:.40}, need a newer Margrave")
-    return pkgutil.resolve_name(f"margrave.features.{_KINDS[kind]}").from_state(state)  # type: ignore[no-any-return]
+    """Rebuild an encoder from its ``kind`` and its `state`, importing no other."""
+    cls: Any
+    match kind:
+        case "attributes":
+            from margrave.features.attributes import AttributeEncoder as cls
+        case "columns":
+            cls = ColumnEncoder
+        case "function":
+            from margrave.features.extractors.function import FunctionEncoder as cls
+        case "gazetteer":
+            from margrave.features.extractors.gazetteer import GazetteerEncoder as cls
+        case "lexicon":
+            from margrave.features.extractors.lexicon import LexiconEncoder as cls
+        case "matrices":
+            from margrave.features.matrices import MatrixEncoder as cls
+        case "mixed":
+            from margrave.features.mixed import MixedEncoder as cls
+        case "numeric":
+            from margrave.features.extractors.numeric import NumericEncoder as cls
+        case "sum":
+            cls = SumEncoder
+        case "transformer":
+            from margrave.features.extractors.transformer import TransformerEncoder as cls
+        case "vectors":
+            from margrave.features.extractors.vectors import VectorEncoder as cls
+        case _:
+            raise ValueError(f"its features, {kind!r:.40}, need a newer Margrave")
+    return cls.from_state(state)  # type: ignore[no-any-return]
 
 
 class SumEncoder(Encoder):
     """Its rows are those of each term, one after another."""
 
+    kind = "sum"
     takes_matrices = True  # or a term says otherwise
 
     def __init__(self, terms: list[Encoder], n_columns: int | None, unread: list[int]) -> None:
@@ -105,7 +110,7 @@ class SumEncoder(Encoder):
         return type(self)(terms, self.n_columns, self.unread)
 
     def state(self) -> dict[str, Any]:
-        terms = [[kind_of(term), term.state()] for term in self.terms]
+        terms = [[term.kind, term.state()] for term in self.terms]
         return {"terms": terms, "n_columns": self.n_columns, "unread": self.unread}
 
     @classmethod

@@ -13,9 +13,10 @@ from margrave._core.public import public
 from margrave._core.pulse import stop_if_due
 from margrave.features.encoder import Batch
 from margrave.features.extractors import hub
-from margrave.features.extractors.base import Column, Extractor, Input, checked_column, words_in
+from margrave.features.extractors.base import Column, Extractor, Input, checked_column
 from margrave.features.extractors.fixed import FixedEncoder
 from margrave.features.extractors.memory import memory_of
+from margrave.features.extractors.words import words_in
 from margrave.features.rows import DenseRows
 from margrave.features.text.composition import composed
 
@@ -172,6 +173,8 @@ def _states(network: _Network, batch: Batch, column: Column) -> list[Any]:
 
 
 class TransformerEncoder(FixedEncoder):
+    kind = "transformer"
+
     def __init__(self, source: hub.Pretrained, column: Column, mean: Any, probe: Any) -> None:
         self.source, self.column, self.mean, self.probe = source, column, mean.astype("f4"), probe
         self.titles = [f"transformer:{k}" for k in range(len(mean))]

@@ -1,6 +1,8 @@
 """A pretrained vector for each word. The sizes here were chosen on development data."""
 
+import contextlib
 import functools
+import io
 import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -9,22 +11,26 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.public import public
-from margrave._jit import kernel
+from margrave._jit import kernel, store
 from margrave._jit.arrays import Bytes, Float32s, Int32s
 from margrave._jit.simd import span
 from margrave.features.encoder import Batch
 from margrave.features.extractors import hub
-from margrave.features.extractors.base import Column, Extractor, Input, checked_column, words_in
+from margrave.features.extractors.base import Column, Extractor, Input, checked_column
 from margrave.features.extractors.fixed import FixedEncoder
 from margrave.features.extractors.windows import windowed
+from margrave.features.extractors.words import distinct_words
 from margrave.features.rows import DenseRows
 from margrave.features.text.composition import composed
 from margrave.features.vocabulary import Vocabulary
+from margrave.formats.model_file import read_model, write_model
 
+_RECIPE = 1  # counts the changes to `_reduced`
 _LENGTH = 2.0  # of a word's vector, beside about 5 for its flags
-_NEIGHBOURS = 16  # the components that the word before and the word after add
+_NEIGHBOURS = 8  # the components that the word before and the word after add
 _SAMPLED_ROWS, _ROWS_AT_ONCE = 8192, 4096
 _ZERO, _MOST = 128, 127  # a component is stored in a byte
+_LONGEST_WORD = 24  # characters; the rest of an address says nothing, and is slow to cut
 _MOST_REMEMBERED = 2**16  # words
 
 
@@ -41,7 +47,7 @@ class Vectors(Extractor):
     source : str or path-like
         A word2vec or GloVe file; or a Hugging Face model, by its name or its folder. A word's
         vector is then the mean of its pieces' rows in that model's input table.
-    size : int, default=128
+    size : int, default=96
         The most components to keep.
     max_words : int, default=200_000
         Of a file, keep the first so many words, and any others that the training data has.
@@ -56,7 +62,7 @@ class Vectors(Extractor):
     """
 
     source: Any
-    size: int = 128
+    size: int = 96
     max_words: int = 200_000
     revision: str | None = None
     column: Column = 0
@@ -75,7 +81,7 @@ class Vectors(Extractor):
             return VectorEncoder(*read(model, self.size), column, model if model.revision else None)
         from margrave.formats.word_vectors import read_word_vectors
 
-        seen = set(map(composed, set(words_in(given.batch, column))))
+        seen = set(distinct_words(given.batch, column)[0])
         wanted = seen.union(map(str.lower, seen))
         words, vectors = read_word_vectors(self.source, self.max_words, wanted)
         rows = dict(reversed(list(zip(map(composed, words), range(len(words)), strict=True))))
@@ -101,7 +107,7 @@ class _Pieces:
         return type(self), (self.text,)
 
     def rows_of(self, words: list[str]) -> tuple[Any, Any]:
-        return hub.pieces_of(self.tokenizer, words)
+        return hub.pieces_of(self.tokenizer, [word[:_LONGEST_WORD] for word in words])
 
     def state(self) -> dict[str, Any]:
         return {"tokenizer": np.frombuffer(self.text.encode(), np.uint8)}
@@ -126,8 +132,16 @@ class _Listed:
 
 @functools.lru_cache(maxsize=2)
 def _of_model(model: hub.Pretrained, size: int) -> tuple[_Table, _Pieces]:
-    pieces = _Pieces(model.tokenizer())
-    return _reduced(model.input_table(pieces.n_rows), size), pieces
+    """A commit's table takes a second to reduce, so it is kept beside the compiled code."""
+    pieces, name = _Pieces(model.tokenizer()), f"vectors-{model.revision}-{size}-{_RECIPE}"
+    if model.revision and (stored := store.read(name)):
+        return _Table(**read_model(io.BytesIO(stored))), pieces
+    table = _reduced(model.input_table(pieces.n_rows), size)
+    if model.revision:
+        write_model(file := io.BytesIO(), table._asdict())
+        with contextlib.suppress(OSError):
+            store.write(name, file.getvalue())
+    return table, pieces
 
 
 def _reduced(vectors: Any, size: int) -> _Table:
@@ -147,6 +161,8 @@ def _reduced(vectors: Any, size: int) -> _Table:
 
 
 class VectorEncoder(FixedEncoder):
+    kind = "vectors"
+
     def __init__(
         self, table: _Table, finder: _Pieces | _Listed, column: Column, source: Any = None
     ) -> None:
@@ -157,21 +173,15 @@ class VectorEncoder(FixedEncoder):
         self._recent: dict[str, bytes] = {}
 
     def rows(self, batch: Batch) -> DenseRows:
-        words, distinct = words_in(batch, self.column), Vocabulary()
-        if (numbers := distinct.number(words, learn=True)).min(initial=0) < 0:
-            raise ValueError(f"{batch.place_of_row(int(numbers.argmin()))} is not valid Unicode")
-        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
-        vectors = self._vectors([words[k] for k in firsts.tolist()])
-        return windowed(vectors, numbers, batch.starts, self.widths)
+        words, numbers = distinct_words(batch, self.column)
+        return windowed(self._vectors(words), numbers, batch.starts, self.widths)
 
     def _vectors(self, words: list[str]) -> Any:
         if len(recent := self._recent) > _MOST_REMEMBERED:
             recent = self._recent = {}  # other threads may be reading the old one
         size = self.widths[0]
-        if new := [word for word in words if word not in recent]:
-            rows, owners = (
-                np.array(own, np.int32) for own in self.finder.rows_of(list(map(composed, new)))
-            )
+        if new := list(set(words).difference(recent)):
+            rows, owners = (np.array(own, np.int32) for own in self.finder.rows_of(new))
             checks.indices("the word pieces", rows, len(self.table.steps))
             sums = np.zeros((len(new), size), np.float32)
             _add_rows(self.table.codes.ravel(), self.table.steps, rows, owners, sums.ravel(), size)

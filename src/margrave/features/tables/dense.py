@@ -15,6 +15,7 @@ from margrave._jit.simd import (
     load_for,
     load_some,
     multiply_add,
+    prefetch,
     span,
     splat,
     splat_for,
@@ -23,6 +24,8 @@ from margrave._jit.simd import (
 from margrave.features.tables import overlaps
 from margrave.features.tables.runs import Runs, run_at
 from margrave.features.tables.table import Table
+
+_A_LINE = 16  # numbers in a line of the cache
 
 
 class DenseTable(Table):
@@ -100,6 +103,13 @@ class DenseTable(Table):
                         add_at(storage, base + self.intercept * width, amount)
 
     @compiled
+    def prefetch_runs(self, runs: Runs, weights: Weights) -> None:
+        for place in range(runs.first, runs.end):
+            first = run_at(runs, place).row * self.n_attributes
+            for at in range(first, first + self.n_attributes, _A_LINE):
+                prefetch(self.values, at)
+
+    @compiled
     def overlap_runs(
         self, runs: Runs, amounts: Floats, products: Floats, sums: overlaps.Sums
     ) -> None:
@@ -173,25 +183,35 @@ def _multiply(
 ) -> None:
     """Score four rows at a time, so that they share each load of weights; sum as in ``like``.
 
+    Three vectors of columns share each load of a row's number, and keep twelve sums under way.
     The last columns come first, since their vector runs over into the next row.
     """
     size, width, n_grouped = table.n_attributes, table.width, n_rows & -4
     for top in range(0, n_grouped, 4):
-        x0 = span(table.values, (first + top) * size, size)
-        x1 = span(table.values, (first + top + 1) * size, size)
-        x2 = span(table.values, (first + top + 2) * size, size)
-        x3 = span(table.values, (first + top + 3) * size, size)
-        for column in range((width - 1) & -LANES, -1, -LANES):
-            base = table.offset + column
-            a = b = c = d = _intercepts(table, base, weights, like)
+        x = span(table.values, (first + top) * size, 4 * size)
+        for at in range(0, 4 * size, _A_LINE):
+            prefetch(x, 4 * size + at)
+        column = (width - 1) & -LANES
+        while column >= 0:
+            base, at = table.offset + column, top * width + column
+            a = _four_of(_intercepts(table, base, weights, like))
+            if column < 2 * LANES:
+                for k in range(size):
+                    a = _plus_four(a, x, k, size, like, load_for(like, weights, base + k * width))
+                _store_four(scores, at, width, a)
+                column -= LANES
+                continue
+            b = _four_of(_intercepts(table, base - LANES, weights, like))
+            c = _four_of(_intercepts(table, base - 2 * LANES, weights, like))
             for k in range(size):
-                run = load_for(like, weights, base + k * width)
-                a = multiply_add(splat_for(like, x0[k]), run, a)
-                b = multiply_add(splat_for(like, x1[k]), run, b)
-                c = multiply_add(splat_for(like, x2[k]), run, c)
-                d = multiply_add(splat_for(like, x3[k]), run, d)
-            for k, sums in enumerate((a, b, c, d)):
-                store(scores, (top + k) * width + column, sums)
+                run = base + k * width
+                a = _plus_four(a, x, k, size, like, load_for(like, weights, run))
+                b = _plus_four(b, x, k, size, like, load_for(like, weights, run - LANES))
+                c = _plus_four(c, x, k, size, like, load_for(like, weights, run - 2 * LANES))
+            _store_four(scores, at, width, a)
+            _store_four(scores, at - LANES, width, b)
+            _store_four(scores, at - 2 * LANES, width, c)
+            column -= 3 * LANES
     for row in range(n_grouped, n_rows):
         for column in range(0, width, LANES):
             store(
@@ -199,6 +219,27 @@ def _multiply(
                 row * width + column,
                 _multiply_one(table, first + row, column, weights, like),
             )
+
+
+@inline
+def _four_of(lanes: Any) -> Any:
+    return lanes, lanes, lanes, lanes
+
+
+@inline
+def _plus_four(sums: Any, x: Float32s, k: int, size: int, like: Any, run: Any) -> Any:
+    return (
+        multiply_add(splat_for(like, x[unsigned(k)]), run, sums[0]),
+        multiply_add(splat_for(like, x[unsigned(k + size)]), run, sums[1]),
+        multiply_add(splat_for(like, x[unsigned(k + 2 * size)]), run, sums[2]),
+        multiply_add(splat_for(like, x[unsigned(k + 3 * size)]), run, sums[3]),
+    )
+
+
+@inline
+def _store_four(scores: Float64s, at: int, width: int, sums: Any) -> None:
+    for k, own in enumerate(sums):
+        store(scores, at + k * width, own)
 
 
 @helper

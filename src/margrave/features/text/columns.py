@@ -42,6 +42,7 @@ _NO_VALUES = np.empty(0, np.int32)
 class ColumnEncoder(Encoder):
     """Numbers each distinct cell and its views once, and expands templates on the numbers."""
 
+    kind = "columns"
     n_columns: int
 
     def __init__(

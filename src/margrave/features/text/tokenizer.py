@@ -45,6 +45,7 @@ _SENTENCE_END = regex.compile(
     regex.VERBOSE,
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_FIRST_UNSPACED = "\u0e00"
 _LAST_SPACE = 0x3000
 _MOST_REMEMBERED = 2**17  # runs of characters between spaces
 
@@ -120,16 +121,19 @@ class Tokenizer:
         return type(self), (self.joints, list(self.cuts.values()))
 
     @classmethod
-    def learned(cls, texts: list[Any], edges: Int64s) -> tuple[Self, Tokens]:
+    def learned(cls, texts: list[Any], edges: Int64s, min_count: int = 1) -> tuple[Self, Tokens]:
         """Follow most of the given tokens, and of the places where spans begin or end.
 
         Return the texts' tokens too, split at all those ``edges``.
         """
-        self = cls(_usual_joints([_given(text) for text in texts if _are_words(text)]))
+        self = cls(_usual_joints([_given(text) for text in texts if _are_words(text)], min_count))
         tokens = self.cut(texts)
         if seen := Counter(pieces for _, pieces in tokens.pieces(*tokens.cuts_among(edges))):
             uses = Counter(word for word in tokens.words if isinstance(word, str))
-            self = cls(self.joints, [own for own, n in seen.items() if 2 * n > uses["".join(own)]])
+            self = cls(
+                self.joints,
+                [own for own, n in seen.items() if 2 * n > uses["".join(own)] and n >= min_count],
+            )
             tokens = self.cut(texts)
         return self, tokens.split_at(edges)
 
@@ -161,8 +165,9 @@ class Tokenizer:
         )
 
     def _tokens_of(self, run: str) -> tuple[str, ...]:
-        tokens = _by_rules(run)
-        if self.joints and len(tokens) > 1:
+        if len(tokens := _by_rules(run)) == 1 and tokens[0] not in self.cuts:
+            return (tokens[0],)
+        if self.joints:
             joined = [[tokens[0]]]
             for before, token in itertools.pairwise(tokens):
                 if _joint(before, token) not in self.joints:
@@ -198,7 +203,7 @@ def _is_filled() -> Any:
 
 
 def _by_rules(run: str) -> list[str]:
-    if run.isascii() and run.isalnum():
+    if run.isalnum() and (run.isascii() or (max(run) < _FIRST_UNSPACED and run.isalpha())):
         return [run]
     return [found[0] for found in _TOKEN.finditer(_SURROGATE.sub("\ufffd", run))]
 
@@ -218,7 +223,7 @@ def _joint(before: str, after: str) -> Joint:
     return left, "" if after[:1].isalnum() else after
 
 
-def _usual_joints(sequences: list[list[str]]) -> list[Joint]:
+def _usual_joints(sequences: list[list[str]], min_count: int) -> list[Joint]:
     """Return the joints that lie inside given tokens more often than between two."""
     counts, inside = Counter(itertools.chain.from_iterable(sequences)), Counter[Joint]()
     for word, count in counts.items():
@@ -230,4 +235,4 @@ def _usual_joints(sequences: list[list[str]]) -> list[Joint]:
             inside.subtract(
                 itertools.starmap(_joint, itertools.pairwise(words[max(k - 1, 0) : k + 2]))
             )
-    return [joint for joint, excess in inside.items() if excess > 0 and any(joint)]
+    return [joint for joint, excess in inside.items() if excess >= min_count and any(joint)]

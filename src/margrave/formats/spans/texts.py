@@ -75,9 +75,8 @@ def as_entities(given: Any, name: str, texts: Sequence[Any] | None = None) -> li
 
 
 def entities_in(text: Any, spans: Any, place: str) -> list[Entity]:
-    if type(spans) is list and not spans:  # as for many texts
-        return []
-    rows = as_rows(spans, "span", ("start", "end", "label"), place)
+    is_plain = type(spans) is list and all(map(_is_plain, spans))  # the same, sooner
+    rows = spans if is_plain else as_rows(spans, "span", ("start", "end", "label"), place)
     for k, (start, end, _) in enumerate(rows):
         if not 0 <= start < end <= (end if text is None else len(text)):
             most = "" if text is None else f" ≤ {len(text)}"
@@ -87,3 +86,8 @@ def entities_in(text: Any, spans: Any, place: str) -> list[Entity]:
                 f"offsets count {unit} from 0, and the end is exclusive"
             )
     return list(map(Entity._make, rows))
+
+
+def _is_plain(span: Any) -> bool:
+    kinds = [*map(type, span)] if isinstance(span, tuple) else None
+    return kinds == [int, int, str] and bool(span[2].strip())

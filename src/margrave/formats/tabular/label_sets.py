@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
@@ -49,6 +49,9 @@ class LabelSets:
 
     flags: Any
     columns: list[Any]
+
+    def with_rows(self, take: Callable[[Any], Any]) -> "LabelSets":
+        return LabelSets(take(self.flags), self.columns)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return self.flags.astype(dtype or self.flags.dtype, copy=bool(copy))

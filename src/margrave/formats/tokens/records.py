@@ -60,7 +60,8 @@ def _keys(file: Records, hints: Hints) -> list[str]:
     named = [key for key in texts if key in hints.names[:1] or roles.WORDS.fullmatch(key)]
     if not named and isinstance(first.get("text", first.get("data")), str | dict):
         raise ValueError(
-            f"{file.name} holds whole texts, which `margrave train entities` reads; a tagger "
+            f"{file.name} holds whole texts, as for entities with character offsets, which "
+            "`margrave train entities` reads; a tagger "
             'reads lists such as {"tokens": ["Ada", "left"], "tags": ["B-PER", "O"]}'
         )
     if "sentences" in first:
