@@ -441,3 +441,10 @@ def test_max_time_does_not_wait_for_a_frozen_worker(client, monkeypatch):
         os.kill(pid, signal.SIGCONT)
     assert (model.n_iter_, model.objective_) == (2, None)
     assert (model.coef_ == weights[0]).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*word split")
+def test_the_tokeniser_makes_the_cuts_of_every_shard(client):
+    X = ["took 20mg daily", "ParisFrance is"] * 6
+    y = [[(5, 7, "N"), (7, 9, "U")], [(0, 5, "L")]] * 6
+    assert mg.EntityRecognizer().fit(X, y, client=client).predict(X) == y

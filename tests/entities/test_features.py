@@ -285,3 +285,17 @@ def test_the_encoder_runs_once_for_each_sentence(bert, monkeypatch, tmp_path):
     transformers.BertModel(transformers.BertConfig.from_pretrained(folder)).save_pretrained(folder)
     with pytest.raises(ValueError, match="no longer the encoder"):
         mg.load_predictor(tmp_path / "m").predict(X)
+
+
+def test_features_that_match_nothing_are_reported(tmp_path):
+    (path := tmp_path / "other.txt").write_text("zzz 1 2\nqqq 2 1\n")
+    with pytest.warns(UserWarning, match="a vector for no word"):
+        mg.SequenceTagger(Vectors(path), max_iter=1).fit(X, Y)
+    with pytest.warns(UserWarning, match="no name of 'city', such as 'Oslo,NO'"):
+        mg.SequenceTagger(Gazetteer({"city": ["Oslo,NO"]}), max_iter=1).fit(X * 3, Y * 3)
+
+
+def test_another_function_than_trainings_is_reported(tmp_path):
+    mg.SequenceTagger(Words() + lengths).fit(X, Y).save(path := tmp_path / "model")
+    with pytest.warns(UserWarning, match="trained with lengths, but functions= lists <lambda>"):
+        mg.load_predictor(path, functions=lambda tokens: [{}] * len(tokens))

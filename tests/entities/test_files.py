@@ -135,19 +135,17 @@ def test_texts_set_aside_are_counted(unlabelled, tmp_path):
         ({"text": "Ada", "spans": [{"start": 0, "end": 3}]}, "no label"),
         ({"text": "Ada", "spans": [[0, 3, "P"]], "label": [[0, 3, "Q"]]}, "under both"),
         ({"body": "Ada"}, r"line 2.*has the keys \['body'\]"),
-        (
-            {
-                "text": "Ada",
-                "label": [[0, 3, "P"]],
-                "relations": [{"head": 0, "tail": 4, "type": "r"}],
-            },
-            "links no two",
-        ),
     ],
 )
 def test_faults_are_named(record, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         mg.formats.read_spans(write(tmp_path / "a", RECORDS["doccano"], record))
+
+
+def test_a_relation_without_its_entity_is_refused_where_relations_are_read(tmp_path):
+    record = {"text": "Ada", "label": [[0, 3, "P"]], "relations": [{"head": 0, "tail": 4}]}
+    with pytest.raises(ValueError, match=r"line 1.*links no two"):
+        mg.formats.read_relations(write(tmp_path / "a.jsonl", record))
 
 
 ANN = "T1\tPER 0 9\tAda Byron\nT2\tORG 17 21\tAcme\nT3\tPER {0}\tTom\nR1\tat Arg1:T1 Arg2:T2\t\n"
@@ -239,3 +237,101 @@ def test_a_long_file_streams(run, monkeypatch):  # noqa: F811
     monkeypatch.setattr("margrave.formats.streaming.PIECE_BYTES", 64)
     monkeypatch.setattr("margrave.formats.text_stream._BLOCK_BYTES", 64)
     assert [run(command).out for command in commands] == whole
+
+
+@pytest.mark.parametrize(
+    ("text", "given"),
+    [
+        ("😀😀 Ada left London today.", [[5, 8, "PER"], [14, 20, "LOC"]]),
+        ("Hi\r\nAda left London today.", [[3, 6, "PER"], [12, 18, "LOC"]]),
+    ],
+)
+def test_offsets_without_quotes_are_converted_where_only_another_unit_fits(tmp_path, text, given):
+    path = write(tmp_path / "a.jsonl", {"text": text, "label": given})
+    with pytest.warns(UserWarning, match="1 text whose offsets fit the words only"):
+        _, [spans] = mg.formats.read_spans(path)
+    assert [text[a:b] for a, b, _ in spans] == ["Ada", "London"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_span_inside_a_word_stays_where_it_is(tmp_path):
+    path = write(tmp_path / "a.jsonl", {"text": "Für Zürichs See", "label": [[4, 10, "LOC"]]})
+    assert mg.formats.read_spans(path)[1] == [[(4, 10, "LOC")]]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"spans": OBJECTS[:1], "_view_id": "ner"},
+        {"spans": [OBJECTS[0] | {"answer": "accept"}, OBJECTS[1] | {"answer": "reject"}]},
+    ],
+)
+def test_binary_answers_leave_the_rest_of_a_text_unknown(tmp_path, more):
+    path = write(tmp_path / "a.jsonl", {"text": TEXT, "answer": "accept"} | more)
+    with pytest.warns(UserWarning, match="answers for single spans"):
+        texts, spans = mg.formats.read_spans(path)
+    assert spans == [[SPANS[0], (0, 2, None), (11, len(TEXT), None)]]
+    assert mg.EntityRecognizer().fit(texts, spans).classes_.tolist() == ["PER"]
+
+
+def task(data, kind="labels", **value):
+    value = {"start": 2, "end": 11, "text": "Ada Byron", "labels": ["PER"]} | value
+    value = {key: own for key, own in value.items() if own}
+    return {"data": data, "annotations": [{"result": [{"type": kind, "value": value}]}]}
+
+
+def test_label_studio_s_text_is_the_field_that_its_spans_quote(tmp_path):
+    data = {"source": "the wire", "body": TEXT}
+    path = write(tmp_path / "a.jsonl", {"data": data, "annotations": [{"result": []}]}, task(data))
+    assert mg.formats.read_spans(path) == ([TEXT, TEXT], [[], SPANS[:1]])
+
+
+def test_a_taxonomy_labels_a_span(tmp_path):
+    own = task({"text": TEXT}, "taxonomy", labels=None, taxonomy=[["Agent", "PER"]])
+    assert mg.formats.read_spans(write(tmp_path / "a.jsonl", own))[1] == [SPANS[:1]]
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        (task({"text": TEXT}, "hypertextlabels"), "has hypertextlabels"),
+        (task({"text": "/data/upload/1/a.txt"}, text=None), "has the address of its text"),
+    ],
+)
+def test_spans_that_are_not_in_a_task_s_text_are_refused(tmp_path, record, message):
+    with pytest.raises(ValueError, match=message):
+        mg.formats.read_spans(write(tmp_path / "a.jsonl", record))
+
+
+def test_label_studio_s_table(tmp_path):
+    cell = json.dumps(RECORDS["studio's short form"]["label"]).replace('"', '""')
+    path = tmp_path / "a.csv"
+    path.write_text(f'annotation_id,annotator,label,text\n1,1,"{cell}",{TEXT}\n2,1,,Rain\n')
+    assert mg.formats.read_spans(path) == ([TEXT, "Rain"], [SPANS, []])
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"classes": ["PER"], "annotations": [[TEXT, {"entities": SPANS}], None]},
+        {"text": TEXT, "spans": SPANS, "data": {"source": "the wire"}},
+        RECORDS["linked"] | {"relations": [{"from_id": 72, "to_id": 1, "type": "at"}]},
+    ],
+)
+def test_what_else_a_record_holds_does_not_matter(tmp_path, record):
+    assert mg.formats.read_spans(write(tmp_path / "a.json", record)) == ([TEXT], [SPANS])
+
+
+def test_brat_s_offsets_may_count_a_byte_order_mark(tmp_path):
+    (tmp_path / "a.txt").write_text("Ada left.", encoding="utf-8-sig")
+    (tmp_path / "a.ann").write_text("T1\tPER 1 4\tAda\n")
+    assert mg.formats.read_spans(tmp_path / "a.txt") == (["Ada left."], [[(0, 3, "PER")]])
+
+
+@pytest.mark.parametrize(
+    ("given", "written"), [("PER", "PER"), ("PER-B", "B-PER"), ("B-PER", "B-PER")]
+)
+def test_predict_knows_a_file_of_tokens_in_any_spelling(run, given, written):  # noqa: F811
+    Path("a.txt").write_text(f"Ada {given}\nleft O\n\n" * 3)
+    run("train entities a.txt -o a.margrave")
+    assert run("predict a.margrave a.txt").out.split()[:3] == ["Ada", given, written]

@@ -20,7 +20,7 @@ from tests.fixtures.make import FOLDER, MODELS, answers
 pytestmark = pytest.mark.filterwarnings("ignore:.*break a hard rule")
 
 PUBLIC_MODULES = {"margrave"} | {
-    f"margrave.{name}" for name in ("compat", "constraints", "results", "solvers")
+    f"margrave.{name}" for name in ("compat", "constraints", "features", "results", "solvers")
 }
 
 

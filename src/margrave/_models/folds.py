@@ -41,13 +41,13 @@ def hold_out(data: Data, share: float) -> tuple[Data, Data]:
 
 def _shuffled(data: Data, n_parts: int) -> tuple[Data, Int64s]:
     data = data._replace(X=rereadable(data.X), y=rereadable(data.y))
-    size = _size(data.X)
-    if not hasattr(data.y, "with_rows") and size != _size(data.y):
-        raise ValueError(f"X has {size} examples, but y has {_size(data.y)}")
+    size = size_of(data.X)
+    if not hasattr(data.y, "with_rows") and size != size_of(data.y):
+        raise ValueError(f"X has {size} examples, but y has {size_of(data.y)}")
     if data.sample_weight is not None:
         data = data._replace(sample_weight=as_importance(data.sample_weight, size))
     if size < n_parts:
-        raise ValueError(f"{size} example(s) cannot be divided into {n_parts} parts")
+        raise ValueError(f"{size} example(s) cannot be divided into {n_parts} parts (see cv)")
     runs = np.array_split(np.arange(size), min(size, _RUNS))
     return data, np.concatenate([runs[k] for k in np.random.RandomState(0).permutation(len(runs))])
 
@@ -56,10 +56,10 @@ def _some(data: Data, rows: Int64s) -> Data:
     return Data(*(_taken(own, rows) for own in data[:3]))
 
 
-def _size(items: Any) -> int:
+def size_of(items: Any) -> int:
     if hasattr(items, "shape"):
         return int(items.shape[0])
-    return _size(next(iter(items.values()))) if isinstance(items, Mapping) else len(items)
+    return size_of(next(iter(items.values()))) if isinstance(items, Mapping) else len(items)
 
 
 def _taken(items: Any, rows: Int64s) -> Any:

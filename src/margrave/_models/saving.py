@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave import features
+import margrave.features as features
 from margrave._core import checks
+from margrave._core.warnings import warn
 from margrave._core.weights import Weights
 from margrave.features.extractors.base import Extractor, Sum, functions_in, name_of, terms_of
 from margrave.features.tables import Layout
@@ -49,6 +50,8 @@ def with_functions(saved: Any, functions: Any) -> Any:
             if names
             else "it was trained with no function, so it takes no functions="
         )
+    if (found := list(map(name_of, given))) != names:
+        warn(f"it was trained with {', '.join(names)}, but functions= lists {', '.join(found)}")
     return Sum(tuple(given.pop(0) if isinstance(x, _LostFunction) else x for x in terms))
 
 

@@ -50,7 +50,7 @@ def in_texts(examples: Examples, parameters: dict[str, Any]) -> Findings:
     X, spans = examples.X, Spans.of(examples.X, examples.y)
     _, tokens = Tokenizer.learned(X, spans.edges())
     types, batch = types_of(spans, []), tokens.batch()
-    tagged, labels = Tagged.of(X, tokens, spans, types), _counted(spans.labels)
+    tagged, labels = Tagged.of(X, tokens, spans, types, 0), _counted(spans.labels)
     facts = {"n_sequences": len(X), "n_tokens": len(tokens.words), "n_spans": labels.total()}
     inputs = (x if isinstance(x, str) else tuple(map(_as_row, x)) for x in X)
     warnings = tagged.notes + audit_repeats(inputs, map(set, examples.y), examples.place)

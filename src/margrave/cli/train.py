@@ -45,7 +45,7 @@ def command_for(task: Task) -> Callable[..., None]:
         task.check_options(reading)
         if solving.patience is not None and dev is None:
             raise ValueError("--patience counts passes with no gain on held-out data; give --dev")
-        share, dev = (float(dev), None) if dev and _is_share(dev) else (None, dev)
+        share, dev = (_share(dev), None) if dev and _is_share(dev) else (None, dev)
         if share is not None and scheduler is not None and len(files) > 1:
             raise ValueError("the files stay on the workers, so --dev must be a file")
         sources = solving.constraints, reading.label_names, *task.sources(options)
@@ -64,7 +64,7 @@ def command_for(task: Task) -> Callable[..., None]:
         with Interrupts() as interrupts, connect(scheduler) as client:
             training, *held_out = read_corpus(read, like, files, dev, client, report)
             if share is not None:
-                training, *held_out = _held_out(training, share)
+                training, *held_out = _held_out(training, share, report)
             model = task.build(options, solving, quiet)
             data = {"X_dev": held_out[0].X, "y_dev": held_out[0].y} if held_out else {}
             data["sample_weight"] = training.sample_weight
@@ -93,14 +93,19 @@ def command_for(task: Task) -> Callable[..., None]:
 
 
 def _is_share(dev: str) -> bool:
-    return bool(re.fullmatch(r"[0-9]*\.[0-9]+|[0-9]+", dev)) and not Path(dev).exists()
+    return bool(re.fullmatch(r"([0-9]*\.[0-9]+|[0-9]+)%?", dev)) and not Path(dev).exists()
 
 
-def _held_out(examples: Examples, share: float) -> list[Examples]:
+def _share(dev: str) -> float:
+    return float(dev[:-1]) / 100 if dev.endswith("%") else float(dev)
+
+
+def _held_out(examples: Examples, share: float, report: Callable[[str], None]) -> list[Examples]:
     from margrave._models.base import Data
-    from margrave._models.folds import hold_out
+    from margrave._models.folds import hold_out, size_of
 
     parts = hold_out(Data(examples.X, examples.y, examples.sample_weight), share)
+    report(f"Held out {count_of(size_of(parts[1].X), 'example')}")
     return [examples._replace(X=own.X, y=own.y, sample_weight=own.sample_weight) for own in parts]
 
 

@@ -37,6 +37,8 @@ def read_word_vectors(path: StrPath, most: int, wanted: set[str]) -> tuple[list[
 def _entries(stream: Any) -> Iterator[tuple[bytes, Any]]:
     """Yield each word, and what gives its vector, as most of a large file is skipped."""
     first = stream.readline(_WIDEST * 32).removeprefix(b"\xef\xbb\xbf")
+    if len(first.split()) == 1:
+        raise ValueError("its first line has no numbers")
     if not (len(fields := first.split()) == 2 and all(map(bytes.isdigit, fields))):
         yield from _lines(itertools.chain([first], stream), len(fields) - 1, 1)
         return

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from margrave._core import checks
 from margrave._core.doubts import doubt
 from margrave._core.enums import plain
 from margrave._core.public import public
@@ -218,7 +219,9 @@ class EntityModel(Model):
         -------
         list of (start, end)
         """
-        tokens = self.tokenizer.cut(as_texts([text]))
+        if not isinstance(text, str):
+            raise TypeError(f"tokenize takes one text, not a {type(text).__name__}")
+        tokens = self.tokenizer.cut([text])
         return list(zip(tokens.begins.tolist(), tokens.ends.tolist(), strict=True))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -249,6 +252,8 @@ class EntityModel(Model):
         -------
         list of (feature, tag, weight)
         """
+        if label is not None and label not in self.tags_.tolist():
+            checks.one_of("the label", str(plain(label)), [str(plain(x)) for x in self.classes_])
         return self.tagger.strongest_weights(n, label)
 
     def shrink(self, keep: float | None = None) -> Self:
@@ -343,7 +348,8 @@ class EntityModel(Model):
         return training.survey(data)
 
     def settle(self, surveys: list[Any]) -> dict[str, Any]:
-        return {"labels": list({label for labels in surveys for label in labels})}
+        labels, tokenizers = zip(*surveys, strict=True)
+        return {"labels": list(set().union(*labels)), "tokenizer": Tokenizer.union(tokenizers)}
 
     def check_shardable(self) -> None:
         self.tagger.check_shardable()

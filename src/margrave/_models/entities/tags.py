@@ -9,7 +9,7 @@ from margrave._core.enums import plain
 from margrave._jit.arrays import Int32s, Int64s
 from margrave._models.labels import number_labels, split
 from margrave.features.text.tokenizer import Tokens, origins_of
-from margrave.formats.spans.texts import Entity
+from margrave.formats.spans.texts import Entity, cuts_word
 from margrave.formats.wording import count_of
 
 _PREFIXES = "SBEI"  # by whether a token lacks a follower in its span, and a predecessor
@@ -45,8 +45,18 @@ class Tagged(NamedTuple):
     notes: list[str]  # on the spans that the tags do not hold exactly
 
     @classmethod
-    def of(cls, texts: Sequence[Any], tokens: Tokens, spans: Spans, types: Any) -> Self:
-        """Of spans that overlap, the longest is kept, and of equals the first."""
+    def of(
+        cls,
+        texts: Sequence[Any],
+        tokens: Tokens,
+        spans: Spans,
+        types: Any,
+        tolerance: float = _MOSTLY,
+    ) -> Self:
+        """Of spans that overlap, the longest is kept, and of equals the first.
+
+        Those that cut words get a note if their share is over the ``tolerance``.
+        """
         firsts, ends = tokens.covering(spans.begins, spans.ends)
         kinds, truth = number_labels(spans.labels, types), np.zeros(len(tokens.words), np.int32)
         is_blank, is_kept = firsts >= ends, np.zeros(len(kinds), bool)
@@ -70,7 +80,7 @@ class Tagged(NamedTuple):
             "trimmed of white space": is_trimmed,
         }
         is_cut = _cut_words(texts, spans, tokens.origins)
-        if is_cut.sum() > _MOSTLY * len(is_cut):
+        if is_cut.sum() > tolerance * len(is_cut):
             faults["learned with a word split, which may mean that the offsets are off"] = is_cut
         notes = [
             _note(fault, np.flatnonzero(applies & (kinds >= 0)), texts, spans, tokens.origins)
@@ -87,11 +97,8 @@ class Tagged(NamedTuple):
 
 
 def _cut_words(texts: Sequence[Any], spans: Spans, origins: Int64s) -> Any:
-    """Say which spans begin or end between two letters of a script that has case, and so spaces."""
-
     def cuts(owner: int, *places: int) -> bool:
-        pairs = (texts[owner][max(at - 1, 0) : at + 1] for at in places)
-        return any(len(two) == 2 and all(c.lower() != c.upper() for c in two) for two in pairs)
+        return any(cuts_word(texts[owner], at) for at in places)
 
     rows = (
         np.array([spans.owners, spans.begins, spans.ends]) - [[0], [1], [1]] * origins[spans.owners]

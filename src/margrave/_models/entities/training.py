@@ -39,10 +39,10 @@ def prepare(
     texts, spans = read(data)
     min_count = checks.integer("min_count", model.settings.min_count)
     model.classes_ = types = types_of(spans, model.known_labels(data, earlier))
-    if earlier is None:
+    if earlier is None and not model.agreed:
         model.tokenizer, tokens = Tokenizer.learned(texts, spans.edges(), min_count)
     else:
-        model.tokenizer = earlier.tokenizer
+        model.tokenizer = earlier.tokenizer if earlier else model.agreed["tokenizer"]
         tokens = model.tokenizer.cut(texts).split_at(spans.edges())
     tagged, batch = Tagged.of(texts, tokens, spans, types), tokens.batch()
     for note in tagged.notes:
@@ -62,7 +62,7 @@ def prepare(
     return examples
 
 
-def survey(data: Data) -> list[Any]:
-    _, spans = read(data)
+def survey(data: Data) -> tuple[set[Any], Tokenizer]:
+    texts, spans = read(data)
     refuse_on_cluster(None in spans.labels)
-    return list(set(spans.labels))
+    return set(spans.labels), Tokenizer.learned(texts, spans.edges())[0]

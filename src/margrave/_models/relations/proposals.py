@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from margrave._core.warnings import warn
 from margrave._jit.arrays import offsets
 from margrave._models.base import Data
 from margrave._models.labels import number_labels, split
 from margrave._models.relations.labels import checked, unified
 from margrave._models.tagger.model import TaggerModel
 from margrave.formats.spans.annotations import Span
+from margrave.formats.wording import count_of
 from margrave.metrics.schemes import extract_spans
 
 
@@ -17,6 +19,12 @@ def tagged(data: Data) -> tuple[list[Any], list[list[str]], Any]:
     sentences, y, *_ = checked(data)
     tokens = [sentence.tokens for sentence in sentences]
     tags = list(map(_as_tags, map(len, tokens), [entities for entities, _ in unified(y)]))
+    n_found = sum(tag[0] in "BS" for own in tags for tag in own)
+    if n_lost := sum(len(set(own.mentions)) for own in y) - n_found:
+        warn(
+            f"{count_of(n_lost, 'mention')} will not be learned where mentions are proposed, as "
+            "the longest of those that overlap is kept"
+        )
     return tokens, tags, data.sample_weight
 
 

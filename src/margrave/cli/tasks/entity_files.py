@@ -1,6 +1,7 @@
 """Read a file for an entity model: whole texts with offsets, plain text, or tokens with tags."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -9,13 +10,22 @@ from margrave.cli.tasks.base import Examples
 from margrave.formats.detection import TOKEN_FORMATS, first_lines, is_named
 from margrave.formats.pieces import held, require_evidence
 from margrave.formats.spans import brat
+from margrave.formats.spans.offsets import FORM
 from margrave.formats.spans.text_file import TextFile, has_whole_texts, records_in
 from margrave.formats.spans.texts import Entity
 from margrave.formats.text import decode_file, display_name, reopened
-from margrave.formats.tokens.tags import IN_SPAN, SPAN_TAG, UNTYPED, entity_runs, span_tags
+from margrave.formats.tokens.tags import (
+    IN_SPAN,
+    SPAN_TAG,
+    UNTYPED,
+    are_bare,
+    entity_runs,
+    span_tags,
+)
 
 _SELF_EVIDENT = ("webanno", "xml", "conllu")  # no plain text looks like these
 _FEWEST_WORDS = 10  # in a file of a word a line, to tell it from a list of texts
+_FEWEST_WIDTHS = 2  # of lines, beyond which they are no rows of tokens
 
 
 class EntityFile(NamedTuple):
@@ -32,7 +42,8 @@ def read_entities(
 ) -> EntityFile:
     """``saved`` is the layout of the training file, unless this is that file."""
     fallback = (saved or {}).get("encoding")
-    if reading.format == "brat" or (reading.format is None and brat.is_brat(path)):
+    is_brat = brat.is_brat(path) or (labelled and brat.has_marks(path))
+    if reading.format == "brat" or (reading.format is None and is_brat):
         return _of_texts(
             TextFile.of_brat(path, reading.encoding, fallback), reading, None, labelled
         )
@@ -50,7 +61,16 @@ def read_entities(
         is_plain = not held(name, "has tokens", lambda: _has_tokens(text, name, known, model))
     if is_plain:
         return _of_texts(TextFile.of_lines(text, name), reading, encoding, labelled)
-    return _of_tokens(reading, reopened(text, name), known, model, encoding, labelled)
+    try:
+        return _of_tokens(reading, reopened(text, name), known, model, encoding, labelled)
+    except ValueError as error:
+        if records or reading.format or not _is_prose(text):
+            raise
+        raise ValueError(f"{error}. If it holds texts, they need labels: {FORM}") from None
+
+
+def _is_prose(text: str) -> bool:
+    return len({len(line.split()) for line in first_lines(text)}) > _FEWEST_WIDTHS
 
 
 def _of_texts(file: TextFile, reading: Reading, encoding: str | None, labelled: bool) -> EntityFile:
@@ -89,9 +109,20 @@ def _has_tokens(text: str, name: str, known: dict[str, Any] | None, model: Any) 
         if usual not in ("csv", "columns", "lines"):
             raise ValueError(f"{name} is a table; give its texts one a line, or pass --format text")
         return True
-    widths = {1, known["n_columns"] - 1} if known and usual == "columns" else {1}
-    has_blocks = _FEWEST_WORDS * (not known) <= len(rows) < len(lines) < 2 * len(rows) - 1
-    return has_blocks and any(all(len(row) == width for row in rows) for width in widths)
+    own = {str(label) for label in model.classes_}
+    n_named = sum(len(row) < 4 and _is_tag(row[-1], own) for row in rows)
+    if n_named > max(0.9 * len(rows), 1):
+        return True
+    is_even = len(set(map(len, rows))) == 1
+    is_usual = is_even and usual == "columns" and known and len(rows[0]) <= known["n_columns"]
+    return is_even and _FEWEST_WORDS * (not is_usual) <= len(rows) < len(lines) < 2 * len(rows) - 1
+
+
+def _is_tag(cell: str, types: set[str]) -> bool:
+    """Say whether a cell could be a tag of one of these types, in any spelling."""
+    return cell in ("O", "<other>", "I-<other>") or not types.isdisjoint(
+        (cell, cell[2:], cell[:-2])
+    )
 
 
 def _of_tokens(
@@ -116,6 +147,7 @@ def _of_tokens(
             reading, path, None, takes_attributes=True, kinds=kinds, words_alone=True
         )
         layout["encoding"] = encoding
+        layout["is_bare"] = are_bare(list({*chain.from_iterable(file.labels())} - {None}))
 
     def write(found: Sequence[Any], is_rated: bool) -> str:
         tags, shares = list[str](), list[str]()
@@ -125,7 +157,8 @@ def _of_tokens(
             shares += ["0"] * len(tokens)
             for start, end, label, *rated in spans:
                 own, size = slice(first + start, first + end), end - start
-                tags[own] = [tag.removesuffix(f"-{UNTYPED}") for tag in span_tags(label, size)]
+                spelled = [str(label)] * size if layout.get("is_bare") else span_tags(label, size)
+                tags[own] = [tag.removesuffix(f"-{UNTYPED}") for tag in spelled]
                 shares[own] = [f"{sum(rated):.4f}"] * size
         require_writable(model.classes_)
         return file.with_predictions(tags, shares if is_rated else None)

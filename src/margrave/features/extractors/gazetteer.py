@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from margrave._core.public import public
+from margrave._core.warnings import warn
 from margrave.features.encoder import Batch
 from margrave.features.extractors.base import Column, Extractor, Input, checked_column
 from margrave.features.extractors.fixed import FixedEncoder
@@ -19,6 +20,7 @@ from margrave.features.rows import Rows
 
 _ROLES = ("alone", "first", "inside", "last", "before", "after", "any", "as spelled")
 _ALONE, _FIRST, _INSIDE, _LAST, _BEFORE, _AFTER, _ANY, _AS_SPELLED = range(len(_ROLES))
+_ENOUGH_TOKENS = 500  # to expect a match for each list
 
 
 @public("margrave.features")
@@ -95,6 +97,14 @@ class GazetteerEncoder(FixedEncoder):
         """Return each list's names without spaces: as they are spelled, and sorted without case."""
         spelled = [set(map(_joined, names)) for names in self.lists.values()]
         return [(own, sorted(set(map(str.casefold, own)))) for own in spelled]
+
+    def encode(self, batch: Batch, learn: bool) -> list[Any]:
+        rows = self.rows(batch)
+        if learn and batch.starts[-1] >= _ENOUGH_TOKENS:
+            used = set((rows.indices // len(_ROLES)).tolist())
+            for title, names in (own for k, own in enumerate(self.lists.items()) if k not in used):
+                warn(f"the training data has no name of {title!r}, such as {names[0]!r:.40}")
+        return [rows]
 
     def rows(self, batch: Batch) -> Rows:
         words = words_in(batch, self.column)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_ENDINGS = (".txt", ".vec", ".bin", ".gz", ".bz2", ".xz", ".zip")  # of files, not of models
 _TABLE_NAMES = ("word_embeddings", "embed_tokens", "tok_embeddings", "wte", "shared", "embedding")
 
 
@@ -20,7 +21,8 @@ class Pretrained(NamedTuple):
     def named(cls, name: str, revision: str | None) -> Self:
         if os.path.isdir(name):
             return cls(name, None)
-        if name.count("/") > 1 or name.startswith((".", "/", "~")) or os.path.exists(name):
+        is_path = name.count("/") > 1 or name.startswith((".", "/", "~")) or name.endswith(_ENDINGS)
+        if is_path or os.path.exists(name):
             raise ValueError(f"{name} is no file or folder of a model, nor a Hugging Face name")
         return cls(name, cls(name, revision).file("tokenizer.json").parent.name)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.public import public
+from margrave._core.warnings import warn
 from margrave._jit import kernel, store
 from margrave._jit.arrays import Bytes, Float32s, Int32s
 from margrave._jit.simd import span
@@ -68,6 +69,8 @@ class Vectors(Extractor):
     column: Column = 0
 
     def __post_init__(self) -> None:
+        if not isinstance(self.source, str | os.PathLike):
+            raise TypeError(f"Vectors takes a path or a model's name, not {self.source!r:.40}")
         object.__setattr__(self, "source", os.fspath(self.source))
         checks.integer("size", self.size)
         checks.integer("max_words", self.max_words)
@@ -85,6 +88,8 @@ class Vectors(Extractor):
         wanted = seen.union(map(str.lower, seen))
         words, vectors = read_word_vectors(self.source, self.max_words, wanted)
         rows = dict(reversed(list(zip(map(composed, words), range(len(words)), strict=True))))
+        if wanted.union(map(str.capitalize, seen)).isdisjoint(rows):
+            warn(f"{self.source} has a vector for no word of the training data")
         (vocabulary := Vocabulary()).number(list(rows), learn=True)
         return VectorEncoder(
             _reduced(vectors[list(rows.values())], self.size), _Listed(vocabulary), column

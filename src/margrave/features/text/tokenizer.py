@@ -137,6 +137,12 @@ class Tokenizer:
             tokens = self.cut(texts)
         return self, tokens.split_at(edges)
 
+    @classmethod
+    def union(cls, learned: Sequence[Self]) -> Self:
+        """Make every exception that one of several parts of a training set showed."""
+        joints = (joint for own in learned for joint in own.joints)
+        return cls(joints, sorted(pieces for own in learned for pieces in own.cuts.values()))
+
     def cut(self, texts: Sequence[Any]) -> Tokens:
         """Take raw texts, `Tokenized` ones, and lists of tokens, in which a token is one place."""
         if len(known := self._known) > _MOST_REMEMBERED:

@@ -38,6 +38,8 @@ def tidy_types(y: list[Annotation]) -> list[Annotation]:
     first: dict[str, Any] = {}
 
     def tidy(kind: Any) -> Any:
+        if kind is None:
+            return None
         text = " ".join(unicodedata.normalize("NFC", str(kind)).split())
         return first.setdefault(text, text if isinstance(kind, str) else kind)
 

@@ -23,6 +23,12 @@ def is_brat(path: Any) -> bool:
     return is_path and (os.path.isdir(path) or is_named(os.fspath(path), ".ann"))
 
 
+def has_marks(path: Any) -> bool:
+    """Say whether a path names a text that has its .ann file beside it."""
+    is_text = isinstance(path, str | os.PathLike) and os.fspath(path).endswith(".txt")
+    return is_text and Path(path).with_suffix(".ann").is_file()
+
+
 def read_documents(path: Any, encoding: str | None, fallback: str | None) -> dict[str, Marked]:
     """Read one .ann file, or each text in a folder and its subfolders. Keys are their paths."""
     path = Path(path)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from margrave.formats.spans.annotations import Annotation, as_rows, without_no_relation
-from margrave.formats.spans.texts import entities_in
+from margrave.formats.spans.texts import cuts_word, entities_in
 
 FORM = 'a record has "text" and "spans", as in {"text": "Ada left", "spans": [[0, 3, "PER"]]}'
 
@@ -28,6 +28,8 @@ class Marked(NamedTuple):
     entities: list[Any] | None
     relations: list[Any] | None = None
     is_accepted: bool = True  # or else whoever labelled it set it aside
+    note: str = ""  # on how it was read, which a warning counts
+    fault: str = ""  # of its relations, which matters only where they are learned
 
     def annotation(self) -> Annotation:
         return without_no_relation(
@@ -61,7 +63,24 @@ def read_record(record: Any, place: str) -> Marked:
     marks = [_mark(item, f'{place}, "{key}"') for item in record[key] or ()]
     links = record.get("relations")
     links = None if links is None else [_link(item, place) for item in links]
-    return marked(text, marks, links, place)._replace(is_accepted=is_accepted)
+    whole = marked(text, marks, links, place)._replace(is_accepted=is_accepted)
+    verdicts = [own.get("answer") if isinstance(own, dict) else None for own in record[key] or ()]
+    is_binary = record.get("_view_id") == "ner" or bool(
+        {"reject", "ignore"} & {*map(str, verdicts)}
+    )
+    return _only_accepted(whole, verdicts) if is_binary and links is None else whole
+
+
+def _only_accepted(found: Marked, verdicts: list[Any]) -> Marked:
+    """Prodigy's binary recipes ask about single spans, and say nothing of the rest of a text."""
+    pairs = zip(found.entities or (), verdicts, strict=True)
+    kept = sorted(span for span, verdict in pairs if verdict in (None, "accept"))
+    ends = itertools.accumulate((end for _, end, _ in kept), max, initial=0)
+    gaps = zip(ends, [*(start for start, _, _ in kept), len(found.text)], strict=True)
+    return found._replace(
+        entities=kept + [(start, end, None) for start, end in gaps if start < end],
+        note="with answers for single spans, outside which the labels are taken as not known",
+    )
 
 
 def marked(text: str, marks: list[Mark], links: list[Any] | None, place: str) -> Marked:
@@ -69,21 +88,43 @@ def marked(text: str, marks: list[Mark], links: list[Any] | None, place: str) ->
     rows = as_rows([mark[:3] for mark in marks], "span", ("start", "end", "label"), place)
     if any(label is None for *_, label in rows):
         raise ValueError(f"{place}: a span has no label")
-    entities = entities_in(text, _in_characters(text, rows, [m.quote for m in marks], place), place)
+    note, quotes = "", [mark.quote for mark in marks]
+    if any(isinstance(quote, str) for quote in quotes):
+        found = _as_quoted(text, rows, quotes, place)
+    elif (found := _between_words(text, rows)) != rows:
+        note = "whose offsets fit the words only as UTF-16 units or bytes, or with other line ends"
+    entities = entities_in(text, found, place)
     if links is None:
-        return Marked(text, entities)
+        return Marked(text, entities, note=note)
     names: dict[Any, int] = {row[:2]: k for k, row in enumerate(rows)}
     names |= {k if mark.name is None else mark.name: k for k, mark in enumerate(marks)}
     for link in links:
         if not all(isinstance(end, str | int | tuple) and end in names for end in link[:2]):
-            raise ValueError(f"{place}: the relation {link!r:.60} links no two of its entities")
-    return Marked(text, entities, [(names[head], names[tail], kind) for head, tail, kind in links])
+            fault = f"{place}: the relation {link!r:.60} links no two of its entities"
+            return Marked(text, entities, [], note=note, fault=fault)
+    relations = [(names[head], names[tail], kind) for head, tail, kind in links]
+    return Marked(text, entities, relations, note=note)
 
 
-def _in_characters(text: str, rows: list[Any], quotes: list[Any], place: str) -> list[Any]:
+def _between_words(text: str, rows: list[Any]) -> list[Any]:
+    """Convert offsets from the first unit in which no span cuts a word or ends in white space."""
+
+    def fits(start: int, end: int, _: Any) -> bool:
+        is_bare = 0 <= start < end <= len(text) and text[start:end] == text[start:end].strip()
+        return is_bare and not (cuts_word(text, start) or cuts_word(text, end))
+
+    may_differ = not text.isascii() or "\n" in text
+    for convert in _units(text) if may_differ else ():
+        found = [(convert(start), convert(end), label) for start, end, label in rows]
+        if all(itertools.starmap(fits, found)):
+            return found
+    return rows
+
+
+def _as_quoted(text: str, rows: list[Any], quotes: list[Any], place: str) -> list[Any]:
     """Convert offsets from the first unit in which every span has the text that it quotes."""
     first_fault = None
-    for convert in _units(text):
+    for convert in itertools.chain(_units(text), [lambda at: at - 1]):  # brat counts a BOM
         found = [(convert(start), convert(end), label) for start, end, label in rows]
         faults = (
             (k, text[start:end], quote)
@@ -155,10 +196,13 @@ def _link(item: Any, place: str) -> tuple[Any, Any, Any]:
 
 def write_record(record: dict[str, Any], found: Marked, sample: Any) -> dict[str, Any]:
     """Put predictions where a record has its own, in the shape of the file's ``sample`` span."""
-    key = _span_key(record, "a record") or ("spans" if found.relations is None else "entities")
+    usual, sample = sample or ("spans" if found.relations is None else "entities", None)
+    key = _span_key(record, "a record") or usual
     is_linked = isinstance(sample, dict) and "start_offset" in sample
     write: Callable[..., Any] = _as_linked if is_linked else _as_object
     spans = [write(k, found.text, *span) for k, span in enumerate(found.entities or ())]
+    if isinstance(sample, dict) and isinstance(sample.get("labels"), list):  # Label Studio's
+        spans = [{"labels": [span.pop("label")]} | span for span in spans]
     if isinstance(sample, list) and found.relations is None:
         rated = [span["confidence"] for span in spans if "confidence" in span]
         triples = [list(span[:3]) for span in found.entities or ()]
@@ -174,8 +218,9 @@ def write_record(record: dict[str, Any], found: Marked, sample: Any) -> dict[str
 
 
 def sample_span(records: list[Any]) -> Any:
-    lists = (r[key] for r in records if text_key(r) and (key := _span_key(r, "a record")))
-    return next((own[0] for own in lists if own), None)
+    """Return the first span in a file, after the key that holds it."""
+    lists = ((key, r[key]) for r in records if text_key(r) and (key := _span_key(r, "a record")))
+    return next(((key, own[0]) for key, own in lists if own), None)
 
 
 def _as_object(

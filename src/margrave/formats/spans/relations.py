@@ -118,7 +118,7 @@ class RawRelationFile(NamedTuple):
         ]
 
     def labelled(self) -> tuple[list[dict[str, Any]], list[Annotation]]:
-        file = self.file.labelled()
+        file = self.file.labelled(with_relations=True)
         y = [
             as_annotation(own.annotation(), place)
             for own, place in zip(file.texts, file.places, strict=True)

@@ -1,10 +1,18 @@
-"""Label Studio's tasks, as its JSON export has them."""
+"""Label Studio's exports: its tasks in JSON, and its tables."""
 
+import csv
+import io
+import json
+import re
 from typing import Any
 
 import msgspec
 
-from margrave.formats.spans.offsets import Mark, Marked, as_keyed, marked
+from margrave.formats.spans.offsets import Mark, Marked, as_keyed, marked, text_key
+
+_ADDRESS = re.compile(r"(\w+://|/data/)\S+")
+_TABLE_COLUMNS = {"annotation_id", "annotator"}
+_NOT_OF_TEXT = ("hypertextlabels", "paragraphlabels")  # their offsets count within elements
 
 
 class _Result(msgspec.Struct):
@@ -17,6 +25,10 @@ class _Result(msgspec.Struct):
     to_id: str | None = None
     labels: list[str] | None = None
     direction: str = "right"
+
+    def names(self) -> list[Any]:
+        paths = self.value.get("taxonomy") or ()
+        return self.value.get("labels") or [own[-1] for own in paths if own] or [None]
 
 
 class _Annotation(msgspec.Struct):
@@ -35,9 +47,59 @@ class _Task(msgspec.Struct):
         done = [own for own in self.annotations or self.completions or () if not own.was_cancelled]
         return max(reversed(done), key=lambda own: own.ground_truth).result if done else None
 
+    def spans(self) -> list[_Result]:
+        """A taxonomy gives a span its label, unless it is a detail of one that has a label."""
+        results = self.results() or []
+        labelled = {own.id for own in results if own.type == "labels"} - {None}
+        return [
+            own
+            for own in results
+            if own.type == "labels"
+            or (own.type == "taxonomy" and "start" in own.value and own.id not in labelled)
+        ]
+
+    def text_key(self) -> str | None:
+        """Return the field that the spans mark, if they show it."""
+        texts = {key: value for key, value in self.data.items() if isinstance(value, str)}
+        for span in self.spans()[:1]:
+            quote = str(span.value.get("text", ""))
+            keys = [key for key in texts if quote in texts[key]] or list(texts)
+            named = [key for key in (span.to_name, "text") if key in keys]
+            return (named or keys)[0] if named or len(keys) == 1 else None
+        return None
+
 
 def is_task(record: Any) -> bool:
-    return isinstance(record, dict) and isinstance(record.get("data"), dict)
+    return (
+        isinstance(record, dict) and isinstance(record.get("data"), dict) and not text_key(record)
+    )
+
+
+def usual_key(records: list[Any]) -> str | None:
+    """Return the field that holds a project's texts, if some task's spans show it."""
+    for record in filter(is_task, records):
+        try:
+            if key := _task(record, "").text_key():
+                return key
+        except ValueError:  # which reading it reports
+            continue
+    return None
+
+
+def rows_of_table(text: str) -> list[dict[str, Any]] | None:
+    """Return the records in a CSV or TSV export, whose spans are JSON inside cells."""
+    header = text.partition("\n")[0]
+    if not _TABLE_COLUMNS.issubset(re.split('[,\t"]', header)):
+        return None
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    rows = csv.DictReader(io.StringIO(text), delimiter="\t" if "\t" in header else ",", restval="")
+    return [
+        {
+            key: json.loads(cell) if str(cell).startswith('[{"') else cell
+            for key, cell in row.items()
+        }
+        for row in rows
+    ]
 
 
 def _task(record: Any, place: str) -> _Task:
@@ -47,21 +109,24 @@ def _task(record: Any, place: str) -> _Task:
         raise ValueError(f"{place} is not a task of Label Studio's: {error}") from None
 
 
-def read_task(record: Any, place: str) -> Marked:
+def read_task(record: Any, place: str, usual: str | None) -> Marked:
     task = _task(record, place)
-    results = task.results()
-    spans = [own for own in results or () if own.type == "labels"]
+    results, spans = task.results(), task.spans()
     texts = {key: value for key, value in task.data.items() if isinstance(value, str)}
-    keys = [key for key in (*(own.to_name for own in spans), "text") if key in texts] or list(texts)
-    if not keys or (keys[0] != "text" and len(texts) > 1 and keys == list(texts)):
+    known = task.text_key(), usual, "text", *(texts if len(texts) == 1 else ())
+    if not (keys := [key for key in known if key in texts]):
         raise ValueError(f'{place}: name its text "text", as its data has {list(task.data)!r:.80}')
+    if kinds := [own.type for own in results or () if own.type in _NOT_OF_TEXT]:
+        raise ValueError(f"{place} has {kinds[0]}, but only the labels of a <Text> can be read")
+    if _ADDRESS.fullmatch(texts[keys[0]]) and not all("text" in own.value for own in spans):
+        raise ValueError(f"{place} has the address of its text in place of the text itself")
     if results is None:
         was_open = task.annotations is not None or task.completions is not None
         return Marked(texts[keys[0]], None, None, is_accepted=not was_open)
     marks = [
         Mark(own.value.get("start"), own.value.get("end"), label, own.value.get("text"), own.id)
         for own in spans
-        for label in own.value.get("labels") or [None]
+        for label in own.names()
     ]
     links = [
         (*ends, label)
@@ -79,9 +144,7 @@ def read_task(record: Any, place: str) -> Marked:
 
 def write_task(record: dict[str, Any], found: Marked) -> dict[str, Any]:
     """Give a task the prediction that Label Studio shows as a pre-annotation."""
-    usual = next(
-        (x for x in _task(record, "a task").results() or () if x.type == "labels"), _Result()
-    )
+    usual = next(iter(_task(record, "a task").spans()), _Result())
     results: list[dict[str, Any]] = []
     for k, (start, end, label, *rated) in enumerate(found.entities or ()):
         value = {"start": start, "end": end, "text": found.text[start:end], "labels": [label]}

@@ -1,14 +1,16 @@
 """A file of whole texts, in whichever layout it has, and the reader for use in Python."""
 
 import json
+import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from margrave._core.warnings import warn
 from margrave.formats.faults import Faults
 from margrave.formats.files import Source
 from margrave.formats.json_records import Records
-from margrave.formats.pieces import at_line, held, is_new, require_examples
+from margrave.formats.pieces import at_line, held, is_new, require_examples, take
 from margrave.formats.spans import brat, offsets, studio
 from margrave.formats.spans.annotations import Annotation, tidy_types
 from margrave.formats.spans.offsets import Marked
@@ -19,6 +21,7 @@ from margrave.formats.wording import count_of
 
 _TAG_KEYS = {"ner_tags", "tags", "labels", "ner", "label"}
 _SAMPLED_RECORDS = 100
+_PAIRS = re.compile(r'\s*(\[[\[\s]*"|\{\s*"classes")')
 
 
 class TextFile(NamedTuple):
@@ -47,16 +50,18 @@ class TextFile(NamedTuple):
     @classmethod
     def of_records(cls, records: Records) -> Self:
         places, texts = [records.place(k, "text") for k in range(len(records.values))], []
+        key = held(records.name, "key of texts", lambda: studio.usual_key(records.values))
+        read_task = partial(studio.read_task, usual=key)
         with Faults(records.name) as faults:
             for record, place in zip(records.values, places, strict=True):
                 try:
-                    read = studio.read_task if studio.is_task(record) else offsets.read_record
+                    read = read_task if studio.is_task(record) else offsets.read_record
                     texts.append(read(record, place))
                 except (ValueError, TypeError) as error:
                     faults.add(error)
         return cls(records.name, "json" if records.is_array else "jsonl", texts, places, records)
 
-    def labelled(self) -> Self:
+    def labelled(self, with_relations: bool = False) -> Self:
         """Return the texts that have their labels, with one spelling for those that print alike."""
         require_examples(self.name, self.texts, "texts")
         kept = [k for k, own in enumerate(self.texts) if own.is_accepted]
@@ -71,6 +76,13 @@ class TextFile(NamedTuple):
             )
             skipped = count_of(len(self.texts) - len(kept), "text")
             warn(f"skipped {skipped} marked as rejected or not yet labelled; the first is {first}")
+        for note in {self.texts[k].note for k in kept} - {""}:
+            places = [self.places[k] for k in kept if self.texts[k].note == note]
+            if is_new(self.name, note):
+                warn(f"{count_of(len(places), 'text')} {note}; the first is {places[0]}")
+        with Faults(self.name) as faults:
+            for fault in filter(None, (self.texts[k].fault for k in kept if with_relations)):
+                faults.add(fault)
         y = tidy_types([self.texts[k].annotation() for k in kept])
         texts = [
             Marked(self.texts[k].text, list(map(Entity._make, a)), b)
@@ -119,17 +131,25 @@ def _are_scalars(value: Any) -> bool:
 
 def records_in(text: str, name: str) -> Records | None:
     """Return a file's records if it is JSON. spaCy's pairs of text and marks become objects."""
-    is_pairs = text.lstrip().startswith("[") and text.lstrip("[ \t\n").startswith('"')
-    if is_pairs and name.endswith((".json", ".jsonl")):
-        try:
-            whole = json.loads(text)
-        except (ValueError, RecursionError):
-            return None
-        pairs = (own for own in whole if isinstance(own, list) and len(own) == 2)
-        values = [{"text": a, **b} for a, b in pairs if isinstance(b, dict)]
-        return Records(name, values, [], 0, True) if len(values) == len(whole) else None
+    if (values := studio.rows_of_table(text) or _pairs_in(text, name)) is not None:
+        take(name, text, lambda _: 0)  # these are read and written whole
+        return Records(name, values, [], 0, True)
     is_json = held(name, "is JSON", lambda: bool(JSON_START.match(text)) if text.strip() else None)
     return Records.parse(text, name) if is_json else None
+
+
+def _pairs_in(text: str, name: str) -> list[Any] | None:
+    if not (_PAIRS.match(text) and name.endswith((".json", ".jsonl"))):
+        return None
+    try:
+        whole = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    if isinstance(whole, dict):  # as the NER Annotator saves them, with null for a skipped text
+        whole = [own for own in whole.get("annotations") or () if own is not None]
+    pairs = (own for own in whole if isinstance(own, list) and len(own) == 2)
+    values = [{"text": a, **b} for a, b in pairs if isinstance(b, dict)]
+    return values if values and len(values) == len(whole) else None
 
 
 def read_spans(
@@ -154,7 +174,7 @@ def read_spans(
     spans : list of lists of named tuples (start, end, label)
         In characters, with exclusive ends.
     """
-    if brat.is_brat(path):
+    if brat.is_brat(path) or brat.has_marks(path):
         file = TextFile.of_brat(path, encoding)
     else:
         name, text = display_name(path), read_text(path, encoding)

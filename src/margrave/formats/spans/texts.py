@@ -88,6 +88,11 @@ def entities_in(text: Any, spans: Any, place: str) -> list[Entity]:
     return list(map(Entity._make, rows))
 
 
+def cuts_word(text: str, at: int) -> bool:
+    """Say whether a place lies between two letters of a script that has case, and so spaces."""
+    return 0 < at < len(text) and all(c.lower() != c.upper() for c in text[at - 1 : at + 1])
+
+
 def _is_plain(span: Any) -> bool:
     kinds = [*map(type, span)] if isinstance(span, tuple) else None
     return kinds == [int, int, str] and bool(span[2].strip())

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any, TypeAlias
 
 from margrave._core.enums import plain
+from margrave._core.warnings import warn
 
 Tag: TypeAlias = tuple[str, str]
 
@@ -103,6 +104,8 @@ def typed_runs(sequences: Sequence[Sequence[str]]) -> list[list[tuple[int, int, 
 def entity_runs(sequences: Sequence[Sequence[str | None]]) -> list[list[tuple[int, int, Any]]]:
     """Do the same for entities. Tags without a type get `UNTYPED`, and None is not known."""
     labels = {label for labels in sequences for label in labels} - {None}
+    if labels and all(str(label).isdecimal() for label in labels):
+        warn("each integer label is taken as a type of entity; --label-names gives their tags")
     is_bare = "B" in {str(x).upper() for x in labels} and all(
         str(x).upper() in f"O{IN_SPAN}" and len(str(x)) == 1 for x in labels
     )
@@ -114,6 +117,13 @@ def entity_runs(sequences: Sequence[Sequence[str | None]]) -> list[list[tuple[in
         [*runs, *((k, k + 1, None) for k, label in enumerate(labels) if label is None)]
         for runs, labels in zip(found, sequences, strict=True)
     ]
+
+
+def are_bare(labels: Sequence[object]) -> bool:
+    """Say whether labels name types alone, and mark no beginnings."""
+    spelling = spelling_of(labels)
+    is_marked = any(kind or prefix == "B" for prefix, kind in split_tags(labels, spelling))
+    return spelling == "IO" or not is_marked
 
 
 def span_tags(kind: str, length: int) -> list[str]:
