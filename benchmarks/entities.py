@@ -55,7 +55,7 @@ def words_in(texts: Sequence[str]) -> int:
     return sum(len(text.split()) for text in texts)
 
 
-def row_of(name: str, title: str, model: Any, seconds: float, runs: int) -> list[str]:
+def row_of(name: str, title: str, model: Any, seconds: float, is_timed: bool = True) -> list[str]:
     (earlier, _), (X, y) = corpus(name)
     rated = model.predict_confidence(X)
     judged = [
@@ -63,13 +63,12 @@ def row_of(name: str, title: str, model: Any, seconds: float, runs: int) -> list
     ]
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model"))
-        some = X if runs > 1 else X[:300]
-        trials = [partial(tag_afresh, path, some, earlier=own) for own in ([], earlier)]
-        times = medians(*trials[: 1 + (runs > 1)], runs=runs)
+        trials = [partial(tag_afresh, path, X, earlier=own) for own in ([], earlier)]
+        times = medians(*trials, runs=5) if is_timed else []
         size = path.stat().st_size / 1e6
     figures = PERCENT.format(span_report(y, rated)["f1"]), f"{calibration_error(judged):.3f}"
-    speed = "; ".join(f"{words_in(some) / own['seconds'] / 1000:,.0f}" for own in times)
-    return [name, title, *figures, SECONDS.format(seconds), speed, f"{size:.1f} MB"]
+    speed = "; ".join(f"{words_in(X) / own['seconds'] / 1000:,.0f}" for own in times)
+    return [name, title, *figures, SECONDS.format(seconds), *[speed] * is_timed, f"{size:.1f} MB"]
 
 
 HEADER = [
@@ -93,7 +92,7 @@ def entities() -> Table:
             model.fit(X[:100], y[:100])
         fits = medians(*(timing(model.fit, X, y) for model in models), runs=5)
         for title, model, fit in zip(("Built in", "With `Vectors`"), models, fits, strict=True):
-            rows.append(row_of(name, title, model, fit["seconds"], runs=5))
+            rows.append(row_of(name, title, model, fit["seconds"]))
     return Table(HEADER, rows)
 
 
@@ -103,8 +102,8 @@ def entities_transformer() -> Table:
     for name, (_, _, pretrained) in CORPORA.items():
         model = mg.EntityRecognizer(Words() + Transformer(pretrained))
         [fit] = medians(timing(model.fit, *corpus(name)[0]), runs=1)
-        rows.append(row_of(name, "With `Transformer`", model, fit["seconds"], runs=1))
-    return Table(HEADER, rows)
+        rows.append(row_of(name, "With `Transformer`", model, fit["seconds"], is_timed=False))
+    return Table([title for title in HEADER if "second" not in title], rows)
 
 
 def train_spacy(X: Sequence[str], y: Sequence[Any]) -> Any:
