@@ -24,17 +24,21 @@ OPTIONS = {"solver": "cutting-plane", "max_iter": 3, "tol": 0}
 @pytest.fixture
 def sent(monkeypatch):
     """Make every pass long enough, and count the examples that processes answer."""
-    counts, send = [], processes.Workers._send
+    counts, send, are_ready = [], processes.Workers._send, processes.Workers._are_ready
 
-    def counted(self, subject, weights, examples, n_jobs):
-        results = send(self, subject, weights, examples, n_jobs)
+    def waited_for(self, subject, n_jobs):
+        are_ready(self, subject, n_jobs)
+        return not self.has_failed
+
+    def counted(self, weights, examples, n_jobs):
+        results = send(self, weights, examples, n_jobs)
         counts.append(len(examples))
         return results
 
     monkeypatch.setattr(processes.Workers, "_send", counted)
-    monkeypatch.setattr(processes, "_last_used", processes._last_used)
+    monkeypatch.setattr(processes.Workers, "_are_ready", waited_for)
     monkeypatch.setattr(processes, "_BYTES_A_SECOND", np.inf)
-    for name in "_COLD_SECONDS", "_WARM_SECONDS", "_TRIP_SECONDS":
+    for name in "_LEAST_SECONDS", "_TRIP_SECONDS":
         monkeypatch.setattr(processes, name, 0)
     return counts
 
@@ -95,9 +99,7 @@ def test_a_time_limit_waits_for_no_process_and_stops_their_work(sent, tmp_path):
     with stopping_when(log.exists):
         fit(altered(Joint, loss_augmented_inference=infer), 2)
     assert not sent
-    for thread in threading.enumerate():
-        if thread.name == "margrave-background":
-            thread.join(60)
+    processes._submit([(int,)], 2)[0].result(60)  # once a worker is free
     assert 0 < len(log.read_text()) < len(X) / 2
 
 

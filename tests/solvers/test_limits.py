@@ -48,8 +48,7 @@ def calls(monkeypatch):
     calls = []
     clock = types.SimpleNamespace(perf_counter=lambda: SECONDS_EACH * len(calls))
     monkeypatch.setattr(decorators, "time", clock)
-    monkeypatch.setattr("margrave._core.processes._COLD_SECONDS", np.inf)
-    monkeypatch.setattr("margrave._core.processes._WARM_SECONDS", np.inf)
+    monkeypatch.setattr("margrave._core.processes._LEAST_SECONDS", np.inf)
     return calls
 
 

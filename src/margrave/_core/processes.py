@@ -1,29 +1,30 @@
 """Share a pass at fixed weights among threads, or among processes if it needs the GIL.
 
-Processes are slow to start, so a pass begins on threads, and moves once it has proved to be long.
+Processes are slow to start. So work begins on threads. If it proves to be long, it goes on there
+while they start, and moves once they are ready.
 """
 
+import contextlib
 import functools
-import math
 import os
 import pickle
-import time
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from margrave._core.pulse import may_stop, stop_if_due, stopping_when
-from margrave._core.threads import in_background, share_range
+from margrave._core.pulse import stop_if_due, stopping_when
+from margrave._core.threads import share_range
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Int64s
 from margrave._jit.decorators import working_time
 
-_COLD_SECONDS, _WARM_SECONDS = 5.0, 0.3  # the work that repays new workers, and waiting ones
-_IDLE_SECONDS = 300  # for which joblib lets its workers wait
-_TRIP_SECONDS, _BYTES_A_SECOND = 0.03, 1e8  # what each pass must repay
+_LEAST_SECONDS = 1.0  # of work, done and to come, that repays workers
+_TRIP_SECONDS, _BYTES_A_SECOND = 0.01, 1e8  # what each pass must repay
+_IDLE_SECONDS = 300  # for which workers wait for more
 _POLL_SECONDS = 0.1
-_last_used = -math.inf
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class Workers:
@@ -31,9 +32,10 @@ class Workers:
 
     def __init__(self, job: Callable[[Any, Weights, Int64s], Any]) -> None:
         """``job(subject, weights, examples)`` is what a process runs."""
-        self.job, self.has_failed = job, False
+        self.job, self.has_failed, self.lock = job, False, threading.Lock()
         self.seconds, self.n_done = 0.0, 0  # on threads
-        self.folder: Any = None  # a TemporaryDirectory, once work is sent
+        self.folder: Any = None  # a TemporaryDirectory, once workers are wanted
+        self.starting: list[Any] = []  # futures, which are done when the workers are ready
 
     def share(
         self,
@@ -47,8 +49,12 @@ class Workers:
         left: dict[int, Int64s] = {}
         trip = _TRIP_SECONDS + n_jobs * weights.values.nbytes / _BYTES_A_SECOND
 
+        def can_move() -> bool:
+            is_long = n_jobs > 1 and subject.needs_gil() and self._is_long(len(examples), trip)
+            return is_long and self._are_ready(subject, n_jobs)
+
         def run_or_leave(thread: int, first: int, last: int) -> None:
-            if n_jobs > 1 and subject.needs_gil() and self._is_worthwhile(len(examples), trip):
+            if can_move():
                 left[first] = examples[first:last]
                 return
             began = working_time()
@@ -56,59 +62,76 @@ class Workers:
             self.seconds += (working_time() - began) / n_jobs
             self.n_done += last - first
 
-        share_range(run_or_leave, len(examples), n_jobs)
+        if can_move():
+            left[0] = examples
+        else:
+            share_range(run_or_leave, len(examples), n_jobs)
         if not left:
             return []
         rest = np.concatenate([left[first] for first in sorted(left)])
         try:
-            return self._send(subject, weights, rest, n_jobs)
-        except Exception:  # pickling can fail in any way, and the job's own error will recur here
+            return self._send(weights, rest, n_jobs)
+        except Exception:  # a worker can fail in any way, and the job's own error will recur here
             self.has_failed = True
         return self.share(task, subject, weights, rest, n_jobs)
 
-    def _is_worthwhile(self, n_examples: int, trip: float) -> bool:
+    def _is_long(self, n_examples: int, trip: float) -> bool:
         seconds = n_examples * self.seconds / max(self.n_done, 1)
-        start = _WARM_SECONDS if time.monotonic() < _last_used + _IDLE_SECONDS else _COLD_SECONDS
-        return not self.has_failed and seconds >= trip and self.seconds + seconds >= start
+        return not self.has_failed and seconds >= trip and self.seconds + seconds >= _LEAST_SECONDS
 
-    def _send(self, subject: Any, weights: Weights, examples: Int64s, n_jobs: int) -> list[Any]:
+    def _are_ready(self, subject: Any, n_jobs: int) -> bool:
+        with self.lock:
+            try:
+                if not self.starting:
+                    self.starting = _submit([(_prepare, self._write(subject))] * n_jobs, n_jobs)
+            except Exception:  # so can pickling
+                self.has_failed = True
+        return not self.has_failed and all(future.done() for future in self.starting)
+
+    def _write(self, subject: Any) -> str:
+        """Put the job in a file, so that each worker reads it once for all passes."""
         import tempfile
 
-        import joblib
+        import cloudpickle
 
-        global _last_used
-        if self.folder is None:  # a file, so that each worker reads it once for all passes
-            self.folder = tempfile.TemporaryDirectory(prefix="margrave-")
-            by_value = joblib.wrap_non_picklable_objects([self.job, subject], keep_wrapper=False)
-            with open(os.path.join(self.folder.name, "job"), "wb") as file:
-                pickle.dump(by_value, file)
+        self.folder = tempfile.TemporaryDirectory(prefix="margrave-")
+        with open(os.path.join(self.folder.name, "job"), "wb") as file:
+            cloudpickle.dump((self.job, subject), file)
+        return str(self.folder.name)
+
+    def _send(self, weights: Weights, examples: Int64s, n_jobs: int) -> list[Any]:
+        from concurrent.futures import wait
+
         shards = [examples[k::n_jobs].copy() for k in range(min(n_jobs, len(examples)))]
-        calls = [joblib.delayed(_run)(self.folder.name, weights.values, some) for some in shards]
-        parallel = joblib.Parallel(n_jobs, backend="loky", batch_size=1, max_nbytes=None)
         try:
-            results = _stoppably(lambda: parallel(calls)) if may_stop() else parallel(calls)
+            calls = [(_run, self.folder.name, weights.values, some) for some in shards]
+            futures = _submit(calls, n_jobs)
+            while wait(futures, _POLL_SECONDS).not_done:
+                stop_if_due()
+            return [(some, own.result()) for some, own in zip(shards, futures, strict=True)]
         except BaseException:
             self.folder.cleanup()  # which tells the workers to stop
-            self.folder = None
+            self.starting = []
             raise
-        _last_used = time.monotonic()
-        return list(zip(shards, results, strict=True))
 
 
-def _stoppably(call: Callable[[], Any]) -> Any:
-    """Wait for a call that knows nothing of time limits, and leave it if one falls due."""
-    from concurrent.futures import wait
+def _submit(calls: Sequence[tuple[Any, ...]], n_jobs: int) -> list[Any]:
+    """This is joblib's pool, but joblib itself looks for results only every 10 ms."""
+    import loky
 
-    future = in_background(call)
-    while not wait([future], _POLL_SECONDS).done:
-        stop_if_due()
-    return future.result()
+    pool = loky.get_reusable_executor(n_jobs, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+    return [pool.submit(*call) for call in calls]
 
 
 @functools.lru_cache(maxsize=2)  # training and development data take turns
 def _load(folder: str) -> Any:
     with open(os.path.join(folder, "job"), "rb") as file:
         return pickle.load(file)
+
+
+def _prepare(folder: str) -> None:
+    with contextlib.suppress(OSError):  # the work may be over
+        _load(folder)
 
 
 def _run(folder: str, values: Any, examples: Int64s) -> Any:

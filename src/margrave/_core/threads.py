@@ -1,5 +1,6 @@
 """Run kernels in stretches short enough for Ctrl-C, on one thread or several."""
 
+import contextlib
 import contextvars
 import numbers
 import threading
@@ -11,10 +12,12 @@ from margrave._core.pulse import may_stop, stop_if_due, stopping_when
 from margrave._jit.decorators import working_time
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 STRETCH_SECONDS = 0.1
 _FIRST_STRETCH = 16
+_MOST_THREADS = 2**16  # a crew starts one only when all its others are busy
+_crew: "contextvars.ContextVar[list[ThreadPoolExecutor]]" = contextvars.ContextVar("crew")
 
 
 def count_threads(n_jobs: Any) -> int:
@@ -42,6 +45,21 @@ def stretches(first: int, last: int, quick: int = 0) -> Iterator[tuple[int, int]
         first, size = end, max(1, min(16 * size, int(size * STRETCH_SECONDS / seconds)))
 
 
+@contextlib.contextmanager
+def keeping_threads() -> Iterator["list[ThreadPoolExecutor]"]:
+    """Let the threads that start within this block, or within an outer one, last to its end."""
+    if (crew := _crew.get(None)) is not None:
+        yield crew
+        return
+    token = _crew.set(crew := [])
+    try:
+        yield crew
+    finally:
+        _crew.reset(token)
+        for pool in crew:
+            pool.shutdown()
+
+
 def run_threads(task: Callable[[int], None], n_threads: int) -> None:
     """Call ``task(thread)`` on each thread, the caller's being number 0.
 
@@ -49,9 +67,9 @@ def run_threads(task: Callable[[int], None], n_threads: int) -> None:
     """
     if n_threads == 1:
         return task(0)
-    from concurrent.futures import ThreadPoolExecutor  # slow, as it imports logging
+    from concurrent.futures import ThreadPoolExecutor, wait  # slow, as it imports logging
 
-    stop = threading.Event()
+    stop, others = threading.Event(), list["Future[None]"]()
 
     def guarded(thread: int) -> None:
         try:
@@ -61,17 +79,17 @@ def run_threads(task: Callable[[int], None], n_threads: int) -> None:
             stop.set()
             raise
 
-    with ThreadPoolExecutor(n_threads - 1, "margrave") as pool:
+    with keeping_threads() as crew:
+        crew[:] = crew or [ThreadPoolExecutor(_MOST_THREADS, "margrave")]
         try:
-            others = [
-                pool.submit(contextvars.copy_context().run, guarded, thread)
-                for thread in range(1, n_threads)
-            ]
+            for thread in range(1, n_threads):
+                others.append(crew[0].submit(contextvars.copy_context().run, guarded, thread))
             guarded(0)
             for other in others:
                 other.result()
         finally:
             stop.set()
+            wait(others)
 
 
 def share_range(task: Callable[[int, int, int], None], size: int, n_threads: int) -> None:

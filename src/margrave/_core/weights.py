@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from margrave._jit import EMPTY, Floats, Ints, Record, fresh, helper, inline, kernel
 from margrave._jit.arrays import Float32s, Float64s, aligned_zeros, unsigned
-from margrave._jit.simd import LANES, add_atomically, span
+from margrave._jit.simd import LANES, span
 
-Storage = tuple[Float32s, Float64s, bool]
+Storage = tuple[Float32s, Float64s]
 
 
 class Weights(Record):
@@ -20,7 +20,7 @@ class Weights(Record):
 
     single: Float32s = EMPTY
     double: Float64s = EMPTY
-    is_shared: bool = False  # several threads add to it; only in float64
+    is_shared: bool = False  # several threads take turns to add to it
     is_precise: bool = False  # its sums must be float64, as for a certificate
     takes_spills: bool = False  # its owner calls `Features.mop_up` after adding to it
 
@@ -70,22 +70,20 @@ def vector_at(vectors: Vectors, row: int) -> tuple[Any, Any]:
 @inline
 def storage_of(weights: Weights) -> Storage:
     """Read a vector's fields once, before a loop that calls `weight_at` or `add_at`."""
-    return weights.single, weights.double, weights.is_shared
+    return weights.single, weights.double
 
 
 @inline
 def weight_at(storage: Storage, at: int) -> Any:
-    single, double, _ = storage
+    single, double = storage
     return np.float64(single[unsigned(at)]) if len(single) else double[unsigned(at)]
 
 
 @inline
 def add_at(storage: Storage, at: int, amount: float) -> None:
-    single, double, is_shared = storage
+    single, double = storage
     if len(single):
         single[unsigned(at)] += amount
-    elif is_shared:
-        add_atomically(double, at, amount)
     else:
         double[unsigned(at)] += amount
 

@@ -19,6 +19,7 @@ from margrave._jit.arrays import DTYPES
 # The first two slots hold the Python object and its class's table of compiled methods.
 OBJECT_SLOT, METHODS_SLOT, _FIRST_FIELD = 0, 1, 2
 
+_PADDING = array("q", [0] * 8)  # a cache line, so that no two threads' records share one
 _DOUBLE = struct.Struct("d")
 # An array's address is its first C field. Reading it there is several times faster than `ctypes`
 # on the array, which matters when tagging one sentence.
@@ -125,7 +126,7 @@ class Record:
         cls._blank[METHODS_SLOT] = cls._method_addresses.buffer_info()[0]
 
     def __init__(self, **values: Any) -> None:
-        self._slots = self._blank[:]
+        self._slots = self._blank + _PADDING
         self._slots[OBJECT_SLOT] = id(self)
         self._address = self._slots.buffer_info()[0]
         for name in self._fields:

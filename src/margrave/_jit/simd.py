@@ -129,8 +129,26 @@ def prefetch(array: Any, at: int) -> None:
 
 
 @intrinsic
-def add_atomically(array: Any, at: int, value: float) -> None:
-    """Add to ``array[at]`` so that no other thread's addition is lost."""
+def prefetch_to_write(array: Any, at: int) -> None:
+    """Do the same, and take the line from any other core that has it."""
+
+
+@intrinsic
+def fetch_add(array: Any, at: int, amount: int) -> int:
+    """Add to a 64-bit integer as one step, and return what it was.
+
+    A thread that reads the result through this or `acquire` sees all that this one wrote before.
+    """
+
+
+@intrinsic
+def replace_if(array: Any, at: int, expected: int, new: int) -> bool:
+    """Compare and swap, ordering memory as `fetch_add` does. Say whether it swapped."""
+
+
+@intrinsic
+def acquire(array: Any, at: int) -> int:
+    """Read an integer that other threads change through `fetch_add`."""
 
 
 @intrinsic

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from margrave._core import checks
 from margrave._core.contract import Oracle
+from margrave._core.threads import keeping_threads
 from margrave._core.warnings import warn
 from margrave._core.weights import Weights
 from margrave._jit.decorators import expect, working_time
@@ -56,6 +57,11 @@ def fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
 
     After Ctrl-C, the model is finished with the best weights so far, if training had begun.
     """
+    with keeping_threads():
+        _fit(model, data, options)
+
+
+def _fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     settings = model.settings
     solver = resolve(settings.solver, settings.slack)[0]
     schedule = _schedule(settings, solver, options)

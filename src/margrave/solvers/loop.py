@@ -10,6 +10,7 @@ import numpy as np
 
 from margrave._core.contract import EXACT, HEURISTIC, Oracle, Workspace
 from margrave._core.pulse import stopping_when
+from margrave._core.threads import keeping_threads
 from margrave._core.weights import Weights
 from margrave._jit.decorators import working_time
 from margrave.solvers.base import Run
@@ -76,7 +77,7 @@ class _Clock:
 def train(run: Run, schedule: Schedule) -> Result:
     """Run passes until a rule says stop. After Ctrl-C, return the best weights so far, if any."""
     loop = _Loop(run, schedule)
-    with closing(run):
+    with closing(run), keeping_threads():
         stop = loop.begin()
         try:
             while stop is None:

@@ -31,7 +31,7 @@ def cached_differences(problem, example, parts, amounts):
 
 
 def assert_weights_match_duals(run):
-    run.dual()  # which gathers any shards
+    run.memory()  # which gathers any shards
     problem, total = run.problem, np.zeros(run.problem.n_weights)
     for example, penalty in enumerate(problem.penalties):
         duals, parts, amounts, gram = copy_block(run.state.sets, example)

@@ -139,9 +139,21 @@ class _Generator:
     def prefetch(self, array: Any, at: Any) -> None:
         self._prefetch(self.builder.bitcast(self._item(array, at), _POINTER))
 
-    def add_atomically(self, array: Any, at: Any, value: Any) -> None:
-        value = self.context.cast(self.builder, value, types.float64, self.signature.args[0].dtype)
-        self.builder.atomic_rmw("fadd", self._item(array, at), value, "monotonic")
+    def prefetch_to_write(self, array: Any, at: Any) -> None:
+        self._prefetch(self.builder.bitcast(self._item(array, at), _POINTER), writes=True)
+
+    def fetch_add(self, array: Any, at: Any, amount: Any) -> Any:
+        self._check(array, at)
+        return self.builder.atomic_rmw("add", self._item(array, at), amount, "acq_rel")
+
+    def replace_if(self, array: Any, at: Any, expected: Any, new: Any) -> Any:
+        self._check(array, at)
+        result = self.builder.cmpxchg(self._item(array, at), expected, new, "acq_rel", "acquire")
+        return self.builder.extract_value(result, 1)
+
+    def acquire(self, array: Any, at: Any) -> Any:
+        self._check(array, at)
+        return self.builder.load_atomic(self._item(array, at), "acquire", 8)
 
     def span(self, array: Any, at: Any, length: Any) -> Any:
         context, builder = self.context, self.builder
@@ -243,9 +255,9 @@ class _Generator:
             lanes = join(lanes, self.builder.shuffle_vector(lanes, lanes, partners))
         return self.builder.extract_element(lanes, _I32(0))
 
-    def _prefetch(self, line: Any) -> None:
-        read, keep, data = _I32(0), _I32(3), _I32(1)
-        self._call("llvm.prefetch.p0", _VOID, line, read, keep, data)
+    def _prefetch(self, line: Any, writes: bool = False) -> None:
+        keep, data = _I32(3), _I32(1)
+        self._call("llvm.prefetch.p0", _VOID, line, _I32(int(writes)), keep, data)
 
 
 def _set_size(buffer: Any, size: int) -> None:

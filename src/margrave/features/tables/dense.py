@@ -153,7 +153,7 @@ def _row_and_amounts(
 
 @inline
 def _add_column(storage: Storage, base: int, width: int, values: Float32s, amount: float) -> None:
-    single, _, _ = storage
+    single, _ = storage
     if len(single):
         for k in range(len(values)):
             single[unsigned(base + k * width)] += np.float32(amount) * values[k]

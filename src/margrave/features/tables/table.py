@@ -7,12 +7,11 @@ from margrave._jit import EMPTY, Floats, Record, compiled, helper, inline, resiz
 from margrave._jit.arrays import Bytes, Float64s, Int32s, Int64s, unsigned
 from margrave._jit.simd import (
     LANES,
-    add_atomically,
-    is_single,
     load,
     load_some,
     multiply_add,
     prefetch,
+    prefetch_to_write,
     span,
     splat,
     store,
@@ -70,9 +69,9 @@ class Table(Record):
     def prefetch_runs(self, runs: Runs, weights: Weights) -> None:
         """Start fetching the weights of the parts in hand."""
         if self.is_plain and len(weights.single):
-            _prefetch_runs(self, runs, weights.single[self.offset :])
+            _prefetch_runs(self, runs, weights.single[self.offset :], weights.is_shared)
         elif self.is_plain:
-            _prefetch_runs(self, runs, weights.double[self.offset :])
+            _prefetch_runs(self, runs, weights.double[self.offset :], weights.is_shared)
 
     @compiled
     def score_runs(self, runs: Runs, weights: Weights, scores: Floats) -> None:
@@ -86,11 +85,9 @@ class Table(Record):
     def add_runs(self, runs: Runs, amounts: Floats, step: float, weights: Weights) -> None:
         """Add the vectors of the parts in hand, times ``step`` and their amounts."""
         if len(weights.single):
-            _add_runs(self, runs, amounts.data, step, weights.single[self.offset :], False)
+            _add_runs(self, runs, amounts.data, step, weights.single[self.offset :])
         else:
-            _add_runs(
-                self, runs, amounts.data, step, weights.double[self.offset :], weights.is_shared
-            )
+            _add_runs(self, runs, amounts.data, step, weights.double[self.offset :])
 
     @compiled
     def overlap_runs(
@@ -115,13 +112,16 @@ class Table(Record):
 
 
 @inline
-def _prefetch_runs(table: Table, runs: Runs, weights: Any) -> None:
+def _prefetch_runs(table: Table, runs: Runs, weights: Any, is_shared: bool) -> None:
     for place in range(runs.first, runs.end):
         run, width = run_at(runs, place), table.width
         low, high = run.parts[0] - run.base, run.parts[unsigned(len(run.parts) - 1)] - run.base
         for attribute in entries_of(table.rows, run.row)[0]:
-            prefetch(weights, attribute * width + low)
-            prefetch(weights, attribute * width + high)
+            for at in attribute * width + low, attribute * width + high:
+                if is_shared:
+                    prefetch_to_write(weights, at)
+                else:
+                    prefetch(weights, at)
 
 
 @helper
@@ -168,9 +168,7 @@ def _plus_four(sums: Any, value: Any, weights: Any, row: int, columns: Any) -> A
 
 
 @helper
-def _add_runs(
-    table: Table, runs: Runs, amounts: Float64s, step: float, weights: Any, is_shared: bool
-) -> None:
+def _add_runs(table: Table, runs: Runs, amounts: Float64s, step: float, weights: Any) -> None:
     width, intercept = table.width, table.intercept
     for place in range(runs.first, runs.end):
         run = run_at(runs, place)
@@ -179,19 +177,16 @@ def _add_runs(
         for part in range(len(own)):
             amount, column = step * own[part], run.parts[part] - run.base
             if intercept >= 0:
-                _add(weights, intercept * width + column, amount, is_shared)
+                _add(weights, intercept * width + column, amount)
             for k in range(len(values) if amount else 0):
-                _add(weights, attributes[k] * width + column, amount * values[k], is_shared)
+                _add(weights, attributes[k] * width + column, amount * values[k])
             for k in range(len(attributes) if amount and not len(values) else 0):
-                _add(weights, attributes[k] * width + column, amount, is_shared)
+                _add(weights, attributes[k] * width + column, amount)
 
 
 @inline
-def _add(weights: Any, at: int, amount: float, is_shared: bool) -> None:
-    if is_shared and not is_single(weights):
-        add_atomically(weights, at, amount)
-    else:
-        weights[unsigned(at)] += weights.dtype.type(amount)
+def _add(weights: Any, at: int, amount: float) -> None:
+    weights[unsigned(at)] += weights.dtype.type(amount)
 
 
 @helper

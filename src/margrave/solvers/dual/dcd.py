@@ -14,9 +14,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from margrave._core.weights import Weights
+from margrave._jit.arrays import Int64s
 from margrave.solvers.base import Problem, Run, Solver, option
-from margrave.solvers.dual.run import Dual, DualRun, rebuild, select, sweep
+from margrave.solvers.dual.run import Dual, DualRun, select, sweep
 
 _MOST_OVERSHOOT, _DECADES = 0.85, 3  # it is reached once the gap has fallen by so many
 _FEWEST_RELAXED = 500  # examples; with fewer, one overshoot can sway a prediction
@@ -44,7 +44,7 @@ class DCD(Solver):
     cache_mb: float = 256
 
     def _new_run(self, problem: Problem) -> Run:
-        return (_RoughRun if _may_be_rough(problem) else DCDRun)(problem, self)
+        return DCDRun(problem, self)
 
     def _serial(self) -> Solver:
         return DCD(sweeps=self.sweeps, cache_mb=self.cache_mb)
@@ -53,22 +53,45 @@ class DCD(Solver):
 class DCDRun(DualRun):
     patience = 3
 
+    def __init__(self, problem: Problem, options: DCD) -> None:
+        """Weights in float32 halve the traffic to memory, and the model.
+
+        The certificate is float64 throughout: the primal is that of the rounded weights.
+        """
+        self.may_round = bool(_may_be_rough(problem))
+        super().__init__(problem, options, np.float32 if self.may_round else np.float64)
+
     def run_pass(self) -> Iterator[None]:
-        order, self.state.relaxation = self.problem.shuffled(), self._relaxation()
-        yield from self.select(self.problem.oracle, order, large_gap=2 * self.gap / len(order))
-        gaps, visits = self.state.gaps, self.options.sweeps * len(order) / 2
+        for phase in self.phases():
+            yield from phase
+
+    def phases(self) -> Iterator[Iterator[None]]:
+        """Yield the selection, and then each sweep. Each must be run before the next is taken."""
+        yield self.select_all()
+        gaps, visits = self.state.gaps, self.options.sweeps * len(self.problem.examples) / 2
         for _ in range(self.options.sweeps):
             active = np.flatnonzero(gaps > abs(gaps.mean()) / 2)  # the others have little to gain
-            yield from self.sweep(self.state, self.problem.rng.permutation(active))
+            yield self.sweep_over(self.problem.rng.permutation(active))
             visits -= len(active)
         # Where few examples matter, as in a classifier, sweeps cost far less than the next pass.
         for _ in range(_MOST_SWEEPS):
             visits -= len(active := np.flatnonzero(gaps > 0))
             if visits < 0 or gaps.sum() <= _SETTLED * self.gap:
                 break
-            yield from self.sweep(self.state, self.problem.rng.permutation(active))
+            yield self.sweep_over(self.problem.rng.permutation(active))
 
-    def _relaxation(self) -> float:
+    def select_all(self) -> Iterator[None]:
+        order, self.state.relaxation = self.problem.shuffled(), self.relaxation()
+        return self.select(self.problem.oracle, order, self.large_gap())
+
+    def large_gap(self) -> float:
+        """Return the gap above which an example gets further turns."""
+        return 2 * self.gap / self.problem.n_examples
+
+    def sweep_over(self, examples: Int64s) -> Iterator[None]:
+        return self.sweep(self.state, examples)
+
+    def relaxation(self) -> float:
         """Over-relax more as the gap closes, and the slowest directions come to be all of it."""
         is_small = self.problem.n_examples < _FEWEST_RELAXED
         if is_small or self.problem.is_shard or not 0 < self.gap < np.inf:
@@ -83,16 +106,3 @@ def _may_be_rough(problem: Problem) -> bool:
     is_loose = problem.tol >= _LEAST_ROUGH_TOL and not problem.is_shard
     # An audit would take rounding for a fault.
     return is_mild and is_loose and not problem.oracle.is_audited and features.favours_float32()
-
-
-class _RoughRun(DCDRun):
-    """Keeps its weights in float32, which halves the traffic to memory and the model.
-
-    The certificate is float64 throughout: the primal is
-    that of the rounded weights, and the dual has the weights that the duals really give.
-    """
-
-    dtype, may_round = np.float32, True
-
-    def dual(self) -> float:
-        return rebuild(self.state.but(weights=Weights.zeros(self.problem.n_weights)), self.work)

@@ -16,6 +16,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from margrave._core.contract import Features, Oracle, Workspace, is_above, report_fault, visit
+from margrave._core.handover import Counter, advance, lock
 from margrave._core.oracles.answers import Answers
 from margrave._core.scratch import scratch_for
 from margrave._core.threads import STRETCH_SECONDS
@@ -31,7 +32,7 @@ from margrave.solvers.limits import briefly
 from margrave.solvers.state import keys, restore, snapshot
 from margrave.solvers.warm_start import WarmRun
 
-_MOST_TURNS = 5
+MOST_TURNS = 5
 # A visit ends at this share of its best gain. Among many blocks, others would undo finer steps.
 _LITTLE, _LITTLE_IF_RELAXED = 0.01, 0.2
 _second = scratch_for(__name__, Workspace)
@@ -46,6 +47,7 @@ class Dual(Record):
     gaps: Float64s  # each block's share of the duality gap, when it was last opened
     value: float = 0.0  # kept up step by step, so only an estimate
     relaxation: float = 1.0  # how many times as far as is best a visit moves a block; below 2
+    writers: Counter = fresh(Counter)  # the lock on weights that are shared
     violations: Floats = fresh(Floats)  # Δ − w·δφ for each output of the open block
     opening_duals: Floats = fresh(Floats)
     per_part: Floats = fresh(Floats)  # its parts' scores, and once it is closed their changes
@@ -56,13 +58,10 @@ class Dual(Record):
         self.sets.check(self.features, len(self.penalties))
         self.gaps = self.gaps.reshape(len(self.penalties))
 
-    def exact_value(self) -> float:
-        return self.value_without_norm() - self.weights.squared_norm() / 2
-
     @compiled
     def value_without_norm(self) -> float:
         value = 0.0
-        for example in range(len(self.penalties)):
+        for example in self.sets.members:
             block = working_sets.block_of(self.sets, example)
             value += dot(block.duals, block.losses)
             if self.squared and self.penalties[example] > 0:
@@ -139,7 +138,12 @@ def _add_changes(dual: Dual, block: working_sets.Block, work: Workspace) -> None
         change = block.duals[output] - dual.opening_duals.data[output]
         if change != 0:
             add_scaled(changes, change, working_sets.row_of(block, output)[0])
+    is_shared = dual.weights.is_shared
+    if is_shared:
+        lock(dual.writers)
     dual.features.add_gathered(dual.per_part, 1.0, dual.weights, work)
+    if is_shared:
+        advance(dual.writers, -1)
 
 
 @helper
@@ -161,8 +165,8 @@ def _visit(dual: Dual, examples: Int64s, position: int, work: Workspace) -> int:
     return example
 
 
-@kernel
-def select(
+@inline
+def select_each(
     oracle: Oracle, dual: Dual, large_gap: float, examples: Int64s, work: Workspace
 ) -> float:
     """Cache each example's most violated output and optimise its block; return the summed loss.
@@ -173,11 +177,13 @@ def select(
     loss = 0.0
     for position in range(len(examples)):
         example, first_gap = _visit(dual, examples, position, work), 0.0
-        for turn in range(_MOST_TURNS):
+        for turn in range(MOST_TURNS):
             oracle.find(example, dual.weights, 1.0, work)
             if not (work.difference.ids.size or work.loss or dual.sets.n_outputs[example]):
                 break  # as for most rows of a classifier
             working_sets.admit(dual.sets, dual.features, example, work)
+            if dual.weights.is_shared:  # so that the lock is not held while they arrive
+                dual.features.prefetch_gathered(dual.weights, work)
             open_found(oracle, dual, example, work)
             dual.optimise(example, work)
             if turn == 0:
@@ -188,17 +194,8 @@ def select(
     return loss
 
 
-@kernel
-def cache_outputs(oracle: Oracle, dual: Dual, examples: Int64s, work: Workspace) -> None:
-    """Cache each example's most violated output, and change no weights."""
-    for position in range(len(examples)):
-        example = visit(examples, position, work)
-        oracle.find(example, dual.weights, 1.0, work)
-        working_sets.admit(dual.sets, dual.features, example, work)
-
-
-@kernel
-def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
+@inline
+def sweep_each(dual: Dual, examples: Int64s, work: Workspace) -> None:
     """Optimise blocks over the outputs that they already hold.
 
     Each is gathered a turn early, in a second workspace, so that its weights arrive meanwhile.
@@ -219,6 +216,35 @@ def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
 
 
 @kernel
+def select(
+    oracle: Oracle, dual: Dual, large_gap: float, examples: Int64s, work: Workspace
+) -> float:
+    return select_each(oracle, dual, large_gap, examples, work)
+
+
+@inline
+def cache_each(oracle: Oracle, dual: Dual, examples: Int64s, work: Workspace) -> float:
+    """Cache each example's most violated output, and change no weights; return the summed loss."""
+    loss = 0.0
+    for position in range(len(examples)):
+        example = visit(examples, position, work)
+        oracle.find(example, dual.weights, 1.0, work)
+        loss += work.loss
+        working_sets.admit(dual.sets, dual.features, example, work)
+    return loss
+
+
+@kernel
+def cache_outputs(oracle: Oracle, dual: Dual, examples: Int64s, work: Workspace) -> float:
+    return cache_each(oracle, dual, examples, work)
+
+
+@kernel
+def sweep(dual: Dual, examples: Int64s, work: Workspace) -> None:
+    sweep_each(dual, examples, work)
+
+
+@kernel
 def _audit(dual: Dual, slacks: Float64s, work: Workspace) -> None:
     for example in range(len(slacks)):
         if dual.penalties[example] > 0:
@@ -229,9 +255,9 @@ def _audit(dual: Dual, slacks: Float64s, work: Workspace) -> None:
 
 
 @kernel
-def _rebuild(dual: Dual, work: Workspace) -> None:
-    """Add to zero weights what the duals give, after shrinking any that the penalty forbids."""
-    for example in range(len(dual.penalties)):
+def add_blocks(dual: Dual, work: Workspace) -> None:
+    """Add to the weights what the duals give, after shrinking any that the penalty forbids."""
+    for example in dual.sets.members:
         block, penalty = working_sets.block_of(dual.sets, example), dual.penalties[example]
         mass, opening_duals = mass_of(block.duals), resize(dual.opening_duals, len(block.duals))
         for output in range(len(block.duals)):
@@ -242,21 +268,14 @@ def _rebuild(dual: Dual, work: Workspace) -> None:
         _add_changes(dual, block, work)
 
 
-def rebuild(dual: Dual, work: Workspace) -> float:
-    """Set weights of 0 from the duals, and return the dual value."""
-    _rebuild(dual, work)
-    return dual.exact_value()
-
-
 class DualRun(WarmRun):
     """The base of the solvers that keep working sets."""
 
     checkpoint_keys = Run.checkpoint_keys | keys("state", "gap")
     memory_kind = "working sets 1"
     patience: ClassVar[int]  # idle visits after which a cached output is dropped
-    dtype: ClassVar[Any] = np.float64  # of the weights
 
-    def __init__(self, problem: Problem, options: Any) -> None:
+    def __init__(self, problem: Problem, options: Any, dtype: Any = np.float64) -> None:
         """Take a solver that has the option ``cache_mb``."""
         super().__init__(problem)
         self.options, n_examples = options, problem.oracle.n_examples
@@ -265,7 +284,7 @@ class DualRun(WarmRun):
             sets=working_sets.WorkingSets.empty(
                 n_examples, options.cache_mb * 2**20, self.patience
             ),
-            weights=Weights.zeros(problem.n_weights, self.dtype),
+            weights=Weights.zeros(problem.n_weights, dtype),
             penalties=problem.penalties,
             squared=problem.squared,
             gaps=np.zeros(n_examples),
@@ -311,18 +330,33 @@ class DualRun(WarmRun):
     def adopt(self, weights: Weights, memory: Memory) -> None:
         sets = self.state.sets
         restore(memory["sets"] | {"most_outputs": sets.most_outputs}, sets)
+        self.split()
         self.state.value = self.rebuild()
+
+    def split(self) -> None:
+        """Deal out ``state`` to threads, if they work on parts of it."""
 
     def rebuild(self) -> float:
         """Set the weights from the duals, and return the dual value."""
         self.state.weights.values[:] = 0
-        return rebuild(self.state, self.work)
+        self.add_duals(self.state.weights)
+        return self.value_at(self.state.weights)
+
+    def add_duals(self, weights: Weights) -> None:
+        add_blocks(self.state.but(weights=weights), self.work)
+
+    def value_at(self, weights: Weights) -> float:
+        """Return the dual value, given the weights that the duals add up to."""
+        return self.state.value_without_norm() - weights.squared_norm() / 2
 
     def weights(self) -> Weights:
         return self.state.weights
 
     def dual(self) -> float:
-        return self.state.exact_value()
+        """Sum the weights again if they were rounded, or a thread may have given up a change."""
+        if (weights := self.state.weights).dtype == np.float32 or weights.is_shared:
+            self.add_duals(weights := Weights.zeros(self.problem.n_weights))
+        return self.value_at(weights)
 
     def estimated_gap(self) -> float:
         return 0.0 if self.gap <= 0 else self.gap / (max(self.state.value, 0) + self.gap)

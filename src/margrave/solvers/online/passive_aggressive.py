@@ -71,7 +71,7 @@ class _Learner(Learner):
                 norm = difference_norm(self, work)
                 if norm > 0:
                     step = min(self.cap, cost / (norm + self.damping))
-                    add_difference(self, self.importance[example] * step, work)
+                    add_difference(self, example, self.importance[example] * step, work)
                 loss += self.importance[example] * cost
             note_iterate(self.average, 1.0, 1.0)
         return loss

@@ -82,7 +82,7 @@ class _Learner(Learner):
             self.oracle.find(example, self.vector, self.loss_scale, work)
             if work.difference.ids.size:
                 self.oracle.features.gather(example, work.difference.ids, work)
-                add_difference(self, self.rate * self.importance[example], work)
+                add_difference(self, example, self.rate * self.importance[example], work)
                 loss += work.loss
             note_iterate(self.average, 1.0, 1.0)
         return loss

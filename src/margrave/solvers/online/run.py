@@ -7,9 +7,9 @@ import numpy as np
 
 from margrave._core.contract import Oracle, Workspace
 from margrave._core.weights import Weights
-from margrave._jit import Floats, Record, fresh, inline
-from margrave._jit.arrays import Float64s, Int64s
-from margrave._jit.simd import dot, span
+from margrave._jit import EMPTY, Floats, Record, fresh, inline
+from margrave._jit.arrays import Bytes, Float64s, Int64s, unsigned
+from margrave._jit.simd import LANES, dot, span
 from margrave.solvers.base import Carry, Memory, Problem, Run, Solver
 from margrave.solvers.online.averaging import Average, note_update
 from margrave.solvers.state import keys
@@ -35,6 +35,7 @@ class Learner(Record):
     n_steps: int = 0
     n_updates: int = 0
     overlaps: Floats = fresh(Floats)
+    changed: Bytes = EMPTY  # if wanted, a mark for each SIMD vector of weights that was updated
 
     checkpoint_keys = keys("vector", "average", "scale", "n_steps", "n_updates")
     memory_kind = ""  # as for `Run`
@@ -60,12 +61,16 @@ def difference_norm(learner: Learner, work: Workspace) -> Any:
 
 
 @inline
-def add_difference(learner: Learner, step: float, work: Workspace) -> None:
+def add_difference(learner: Learner, example: int, step: float, work: Workspace) -> None:
     """Add a multiple of δφ to the learner's vector, once its parts are gathered."""
     features, amounts = learner.oracle.features, work.difference.amounts
     features.add_gathered(amounts, step, learner.vector, work)
     note_update(learner.average, features, amounts, step, work)
     learner.n_updates += 1
+    if len(learner.changed):
+        features.expand(example, work.difference.ids, work.vectors)
+        for index in span(work.vectors.indices.data, 0, work.vectors.indices.size):
+            learner.changed[unsigned(index) // unsigned(LANES)] = 1
 
 
 class OnlineRun(Run):

@@ -62,7 +62,7 @@ class _Learner(Learner):
                 norm, rate = difference_norm(self, work), shrinkage * self.penalties[example]
                 step = slack / (norm + 0.5 / rate) if self.squared else min(rate, slack / norm)
                 if norm > 0:
-                    add_difference(self, step / self.scale, work)
+                    add_difference(self, example, step / self.scale, work)
                 loss += work.loss
             note_iterate(self.average, float(self.n_steps) ** _POWER, self.scale)
         return loss
