@@ -16,11 +16,14 @@ from distributed import Client, LocalCluster
 from distributed.core import Status
 
 import margrave as mg
+from margrave._core.weights import Weights
+from margrave._training import shards
 from margrave.cli import main
 from margrave.solvers import loop
-from margrave.solvers.cluster import runs, shard, waiting
+from margrave.solvers.cluster import consensus, mixing, shard, waiting
 from margrave.solvers.cluster.team import Team, spread
 from tests.estimators import own_structures as own
+from tests.solvers.problems import case_named
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TOL = 0.02
@@ -141,25 +144,57 @@ def test_weighted_data_in_memory_gives_a_model_that_saves(client, name, tmp_path
     assert list(mg.load(tmp_path / "model").predict(inputs)) == list(model.predict(inputs))
 
 
-def test_momentum_saves_rounds_and_is_dropped_when_the_dual_falls(client, monkeypatch):
-    order, momenta, (X, y) = runs._DualRun.order, [], rows()
-    X = X + 2  # a direction that the shards share, which makes their steps short
+def test_the_search_for_a_scale_saves_rounds(client, monkeypatch):
+    X, y = rows()
+    monkeypatch.setattr(consensus, "_FIRST_SCALE", 8.0)  # a poor one
+    searched = fit("balanced", blocks(2, X + 2, y), client=client, plain=True)
+    monkeypatch.setattr(consensus, "_MOST_MOVE", 0.0)
+    fixed = fit("balanced", blocks(2, X + 2, y), client=client, plain=True)
+    assert searched.n_iter_ < 0.6 * fixed.n_iter_
+    assert_optimal(searched, fit("balanced", X + 2, y, plain=True, tol=1e-5))
 
-    def fit_with(factor):
-        def scaled(run, n_turns):
-            *others, momentum = order(run, n_turns)
-            momenta.append(momentum)
-            return *others, factor * momentum
 
-        momenta.clear()
-        monkeypatch.setattr(runs._DualRun, "order", scaled)
-        return fit("balanced", blocks(2, X, y), client=client, plain=True)
+def test_more_shards_than_workers_cost_no_more_rounds(client):
+    X, y = mg.formats.read_columns(EXAMPLES / "ner-train.txt")
 
-    assert fit_with(1).n_iter_ < 0.6 * fit_with(0).n_iter_
-    assert_optimal(
-        fit_with(2), fit("balanced", X, y, plain=True, tol=1e-5)
-    )  # far too much momentum
-    assert 0 in momenta[2:]
+    def rounds(n):
+        dealt = [functools.partial(tuple, (X[k::n], y[k::n])) for k in range(n)]
+        return fit("tagger", dealt, client=client).n_iter_
+
+    assert rounds(8) <= 1.2 * rounds(2)
+    assert rounds(2) <= 3 * fit("tagger", X, y).n_iter_
+
+
+@pytest.mark.parametrize("l1", [0, 0.1])
+def test_lbfgs_takes_the_steps_of_one_machine(client, l1):
+    X, y = sentences()
+    here, there = (
+        mg.SequenceTagger(solver=mg.solvers.LBFGS(l1=l1), C=1, tol=1e-4).fit(*data, **options)
+        for data, options in [((X, y), {}), ([blocks(3, X, y)], {"client": client})]
+    )
+    values = [[entry["value"] for entry in model.history_] for model in (here, there)]
+    assert values[1][:10] == pytest.approx(values[0][:10], rel=1e-5)
+    assert there.n_iter_ == pytest.approx(here.n_iter_, rel=0.1)
+    assert there.objective_ == pytest.approx(here.objective_, rel=1e-4)
+    assert there.duality_gap_ <= 1e-4
+
+
+@pytest.mark.parametrize("options", [{"c1": 0.1}, {"min_freq": 2}, {"all_possible_states": True}])
+def test_a_crf_has_the_features_and_the_optimum_of_one_machine(client, options):
+    words, y = sentences()
+    X = [[{"w": w, "long": len(w) / 4, "title": w.istitle()} for w in own] for own in words]
+    here = mg.compat.CRF(**options).fit(X, y)
+    for data in (X, y), [blocks(3, X, y)]:
+        there = mg.compat.CRF(**options).fit(*data, client=client)
+        logs = here.training_log_, there.training_log_
+        assert there.classes_ == here.classes_
+        assert logs[1].featgen_num_features == logs[0].featgen_num_features
+        assert len(logs[1].iterations) == pytest.approx(len(logs[0].iterations), rel=0.2)
+        losses = [log.last_iteration["loss"] for log in logs]
+        assert losses[1] == pytest.approx(losses[0], rel=1e-5)
+        assert there.transition_features_ == pytest.approx(here.transition_features_, abs=0.01)
+    with pytest.raises(ValueError, match="'arow' cannot train on a cluster"):
+        mg.compat.CRF(algorithm="arow").fit(X, y, client=client)
 
 
 @pytest.mark.parametrize("average", [False, True])
@@ -329,16 +364,29 @@ def test_a_worker_paused_for_memory_is_an_error(client, monkeypatch, n_paused, w
         set_status(client, "running")
 
 
-def test_a_late_worker_takes_a_shard_from_a_crowded_one(client):
-    late, loads = list(client.nthreads())[:1], []
+@pytest.mark.parametrize("is_dealt", [False, True])
+def test_a_late_worker_takes_a_share_with_its_duals(client, is_dealt, monkeypatch):
+    late, loads, totals = list(client.nthreads())[:1], [], []
+    sum_again = consensus.ConsensusRun._sum_again
+
+    def noted(run, n_groups):
+        before = run.total.copy()
+        sum_again(run, n_groups)
+        totals.append((before, run.total.copy()))
 
     def count(model, entry):
         loads.append(sorted(client.run(lambda: len(shard._SHARDS)).values()))
         set_status(client, "running")
 
+    monkeypatch.setattr(consensus.ConsensusRun, "_sum_again", noted)
+    monkeypatch.setattr(shards, "_FEWEST_DEALT", 6)
     set_status(client, "paused", late)
-    model = fit("balanced", blocks(2, *rows()), client=client, callbacks=count)
-    assert (loads[0], loads[-1]) == ([0, 2], [1, 1])
+    model = fit(
+        "balanced", *([] if is_dealt else [blocks(8, *rows())]), client=client, callbacks=count
+    )
+    assert (loads[0], loads[-1]) == ([0, 8], [4, 4])
+    assert totals[-1][0].any()
+    assert totals[-1][1] == pytest.approx(totals[-1][0])
     assert_optimal(model, fit("balanced", tol=1e-5))
 
 
@@ -360,14 +408,10 @@ def test_shards_are_spread_again_after_all_workers_restart(client):
 
 
 def test_a_round_that_always_loses_a_worker_is_given_up(client, monkeypatch):
-    ask = Team.ask
+    def failing(*arguments):
+        raise waiting.LostWorkerError
 
-    def failing(team, weights, task, *orders):
-        if task == "train":
-            raise waiting.LostWorkerError
-        return ask(team, weights, task, *orders)
-
-    monkeypatch.setattr(Team, "ask", failing)
+    monkeypatch.setattr(Team, "ask_once", failing)
     with pytest.raises(OSError, match="workers keep dying"):  # which the command reports in a line
         fit("balanced", client=client)
 
@@ -409,18 +453,13 @@ def test_max_time_cuts_a_round_short(client):
 
 
 @pytest.mark.filterwarnings("ignore:training stopped")
-@pytest.mark.parametrize("solver", ["dcd", "perceptron"])
-def test_shards_that_take_turns_share_the_time(client, solver, monkeypatch):
-    ask, allowed = Team.ask, []
-
-    def noted(team, weights, task, orders=()):
-        allowed.extend(order[1] for order in orders)
-        return ask(team, weights, task, orders)
-
-    monkeypatch.setattr(Team, "ask", noted)
-    mg.Classifier(solver=solver, max_time=600, max_iter=1).fit(blocks(6, *rows()), client=client)
-    assert len(allowed) == 6
-    assert 600 < sum(allowed) <= 2 * 600  # for two threads
+def test_perceptrons_that_take_turns_share_the_time(monkeypatch):
+    allowed = []
+    monkeypatch.setattr(mixing, "countdown", lambda s: allowed.append(s) or (lambda: s))
+    problem = case_named("classes").problem(0.5, "linear", 0, 1)
+    group = [shard.Shard(problem, mg.solvers.Perceptron())] * 3
+    assert len(mixing._train(group, Weights.zeros(problem.n_weights), 0, 600)) == 3
+    assert allowed == [200] * 3
 
 
 @pytest.mark.filterwarnings("ignore:training stopped")

@@ -74,7 +74,7 @@ def test_a_regulariser_is_never_ignored(name):
 
 
 def test_a_cluster_names_the_solvers_that_it_takes():
-    able = "perceptron, margin-perceptron, parallel-perceptron, dcd, ms-dcd, demi-dcd"
+    able = "perceptron, margin-perceptron, parallel-perceptron, dcd, ms-dcd, demi-dcd, lbfgs"
     with pytest.raises(ValueError, match=f"'sgd' cannot train on a cluster; these can: {able}$"):
         check_solver(solvers.SGD())
 

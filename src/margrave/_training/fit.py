@@ -26,7 +26,7 @@ from margrave._training.identity import define, fingerprint, has_first_defaults,
 from margrave._training.pilots import Trained
 from margrave._training.problem import Posed, for_steps, pose
 from margrave._training.reach import by_class, within_reach
-from margrave._training.shards import Shards
+from margrave._training.shards import Shards, pose_on_cluster
 from margrave._training.summary import Summary
 from margrave.formats.files import StrPath
 from margrave.solvers.base import Problem, Solver
@@ -49,6 +49,7 @@ class Options(NamedTuple):
     monitor: bool = False
     checkpoint: StrPath | None = None
     client: Any = None
+    shards: Shards | None = None  # on that cluster, if the caller packs the examples
     search: tuning.Search | None = None  # for C
 
 
@@ -156,9 +157,9 @@ def _schedule(settings: Settings, solver: Solver, options: Options) -> Schedule:
 
 def _pose(model: Model, data: Data | TrainingSet, solver: Solver, options: Options) -> Posed:
     if isinstance(data, TrainingSet):
-        return pose(model, data, solver, Summary())
+        return pose(model, data, solver, Summary(), shards=options.shards)
     if options.client is not None:
-        return Shards(model, data, solver, options.client).pose()
+        return pose_on_cluster(model, data, solver, options.client)
     earlier = options.earlier
     # Only weights need the earlier labels and features. Duals carry over on equal data.
     examples = model.prepare(data, earlier if solver.is_online else None, solver)

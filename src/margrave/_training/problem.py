@@ -30,7 +30,7 @@ class Posed(NamedTuple):
     def start(self, solver: Solver, max_time: float) -> Run:
         if self.shards is None:
             return solver._start(self.problem)
-        return cast(Run, self.shards.start(self, max_time))
+        return cast(Run, self.shards.start(self, solver, max_time))
 
     def on_examples(self, function: Callable[[Problem], Any]) -> Any:
         """Call a function on the problem or, on a cluster, on its first shard."""

@@ -25,6 +25,8 @@ from margrave.solvers.cluster.runs import check_solver, start_on_cluster
 from margrave.solvers.cluster.team import check_client, run_anywhere
 from margrave.structures.rules.parsing import as_rules
 
+_SHARDS_A_WORKER, _FEWEST_DEALT = 4, 50  # the latter counts a shard's examples
+
 
 class Loader(NamedTuple):
     """A shard's name in messages, and what returns its X, its y and perhaps its sample weights."""
@@ -52,8 +54,11 @@ class Loader(NamedTuple):
         return Loader(self.name, functools.partial(self.apply, function))
 
 
-def as_loaders(data: Data, client: Any) -> list[Loader]:
-    """Take functions that load shards, or deal data in memory into a shard for each worker."""
+def as_loaders(data: Data, client: Any, solver: Solver) -> list[Loader]:
+    """Take functions that load shards, or deal data in memory into shards.
+
+    A worker gets several, so that one which joins later can take some. Mixing would lose by that.
+    """
     check_client(client)
     X, y, sample_weight = data.X, data.y, data.sample_weight
     if y is None:
@@ -72,6 +77,8 @@ def as_loaders(data: Data, client: Any) -> list[Loader]:
     if len(set(sizes)) > 1 or not sizes[0]:
         raise ValueError(f"X, y and any sample_weight need one length above 0, not {sizes}")
     n = min(max(len(client.nthreads()), 1), sizes[0])
+    if solver.cluster_method != "mixing":
+        n *= min(max(sizes[0] // (n * _FEWEST_DEALT), 1), _SHARDS_A_WORKER)
     shards = [[_every(given, k, n) for given in columns] for k in range(n)]
     return [Loader(f"shard X[{k}::{n}]", functools.partial(tuple, x)) for k, x in enumerate(shards)]
 
@@ -97,40 +104,48 @@ def check_shardable(model: Model, solver: Solver) -> None:
     model.check_shardable()
 
 
-class Shards:
+class Shards(NamedTuple):
     """A training set that stays on a cluster's workers."""
 
-    def __init__(self, model: Model, data: Data, solver: Solver, client: Any) -> None:
-        check_shardable(model, solver)
-        self.model, self.solver, self.client = model, solver, client
-        self.loaders = as_loaders(data, client)
+    client: Any
+    loaders: list[Loader]
+    pack: Callable[[Data], tuple[Model, TrainingSet]]  # in the feature space of all shards
 
-    def pose(self) -> Posed:
-        """Give the model the labels and features of all shards. The problem has no examples."""
-        blank, client = type(self.model)(self.model.settings), self.client
-        surveys = [functools.partial(loader.apply, blank.survey) for loader in self.loaders]
-        blank.agreed, shared, summary = blank.settle(run_anywhere(client, surveys)), None, Summary()
-        for loader in self.loaders:
-            step = functools.partial(_extend, blank, shared, summary, loader, self.solver)
-            [(shared, summary, oracle, notes)] = run_anywhere(client, [step])
-            for note in notes:
-                warn(f"{loader.name}: {note}")
-        self.shared = shared  # workers pack with this copy, which training leaves as it is
-        vars(self.model).update(vars(shared))
-        outline = TrainingSet(oracle, np.zeros(0))
-        return pose(self.model, outline, self.solver, summary, shards=self)
-
-    def start(self, posed: Posed, max_time: float) -> Run:
+    def start(self, posed: Posed, solver: Solver, max_time: float) -> Run:
         pieces = [functools.partial(_call_on, by_class, piece) for piece in self._pieces(posed)]
-        return start_on_cluster(self.client, self.solver, posed.problem, pieces, max_time)
+        return start_on_cluster(self.client, solver, posed.problem, pieces, max_time)
 
     def on_first(self, posed: Posed, function: Callable[[Problem], Any]) -> Any:
         task = functools.partial(_call_on, function, self._pieces(posed)[0])
         return run_anywhere(self.client, [task])[0]
 
     def _pieces(self, posed: Posed) -> list[Callable[[], Problem]]:
-        whole = posed.problem, posed.scaling, self.shared, self.solver
+        whole = posed.problem, posed.scaling, self.pack
         return [functools.partial(_piece_of, *whole, loader) for loader in self.loaders]
+
+
+def pose_on_cluster(model: Model, data: Data, solver: Solver, client: Any) -> Posed:
+    """Give the model the labels and features of all shards. The problem has no examples."""
+    check_shardable(model, solver)
+    blank, loaders = type(model)(model.settings), as_loaders(data, client, solver)
+    surveys = [functools.partial(loader.apply, blank.survey) for loader in loaders]
+    blank.agreed, shared, summary = blank.settle(run_anywhere(client, surveys)), None, Summary()
+    for loader in loaders:
+        step = functools.partial(_extend, blank, shared, summary, loader, solver)
+        [(shared, summary, examples, notes)] = run_anywhere(client, [step])
+        for note in dict.fromkeys(notes):
+            warn(f"{loader.name}: {note}")
+    vars(model).update(vars(shared))  # workers pack with their own copy, which training leaves
+    shards = Shards(client, loaders, functools.partial(_pack, shared, solver))
+    return pose(model, examples, solver, summary, shards=shards)
+
+
+def outline(n_weights: int, can_augment: bool = True) -> TrainingSet:
+    """Return what stands for the examples on the driver."""
+    features = Features(n_weights=n_weights, largest_value=1.0)
+    return TrainingSet(
+        Oracle(n_examples=0, features=features, can_augment=can_augment), np.zeros(0)
+    )
 
 
 def _call_on(function: Callable[[Problem], Any], piece: Callable[[], Problem]) -> Any:
@@ -139,24 +154,26 @@ def _call_on(function: Callable[[Problem], Any], piece: Callable[[], Problem]) -
 
 def _extend(
     blank: Model, earlier: Model | None, summary: Summary, loader: Loader, solver: Solver
-) -> tuple[Model, Summary, Oracle, list[str]]:
+) -> tuple[Model, Summary, TrainingSet, list[str]]:
     model = copy.copy(blank)
     with warnings.catch_warnings(record=True) as caught:  # nobody reads a worker's log
         warnings.simplefilter("always", UserWarning)
         examples = loader.apply(model.prepare, earlier, solver)
-    oracle = examples.oracle
-    features = Features(n_weights=oracle.features.n_weights, largest_value=1.0)
     notes = [str(warning.message) for warning in caught if warning.category is UserWarning]
-    outline = Oracle(n_examples=0, features=features, can_augment=oracle.can_augment)
-    return model, summary.extended(model, examples, weighs_labels=True), outline, notes
+    shape = outline(examples.oracle.features.n_weights, examples.oracle.can_augment)
+    return model, summary.extended(model, examples, weighs_labels=True), shape, notes
+
+
+def _pack(shared: Any, solver: Solver, data: Data) -> tuple[Model, TrainingSet]:
+    model = copy.copy(shared)
+    return model, for_steps(model, model.prepare(data, shared, solver), solver)
 
 
 def _piece_of(
-    whole: Problem, scaling: Scaling, shared: Any, solver: Solver, loader: Loader
+    whole: Problem, scaling: Scaling, pack: Callable[..., Any], loader: Loader
 ) -> Problem:
-    """Read and pack one shard, on its worker, in the shared feature space."""
-    model = copy.copy(shared)
-    examples = for_steps(model, loader.apply(model.prepare, shared, solver), solver)
+    """Read and pack one shard, on its worker."""
+    model, examples = loader.apply(pack)
     oracle, importance = examples.oracle, examples.importance
     if oracle.features.n_weights != whole.n_weights:
         raise ValueError(

@@ -127,7 +127,9 @@ class CRF(BaseEstimator):  # type: ignore[misc]
     training_log_: TrainingLog | None = field(default=None, init=False)
     _tagger: Tagger | None = field(default=None, init=False)
 
-    def fit(self, X: Any, y: Any, X_dev: Any = None, y_dev: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, X_dev: Any = None, y_dev: Any = None, *, client: Any = None
+    ) -> Self:
         """Learn from labelled sequences.
 
         Parameters
@@ -136,6 +138,9 @@ class CRF(BaseEstimator):  # type: ignore[misc]
             For each token a dict or a list of attribute strings, and a label.
         X_dev, y_dev : iterables of sequences, optional
             Scored after each pass, for ``training_log_``. They do not change the model.
+        client : distributed.Client, optional
+            Train "lbfgs" or "ap" on this cluster. Without ``y``, ``X`` then lists functions that
+            each return a shard's ``(X, y)``.
 
         Returns
         -------
@@ -155,7 +160,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
             if self.verbose:
                 print(log.line(), flush=True)
 
-        model = train(parameters, X, y, self.n_jobs, log.begin, watch)
+        model = train(parameters, X, y, self.n_jobs, log.begin, watch, client=client)
         self._tagger, self.training_log_ = Tagger(model), log
         if self.model_filename is not None:
             self.to_tagger().save(self.model_filename)

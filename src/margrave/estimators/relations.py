@@ -109,8 +109,8 @@ class EntityRelationExtractor(Estimator):
             data = checked(data)
             model.learn_columns(data.X, options.earlier)
         else:
-            check_shardable(model, resolve(self.solver, self.slack)[0])
-            data = Data(as_loaders(data, options.client), None)
+            check_shardable(model, solver := resolve(self.solver, self.slack)[0])
+            data = Data(as_loaders(data, options.client, solver), None)
         # The tagger comes first, so that a model whose training is interrupted is whole.
         if checks.flag("propose_mentions", self.propose_mentions):
             model.tagger_ = self._train_tagger(data, options)._model

@@ -208,7 +208,7 @@ class Solver(BaseEstimator, ABC):  # type: ignore[misc]
     is_svm: ClassVar[bool] = True  # it minimises the objective of `Problem`
     is_likelihood: ClassVar[bool] = False  # so its scores are log-probabilities
     takes_regularizer: ClassVar[bool] = False  # any `Regularizer`, and not only ½‖w‖²
-    cluster_method: ClassVar[str | None] = None  # "cocoa" or "mixing", if it can train on one
+    cluster_method: ClassVar[str | None] = None  # a key of `cluster.runs`, if it can train on one
     kernels: ClassVar[tuple[Any, ...]] = ()  # those that take long to compile
     bytes_per_weight: ClassVar[int] = 8  # the least that it writes, however sparse the data
 

@@ -1,19 +1,30 @@
 """Place shards on Dask workers, run tasks on them, and rebuild those that are lost."""
 
 import functools
-import math
 import uuid
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
 
+from margrave._core.pulse import stop_if_due
 from margrave._core.weights import Weights
-from margrave.solvers.cluster.shard import Change, Report, Shard, build, drop, forget, perform
+from margrave.solvers.cluster.shard import (
+    Change,
+    Report,
+    Shard,
+    Task,
+    build,
+    forget,
+    hand_over,
+    perform,
+)
 from margrave.solvers.cluster.waiting import LostWorkerError, gather, running_workers, tidy
 
-Order = tuple[Any, ...]
+Seat = tuple[str, int]  # a worker's address, and one of its threads
+Home = TypeVar("Home", bound=Hashable)
 
+_MOST_TRIES = 10  # of one task
 WORKERS_DIE = "workers keep dying; a shard may be too large for their memory"
 
 
@@ -42,7 +53,7 @@ def run_anywhere(client: Any, calls: Sequence[Callable[[], Any]]) -> list[Any]:
         raise ChildProcessError(WORKERS_DIE) from error
 
 
-def spread(homes: Sequence[str | None], workers: Sequence[str]) -> list[str]:
+def spread(homes: Sequence[Home | None], workers: Sequence[Home]) -> list[Home]:
     """Give each shard a worker, so that loads differ by at most one and few shards move."""
     share, n_extra = divmod(len(homes), len(workers))
     fullest = sorted(workers, key=Counter(homes).__getitem__, reverse=True)
@@ -51,7 +62,8 @@ def spread(homes: Sequence[str | None], workers: Sequence[str]) -> list[str]:
     for shard, home in enumerate(homes):
         if home and room[home]:
             staying[shard], room[home] = home, room[home] - 1
-    free = room.elements()
+    # In turn, as neighbouring shards tend to be alike, and a group should be a fair sample.
+    free = (worker for k in range(share + 1) for worker in fullest if room[worker] > k)
     return [staying.get(shard) or next(free) for shard in range(len(homes))]
 
 
@@ -68,69 +80,101 @@ class Team:
     def __init__(self, client: Any, makers: Sequence[Callable[[], Shard]], max_time: float) -> None:
         self.client, self.makers, self.job = client, makers, uuid.uuid4().hex
         self.sent: Weights | None = None  # what the workers have; None if they may differ
-        self.homes: list[str | None] = [None] * len(makers)
+        self.homes: list[Seat | None] = [None] * len(makers)
+        self.is_settled = self.has_answered = False
+        self.after_settling: Callable[[int], None] = lambda n_groups: None
         self.n_tasks = self.n_bytes = 0
-        self.seconds = 0.0  # that the slowest shard of each task took
+        self.seconds = 0.0  # that the slowest group of each task took
         self.time_left = max_time  # which bounds any wait for a worker
-        self.while_waiting: Callable[[], None] = lambda: None  # may raise, to give a task up
-        self.n_threads: dict[str, int] = {}  # of each worker
 
-    def can_spread(self) -> bool:
-        """Say whether shards share a worker while another, new or restarted, has fewer."""
-        if len(set(self.homes)) == len(self.homes):
-            return False
-        return not set(self._running(1)) <= set(self.homes)
+    def ask(
+        self, weights: Weights, task: Task, arguments: Callable[[], Sequence[Any]] = tuple
+    ) -> list[Report]:
+        """Run a task on every group at these weights, until none is lost on the way.
 
-    def turns(self) -> list[int]:
-        """Count, for each shard, the shards that one thread of its worker must run in turn."""
-        homes = Counter(self.homes)
-        return [math.ceil(homes[home] / self.n_threads.get(str(home), 1)) for home in self.homes]
+        Its arguments are worked out for each try, as they depend on the time and on the groups.
+        """
+        for _ in range(_MOST_TRIES):
+            self._while_waiting()
+            try:
+                if not self.is_settled or self._can_spread():
+                    self.is_settled = False
+                    self._settle()
+                    self.after_settling(len(set(self.homes)))
+                    self.is_settled = True
+                reports, self.has_answered = self.ask_once(weights, task, *arguments()), True
+                return reports
+            except LostWorkerError:
+                self.is_settled = False
+        raise ChildProcessError(WORKERS_DIE)
 
-    def settle(self) -> None:
-        """Build every shard that has no worker, and move those that crowd one."""
-        earlier = self.homes
-        homes = spread(earlier, workers := self._running(len(set(earlier) - {None}) or 1))
-        moving = [shard for shard, home in enumerate(homes) if home != earlier[shard]]
-        self.homes = [None if shard in moving else home for shard, home in enumerate(homes)]
-        self.sent = None
-        tasks: list[Any] = [(earlier[k], drop, k) for k in moving if earlier[k] in workers]
-        self._run(tasks + [(homes[k], build, k, self.makers[k]) for k in moving])
-        self.homes, self.n_threads = list(homes), self.client.nthreads()
-
-    def ask(self, weights: Weights, task: str, orders: Sequence[Order] = ()) -> list[Report]:
-        """Run a task on every shard at these weights, with its own arguments if it takes any."""
+    def ask_once(self, weights: Weights, task: Task, *arguments: Any) -> list[Report]:
         sent, self.sent, self.n_tasks = self.sent, None, self.n_tasks + 1
         change = Change.of(weights.values if sent is None else weights.values - sent.values)
-        message = self.n_tasks, change, sent is None, task
-        tasks = [
-            (home, perform, shard, *message, *(orders[shard] if orders else ()))
-            for shard, home in enumerate(self.homes)
-        ]
-        reports = self._run(tasks)
-        if None in reports:  # a worker came back at its old address, without its memory
-            self.homes = [report and home for report, home in zip(reports, self.homes, strict=True)]
+        groups: dict[Any, list[int]] = {}
+        for shard, seat in enumerate(self.homes):
+            groups.setdefault(seat, []).append(shard)
+        message = self.n_tasks, change, sent is None, task, *arguments
+        answers = self._run(
+            [(home, perform, thread, own, *message) for (home, thread), own in groups.items()]
+        )
+        if None in answers:  # a worker came back at its old address, without its memory
+            lost = {seat for seat, answer in zip(groups, answers, strict=True) if not answer}
+            self.homes = [None if seat in lost else seat for seat in self.homes]
             raise LostWorkerError
         self.sent = sent or Weights.zeros(len(weights.values))
         change.add_to(self.sent.values)
-        moved = [change] * len(reports) + [one for report in reports for one in report.changes]
+        reports = [report for own, _ in answers for report in own]
+        moved = [change] * len(answers) + [one for report in reports for one in report.changes]
         self.n_bytes += sum(one.indices.nbytes + one.values.nbytes for one in moved)
-        self.seconds += max(report.seconds for report in reports)
+        self.seconds += max(seconds for _, seconds in answers)
         return reports
+
+    def details(self) -> dict[str, Any]:
+        """Return what the tasks since the last call took."""
+        details = {"bytes": self.n_bytes, "worker_seconds": self.seconds}
+        self.n_bytes, self.seconds = 0, 0.0
+        return details
 
     def close(self) -> None:
         tidy(lambda: self.client.run(forget, self.job, on_error="ignore"))
 
+    def _can_spread(self) -> bool:
+        """Say whether shards share a worker while another, new or restarted, has none."""
+        used = {seat[0] for seat in self.homes if seat}
+        return len(used) < len(self.homes) and not set(self._running(1)) <= used
+
+    def _settle(self) -> None:
+        """Build every shard that has no worker, and move those that crowd one."""
+        earlier = self.homes
+        workers = self._running(len({seat[0] for seat in earlier if seat}) or 1)
+        n_threads = self.client.nthreads()
+        seats = [(home, k) for home in workers for k in range(n_threads.get(home, 1))]
+        seats = sorted(seats, key=lambda seat: seat[1])[: len(earlier)]  # workers before threads
+        homes, self.sent = spread(earlier, seats), None
+        moving = {k: old for k, old in enumerate(earlier) if not old or old[0] != homes[k][0]}
+        self.homes = [None if k in moving else seat for k, seat in enumerate(homes)]
+        leaving = {k: old[0] for k, old in moving.items() if old and old[0] in workers}
+        handed = self._run([(home, hand_over, k) for k, home in leaving.items()])
+        kept = dict(zip(leaving, handed, strict=True))
+        self._run([(homes[k][0], build, k, self.makers[k], kept.get(k)) for k in moving])
+        self.homes = list(homes)
+
+    def _while_waiting(self) -> None:
+        """Before an answer there are no weights to fall back on, and workers may be compiling."""
+        if self.has_answered:
+            stop_if_due()
+
     def _running(self, expected: int) -> list[str]:
         return running_workers(self.client, expected, self.time_left)
 
-    def _submit(self, home: Any, function: Any, shard: int, *arguments: Any) -> Any:
-        call = functools.partial(function, (self.job, shard), *arguments)
-        return _submit(self.client, call, home)
+    def _submit(self, home: str, function: Any, *arguments: Any) -> Any:
+        return _submit(self.client, functools.partial(function, self.job, *arguments), home)
 
-    def _run(self, tasks: Sequence[Order]) -> list[Any]:
-        """Run tasks that each begin with their worker, their function and their shard."""
+    def _run(self, tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Run tasks that each begin with their worker and their function."""
         futures, homes = [self._submit(*task) for task in tasks], [task[0] for task in tasks]
         try:
-            return gather(self.client, futures, homes, self.time_left, self.while_waiting)
+            return gather(self.client, futures, homes, self.time_left, self._while_waiting)
         except import_distributed().KilledWorker:
             raise LostWorkerError from None

@@ -37,7 +37,7 @@ class DCD(Solver):
         The size of the cached outputs past which they are merged.
     """
 
-    cluster_method = "cocoa"
+    cluster_method = "consensus"
     kernels = (select, Dual.optimise, sweep)
 
     sweeps: int = option(4, least=0)

@@ -7,20 +7,19 @@ runs on inner products alone (Chen, Wang and Zhou 2014), so a step reads the kep
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.contract import Oracle, Workspace, visit
 from margrave._core.pulse import stop_if_due
-from margrave._core.threads import run_threads, share_range
+from margrave._core.threads import run_threads
 from margrave._core.weights import Weights
-from margrave._jit import kernel
-from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.arrays import Float64s
 from margrave.solvers.base import Memory, Problem, Run, Solver, option
 from margrave.solvers.likelihood import vectors
+from margrave.solvers.likelihood.risk import Risk, ThreadedRisk
 from margrave.solvers.state import keys
 from margrave.solvers.warm_start import WarmRun
 
@@ -53,6 +52,7 @@ class LBFGS(Solver):
     is_threaded = True
     is_svm = False
     is_likelihood = True
+    cluster_method = "gradients"
 
     l1: float = option(0.0, or_zero=True)
     l2: float = option(1.0, or_zero=True)
@@ -63,25 +63,24 @@ class LBFGS(Solver):
         return 8 * (5 + checks.integer("memory", self.memory, most=_MOST_PAIRS))
 
     def _new_run(self, problem: Problem) -> Run:
-        return _LBFGSRun(problem, self.l1, self.l2, self.memory)
+        return LBFGSRun(problem, self, ThreadedRisk(problem))
 
 
-class _LBFGSRun(WarmRun):
+class LBFGSRun(WarmRun):
     checkpoint_keys = Run.checkpoint_keys | keys(
         "point", "rows", "units", "products", "values", steepness="gradient_norm"
     )
     memory_kind = "weights 1"
 
-    def __init__(self, problem: Problem, l1: float, l2: float, memory: int) -> None:
+    def __init__(self, problem: Problem, options: LBFGS, risk: Risk) -> None:
         super().__init__(problem)
-        self.oracle, self.size, self.examples = problem.oracle, problem.n_weights, problem.examples
-        self.workspaces = [Workspace() for _ in range(min(problem.n_threads, len(self.examples)))]
+        self.risk, self.size, memory = risk, problem.n_weights, options.memory
         self.point = vectors.Point(
             size=self.size,
-            l1=l1,
-            l2=l2,
+            l1=options.l1,
+            l2=options.l2,
             trial=Weights.zeros(self.size),
-            risk_gradients=tuple(Weights.zeros(self.size) for _ in self.workspaces),
+            risk_gradients=tuple(Weights.zeros(self.size) for _ in range(risk.n_parts)),
             position=Weights.zeros(self.size),
             gradient=Weights.zeros(self.size),
             direction=Weights.zeros(self.size),
@@ -108,8 +107,7 @@ class _LBFGSRun(WarmRun):
             if point.position.values.any():
                 value = self._evaluate(0.0)[0]
             else:  # the trial is 0 already, and a short time limit is better spent on examples
-                order = np.random.default_rng(0).permutation(self.examples)  # fair, if cut short
-                value = self._risk(point.trial, point.risk_gradients, order)
+                value = self._risk(point.trial, point.risk_gradients, may_be_cut=True)
             self._accept(value, 1.0)
             self.rows.clear()
         while not (self.gradient_norm == 0 or self.finished or self._line_search()):
@@ -151,7 +149,7 @@ class _LBFGSRun(WarmRun):
         if rows:
             factor = products[rows[-1], rows[-1] + 1] / products[rows[-1] + 1, rows[-1] + 1]
         else:
-            factor = 1 / (self.gradient_norm * self.oracle.features.largest_value)
+            factor = 1 / (self.gradient_norm * self.risk.largest_value)
         alphas: dict[int, float] = {}
         for row in reversed(rows):
             done = sum(alpha * products[row, later + 1] for later, alpha in alphas.items())
@@ -168,7 +166,7 @@ class _LBFGSRun(WarmRun):
     def _evaluate(self, step: float) -> tuple[float, float, float]:
         """Return the objective a step away, its first-order change, and the squared distance."""
         penalty, change, distance = self._sum_in_threads(3, vectors.try_step, step)
-        risk = self._risk(self.point.trial, self.point.risk_gradients, self.examples)
+        risk = self._risk(self.point.trial, self.point.risk_gradients)
         return penalty + risk, change, distance
 
     def _accept(self, value: float, distance: float) -> None:
@@ -191,7 +189,7 @@ class _LBFGSRun(WarmRun):
 
         Work that must be whole is not given up at the time limit.
         """
-        n_threads = max(1, min(len(self.workspaces), self.size // _LEAST_A_THREAD))
+        n_threads = max(1, min(self.problem.n_threads, self.size // _LEAST_A_THREAD))
         sums = np.zeros((n_threads, n_sums))
 
         def run(thread: int) -> None:
@@ -205,22 +203,9 @@ class _LBFGSRun(WarmRun):
         run_threads(run, n_threads)
         return np.asarray(sums.sum(axis=0))
 
-    def _risk(self, weights: Weights, gradients: tuple[Weights, ...], order: Int64s) -> float:
-        """Return −C Σ log p(truth), and add its gradient to these, a part from each thread."""
-        penalties, losses = self.problem.penalties, np.zeros(self.oracle.n_examples)
-
-        def run(thread: int, first: int, last: int) -> None:
-            examples, work = order[first:last], self.workspaces[thread]
-            target = gradients[thread].but(takes_spills=True)
-            _add_gradients(self.oracle, weights, penalties, examples, target, losses, work)
-
-        try:
-            share_range(run, len(order), len(self.workspaces))
-        finally:  # a pass that is cut short may still give a step
-            for gradient in gradients:
-                self.oracle.features.mop_up(gradient)
-        self.training_loss = float(losses.sum())
-        return float(np.sum(losses * penalties))
+    def _risk(self, weights: Weights, parts: Sequence[Weights], may_be_cut: bool = False) -> float:
+        risk, self.training_loss = self.risk.add_gradient(weights, parts, may_be_cut)
+        return risk
 
     def weights(self) -> Weights:
         """Before the first step from 0, go down as much of the gradient as has been summed."""
@@ -232,19 +217,19 @@ class _LBFGSRun(WarmRun):
         if not 0 < (norm := np.linalg.norm(slope)) < math.inf:
             return point.position
         # Elsewhere the trial is 0 already, and most of its memory may never have been touched.
-        length = -norm * self.oracle.features.largest_value
+        length = -norm * self.risk.largest_value
         np.divide(slope, length, out=point.trial.values, where=slope != 0)
         return point.trial
 
     def primal(self, weights: Weights) -> float:
         if weights is self.point.position and self.values:
             return self.values[-1]
-        gradients = tuple(Weights.zeros(len(weights.values)) for _ in self.workspaces)
-        risk, l1, l2 = self._risk(weights, gradients, self.examples), self.point.l1, self.point.l2
+        gradients = [Weights.zeros(self.size) for _ in range(self.risk.n_parts)]
+        risk, l1, l2 = self._risk(weights, gradients), self.point.l1, self.point.l2
         return risk + l1 * float(np.abs(weights.values).sum()) + l2 * weights.squared_norm() / 2
 
     def dual(self) -> float | None:
-        if self.point.l2 == 0 or self.oracle.is_latent or not self.values:
+        if self.point.l2 == 0 or self.problem.oracle.is_latent or not self.values:
             return None
         return max(self.values[-1] - self.gradient_norm**2 / (2 * self.point.l2), 0.0)
 
@@ -256,25 +241,13 @@ class _LBFGSRun(WarmRun):
 
     def details(self) -> dict[str, Any]:
         norms = {"gradient_norm": self.gradient_norm, "weight_norm": self.weight_norm}
-        return (
+        own = (
             {"value": self.values[-1], **norms} if self.values else dict.fromkeys(["value", *norms])
         )
+        return own | self.risk.details()
+
+    def close(self) -> None:
+        self.risk.close()
 
     def adopt(self, weights: Weights, memory: Memory) -> None:
         self.point.position.values[:] = weights.values
-
-
-@kernel
-def _add_gradients(
-    oracle: Oracle,
-    weights: Weights,
-    penalties: Float64s,
-    examples: Int64s,
-    gradient: Weights,
-    losses: Float64s,
-    work: Workspace,
-) -> None:
-    for position in range(len(examples)):
-        example = visit(examples, position, work)
-        step = penalties[example]
-        losses[example] = oracle.add_gradient(example, weights, 1.0, step, gradient, work)
