@@ -1,17 +1,22 @@
-"""One machine: two threads against one."""
+"""One machine: two threads against one, and against what two independent jobs gain."""
 
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy.optimize import linear_sum_assignment
 from sklearn.base import clone
 
+from benchmarks import python_chain
 from benchmarks.chunking import Corpus, Job, fresh
-from benchmarks.harness.measuring import Meter, medians
+from benchmarks.harness.measuring import Meter, Trial, medians, timing
 from benchmarks.harness.sections import section
-from benchmarks.harness.tables import PERCENT, SECONDS, TIMES, Table, cost, value
+from benchmarks.harness.tables import PERCENT, SECONDS, TIMES, Table
 from margrave import (
     DependencyParser,
     EntityRelationExtractor,
@@ -19,53 +24,124 @@ from margrave import (
     StructuredPredictor,
     Templates,
 )
-from margrave.constraints import at_most
+from margrave._models.base import Data
+from margrave._models.tagger.model import TaggerModel
 from margrave.datasets import load_chunking_template, load_conll04, load_ud
 from margrave.metrics import relation_report
 from margrave.plots import plot_convergence
+from margrave.solvers import DCD
+from margrave.solvers.dual import run as dual_run
 
 THREADS = {"dcd": 1, "ms-dcd": 2, "demi-dcd": 2}
 
 
+def chunker(**options: Any) -> SequenceTagger:
+    return SequenceTagger(Templates(load_chunking_template()), tag_scheme=None, **options)
+
+
+def parts_of_speech(split: str = "train") -> Corpus:
+    """The English Web Treebank's 49 tags."""
+    return load_ud("en_ewt", split, label_column="XPOS")
+
+
+def tasks() -> dict[str, tuple[Any, Corpus]]:
+    X, y = load_ud("en_ewt", "train", trees=True)
+    return {
+        "Chunking": (chunker(tol=0.02), fresh()),
+        "Parts of speech": (SequenceTagger(), parts_of_speech()),
+        "Parsing": (DependencyParser(solver="dcd"), (X[:500], y[:500])),
+        "Relations": (EntityRelationExtractor(propose_mentions=False), load_conll04("train")),
+    }
+
+
+def twice_at_once(trial: Trial, meter: Meter) -> None:
+    """Record the time that each of two copies takes, halved."""
+    meters = Meter(), Meter()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(trial, meters))
+    meter.figures = {k: sum(own.figures[k] for own in meters) / 4 for k in meters[0].figures}
+
+
 @section
 def threads_dcd() -> Table:
-    X, y = load_ud("en_ewt", "train", trees=True)
-    extractor = EntityRelationExtractor(propose_mentions=False)
     rows = []
-    for name, fit in [
-        ("Chunking", partial(Job().fit_ours, tol=0.02)),
-        ("Parsing", partial(_fit, DependencyParser(), (X[:500], y[:500]))),
-        ("Relations", partial(_fit, extractor, load_conll04("train"))),
-    ]:
-        trials = (partial(fit, solver=solver, n_jobs=n) for solver, n in THREADS.items())
-        serial, *others = (run["solver"] for run in medians(*trials))
-        cells = (f"{SECONDS.format(own)} ({TIMES.format(serial / own)})" for own in others)
-        rows.append((name, SECONDS.format(serial), *cells))
-    return Table(("Task", *(f"`{solver}`" for solver in THREADS)), rows, _plot_chunking())
+    for name, (model, data) in tasks().items():
+        trials = [partial(_fit, model, data, solver=s, n_jobs=n) for s, n in THREADS.items()]
+        runs = medians(*trials, partial(twice_at_once, trials[0]), runs=7)
+        serial, ms, demi, limit = (run["solver"] for run in runs)
+        gains = (TIMES.format(serial / own) for own in (limit, ms, demi))
+        rows.append((name, SECONDS.format(serial), *gains, f"{limit / demi:.0%}"))
+    header = "Task", "`dcd`", "Limit", "`ms-dcd`", "`demi-dcd`", "Its share of the limit"
+    return Table(header, rows, _plot_parts_of_speech())
 
 
-def _plot_chunking() -> Any:
-    features, histories = Templates(load_chunking_template()), {}
-    tagger = SequenceTagger(features, tag_scheme=None, tol=0.02, patience=None)
+def _plot_parts_of_speech() -> Any:
+    tagger, histories = SequenceTagger(tol=0.01, patience=None), {}
     for solver, n_jobs in THREADS.items():
-        tagger.set_params(solver=solver, n_jobs=n_jobs).fit(*fresh(), *fresh("test"), monitor=True)
+        tagger.set_params(solver=solver, n_jobs=n_jobs)
+        tagger.fit(*parts_of_speech(), *parts_of_speech("test"), monitor=True)
         histories[solver] = tagger.history_
     return plot_convergence(histories)
 
 
 @section
+def threads_shares() -> Table:
+    rows = []
+    for name, (model, data) in tasks().items():
+        [shares] = medians(partial(_shares, model, data))
+        rows.append((name, *(f"{own:.0%}" for own in shares.values())))
+    return Table(
+        ("Task", "Adding to the weights", "Learning", "The dual", "Outside the solver"), rows
+    )
+
+
+def _shares(model: Any, data: Corpus, meter: Meter) -> None:
+    """Time the steps of a serial fit that threads cannot share."""
+    spent, runs = Counter[str](), []
+
+    def timed(key: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        began, result = time.perf_counter(), function(*arguments)
+        spent[key] += time.perf_counter() - began
+        return result
+
+    def sweep(*arguments: Any, original: Any = dual_run.sweep) -> None:
+        spent["visits"] += len(arguments[1])
+        timed("sweeps", original, *arguments)
+
+    def dual(run: Any, original: Any = dual_run.DualRun.dual) -> Any:
+        runs.append(run)
+        return timed("dual", original, run)
+
+    with patch.object(dual_run, "sweep", sweep), patch.object(dual_run.DualRun, "dual", dual):
+        timed("fit", (model := clone(model)).fit, *data)
+    solver, n_examples = model.history_[-1]["seconds"], runs[0].problem.n_examples
+    timed("adding", runs[0].add_duals, runs[0].state.weights)
+    n_visits = spent["visits"] + n_examples * model.n_iter_
+    meter.figures = {
+        "adding": spent["adding"] * n_visits / n_examples / solver,
+        "learning": spent["sweeps"] * n_visits / spent["visits"] / solver,
+        "dual": spent["dual"] / solver,
+        "outside": 1 - solver / spent["fit"],
+    }
+
+
+@section
 def threads_relations() -> Table:
     train, test = load_conll04("train"), load_conll04("test")
-    figure = Figure((5.5, 3.4), layout="constrained")
-    axes, curves = figure.subplots(), {}
+    figure = Figure((9, 3.4), layout="constrained")
+    (left, right), curves = figure.subplots(1, 2), {}
     for (solver, n_jobs), marker in zip(THREADS.items(), "os^", strict=True):
         model = EntityRelationExtractor(propose_mentions=False, solver=solver, n_jobs=n_jobs)
         model.fit(train[0][:20], train[1][:20])  # loads the compiled code
         curves[solver] = seconds, f1 = _relation_f1_by_pass(model, train, test)
-        axes.plot(seconds, 100 * f1, marker=marker, markersize=4, label=solver)
-    axes.set(xlabel="Training time (s)", ylabel="Relation F1 (%)")
-    axes.grid(alpha=0.3)
-    axes.legend()
+        right.plot(seconds, 100 * f1, marker=marker, markersize=4, label=solver)
+        history = model.set_params(inference="exact").fit(*train, monitor=True).history_
+        points = np.transpose([(entry["seconds"], entry["objective"]) for entry in history])
+        left.plot(*points, marker=marker, markersize=4, label=solver)
+    for axes, title in (left, "Primal value, by exact inference"), (right, "Relation F1 (%)"):
+        axes.set(xlabel="Training time (s)", ylabel=title)
+        axes.grid(alpha=0.3)
+        axes.legend()
     target, rows = curves["dcd"][1][-1] - 0.01, []
     for solver, (seconds, f1) in curves.items():
         near = SECONDS.format(seconds[f1 >= target][0]) if max(f1) >= target else "not reached"
@@ -86,49 +162,48 @@ def _relation_f1_by_pass(model: Any, train: Corpus, test: Corpus) -> Any:
 
 @section
 def threads_other() -> Table:
-    tagger = Job().fit_ours(Meter())
+    (X, y), lists = fresh(), Job(raw=False)._input(fresh()[0])
+    tagger, words = chunker().fit(X, y), [[token[0] for token in own] for own in X]
 
-    def predict(n_jobs: int, meter: Meter) -> None:
-        X = fresh()[0]
-        with meter:
-            tagger.set_params(n_jobs=n_jobs).predict(X)
+    def extract(model: Any, X: Any, n_jobs: int) -> Trial:
+        settings = clone(model).set_params(n_jobs=n_jobs)._settings()
+        return timing(lambda: TaggerModel(settings).prepare(Data(X, y), None, DCD()))
 
-    def mix(solver: str, n_jobs: int, seeds: Any, meter: Meter) -> None:
-        Job(scored=True).fit_ours(meter, solver=solver, n_jobs=n_jobs, random_state=next(seeds))
+    def fit(model: Any, data: Corpus, n_jobs: int, **options: Any) -> Trial:
+        return partial(_fit, model, data, n_jobs=n_jobs, **options)
 
-    two, one = medians(partial(predict, 2), partial(predict, 1), runs=7)
-    rows = [cost("Tagging the training file", SECONDS, two["seconds"], one["seconds"])]
+    def mix(n_jobs: int) -> Trial:
+        solver = "parallel-perceptron" if n_jobs > 1 else "perceptron"
+        return fit(chunker(solver=solver, auto_calibrate=False), (X, y), n_jobs)
 
-    sides = ("parallel-perceptron", 2), ("perceptron", 1)
-    two, one = medians(*(partial(mix, *side, iter(range(3))) for side in sides))
-    rows.append(cost("`parallel-perceptron`, solver", SECONDS, two["solver"], one["solver"]))
-    rows.append(value("`parallel-perceptron`, F1", PERCENT, two["f1"], one["f1"]))
+    def infer(n_jobs: int) -> Trial:
+        model = StructuredPredictor(python_chain.Chain(), solver="ms-dcd" if n_jobs > 1 else "dcd")
+        return fit(model.set_params(max_iter=6), python_chain.examples(2000), n_jobs)
 
-    X, y = np.random.default_rng(0).normal(size=(600, 40, 40, 4)), [np.arange(40)] * 600
-    X[:, y[0], y[0]] += 1
-    ruled = SequenceTagger(constraints=[at_most(3, "B-NP").soft(1)], inference="lp", max_iter=2)
-    for name, model, data in [
-        ("A structure in Python", StructuredPredictor(_Matching(), max_iter=15), (list(X), y)),
-        ("Rules through HiGHS", ruled, fresh("train", 30)),
-    ]:
-        trials = (partial(_fit, model, data, solver="cutting-plane", n_jobs=n) for n in (2, 1))
-        two, one = medians(*trials)
-        rows.append(cost(name, SECONDS, two["seconds"], one["seconds"]))
-    return Table(("Measure", "Two jobs", "One job", "Ratio"), rows)
+    def tag(n_jobs: int) -> Trial:
+        return timing(lambda: tagger.set_params(n_jobs=n_jobs).predict(X))
 
-
-class _Matching:
-    def joint_feature(self, x: Any, y: Any) -> Any:
-        return x[np.arange(len(x)), y].sum(axis=0)
-
-    def inference(self, x: Any, w: Any) -> Any:
-        return linear_sum_assignment(-x @ w)[1]
-
-    def loss(self, y: Any, y_hat: Any) -> int:
-        return int(np.count_nonzero(y != y_hat))
-
-    def loss_augmented_inference(self, x: Any, y: Any, w: Any) -> Any:
-        return linear_sum_assignment(np.eye(len(y))[y] - x @ w)[1]
+    folds = SequenceTagger(C=[0.03, 0.1], cv=4, auto_calibrate=False), (words[:3000], y[:3000])
+    jobs: dict[str, tuple[Callable[[int], Trial], str, int]] = {
+        "`parallel-perceptron`, ten passes": (mix, "solver", 15),
+        "`lbfgs`, 15 steps": (
+            partial(fit, chunker(solver="lbfgs", max_iter=15), (X, y)),
+            "solver",
+            3,
+        ),
+        "Four folds, and the last fit": (partial(fit, *folds), "seconds", 5),
+        "Tagging the training file": (tag, "seconds", 15),
+        "Features from templates": (partial(extract, chunker(), X), "seconds", 15),
+        "Built-in features": (partial(extract, SequenceTagger(), words), "seconds", 15),
+        "Features from lists": (partial(extract, SequenceTagger(), lists), "seconds", 15),
+        "A structure in Python, six passes": (infer, "seconds", 1),
+    }
+    rows = []
+    for name, (trial, figure, runs) in jobs.items():
+        found = medians(trial(1), trial(2), partial(twice_at_once, trial(1)), runs=runs)
+        one, two, limit = (run[figure] for run in found)
+        rows.append((name, SECONDS.format(one), *(TIMES.format(one / own) for own in (limit, two))))
+    return Table(("Work", "One job", "Twice at once, on threads", "Two jobs"), rows)
 
 
 def _fit(model: Any, data: Corpus, meter: Meter, **options: Any) -> None:

@@ -2,10 +2,11 @@
 
 import contextlib
 import contextvars
+import itertools
 import numbers
 import threading
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from margrave._core.cores import count_cores
 from margrave._core.pulse import may_stop, stop_if_due, stopping_when
@@ -13,6 +14,9 @@ from margrave._jit.decorators import working_time
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 STRETCH_SECONDS = 0.1
 _FIRST_STRETCH = 16
@@ -103,6 +107,44 @@ def share_range(task: Callable[[int, int, int], None], size: int, n_threads: int
             task(thread, first, last)
 
     run_threads(run_shard, n_threads)
+
+
+def pipeline(calls: Iterator[Callable[[], None]]) -> None:
+    """Run each call, which frees the GIL, while another thread holds it to prepare the next.
+
+    The calls get this thread, as no other could start while one is being prepared.
+    """
+
+    def step(thread: int) -> None:
+        if thread:
+            ready.extend(itertools.islice(calls, 1))
+        else:
+            ready[0]()
+
+    with keeping_threads():
+        ready = list(itertools.islice(calls, 1))
+        while ready:
+            run_threads(step, 2)
+            del ready[0]
+
+
+def share_items(
+    task: Callable[[Item], Result], items: Iterable[Item], n_threads: int
+) -> list[Result]:
+    """Return a task's result for each item, which the next free thread takes."""
+    numbered, lock, results = enumerate(items), threading.Lock(), dict[int, Result]()
+
+    def take() -> tuple[int, Item] | None:
+        with lock:
+            return next(numbered, None)
+
+    def run(thread: int) -> None:
+        for k, item in iter(take, None):
+            results[k] = task(item)
+            stop_if_due()
+
+    run_threads(run, n_threads)
+    return [results[k] for k in sorted(results)]
 
 
 def in_background(call: Callable[[], Any]) -> "Future[Any]":

@@ -1,6 +1,7 @@
 """The one training function: it joins a model, its data and a solver."""
 
 import functools
+import itertools
 import math
 import statistics
 import warnings
@@ -12,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from margrave._core import checks
 from margrave._core.contract import Oracle
-from margrave._core.threads import keeping_threads
+from margrave._core.threads import keeping_threads, share_items
 from margrave._core.warnings import warn
 from margrave._core.weights import Weights
 from margrave._jit.decorators import expect, working_time
@@ -181,7 +182,7 @@ def _cross_validate(
 ) -> tuning.Scores:
     """Return the mean score of each C, or nothing if the development data is to decide."""
     assert options.search
-    (values, cv), each, n_held_out = options.search, list[tuning.Scores](), 0.0
+    values, cv = options.search
     if options.is_partial or options.client:
         raise ValueError("a stream or a cluster takes one C and no cv: choose C on a sample first")
     if options.dev and cv is None:
@@ -191,22 +192,27 @@ def _cross_validate(
     ):
         raise ValueError("a rule names an example, but the folds of cv number their own")
     seconds = budget.seconds / 2 / (cv if isinstance(cv, int) and cv > 0 else tuning.FOLDS)
-    for training, held_out, _ in folds_of(data, tuning.FOLDS if cv is None else cv):
-        fold = type(model)(model.settings)
+
+    def follow(parts: tuple[Data, Data, Any]) -> tuple[tuning.Scores, float]:
+        """The threads go to the folds, so scores do not depend on their number."""
+        fold = type(model)(Settings(**vars(model.settings) | {"n_jobs": 1}))
         fold.sees_all_data = True
-        with warnings.catch_warnings():  # the fit on all the data gives them once
-            warnings.simplefilter("ignore", UserWarning)
-            posed = _pose(fold, training, solver, Options())
-            _prepare_oracle(fold, solver, posed.problem, budget)
-            score = _scorer(fold, posed, held_out)
-            each.append(
-                tuning.follow(posed.problem, solver, values, score, n_passes, seconds).scores
-            )
-        values = list(each[-1])
-        n_held_out += posed.summary.n_variables / (tuning.FOLDS - 1)
-        if n_held_out >= tuning.ENOUGH_HELD_OUT and cv is None:
-            break
-    return {C: statistics.fmean(own[C] for own in each) for C in each[-1]}
+        posed = _pose(fold, parts[0], solver, Options())
+        _prepare_oracle(fold, solver, posed.problem, budget)
+        score = _scorer(fold, posed, parts[1])
+        path = tuning.follow(posed.problem, solver, values, score, n_passes, seconds)
+        return path.scores, posed.summary.n_variables / (tuning.FOLDS - 1)
+
+    folds, done = folds_of(data, tuning.FOLDS if cv is None else cv), []
+    with warnings.catch_warnings():  # the fit on all the data gives them once
+        warnings.simplefilter("ignore", UserWarning)
+        if cv is None or not values:  # the first fold settles the values, and how many folds
+            scores, n_held_out = follow(next(folds))
+            values, done = list(scores), [scores]
+            n_needed = math.ceil(tuning.ENOUGH_HELD_OUT / max(n_held_out, 1))
+            folds = itertools.islice(folds, n_needed - 1 if cv is None else None)
+        each = done + [scores for scores, _ in share_items(follow, folds, model.n_jobs)]
+    return {C: statistics.fmean(own[C] for own in each) for C in min(each, key=len)}
 
 
 def _prepare_oracle(model: Any, solver: Solver, problem: Problem, budget: Budget) -> None:

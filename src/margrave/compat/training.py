@@ -122,7 +122,10 @@ def _labels_in(batch: Batch, tags: list[Any]) -> list[Any]:
 
 def _see(model: Any, batch: Batch, truth: Int32s) -> tuple[Rows, _Seen, _Seen]:
     """Add a batch's attributes to the vocabulary, and return its rows, states and transitions."""
-    (rows,), n_labels = encode(model.encoder, batch, learn=True), len(model.classes_)
+    (rows,), n_labels = (
+        encode(model.encoder, batch._replace(n_threads=model.n_jobs), learn=True),
+        len(model.classes_),
+    )
     before = _labels_before(truth, batch.starts)
     return rows, _Seen.of(rows, truth, n_labels), _Seen.of(before, truth, n_labels)
 

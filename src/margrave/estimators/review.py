@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.base import clone
 
+from margrave._core.threads import count_threads, share_items
 from margrave._models.base import Data
 from margrave._models.folds import folds_of
 from margrave._models.judging import doubted, require_judge
@@ -18,7 +19,7 @@ def review(estimator: Any, X: Any, y: Any, *, cv: int = 5) -> list[Mistake]:
     Parameters
     ----------
     estimator : EntityRecognizer, SequenceTagger, HMM or Classifier
-        Copies of it are trained, and it stays as it is.
+        Copies of it are trained, ``n_jobs`` at once, and it stays as it is.
     X, y : iterables
     cv : int, default=5
         The number of folds.
@@ -30,13 +31,17 @@ def review(estimator: Any, X: Any, y: Any, *, cv: int = 5) -> list[Mistake]:
         one that the labels may lack, and a "missed" one may be no entity.
     """
     require_judge(estimator._models[0].kind, "review")
-    found = []
+
+    def judge(fold: tuple[Data, Data, Any]) -> list[Mistake]:
+        training, held_out, indices = fold
+        model = clone(estimator).set_params(n_jobs=1).fit(training.X, training.y)._fitted()
+        return [m._replace(example=int(indices[m.example])) for m in doubted(model, held_out)]
+
     with remembering(), warnings.catch_warnings():
         # They would count and number the examples of each fold.
         warnings.filterwarnings("ignore", r"[\d,]+ of [\d,]+ spans? ")
-        for training, held_out, indices in folds_of(Data(X, y), cv):
-            model = clone(estimator).fit(training.X, training.y)._fitted()
-            found += [m._replace(example=int(indices[m.example])) for m in doubted(model, held_out)]
+        each = share_items(judge, folds_of(Data(X, y), cv), count_threads(estimator.n_jobs))
+    found = [mistake for own in each for mistake in own]
     return sorted(found, key=lambda own: (-(own.confidence or 0), own.example, own.start))
 
 

@@ -19,6 +19,7 @@ class Batch(NamedTuple):
     starts: Int64s  # of each sequence's tokens
     first: int = 0  # the first sequence's index in the user's input
     breaks: Int64s | None = None  # the tokens that begin a further sentence within a sequence
+    n_threads: int = 1  # on which an encoder may learn from it
 
     def slice(self, first: int, last: int) -> "Batch":
         begin, end, breaks = self.starts[first], self.starts[last], self.breaks
@@ -34,7 +35,12 @@ class Batch(NamedTuple):
         starts = np.sort(np.append(self.starts, self.breaks))
         tokens = list(itertools.chain.from_iterable(self.sequences))
         sentences = [tokens[begin:end] for begin, end in itertools.pairwise(starts.tolist())]
-        return Batch(sentences, starts, self.first)
+        return Batch(sentences, starts, self.first, None, self.n_threads)
+
+    def cuts(self, n_tokens: int) -> list[tuple[int, int]]:
+        """Return ranges of sequences, each with about so many tokens."""
+        ends = self.starts.searchsorted(np.arange(n_tokens, self.starts[-1], n_tokens))
+        return list(itertools.pairwise(sorted({0, *ends.tolist(), len(self.sequences)})))
 
     def place(self, sequence: int, token: int) -> str:
         return f"sequence {self.first + sequence}, token {token}"

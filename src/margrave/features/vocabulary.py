@@ -230,12 +230,12 @@ def start_finding(vocabulary: Vocabulary, text: Bytes) -> Any:
 
 
 @helper
-def find_each(vocabulary: Vocabulary, text: Bytes, ends: Int64s, numbers: Int64s) -> None:
-    """Give each of some adjacent strings, which a spare word follows, its number or -1.
+def find_each(vocabulary: Vocabulary, text: Bytes, at: int, ends: Int64s, numbers: Int64s) -> None:
+    """Give each of the strings that adjoin from ``at``, before a spare word, its number or -1.
 
     A look-up misses the cache up to three times in a row, so all strings take each step together.
     """
-    table, own_ends, first = vocabulary.table, vocabulary.ends.data, 0
+    table, own_ends, first = vocabulary.table, vocabulary.ends.data, at
     for k in range(len(numbers)):
         numbers[k], first = start_finding(vocabulary, span(text, first, ends[k] - first)), ends[k]
     for k in range(len(numbers)):
@@ -245,7 +245,7 @@ def find_each(vocabulary: Vocabulary, text: Bytes, ends: Int64s, numbers: Int64s
         return
     for number in numbers:
         prefetch(vocabulary.text.data, own_ends[unsigned(max(number, 0))] - 8)
-    first = 0
+    first = at
     for k in range(len(numbers)):
         own, first = span(text, first, ends[k] - first), ends[k]
         # Short and unknown strings are compared too, as a branch for them would be mispredicted.

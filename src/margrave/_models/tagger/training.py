@@ -60,7 +60,7 @@ def prepare(
         checks.integer("hash_bits", settings.hash_bits, most=26)
     encoder = copy.deepcopy(earlier.encoder) if earlier else _new_encoder(model, batch, labels)
     model.encoder, n_known = encoder, encoder.n_attributes()
-    encoded = sequences.encode(encoder, batch, learn=True)
+    encoded = sequences.encode(encoder, batch._replace(n_threads=model.n_jobs), learn=True)
     encoder.rank(encoded, checks.integer("min_count", settings.min_count), n_known)
     intercept = checks.flag("fit_intercept", settings.fit_intercept)
     keeps_all = checks.flag("all_pairs", settings.all_pairs) or earlier or not model.sees_all_data

@@ -1,12 +1,14 @@
 """Number each token's attributes, and collect them as rows."""
 
 import functools
+import itertools
+from collections.abc import Callable
 from typing import Any
 
-from margrave._core.threads import stretches
+from margrave._core.threads import pipeline, stretches
 from margrave._jit import EMPTY, Floats, Ids, Ints, Record, fresh, helper, inline, objects, resize
 from margrave._jit.arrays import Bytes, Float64s, Int64s, signed, unsigned
-from margrave._jit.decorators import kernel_with_gil
+from margrave._jit.decorators import kernel, kernel_with_gil
 from margrave._jit.simd import span
 from margrave.features.attributes.flattening import (
     FLAG,
@@ -24,7 +26,7 @@ from margrave.features.text import composition
 from margrave.features.vocabulary import Vocabulary, find_each, number_text
 
 _AT_ONCE = 200  # attributes; enough for their look-ups to wait for memory together
-_AHEAD, _SAMPLE = 2, 4000  # tokens
+_AHEAD, _SAMPLE, _A_PIECE = 2, 4000, 2048  # tokens
 
 
 def component_names(key: str, length: int) -> list[str]:
@@ -46,6 +48,8 @@ class Reader(Record):
     vector_starts: Ints = fresh(Ints)  # for each, where its attributes begin and end in the next
     vector_attributes: Ids = fresh(Ids)
     numbers: Ints = fresh(Ints)  # of the attributes found
+    n_numbered: int = 0  # of those
+    n_components: int = 0  # of their vectors
     indices: Ids = fresh(Ids)
     values: Floats = fresh(Floats)  # stays empty while all are 1
 
@@ -55,8 +59,11 @@ class Reader(Record):
         self.categories = categories or Categories({}, ())
         as_trained = functools.partial(self.categories.as_trained, attributes=encoder.vocabulary)
         as_category = as_trained if self.categories.has_numerals else None
+        self.new_found = functools.partial(
+            Attributes, encoder.keeps_zeros, encoder.composes, as_category
+        )
         super().__init__(
-            found=Attributes(encoder.keeps_zeros, encoder.composes, as_category),
+            found=self.new_found(),
             vocabulary=encoder.vocabulary,
             learn=learn,
             keeps_zeros=encoder.keeps_zeros,
@@ -70,11 +77,32 @@ class Reader(Record):
         self.found.batch, sequences, starts = batch, batch.sequences, batch.starts
         if len(sequences) == 1:  # the same, sooner
             return _read_sequences(self, id(sequences), starts, 0, 1, indptr)
+        if batch.n_threads > 1 and starts[-1] > _A_PIECE:
+            return self._read_on_threads(batch, indptr)
         for first, last in stretches(0, len(sequences)):
             _read_sequences(self, id(sequences), starts, first, last, indptr)
-            expected = self.indices.size * int(starts[-1]) // max(int(starts[last]), _SAMPLE)
-            if expected > len(self.indices.data):  # at once, as doubling would copy it all again
-                self.indices.grow(expected)
+            self._make_room(starts, last)
+
+    def _read_on_threads(self, batch: Batch, indptr: Int64s) -> None:
+        """One thread holds the GIL and flattens a piece, while the other numbers the one before."""
+
+        def flattened(found: Attributes, cut: tuple[int, int]) -> Callable[[], None]:
+            found.batch = batch
+            _flatten_sequences(found, id(batch.sequences), batch.starts, *cut, indptr)
+            return functools.partial(number, found, *cut)
+
+        def number(found: Attributes, first: int, last: int) -> None:
+            self.found = found
+            _number_sequences(self, batch.starts, first, last, indptr)
+            self._make_room(batch.starts, last)
+
+        buffers = itertools.cycle([self.found, self.new_found()])
+        pipeline(map(flattened, buffers, batch.cuts(_A_PIECE)))
+
+    def _make_room(self, starts: Int64s, n_read: int) -> None:
+        expected = self.indices.size * int(starts[-1]) // max(int(starts[n_read]), _SAMPLE)
+        if expected > len(self.indices.data):  # at once, as doubling would copy it all again
+            self.indices.grow(expected)
 
     def fetch_classes(self) -> None:
         self.classes = composition.combining_classes()
@@ -135,42 +163,81 @@ def _read_sequences(
     reader.indices.size = indptr[starts[first]]
     reader.values.size = min(reader.values.size, reader.indices.size)
     for index in range(first, last):
-        sequence, start = objects.item(sequences, objects.LIST, index), starts[index]
-        sequence = objects.steady_list(sequence, found.held, objects.SEQUENCE)
-        ends, done = span(indptr, start + 1, starts[index + 1] - start), 0
-        found.sequence = index
+        sequence = _open_sequence(found, sequences, index)
+        ends, done = span(indptr, starts[index] + 1, starts[index + 1] - starts[index]), 0
         clear(found)
-        objects.prefetch_items(sequence)
         for position in range(len(ends)):
-            found.token, later = position, min(position + _AHEAD, len(ends) - 1)
-            objects.prefetch_items(objects.item(sequence, objects.LIST, later))
-            flatten(found, objects.item(sequence, objects.LIST, position))
-            ends[position] = found.ends.size
+            _flatten_token(found, sequence, position, ends)
             if found.ends.size >= _AT_ONCE or position + 1 == len(ends):
+                reader.n_numbered = reader.n_components = 0
                 _number_tokens(reader, ends, done, position + 1)
                 clear(found)
                 done = position + 1
 
 
+@kernel_with_gil
+def _flatten_sequences(
+    found: Attributes, sequences: int, starts: Int64s, first: int, last: int, indptr: Int64s
+) -> None:
+    clear(found)
+    for index in range(first, last):
+        sequence = _open_sequence(found, sequences, index)
+        ends = span(indptr, starts[index] + 1, starts[index + 1] - starts[index])
+        for position in range(len(ends)):
+            _flatten_token(found, sequence, position, ends)
+
+
+@kernel
+def _number_sequences(
+    reader: Reader, starts: Int64s, first: int, last: int, indptr: Int64s
+) -> None:
+    reader.n_numbered = reader.n_components = 0
+    for index in range(first, last):
+        reader.found.sequence = index
+        ends, done = span(indptr, starts[index] + 1, starts[index + 1] - starts[index]), 0
+        for position in range(len(ends)):
+            if ends[position] - reader.n_numbered >= _AT_ONCE or position + 1 == len(ends):
+                _number_tokens(reader, ends, done, position + 1)
+                done = position + 1
+
+
+@inline
+def _open_sequence(found: Attributes, sequences: int, index: int) -> Any:
+    sequence = objects.item(sequences, objects.LIST, index)
+    sequence = objects.steady_list(sequence, found.held, objects.SEQUENCE)
+    found.sequence = index
+    objects.prefetch_items(sequence)
+    return sequence
+
+
+@inline
+def _flatten_token(found: Attributes, sequence: int, position: int, ends: Int64s) -> None:
+    found.token, later = position, min(position + _AHEAD, len(ends) - 1)
+    objects.prefetch_items(objects.item(sequence, objects.LIST, later))
+    flatten(found, objects.item(sequence, objects.LIST, position))
+    ends[position] = found.ends.size
+
+
 @helper
 def _number_tokens(reader: Reader, ends: Int64s, first: int, last: int) -> None:
     """Store some tokens' rows. Each one's end, among the attributes found, becomes its row's."""
-    found, vocabulary = reader.found, reader.vocabulary
-    numbers = span(resize(reader.numbers, found.ends.size), 0, found.ends.size)
-    find_each(vocabulary, found.text.data, found.ends.data, numbers)
+    found, vocabulary, begin = reader.found, reader.vocabulary, reader.n_numbered
+    numbers, size = resize(reader.numbers, ends[last - 1]), ends[last - 1] - begin
+    at, name_ends = found.ends.data[begin - 1] if begin else 0, span(found.ends.data, begin, size)
+    find_each(vocabulary, found.text.data, at, name_ends, span(numbers, begin, size))
     origins, is_hashed = found.origins.data, vocabulary.bucket_mask != 0
-    begin = n_components = 0
     for token in range(first, last):
         found.token, count = token, ends[token] - begin
         for k in range(unsigned(begin), unsigned(ends[token])):
             if origins[k] == VECTOR:
-                n_components += _store_vector(reader, signed(k), n_components)
+                reader.n_components += _store_vector(reader, signed(k), reader.n_components)
                 numbers[k] = -1
             elif numbers[k] < 0 or is_hashed:  # a known name is composed; a bucket proves nothing
                 numbers[k] = _number_new(reader, signed(k))
         values = span(found.values.data, begin, count)
         _store(reader, span(numbers, begin, count), values, reader.keeps_zeros)
         begin, ends[token] = ends[token], reader.indices.size
+    reader.n_numbered = begin
 
 
 @helper

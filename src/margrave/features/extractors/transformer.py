@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -156,9 +157,13 @@ class _Network:
             return torch.stack(layers).mean(dim=0).numpy()
 
 
+_ONE_AT_A_TIME = threading.Lock()  # or folds on threads would encode the same sentences
+
+
 def _network(source: hub.Pretrained) -> _Network:
-    if source not in (loaded := memory_of(_Network)):
-        loaded[source] = _Network(source)
+    with _ONE_AT_A_TIME:
+        if source not in (loaded := memory_of(_Network)):
+            loaded[source] = _Network(source)
     return loaded[source]  # type: ignore[no-any-return]
 
 
@@ -167,8 +172,9 @@ def _states(network: _Network, batch: Batch, column: Column) -> list[Any]:
     words, bounds = list(map(composed, words_in(batch, column))), batch.starts.tolist()
     sentences = [tuple(words[first:end]) for first, end in itertools.pairwise(bounds)]
     known = memory_of(network)
-    new = [sentence for sentence in dict.fromkeys(sentences) if sentence not in known]
-    known.update(zip(new, network.states(new), strict=True))
+    with _ONE_AT_A_TIME:
+        new = [sentence for sentence in dict.fromkeys(sentences) if sentence not in known]
+        known.update(zip(new, network.states(new), strict=True))
     return [known[sentence] for sentence in sentences]
 
 

@@ -2,14 +2,16 @@
 
 import copy
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from margrave._core import checks
+from margrave._core.threads import pipeline
 from margrave._jit import Ids
-from margrave._jit.arrays import Int32s, Int64s
+from margrave._jit.arrays import Int32s, Int64s, offsets
 from margrave._jit.decorators import expect
 from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
 from margrave.features.hashing import mixed
@@ -35,6 +37,7 @@ from margrave.features.vocabulary import KeyTable, Vocabulary, checked_buckets
 
 MOST_COLUMNS = 1000
 _MOST_RECENT = 2**16  # cells
+_MOST_PIECES, _LEAST_A_PIECE = 16, 4096  # of a batch that is learned on threads; the latter, tokens
 _WHOLE_VIEWS = {"text", "lower", "%x", "%X"}  # whose values are likely to come as cells
 _NO_VALUES = np.empty(0, np.int32)
 
@@ -150,16 +153,39 @@ class ColumnEncoder(Encoder):
     def _fill(self, encoded: list[Rows], scratch: Ids, learn: bool, batch: Batch) -> None:
         if learn and not self.has_all_views:
             self.cells, self.plan.values, self.has_all_views = Vocabulary(), _NO_VALUES, True
+        if learn:
+            return self._learn(encoded, scratch, batch)
         cells, new, strays = number_cells(batch, self.n_columns, self.cells, learn, self.tags.sets)
         if strays:
             self.tags.check(batch, len(strays), learn)
-        if strays and not learn:
             cells, new = self.tags.respell(batch, strays) or (cells, new)
-        if learn:
-            self.plan.values = np.append(self.plan.values, self._view(new, learn))
-            self.recent, self.unranked = {}, cells
-        new_values = self._recall(new) if new and not learn else _NO_VALUES
+        new_values = self._recall(new) if new else _NO_VALUES
         expand(self.plan, batch.starts, cells, new_values, learn, scratch, encoded[0], encoded[-1])
+
+    def _learn(self, encoded: list[Rows], scratch: Ids, batch: Batch) -> None:
+        """Strings need the GIL and templates do not, so threads take pieces through both."""
+        n_tokens, all_cells, strays = int(batch.starts[-1]), [_NO_VALUES], list[str]()
+        edges = batch.starts - offsets(np.diff(batch.starts).clip(max=1))
+
+        def read(first: int, last: int) -> Callable[[], None]:
+            piece = batch.slice(first, last)
+            cells, new, own = number_cells(piece, self.n_columns, self.cells, True, self.tags.sets)
+            all_cells.append(cells)
+            strays.extend(own)
+            self.plan = self.plan.but(values=np.append(self.plan.values, self._view(new, True)))
+            places = zip(encoded, (batch.starts[first], edges[first]), strict=False)
+            rest = [rows.but(indptr=rows.indptr[row:]) for rows, row in places]
+            given = self.plan, piece.starts, cells, _NO_VALUES
+            return functools.partial(expand, *given, True, scratch, rest[0], rest[-1])
+
+        if batch.n_threads > 1 and n_tokens > _LEAST_A_PIECE:
+            cuts = batch.cuts(max(n_tokens // _MOST_PIECES, _LEAST_A_PIECE))
+            pipeline(itertools.starmap(read, cuts))
+        else:
+            read(0, len(batch.sequences))()
+        if strays:
+            self.tags.check(batch, len(strays), learn=True)
+        self.recent, self.unranked = {}, np.concatenate(all_cells)
 
     def _tag_columns(self) -> set[int]:
         """Return the columns that may hold tags: those read, but for a first that holds words."""
