@@ -1,5 +1,6 @@
 """One machine: two threads against one, and against what two independent jobs gain."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -54,9 +55,19 @@ def tasks() -> dict[str, tuple[Any, Corpus]]:
     }
 
 
+class _StartingTogether(Meter):
+    def __init__(self, barrier: threading.Barrier) -> None:
+        super().__init__()
+        self.barrier = barrier
+
+    def __enter__(self) -> None:
+        self.barrier.wait()
+        self._began = time.perf_counter()
+
+
 def twice_at_once(trial: Trial, meter: Meter) -> None:
     """Record the time that each of two copies takes, halved."""
-    meters = Meter(), Meter()
+    meters = [_StartingTogether(barrier) for barrier in [threading.Barrier(2)] * 2]
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(trial, meters))
     meter.figures = {k: sum(own.figures[k] for own in meters) / 4 for k in meters[0].figures}
@@ -67,7 +78,7 @@ def threads_dcd() -> Table:
     rows = []
     for name, (model, data) in tasks().items():
         trials = [partial(_fit, model, data, solver=s, n_jobs=n) for s, n in THREADS.items()]
-        runs = medians(*trials, partial(twice_at_once, trials[0]), runs=7)
+        runs = medians(*trials, partial(twice_at_once, trials[0]), runs=5)
         serial, ms, demi, limit = (run["solver"] for run in runs)
         gains = (TIMES.format(serial / own) for own in (limit, ms, demi))
         rows.append((name, SECONDS.format(serial), *gains, f"{limit / demi:.0%}"))
@@ -178,7 +189,7 @@ def threads_other() -> Table:
 
     def infer(n_jobs: int) -> Trial:
         model = StructuredPredictor(python_chain.Chain(), solver="ms-dcd" if n_jobs > 1 else "dcd")
-        return fit(model.set_params(max_iter=6), python_chain.examples(2000), n_jobs)
+        return fit(model.set_params(max_iter=6, tol=0), python_chain.examples(2000), n_jobs)
 
     def tag(n_jobs: int) -> Trial:
         return timing(lambda: tagger.set_params(n_jobs=n_jobs).predict(X))

@@ -106,3 +106,36 @@ def test_an_error_stops_every_thread_and_reaches_the_caller(failing, error):
         run_threads(task, 3)
     assert not unstopped
     assert set(threading.enumerate()) <= before
+
+
+def test_threads_last_as_long_as_they_are_kept():
+    before, used = set(threading.enumerate()), set()
+    with threads.keeping_threads():
+        for _ in range(50):
+            run_threads(lambda thread: used.add(threading.current_thread()), 2)
+            time.sleep(0.001)  # a thread says that it is idle just after its task has ended
+        assert 2 <= len(used) < 10
+        assert all(thread.is_alive() for thread in used)
+    assert set(threading.enumerate()) <= before
+
+
+def test_a_pipeline_prepares_the_next_call_while_it_runs_one():
+    prepared, seen = [threading.Event() for _ in range(4)], []
+
+    def calls():
+        for k in range(3):
+            prepared[k].set()
+            yield lambda k=k: seen.append((k, prepared[k + 1].wait(PATIENCE)))
+        prepared[3].set()
+
+    threads.pipeline(calls())
+    assert seen == [(0, True), (1, True), (2, True)]
+
+
+@pytest.mark.parametrize("n_threads", [1, 3, 20])
+def test_shared_items_come_back_in_order(n_threads):
+    def task(k):
+        time.sleep(0.002 * (k % 3))
+        return -k
+
+    assert threads.share_items(task, iter(range(9)), n_threads) == list(range(0, -9, -1))

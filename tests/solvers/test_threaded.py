@@ -87,3 +87,78 @@ def test_trouble_in_a_worker_stops_every_thread_and_reaches_the_caller(solver, a
         thread.join(30)
     assert not live_threads()
     assert len(calls) < len(X) / 2
+
+
+@pytest.mark.parametrize("solver", THREADED[:2])
+def test_a_crowd_reaches_the_optimum_time_after_time(solver):
+    case = chains(["abca", "cb", "bba", "c"] * 60)
+    best = train(SOLVERS["dcd"]()._start(case.problem(0.05, "squared", 1e-6, 1)), Schedule(1000))
+    for seed in range(20):
+        problem = case.problem(0.05, "squared", 0.01, 3 + seed % 6)
+        problem.rng = np.random.default_rng(seed)
+        found = train(SOLVERS[solver]()._start(problem), Schedule(1000))
+        assert found.gap <= 0.01
+        assert found.objective * (1 - found.gap) <= best.objective <= found.objective * (1 + 1e-6)
+
+
+def test_the_mix_is_the_mean_of_the_shards_perceptrons(monkeypatch):
+    problem = case_named("chain").problem(0.5, "linear", 0, 3)
+    run, expected = SOLVERS["parallel-perceptron"]()._start(problem), []
+    mix = run._mix
+
+    def noted():
+        expected.append(np.mean([state.vector.values for state in run.states], axis=0))
+        mix()
+
+    monkeypatch.setattr(run, "_mix", noted)
+    for _ in range(3):
+        list(run.run_pass())
+        for state in run.states:
+            assert state.vector.values == pytest.approx(expected[-1], abs=1e-6)
+    assert expected[-1].any()
+
+
+def as_dicts(words):
+    return [
+        {"w": w, "n": len(w) / 4, "e": f"{w}e\u0301", "v": np.array([k, 1.0]), "in": {"l": [w[0]]}}
+        for k, w in enumerate(words)
+    ]
+
+
+@pytest.mark.parametrize("hash_bits", [None, 10])
+@pytest.mark.parametrize(
+    ("features", "form"),
+    [
+        ("auto", list),
+        (mg.Templates("U:%x[0,0]/%x[1,0]\nU:%x[-1,0]\nB1:%x[0,0]\nB"), list),
+        ("auto", as_dicts),
+    ],
+)
+def test_features_learned_on_threads_give_the_same_model(features, form, hash_bits, monkeypatch):
+    monkeypatch.setattr("margrave.features.text.columns._LEAST_A_PIECE", 20)
+    monkeypatch.setattr("margrave.features.attributes.reader._A_PIECE", 70)
+    X, y = [[], *map(form, TRAIN[0]), []], [[], *TRAIN[1], []]
+    one, two = (
+        mg.SequenceTagger(features, hash_bits=hash_bits, max_iter=2, n_jobs=n).fit(X, y)
+        for n in (1, 2)
+    )
+    assert_array_equal(two.coef_, one.coef_)
+    assert_array_equal(two.get_feature_names_out(), one.get_feature_names_out())
+    assert two.predict(X) == one.predict(X)
+
+
+def test_a_bad_token_is_named_on_threads_too(monkeypatch):
+    monkeypatch.setattr("margrave.features.attributes.reader._A_PIECE", 20)
+    X = list(map(as_dicts, TRAIN[0]))
+    X[-1][1]["v"] = np.ones(3)
+    with pytest.raises(ValueError, match=f"sequence {len(X) - 1}, token 1, key 'v' has 3"):
+        mg.SequenceTagger(n_jobs=2).fit(X, TRAIN[1])
+
+
+@pytest.mark.parametrize("options", [{"C": "auto"}, {"C": [0.01, 0.1], "cv": 4}])
+def test_folds_on_threads_give_the_same_scores(options):
+    one, many = (mg.SequenceTagger(n_jobs=n, **options).fit(*TRAIN) for n in (1, 3))
+    assert many.C_path_ == one.C_path_
+    assert mg.review(many.set_params(C=None, cv=None), *TRAIN) == mg.review(
+        one.set_params(C=None, cv=None), *TRAIN
+    )

@@ -30,8 +30,12 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 class Workers:
     """Runs passes over one subject, which has ``needs_gil()`` and must not change between them."""
 
-    def __init__(self, job: Callable[[Any, Weights, Int64s], Any]) -> None:
-        """``job(subject, weights, examples)`` is what a process runs."""
+    def __init__(self, job: Callable[[Any, Weights, Int64s], Any], n_expected: int = 0) -> None:
+        """``job(subject, weights, examples)`` is what a process runs.
+
+        So many examples are expected in all, even if they come in short rounds.
+        """
+        self.n_expected = n_expected
         self.job, self.has_failed, self.lock = job, False, threading.Lock()
         self.seconds, self.n_done = 0.0, 0  # on threads
         self.folder: Any = None  # a TemporaryDirectory, once workers are wanted
@@ -47,6 +51,8 @@ class Workers:
     ) -> list[tuple[Int64s, Any]]:
         """Call ``task(thread, some)`` here, and return the other examples with the job's result."""
         left: dict[int, Int64s] = {}
+        is_starting = not all(future.done() for future in self.starting)
+        n_threads = 1 if is_starting else n_jobs  # the other cores are busy with that
         trip = _TRIP_SECONDS + n_jobs * weights.values.nbytes / _BYTES_A_SECOND
 
         def can_move() -> bool:
@@ -59,13 +65,13 @@ class Workers:
                 return
             began = working_time()
             task(thread, examples[first:last])
-            self.seconds += (working_time() - began) / n_jobs
+            self.seconds += (working_time() - began) / n_threads
             self.n_done += last - first
 
         if can_move():
             left[0] = examples
         else:
-            share_range(run_or_leave, len(examples), n_jobs)
+            share_range(run_or_leave, len(examples), n_threads)
         if not left:
             return []
         rest = np.concatenate([left[first] for first in sorted(left)])
@@ -76,8 +82,11 @@ class Workers:
         return self.share(task, subject, weights, rest, n_jobs)
 
     def _is_long(self, n_examples: int, trip: float) -> bool:
-        seconds = n_examples * self.seconds / max(self.n_done, 1)
-        return not self.has_failed and seconds >= trip and self.seconds + seconds >= _LEAST_SECONDS
+        each, n_all = (
+            self.seconds / max(self.n_done, 1),
+            max(self.n_done + n_examples, self.n_expected),
+        )
+        return not self.has_failed and n_examples * each >= trip and n_all * each >= _LEAST_SECONDS
 
     def _are_ready(self, subject: Any, n_jobs: int) -> bool:
         with self.lock:

@@ -1,5 +1,6 @@
 """The weight vector, and the sparse vectors that read and change it."""
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,12 @@ class Weights(Record):
     def zeros(cls, size: int, dtype: Any = np.float64) -> "Weights":
         storage = aligned_zeros(size + LANES, dtype)
         return cls(single=storage) if storage.dtype == np.float32 else cls(double=storage)
+
+    @classmethod
+    def for_one_sum(cls, size: int) -> "Weights":
+        """Return float64 zeros on small pages. A virtual machine can be slow to find huge ones."""
+        pages = mmap.mmap(-1, 8 * (size + LANES), access=mmap.ACCESS_COPY)
+        return cls(double=np.frombuffer(pages, np.float64))
 
     @classmethod
     def of(cls, values: NDArray[Any]) -> "Weights":

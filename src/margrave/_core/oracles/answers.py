@@ -11,6 +11,7 @@ from margrave._jit import Parts, compiled, kernel
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._jit.buffers import copy_parts
 
+_FEWEST_PASSES = 2  # that training asks for
 _WORKERS: weakref.WeakKeyDictionary[Oracle, Workers] = weakref.WeakKeyDictionary()
 
 
@@ -52,7 +53,9 @@ class Answers(Oracle):
         def ask_some(thread: int, some: Int64s) -> None:
             _ask(oracle, weights, some, self, thread, spaces[thread])
 
-        workers = _WORKERS.setdefault(oracle, Workers(_ask_apart))
+        workers = _WORKERS.setdefault(
+            oracle, Workers(_ask_apart, _FEWEST_PASSES * oracle.n_examples)
+        )
         asked_apart = workers.share(ask_some, oracle, weights, examples, len(spaces))
         for some, (found, work) in asked_apart:
             _ask(found, weights, some, self, 0, work)  # which copies their outputs

@@ -355,7 +355,7 @@ class DualRun(WarmRun):
     def dual(self) -> float:
         """Sum the weights again if they were rounded, or a thread may have given up a change."""
         if (weights := self.state.weights).dtype == np.float32 or weights.is_shared:
-            self.add_duals(weights := Weights.zeros(self.problem.n_weights))
+            self.add_duals(weights := Weights.for_one_sum(self.problem.n_weights))
         return self.value_at(weights)
 
     def estimated_gap(self) -> float:
