@@ -189,7 +189,7 @@ def threads_other() -> Table:
 
     def infer(n_jobs: int) -> Trial:
         model = StructuredPredictor(python_chain.Chain(), solver="ms-dcd" if n_jobs > 1 else "dcd")
-        return fit(model.set_params(max_iter=6, tol=0), python_chain.examples(2000), n_jobs)
+        return fit(model.set_params(max_iter=6, tol=0), python_chain.examples(2200), n_jobs)
 
     def tag(n_jobs: int) -> Trial:
         return timing(lambda: tagger.set_params(n_jobs=n_jobs).predict(X))
@@ -207,14 +207,14 @@ def threads_other() -> Table:
         "Features from templates": (partial(extract, chunker(), X), "seconds", 15),
         "Built-in features": (partial(extract, SequenceTagger(), words), "seconds", 15),
         "Features from lists": (partial(extract, SequenceTagger(), lists), "seconds", 15),
-        "A structure in Python, six passes": (infer, "seconds", 1),
+        "A structure in Python, six passes": (infer, "seconds", 3),
     }
     rows = []
     for name, (trial, figure, runs) in jobs.items():
-        found = medians(trial(1), trial(2), partial(twice_at_once, trial(1)), runs=runs)
-        one, two, limit = (run[figure] for run in found)
-        rows.append((name, SECONDS.format(one), *(TIMES.format(one / own) for own in (limit, two))))
-    return Table(("Work", "One job", "Twice at once, on threads", "Two jobs"), rows)
+        twice = [] if trial is infer else [partial(twice_at_once, trial(1))]  # it needs processes
+        one, *others = (run[figure] for run in medians(trial(1), trial(2), *twice, runs=runs))
+        rows.append([name, SECONDS.format(one), *(TIMES.format(one / t) for t in others), ""][:4])
+    return Table(("Work", "One job", "Two jobs", "Twice at once, on threads"), rows)
 
 
 def _fit(model: Any, data: Corpus, meter: Meter, **options: Any) -> None:

@@ -1,6 +1,8 @@
 """Passes that move to worker processes give the answers that threads give."""
 
 import os
+import subprocess
+import sys
 import threading
 import time
 
@@ -106,3 +108,13 @@ def test_a_time_limit_waits_for_no_process_and_stops_their_work(sent, tmp_path):
 def test_an_error_in_a_process_names_its_example(sent):
     with pytest.raises(ValueError, match="example 4000 of X"):
         fit(Joint(), 2).predict([*X * 10, np.zeros((2, 2, 9))])
+
+
+def test_a_worker_of_joblib_s_does_not_wait_for_idle_ones_of_its_own():
+    script = """
+import joblib
+from margrave._core.processes import _submit
+print(joblib.Parallel(2)([joblib.delayed(lambda: _submit([(int,)], 2)[0].result())()]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
+    assert done.stdout.strip() == b"[0]"

@@ -193,6 +193,8 @@ def test_a_crf_has_the_features_and_the_optimum_of_one_machine(client, options):
         losses = [log.last_iteration["loss"] for log in logs]
         assert losses[1] == pytest.approx(losses[0], rel=1e-5)
         assert there.transition_features_ == pytest.approx(here.transition_features_, abs=0.01)
+    with pytest.raises(ValueError, match="must be the same at every reading"):
+        mg.compat.CRF().fit([lambda: ([[{"w": str(time.time_ns())}]], [["O"]])], client=client)
     with pytest.raises(ValueError, match="'arow' cannot train on a cluster"):
         mg.compat.CRF(algorithm="arow").fit(X, y, client=client)
 
@@ -298,8 +300,9 @@ def test_the_command_reads_several_files_here_or_on_workers(client, tmp_path, mo
     assert "absent: No such file" in train(f"a absent {scheduler}")
 
 
-def test_a_worker_killed_mid_round_costs_only_time(client, tmp_path):
-    fuse = tmp_path / "fuse"
+@pytest.mark.parametrize("n_rounds", [0, 2])
+def test_a_worker_killed_mid_round_costs_only_time(client, tmp_path, monkeypatch, n_rounds):
+    fuse, train = tmp_path / "fuse", consensus.ConsensusRun.run_pass
 
     class Fatal(own.Joint):
         def loss_augmented_inference(self, x, y, w):
@@ -309,13 +312,15 @@ def test_a_worker_killed_mid_round_costs_only_time(client, tmp_path):
                 return super().loss_augmented_inference(x, y, w)
             os.kill(os.getpid(), signal.SIGKILL)
 
-    def light(model, entry):
-        if entry["pass"] == 2:
+    def light(run):
+        if run.n_rounds == n_rounds:
             fuse.touch()
+        return train(run)
 
+    monkeypatch.setattr(consensus.ConsensusRun, "run_pass", light)
     before = set(client.run(os.getpid).values())
     model = mg.StructuredPredictor(Fatal(), tol=TOL)
-    model.fit(*own.matchings(), client=client, callbacks=light)
+    model.fit(*own.matchings(), client=client)
     assert len(before - set(client.run(os.getpid).values())) == 1
     assert_optimal(model, fit("joint", tol=1e-5))
 
@@ -487,3 +492,11 @@ def test_the_tokeniser_makes_the_cuts_of_every_shard(client):
     X = ["took 20mg daily", "ParisFrance is"] * 6
     y = [[(5, 7, "N"), (7, 9, "U")], [(0, 5, "L")]] * 6
     assert mg.EntityRecognizer().fit(X, y, client=client).predict(X) == y
+
+
+def test_rows_without_weight_are_dealt_so_that_no_shard_lacks_it(client):
+    weights = np.isin(np.arange(48), [0, 2, 30, 40]) * 1.0
+    assert_optimal(
+        fit("balanced", sample_weight=weights, client=client),
+        fit("balanced", sample_weight=weights, tol=1e-5),
+    )

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 import margrave as mg
 from margrave.solvers.loop import Schedule, train
 from margrave.solvers.registry import SOLVERS
+from tests.estimators.fits import EXAMPLES
 from tests.estimators.own_structures import Joint, matchings
 from tests.solvers.dual.duals import assert_weights_match_duals
 from tests.solvers.problems import case_named, chain_weights, chains
@@ -17,6 +18,7 @@ from tests.solvers.test_loop import TRAIN
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 THREADED = ["ms-dcd", "demi-dcd", "parallel-perceptron"]
+WORDS, TAGS = mg.formats.read_columns(EXAMPLES / "ner-train.txt")
 
 
 def live_threads():
@@ -137,7 +139,7 @@ def as_dicts(words):
 def test_features_learned_on_threads_give_the_same_model(features, form, hash_bits, monkeypatch):
     monkeypatch.setattr("margrave.features.text.columns._LEAST_A_PIECE", 20)
     monkeypatch.setattr("margrave.features.attributes.reader._A_PIECE", 70)
-    X, y = [[], *map(form, TRAIN[0]), []], [[], *TRAIN[1], []]
+    X, y = [[], *map(form, WORDS), []], [[], *TAGS, []]
     one, two = (
         mg.SequenceTagger(features, hash_bits=hash_bits, max_iter=2, n_jobs=n).fit(X, y)
         for n in (1, 2)
@@ -149,10 +151,10 @@ def test_features_learned_on_threads_give_the_same_model(features, form, hash_bi
 
 def test_a_bad_token_is_named_on_threads_too(monkeypatch):
     monkeypatch.setattr("margrave.features.attributes.reader._A_PIECE", 20)
-    X = list(map(as_dicts, TRAIN[0]))
+    X = list(map(as_dicts, WORDS))
     X[-1][1]["v"] = np.ones(3)
     with pytest.raises(ValueError, match=f"sequence {len(X) - 1}, token 1, key 'v' has 3"):
-        mg.SequenceTagger(n_jobs=2).fit(X, TRAIN[1])
+        mg.SequenceTagger(n_jobs=2).fit(X, TAGS)
 
 
 @pytest.mark.parametrize("options", [{"C": "auto"}, {"C": [0.01, 0.1], "cv": 4}])

@@ -9,6 +9,7 @@ import functools
 import os
 import pickle
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -38,7 +39,7 @@ class Workers:
         self.n_expected = n_expected
         self.job, self.has_failed, self.lock = job, False, threading.Lock()
         self.seconds, self.n_done = 0.0, 0  # on threads
-        self.folder: Any = None  # a TemporaryDirectory, once workers are wanted
+        self.folder = ""  # which holds the job, once workers are wanted
         self.starting: list[Any] = []  # futures, which are done when the workers are ready
 
     def share(
@@ -99,37 +100,48 @@ class Workers:
 
     def _write(self, subject: Any) -> str:
         """Put the job in a file, so that each worker reads it once for all passes."""
+        import shutil
         import tempfile
 
         import cloudpickle
 
-        self.folder = tempfile.TemporaryDirectory(prefix="margrave-")
-        with open(os.path.join(self.folder.name, "job"), "wb") as file:
+        self.folder = tempfile.mkdtemp(prefix="margrave-")
+        self.remove_folder = weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        with open(os.path.join(self.folder, "job"), "wb") as file:
             cloudpickle.dump((self.job, subject), file)
-        return str(self.folder.name)
+        return self.folder
 
     def _send(self, weights: Weights, examples: Int64s, n_jobs: int) -> list[Any]:
         from concurrent.futures import wait
 
         shards = [examples[k::n_jobs].copy() for k in range(min(n_jobs, len(examples)))]
         try:
-            calls = [(_run, self.folder.name, weights.values, some) for some in shards]
+            calls = [(_run, self.folder, weights.values, some) for some in shards]
             futures = _submit(calls, n_jobs)
             while wait(futures, _POLL_SECONDS).not_done:
                 stop_if_due()
             return [(some, own.result()) for some, own in zip(shards, futures, strict=True)]
         except BaseException:
-            self.folder.cleanup()  # which tells the workers to stop
+            self.remove_folder()  # which tells the workers to stop
             self.starting = []
             raise
 
 
 def _submit(calls: Sequence[tuple[Any, ...]], n_jobs: int) -> list[Any]:
-    """This is joblib's pool, but joblib itself looks for results only every 10 ms."""
+    """joblib is built on loky too, but looks for results only every 10 ms."""
     import loky
 
     pool = loky.get_reusable_executor(n_jobs, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+    _end_at_exit(pool)
     return [pool.submit(*call) for call in calls]
+
+
+@functools.lru_cache(maxsize=1)
+def _end_at_exit(pool: Any) -> None:
+    """Or a process that is itself a worker, as in a grid search, would wait for the idle ones."""
+    from multiprocessing.util import Finalize
+
+    Finalize(pool, pool.shutdown, kwargs={"kill_workers": True}, exitpriority=100)
 
 
 @functools.lru_cache(maxsize=2)  # training and development data take turns

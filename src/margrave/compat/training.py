@@ -208,8 +208,10 @@ def _sum_features(model: Any, data: Data) -> tuple[AttributeEncoder, _Seen, _See
 
 def _pack(model: Any, algorithm: str, data: Data) -> tuple[Any, TrainingSet]:
     batch, tags = _read(data)
-    (rows,) = encode(copy.deepcopy(model.encoder), batch, learn=True)  # as it was first read
+    (rows,) = encode(encoder := copy.deepcopy(model.encoder), batch, learn=True)  # as at first
     truth = number_labels(tags, model.classes_)
+    if encoder.n_attributes() != model.encoder.n_attributes() or truth.min() < 0:
+        raise ValueError("it has new attributes or labels, but must be the same at every reading")
     return model, _examples(model, rows.without_zeros(), batch.starts, truth, algorithm)
 
 

@@ -12,6 +12,7 @@ from margrave._core.contract import EXACT, HEURISTIC, Oracle, Workspace
 from margrave._core.pulse import stopping_when
 from margrave._core.threads import keeping_threads
 from margrave._core.weights import Weights
+from margrave._jit import signals
 from margrave._jit.decorators import working_time
 from margrave.solvers.base import Run
 from margrave.solvers.checkpoint import Checkpoint
@@ -233,7 +234,8 @@ class _Loop:
     def final_result(self) -> Result:
         if self.best and self.history[-1]["dev_score"] < self.best_score:
             return self._measure_in_time(self.best)
-        self.run.conclude()
+        with signals.held():  # it may overwrite what `weights` needs
+            self.run.conclude()
         result = self.measured or self._measure_in_time(self.run.weights())
         self.history[-1].update(_figures(result))
         return result

@@ -101,7 +101,7 @@ class ConsensusRun(ClusterRun):
 
     def _sum_again(self, n_groups: int) -> None:
         """A lost shard's duals are back at 0. The consensus still leads it to where it was."""
-        if self.n_rounds:
+        if self.team.n_tasks:  # even a first round that was lost has changed the others' duals
             reports = self.team.ask_once(self.current, _contribution)
             self.total[:], self.n_holders[:] = 0, 1
             for report in reports:

@@ -128,7 +128,7 @@ def _work_a_while(board: _Board, hands: list[_Hand], thread: int) -> None:
 
 @kernel
 def _work(board: _Board, hand: _Hand, n_visits: int) -> None:
-    """Go on for so many visits with inference. Sweeps are quick, and do not count."""
+    """Go on for so many visits with inference. Those of a sweep are quick, and count for less."""
     while n_visits > 0 and not hand.is_finished:
         if hand.shard == _NONE:
             hand.is_finished = not _take(board, hand)
@@ -145,6 +145,7 @@ def _work(board: _Board, hand: _Hand, n_visits: int) -> None:
             n_visits -= len(some)
         else:
             sweep_each(dual, some, hand.work)
+            n_visits -= 1 + len(some) // 4
         hand.n_done += len(some)
         if len(some) == n_left:
             fetch_add(board.marks, hand.shard, -1)

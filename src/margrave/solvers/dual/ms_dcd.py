@@ -26,7 +26,7 @@ from margrave.solvers.dual.sharded import ShardedRun
 
 _SHARDS_A_THREAD = 2
 _SLICE = 8  # examples
-_FEWEST_ROUNDS = 16  # in a pass; no more if inference runs Python, as processes are slow to ask
+_FEWEST_ROUNDS = 16  # of first turns; no more if inference runs Python, as asking a process is slow
 _NEVER = 2**62
 
 

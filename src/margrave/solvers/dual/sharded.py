@@ -74,8 +74,10 @@ class ShardedRun(DCDRun):
 
     def value_at(self, weights: Weights) -> float:
         value = sum(shard.value_without_norm() for shard in self.shards)
-        self.state.value = value - weights.squared_norm() / 2  # threads' steps only estimate it
-        return self.state.value
+        value -= weights.squared_norm() / 2
+        if self.state.weights.is_shared:  # steps at stale weights only estimate their gains
+            self.state.value = value
+        return value
 
     def audit(self, weights: Weights, slacks: Float64s) -> None:
         self.gather()

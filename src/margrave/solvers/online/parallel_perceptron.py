@@ -67,7 +67,7 @@ class _MixingRun(Run):
         self.mixing, n_shards = options.mixing, min(problem.n_threads, problem.n_examples)
         runs = [options._serial()._new_run(problem) for _ in range(n_shards)]
         self.states = [run.state for run in runs]
-        for state in self.states:
+        for state in self.states if n_shards > 1 else ():
             state.changed = np.zeros(-(-problem.n_weights // LANES), np.uint8)
         self.workspaces = [Workspace(may_round=run.may_round) for run in runs]
         self.is_mixed = True
