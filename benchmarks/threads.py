@@ -126,10 +126,13 @@ def _shares(model: Any, data: Corpus, meter: Meter) -> None:
     with patch.object(dual_run, "sweep", sweep), patch.object(dual_run.DualRun, "dual", dual):
         timed("fit", (model := clone(model)).fit, *data)
     solver, n_examples = model.history_[-1]["seconds"], runs[0].problem.n_examples
-    timed("adding", runs[0].add_duals, runs[0].state.weights)
+    state = runs[0].state
+    for n_times in 1, 2:  # the second time, a block's weights are in the cache, as under the lock
+        repeated = state.but(sets=state.sets.but(members=state.sets.members.repeat(n_times)))
+        timed(f"adding {n_times}", dual_run.add_blocks, repeated, runs[0].work)
     n_visits = spent["visits"] + n_examples * model.n_iter_
     meter.figures = {
-        "adding": spent["adding"] * n_visits / n_examples / solver,
+        "adding": (spent["adding 2"] - spent["adding 1"]) * n_visits / n_examples / solver,
         "learning": spent["sweeps"] * n_visits / spent["visits"] / solver,
         "dual": spent["dual"] / solver,
         "outside": 1 - solver / spent["fit"],

@@ -79,7 +79,7 @@ def as_loaders(data: Data, client: Any, solver: Solver) -> list[Loader]:
     n = min(max(len(client.nthreads()), 1), sizes[0])
     if solver.cluster_method != "mixing":
         n *= min(max(sizes[0] // (n * _FEWEST_DEALT), 1), _SHARDS_A_WORKER)
-    while n > 1 and len(columns) > 2 and not all(columns[2][k::n].any() for k in range(n)):
+    while n > 1 and len(columns) > 2 and not all(np.any(columns[2][k::n]) for k in range(n)):
         n -= 1  # as every shard needs some weight
     shards = [[_every(given, k, n) for given in columns] for k in range(n)]
     return [Loader(f"shard X[{k}::{n}]", functools.partial(tuple, x)) for k, x in enumerate(shards)]
