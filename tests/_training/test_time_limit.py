@@ -13,7 +13,7 @@ from margrave._core import threads
 from margrave._training import reach
 from margrave.solvers import loop, progress
 from margrave.solvers.dual.dcd import DCDRun
-from margrave.solvers.likelihood import lbfgs
+from margrave.solvers.likelihood import risk
 
 
 def clusters(n_rows):
@@ -23,13 +23,13 @@ def clusters(n_rows):
 
 @pytest.mark.parametrize("n_allowed", [100, 2100], ids=["first evaluation", "first step"])
 def test_lbfgs_steps_along_the_gradient_that_it_has_summed(n_allowed, monkeypatch):
-    visited, add_gradients = [], lbfgs._add_gradients
+    visited, add_gradients = [], risk._add_gradients
 
     def counted(oracle, weights, penalties, examples, *rest):
         visited.extend(examples)
         add_gradients(oracle, weights, penalties, examples, *rest)
 
-    monkeypatch.setattr(lbfgs, "_add_gradients", counted)
+    monkeypatch.setattr(risk, "_add_gradients", counted)
     monkeypatch.setattr(threads, "working_time", lambda: 0)
     monkeypatch.setattr(loop._Clock, "seconds", lambda _: 100 * (len(visited) > n_allowed))
     X, y = clusters(2000)

@@ -1,5 +1,6 @@
 """The solvers whose threads learn: crowded, repeated, and stopped."""
 
+import gc
 import signal
 import threading
 
@@ -79,6 +80,7 @@ def test_trouble_in_a_worker_stops_every_thread_and_reaches_the_caller(solver, a
                 act()
             return super().loss(y, y_hat)
 
+    gc.collect()  # Python drops a Ctrl-C that lands in the callback of an old weak reference
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may ignore it
     try:
         with pytest.raises(error):

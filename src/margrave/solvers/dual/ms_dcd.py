@@ -48,7 +48,7 @@ class MSDCD(DCD):
 
 
 class _Rounds(Record):
-    """One pass. Task t is a slice of shard t % n_shards, in round t // n_shards."""
+    """A turn for some examples. Task t is a slice of shard t % n_shards, in round t // n_shards."""
 
     oracle: Oracle
     shards: tuple[Dual, ...]
