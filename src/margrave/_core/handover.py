@@ -1,4 +1,4 @@
-"""Counters through which compiled threads hand each other work, with no lock and no GIL."""
+"""Counters through which compiled threads hand each other work, and take turns, without the GIL."""
 
 import time
 

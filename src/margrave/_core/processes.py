@@ -83,10 +83,8 @@ class Workers:
         return self.share(task, subject, weights, rest, n_jobs)
 
     def _is_long(self, n_examples: int, trip: float) -> bool:
-        each, n_all = (
-            self.seconds / max(self.n_done, 1),
-            max(self.n_done + n_examples, self.n_expected),
-        )
+        each = self.seconds / max(self.n_done, 1)
+        n_all = max(self.n_done + n_examples, self.n_expected)
         return not self.has_failed and n_examples * each >= trip and n_all * each >= _LEAST_SECONDS
 
     def _are_ready(self, subject: Any, n_jobs: int) -> bool:
@@ -94,7 +92,7 @@ class Workers:
             try:
                 if not self.starting:
                     self.starting = _submit([(_prepare, self._write(subject))] * n_jobs, n_jobs)
-            except Exception:  # so can pickling
+            except Exception:  # pickling can fail in any way
                 self.has_failed = True
         return not self.has_failed and all(future.done() for future in self.starting)
 

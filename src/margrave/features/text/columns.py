@@ -151,19 +151,19 @@ class ColumnEncoder(Encoder):
         ]
 
     def _fill(self, encoded: list[Rows], scratch: Ids, learn: bool, batch: Batch) -> None:
-        if learn and not self.has_all_views:
-            self.cells, self.plan.values, self.has_all_views = Vocabulary(), _NO_VALUES, True
         if learn:
             return self._learn(encoded, scratch, batch)
-        cells, new, strays = number_cells(batch, self.n_columns, self.cells, learn, self.tags.sets)
+        cells, new, strays = number_cells(batch, self.n_columns, self.cells, False, self.tags.sets)
         if strays:
-            self.tags.check(batch, len(strays), learn)
+            self.tags.check(batch, len(strays), learn=False)
             cells, new = self.tags.respell(batch, strays) or (cells, new)
         new_values = self._recall(new) if new else _NO_VALUES
-        expand(self.plan, batch.starts, cells, new_values, learn, scratch, encoded[0], encoded[-1])
+        expand(self.plan, batch.starts, cells, new_values, False, scratch, encoded[0], encoded[-1])
 
     def _learn(self, encoded: list[Rows], scratch: Ids, batch: Batch) -> None:
         """Strings need the GIL and templates do not, so threads take pieces through both."""
+        if not self.has_all_views:
+            self.cells, self.plan.values, self.has_all_views = Vocabulary(), _NO_VALUES, True
         n_tokens, all_cells, strays = int(batch.starts[-1]), [_NO_VALUES], list[str]()
         edges = batch.starts - offsets(np.diff(batch.starts).clip(max=1))
 

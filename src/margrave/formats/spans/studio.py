@@ -58,15 +58,17 @@ class _Task(msgspec.Struct):
             or (own.type == "taxonomy" and "start" in own.value and own.id not in labelled)
         ]
 
+    def texts(self) -> dict[str, str]:
+        return {key: value for key, value in self.data.items() if isinstance(value, str)}
+
     def text_key(self) -> str | None:
         """Return the field that the spans mark, if they show it."""
-        texts = {key: value for key, value in self.data.items() if isinstance(value, str)}
-        for span in self.spans()[:1]:
-            quote = str(span.value.get("text", ""))
-            keys = [key for key in texts if quote in texts[key]] or list(texts)
-            named = [key for key in (span.to_name, "text") if key in keys]
-            return (named or keys)[0] if named or len(keys) == 1 else None
-        return None
+        if not (spans := self.spans()):
+            return None
+        texts, quote = self.texts(), str(spans[0].value.get("text", ""))
+        keys = [key for key in texts if quote in texts[key]] or list(texts)
+        named = [key for key in (spans[0].to_name, "text") if key in keys]
+        return (named or keys)[0] if named or len(keys) == 1 else None
 
 
 def is_task(record: Any) -> bool:
@@ -112,7 +114,7 @@ def _task(record: Any, place: str) -> _Task:
 def read_task(record: Any, place: str, usual: str | None) -> Marked:
     task = _task(record, place)
     results, spans = task.results(), task.spans()
-    texts = {key: value for key, value in task.data.items() if isinstance(value, str)}
+    texts = task.texts()
     known = task.text_key(), usual, "text", *(texts if len(texts) == 1 else ())
     if not (keys := [key for key in known if key in texts]):
         raise ValueError(f'{place}: name its text "text", as its data has {list(task.data)!r:.80}')

@@ -80,9 +80,10 @@ class TextFile(NamedTuple):
             places = [self.places[k] for k in kept if self.texts[k].note == note]
             if is_new(self.name, note):
                 warn(f"{count_of(len(places), 'text')} {note}; the first is {places[0]}")
-        with Faults(self.name) as faults:
-            for fault in filter(None, (self.texts[k].fault for k in kept if with_relations)):
-                faults.add(fault)
+        if with_relations:
+            with Faults(self.name) as faults:
+                for fault in filter(None, (self.texts[k].fault for k in kept)):
+                    faults.add(fault)
         y = tidy_types([self.texts[k].annotation() for k in kept])
         texts = [
             Marked(self.texts[k].text, list(map(Entity._make, a)), b)

@@ -35,9 +35,9 @@ class ClusterRun(Run):
 
     def primal(self, weights: Weights) -> float:
         reports = self.team.ask(weights, self.measure_shards)
-        risks, qualities, faults = zip(*(report.numbers for report in reports), strict=True)
+        shares, qualities, faults = zip(*(report.numbers for report in reports), strict=True)
         self.work.quality, self.work.faulty_example = int(max(qualities)), int(max(faults))
-        return self.problem.regularizer.value(weights.values) + float(sum(risks))
+        return self.problem.regularizer.value(weights.values) + float(sum(shares))
 
     def details(self) -> dict[str, Any]:
         return self.team.details()
