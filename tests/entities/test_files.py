@@ -335,3 +335,10 @@ def test_predict_knows_a_file_of_tokens_in_any_spelling(run, given, written):  #
     Path("a.txt").write_text(f"Ada {given}\nleft O\n\n" * 3)
     run("train entities a.txt -o a.margrave")
     assert run("predict a.margrave a.txt").out.split()[:3] == ["Ada", given, written]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_span_inside_a_word_is_not_moved_to_where_bytes_would_put_it(tmp_path):
+    text = "éééééééé Roma anoLyon"  # as bytes, these offsets would give "Roma"
+    path = write(tmp_path / "a.jsonl", {"text": text, "label": [[17, 21, "LOC"]]})
+    assert mg.formats.read_spans(path)[1] == [[(17, 21, "LOC")]]

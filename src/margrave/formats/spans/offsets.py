@@ -19,6 +19,8 @@ _STARTS, _ENDS = ("start", "start_offset", "begin", "start_char"), ("end", "end_
 _LABELS = ("label", "type", "entity_group", "entity", "tag", "labels")
 _QUOTES = ("text", "word")
 _HEADS, _TAILS = ("from_id", "head_span", "head", "from"), ("to_id", "child_span", "tail", "to")
+_ENCODINGS = ("utf-32-le", 4), ("utf-16-le", 2), ("utf-8", 1)  # with the bytes of a unit
+_LINE_ENDS: Any = {}, {"\r": 0}, {"\n": 2}  # the widths that are not as encoded
 
 
 class Marked(NamedTuple):
@@ -92,7 +94,7 @@ def marked(text: str, marks: list[Mark], links: list[Any] | None, place: str) ->
     if any(isinstance(quote, str) for quote in quotes):
         found = _as_quoted(text, rows, quotes, place)
     elif (found := _between_words(text, rows)) != rows:
-        note = "whose offsets fit the words only as UTF-16 units or bytes, or with other line ends"
+        note = "whose offsets fit the words only as UTF-16 units, or with CRLF as one"
     entities = entities_in(text, found, place)
     if links is None:
         return Marked(text, entities, note=note)
@@ -107,14 +109,17 @@ def marked(text: str, marks: list[Mark], links: list[Any] | None, place: str) ->
 
 
 def _between_words(text: str, rows: list[Any]) -> list[Any]:
-    """Convert offsets from the first unit in which no span cuts a word or ends in white space."""
+    """Convert offsets from a browser's units if only then no span cuts a word or ends in a space.
+
+    Other units differ in most texts, so a span that does lie inside a word could land on another.
+    """
 
     def fits(start: int, end: int, _: Any) -> bool:
         is_bare = 0 <= start < end <= len(text) and text[start:end] == text[start:end].strip()
         return is_bare and not (cuts_word(text, start) or cuts_word(text, end))
 
-    may_differ = not text.isascii() or "\n" in text
-    for convert in _units(text) if may_differ else ():
+    may_differ = "\r" in text or max(text, default="") > "\uffff"
+    for convert in _units(text, _ENCODINGS[:2], _LINE_ENDS[:2]) if may_differ else ():
         found = [(convert(start), convert(end), label) for start, end, label in rows]
         if all(itertools.starmap(fits, found)):
             return found
@@ -141,12 +146,12 @@ def _as_quoted(text: str, rows: list[Any], quotes: list[Any], place: str) -> lis
     )
 
 
-def _units(text: str) -> Any:
+def _units(text: str, encodings: Any = _ENCODINGS, line_ends: Any = _LINE_ENDS) -> Any:
     """Yield conversions from characters, UTF-16 units and bytes, with a line end as one or two."""
     yield int
-    for encoding, size in ("utf-32-le", 4), ("utf-16-le", 2), ("utf-8", 1):
+    for encoding, size in encodings:
         widths = [len(own.encode(encoding, "surrogatepass")) // size for own in text]
-        for odd in {}, {"\r": 0}, {"\n": 2}:
+        for odd in line_ends:
             ends = list(itertools.accumulate(map(odd.get, text, widths), initial=0))
             yield lambda at, ends=ends: bisect.bisect_left(ends, at)
 
