@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _TRAINING = (
     "margrave.solvers",
     "margrave.estimators",
+    "margrave.compat.examples",
     "margrave.compat.training",
     "margrave._training",
     "margrave._core.oracles",
