@@ -155,6 +155,7 @@ class Structure(Record):
     """Knows which sets of parts are legal, and finds the best."""
 
     starts: Int64s  # example i has the variables from starts[i] up to starts[i + 1]
+    n_hidden: int = 1  # so many of its labels in a row are hidden states of one label of the user's
 
     def blocks(self) -> Blocks:
         """Return the blocks of an example's parts, in their order."""

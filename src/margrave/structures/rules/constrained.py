@@ -66,6 +66,7 @@ class Constrained(Structure):
     ) -> "Constrained":
         return cls(
             starts=inner.starts,
+            n_hidden=inner.n_hidden,
             inner=inner,
             book=book,
             scales=scales,
