@@ -80,7 +80,10 @@ class Predictor:
         n_jobs: int = 1,
         examples: Int64s | None = None,
     ) -> Marginals:
-        """Return the probability of each part in these blocks, at scores over a temperature."""
+        """Return the probability of each part in these blocks, at scores over a temperature.
+
+        The block of labels comes summed over any hidden states; the others keep them apart.
+        """
         blocks = packed.structure.blocks()
         chosen = np.arange(len(packed.structure.starts) - 1) if examples is None else examples
         firsts = first_parts(blocks, chosen)
@@ -110,17 +113,22 @@ class Predictor:
         bounds = targets[np.arange(len(names) + 1) * len(chosen)]
         rows = (found[bounds[k] : bounds[k + 1]] for k in range(len(names)))
         shaped = {name: next(rows).reshape(-1, *blocks[name].shape) for name in names}
+        if (n_hidden := packed.structure.n_hidden) > 1 and LABELS in shaped:
+            n_labels = blocks[LABELS].width // n_hidden
+            shaped[LABELS] = shaped[LABELS].reshape(-1, n_labels, n_hidden).sum(axis=2)
         return Marginals(shaped, log_sums)
 
-    def label_scores(self, packed: Packed, weights: Weights, examples: Int64s) -> Float64s:
-        """Return the scores in these examples' blocks of labels, in that block's shape."""
+    def label_scores(
+        self, packed: Packed, weights: Weights, examples: Int64s, name: str = LABELS
+    ) -> Float64s:
+        """Return these examples' scores in one block, in that block's shape."""
         work, blocks, found = self.take(), packed.structure.blocks(), []
-        firsts, sizes = first_parts(blocks, examples)[LABELS], blocks[LABELS].sizes(examples)
+        firsts, sizes = first_parts(blocks, examples)[name], blocks[name].sizes(examples)
         for example, first, size in zip(examples.tolist(), firsts, sizes, strict=True):
             packed.features.score(example, weights, work)
             found.append(work.scores.data[first : first + size].copy())
         self.give_back(work)
-        return np.concatenate(found).reshape(-1, *blocks[LABELS].shape)
+        return np.concatenate(found).reshape(-1, *blocks[name].shape)
 
     def share(self, task: Callable[[int, int, Workspace], None], size: int, n_jobs: int) -> None:
         """Call ``task(first, last, work)`` on stretches of ``range(size)``, on threads."""
@@ -169,10 +177,12 @@ def _decode_apart(packed: Packed, weights: Weights, examples: Int64s) -> tuple[I
 def _best(
     features: Features, structure: Structure, weights: Weights, example: int, work: Workspace
 ) -> int:
-    """Leave the labels in ``work``, and return their quality."""
+    """Leave the user's labels in ``work``, and return their quality."""
     features.score(example, weights, work)
     work.quality = EXACT
     structure.decode(example, work)
+    for variable in range(work.labels.size if structure.n_hidden > 1 else 0):
+        work.labels.data[variable] //= structure.n_hidden
     return work.quality
 
 

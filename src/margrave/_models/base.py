@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, Protocol, Self, Supports
 import numpy as np
 
 from margrave._core import checks, enums
-from margrave._core.contract import Oracle
+from margrave._core.contract import Oracle, Workspace
 from margrave._core.losses import cost_matrix
 from margrave._core.prediction import Packed, Predictor
 from margrave._core.threads import count_threads
@@ -24,6 +24,8 @@ from margrave.formats.model_file import write_model
 
 State: TypeAlias = dict[str, Any]
 Scorer: TypeAlias = Callable[[Weights], float]
+# Gives the oracle whose truth has the best hidden variables, and notes their quality.
+Completer: TypeAlias = Callable[[Weights, Workspace], Oracle]
 
 _STORED = (
     "C_",
@@ -63,6 +65,7 @@ class TrainingSet(NamedTuple):
     importance: Float64s  # of each of the oracle's examples; for `OneVersusAll`, of each row
     definition: str = ""  # what else must be equal for a warm start to reuse duals
     unselected: Float64s | None = None  # the weights of examples that only calibration may use
+    complete: Completer | None = None  # for hidden variables that the oracle knows nothing of
 
 
 class Labelled(NamedTuple):
@@ -138,6 +141,11 @@ class Model:
         return count_threads(self.settings.n_jobs)
 
     @property
+    def has_hidden(self) -> bool:
+        """Say whether the settings ask for hidden variables, which the truth does not give."""
+        return checks.integer("n_hidden", getattr(self.settings, "n_hidden", 1)) > 1
+
+    @property
     def is_finished(self) -> bool:
         return hasattr(self, "history_")
 
@@ -205,6 +213,8 @@ class Model:
     def shaped_by(self) -> dict[str, Any]:
         """Return what must not change if training is to go on from these weights, by name."""
         shape = {name: getattr(self.settings, name) for name in self.shaping}
+        if (n_hidden := getattr(self.settings, "n_hidden", 1)) != 1:  # as older pickles list none
+            shape["n_hidden"] = n_hidden
         return {name: x.tolist() if isinstance(x, np.ndarray) else x for name, x in shape.items()}
 
     def known_labels(self, data: Data, earlier: Any) -> list[Any]:

@@ -17,6 +17,7 @@ from margrave._jit.arrays import Float64s
 from margrave._models import ruled_training
 from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
+from margrave._models.hidden import HiddenStates
 from margrave._models.labels import (
     checked_classes,
     held_out_labels,
@@ -43,6 +44,7 @@ class GraphModel(Model):
     stored = ("temperature_",)
 
     columns: GraphColumns
+    hidden: HiddenStates
     rules: RuleSet
     temperature_: float | None = None
     penalties_ = property(lambda self: self.rules.penalties(self.weights))
@@ -119,10 +121,11 @@ class GraphModel(Model):
         self._is_symmetric = not checks.flag("directed", settings.directed)
         self._lay_out(checks.flag("fit_intercept", settings.fit_intercept))
         examples, truth = self._examples(graphs), number_labels(labels, self.classes_)
-        costs = cost_matrix(settings.loss, self.classes_.tolist())
+        self.hidden.require_room(examples.structure)
+        costs = self.hidden.spread(cost_matrix(settings.loss, self.classes_.tolist()))
         importance = as_importance(data.sample_weight, len(starts) - 1)
         packed = ruled_training.training_set(
-            self.rules, examples, truth, [costs], importance, solver
+            self.rules, examples, self.hidden.first(truth), [costs], importance, solver
         )
         return allowing_unknown(packed, examples.structure, truth)
 
@@ -150,7 +153,7 @@ class GraphModel(Model):
     def state(self) -> State:
         own = {"labels": self.classes_.tolist(), "symmetric": self._is_symmetric}
         own |= {"intercept": self.layout.shapes[LABELS].intercept, "weights": self.weights.values}
-        return self.columns.state() | self.rules.state() | own
+        return self.columns.state() | self.rules.state() | self.hidden.state() | own
 
     def restore(self, state: State) -> None:
         self.classes_ = checked_classes(state["labels"], PAIRED_LABELS)
@@ -160,7 +163,8 @@ class GraphModel(Model):
         self.weights = checked_weights(state["weights"], self.layout.size)
 
     def _lay_out(self, intercept: bool, state: State | None = None) -> None:
-        labels = list(map(plain, self.classes_.tolist()))
+        self.hidden = HiddenStates.of(self.settings, len(self.classes_), state)
+        labels = self.hidden.names(map(plain, self.classes_.tolist()))
         self._pairs = pair_columns(len(labels), len(labels), self._is_symmetric)
         shapes = {
             LABELS: Shape(self.n_features_, len(labels), intercept),
@@ -174,8 +178,9 @@ class GraphModel(Model):
         nodes, edges, ends, _ = graphs
         width = self.layout.shapes[PAIRS].width
         graph = Graph.of(
-            [Nodes(np.diff(nodes.starts), len(self.classes_))],
+            [Nodes(np.diff(nodes.starts), self.hidden.n_states)],
             [Edges(np.diff(edges.starts), ends, width, is_shared=not edges.n_features)],
             self._is_symmetric,
         )
+        graph.n_hidden = self.hidden.n_hidden
         return Examples(graph, {LABELS: nodes.rows, PAIRS: edges.rows})

@@ -1,4 +1,4 @@
-"""Training on examples in which some variables have no label."""
+"""Training on examples in which some variables have no label, or labels have hidden states."""
 
 import numpy as np
 
@@ -10,9 +10,13 @@ from margrave._models.base import TrainingSet
 
 
 def allowing_unknown(examples: TrainingSet, structure: Structure, truth: Int32s) -> TrainingSet:
-    """Leave unknown labels for the model to complete. ``structure`` is the one without rules."""
+    """Leave unknown labels and hidden states for the model to complete.
+
+    ``structure`` is the one without rules, and ``truth`` has the user's labels.
+    """
     is_known, oracle = truth != UNKNOWN, examples.oracle
-    if is_known.all() or not isinstance(oracle, PartsOracle):  # local learning leaves them out
+    is_whole = is_known.all() and structure.n_hidden == 1
+    if is_whole or not isinstance(oracle, PartsOracle):  # local learning leaves them out
         return examples
     # An example with no known label would only teach the model its own guess.
     has_label = np.diff(np.flatnonzero(is_known).searchsorted(structure.starts)) > 0

@@ -1,25 +1,39 @@
 """The model of a user's own structure."""
 
 import os
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from margrave._core import checks
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
-from margrave._models.arguments import as_importance
-from margrave._models.base import Data, Model, Scorer, Settings, SolverTraits, State, TrainingSet
+from margrave._models.arguments import as_generator, as_importance
+from margrave._models.base import (
+    Data,
+    Labelled,
+    Model,
+    Scorer,
+    Settings,
+    SolverTraits,
+    State,
+    TrainingSet,
+)
+from margrave._models.probabilities import checked_temperature
 from margrave._models.saving import checked_weights
 from margrave.formats.files import StrPath
+from margrave.structures.user import latent
 from margrave.structures.user.base import Adapter, as_examples, as_labelled
-from margrave.structures.user.ways import adapt
+from margrave.structures.user.parts import PartsAdapter
+from margrave.structures.user.ways import adapt, has_marginals, require_marginals
 
 
 class StructuredModel(Model):
     kind = "StructuredPredictor"
+    stored = ("temperature_",)
 
     adapter: Adapter[Any]
+    temperature_: float | None  # only if the structure has marginals
 
     def predict(self, X: Any) -> list[Any]:
         """Return the best output for each example.
@@ -31,9 +45,26 @@ class StructuredModel(Model):
         Returns
         -------
         list
-            Of what the structure's ``inference`` or ``from_parts`` returns.
+            Of what the structure's ``inference`` or ``from_parts`` returns, after any
+            ``label_from_latent``.
         """
-        return self.adapter.predict(as_examples(X, "X"), self.weights, self.n_jobs)
+        outputs = self.adapter.predict(as_examples(X, "X"), self.weights, self.n_jobs)
+        return latent.labels_of(self.adapter, outputs)
+
+    def predict_proba(self, X: Any) -> list[Float64s]:
+        """Return the probability of each part. Only a structure with ``marginals`` has this.
+
+        Parameters
+        ----------
+        X : iterable of examples
+
+        Returns
+        -------
+        list of ndarray of shape (n_parts,)
+            In the order of the rows of ``part_features``.
+        """
+        parts, temperature = self._parts, checked_temperature(self.temperature_)
+        return parts.probabilities(as_examples(X, "X"), self.weights, temperature, self.n_jobs)
 
     def save(self, path: StrPath) -> None:
         """Write the weights and settings, which ``margrave.load(path, structure=...)`` reads.
@@ -57,6 +88,15 @@ class StructuredModel(Model):
     def n_features_(self) -> int:
         return self.adapter.n_weights
 
+    @property
+    def has_hidden(self) -> bool:
+        return latent.is_latent(self.settings.structure)
+
+    @property
+    def _parts(self) -> PartsAdapter:
+        require_marginals(self.structure_)
+        return cast(PartsAdapter, self.adapter)
+
     def prepare(self, data: Data, earlier: Self | None, solver: SolverTraits) -> TrainingSet:
         X, y = as_labelled(data.X, data.y)
         importance = as_importance(data.sample_weight, len(X))
@@ -66,13 +106,44 @@ class StructuredModel(Model):
         else:
             self.adapter = adapt(self.settings.structure)
             self.adapter.initialize(X, y)
+        if has_marginals(self.structure_):
+            self.temperature_ = None
+        if self.has_hidden:
+            return self._latent_set(X, y, importance, solver)
         definition = _digest(self.settings.structure, X, y) if self.settings.warm_start else ""
         return TrainingSet(self.adapter.oracle(X, y), importance, definition)
+
+    def _latent_set(
+        self, X: list[Any], y: list[Any], importance: Float64s, solver: SolverTraits
+    ) -> TrainingSet:
+        if solver.is_likelihood:
+            raise ValueError(
+                "a structure that has latent trains by margin only: likelihood would need sums "
+                "over its hidden variables"
+            )
+        adapter, rng = self.adapter, as_generator(self.settings.random_state, 0)
+        return TrainingSet(
+            adapter.oracle(X, latent.first_completion(adapter, X, y, rng)),
+            importance,
+            complete=lambda w, _: adapter.oracle(X, latent.best_completion(adapter, X, y, w)),
+        )
+
+    def labelled(self, data: Data) -> Labelled:
+        X, y = as_labelled(data.X, data.y, data.suffix)
+        if latent.is_latent(self.structure_):
+            y = latent.best_completion(self.adapter, X, y, self.weights, data.suffix)
+        return Labelled(*self._parts.labelled(X, y, data.suffix))
 
     def scorer(self, data: Data) -> Scorer:
         X, y = as_labelled(data.X, data.y, data.suffix)
         importance = as_importance(data.sample_weight, len(X))
-        return self.adapter.scorer(X, y, importance, data.suffix, self.n_jobs)
+
+        def against(truth: list[Any]) -> Scorer:
+            return self.adapter.scorer(X, truth, importance, data.suffix, self.n_jobs)
+
+        if not latent.is_latent(self.structure_):
+            return against(y)
+        return lambda w: against(latent.best_completion(self.adapter, X, y, w, data.suffix))(w)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         if earlier.n_features_ != self.n_features_:
@@ -108,6 +179,8 @@ class StructuredModel(Model):
             )
         self.adapter.restore(checks.integer("the number of weights", len(state["weights"])))
         self.weights = checked_weights(state["weights"], self.n_features_)
+        if has_marginals(self.structure_):
+            self.temperature_ = state.get("temperature_")
 
     def pickled(self) -> State:
         return super().pickled() | {"given": self.adapter.given, "initialised": self.structure_}

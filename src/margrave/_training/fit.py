@@ -20,17 +20,18 @@ from margrave._jit.decorators import expect, working_time
 from margrave._models.arguments import rereadable
 from margrave._models.base import Data, Model, Scorer, Settings, TrainingSet
 from margrave._models.folds import folds_of
-from margrave._training import calibration, streams, tuning
+from margrave._training import calibration, latent, streams, tuning
 from margrave._training.budget import Budget
 from margrave._training.first_duals import vouched
 from margrave._training.identity import define, fingerprint, has_first_defaults, identify
 from margrave._training.pilots import Trained
 from margrave._training.problem import Posed, for_steps, pose
 from margrave._training.reach import by_class, within_reach
+from margrave._training.rounds import Rounds
 from margrave._training.shards import Shards, pose_on_cluster
 from margrave._training.summary import Summary
 from margrave.formats.files import StrPath
-from margrave.solvers.base import Problem, Solver
+from margrave.solvers.base import Solver
 from margrave.solvers.checkpoint import Checkpoint
 from margrave.solvers.loop import Entry, Result, Schedule, train
 from margrave.solvers.registry import SOLVERS, resolve
@@ -67,6 +68,8 @@ def _fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     settings = model.settings
     solver = resolve(settings.solver, settings.slack)[0]
     schedule = _schedule(settings, solver, options)
+    if model.has_hidden:
+        latent.check_uses(model, options)
     # A solver's come last, as a worker must import scikit-learn for them.
     expect(*model.training_kernels, *solver.kernels)
     budget = Budget(schedule.max_time, working_time())
@@ -77,14 +80,14 @@ def _fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
         data = data._replace(X=rereadable(data.X), y=rereadable(data.y))
         scores = _cross_validate(model, data, solver, options, schedule.max_iter, budget)
     posed, warm = _pose(model, data, solver, options), None
+    posed = _prepared(model, solver, posed, schedule.max_iter, budget)
     problem = posed.problem
-    _prepare_oracle(model, solver, problem, budget)
     if options.dev:
         schedule.dev_score = _scorer(model, posed, options.dev)
     if options.search and schedule.dev_score and not scores:
         values, seconds = options.search.values, budget.seconds / 2
         scores, warm = tuning.follow(
-            problem, solver, values, schedule.dev_score, schedule.max_iter, seconds
+            posed, solver, values, schedule.dev_score, schedule.max_iter, seconds
         )
     if scores:
         problem.C = tuning.chosen(scores, problem.C)
@@ -108,9 +111,9 @@ def _fit(model: Model, data: Data | TrainingSet, options: Options) -> None:
     if options.is_partial and wants_temperature:
         wants_temperature = not calibration.follow_stream(model, options.earlier)
     if wants_temperature:
-        # A pilot starts cold, so the few passes of a warm start would leave it untrained.
+        # A pilot starts cold, so as few passes as a warm start made, or rounds, are too few.
         is_warm = options.earlier is not None and not solver.is_online
-        n_passes = schedule.max_iter if is_warm else model.n_iter_
+        n_passes = schedule.max_iter if is_warm or model.has_hidden else model.n_iter_
         n_variables = posed.summary.n_variables
         trained = Trained(
             solver, result.weights, n_passes, n_variables, posed.unselected, model.background
@@ -198,9 +201,9 @@ def _cross_validate(
         fold = type(model)(Settings(**vars(model.settings) | {"n_jobs": 1}))
         fold.sees_all_data = True
         posed = _pose(fold, parts[0], solver, Options())
-        _prepare_oracle(fold, solver, posed.problem, budget)
+        posed = _prepared(fold, solver, posed, n_passes, budget)
         score = _scorer(fold, posed, parts[1])
-        path = tuning.follow(posed.problem, solver, values, score, n_passes, seconds)
+        path = tuning.follow(posed, solver, values, score, n_passes, seconds)
         return path.scores, posed.summary.n_variables / (tuning.FOLDS - 1)
 
     folds, done = folds_of(data, tuning.FOLDS if cv is None else cv), []
@@ -215,8 +218,11 @@ def _cross_validate(
     return {C: statistics.fmean(own[C] for own in each) for C in min(each, key=len)}
 
 
-def _prepare_oracle(model: Any, solver: Solver, problem: Problem, budget: Budget) -> None:
+def _prepared(model: Any, solver: Solver, posed: Posed, n_passes: int, budget: Budget) -> Posed:
     """Make the short runs that must come before the main one."""
+    problem = posed.problem
+    if model.has_hidden:
+        posed = latent.begin(model, solver, posed, n_passes, budget.seconds / 4)
     oracle: Any = problem.oracle
     if getattr(oracle, "is_latent", False) and not (solver.is_online or solver.is_likelihood):
         # Unknown labels are filled in once, for a solver that needs a truth which stays fixed.
@@ -225,6 +231,7 @@ def _prepare_oracle(model: Any, solver: Solver, problem: Problem, budget: Budget
         problem.oracle = oracle.completed()
     if model.settings.warm_start and not solver.is_online:
         problem.definition = define(model) + problem.definition + fingerprint(problem.oracle)
+    return posed
 
 
 def _exact_oracle(settings: Settings, oracle: Any) -> Oracle | None:
@@ -238,6 +245,7 @@ def _run(
     model: Model, solver: Solver, posed: Posed, schedule: Schedule, options: Options, warm: Any
 ) -> Result:
     run, earlier = posed.start(solver, schedule.max_time), options.earlier
+    schedule.monitor |= isinstance(run, Rounds)  # which measures each round anyway
     for_input = functools.partial(posed.scaling.for_input, model)
     if warm:
         run.resume(warm[0], warm[1], lambda same: same)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from margrave._jit.arrays import Float64s
 from margrave._models.arguments import as_generator
-from margrave._models.base import Model, Settings, TrainingSet
+from margrave._models.base import Completer, Model, Settings, TrainingSet
 from margrave._training import defaults
 from margrave._training.pieces import in_pieces
 from margrave._training.regularizers import regularizer_of
@@ -26,8 +26,12 @@ class Posed(NamedTuple):
     scaling: Scaling  # between the problem's weights and the model's
     shards: Any = None  # on a cluster, where the problem has no examples of its own
     unselected: Float64s | None = None  # as in `TrainingSet`
+    complete: Completer | None = None  # likewise
+    start_latent: Callable[[Problem], Run] | None = None  # the solver, amid hidden variables
 
     def start(self, solver: Solver, max_time: float) -> Run:
+        if self.start_latent:
+            return self.start_latent(self.problem)
         if self.shards is None:
             return solver._start(self.problem)
         return cast(Run, self.shards.start(self, solver, max_time))
@@ -74,7 +78,7 @@ def pose(
         definition=examples.definition,
         regularizer=regularizer_of(model),
     )
-    posed = Posed(problem, summary, scaling, shards, examples.unselected)
+    posed = Posed(problem, summary, scaling, shards, examples.unselected, examples.complete)
     if settings.C is None:
         _choose_C(posed, solver, settings)
     return posed
@@ -99,6 +103,7 @@ def _check(model: Model, examples: TrainingSet, solver: Solver) -> None:
             "lacks; only 'perceptron' trains without it"
         )
     remedies = ["use fewer features or labels"]
+    remedies += ["lower n_hidden"] * (getattr(model.settings, "n_hidden", 1) > 1)
     remedies += [text for name, text in _REMEDIES.items() if hasattr(model.settings, name)]
     remedies += ["leave all_pairs off"] * getattr(model.settings, "all_pairs", False)
     if solver.bytes_per_weight > SOLVERS["perceptron"].bytes_per_weight:

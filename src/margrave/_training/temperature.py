@@ -35,6 +35,12 @@ class Trial(NamedTuple):
     def n_variables(self) -> int:
         return int(np.diff(self.packed.structure.starts)[self.examples].sum())
 
+    @property
+    def block(self) -> str:
+        """Name the block of labels or, if each part is a variable that is on or off, of those."""
+        blocks = self.packed.structure.blocks()
+        return LABELS if LABELS in blocks else next(iter(blocks))
+
     def leading(self, n_variables: int) -> Self:
         """Keep the first examples, up to so many variables, and at least one."""
         reached = np.diff(self.packed.structure.starts)[self.examples].cumsum()
@@ -43,7 +49,7 @@ class Trial(NamedTuple):
 
     def affordable(self, n_variables: int) -> int:
         """Lower a number of variables if there are many labels, as a chain costs labels²."""
-        n_labels = self.packed.structure.blocks()[LABELS].width
+        n_labels = self.packed.structure.blocks()[self.block].width
         return max(int(n_variables * min(_CHEAP_LABELS / n_labels, 1) ** 2), _FEWEST_VARIABLES)
 
     def marginals(self, temperature: float) -> tuple[Float64s, Int32s, Float64s]:
@@ -51,12 +57,14 @@ class Trial(NamedTuple):
         starts = self.packed.structure.starts
         firsts, sizes = starts[self.examples], np.diff(starts)[self.examples]
         variables = np.arange(sizes.sum()) + (firsts - offsets(sizes)[:-1]).repeat(sizes)
-        truth = self.truth[variables]
+        truth, name = self.truth[variables], self.block
         found, _ = Predictor().marginals(
-            self.packed, self.weights, [LABELS], temperature, examples=self.examples
+            self.packed, self.weights, [name], temperature, examples=self.examples
         )
-        known, rows = truth >= 0, found[LABELS]
-        if rows.ndim == 1:  # a network's targets may have different numbers of states
+        known, rows = truth >= 0, found[name]
+        if name != LABELS:
+            rows = np.column_stack([1 - rows, rows])
+        elif rows.ndim == 1:  # a network's targets may have different numbers of states
             part_starts = np.asarray(self.packed.structure.blocks()[LABELS].part_starts)
             widths = np.diff(part_starts)[variables]
             rows = np.zeros((len(widths), widths.max()))
@@ -70,7 +78,8 @@ class Trial(NamedTuple):
     def guess(self) -> float:
         """Return a temperature from the spread of the scores alone, at almost no cost."""
         few = self.examples[:: 1 + len(self.examples) // 50]
-        return _guess(np.atleast_2d(Predictor().label_scores(self.packed, self.weights, few)))
+        scores = Predictor().label_scores(self.packed, self.weights, few, self.block)
+        return _guess(np.atleast_2d(scores))
 
 
 def until(deadline: float) -> AbstractContextManager[None]:

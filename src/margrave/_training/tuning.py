@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, Self
 from margrave._core import checks
 from margrave._core.weights import Weights
 from margrave._jit.decorators import working_time
+from margrave._training.problem import Posed
 from margrave._training.reach import by_class
-from margrave.solvers.base import Memory, Problem, Solver
+from margrave.solvers.base import Memory, Solver
 from margrave.solvers.registry import require
 
 FOLDS = 5
@@ -47,7 +48,7 @@ class Path(NamedTuple):
 
 
 def follow(
-    problem: Problem,
+    posed: Posed,
     solver: Solver,
     values: Sequence[float] | None,
     score: Callable[[Weights], float],
@@ -57,11 +58,12 @@ def follow(
     """Score each value, or with none the problem's own. None ends where scores fall for good."""
     if values is None or len(values) > 1:
         require(solver, lambda one: one.is_svm or one.is_likelihood, "choose among values of C")
-    deadline, is_open = working_time() + seconds, values is None
+    problem, deadline, is_open = posed.problem, working_time() + seconds, values is None
     scores: Scores = {}
     warm = best = None
     for C in [_stepped(problem.C, k) for k in _STEPS] if values is None else values or [problem.C]:
-        run = solver._start(by_class(dataclasses.replace(problem, C=C)))
+        at_C = by_class(dataclasses.replace(problem, C=C))
+        run = posed._replace(problem=at_C).start(solver, seconds)
         if warm:
             run.resume(*warm, lambda same: same)
         run.run_passes(n_passes, _ROUGHLY * problem.tol, deadline)

@@ -16,7 +16,7 @@ from margrave._training.calibration import on_held_out
 from margrave._training.fit import Options, fit
 from margrave._training.tuning import Search
 from margrave.estimators import storage
-from margrave.estimators.decorators import OnlineOnly, delegated
+from margrave.estimators.decorators import delegated, online_only
 from margrave.features.extractors.memory import remembering
 from margrave.formats.files import StrPath, check_writable
 from margrave.solvers.loop import Entry
@@ -117,7 +117,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         )
         return self._replace_model(model, Data(X, y, sample_weight), options)
 
-    @OnlineOnly
+    @online_only
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None
     ) -> Self:

@@ -9,8 +9,10 @@ import numpy as np
 import scipy.sparse
 
 from margrave._core import checks
+from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
-from margrave.structures.user.base import ROUNDING, Case, Vector, as_labelled, broken, call
+from margrave.structures.user import latent
+from margrave.structures.user.base import ROUNDING, Adapter, Case, Vector, as_labelled, broken, call
 from margrave.structures.user.ways import adapt
 
 
@@ -24,7 +26,8 @@ def check_structure(
     loss-augmented inference uses the loss; that ``decode`` returns the truth when only its parts
     score above 0; and, unless the structure says ``exact = False``, that no search returns
     something worse than any other output that was seen, or than the truth, even at weights that
-    are chosen to favour the truth.
+    are chosen to favour the truth. It checks that ``marginals`` are the slopes of its log-sum, and
+    that ``latent`` keeps the label, changes no loss and returns the best completion that was seen.
     Passing is evidence, not proof. Neither the structure nor the data is changed.
 
     Parameters
@@ -47,14 +50,18 @@ def check_structure(
     adapter.call = _watched_call
     X, y = copy.deepcopy(as_labelled(X, y))
     adapter.initialize(X, y)
-    cases = adapter.cases(X, y)
+    is_latent = latent.is_latent(adapter.structure)
+    cases = adapter.cases(X, latent.first_completion(adapter, X, y, rng) if is_latent else y)
     for case in cases:
         case.check_truth()
     # From weights that the loss outweighs to weights that outweigh the loss.
     trials = [rng.normal(0, scale, adapter.n_weights) for scale in np.logspace(-4, 2, n_trials)]
+    if is_latent:
+        _check_completions(adapter, cases, y, trials)
     for case in cases:
         _check_searches(case, trials)
         case.check_reach()
+        case.check_marginals(rng)
 
 
 class _Output(NamedTuple):
@@ -81,6 +88,35 @@ def _check_searches(case: Case, trials: list[Float64s]) -> None:
             raise broken(method, case.where, ignored)
         if problem and adapter.exact:
             raise broken(method, case.where, problem)
+
+
+def _check_completions(
+    adapter: Adapter[Any], cases: list[Case], y: list[Any], trials: list[Float64s]
+) -> None:
+    """Each case's truth is its first completion."""
+    X = [case.x for case in cases]
+    found = [latent.best_completion(adapter, X, y, Weights.of(w)) for w in trials]
+    if adapter.has("label_from_latent"):
+        for outputs in found:
+            _check_labels("latent", cases, latent.labels_of(adapter, outputs), y)
+        firsts = latent.labels_of(adapter, [case.y for case in cases])
+        _check_labels("init_latent" if adapter.has("init_latent") else "latent", cases, firsts, y)
+    for case, *others in zip(cases, *(adapter.cases(X, own) for own in found), strict=True):
+        seen = [_Output(case.vector(own.truth), case.loss(own.truth)) for own in (case, *others)]
+        loss = max(output.loss for output in seen)
+        problem = f"two completions of one truth have a loss of {loss:g}; hidden variables cost 0"
+        case.require(loss == 0, "latent", problem)
+        if adapter.exact and (miss := _find_miss(seen[1:], seen, trials, 0)):
+            raise broken("latent", case.where, miss)
+
+
+def _check_labels(method: str, cases: list[Case], found: list[Any], y: list[Any]) -> None:
+    for case, label, given in zip(cases, found, y, strict=True):
+        try:
+            np.testing.assert_equal(label, given)  # which compares any nesting of lists and arrays
+        except AssertionError:
+            problem = f"its output has the label {label!r:.60}, but the truth is {given!r:.60}"
+            raise broken(method, case.where, problem) from None
 
 
 def _find_miss(

@@ -40,17 +40,26 @@ def delegated(
     return ask_model
 
 
-class OnlineOnly:
-    """Decorates a method that exists only while the estimator's solver is an online one."""
+class Conditional:
+    """A method that exists only while a check of the estimator raises no AttributeError."""
 
-    def __init__(self, method: Callable[..., Any]) -> None:
-        self.method = method
+    def __init__(self, check: Callable[[Any], None], method: Callable[..., Any]) -> None:
+        self.check, self.method = check, method
 
     def __get__(self, estimator: Any, owner: type) -> Any:
-        if estimator is not None and not _is_online(estimator.solver):
-            names = ", ".join(filter(_is_online, SOLVERS))
-            raise _NotOnlineError(f"partial_fit needs an online solver: {names}")
+        if estimator is not None:
+            self.check(estimator)
         return self.method.__get__(estimator, owner)
+
+
+def online_only(method: Callable[..., Any]) -> Conditional:
+    return Conditional(_require_online, method)
+
+
+def _require_online(estimator: Any) -> None:
+    if not _is_online(estimator.solver):
+        names = ", ".join(filter(_is_online, SOLVERS))
+        raise _NotOnlineError(f"partial_fit needs an online solver: {names}")
 
 
 class _NotOnlineError(ValueError, AttributeError):

@@ -53,6 +53,11 @@ penalties_ : dict
     The learned penalty of each soft rule that was given none.
 local_temperatures_ : list of float
     After local learning, what each kind of variable's scores are divided by.""",
+    "hidden states": """\
+n_hidden : int, default=1
+    Give each label so many hidden states, each with weights of its own, which training assigns.
+    The weights then have a row for each state: label k has those from ``k * n_hidden``. The
+    objective is not convex, so ``duality_gap_`` is None.""",
     "scale": """\
 scale : bool, default=True
     Train on standardised numbers, so that their units do not matter. Features that are 0 or 1 stay
@@ -78,7 +83,8 @@ duality_gap_ : float or None
 n_iter_ : int
 history_ : list of dict
     For each pass: "pass", "seconds", "training_loss", "estimated_gap", "objective",
-    "duality_gap" and "dev_score", with None for what was not measured.
+    "duality_gap" and "dev_score", with None for what was not measured. With hidden variables, an
+    entry of training by margin is a whole round.
 file_layout_ : dict
     Only after a fit on what a reader or ``margrave train`` read: how the file was read.
     Its keys are private.""",

@@ -26,6 +26,7 @@ class GraphLabeler(Estimator):
         The cost of each [true, predicted] pair of labels, in the order of ``classes_``.
     fit_intercept : bool, default=True
         Learn a bias for each label.
+    {hidden states}
     {scale}
     {probability parameters}
     {joint parameters}
@@ -58,6 +59,7 @@ class GraphLabeler(Estimator):
     directed: bool = True
     loss: Any = "hamming"
     fit_intercept: bool = True
+    n_hidden: int = 1
     scale: bool = True
     auto_calibrate: bool = True
     constraints: Any = None

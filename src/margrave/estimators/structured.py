@@ -4,8 +4,13 @@ from dataclasses import field
 from typing import Any
 
 from margrave._models.structured import StructuredModel
-from margrave.estimators.base import Estimator
-from margrave.estimators.decorators import completed, delegated
+from margrave.estimators.base import Estimator, calibrate
+from margrave.estimators.decorators import Conditional, completed, delegated
+from margrave.structures.user.ways import require_marginals
+
+
+def _require_marginals(estimator: "StructuredPredictor") -> None:
+    require_marginals(estimator.structure)
 
 
 @completed
@@ -24,10 +29,14 @@ class StructuredPredictor(Estimator):
 
         By parts: ``part_features(x)``, ``to_parts(x, y)``, ``from_parts(x, parts)`` and
         ``decode(scores, context)``, which runs without the GIL if it is compiled by Numba.
-        Optional are ``context(x)``, ``part_costs(x, y)`` and, for likelihood,
+        Optional are ``context(x)``, ``part_costs(x, y)`` and, for likelihood and `predict_proba`,
         ``marginals(scores, context)``. `score` is the F1 of the parts.
 
         Either may have ``initialize(X, y)``, and ``exact = False`` if its search is a heuristic.
+
+        With ``latent(x, y, w)``, outputs have hidden variables, and it is trained as a latent
+        structured SVM. Optional are then ``init_latent(X, y)`` and ``label_from_latent(h)``.
+    {probability parameters}
     {training parameters}
 
     Attributes
@@ -36,12 +45,16 @@ class StructuredPredictor(Estimator):
         The copy of ``structure``, initialised.
     coef_ : ndarray of shape (n_features_,)
     n_features_ : int
+    {probability attributes}
     {training attributes}
     """
 
     _models = (StructuredModel,)
 
     structure: Any = field(kw_only=False)
+    auto_calibrate: bool = True
 
     predict = delegated(StructuredModel.predict)
+    predict_proba = Conditional(_require_marginals, delegated(StructuredModel.predict_proba))
+    calibrate = Conditional(_require_marginals, calibrate)
     save = delegated(StructuredModel.save)

@@ -1,4 +1,4 @@
-"""The oracle for examples in which some variables have no label."""
+"""The oracle for a truth that is partly open: labels are unknown, or have hidden states."""
 
 import math
 from typing import Any
@@ -10,8 +10,9 @@ from margrave._core.contract import Loss, Structure, Workspace
 from margrave._core.oracles.parts import PartsOracle, find_in_scores, log_loss
 from margrave._core.scores import score_scaled
 from margrave._core.scratch import copy, scratch_for
+from margrave._core.threads import stretches
 from margrave._core.weights import Weights
-from margrave._jit import Floats, Record, compiled, fresh, helper, inline, resize
+from margrave._jit import Floats, Record, compiled, fresh, helper, inline, kernel, resize
 from margrave._jit.arrays import Int32s, Int64s
 from margrave._jit.simd import add_scaled, span
 
@@ -32,6 +33,7 @@ class _KnownLabels(Record):
     starts: Int64s
     firsts: Int64s  # where the block of labels begins among each example's parts
     widths: Int64s  # how many labels each example's variables choose from
+    n_states: int  # so many of those in a row agree with a known label
 
 
 class _LossOnKnown(Loss):
@@ -49,7 +51,8 @@ class _LossOnKnown(Loss):
 class PartialOracle(PartsOracle):
     """Its truth is the best completion of the known labels, and likelihood sums over them all.
 
-    An unknown variable costs nothing, whatever its label.
+    An unknown variable costs nothing, whatever its label. A known label is the user's, and permits
+    each of its hidden states.
     """
 
     known: _KnownLabels
@@ -62,7 +65,9 @@ class PartialOracle(PartsOracle):
         examples = np.arange(len(starts) - 1)
         widths = blocks[LABELS].sizes(examples) // np.diff(starts).clip(1)
         firsts = first_parts(blocks, examples)[LABELS]
-        given = _KnownLabels(labels=known, starts=starts, firsts=firsts, widths=widths)
+        given = _KnownLabels(
+            labels=known, starts=starts, firsts=firsts, widths=widths, n_states=completer.n_hidden
+        )
         loss = _LossOnKnown(inner=oracle.loss, known=given)
         fields: Any = oracle.fields() | {"loss": loss, "is_latent": True}
         return cls(**fields, known=given, completer=completer)
@@ -71,8 +76,21 @@ class PartialOracle(PartsOracle):
         """Return an oracle whose truth stays at each example's latest completion."""
         return self.but(is_latent=False)
 
+    def completed_by(self, weights: Weights, work: Workspace) -> PartsOracle:
+        """Return an oracle whose truth stays at the best completions under these weights."""
+        oracle = self.but(truth=self.truth.copy(), is_latent=False)
+        for first, last in stretches(0, self.n_examples):
+            _complete_each(oracle, weights, first, last, work)
+        return oracle
+
+    def pinned(self, states: Int32s) -> "PartialOracle":
+        """Return an oracle that is told the state of each variable whose label is known."""
+        known = self.known.but(labels=states, n_states=1)
+        return self.but(known=known, truth=states.clip(0), is_latent=UNKNOWN in states)
+
     def known_truth(self) -> Int32s:
-        return self.known.labels
+        n_alike = self.completer.n_hidden // self.known.n_states
+        return self.known.labels if n_alike == 1 else self.known.labels // n_alike
 
     @compiled
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
@@ -124,7 +142,9 @@ def _parts_of(known: _KnownLabels, example: int, variable: int) -> tuple[int, in
 def _is_open(oracle: PartialOracle, example: int) -> bool:
     """Say whether some of an example's truth is still to be chosen."""
     known = oracle.known
-    return oracle.is_latent and UNKNOWN in span(known.labels, *_variables(known, example))
+    return oracle.is_latent and (
+        known.n_states > 1 or UNKNOWN in span(known.labels, *_variables(known, example))
+    )
 
 
 @helper
@@ -133,9 +153,9 @@ def _clamp(known: _KnownLabels, example: int, penalty: float, work: Workspace) -
     copy(work.scores.data, resize(_copies(work).scores, work.scores.size), work.scores.size)
     for variable, label in enumerate(span(known.labels, *_variables(known, example))):
         scores = span(work.scores.data, *_parts_of(known, example, variable))
-        for other in range(len(scores) if label != UNKNOWN else 0):
-            if other != label:
-                scores[other] -= penalty
+        for state in range(len(scores) if label != UNKNOWN else 0):
+            if not 0 <= state - label * known.n_states < known.n_states:
+                scores[state] -= penalty
 
 
 @inline
@@ -150,6 +170,18 @@ def _complete(oracle: PartialOracle, example: int, work: Workspace) -> None:
     oracle.completer.decode(example, work)
     _unclamp(work)
     first, size = _variables(oracle.known, example)
+    n_states = oracle.known.n_states
     for variable in range(size):
-        if oracle.known.labels[first + variable] == UNKNOWN:
-            oracle.truth[first + variable] = work.labels.data[variable]
+        label, state = oracle.known.labels[first + variable], work.labels.data[variable]
+        # A known label stays even if it is illegal, and the decoder has overruled it.
+        kept = label * n_states + state % n_states
+        oracle.truth[first + variable] = state if label == UNKNOWN else kept
+
+
+@kernel
+def _complete_each(
+    oracle: PartialOracle, weights: Weights, first: int, last: int, work: Workspace
+) -> None:
+    for example in range(first, last):
+        oracle.features.score(example, weights, work)
+        _complete(oracle, example, work)

@@ -77,7 +77,7 @@ class ChainNames(Names):
         ids = np.indices((n_labels, n_labels)).reshape(2, -1).T.ravel()
         found, kinds = extract_spans(self.labels, ids, np.arange(0, len(ids) + 1, 2))
         kinds = [*kinds, *self.labels]
-        for kind in find(count[1], kinds):
+        for kind in find_first(count[1], kinds):
             if (label := kind - len(kinds) + n_labels) < 0:
                 begins = found[found[:, 2] == kind, 0]
             else:
@@ -122,7 +122,7 @@ class RelationNames(Names):
     def terms(self, count: Count) -> list[Term]:
         match count:
             case ("label", names):
-                n_entities, found = len(self.labels), find(names, self.labels + self.types)
+                n_entities, found = len(self.labels), find_first(names, self.labels + self.types)
                 terms = [Term(_ENTITIES, EVERY, k) for k in found if k < n_entities]
                 types = [k - n_entities for k in found if k >= n_entities]
                 return terms + [Term(_RELATIONS, EVERY, k) for t in types for k in self._holding(t)]
@@ -143,7 +143,13 @@ class RelationNames(Names):
 
 
 def find(names: Any, known: list[Any]) -> list[int]:
-    """Return the index of a name, or of each in a list."""
+    """Return every index of a name, or of each in a list. Hidden states repeat their label's."""
+    wanted = {known[index] for index in find_first(names, known)}
+    return [index for index, name in enumerate(known) if name in wanted]
+
+
+def find_first(names: Any, known: list[Any]) -> list[int]:
+    """Return one index for each name, where things of several kinds may share it."""
     found = []
     for name in names if isinstance(names, list) else [names]:
         index = known.index(name) if name in known else match([name], known)[name]
@@ -151,7 +157,11 @@ def find(names: Any, known: list[Any]) -> list[int]:
             import difflib
 
             near = difflib.get_close_matches(str(name), list(map(str, known)), 1)
-            hint = f"did you mean {near[0]!r}?" if near else f"there are {known!r:.200}"
+            hint = (
+                f"did you mean {near[0]!r}?"
+                if near
+                else f"there are {list(dict.fromkeys(known))!r:.200}"
+            )
             raise ValueError(f"there is no label {name!r}; {hint}")
         found.append(index)
     return sorted(set(found))

@@ -87,6 +87,9 @@ class Case(ABC):
     def check_output(self, output: Any) -> None:  # noqa: B027 (optional)
         """Check what training does not depend on."""
 
+    def check_marginals(self, rng: np.random.Generator) -> None:  # noqa: B027 (optional)
+        """Check any probabilities against their log-sum."""
+
     @abstractmethod
     def check_reach(self) -> None:
         """Check that the search gives the truth where the scores favour it."""

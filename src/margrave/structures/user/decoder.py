@@ -39,6 +39,25 @@ def decode_checked(decode: Any, scores: Float64s, context: Int64s, where: str) -
     return as_parts(given, len(scores), "decode", where)
 
 
+def sum_checked(
+    marginals: Any, scores: Float64s, context: Int64s, where: str
+) -> tuple[Float64s, float]:
+    """Likewise for the parts' probabilities, and log Σ exp(score)."""
+    given = call(marginals, "marginals", where, scores.copy(), context.copy())
+    pair = given if isinstance(given, tuple) and len(given) == 2 else (None, None)
+    shares, log_sum = (as_numbers(item, "biuf") for item in pair)
+    if not (
+        shares is not None
+        and log_sum is not None
+        and (shares.shape, log_sum.shape) == (scores.shape, ())
+        and np.isfinite(log_sum)
+        and (np.abs(shares - 0.5) <= 0.5 + ROUNDING).all()
+    ):
+        problem = f"it must return {len(scores)} probabilities and a finite log Σ exp(score)"
+        raise broken("marginals", where, f"{problem}, not {describe(given)}")
+    return shares, float(log_sum)
+
+
 class Decoder(Record):
     """Calls the user's function, natively from the second time on if it is compiled."""
 
@@ -68,22 +87,11 @@ class Decoder(Record):
             raise NoMarginalsError(
                 "likelihood needs the structure's method marginals(scores, context)"
             )
-        context = self.contexts[self.starts[example] : self.starts[example + 1]].copy()
-        where, scores = name_example(example, self.suffix), work.scores.used().copy()
-        given = call(self.marginals, "marginals", where, scores, context)
-        pair = given if isinstance(given, tuple) and len(given) == 2 else (None, None)
-        shares, log_sum = (as_numbers(item, "biuf") for item in pair)
-        if not (
-            shares is not None
-            and log_sum is not None
-            and (shares.shape, log_sum.shape) == (scores.shape, ())
-            and np.isfinite(log_sum)
-            and (np.abs(shares - 0.5) <= 0.5 + ROUNDING).all()
-        ):
-            problem = f"it must return {len(scores)} probabilities and a finite log Σ exp(score)"
-            raise broken("marginals", where, f"{problem}, not {describe(given)}")
+        context = self.contexts[self.starts[example] : self.starts[example + 1]]
+        where = name_example(example, self.suffix)
+        shares, log_sum = sum_checked(self.marginals, work.scores.used(), context, where)
         work.marginals.fill(shares)
-        return float(log_sum)
+        return log_sum
 
     def refuse(self, example: int, work: Workspace) -> None:
         """Raise the error that says what is wrong with the chosen parts."""

@@ -24,7 +24,10 @@ from margrave.structures.user.decoder import (
     PartSets,
     as_parts,
     decode_checked,
+    sum_checked,
 )
+
+_NUDGE = 1e-2  # to the scores; slopes over it are right to within as much, even in float32
 
 
 class PartsCase(Case):
@@ -92,6 +95,23 @@ class PartsCase(Case):
             )
             raise broken("decode", self.where, problem)
 
+    def check_marginals(self, rng: np.random.Generator) -> None:
+        """A part's probability is the slope of the log-sum in its score."""
+        if not self.adapter.has("marginals"):
+            return
+        scores, direction = rng.normal(size=(2, self.n_parts))
+        (_, below), (shares, _), (_, above) = (
+            sum_checked(self.adapter.marginals, scores + step * direction, self.context, self.where)
+            for step in (-_NUDGE, 0, _NUDGE)
+        )
+        slope, expected = (above - below) / (2 * _NUDGE), shares @ direction
+        problem = (
+            f"its probabilities and its log Σ exp(score) disagree: as the scores move, the sum has "
+            f"the slope {slope:.4g}, but the probabilities give {expected:.4g}"
+        )
+        margin = _NUDGE * (1 + shares @ np.abs(direction))
+        self.require(abs(slope - expected) <= margin, "marginals", problem)
+
     def infer(self, w: Float64s, loss_scale: float) -> Int64s:
         scores = self.rows.matrix(len(w)) @ w + loss_scale * self.prices
         return decode_checked(self.adapter.decode, scores, self.context, self.where)
@@ -113,6 +133,10 @@ class PartsAdapter(Adapter[PartsCase]):
     @property
     def decode(self) -> Any:
         return self._function("decode")
+
+    @property
+    def marginals(self) -> Any:
+        return self._function("marginals")
 
     def _function(self, name: str) -> Any:
         # A compiled function cannot take self, so it is static even if not marked as such.
@@ -146,8 +170,7 @@ class PartsAdapter(Adapter[PartsCase]):
     def scorer(
         self, X: list[Any], y: list[Any], importance: Float64s, suffix: str, n_threads: int
     ) -> Callable[[Weights], float]:
-        cases = self.cases(X, y, suffix)
-        packed, truth = self._pack(cases, suffix), _truth_of(cases)
+        packed, truth = self.labelled(X, y, suffix)
         on_parts = importance.repeat(np.diff(packed.structure.starts))
 
         def score(weights: Weights) -> float:
@@ -156,11 +179,25 @@ class PartsAdapter(Adapter[PartsCase]):
 
         return score
 
+    def labelled(self, X: list[Any], y: list[Any], suffix: str) -> tuple[Packed, Int32s]:
+        """Pack examples, and say of each part whether the truth has it."""
+        cases = self.cases(X, y, suffix)
+        return self._pack(cases, suffix), _truth_of(cases)
+
+    def probabilities(
+        self, X: list[Any], weights: Weights, temperature: float, n_threads: int
+    ) -> list[Float64s]:
+        if not (cases := self.cases(X, None)):
+            return []
+        packed = self._pack(cases, "")
+        found = SHARED.marginals(packed, weights, [PARTS], temperature, n_threads).blocks[PARTS]
+        return np.split(found.clip(0, 1), packed.structure.starts[1:-1])
+
     def _pack(self, cases: list[PartsCase], suffix: str) -> Packed:
         rows = Rows.joined([case.rows for case in cases])
         starts = offsets([case.n_parts for case in cases])
         contexts = [case.context for case in cases]
-        decoder = Decoder(self.decode, self._function("marginals"), contexts, suffix)
+        decoder = Decoder(self.decode, self.marginals, contexts, suffix)
         layout = Layout({PARTS: Shape(self.n_weights, 1, False)})
         structure = PartSets(starts=starts, decoder=decoder, exact=self.exact)
         return Packed(layout.features(structure.blocks(), {PARTS: rows}), structure)

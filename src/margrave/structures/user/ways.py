@@ -9,13 +9,32 @@ from margrave.structures.user.parts import PartsAdapter
 _WAYS = (PartsAdapter, JointAdapter)  # the faster first
 
 
+class _NoProbabilitiesError(ValueError, AttributeError):
+    """An AttributeError too, as scikit-learn asks ``hasattr`` whether a model has probabilities."""
+
+
+def require_marginals(structure: Any) -> None:
+    if not has_marginals(structure):
+        raise _NoProbabilitiesError(
+            "probabilities need a structure that is given by parts, and has the method "
+            "marginals(scores, context)"
+        )
+
+
+def has_marginals(structure: Any) -> bool:
+    return not _missing(structure, (*PartsAdapter.required, "marginals"))
+
+
 def adapt(structure: Any) -> Adapter[Any]:
     if isinstance(structure, type):
         raise TypeError(f"structure must be an instance: pass {structure.__name__}()")
     lacking = []
     for way in _WAYS:
-        missing = [name for name in way.required if not callable(getattr(structure, name, None))]
-        if not missing:
+        if not (missing := _missing(structure, way.required)):
             return way(structure)
         lacking.append(f"{', '.join(missing)} to be given by {way.way}")
     raise TypeError(f"the structure, a {type(structure).__name__}, lacks {'; or '.join(lacking)}")
+
+
+def _missing(structure: Any, methods: tuple[str, ...]) -> list[str]:
+    return [name for name in methods if not callable(getattr(structure, name, None))]
