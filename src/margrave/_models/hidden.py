@@ -57,6 +57,11 @@ class HiddenStates(NamedTuple):
         """Return each label's first state, which stands for it until training chooses."""
         return truth if self.n_hidden == 1 else (truth * self.n_hidden).clip(-1)
 
+    def require_none(self, task: str) -> None:
+        """Refuse a task that knows only one state for each label."""
+        if self.n_hidden > 1:
+            raise ValueError(f"{task} needs a model without hidden states, trained with n_hidden=1")
+
     def require_room(self, structure: Structure) -> None:
         """Refuse to train if an example's scores cannot fit. They grow as the states' square."""
         if self.n_hidden > 1:

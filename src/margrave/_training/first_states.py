@@ -38,8 +38,10 @@ def _matrices(model: Model, oracle: PartsOracle, problem: Problem) -> list[Any]:
     found = []
     for name, table in Whole.of(oracle, problem.importance).tables(model).items():
         if ((shape := model.layout.shapes[name]).block or name) == LABELS:
-            is_dense, width = isinstance(table, DenseTable), shape.n_attributes
-            found.append(table.values.reshape(-1, width) if is_dense else table.rows.matrix(width))
+            if isinstance(table, DenseTable):
+                found.append(table.values.reshape(-1, shape.n_attributes))
+            else:
+                found.append(table.rows.matrix(shape.n_attributes))
     return found
 
 

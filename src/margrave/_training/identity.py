@@ -86,7 +86,8 @@ def fingerprint(oracle: Oracle) -> str:
     pending: list[Any] = [oracle]
     for value in pending:
         if isinstance(value, Record):
-            pending += value.fields().values()
+            # Only models without hidden states start warm, and older ones lack that field.
+            pending += [own for name, own in value.fields().items() if name != "n_hidden"]
         elif isinstance(value, tuple):
             pending += value
         else:

@@ -138,7 +138,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """
         model = self._new_model()
         if (earlier := self._earlier(model)) is None and self._model is not None:
-            raise ValueError(f"{' and '.join(model.shaped_by())} cannot change between batches")
+            shaping = " and ".join(model.shaped_by() | self._model.fitted_shape)
+            raise ValueError(f"{shaping} cannot change between batches")
         data = Data(X, y, sample_weight, () if classes is None else list(classes))
         return self._replace_model(model, data, Options(earlier, is_partial=True))
 

@@ -173,7 +173,8 @@ def plot_transitions(model: Any, *, ax: "Axes | None" = None) -> "Figure":
     weights = np.asarray(model.transitions_)
     limit = float(np.abs(weights).max()) or 1.0
     notes = np.char.mod("%.2f", weights.round(2) + 0.0)  # adding 0 turns -0.00 into 0.00
-    labels, titles = model.classes_, ("From", "To", "Weight")
+    labels = np.repeat(model.classes_, len(weights) // len(model.classes_))  # for hidden states
+    titles = "From", "To", "Weight"
     return _heat_map(ax, weights, notes, labels, titles, cmap="RdBu", vmin=-limit, vmax=limit)
 
 

@@ -33,7 +33,7 @@ class _KnownLabels(Record):
     starts: Int64s
     firsts: Int64s  # where the block of labels begins among each example's parts
     widths: Int64s  # how many labels each example's variables choose from
-    n_states: int  # so many of those in a row agree with a known label
+    n_hidden: int  # so many of those in a row agree with a known label
 
 
 class _LossOnKnown(Loss):
@@ -66,7 +66,7 @@ class PartialOracle(PartsOracle):
         widths = blocks[LABELS].sizes(examples) // np.diff(starts).clip(1)
         firsts = first_parts(blocks, examples)[LABELS]
         given = _KnownLabels(
-            labels=known, starts=starts, firsts=firsts, widths=widths, n_states=completer.n_hidden
+            labels=known, starts=starts, firsts=firsts, widths=widths, n_hidden=completer.n_hidden
         )
         loss = _LossOnKnown(inner=oracle.loss, known=given)
         fields: Any = oracle.fields() | {"loss": loss, "is_latent": True}
@@ -85,11 +85,11 @@ class PartialOracle(PartsOracle):
 
     def pinned(self, states: Int32s) -> "PartialOracle":
         """Return an oracle that is told the state of each variable whose label is known."""
-        known = self.known.but(labels=states, n_states=1)
+        known = self.known.but(labels=states, n_hidden=1)
         return self.but(known=known, truth=states.clip(0), is_latent=UNKNOWN in states)
 
     def known_truth(self) -> Int32s:
-        n_alike = self.completer.n_hidden // self.known.n_states
+        n_alike = self.completer.n_hidden // self.known.n_hidden
         return self.known.labels if n_alike == 1 else self.known.labels // n_alike
 
     @compiled
@@ -143,7 +143,7 @@ def _is_open(oracle: PartialOracle, example: int) -> bool:
     """Say whether some of an example's truth is still to be chosen."""
     known = oracle.known
     return oracle.is_latent and (
-        known.n_states > 1 or UNKNOWN in span(known.labels, *_variables(known, example))
+        known.n_hidden > 1 or UNKNOWN in span(known.labels, *_variables(known, example))
     )
 
 
@@ -154,7 +154,7 @@ def _clamp(known: _KnownLabels, example: int, penalty: float, work: Workspace) -
     for variable, label in enumerate(span(known.labels, *_variables(known, example))):
         scores = span(work.scores.data, *_parts_of(known, example, variable))
         for state in range(len(scores) if label != UNKNOWN else 0):
-            if not 0 <= state - label * known.n_states < known.n_states:
+            if not 0 <= state - label * known.n_hidden < known.n_hidden:
                 scores[state] -= penalty
 
 
@@ -170,11 +170,11 @@ def _complete(oracle: PartialOracle, example: int, work: Workspace) -> None:
     oracle.completer.decode(example, work)
     _unclamp(work)
     first, size = _variables(oracle.known, example)
-    n_states = oracle.known.n_states
+    n_hidden = oracle.known.n_hidden
     for variable in range(size):
         label, state = oracle.known.labels[first + variable], work.labels.data[variable]
         # A known label stays even if it is illegal, and the decoder has overruled it.
-        kept = label * n_states + state % n_states
+        kept = label * n_hidden + state % n_hidden
         oracle.truth[first + variable] = state if label == UNKNOWN else kept
 
 

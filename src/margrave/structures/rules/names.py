@@ -81,8 +81,9 @@ class ChainNames(Names):
             if (label := kind - len(kinds) + n_labels) < 0:
                 begins = found[found[:, 2] == kind, 0]
             else:
-                is_new = (np.arange(len(ids)) % 2 == 0) | (np.roll(ids, 1) != label)
-                begins = np.flatnonzero((ids == label) & is_new)
+                is_own = np.isin(ids, find(self.labels[label], self.labels))
+                is_new = (np.arange(len(ids)) % 2 == 0) | ~np.roll(is_own, 1)
+                begins = np.flatnonzero(is_own & is_new)
             terms |= {Term(_TRANSITIONS, EVERY, t // 2) for t in begins if t % 2}
             terms |= {Term(_FIRST, EVERY, ids[t]) for t in begins if not t % 2}
         return sorted(terms)
