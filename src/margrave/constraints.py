@@ -21,6 +21,7 @@ from margrave.structures.rules.words import (
     forbid,
     has,
     implies,
+    run_length,
     spans,
     transitions,
 )
@@ -46,6 +47,7 @@ __all__ = [
     "implies",
     "parse",
     "read",
+    "run_length",
     "spans",
     "transitions",
 ]

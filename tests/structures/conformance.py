@@ -171,7 +171,7 @@ class Conformance:
             if isinstance(structure, FactorStructure):
                 structure.describe(example, factors := Factors())
                 groups = np.split(factors.parts.used(), factors.groups.used()[1:-1])
-                for name, parts in zip(blocks, groups, strict=True):
+                for name, parts in zip(blocks, groups, strict=structure.is_pairwise()):
                     step = 0 if blocks[name].starts is None else blocks[name].width
                     assert_array_equal(parts, firsts[name][example] + step * np.arange(len(parts)))
 

@@ -27,6 +27,7 @@ Scorer: TypeAlias = Callable[[Weights], float]
 # Gives the oracle whose truth has the best hidden variables, and notes their quality.
 Completer: TypeAlias = Callable[[Weights, Workspace], Oracle]
 
+_SHAPING_IF_SET = {"n_hidden": 1, "order": 1, "max_segment": None}  # older pickles list none
 _STORED = (
     "C_",
     "C_path_",
@@ -192,12 +193,16 @@ class Model:
 
     def scorer(self, data: Data) -> Scorer:
         """Pack held-out examples once, and return what scores any weights on them."""
+        return self.scorer_by(self.predictor.best, data)
+
+    def scorer_by(self, decode: Callable[[Packed, Weights, int], Any], data: Data) -> Scorer:
+        """Do the same, with a function like `Predictor.best`."""
         packed, truth, importance = self.labelled(data)
         if data.sample_weight is not None:
             importance = weigh_variables(data.sample_weight, packed.structure.starts, importance)
 
         def score(weights: Weights) -> float:
-            labels, _ = self.predictor.best(packed, weights, self.n_jobs)
+            labels, _ = decode(packed, weights, self.n_jobs)
             return float(np.average(labels == truth, weights=importance))
 
         return score
@@ -213,8 +218,9 @@ class Model:
     def shaped_by(self) -> dict[str, Any]:
         """Return what must not change if training is to go on from these weights, by name."""
         shape = {name: getattr(self.settings, name) for name in self.shaping}
-        if (n_hidden := getattr(self.settings, "n_hidden", 1)) != 1:  # as older pickles list none
-            shape["n_hidden"] = n_hidden
+        for name, default in _SHAPING_IF_SET.items():
+            if (value := getattr(self.settings, name, default)) != default:
+                shape[name] = value
         return {name: x.tolist() if isinstance(x, np.ndarray) else x for name, x in shape.items()}
 
     def known_labels(self, data: Data, earlier: Any) -> list[Any]:

@@ -44,6 +44,7 @@ class Pruning:
             encoder, k = sources[table]
             names = np.array(encoder.names(k, self._kept[table].tolist()), object)
             self._kept[table] = self._kept[table][names.argsort(kind="stable")]
+        self._kept |= _for_twins(self._layout, self._kept)
         paired = (table for table, shape in self._layout.shapes.items() if shape.pairs)
         self._cells = {table: self._kept_cells(table) for table in paired}
 
@@ -83,11 +84,13 @@ class Pruning:
         if self._layout.shapes[table].pairs:  # the first rows will be the full ones
             counts = np.bincount(self._layout.nonzero(self._weights, table).rows, None, len(keys))
             return np.lexsort((keys, -counts))[: np.count_nonzero(counts)]
-        rows = _rows(self._layout, self._weights.values, table)[: len(keys)]
-        sizes = np.maximum(rows.max(axis=1), -rows.min(axis=1))
-        is_used = sizes > 0
-        for vector in self._running.values():
-            is_used |= _rows(self._layout, vector, table)[: len(keys)].any(axis=1)
+        sizes, is_used = np.zeros(len(keys), self._weights.dtype), np.zeros(len(keys), bool)
+        for own in (k for k, shape in self._layout.shapes.items() if table in (k, shape.twin)):
+            rows = _rows(self._layout, self._weights.values, own)[: len(keys)]
+            sizes = np.max([sizes, rows.max(axis=1), -rows.min(axis=1)], axis=0)
+            for vector in self._running.values():
+                is_used |= _rows(self._layout, vector, own)[: len(keys)].any(axis=1)
+        is_used |= sizes > 0
         used = np.flatnonzero(is_used)
         return used[np.lexsort((keys[used], -np.frexp(sizes[used])[1]))]
 
@@ -118,6 +121,7 @@ def aligned(
 ) -> Any:
     """Undo an earlier model's pruning for a warm start, if this one has all its attributes."""
     old, new = _keys(encoders(earlier), tables), _keys(encoders(model), tables)
+    old, new = old | _for_twins(earlier.layout, old), new | _for_twins(model.layout, new)
     shapes, wanted = (
         {
             k: own._replace(n_attributes=len(new.get(k, ())) or own.n_attributes, pairs=None)
@@ -145,6 +149,11 @@ def aligned(
 def _keys(encoders: Sequence[Encoder], tables: Sequence[str]) -> dict[str, Int64s]:
     keys = [own for encoder in encoders for own in encoder.keys()]  # noqa: SIM118 (no dict)
     return {table: own for table, own in zip(tables, keys, strict=False) if own is not None}
+
+
+def _for_twins(layout: Layout, by_table: dict[str, Int64s]) -> dict[str, Int64s]:
+    twins = ((name, shape.twin) for name, shape in layout.shapes.items())
+    return {name: by_table[twin] for name, twin in twins if twin in by_table}
 
 
 def _rows(layout: Layout, values: NDArray[Any], table: str) -> NDArray[Any]:

@@ -57,13 +57,15 @@ def training_set(
 
 
 def _report_breaches(structure: Constrained, book: Rulebook, truth: Int32s) -> None:
-    if not book.rules:
+    if not (book.rules or book.patterns):
         return
     broken = structure.first_breaches(truth.clip(0))
-    broken[structure.starts.searchsorted(np.flatnonzero(truth < 0), "right") - 1] = -1
-    if len(examples := np.flatnonzero(broken >= 0)):
+    for k in np.unique(structure.starts.searchsorted(np.flatnonzero(truth < 0), "right") - 1):
+        broken[k] = None
+    if examples := [k for k, rule in enumerate(broken) if rule is not None]:
+        rule = broken[examples[0]]
         warn(
             f"{len(examples)} of {len(broken)} training examples break a hard rule; example "
-            f"{examples[0]} breaks {book.rules[broken[examples[0]]]}. They are learned from as "
-            "they stand, but no prediction will break the rule; .soft() would allow exceptions"
+            f"{examples[0]} breaks {rule}. They are learned from as they stand, but no prediction "
+            "will break the rule" + "; .soft() would allow exceptions" * (rule in book.rules)
         )

@@ -18,6 +18,7 @@ from margrave._core.warnings import warn
 from margrave._jit.arrays import Float64s
 from margrave._models.labels import split
 from margrave._models.probabilities import checked_temperature
+from margrave._models.tagger.decoding import minimises_risk
 from margrave._models.tagger.model import TaggerModel
 from margrave.features.attributes import AttributeEncoder
 from margrave.features.encoder import TOKENS
@@ -140,6 +141,12 @@ def _model_of(tagger: Any) -> TaggerModel:
     if not isinstance(model, TaggerModel):
         kind = getattr(model, "kind", type(model).__name__)
         raise _refusal(f"its kind is {kind}", "only a SequenceTagger or a CRF can be exported")
+    if model.higher or model.has_hidden:
+        raise _refusal(
+            "it is not a first-order chain", "fit it without order, max_segment or n_hidden"
+        )
+    if minimises_risk(model):
+        raise _refusal("it minimises risk", "set decoder='viterbi'")
     if model.rules.own():
         raise _refusal("it has constraints", "fit it without them")
     if any(temperature != 1 for temperature in model.local_temperatures_):

@@ -53,6 +53,11 @@ penalties_ : dict
     The learned penalty of each soft rule that was given none.
 local_temperatures_ : list of float
     After local learning, what each kind of variable's scores are divided by.""",
+    "segments": """\
+max_segment : int, optional
+    Also score whole segments: each span under a tag scheme, or else each run of one label. They
+    get weights for each length up to this one, for the features of their ends, and for their
+    words as a whole. Longer segments are still possible.""",
     "hidden states": """\
 n_hidden : int, default=1
     Give each label so many hidden states, each with weights of its own, which training assigns.

@@ -30,6 +30,7 @@ class EntityRecognizer(Estimator):
         Ignore features that occur fewer times than this in the training data.
     class_weight : dict or "balanced", optional
         Multiplies the cost of a mistake on the tokens of each label; "O" is all other text.
+    {segments}
     {scale}
     {probability parameters}
     {joint parameters}
@@ -61,6 +62,7 @@ class EntityRecognizer(Estimator):
     features: Any = field(default="auto", kw_only=False)
     min_count: int = 1
     class_weight: Any = None
+    max_segment: int | None = None
     scale: bool = True
     auto_calibrate: bool = True
     constraints: Any = None

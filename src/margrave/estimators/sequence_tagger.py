@@ -56,6 +56,13 @@ class SequenceTagger(Estimator):
         Whether an output's loss sets the margin that it must lose by, or multiplies its slack.
     fit_intercept : bool, default=True
         Learn a bias for each label, and weights for starting and ending with it.
+    order : 1 or 2, default=1
+        With 2, each label is also scored together with the two before it.
+    {segments}
+    {hidden states}
+    decoder : "viterbi" or "min-risk", default="viterbi"
+        Predict the best output, or the legal one with the least expected ``loss``. The second
+        gets more tokens right, and fewer whole sequences.
     {scale}
     {probability parameters}
     {joint parameters}
@@ -99,6 +106,10 @@ class SequenceTagger(Estimator):
     class_weight: Any = None
     rescale: str = "margin"
     fit_intercept: bool = True
+    order: int = 1
+    max_segment: int | None = None
+    n_hidden: int = 1
+    decoder: str = "viterbi"
     scale: bool = True
     auto_calibrate: bool = True
     constraints: Any = None

@@ -27,6 +27,7 @@ class Reading(NamedTuple):
     composes: bool = True
     names: Sequence[Name] = ()  # of the columns, if they have any
     whole: Sequence[int] = ()  # the columns whose integers are measurements
+    max_segment: int = 0
 
     @property
     def bucket_mask(self) -> int:
@@ -37,9 +38,11 @@ def choose_encoder(features: Any, batch: Batch, reading: Reading) -> Encoder:
     """Return a new encoder, going by the first token of the data."""
     first, *others = terms = terms_of(features)
     if not others and isinstance(first, str | Words | Templates):
-        return _built_in(first, batch, reading)
+        encoder = _built_in(first, batch, reading)
+        if not _on_spans(terms, [encoder], reading):
+            return encoder
     _, token = _first_token(batch)
-    given = Input(batch.by_sentence(), reading.names, token)
+    given = Input(batch.by_sentence(), reading.names, token, reading.max_segment)
 
     def encoder_for(term: Any) -> Encoder:
         if isinstance(term, str | Words | Templates):
@@ -50,6 +53,7 @@ def choose_encoder(features: Any, batch: Batch, reading: Reading) -> Encoder:
         return FunctionEncoder(term, AttributeEncoder(vocabulary, {}))
 
     encoders = list(map(encoder_for, terms))
+    encoders += _on_spans(terms, encoders, reading)
     widths = [own.n_columns for own in encoders if own.n_columns]
     is_text = isinstance(token, str | tuple)
     n_columns = widths[0] if widths else (len(token) if type(token) is tuple else 1) * is_text
@@ -58,8 +62,20 @@ def choose_encoder(features: Any, batch: Batch, reading: Reading) -> Encoder:
     return SumEncoder(encoders, n_columns or None, [k for k in unread if k not in read])
 
 
+def _on_spans(terms: Sequence[Any], encoders: list[Encoder], reading: Reading) -> list[Encoder]:
+    """Extend the built-in features of words to whole spans. Hashing would hide their names."""
+    for term, own in zip(terms, encoders, strict=True):
+        is_words = isinstance(term, str | Words) and isinstance(own, ColumnEncoder)
+        if is_words and reading.max_segment and not reading.hash_bits:
+            from margrave.features.text.spans import SpanEncoder, span_templates
+
+            templates = span_templates(own.n_columns or 1)
+            return [SpanEncoder(templates, reading.max_segment, Vocabulary())]
+    return []
+
+
 def _built_in(features: Any, batch: Batch, reading: Reading) -> Encoder:
-    is_own, (_, composes, names, whole) = isinstance(features, Templates), reading
+    is_own, (_, composes, names, whole, _) = isinstance(features, Templates), reading
     bucket_mask = reading.bucket_mask
     k, token = _first_token(batch)
     sequence, is_row = batch.sequences[k], isinstance(token, tuple | list | np.ndarray)

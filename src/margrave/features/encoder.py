@@ -9,7 +9,7 @@ import numpy as np
 from margrave._jit.arrays import Int64s
 from margrave.features.rows import AnyRows, Rows
 
-TOKENS, EDGES = 0, 1
+TOKENS, EDGES, SPANS = range(3)
 
 
 class Batch(NamedTuple):
@@ -20,6 +20,7 @@ class Batch(NamedTuple):
     first: int = 0  # the first sequence's index in the user's input
     breaks: Int64s | None = None  # the tokens that begin a further sentence within a sequence
     n_threads: int = 1  # on which an encoder may learn from it
+    segments: Int64s | None = None  # the first token and the end of each true one, to learn from
 
     def slice(self, first: int, last: int) -> "Batch":
         begin, end, breaks = self.starts[first], self.starts[last], self.breaks
@@ -35,7 +36,7 @@ class Batch(NamedTuple):
         starts = np.sort(np.append(self.starts, self.breaks))
         tokens = list(itertools.chain.from_iterable(self.sequences))
         sentences = [tokens[begin:end] for begin, end in itertools.pairwise(starts.tolist())]
-        return Batch(sentences, starts, self.first, None, self.n_threads)
+        return self._replace(sequences=sentences, starts=starts, breaks=None)
 
     def cuts(self, n_tokens: int) -> list[tuple[int, int]]:
         """Return ranges of sequences, each with about so many tokens."""
@@ -60,7 +61,7 @@ class Encoder(Protocol):
     is_scaled: bool = False  # training is to take its values as they are
 
     def sources(self) -> "list[tuple[Encoder, int]]":
-        """Return the encoder behind each of its sets of rows, and TOKENS or EDGES."""
+        """Return the encoder behind each of its sets of rows, and TOKENS, EDGES or SPANS."""
         return [(self, kind) for kind in range(len(self.n_attributes()))]
 
     def encode(self, batch: Batch, learn: bool) -> Sequence[AnyRows]:
@@ -75,6 +76,7 @@ class Encoder(Protocol):
 
         That saves the making of new objects, which costs more than a short sequence does.
         """
+        return refilled_by(lambda batch: self.encode(batch, learn=False)[0].compressed())
 
     def n_attributes(self) -> list[int]:
         """Return the size of each vocabulary, in the order of `encode`."""

@@ -41,6 +41,15 @@ class FactorStructure(Structure):
         return {}
 
     @compiled
+    def is_pairwise(self) -> bool:
+        """Say whether its factors, and what is `forbidden`, are all that it scores and forbids."""
+        return True
+
+    def marginalise_for_runs(self, example: int, work: Workspace) -> float:
+        """Do `marginalise`, and keep its tables; needed only of one that is not pairwise."""
+        raise NotImplementedError
+
+    @compiled
     def most_states(self, example: int) -> int:
         """Return how many states of counters `decode_counting` can track; by default, none."""
         return 0

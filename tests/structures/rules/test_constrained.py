@@ -128,8 +128,8 @@ def test_labels_that_break_a_hard_rule_are_found(name):
         rows = [rng.integers(len(listing.labels)) for listing in world.listings]
         labels = [y for k, row in enumerate(rows) for y in world.listings[k].labels[row]]
         found = world.under([rule.soft(1), rule]).first_breaches(np.array(labels, np.int32))
-        assert found.tolist() == [
-            1 if breaches(name, k, rule)[row] else -1 for k, row in enumerate(rows)
+        assert found == [
+            rule if breaches(name, k, rule)[row] else None for k, row in enumerate(rows)
         ]
 
 

@@ -10,9 +10,10 @@ from margrave._core.contract import QUALITIES
 from margrave._core.public import public
 from margrave._core.warnings import warn
 from margrave._models.tagger.contributions import Contributions
+from margrave._models.tagger.decoding import minimises_risk
 from margrave._models.tagger.explanation import Explanation, Explanations
 from margrave.features.encoder import Batch
-from margrave.structures.chain.outputs import Branch, ChainOutputs
+from margrave.structures.outputs import Branch, ChainOutputs
 
 if TYPE_CHECKING:
     from margrave._models.tagger.model import TaggerModel
@@ -51,6 +52,8 @@ def explain(
     against: Any,
     constraints: Any,
 ) -> Explanation | Explanations:
+    if minimises_risk(model):
+        raise ValueError("explain compares scores, so it needs decoder='viterbi'")
     batch, labels = whole.slice(example, example + 1), model.classes_.tolist()
     positions = _positions(position, int(batch.starts[-1]))
     wanted = -1 if against is None else labels.index(checks.one_of("against", against, labels))

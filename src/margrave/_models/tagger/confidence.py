@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,16 @@ from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._models.labels import split
 from margrave._models.probabilities import checked_temperature
 from margrave._models.rules import warn_of_unproven
+from margrave._models.tagger.decoding import decode
 from margrave.features.encoder import Batch
 from margrave.metrics.schemes import extract_spans, joins
-from margrave.structures.chain.structure import TRANSITIONS
+from margrave.structures.automaton import runs as state_runs
+from margrave.structures.automaton.higher import HigherOrder
+from margrave.structures.automaton.states import Automaton
+from margrave.structures.automaton.structure import StateChain
+from margrave.structures.chain.structure import TRANSITIONS, Chain
 from margrave.structures.rules.constrained import Constrained
-from margrave.structures.rules.sums.runs import share_of_run
+from margrave.structures.rules.sums import runs as trellis_runs
 
 if TYPE_CHECKING:
     from margrave._models.tagger.model import TaggerModel
@@ -51,15 +56,16 @@ def find_confidences(model: "TaggerModel", whole: Batch, constraints: Any) -> li
     temperature = checked_temperature(model.temperature_)
     book = model.rules.book(constraints, len(whole.sequences))
     has_ties = book is not None and book.has_ties
-    rate = _rate_in_trellis if has_ties else _rate_by_products
+    is_markov = not (has_ties or model.higher or model.has_hidden or (book and book.patterns))
+    rate = _rate_by_products if is_markov else _rate_by_steps
     # Each edge has a marginal for every pair of labels, so sequences go in batches.
     batch_of = whole.starts[:-1] * len(model.classes_) ** 2 // _PARTS_AT_ONCE
     bounds = [*np.flatnonzero(np.diff(batch_of, prepend=-1)).tolist(), len(batch_of)]
     found: list[Confidence] = []
     qualities: list[int] = []
     for batch in itertools.starmap(whole.slice, itertools.pairwise(bounds)):
-        packed = model.pack(batch, book, per_edge=not has_ties)
-        chosen, own = model.predictor.best(packed, model.weights, model.n_jobs)
+        packed = model.pack(batch, book, per_edge=is_markov)
+        chosen, own = decode(model, packed, model.weights, model.n_jobs)
         rate_runs = functools.partial(rate, model, packed, temperature, chosen)
         found += _by_sequence(model, chosen, batch.starts, rate_runs)
         qualities += own.tolist()
@@ -96,15 +102,13 @@ def _rate_by_products(
     return path.tokens, path.as_spans(*runs.T)
 
 
-def _rate_in_trellis(
+def _rate_by_steps(
     model: "TaggerModel", packed: Packed, temperature: float, chosen: Int32s, runs: Any
 ) -> tuple[Float64s, Float64s]:
-    """Do the same under rules that tie parts together."""
-    ruled, starts = cast(Constrained, packed.structure), packed.structure.starts
-    joined, n_labels = (
-        joins(model.classes_.tolist(), model.tag_scheme_).astype(np.int64).ravel(),
-        len(model.classes_),
-    )
+    """Do the same where a label depends on more than the one before it."""
+    starts, names = packed.structure.starts, model.classes_.tolist()
+    joined, n_labels = joins(names, model.tag_scheme_).astype(np.int64).ravel(), len(names)
+    summed, share_of_run = _summing_for_runs(model, packed.structure)
     tokens, shares, order = np.empty(len(chosen)), np.empty(len(runs)), runs[:, 0].argsort()
     owned = split(order, runs[order, 0].searchsorted(starts))
 
@@ -114,9 +118,10 @@ def _rate_in_trellis(
             begin, labels = starts[example], chosen[starts[example] : starts[example + 1]]
             packed.features.score(example, model.weights, work)
             work.scores.used()[:] /= temperature
-            ruled.marginalise_for_runs(example, work)
-            parts = np.arange(len(labels)) * n_labels + labels
-            tokens[begin : begin + len(labels)] = work.marginals.used()[parts].clip(0, 1)
+            summed.marginalise_for_runs(example, work)
+            found = work.marginals.used()[: len(labels) * model.hidden.n_states]
+            found = found.reshape(len(labels), n_labels, model.n_states_each).sum(axis=2)
+            tokens[begin : begin + len(labels)] = found[np.arange(len(labels)), labels].clip(0, 1)
             for run in owned[example]:
                 start, end = (runs[run] - begin).tolist()
                 shares[run] = share_of_run(labels, start, end, joined, work)
@@ -124,6 +129,19 @@ def _rate_in_trellis(
 
     model.predictor.share(rate, len(starts) - 1, model.n_jobs)
     return tokens, shares
+
+
+def _summing_for_runs(model: "TaggerModel", structure: Any) -> tuple[Any, Callable[..., float]]:
+    """Return a structure whose sums keep their tables, and what rates a run from those."""
+    is_ruled = isinstance(structure, Constrained)
+    chain = structure.inner if is_ruled else structure
+    if is_ruled and structure.book.has_ties and isinstance(chain, Chain):
+        model.hidden.require_none("predict_confidence under rules that count")
+        return structure, trellis_runs.share_of_run
+    if isinstance(chain, Chain):
+        chain = StateChain.over(chain, HigherOrder(), Automaton.of(chain.mask, HigherOrder()))
+    summed = structure.but(inner=chain) if is_ruled else chain
+    return summed, functools.partial(state_runs.share_of_run, chain)
 
 
 class _Path:

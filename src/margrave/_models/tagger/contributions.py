@@ -10,8 +10,8 @@ from margrave._core.blocks import LABELS
 from margrave._models.tagger.explanation import Contribution
 from margrave.features.encoder import Batch
 from margrave.features.sequences import encode
-from margrave.structures.chain.outputs import Output
 from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS
+from margrave.structures.outputs import Output
 from margrave.structures.rules.rulebook import Rulebook
 
 if TYPE_CHECKING:

@@ -4,7 +4,6 @@ Training, rules, confidences and alternatives are imported on first use, as `pre
 """
 
 import functools
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,28 +20,31 @@ from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._models import pruning
 from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
+from margrave._models.hidden import HiddenStates
 from margrave._models.labels import held_out_labels, named, number_labels, split
 from margrave._models.outputs import Outputs
 from margrave._models.probabilities import label_probabilities
 from margrave._models.rules import RuleSet, shaped_with_rules, with_quality
-from margrave._models.tagger import shrinking, storage
+from margrave._models.tagger import decoding, inspection, shrinking, storage
 from margrave._models.tagger.single import InputBuffers
 from margrave.features import sequences
-from margrave.features.encoder import EDGES, TOKENS, Batch, Encoder
+from margrave.features.encoder import EDGES, SPANS, TOKENS, Batch, Encoder
 from margrave.features.frames import Name
 from margrave.features.tables import Pairs, Shape
 from margrave.features.tables.scoring import TRAINING_KERNELS
-from margrave.metrics.schemes import allowed_transitions, tags_named
+from margrave.metrics.schemes import allowed_transitions
 from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS, Chain
+from margrave.structures.factors import FactorStructure
 
 if TYPE_CHECKING:
     from margrave._models.tagger.confidence import Confidence
+    from margrave._models.tagger.higher import Higher
     from margrave.features.long_tables import LongTable
     from margrave.structures.rules.names import Names
     from margrave.structures.rules.rulebook import Rulebook
 
-_BLOCKS = {TOKENS: LABELS, EDGES: TRANSITIONS}
+_BLOCKS = {TOKENS: LABELS, EDGES: TRANSITIONS, SPANS: "spans"}
 _SEQUENCES_AT_ONCE = 512  # few enough for their rows to stay in the cache
 
 
@@ -55,12 +57,16 @@ class TaggerModel(Model):
     encoder: Encoder
     column_names: Sequence[Name] = ()  # of the training data frames, or of a file's header
     rules: RuleSet
+    n_states_each = 1  # as in training, whatever n_hidden is set to later
+    higher: "Higher | None" = None  # for order=2 and max_segment
     added_features: tuple[Any, ...] = ()  # to the settings' own, by a model that holds this one
     tag_scheme_: str | None
     temperature_: float | None = None
     penalties_ = property(lambda self: self.rules.penalties(self.weights))
     local_temperatures_ = property(lambda self: self.rules.temperatures)
     shaped_by = shaped_with_rules
+    get_feature_names_out = inspection.get_feature_names_out
+    strongest_weights = inspection.strongest_weights
     shrink = shrinking.shrink
 
     def predict(
@@ -90,7 +96,7 @@ class TaggerModel(Model):
             X = table.sequences(self.column_names)
             found = self.predict(X, constraints, return_quality=return_quality)
             return (table.per_row(found[0]), found[1]) if return_quality else table.per_row(found)
-        if self._buffers.can_hold(X):
+        if self._buffers.can_hold(X) and not decoding.minimises_risk(self):
             chosen, quality = self._buffers.tag(self, X[0], self.rules.book(constraints, 1))
             names = self.classes_.tolist()
             return with_quality(Outputs([[names[k] for k in chosen]]), [quality], return_quality)
@@ -112,7 +118,7 @@ class TaggerModel(Model):
                     whole.starts[batch.first],
                     slice(batch.first, batch.first + len(batch.sequences)),
                 )
-                labels, qualities[own] = self.predictor.best(self.pack(batch, book), self.weights)
+                labels, qualities[own] = decoding.decode(self, self.pack(batch, book), self.weights)
                 chosen[begin : begin + len(labels)] = labels
 
         share_range(tag, len(qualities), self.n_jobs)
@@ -183,6 +189,7 @@ class TaggerModel(Model):
         """
         from margrave._models.tagger import alternatives
 
+        self.hidden.require_none("predict_nbest")
         found = alternatives.n_best(self, self.read(X), checks.integer("n", n), constraints)
         return with_quality(*found, return_quality)
 
@@ -216,6 +223,7 @@ class TaggerModel(Model):
         """
         from margrave._models.tagger import alternatives
 
+        self.hidden.require_none("explain")
         if isinstance(sequence, str):
             raise TypeError("explain takes one sequence, not text: split it into tokens")
         batch = self.read([sequence], "[sequence]")
@@ -239,53 +247,8 @@ class TaggerModel(Model):
         if groups is not None:
             table, y = long_table(X, groups).labelled(y)
             X = table.sequences(self.column_names)
-        return super().score(X, y, sample_weight)
-
-    def get_feature_names_out(self, input_features: None = None) -> NDArray[np.object_]:
-        """Return the name of each column of ``coef_``.
-
-        Parameters
-        ----------
-        input_features : None
-            Not used.
-
-        Returns
-        -------
-        ndarray of str
-        """
-        sizes = self.encoder.n_attributes()
-        each = (self.names(k, range(sizes[k])) for k in self.tables_of(LABELS).values())
-        return np.array(list(itertools.chain(*each)), object)
-
-    def strongest_weights(self, n: int = 20, label: Any = None) -> list[tuple[str, Any, float]]:
-        """Return the weights of largest magnitude that tie a feature to a label.
-
-        Parameters
-        ----------
-        n : int, default=20
-        label : label or type of span, optional
-            Only this label's weights, or those of this type's tags.
-
-        Returns
-        -------
-        list of (feature, label, weight)
-            For a ``B`` template, the label is a pair (from, to).
-        """
-        labels = self.classes_.tolist()
-        is_wanted = np.ones(len(labels), bool) if label is None else tags_named(label, labels)
-        found: list[tuple[str, Any, float]] = []
-        for block, columns, wanted in [
-            (LABELS, labels, is_wanted),
-            (TRANSITIONS, [*itertools.product(labels, labels)], is_wanted[:, None] | is_wanted),
-        ]:
-            for table, k in self.tables_of(block).items():
-                rows, places, weights = self.layout.strongest(
-                    self.weights, table, n, wanted.ravel()
-                )
-                found += zip(
-                    self.names(k, rows), [columns[c] for c in places], weights, strict=True
-                )
-        return sorted(found, key=lambda item: -abs(item[2]))[:n]
+        decode = functools.partial(decoding.decode, self)
+        return self.scorer_by(decode, Data(X, y, sample_weight))(self.weights)
 
     def names(self, source: int, attributes: Any) -> list[str]:
         """Spell attributes in one of the encoder's sets of rows."""
@@ -294,6 +257,10 @@ class TaggerModel(Model):
     def titled(self, source: int, names: list[str]) -> list[str]:
         """Respell the encoder's names of features by the names of the training columns."""
         return sequences.titled(names, self.encoder.sources()[source][0], self.column_names)
+
+    @property
+    def hidden(self) -> HiddenStates:
+        return HiddenStates(len(self.classes_), self.n_states_each)
 
     @property
     def tables(self) -> list[str]:
@@ -330,7 +297,7 @@ class TaggerModel(Model):
 
     @property
     def transitions_(self) -> Float64s:
-        return self.layout.intercept(self.weights, TRANSITIONS).reshape(len(self.classes_), -1)
+        return self.layout.intercept(self.weights, TRANSITIONS).reshape(self.hidden.n_states, -1)
 
     # Packing
 
@@ -343,39 +310,57 @@ class TaggerModel(Model):
             yield whole.slice(begin, min(begin + _SEQUENCES_AT_ONCE, end))
 
     def shapes(self, intercept: bool) -> dict[str, Shape]:
-        n, sizes, sources = len(self.classes_), self.encoder.n_attributes(), self.encoder.sources()
+        n, sizes, sources = (
+            self.hidden.n_states,
+            self.encoder.n_attributes(),
+            self.encoder.sources(),
+        )
         shapes = {block: Shape(0, n, intercept) for block in (LABELS, FIRST, LAST)}
         shapes[TRANSITIONS] = Shape(0, n * n, self.encoder.scores_label_pairs)
+        on_spans: dict[str, Shape] = {}
         for table, size, (term, kind) in zip(self.tables, sizes, sources, strict=True):
-            further = Shape(0, shapes[_BLOCKS[kind]].width, False, block=_BLOCKS[kind])
-            own = shapes.get(table, further)
-            shapes[table] = own._replace(n_attributes=size, is_scaled=term.is_scaled)
-        return shapes
+            block = _BLOCKS[kind]
+            own = shapes.get(table, Shape(0, n * n if kind == EDGES else n, False, block=block))
+            own = own._replace(n_attributes=size, is_scaled=term.is_scaled)
+            (on_spans if kind == SPANS else shapes)[table] = own
+        on_tokens = {table: shapes[table] for table in self.tables_of(LABELS)}
+        return shapes | (self.higher.shapes(on_tokens, on_spans) if self.higher else {})
+
+    def allowed(self) -> tuple[Any, Any, Any]:
+        """Return which labels may come first, which may follow which, and which may come last."""
+        labels = list(map(plain, self.classes_.tolist()))
+        if self.tag_scheme_ is None:
+            return (anywhere := np.ones(len(labels), bool)), np.outer(anywhere, anywhere), anywhere
+        return allowed_transitions(labels, self.tag_scheme_)
 
     def lay_out(self, intercept: bool, state: State | None = None, **pairs: Pairs | None) -> None:
         """Give weights to the model's classes and features; in a named block, only to some."""
-        labels, n = list(map(plain, self.classes_.tolist())), len(self.classes_)
+        labels, n = list(map(plain, self.classes_.tolist())), self.hidden.n_states
         self.n_features_ = sum(
             self.encoder.n_attributes()[k] for k in self.tables_of(LABELS).values()
         )
         self.n_columns_ = self.encoder.n_columns
         self._has_edge_features = bool(self.tables_of(TRANSITIONS))
         shapes = {k: own._replace(pairs=pairs.get(k)) for k, own in self.shapes(intercept).items()}
-        self.rules = RuleSet(self.settings, functools.partial(_chain_names, labels), shapes, state)
+        names = functools.partial(_chain_names, self.hidden.names(labels))
+        self.rules = RuleSet(self.settings, names, shapes, state)
         self.layout = self.rules.layout
-        if self.tag_scheme_ is None:
-            self._mask = TransitionMask.free(n)
-        else:
-            self._mask = TransitionMask.allowing(*allowed_transitions(labels, self.tag_scheme_))
+        self.mask = TransitionMask.allowing(*map(self.hidden.spread, self.allowed()))
         self._buffers = InputBuffers(n + n * n * self._has_edge_features)
+        if self.tables_of(_BLOCKS[SPANS]):  # their rows cannot be refilled
+            self._buffers.longest = 0
 
-    def chain(self, starts: Int64s, per_edge: bool = False) -> Chain:
+    def chain(self, starts: Int64s, per_edge: bool = False) -> Any:
         """With ``per_edge``, each edge has parts of its own even if all have the same scores."""
-        n, per_edge = len(self.classes_), per_edge or self._has_edge_features
+        n, per_edge = self.hidden.n_states, per_edge or self._has_edge_features
         sequences.require_scores(starts, n + n * n * per_edge)
-        return Chain(starts=starts, mask=self._mask, pairs_per_edge=per_edge)
+        n_hidden = self.n_states_each
+        chain = Chain(starts=starts, mask=self.mask, pairs_per_edge=per_edge, n_hidden=n_hidden)
+        return self.higher.over(chain) if self.higher else chain
 
-    def under_rules(self, chain: Chain, book: "Rulebook | None", first: int = 0) -> Structure:
+    def under_rules(
+        self, chain: FactorStructure, book: "Rulebook | None", first: int = 0
+    ) -> Structure:
         is_plain = not (book or self.rules.temperatures) and self.settings.inference == "auto"
         return chain if is_plain else self.rules.over(chain, book, first)
 
@@ -401,10 +386,15 @@ class TaggerModel(Model):
         return Labelled(self.pack(batch, self.rules.book()), truth, is_given)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
-        labels = number_labels(earlier.classes_.tolist(), self.classes_)
-        pairs = np.add.outer(labels * len(self.classes_), labels).ravel()
+        labels, n_hidden = (
+            number_labels(earlier.classes_.tolist(), self.classes_),
+            self.n_states_each,
+        )
+        labels = np.add.outer(labels * n_hidden, np.arange(n_hidden)).ravel()
+        pairs = np.add.outer(labels * self.hidden.n_states, labels).ravel()
         columns = {LABELS: labels, FIRST: labels, LAST: labels, TRANSITIONS: pairs}
-        columns |= {k: columns[own.block] for k, own in self.layout.shapes.items() if own.block}
+        shapes = self.layout.shapes.items()
+        columns |= {k: columns[own.block] for k, own in shapes if own.block in columns}
         return self.layout.carry(weights, earlier.layout, columns)
 
     def aligned(self, earlier: Self) -> Any:

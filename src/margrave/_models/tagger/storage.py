@@ -8,10 +8,12 @@ from margrave._core.blocks import LABELS
 from margrave._core.weights import Weights
 from margrave._jit import expect
 from margrave._models.base import State
+from margrave._models.hidden import HiddenStates
 from margrave._models.labels import checked_classes
 from margrave._models.pruning import Pruning
 from margrave._models.saving import checked_weights
 from margrave._models.tagger import compact
+from margrave.features.encoder import SPANS
 from margrave.features.extractors.base import functions_in
 from margrave.features.extractors.sums import encoder_of
 from margrave.features.frames import checked_column_names
@@ -42,12 +44,14 @@ def state_of(model: "TaggerModel") -> State:
         own["shrunk"] = [kind, compact.pack(weights, encoder)]
     else:
         own |= {"encoder": [kind, encoder], "weights": weights}
-    return model.rules.state() | pruning.summary() | own
+    own |= model.higher.state() if model.higher else {}
+    return model.rules.state() | model.hidden.state() | pruning.summary() | own
 
 
 def restore(model: "TaggerModel", state: State) -> None:
     model.column_names = checked_column_names(state.get("column_names", []))
     model.classes_ = checked_classes(state["labels"], PAIRED_LABELS)
+    model.n_states_each = HiddenStates.of(model.settings, len(model.classes_), state).n_hidden
     model.is_shrunk = "shrunk" in state
     if model.is_shrunk:
         kind, packed = state["shrunk"]
@@ -55,7 +59,7 @@ def restore(model: "TaggerModel", state: State) -> None:
     else:
         weights, (kind, encoder) = state["weights"], state["encoder"]
     expect(
-        kernels_for(len(model.classes_))[0],
+        kernels_for(model.hidden.n_states)[0],
         scorer_of(weights.dtype),
         Chain.encode,
         TableFeatures.prefetch,
@@ -64,6 +68,15 @@ def restore(model: "TaggerModel", state: State) -> None:
     _take_functions(model)
     if model.is_shrunk:  # for its cells
         model.encoder = model.encoder.subset(list(map(np.arange, model.encoder.n_attributes())))
+    if "higher" in state:
+        from margrave._models.tagger.higher import Higher
+
+        model.higher = Higher.restored(model, state["higher"])
+    longest = model.higher.parts.max_segment if model.higher else 0
+    if any(
+        kind == SPANS and vars(own)["longest"] != longest for own, kind in model.encoder.sources()
+    ):
+        raise ValueError("its features of spans do not fit its max_segment")
     shapes = model.shapes(bool(state["intercept"]))
     pairs = {
         table: Pairs.from_state(own, shapes[table].n_rows, shapes[table].width)

@@ -19,14 +19,17 @@ from margrave._jit.decorators import expect
 from margrave._models import ruled_training
 from margrave._models.arguments import as_importance, class_weights
 from margrave._models.base import Data, SolverTraits, TrainingSet
+from margrave._models.hidden import HiddenStates
 from margrave._models.labels import learn_classes, number_labels, split
 from margrave._models.partial import allowing_unknown, refuse_on_cluster
 from margrave._models.rules import Examples
+from margrave._models.tagger.decoding import minimises_risk
+from margrave._models.tagger.higher import Higher, Segments, wanted
 from margrave.features import choice, sequences
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.extractors.base import Sum, terms_of
 from margrave.features.matrices import MatrixEncoder
-from margrave.features.rows import Rows
+from margrave.features.rows import DenseRows, Rows
 from margrave.features.tables import Pairs, needs
 from margrave.formats.limits import PAIRED_LABELS
 from margrave.formats.tokens.tags import split_tags
@@ -52,9 +55,14 @@ def prepare(
     model.classes_ = learn_classes(
         labels, batch.place_of_row, known, may_be_unknown=True, limit=PAIRED_LABELS
     )
-    expect(PartsOracle.find, *kernels_for(len(model.classes_)))
+    model.n_states_each = HiddenStates.of(settings, len(model.classes_)).n_hidden
+    expect(PartsOracle.find, *kernels_for(model.hidden.n_states))
     truth = number_labels(labels, model.classes_)
     model.tag_scheme_ = _tag_scheme(model, earlier, truth, batch.starts)
+    if has_segments := wanted(settings)[1] > 0:
+        segments = Segments.of(model.classes_.tolist(), model.tag_scheme_)
+        batch = batch._replace(segments=segments.among(truth, batch.starts))
+    minimises_risk(model)  # which checks the setting
 
     if settings.hash_bits is not None:
         checks.integer("hash_bits", settings.hash_bits, most=26)
@@ -62,8 +70,11 @@ def prepare(
     model.encoder, n_known = encoder, encoder.n_attributes()
     encoded = sequences.encode(encoder, batch._replace(n_threads=model.n_jobs), learn=True)
     encoder.rank(encoded, checks.integer("min_count", settings.min_count), n_known)
+    model.higher = Higher.learned(model, earlier, truth, batch.starts)
     intercept = checks.flag("fit_intercept", settings.fit_intercept)
     keeps_all = checks.flag("all_pairs", settings.all_pairs) or earlier or not model.sees_all_data
+    # No one knows yet which hidden states a feature meets, and twin tables keep the same rows.
+    keeps_all = keeps_all or model.has_hidden or has_segments
     pairs = {} if keeps_all else _needed_pairs(model, intercept, encoded, truth, batch.starts)
     model.lay_out(intercept, None, **pairs)
     return _training_set(model, encoded, batch.starts, truth, importance, solver)
@@ -95,21 +106,21 @@ def _tag_scheme(
     model: "TaggerModel", earlier: "TaggerModel | None", truth: Int32s, starts: Int64s
 ) -> Any:
     """Apply the parameter. "auto" keeps the scheme of earlier batches, until a new label comes."""
-    wanted = model.agreed.get("tag_scheme", model.settings.tag_scheme)
+    given = model.agreed.get("tag_scheme", model.settings.tag_scheme)
     labels = model.classes_.tolist()
-    if checks.one_of("tag_scheme", wanted, ("auto", *SCHEMES, None)) == "auto":
+    if checks.one_of("tag_scheme", given, ("auto", *SCHEMES, None)) == "auto":
         settled = earlier.tag_scheme_ if earlier and len(earlier.classes_) == len(labels) else None
         detect = detect_scheme if model.composes else _detect_as_at_first
         return settled or detect(labels, truth, starts)
-    if wanted and truth.min() != UNKNOWN:
-        is_sound = Spans(labels, truth, starts, wanted).are_well_formed(wanted)
+    if given and truth.min() != UNKNOWN:
+        is_sound = Spans(labels, truth, starts, given).are_well_formed(given)
         n_spans, n_broken = len(is_sound), np.count_nonzero(~is_sound)
         if n_broken > n_spans / 10:
             warn(
-                f"{n_broken} of {n_spans} training spans are not well formed in {wanted}, so the "
+                f"{n_broken} of {n_spans} training spans are not well formed in {given}, so the "
                 "model cannot give them; tag_scheme='auto' follows the data"
             )
-    return wanted
+    return given
 
 
 def _detect_as_at_first(labels: list[Any], truth: Int32s, starts: Int64s) -> str | None:
@@ -122,7 +133,10 @@ def _new_encoder(model: "TaggerModel", batch: Batch, labels: list[Any]) -> Encod
     settings = model.settings
     if (measured := model.agreed.get("measured")) is None:
         measured = choice.measured_integers(settings.features, batch, labels)
-    reading = choice.Reading(settings.hash_bits, model.composes, model.column_names, measured)
+    _, longest = wanted(settings)
+    reading = choice.Reading(
+        settings.hash_bits, model.composes, model.column_names, measured, longest
+    )
     features = Sum((*terms_of(settings.features), *model.added_features))
     return choice.choose_encoder(features, batch, reading)
 
@@ -146,21 +160,31 @@ def _training_set(
         costs = (
             costs * _label_weights(given, model, truth, importance.repeat(np.diff(starts)))[:, None]
         )
+    costs, states = model.hidden.spread(costs), model.hidden.first(truth)
     is_joint = model.rules.own() or settings.learning != "global" or settings.inference != "auto"
-    if checks.one_of("rescale", settings.rescale, ORACLES) == "slack":
+    is_rescaled = checks.one_of("rescale", settings.rescale, ORACLES) == "slack"
+    if (model.higher or model.has_hidden) and (is_rescaled or settings.learning == "local"):
+        raise ValueError(
+            "order=2, max_segment and n_hidden need rescale='margin' and learning='global'"
+        )
+    if is_rescaled:
         if is_joint or (truth == UNKNOWN).any():
             raise ValueError(
                 "rescale='slack' takes no constraints, learning, inference or unknown labels"
             )
         chain = ChainByLoss.of(chain, costs)
+    rows = dict(zip(model.tables, encoded, strict=False))
+    for name, shape in model.layout.shapes.items():
+        if isinstance(own := rows.get(shape.twin or ""), DenseRows) and not shape.is_scaled:
+            rows[name] = copy.deepcopy(own)  # as each table's numbers are scaled in place
     if is_joint:
-        examples = Examples(chain, dict(zip(model.tables, encoded, strict=False)))
+        examples = Examples(chain, rows)
         packed = ruled_training.training_set(
-            model.rules, examples, truth, [costs], importance, solver
+            model.rules, examples, states, [costs], importance, solver
         )
     else:
-        features, loss = model.features(encoded, chain.blocks()), LabelLoss.of(costs)
-        oracle = ORACLES[settings.rescale].of(features, chain, loss, truth.clip(0))
+        features, loss = model.layout.features(chain.blocks(), rows), LabelLoss.of(costs)
+        oracle = ORACLES[settings.rescale].of(features, chain, loss, states.clip(0))
         packed = TrainingSet(oracle, importance)
     return allowing_unknown(packed, chain, truth)
 

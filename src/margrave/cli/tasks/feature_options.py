@@ -19,6 +19,7 @@ class FeatureOptions:
     gazetteer: list[str] | None = option(  # noqa: RUF009 (Typer reads it)
         "LABEL=FILE", "Add a list of names, one a line. Repeat it."
     )
+    max_segment: int | None = option("N", "Score whole spans or runs, with lengths up to N.")
     class_weight: str | None = option(
         "LIST", "Scale the cost of mistakes: PER=2,LOC=1 or balanced."
     )

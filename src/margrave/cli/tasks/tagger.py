@@ -42,6 +42,9 @@ class Options(FeatureOptions, ColumnKinds):
     tag_scheme: str | None = option(
         "NAME", "Such as IOB2, BIOES, BMES, IO or none, if not the one detected."
     )
+    order: int | None = option("N", "With 2, a label depends on the two before it.")
+    n_hidden: int | None = option("N", "Give each label N hidden states.")
+    decoder: str | None = option("NAME", "How the model predicts: viterbi or min-risk.")
     unknown_label: str | None = option("MARK", "The label of tokens whose label is not known.")
     scale: bool | None = option(
         "--scale/--no-scale", "Make the units of numbers not matter (the default)."

@@ -19,6 +19,7 @@ class Input(NamedTuple):
     batch: "Batch"
     names: Sequence[Any]  # of its columns, if they have any
     first_token: Any
+    max_segment: int = 0  # the length up to which the model scores whole spans
 
     def place_of(self, column: Column) -> Column:
         """Return what indexes a token, for a column's number or name or for a dict's key."""

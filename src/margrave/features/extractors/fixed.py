@@ -1,10 +1,10 @@
 """The encoder of features whose attributes are settled before any is counted."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Self
 
-from margrave.features.encoder import Batch, Encoder, refilled_by
-from margrave.features.rows import AnyRows, Rows
+from margrave.features.encoder import Batch, Encoder
+from margrave.features.rows import AnyRows
 
 
 class FixedEncoder(Encoder):
@@ -22,9 +22,6 @@ class FixedEncoder(Encoder):
 
     def encode(self, batch: Batch, learn: bool) -> list[AnyRows]:
         return [self.rows(batch)]
-
-    def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
-        return refilled_by(lambda batch: self.rows(batch).compressed())
 
     def n_attributes(self) -> list[int]:
         return [len(self.titles)]

@@ -1,12 +1,12 @@
 """A user's function from a sequence to a dict for each token."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, Self
 
 from margrave._jit.arrays import Int64s
 from margrave.features.attributes import AttributeEncoder
-from margrave.features.encoder import Batch, Encoder, refilled_by
+from margrave.features.encoder import Batch, Encoder
 from margrave.features.extractors.base import name_of
 from margrave.features.rows import Rows
 
@@ -25,9 +25,6 @@ class FunctionEncoder(Encoder):
 
     def encode(self, batch: Batch, learn: bool) -> list[Rows]:
         return self.attributes.encode(self._described(batch), learn)
-
-    def refiller(self, most_tokens: int) -> tuple[list[Rows], Callable[[Batch], None]]:
-        return refilled_by(lambda batch: self.encode(batch, learn=False)[0])
 
     def _described(self, batch: Batch) -> Batch:
         described = []

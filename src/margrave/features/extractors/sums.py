@@ -31,6 +31,8 @@ def encoder_of(kind: str, state: dict[str, Any]) -> Encoder:
             from margrave.features.mixed import MixedEncoder as cls
         case "numeric":
             from margrave.features.extractors.numeric import NumericEncoder as cls
+        case "spans":
+            from margrave.features.text.spans import SpanEncoder as cls
         case "sum":
             cls = SumEncoder
         case "transformer":

@@ -32,7 +32,12 @@ def words_in(batch: Batch, column: Column) -> list[str]:
 
 def distinct_words(batch: Batch, column: Column) -> tuple[list[str], Any]:
     """Return the distinct words, with their accents composed, and each token's index among them."""
-    numbers = Vocabulary().number(words := words_in(batch, column), learn=True)
+    return distinct(words_in(batch, column), batch)
+
+
+def distinct(words: list[str], batch: Batch) -> tuple[list[str], Any]:
+    """Do the same, given the word of each of a batch's tokens."""
+    numbers = Vocabulary().number(words, learn=True)
     if numbers.min(initial=0) < 0:
         raise ValueError(f"{batch.place_of_row(int(numbers.argmin()))} is not valid Unicode")
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1)).tolist()

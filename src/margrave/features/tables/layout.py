@@ -28,6 +28,7 @@ class Shape(NamedTuple):
     pairs: Pairs | None = None  # the cells that have weights, if not all do
     block: str | None = None  # of the parts that it scores, if the table is not named after it
     is_scaled: bool = False  # its rows come in the units in which they are to be learned
+    twin: str | None = None  # another table, whose attributes these are
 
     @property
     def n_rows(self) -> int:
@@ -141,10 +142,11 @@ class Layout:
     def features(self, blocks: Blocks, rows: Mapping[str, AnyRows]) -> TableFeatures:
         """Score these blocks from each table's rows of attributes; one without has only a bias.
 
-        A table that is wider than its block scores several of the block's rows from one of its own.
+        A table that is wider than its block scores several of the block's rows from one of its own,
+        and a narrower one has several rows for each of the block's.
         """
         tables = tuple(
-            self._table_on(block, name, rows.get(name))
+            self._table_on(block, name, rows.get(name, rows.get(self.shapes[name].twin or name)))
             for block_name, block in blocks.items()
             for name in self._names[block_name]
         )

@@ -35,7 +35,7 @@ def load_tokens(
                 lanes += simd.load(mask.last, at)
             simd.store(own, at, lanes)
         shifts += _shift(own)
-    _exponentiate(simd.span(factors, 0, simd.padded(n_tokens * n)))
+    exponentiate(simd.span(factors, 0, simd.padded(n_tokens * n)))
     return shifts
 
 
@@ -48,7 +48,7 @@ def load_pairs(mask: TransitionMask, scores: Float64s, first: int, pairs: Float6
             lanes = simd.load_some(scores, first + source * n + at, n - at, -math.inf)
             simd.store(pairs, source * width + at, lanes + simd.load(mask.pairs, source * n + at))
     top = _shift(pairs)
-    _exponentiate(pairs)
+    exponentiate(pairs)
     return top
 
 
@@ -88,7 +88,7 @@ def _cubic(x: Any, square: Any, first: int) -> Any:
 
 
 @helper
-def _exponentiate(logs: Float64s) -> None:
+def exponentiate(logs: Float64s) -> None:
     for at in range(0, len(logs), simd.LANES):
         simd.store(logs, at, _exp(simd.load(logs, at)))
 

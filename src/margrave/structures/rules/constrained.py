@@ -27,6 +27,7 @@ from margrave.structures.rules.sums.trellis import sum_over_trellis
 from margrave.structures.rules.timing import seconds_left
 
 INFERENCES = ("auto", "fast", "exact", "ilp", "lp")
+_BEYOND = "order=2, max_segment, run_length or a forbid of three labels"
 _scratch = scratch_for(__name__, Scratch)
 
 
@@ -64,6 +65,10 @@ class Constrained(Structure):
         scales: Float64s = EMPTY,
         first_example: int = 0,
     ) -> "Constrained":
+        inner = book.patterns.over(inner) if book.patterns else inner
+        searches = checks.one_of("inference", inference, INFERENCES) not in ("ilp", "lp")
+        if not (searches or inner.is_pairwise()):
+            raise ValueError(f"inference={inference!r} does not work with {_BEYOND}: use 'exact'")
         return cls(
             starts=inner.starts,
             n_hidden=inner.n_hidden,
@@ -71,7 +76,7 @@ class Constrained(Structure):
             book=book,
             scales=scales,
             first_example=first_example,
-            searches=checks.one_of("inference", inference, INFERENCES) not in ("ilp", "lp"),
+            searches=searches,
             settles=inference == "fast",
             relaxes=inference == "lp",
             seconds=math.inf if time_limit is None else checks.positive("time_limit", time_limit),
@@ -103,7 +108,9 @@ class Constrained(Structure):
     def solve(self, example: int, found: int, pulse: Pulse, work: Workspace) -> None:
         """Decode with HiGHS. If search found a legal answer, ``work`` holds it to fall back on."""
         solving = Solving(self, example, pulse, work)
-        if found != IMPOSSIBLE:
+        if found != IMPOSSIBLE and not self.inner.is_pairwise():  # which no program could hold
+            work.quality = HEURISTIC
+        elif found != IMPOSSIBLE:
             self._has_called_highs = True
             found = solving.improve(found)
         if found < LEGAL:
@@ -142,7 +149,7 @@ class Constrained(Structure):
         """Sum over folded scores. A rough sum that runs out of room or time is NaN."""
         start_clock(work, self.seconds)
         rules = span(ties.data, 0, ties.size)
-        fits = lay_out_steps(self.book, rules, self.masks, work)
+        fits = self.inner.is_pairwise() and lay_out_steps(self.book, rules, self.masks, work)
         log_sum = sum_over_trellis(self.book, rules, work) if fits else np.nan
         if np.isnan(log_sum) and not self.is_rough:
             self.refuse_sum(example, ties, pulse_of(work))
@@ -152,7 +159,9 @@ class Constrained(Structure):
         number = self.first_example + example
         named = f", such as {self.book.rules[ties.data[0]]}," if ties.size else ""
         cause, cure = "have too many states", "use fewer rules, or split the example"
-        if seconds_left(pulse) <= 0:
+        if not self.inner.is_pairwise():
+            cause, cure = f"cannot join {_BEYOND}", "leave out either"
+        elif seconds_left(pulse) <= 0:
             cause, cure = "take too long", f"raise time_limit, {cure}"
         raise NoMarginalsError(
             f"example {number}: the {ties.size} rule(s) that tie its parts together{named} {cause} "
@@ -180,10 +189,14 @@ class Constrained(Structure):
         _find_worths(self, example, work, worths)
         return worths
 
-    def first_breaches(self, labels: Int32s) -> Any:
-        """Return for each example a hard rule that its labels break, by its index, or -1."""
-        rules = np.full(len(self.starts) - 1, -1, np.int32)
-        _find_breaches(self, labels, rules, Workspace())
+    def first_breaches(self, labels: Int32s) -> list[Any]:
+        """Return for each example a hard rule that its labels break, or None."""
+        broken, is_legal = np.empty(len(self.starts) - 1, np.int32), np.empty_like(self.starts)
+        _find_breaches(self, labels, broken, is_legal, Workspace())
+        rules: list[Any] = [self.book.rules[k] if k >= 0 else None for k in broken.tolist()]
+        if patterns := self.book.patterns:
+            for k in np.flatnonzero((is_legal[:-1] == 0) & (broken < 0)):
+                rules[k] = patterns.broken_by(labels[self.starts[k] : self.starts[k + 1]].tolist())
         return rules
 
 
@@ -216,9 +229,12 @@ def _find_worths(ruled: Constrained, example: int, work: Workspace, worths: Floa
 
 
 @kernel
-def _find_breaches(structure: Constrained, labels: Int32s, broken: Int32s, work: Workspace) -> None:
+def _find_breaches(
+    structure: Constrained, labels: Int32s, broken: Int32s, is_legal: Int64s, work: Workspace
+) -> None:
     starts = structure.starts
     for example in range(len(broken)):
         size = starts[example + 1] - starts[example]
         copy(labels[starts[example] :], resize(work.labels, size), size)
         broken[example] = structure.broken_rule(example, work)
+        is_legal[example] = structure.inner.allows(example, work)

@@ -3,7 +3,7 @@
 import math
 import numbers
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -29,6 +29,16 @@ class Logic(NamedTuple):
     operands: tuple["Range | Logic", ...]
 
 
+class Pattern(NamedTuple):
+    """A condition on the order of a chain's labels, by the call that made it."""
+
+    word: str
+    arguments: tuple[Any, ...]
+
+
+Formula: TypeAlias = Range | Logic | Pattern
+
+
 @public("margrave.constraints")
 @dataclass(frozen=True, repr=False)
 class Rule:
@@ -38,7 +48,7 @@ class Rule:
     """
 
     _text: str
-    _formula: Range | Logic = field(compare=False)
+    _formula: Formula = field(compare=False)
     _penalty: float | None = math.inf  # None: learned
     _example: int | None = None
     _symbol: str = ""  # the outermost operator in the text
@@ -56,6 +66,7 @@ class Rule:
         -------
         Rule
         """
+        self._refuse_pattern("cannot be soft")
         given = None if penalty is None else checks.positive("penalty", penalty, or_zero=True)
         return replace(self, _penalty=given)
 
@@ -71,7 +82,12 @@ class Rule:
         -------
         Rule
         """
+        self._refuse_pattern("holds for all examples, so it takes no only_in()")
         return replace(self, _example=checks.integer("example", example, least=0))
+
+    def _refuse_pattern(self, reason: str) -> None:
+        if isinstance(self._formula, Pattern):
+            raise ValueError(f"{self} is built into the decoder, and {reason}")
 
     def __and__(self, other: "Rule") -> "Rule":
         return replace(_combine(_chain(self, "&", other), "and", self, other), _symbol="&")
@@ -101,17 +117,17 @@ class Rule:
         vars(self).update(_attributes(state), _formula=_as_formula(state["_formula"]))
 
 
-def _as_tuples(formula: Range | Logic) -> tuple[Any, ...]:
-    """Return (terms, low, high) or (operator, operands), in plain tuples."""
-    if isinstance(formula, Range):
-        return tuple(formula)
-    return formula.operator, tuple(map(_as_tuples, formula.operands))
+def _as_tuples(formula: Formula) -> tuple[Any, ...]:
+    """Return a formula's fields, in plain tuples."""
+    if isinstance(formula, Logic):
+        return formula.operator, tuple(map(_as_tuples, formula.operands))
+    return tuple(formula)
 
 
-def _as_formula(items: tuple[Any, ...]) -> Range | Logic:
-    if isinstance(items[0], str):
+def _as_formula(items: tuple[Any, ...]) -> Any:
+    if items[0] in ("not", "and", "or"):
         return Logic(items[0], tuple(map(_as_formula, items[1])))
-    return Range(*items)
+    return Pattern(*items) if isinstance(items[0], str) else Range(*items)
 
 
 def _attributes(state: dict[str, Any]) -> dict[str, Any]:
@@ -134,9 +150,10 @@ def _combine(text: str, operator: str, *rules: Any) -> Rule:
             raise ValueError(
                 f"{text}: soft() and only_in() apply to a whole rule, so put them last"
             )
-        formula = rule._formula
+        rule._refuse_pattern("cannot be combined; list it as a rule of its own")
+        formula: Any = rule._formula
         is_alike = isinstance(formula, Logic) and formula.operator == operator != "not"
-        operands += formula.operands if is_alike else [formula]  # type: ignore[union-attr]
+        operands += formula.operands if is_alike else [formula]
     return Rule(text, Logic(operator, tuple(operands)))
 
 

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave._core.spelling import match
-from margrave.metrics.schemes import extract_spans
+from margrave.metrics.schemes import extract_spans, joins
+from margrave.structures.automaton.machines import Machine, bounding_runs, forbidding
 from margrave.structures.chain import structure as chain
 from margrave.structures.factors import pair_columns
 from margrave.structures.graph import relations as graph
-from margrave.structures.rules.language import Count
+from margrave.structures.rules.language import Count, Pattern
 
 EVERY = 2**40  # in place of a position
 
@@ -56,6 +57,9 @@ class Names:
                 ]
         raise self.refusal(count)
 
+    def machines(self, pattern: Pattern) -> list[Machine]:
+        raise ValueError(f"it is for sequences, not for {self.what}")
+
     def refusal(self, count: Count) -> ValueError:
         meant = {"span": "spans", "pair": "transitions", "misfit": "relations"}
         return ValueError(f"{self.what} has no {meant.get(count[0], 'positions')}")
@@ -87,6 +91,24 @@ class ChainNames(Names):
             terms |= {Term(_TRANSITIONS, EVERY, t // 2) for t in begins if t % 2}
             terms |= {Term(_FIRST, EVERY, ids[t]) for t in begins if not t % 2}
         return sorted(terms)
+
+    def machines(self, pattern: Pattern) -> list[Machine]:
+        if pattern.word == "forbid":
+            return [forbidding([self._flags(names) for names in pattern.arguments])]
+        (names, *bounds), n = pattern.arguments, len(self.labels)
+        singles, kinds = extract_spans(self.labels, np.arange(n), np.arange(n + 1))
+        found = []
+        for k in find_first(names, [*self.labels, *kinds]):
+            if k < n:
+                inside, joined = self._flags(self.labels[k]), np.ones((n, n), bool)
+            else:
+                inside = np.isin(np.arange(n), singles[singles[:, 2] == k - n, 0])
+                joined = joins(self.labels)
+            found.append(bounding_runs(inside, joined, *bounds))
+        return found
+
+    def _flags(self, names: Any) -> Any:
+        return np.isin(np.arange(len(self.labels)), find(names, self.labels))
 
 
 class RowNames(Names):

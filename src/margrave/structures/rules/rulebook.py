@@ -4,17 +4,18 @@ Rules are not spelled out for each example: a term counts a column over a whole 
 In all the code that reads a book, ``index`` is the number of a range.
 """
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from margrave._jit import Record
 from margrave._jit.arrays import Float64s, Int64s, offsets
-from margrave.structures.rules.language import Logic, Range, Rule
+from margrave.structures.rules.language import Logic, Pattern, Range, Rule
 from margrave.structures.rules.names import EVERY, Names, Term
 
 NOT, AND, OR = -1, -2, -3  # in a rule's program, where other numbers name ranges
@@ -31,7 +32,10 @@ class _WholeRange(NamedTuple):
 
 
 class Rulebook(Record):
-    """The rules for all examples come first, then those for single examples, in their order."""
+    """The rules for all examples come first, then those for single examples, in their order.
+
+    Its ``rules`` are those on counts. Any others are its ``patterns``.
+    """
 
     column_starts: Int64s  # of each group's columns, when those of all groups are numbered in a row
     by_column: Int64s  # the terms on whole groups, sorted by that number
@@ -63,31 +67,37 @@ class Rulebook(Record):
     has_ties: bool  # some rule is not additive, and so ties parts together
 
     def __init__(self, rules: Sequence[Rule], names: Names) -> None:
-        self.rules = sorted(rules, key=_example_of)
+        self.rules = sorted((r for r in rules if type(r._formula) is not Pattern), key=_example_of)
+        self.patterns, self.given = None, (rules, names)
+        if len(self.rules) < len(rules):
+            from margrave.structures.rules.patterns import Patterns
+
+            self.patterns = Patterns([r for r in rules if type(r._formula) is Pattern], names)
         ranges: list[_WholeRange] = []
         programs, is_additive, is_negated, range_starts = [], [], [], [0]
         for rule in self.rules:
-            is_measured = rule._penalty != math.inf and isinstance(rule._formula, Range)
+            whole: Any = rule._formula
+            is_measured = rule._penalty != math.inf and isinstance(whole, Range)
             own: list[Range] = []
             try:
-                steps = _program(rule._formula, own, 0)
+                steps = _program(whole, own, 0)
                 ranges += [_in_whole_numbers(formula, names, is_measured) for formula in own]
             except ValueError as error:
                 raise ValueError(f"rule {rule}: {error}") from None
             programs.append([step + range_starts[-1] if step >= 0 else step for step in steps])
             is_additive.append(len(steps) == 1 and _is_additive(ranges[-1]))
-            is_negated += _negations(rule._formula, False)
+            is_negated += _negations(whole, False)
             range_starts.append(len(ranges))
 
         terms = [(*term, c, k) for k, each in enumerate(ranges) for term, c in each.terms.items()]
         groups, positions, columns, coefficients, owners = np.array(terms, int).reshape(-1, 5).T
         column_starts = offsets(names.widths)
-        whole = np.flatnonzero(positions == EVERY)
-        places = (column_starts[groups] + columns)[whole]
+        on_all = np.flatnonzero(positions == EVERY)
+        places = (column_starts[groups] + columns)[on_all]
         is_learned = np.array([rule._penalty is None for rule in self.rules], bool)
         super().__init__(
             column_starts=column_starts,
-            by_column=whole[np.argsort(places, kind="stable")],
+            by_column=on_all[np.argsort(places, kind="stable")],
             placed=np.flatnonzero(positions != EVERY),
             by_column_starts=offsets(np.bincount(places, minlength=column_starts[-1])),
             groups=groups,
@@ -112,6 +122,12 @@ class Rulebook(Record):
             has_soft_rules=any(rule._penalty != math.inf for rule in self.rules),
             has_ties=not all(is_additive),
         )
+
+    @functools.cached_property
+    def hard(self) -> "Rulebook":
+        """The same book without its soft rules."""
+        rules, names = self.given
+        return Rulebook([rule for rule in rules if rule._penalty == math.inf], names)
 
 
 def _example_of(rule: Rule) -> int:

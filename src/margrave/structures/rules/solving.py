@@ -48,20 +48,24 @@ class Solving:
 
     def failure(self, found: int) -> ValueError:
         """Return the error for an example without an answer."""
+        book, is_pairwise = self.ruled.book, self.ruled.inner.is_pairwise()
         if found == NOTHING:
-            return ValueError(f"{self.place}: no legal output was found in time; raise time_limit")
-        book = self.ruled.book
+            advice = "raise time_limit" if is_pairwise else "use fewer rules that count"
+            return ValueError(f"{self.place}: no legal output was found in time; {advice}")
         guilty = [rule for rule in self.rules if book.penalties[rule] == math.inf]
+        patterns = []
         # Leave out ever shorter runs of rules, for good if the rest still cannot be met.
         with contextlib.suppress(TimeoutError, TooLargeError):
             for power in range(max(len(guilty) - 1, 1).bit_length())[::-1]:
                 for first in range(0, len(guilty), 2**power)[::-1]:
                     rest = guilty[:first] + guilty[first + 2**power :]
                     guilty = rest if self._clash(rest) else guilty
-        if not guilty:
+            if book.patterns and not (guilty and self._clash(guilty)):
+                patterns = book.patterns.rules()
+        if not (rules := [*patterns, *(book.rules[rule] for rule in guilty)]):
             return ValueError(f"{self.place}: no output is possible without a score of -inf")
-        names = [str(book.rules[rule]) for rule in guilty[:_MOST_NAMED]]
-        names += [f"{len(guilty) - len(names)} more"] * (len(guilty) > len(names))
+        names = list(map(str, rules[:_MOST_NAMED]))
+        names += [f"{len(rules) - len(names)} more"] * (len(rules) > len(names))
         joined = " together with ".join(names)
         return ValueError(f"{self.place}: no output can meet the rule {joined}")
 

@@ -4,7 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from margrave._core import checks
-from margrave.structures.rules.language import Quantity, Rule, plain, spell
+from margrave.structures.rules.language import Pattern, Quantity, Rule, plain, spell
+
+_MOST_IN_A_ROW = 62  # labels, as a state of their automaton has a bit for each
 
 
 def _counting(function: str, kind: str, *arguments: Any) -> Quantity:
@@ -184,18 +186,48 @@ def excludes(first: Any, second: Any) -> Rule:
     return _named(rule, "excludes", _subject(first), _subject(second))
 
 
-def forbid(source: Any, target: Any) -> Rule:
-    """Forbid a transition from one label to another.
+def forbid(source: Any, target: Any, *later: Any) -> Rule:
+    """Forbid a transition from one label to another, or in a sequence several labels in a row.
 
     Parameters
     ----------
     source, target : label or list of labels
+    *later : label or list of labels
+        With any of these, the rule is hard, and stands alone: it takes no ``soft`` or ``&``.
 
     Returns
     -------
     Rule
     """
-    return _named(transitions(source, target) <= 0, "forbid", plain(source), plain(target))
+    given = tuple(map(plain, (source, target, *later)))
+    if later:
+        checks.integer("the number of labels in a row", len(given), most=_MOST_IN_A_ROW)
+        return Rule(spell("forbid", *given), Pattern("forbid", given))
+    return _named(transitions(source, target) <= 0, "forbid", *given)
+
+
+def run_length(label: Any, at_least: int = 1, at_most: int | None = None) -> Rule:
+    """Bound the length of every unbroken run of a label, or every span of a type, in a sequence.
+
+    Runs at the ends of a sequence count too. The rule is hard, and stands alone: it takes no
+    ``soft`` or ``&``.
+
+    Parameters
+    ----------
+    label : label, span type, or a list of them
+        Each in a list has runs of its own.
+    at_least : int, default=1
+    at_most : int, optional
+
+    Returns
+    -------
+    Rule
+    """
+    least = checks.integer("at_least", at_least, 0)
+    most = None if at_most is None else checks.integer("at_most", at_most, max(least, 1))
+    bounds = f", at_least={least}" * (least > 1) + f", at_most={most}" * (most is not None)
+    text = f"run_length({plain(label)!r}{bounds})"
+    return Rule(text, Pattern("run_length", (plain(label), max(least, 1), most)))
 
 
 def fix(position: int, label: Any) -> Rule:
@@ -236,5 +268,6 @@ WORDS = {
     for function in (
         *(count, spans, transitions, at),
         *(at_most, at_least, exactly, has, implies, excludes, forbid, fix, arguments),
+        run_length,
     )
 }

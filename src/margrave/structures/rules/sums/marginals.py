@@ -20,14 +20,15 @@ _ROUGH_CELLS = 512  # cells × states for each variable, in a sum that only sets
 
 
 @helper
-def sum_under_rules(
-    ruled: "Constrained", example: int, needs_trellis: bool, work: Workspace
-) -> float:
+def sum_under_rules(ruled: "Constrained", example: int, for_runs: bool, work: Workspace) -> float:
     book, folded, factors = ruled.book, fold(ruled, example, work), factors_in(work)
     ties, log_sum = folded.ties.data[: folded.ties.size], math.nan
+    needs_trellis = for_runs and ruled.inner.is_pairwise()
     if needs_trellis or (len(ties) and not (ruled.is_rough and _is_costly(book, ties, factors))):
         log_sum = ruled.sum_in_trellis(example, folded.ties, work)
-    if math.isnan(log_sum):
+    if math.isnan(log_sum) and for_runs:
+        log_sum = ruled.inner.marginalise_for_runs(example, work)
+    elif math.isnan(log_sum):
         log_sum = ruled.inner.marginalise(example, work)
     unfold(folded, work)
 

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from margrave._core.blocks import LABELS
 from margrave._core.contract import EXACT, Structure, Workspace
-from margrave._core.pulse import pulse_of, spend
 from margrave._jit import inline, kernel
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._jit.simd import span
-from margrave.structures.chain.offsets import cost_of_step, edge_into, offsets_of
+from margrave.structures.automaton.bounds import StateBounds
+from margrave.structures.chain.bounds import ChainBounds
 from margrave.structures.chain.structure import Chain
 from margrave.structures.rules.constrained import Constrained, NoOutputError
 
@@ -57,7 +58,7 @@ class _Split(NamedTuple):
 
 
 class ChainOutputs:
-    """Decodes the examples of a `Chain`, which may be `Constrained`, one at a time.
+    """Decodes a `Chain` or a `StateChain`, which may be `Constrained`, an example at a time.
 
     ``work.quality`` is the worst of the answers since `begin`.
     """
@@ -66,7 +67,7 @@ class ChainOutputs:
         self.work = Workspace()
         self._whole = self._narrowed = structure
         self._ruled = structure if isinstance(structure, Constrained) else None
-        self._chain = cast(Chain, self._ruled.inner if self._ruled else structure)
+        self._chain = cast(Any, self._ruled.inner if self._ruled else structure)
         if self._ruled:
             self._narrowed = self._ruled.but(expects_output=False)
             self._is_unfolded = self._ruled.book.is_additive == 0
@@ -98,9 +99,13 @@ class ChainOutputs:
         return sorted(found, key=lambda output: -output.score)  # for rounding, and heuristics
 
     def _after(self, best: Output) -> Iterator[Output]:
-        chain, n_tokens, n_labels = self._chain, len(best.labels), self._chain.mask.n_labels
-        ahead = np.empty(n_tokens * n_labels)
-        _look_ahead(chain, self._folded, ahead, self.work)
+        chain, n_tokens, n_labels = (
+            self._chain,
+            len(best.labels),
+            self._chain.blocks()[LABELS].width,
+        )
+        kind: Any = ChainBounds if isinstance(chain, Chain) else StateBounds
+        ahead = kind(chain, self._folded, n_tokens, self.work)
         # An output goes before the bounds that rounding alone lifts above it: ties may be many.
         parts = self.work.output.ids.used()
         rounding = _EPSILON * n_tokens * float(np.abs(self._folded[parts]).sum())
@@ -113,8 +118,7 @@ class ChainOutputs:
                 heapq.heappush(heap, (-bound, True, next(order), split, token))
 
         def divide(output: Output, origin: Branch) -> None:
-            bounds = np.empty(n_tokens)
-            _bound(chain, self._folded, ahead, output.labels, origin.token, origin.mask, bounds)
+            bounds = ahead.of_leaving(output.labels, origin.token, origin.mask)
             if self._can_reward:
                 bounds[bounds > -np.inf] = np.inf
             offer(_Split(output.labels, origin, np.minimum(bounds, output.score, out=bounds)))
@@ -164,7 +168,7 @@ def _decode_in(
 
 
 @kernel
-def _score(chain: Chain, example: int, scores: Float64s, work: Workspace) -> float:
+def _score(chain: Structure, example: int, scores: Float64s, work: Workspace) -> float:
     """Return the score of ``work.labels``, and list their parts."""
     chain.encode(example, work)
     return _add_parts(chain, example, scores, work)
@@ -176,57 +180,3 @@ def _add_parts(structure: Structure, example: int, scores: Float64s, work: Works
     for part in span(work.output.ids.data, 0, work.output.ids.size):
         total += scores[part]
     return total
-
-
-@inline
-def _transitions_into(
-    chain: Chain, scores: Float64s, n_tokens: int, token: int, source: int
-) -> tuple[Float64s, Float64s]:
-    """Return the scores and the penalties of reaching each of a token's labels from a source."""
-    n_labels = chain.mask.n_labels
-    at, row = offsets_of(n_tokens, n_labels, chain.pairs_per_edge), source * n_labels
-    if token == 0:
-        return span(scores, at.first, n_labels), span(chain.mask.first, 0, n_labels)
-    return span(scores, edge_into(at, token) + row, n_labels), span(chain.mask.pairs, row, n_labels)
-
-
-@kernel
-def _look_ahead(chain: Chain, scores: Float64s, ahead: Float64s, work: Workspace) -> None:
-    """Find the best score of the rest of the chain, from each label on each token inclusive."""
-    n_labels = chain.mask.n_labels
-    n_tokens, last = len(ahead) // n_labels, len(ahead) - n_labels
-    at = offsets_of(n_tokens, n_labels, chain.pairs_per_edge)
-    for label in range(n_labels):
-        ending = scores[at.last + label] + chain.mask.last[label]
-        ahead[last + label] = scores[last + label] + ending
-    for token in range(n_tokens - 1, 0, -1):
-        spend(pulse_of(work), 8 * cost_of_step(n_labels))
-        later = span(ahead, token * n_labels, n_labels)
-        for source in range(n_labels):
-            steps, penalties = _transitions_into(chain, scores, n_tokens, token, source)
-            part, best = (token - 1) * n_labels + source, -np.inf
-            for label in range(n_labels):
-                best = max(best, steps[label] + penalties[label] + later[label])
-            ahead[part] = scores[part] + best
-
-
-@kernel
-def _bound(
-    chain: Chain,
-    scores: Float64s,
-    ahead: Float64s,
-    labels: Int32s,
-    first: int,
-    mask: Float64s,
-    bounds: Float64s,
-) -> None:
-    """Bound the outputs that leave these labels at each token from the first, which has a mask."""
-    n_tokens, n_labels, behind, source = len(labels), len(mask), 0.0, 0
-    for token in range(n_tokens):
-        steps, penalties = _transitions_into(chain, scores, n_tokens, token, source)
-        source, best = labels[token], -np.inf
-        for label in range(n_labels if token >= first else 0):
-            if label != source and (token > first or mask[label] == 0):
-                best = max(best, steps[label] + penalties[label] + ahead[token * n_labels + label])
-        bounds[token] = behind + best
-        behind += steps[source] + scores[token * n_labels + source]

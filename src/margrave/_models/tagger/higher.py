@@ -1,0 +1,144 @@
+"""What ``order`` and ``max_segment`` add to a tagger: blocks of parts, and tables for them."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from margrave._core import checks
+from margrave._jit.arrays import Int32s, Int64s, followers
+from margrave._models.base import Settings, State
+from margrave.features.tables import Shape
+from margrave.metrics.schemes import extract_spans, joins
+from margrave.structures.automaton.higher import CLOSINGS, OPENINGS, SPANS, HigherOrder
+from margrave.structures.automaton.machines import MOVES
+from margrave.structures.automaton.states import Automaton
+from margrave.structures.automaton.structure import StateChain
+from margrave.structures.chain.mask import TransitionMask
+from margrave.structures.chain.structure import Chain
+
+if TYPE_CHECKING:
+    from margrave._models.tagger.model import TaggerModel
+
+_FEW_TRIPLES = 2**12  # with more, only the pairs in the training data become contexts
+LONGEST_SEGMENT = 10_000
+
+
+def wanted(settings: Settings) -> tuple[int, int]:
+    """Check and return ``order`` and ``max_segment``, which is 0 for none."""
+    order = checks.integer("order", getattr(settings, "order", 1), most=2)
+    longest = getattr(settings, "max_segment", None)
+    return order, 0 if longest is None else checks.integer(
+        "max_segment", longest, 1, LONGEST_SEGMENT
+    )
+
+
+class Segments(NamedTuple):
+    """Under a tag scheme, a segment is a span. Otherwise it is an unbroken run of one label."""
+
+    names: list[Any]  # of the kinds of segment
+    kinds: Int32s  # of each label's, or -1
+    joined: Any  # the pairs of labels, from × to, that lie in one
+
+    @classmethod
+    def of(cls, labels: list[Any], scheme: str | None) -> Self:
+        n = len(labels)
+        singles, types = extract_spans(labels, np.arange(n), np.arange(n + 1), scheme, False)
+        if not (scheme and len(singles)):
+            return cls(labels, np.arange(n, dtype=np.int32), np.eye(n, dtype=bool))
+        kinds = np.full(n, -1, np.int32)
+        used, kinds[singles[:, 0]] = np.unique(singles[:, 2], return_inverse=True)
+        return cls([types[k] for k in used], kinds, joins(labels, scheme))
+
+    def among(self, labels: Int32s, starts: Int64s) -> Int64s:
+        """Return the first token and the end of each segment. A label of -1 is in none."""
+        is_edge, later = np.ones(len(labels) + 1, bool), followers(starts)
+        left, right = labels[later - 1], labels[later]
+        is_edge[later] = ~self.joined[left, right] | (np.minimum(left, right) < 0)
+        bounds = np.flatnonzero(is_edge)
+        firsts = labels[bounds[:-1]]
+        return np.column_stack([bounds[:-1], bounds[1:]])[(firsts >= 0) & (self.kinds[firsts] >= 0)]
+
+
+class Higher:
+    """A model's `HigherOrder`, and the automaton that it needs."""
+
+    def __init__(self, model: "TaggerModel", pairs: Int64s | None, max_segment: int) -> None:
+        """With ``pairs``, the chain is of second order, and those pairs of labels are contexts."""
+        self.pairs, self.parts, n = pairs, HigherOrder(), len(model.classes_)
+        if model.hidden.n_hidden > 1:
+            raise ValueError("n_hidden does not work with order=2 or max_segment: leave out either")
+        allowed = model.allowed()
+        self.segments = Segments.of(model.classes_.tolist(), model.tag_scheme_)
+        if max_segment:
+            self.parts = _on_segments(self.segments, *allowed, max_segment)
+            self.parts.has_spans = bool(model.tables_of(SPANS))
+        if pairs is not None:
+            MOVES.check(n * (n + len(pairs)))
+            self.parts = self.parts.with_contexts(np.isin(np.arange(n * n), pairs).reshape(n, n))
+        self.automaton = Automaton.of(TransitionMask.allowing(*allowed), self.parts)
+
+    @classmethod
+    def learned(
+        cls, model: "TaggerModel", earlier: "TaggerModel | None", truth: Int32s, starts: Int64s
+    ) -> "Higher | None":
+        if earlier is not None and earlier.higher:
+            if model.classes_.tolist() != earlier.classes_.tolist():
+                raise ValueError(
+                    "a model with order=2 or max_segment cannot take on new labels: pass all as "
+                    "classes= with the first batch"
+                )
+            if model.tag_scheme_ == earlier.tag_scheme_:
+                return earlier.higher
+            raise ValueError("a model with order=2 or max_segment cannot change its tag_scheme")
+        (order, max_segment), n = wanted(model.settings), len(model.classes_)
+        if order == 1:
+            return cls(model, None, max_segment) if max_segment else None
+        pairs = np.flatnonzero(model.allowed()[1])
+        if model.sees_all_data and len(pairs) * n > _FEW_TRIPLES:
+            left, right = truth[followers(starts) - 1], truth[followers(starts)]
+            pairs = np.intersect1d(pairs, (left * n + right)[np.minimum(left, right) >= 0])
+        return cls(model, pairs, max_segment)
+
+    def state(self) -> State:
+        contexts = {} if self.pairs is None else {"contexts": self.pairs.astype(np.int32)}
+        return {"higher": contexts | {"max_segment": self.parts.max_segment}}
+
+    @classmethod
+    def restored(cls, model: "TaggerModel", state: State) -> Self:
+        if (pairs := state.get("contexts")) is not None:
+            pairs = checks.indices("contexts", pairs, len(model.classes_) ** 2)
+        longest = checks.integer("its max_segment", state["max_segment"], 0, LONGEST_SEGMENT)
+        return cls(model, pairs, longest)
+
+    def shapes(self, on_tokens: dict[str, Shape], on_spans: dict[str, Shape]) -> dict[str, Shape]:
+        """Return the further tables. A segment's ends take the features of their tokens."""
+        shapes: dict[str, Shape] = {}
+        n_kinds, n = self.parts.n_kinds, self.automaton.n_labels
+        for name, block in self.parts.blocks(np.zeros(1, np.int64), n).items():
+            if name == SPANS:
+                shapes |= {k: own._replace(width=n_kinds) for k, own in on_spans.items()}
+            elif name in (OPENINGS, CLOSINGS):
+                for table, own in on_tokens.items():
+                    twin = own._replace(width=n_kinds, intercept=False, block=name, twin=table)
+                    shapes[" ".join([name, *table.split()[1:]])] = twin
+            else:
+                shapes[name] = Shape(0, block.width, True)
+        return shapes
+
+    def over(self, plain: Chain) -> StateChain:
+        return StateChain.over(plain, self.parts, self.automaton)
+
+
+def _on_segments(
+    segments: Segments, first: Any, pairs: Any, last: Any, longest: int
+) -> HigherOrder:
+    """Give the ends of segments parts of their own, unless labels show them, as B shows a start."""
+    inner, outer, is_in = pairs & segments.joined, pairs & ~segments.joined, segments.kinds >= 0
+    return HigherOrder(
+        max_segment=longest,
+        kinds=segments.kinds,
+        n_kinds=len(segments.names),
+        joined=segments.joined.ravel(),
+        has_openings=bool((is_in & inner.any(axis=0) & (outer.any(axis=0) | first)).any()),
+        has_closings=bool((is_in & inner.any(axis=1) & (outer.any(axis=1) | last)).any()),
+    )

@@ -1,0 +1,247 @@
+"""Forward-backward over a chain of states.
+
+Each token's forward values are divided by their sum. As products, those of possible states are then
+raised to a floor, so that none underflows. The way back knows nothing of that, so the probability
+that it brings to the start falls short of 1 just if the floor mattered.
+"""
+
+import math
+
+from margrave._core.contract import Workspace
+from margrave._core.pulse import pulse_of, spend
+from margrave._core.scratch import copy, scratch_for
+from margrave._jit import Floats, Record, fresh, inline, resize, simd
+from margrave._jit.arrays import Float64s, unsigned
+from margrave._jit.simd import LANES, span
+from margrave.structures.automaton.higher import closing_parts
+from margrave.structures.automaton.rings import LOG, PRODUCT, as_number, inverse, plus, times, zero
+from margrave.structures.automaton.steps import (
+    Lattice,
+    advance,
+    arriving,
+    beginning,
+    closing,
+    ending,
+    fill_cells,
+    opening_part,
+)
+from margrave.structures.chain.offsets import edge_into
+from margrave.structures.chain.potentials import exponentiate
+
+_FLOOR = 1e-100
+_LARGEST_SCORE = 60.0  # a step multiplies the floor by at most seven factors, within float64
+
+
+class Tables(Record):
+    ring: int = PRODUCT
+    factors: Floats = fresh(Floats)  # exp(score) of each part
+    forward: Floats = fresh(Floats)  # tokens × states
+    backward: Floats = fresh(Floats)  # the same, or only two rows
+    scales: Floats = fresh(Floats)  # what each token's forward values were multiplied by
+    outlets: Floats = fresh(Floats)  # the backward values of one step
+    cells: Floats = fresh(Floats)
+
+
+tables_in = scratch_for(__name__, Tables)
+
+
+@inline
+def load_factors(work: Workspace) -> bool:
+    """Say whether the scores are mild enough to be summed as products."""
+    scores, is_mild = span(work.scores.data, 0, work.scores.size), True
+    for score in scores:
+        is_mild &= (abs(score) <= _LARGEST_SCORE) | (score == -math.inf)
+    if is_mild:
+        size = simd.padded(len(scores)) + LANES
+        factors = span(resize(tables_in(work).factors, size), 0, size)
+        copy(scores, factors, len(scores))
+        factors[len(scores) :] = 0.0
+        exponentiate(factors)
+    return is_mild
+
+
+@inline
+def sum_over_states(ring: int, lattice: Lattice, keeps_backward: bool, work: Workspace) -> float:
+    """Do `Structure.marginalise`; return NaN if precision was lost."""
+    resize(work.marginals, work.scores.size)[: work.scores.size + LANES] = 0.0
+    if lattice.n_tokens == 0:
+        return 0.0
+    tables, size, last = tables_in(work), len(lattice.automaton.labels), lattice.n_tokens - 1
+    tables.ring, n_rows = ring, lattice.n_tokens if keeps_backward else 2
+    log_sum = _go_forward(ring, lattice, tables, work)
+    if log_sum == -math.inf:
+        return log_sum
+
+    backward, marginals = resize(tables.backward, n_rows * size), work.marginals.data
+    final, after = (
+        span(tables.forward.data, last * size, size),
+        span(backward, last % n_rows * size, size),
+    )
+    total = zero(ring)
+    for state in range(size):
+        after[state] = ending(ring, lattice, state)
+        total = plus(ring, total, times(ring, final[state], after[state]))
+    if total == zero(ring):
+        return -math.inf
+    for state in range(size):
+        is_reached = final[state] != zero(ring)
+        after[state] = times(ring, after[state], inverse(ring, total)) if is_reached else zero(ring)
+        share = as_number(ring, times(ring, final[state], after[state]))
+        marginals[lattice.at.chain.last + lattice.automaton.labels[state]] += share
+        _note_closing(lattice, last, state, share, marginals)
+
+    for token in range(last, -1, -1):
+        spend(pulse_of(work), _cost(ring, lattice))
+        after = span(backward, token % n_rows * size, size)
+        _note_arrivals(
+            ring, lattice, token, span(tables.forward.data, token * size, size), after, marginals
+        )
+        if token:
+            before = span(backward, (token - 1) % n_rows * size, size)
+            _step_back(ring, lattice, token, after, before, tables, marginals)
+    arrived = 0.0
+    for state in range(size):
+        first = times(ring, beginning(ring, lattice, state), tables.scales.data[0])
+        share = as_number(ring, times(ring, first, backward[state]))
+        marginals[lattice.at.chain.first + lattice.automaton.labels[state]] += share
+        arrived += share
+    if ring == LOG:
+        return log_sum + total
+    return log_sum + math.log(total) if abs(arrived - 1) < 1e-12 + 1e-15 * last else math.nan
+
+
+@inline
+def _cost(ring: int, lattice: Lattice) -> int:
+    return lattice.cost * (100 if ring == LOG else 3)
+
+
+@inline
+def _go_forward(ring: int, lattice: Lattice, tables: Tables, work: Workspace) -> float:
+    """Return the logarithm of all that the forward values were divided by."""
+    size, scales, log_sum = len(lattice.automaton.labels), tables.scales, 0.0
+    resize(tables.forward, lattice.n_tokens * size)
+    resize(scales, lattice.n_tokens)
+    for token in range(lattice.n_tokens):
+        spend(pulse_of(work), _cost(ring, lattice))
+        own, total = span(tables.forward.data, token * size, size), zero(ring)
+        if token:
+            advance(ring, lattice, token, span(tables.forward.data, (token - 1) * size, size), own)
+        for state in range(0 if token else size):
+            own[state] = beginning(ring, lattice, state)
+        for value in own:
+            total = plus(ring, total, value)
+        if total == zero(ring):
+            return -math.inf
+        scale = scales.data[token] = inverse(ring, total)
+        for state in range(size):
+            value = times(ring, own[state], scale)
+            own[state] = max(value, _FLOOR) if ring == PRODUCT and own[state] > 0 else value
+        log_sum += total if ring == LOG else math.log(total)
+    return log_sum
+
+
+@inline
+def _note_arrivals(
+    ring: int, lattice: Lattice, token: int, forward: Float64s, backward: Float64s, found: Float64s
+) -> None:
+    labels, first = lattice.automaton.labels, token * lattice.automaton.n_labels
+    for state in range(len(forward)):
+        share = as_number(ring, times(ring, forward[state], backward[state]))
+        found[unsigned(first + labels[state])] += share
+        part = opening_part(lattice, token, state)
+        if part >= 0:
+            found[part] += share
+
+
+@inline
+def _note_closing(lattice: Lattice, token: int, state: int, share: float, found: Float64s) -> None:
+    segment, kind = lattice.automaton.segments[state], lattice.automaton.kinds[state]
+    if kind >= 0:
+        for part in closing_parts(lattice.higher, lattice.at, token, segment, kind):
+            if part >= 0:
+                found[part] += share
+
+
+@inline
+def _step_back(
+    ring: int,
+    lattice: Lattice,
+    token: int,
+    after: Float64s,
+    before: Float64s,
+    tables: Tables,
+    found: Float64s,
+) -> None:
+    """Find the backward values of the token before, and add the marginals of the edge between."""
+    size, forward = len(after), span(tables.forward.data, (token - 1) * len(after), len(after))
+    cells = span(resize(tables.cells, len(lattice.cells)), 0, len(lattice.cells))
+    outlets = span(resize(tables.outlets, 2 * size), 0, 2 * size)
+    fill_cells(ring, lattice, token, forward)
+    _leave_states(ring, lattice, token, after, tables.scales.data[token], cells, found)
+    _leave_cells(ring, lattice, cells, outlets, found)
+    for state in range(size):
+        value, closed = outlets[state], outlets[size + state]
+        if closed != zero(ring):
+            share = as_number(ring, times(ring, lattice.outlets[size + state], closed))
+            _note_closing(lattice, token - 1, state, share, found)
+            value = plus(ring, value, times(ring, closed, closing(ring, lattice, token - 1, state)))
+        before[state] = value if forward[state] != zero(ring) else zero(ring)  # or it may overflow
+
+
+@inline
+def _leave_states(
+    ring: int,
+    lattice: Lattice,
+    token: int,
+    after: Float64s,
+    scale: float,
+    cells: Float64s,
+    found: Float64s,
+) -> None:
+    automaton, first = lattice.automaton, edge_into(lattice.at.chain, token)
+    starts, sources, steps = automaton.exit_starts, automaton.exit_cells, automaton.exit_pairs
+    cells[:] = zero(ring)
+    for state in range(len(after)):
+        later = times(ring, times(ring, after[state], arriving(ring, lattice, token, state)), scale)
+        for k in range(starts[state], starts[state + 1]):
+            cell, part = unsigned(sources[unsigned(k)]), unsigned(first + steps[unsigned(k)])
+            value = times(ring, later, lattice.values[part])
+            cells[cell] = plus(ring, cells[cell], value)
+            found[part] += as_number(ring, times(ring, lattice.cells[cell], value))
+
+
+@inline
+def _leave_cells(
+    ring: int, lattice: Lattice, cells: Float64s, outlets: Float64s, found: Float64s
+) -> None:
+    automaton, width, n = lattice.automaton, lattice.automaton.n_lanes, lattice.automaton.n_labels
+    starts, values = automaton.entry_starts, lattice.values
+    outlets[:] = zero(ring)
+    for junction in range(len(starts) - 1):
+        own = span(cells, junction * width, width)
+        for entry in range(starts[junction], starts[junction + 1]):
+            outlet, total = unsigned(automaton.entry_outlets[unsigned(entry)]), own[0]
+            if width > 1:
+                row = lattice.at.triples + automaton.entry_contexts[unsigned(entry)] * n
+                total = _take_row(ring, lattice.outlets[outlet], values, row, n, own, found)
+            outlets[outlet] = plus(ring, outlets[outlet], total)
+
+
+@inline
+def _take_row(
+    ring: int, path: float, values: Float64s, row: int, n: int, cells: Float64s, found: Float64s
+) -> float:
+    """Return an outlet's backward value, and add the marginals of its context's triples."""
+    if ring == LOG:
+        total = zero(ring)
+        for label in range(n):
+            value = values[row + label] + cells[label]
+            found[row + label] += math.exp(path + value)
+            total = plus(ring, total, value)
+        return total
+    totals, lanes = simd.splat(0.0), simd.splat(path)
+    for at in range(0, n, LANES):  # cells past the last label hold 0
+        own = simd.load(values, row + at) * simd.load(cells, at)
+        simd.store(found, row + at, simd.multiply_add(lanes, own, simd.load(found, row + at)))
+        totals += own
+    return simd.total(totals)  # type: ignore[no-any-return]
