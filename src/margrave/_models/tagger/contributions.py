@@ -15,6 +15,7 @@ from margrave.structures.outputs import Output
 from margrave.structures.rules.rulebook import Rulebook
 
 if TYPE_CHECKING:
+    from margrave._models.tagger.higher import Part
     from margrave._models.tagger.model import TaggerModel
 
 _INTERCEPTS = {LABELS: "intercept", FIRST: "start", LAST: "end", TRANSITIONS: "transition"}
@@ -47,6 +48,10 @@ class Contributions:
                 found += self._terms(table, token, both[:, token : token + 1])
         for edge in np.flatnonzero(differs[:-1] | differs[1:]).tolist():
             found += self._terms(TRANSITIONS, edge, both[:, edge : edge + 2])
+        if higher := self._model.higher:
+            own, rival = (set(higher.parts_of(labels, self._labels)) for labels in both)
+            for part in sorted(own ^ rival, key=lambda part: part[:4]):
+                found += self._higher_terms(part, part in own)
         for rule, amount in zip(self._rules, (chosen.worths - other.worths).tolist(), strict=True):
             found.append(Contribution(amount, "rule", None, str(rule)))
         return sorted((each for each in found if each.amount), key=lambda each: -abs(each.amount))
@@ -61,17 +66,31 @@ class Contributions:
 
         amount = float((layout.intercept(weights, table)[columns] * signs).sum())
         yield Contribution(amount, _INTERCEPTS[table], position, None, 1.0, *sides)
-        for name, source in self._model.tables_of(table).items():
-            (indptr, indices, amounts), names = self._rows[source], self._names[source]
-            own = slice(*indptr[row : row + 2])
-            attributes, places = np.unique(indices[own], return_inverse=True)
-            values = np.bincount(places, amounts[own], len(attributes))
-            both_weights = layout.at(weights, name, attributes[:, None], columns)
-            gaps = (both_weights * signs).sum(axis=1)
-            for k, value, gap in zip(
-                attributes.tolist(), values.tolist(), gaps.tolist(), strict=True
-            ):
-                yield Contribution(value * gap, _FEATURES[table], position, names[k], value, *sides)
+        for name in self._model.tables_of(table):
+            for amount, *feature in self._features(name, row, columns, signs):
+                yield Contribution(amount, _FEATURES[table], position, *feature, *sides)
+
+    def _higher_terms(self, part: "Part", is_chosen: bool) -> Iterator[Contribution]:
+        """List the terms of a part that only one of the two outputs has."""
+        layout, kind = self._model.layout, part.block.removesuffix("s")
+        sign, sides = (1, (part.name, None)) if is_chosen else (-1, (None, part.name))
+        amount = sign * float(layout.intercept(self._model.weights, part.block)[part.column])
+        yield Contribution(amount, kind, part.position, None, 1.0, *sides)
+        for name in (k for k, shape in layout.shapes.items() if shape.block == part.block):
+            for amount, *feature in self._features(name, part.row, [part.column], sign):
+                yield Contribution(amount, kind, part.position, *feature, *sides)
+
+    def _features(self, table: str, row: int, columns: Any, signs: Any) -> Iterator[Any]:
+        """Yield what each feature in a row adds to a signed sum of columns, its name and value."""
+        layout = self._model.layout
+        source = self._model.tables.index(layout.shapes[table].twin or table)
+        (indptr, indices, amounts), names = self._rows[source], self._names[source]
+        own = slice(*indptr[row : row + 2])
+        attributes, places = np.unique(indices[own], return_inverse=True)
+        values = np.bincount(places, amounts[own], len(attributes))
+        gaps = (layout.at(self._model.weights, table, attributes[:, None], columns) * signs).sum(1)
+        for k, value, gap in zip(attributes.tolist(), values.tolist(), gaps.tolist(), strict=True):
+            yield value * gap, names[k], value
 
 
 def _name(model: "TaggerModel", kind: int, attributes: list[int], batch: Batch) -> dict[int, str]:

@@ -19,7 +19,9 @@ class Contribution(NamedTuple):
     """How much one term of the score favours the chosen labels over the alternative."""
 
     amount: float
-    kind: str  # feature, intercept, start, end, transition, edge feature or rule
+    # Feature, intercept, start, end, transition, edge feature or rule. With order=2 also triple,
+    # and with max_segment length, opening, closing and span.
+    kind: str
     position: int | None  # of the token; for a pair of labels, the second; None for a rule
     feature: str | None = None  # or the rule
     value: float = 1.0  # of the feature

@@ -1,5 +1,6 @@
 """What ``order`` and ``max_segment`` add to a tagger: blocks of parts, and tables for them."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,14 @@ from margrave._jit.arrays import Int32s, Int64s, followers
 from margrave._models.base import Settings, State
 from margrave.features.tables import Shape
 from margrave.metrics.schemes import extract_spans, joins
-from margrave.structures.automaton.higher import CLOSINGS, OPENINGS, SPANS, HigherOrder
+from margrave.structures.automaton.higher import (
+    CLOSINGS,
+    LENGTHS,
+    OPENINGS,
+    SPANS,
+    TRIPLES,
+    HigherOrder,
+)
 from margrave.structures.automaton.machines import MOVES
 from margrave.structures.automaton.states import Automaton
 from margrave.structures.automaton.structure import StateChain
@@ -57,6 +65,16 @@ class Segments(NamedTuple):
         bounds = np.flatnonzero(is_edge)
         firsts = labels[bounds[:-1]]
         return np.column_stack([bounds[:-1], bounds[1:]])[(firsts >= 0) & (self.kinds[firsts] >= 0)]
+
+
+class Part(NamedTuple):
+    """One of an output's parts, for people."""
+
+    block: str
+    row: int
+    column: int
+    position: int  # of its last token, or of a segment's first for its opening
+    name: Any  # three labels, or a segment's kind and length
 
 
 class Higher:
@@ -124,6 +142,27 @@ class Higher:
             else:
                 shapes[name] = Shape(0, block.width, True)
         return shapes
+
+    def parts_of(self, labels: Int32s, names: list[Any]) -> Iterator[Part]:
+        """Yield those of one sequence's parts that lie in the further blocks."""
+        parts, n, own = self.parts, len(names), labels.tolist()
+        for token in range(1, len(own) if parts.n_contexts else 0):
+            context = parts.contexts[own[token - 2] * n + own[token - 1]] if token > 1 else own[0]
+            name = tuple(names[k] for k in own[max(token - 2, 0) : token + 1])
+            yield Part(TRIPLES, 0, context * n + own[token], token, name)
+        longest, bounds = parts.max_segment, self.segments.among(labels, np.array([0, len(own)]))
+        for first, end in bounds.tolist() if longest else ():
+            kind, depth, last = int(parts.kinds[own[first]]), end - first - 1, end - 1
+            title = self.segments.names[kind]
+            yield Part(
+                LENGTHS, 0, min(depth, longest) * parts.n_kinds + kind, last, (title, depth + 1)
+            )
+            if parts.has_openings:
+                yield Part(OPENINGS, first, kind, first, title)
+            if parts.has_closings:
+                yield Part(CLOSINGS, last, kind, last, title)
+            if parts.has_spans and depth < longest:
+                yield Part(SPANS, last * longest + depth, kind, last, (title, depth + 1))
 
     def over(self, plain: Chain) -> StateChain:
         return StateChain.over(plain, self.parts, self.automaton)
