@@ -111,3 +111,59 @@ def altered(way, **members):
     structure = way()
     vars(structure).update(members)
     return structure
+
+
+def quadrants(n_examples=40, seed=0):
+    """The label says whether two numbers have the same sign, which no line can tell."""
+    rng = np.random.default_rng(seed)
+    signs = rng.choice([-1, 1], (n_examples, 2))
+    X = np.column_stack([signs + rng.normal(0, 0.3, signs.shape), np.ones(n_examples)])
+    return X, (signs[:, 0] == signs[:, 1]).astype(int).tolist()
+
+
+class TwoStates:
+    """A complete output is one of four states, of which each label has two."""
+
+    def latent(self, x, y, w):
+        return 2 * y + (w.reshape(2, 2, 3)[y] @ x).argmax()
+
+    def label_from_latent(self, h):
+        return h // 2
+
+
+class LatentJoint(TwoStates):
+    size_joint_feature = 12
+
+    def joint_feature(self, x, h):
+        return np.outer(np.eye(4)[h], x).ravel()
+
+    def inference(self, x, w):
+        return (w.reshape(4, 3) @ x).argmax()
+
+    def loss(self, h, h_hat):
+        return h // 2 != h_hat // 2
+
+    def loss_augmented_inference(self, x, h, w):
+        return (w.reshape(4, 3) @ x + self.loss(h, np.arange(4))).argmax()
+
+
+class LatentParts(TwoStates):
+    """Each state is a part."""
+
+    def part_features(self, x):
+        return np.kron(np.eye(4), x)
+
+    def to_parts(self, x, h):
+        return [h]
+
+    def from_parts(self, x, parts):
+        return parts[0]
+
+    def part_costs(self, x, h):
+        return np.arange(4) // 2 != h // 2
+
+    def decode(self, scores, context):
+        return [scores.argmax()]
+
+    def marginals(self, scores, context):
+        return softmax(scores), logsumexp(scores)

@@ -1,11 +1,13 @@
 """The model of a user's own structure."""
 
+import functools
 import os
 from typing import Any, Self, cast
 
 import numpy as np
 
 from margrave._core import checks
+from margrave._core.conditional import Conditional
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s
 from margrave._models.arguments import as_generator, as_importance
@@ -51,6 +53,7 @@ class StructuredModel(Model):
         outputs = self.adapter.predict(as_examples(X, "X"), self.weights, self.n_jobs)
         return latent.labels_of(self.adapter, outputs)
 
+    @functools.partial(Conditional, lambda model: require_marginals(model.structure_))
     def predict_proba(self, X: Any) -> list[Float64s]:
         """Return the probability of each part. Only a structure with ``marginals`` has this.
 

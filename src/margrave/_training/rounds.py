@@ -18,7 +18,9 @@ from margrave._models.base import Completer
 from margrave.solvers.base import Problem, Run, Solver
 
 _ROUGHLY = 1.5  # times tol, for a solver's estimate of its gap, which lags behind the true one
-_WORTHWHILE = 0.5  # times tol: the least share of the objective by which a round must lower it
+_WORTHWHILE = (
+    1 / 3
+)  # times that gap: the least share of the objective by which a round must lower it
 
 
 class Rounds(Run):
@@ -27,6 +29,7 @@ class Rounds(Run):
     def __init__(self, problem: Problem, solver: Solver, complete: Completer, n_passes: int):
         super().__init__(problem)
         self.solver, self.complete, self.n_passes = solver, complete, n_passes
+        self.gap = _ROUGHLY * problem.tol  # at which a round ends
         self.inner: Run | None = None  # of the round in hand
         self.kept: Weights | None = None
         self.value = math.inf  # of the objective at those weights
@@ -36,10 +39,10 @@ class Rounds(Run):
         # It starts cold, as a solver's cached outputs are differences from the earlier truth.
         self.inner = inner = self.solver._start(dataclasses.replace(problem))
         deadline = working_time() + self.seconds_left()
-        inner.run_passes(self.n_passes, _ROUGHLY * problem.tol, deadline)
+        inner.run_passes(self.n_passes, self.gap, deadline)
         self.training_loss, weights = inner.training_loss, Weights.of(inner.weights().values)
         value, oracle, verdict = self._judge(weights)
-        self.finished = not value < self.value * (1 - _WORTHWHILE * problem.tol)
+        self.finished = not value < self.value * (1 - _WORTHWHILE * self.gap)
         if value <= self.value:
             self.kept, self.value, problem.oracle = weights, value, oracle
             self.work.quality = verdict.quality
@@ -48,6 +51,11 @@ class Rounds(Run):
         )
         self.inner = None if self.kept else inner
         yield
+
+    def run_passes(self, count: int, gap: float = -1.0, deadline: float = math.inf) -> None:
+        """Rounds have no gap of their own, so a rough one is for the solver."""
+        self.gap = max(self.gap, gap)
+        super().run_passes(count, deadline=deadline)
 
     def weights(self) -> Weights:
         """Until a round has ended, these are the solver's own."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, dataclass_transform
 
+from margrave._core.conditional import Conditional, UnavailableError
 from margrave._core.public import public
 from margrave.estimators.docstrings import complete_docstring
 from margrave.solvers.registry import SOLVERS
@@ -40,18 +41,6 @@ def delegated(
     return ask_model
 
 
-class Conditional:
-    """A method that exists only while a check of the estimator raises no AttributeError."""
-
-    def __init__(self, check: Callable[[Any], None], method: Callable[..., Any]) -> None:
-        self.check, self.method = check, method
-
-    def __get__(self, estimator: Any, owner: type) -> Any:
-        if estimator is not None:
-            self.check(estimator)
-        return self.method.__get__(estimator, owner)
-
-
 def online_only(method: Callable[..., Any]) -> Conditional:
     return Conditional(_require_online, method)
 
@@ -59,11 +48,7 @@ def online_only(method: Callable[..., Any]) -> Conditional:
 def _require_online(estimator: Any) -> None:
     if not _is_online(estimator.solver):
         names = ", ".join(filter(_is_online, SOLVERS))
-        raise _NotOnlineError(f"partial_fit needs an online solver: {names}")
-
-
-class _NotOnlineError(ValueError, AttributeError):
-    """An AttributeError too, as scikit-learn asks ``hasattr`` whether a model learns in batches."""
+        raise UnavailableError(f"partial_fit needs an online solver: {names}")
 
 
 def _is_online(solver: Any) -> bool:

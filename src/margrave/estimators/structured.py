@@ -3,9 +3,10 @@
 from dataclasses import field
 from typing import Any
 
+from margrave._core.conditional import Conditional
 from margrave._models.structured import StructuredModel
 from margrave.estimators.base import Estimator, calibrate
-from margrave.estimators.decorators import Conditional, completed, delegated
+from margrave.estimators.decorators import completed, delegated
 from margrave.structures.user.ways import require_marginals
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from margrave._core.conditional import UnavailableError
 from margrave.structures.user.base import Adapter
 from margrave.structures.user.joint import JointAdapter
 from margrave.structures.user.parts import PartsAdapter
@@ -9,13 +10,9 @@ from margrave.structures.user.parts import PartsAdapter
 _WAYS = (PartsAdapter, JointAdapter)  # the faster first
 
 
-class _NoProbabilitiesError(ValueError, AttributeError):
-    """An AttributeError too, as scikit-learn asks ``hasattr`` whether a model has probabilities."""
-
-
 def require_marginals(structure: Any) -> None:
     if not has_marginals(structure):
-        raise _NoProbabilitiesError(
+        raise UnavailableError(
             "probabilities need a structure that is given by parts, and has the method "
             "marginals(scores, context)"
         )
