@@ -97,14 +97,21 @@ def test_the_objective_never_rises_under_any_solver(solver):
 
 
 @pytest.mark.parametrize("solver", ["dcd", "sgd"])
-@pytest.mark.parametrize("hide", [list, hide_some])
-def test_later_rounds_improve_on_a_poor_first_guess(solver, hide):
+def test_later_rounds_improve_on_a_poor_first_guess(solver):
     X, y = xor()
     rng = np.random.default_rng(0)  # a wide column of noise, which the first states follow
     X = [(np.column_stack([x, rng.normal(0, 2, len(x))]), *edges) for x, *edges in X]
     model = labeler(solver=solver, slack="linear", directed=False, tol=1e-3, max_iter=100)
-    found = follow_rounds(model, X, hide(y))
+    found = follow_rounds(model, X, y)
     assert found[-1] < 0.9 * found[0]
+
+
+@pytest.mark.parametrize("solver", ["dcd", "sgd"])
+def test_unknown_labels_are_completed_with_the_states(solver):
+    X, y = xor(8)
+    model = labeler(solver=solver, slack="linear")
+    follow_rounds(model, X, hide_some(y))
+    assert model.score(X, y) > 0.9
 
 
 @pytest.mark.parametrize("solver", ["dcd", "perceptron", "lbfgs", "l2sgd"])

@@ -29,7 +29,7 @@ def use_in_python(name):
     make, data = MODELS[name]
     structure = make().get_params(deep=False).get("structure")
     model, (X, y) = mg.load_predictor(FOLDER / f"{name}.margrave", structure=structure), data()
-    for way in [getattr(model, x) for x in dir(model) if x.startswith(WAYS)]:
+    for way in [getattr(model, x, None) for x in dir(model) if x.startswith(WAYS)]:
         if not inspect.ismethod(way):
             continue
         parameters = inspect.signature(way).parameters

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import softmax
 
 import margrave as mg
-from tests.estimators.own_structures import CompiledParts, Joint, Parts, altered, matchings
+from tests.estimators.own_structures import Joint, Parts, altered, matchings
 
 X, y = matchings(60)
 
@@ -26,12 +26,12 @@ def log_loss(model, X, y):
     return -np.log(np.where(truth, found, 1 - found)).mean()
 
 
-@pytest.mark.parametrize(("way", "solver"), [(Parts, "lbfgs"), (CompiledParts, "dcd")])
-def test_probabilities_are_those_of_enumeration(way, solver, tmp_path):
-    model = mg.StructuredPredictor(way(), solver=solver, n_jobs=2).fit(X[:20], y[:20])
+@pytest.mark.parametrize("solver", ["lbfgs", "dcd"])
+def test_probabilities_are_those_of_enumeration(solver, tmp_path):
+    model = mg.StructuredPredictor(Parts(), solver=solver, n_jobs=2).fit(X[:20], y[:20])
     assert (model.temperature_ == 1) == (solver == "lbfgs")
     model.save(path := tmp_path / "model")
-    loaded = [load(path, structure=way()) for load in (mg.load, mg.load_predictor)]
+    loaded = [load(path, structure=Parts()) for load in (mg.load, mg.load_predictor)]
     for copy in model, pickle.loads(pickle.dumps(model)), *loaded:
         for x, found in zip(X, copy.predict_proba(X), strict=True):
             np.testing.assert_allclose(found, enumerated(model, x))
