@@ -23,7 +23,7 @@ HEAVY = (
 @pytest.mark.filterwarnings("ignore")
 def test_predicting_imports_nothing_heavy():
     cases = {}
-    for name in sorted(MODELS.keys() - {"own-joint", "own-parts", "tagger-sparse"}):
+    for name in sorted(MODELS.keys() - {"own-joint", "own-parts", "own-latent", "tagger-sparse"}):
         X, y = MODELS[name][1]()
         X = X.to_numpy() if isinstance(X, pd.DataFrame) else X
         cases[str(FOLDER / f"{name}.margrave")] = X[:4], y[:4]

@@ -1,6 +1,5 @@
 """Every way to predict with a saved model. As a script, it then lists the modules imported."""
 
-import functools
 import pickle
 import sys
 import warnings
@@ -19,7 +18,7 @@ def predict_in_every_way(cases):
     used = set()
     for path, (X, y) in cases.items():
         model = mg.load_predictor(path)
-        for way in filter(functools.partial(hasattr, model), WAYS):
+        for way in WAYS.intersection(dir(model)):
             getattr(model, way)(X[0] if way == "explain" else X)
             used.add(way)
         model.score(X, y)

@@ -130,6 +130,7 @@ def test_sorting_a_sparse_input_in_place_is_no_change():
         part_features=part_features,
         context=None,
         part_costs=None,
+        marginals=None,
         to_parts=lambda x, y: y,
         from_parts=lambda x, parts: parts,
         decode=lambda scores, context: np.flatnonzero(scores > 0),

@@ -81,7 +81,8 @@ def test_parts_cost_one_by_default():
 
 def test_reranking_with_uneven_costs_and_no_context():
     class Reranker(Parts):
-        context, decode = None, njit(lambda scores, context: [scores.argmax()])
+        context = marginals = None
+        decode = njit(lambda scores, context: [scores.argmax()])
 
         def part_features(self, x):
             return -x.differences
