@@ -114,6 +114,22 @@ def test_unknown_labels_are_completed_with_the_states(solver):
     assert model.score(X, y) > 0.9
 
 
+def test_a_time_limit_that_is_not_reached_changes_nothing():
+    free, limited = (labeler(max_time=seconds).fit(*xor()) for seconds in (None, 1e6))
+    assert [own["value"] for own in limited.history_] == [own["objective"] for own in free.history_]
+    assert limited.objective_ == free.objective_
+
+
+def test_ctrl_c_leaves_the_latest_round():
+    def interrupt(model, entry):
+        raise KeyboardInterrupt
+
+    model, (X, y) = labeler(), xor()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y, callbacks=interrupt)
+    assert latent_objective(model, X, y) == pytest.approx(model.history_[0]["objective"])
+
+
 @pytest.mark.parametrize("solver", ["dcd", "perceptron", "lbfgs", "l2sgd"])
 def test_only_hidden_states_solve_xor(solver):
     train, test = xor(12), xor(12, seed=1)

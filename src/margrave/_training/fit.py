@@ -245,7 +245,8 @@ def _run(
     model: Model, solver: Solver, posed: Posed, schedule: Schedule, options: Options, warm: Any
 ) -> Result:
     run, earlier = posed.start(solver, schedule.max_time), options.earlier
-    schedule.monitor |= isinstance(run, Rounds)  # which measures each round anyway
+    # A whole round is measured anyway. One that is cut short would be measured past the limit.
+    schedule.monitor |= isinstance(run, Rounds) and math.isinf(schedule.max_time)
     for_input = functools.partial(posed.scaling.for_input, model)
     if warm:
         run.resume(warm[0], warm[1], lambda same: same)
