@@ -124,7 +124,7 @@ def test_ctrl_c_leaves_the_latest_round():
     def interrupt(model, entry):
         raise KeyboardInterrupt
 
-    model, (X, y) = labeler(), xor()
+    model, (X, y) = labeler(slack="linear"), xor()
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y, callbacks=interrupt)
     assert latent_objective(model, X, y) == pytest.approx(model.history_[0]["objective"])
