@@ -98,6 +98,7 @@ def trees():
 COSTS = [[0, 1, 2], [1, 0, 1], [3, 1, 0]]
 CASES = {
     "tagger": (mg.SequenceTagger(C=0.01), sentences),
+    "segments": (mg.SequenceTagger(order=2, max_segment=3, C=0.01), sentences),
     "balanced": (mg.Classifier(class_weight="balanced", loss=COSTS, slack="linear"), rows),
     "one-versus-all": (mg.Classifier(learning="local", class_weight={2: 3}), rows),
     "multilabel": (mg.MultilabelClassifier("tree", C=0.02), flags),

@@ -91,7 +91,7 @@ def _choose_C(posed: Posed, solver: Solver, settings: Settings) -> None:
     probe = functools.partial(defaults.noise_of, getattr(settings, "loss", None), seconds)
     noise = posed.on_examples(probe) if is_probed else 0
     problem.C = defaults.choose_C(
-        problem, solver, summary, posed.scaling.squared_norms(summary), noise
+        problem, solver, summary, posed.scaling.squared_norms(model, summary), noise
     )
     problem.tol = defaults.choose_tol(problem.tol, noise)
 

@@ -98,20 +98,22 @@ class Scaling(NamedTuple):
             for name, moments in summary.tables.items()
             if len(moments.nonzero) and moments.n_rows
         }
-        if model.settings.C is None and (numbers := cls(found).squared_norms(summary)[1]) > _WIDE:
+        numbers = cls(found).squared_norms(model, summary)[1]
+        if model.settings.C is None and numbers > _WIDE:
             # A C that suits so many numbers would leave intercepts and label pairs no freedom.
             for name, own in found.items():
                 moments = summary.tables[name]
                 varies = _varies(moments)
                 own.scale[varies] *= np.sqrt(numbers / _WIDE / _relevance(moments)[varies])
-        return cls(
-            {k: own for k, own in found.items() if own.shift.any() or (own.scale != 1).any()}
-        )
+        changed = {k: own for k, own in found.items() if own.shift.any() or (own.scale != 1).any()}
+        return cls(changed)
 
-    def squared_norms(self, summary: Summary) -> tuple[float, float]:
+    def squared_norms(self, model: Model, summary: Summary) -> tuple[float, float]:
         """Return the mean of a variable's flags, and of its numbers, as a solver sees them."""
         flags = numbers = 0.0
         for name, moments in summary.tables.items():
+            if model.layout.shapes[name].is_seldom:
+                continue
             if (size := len(moments.by_attribute)) and moments.n_rows:
                 units = self.units.get(name, Units(np.zeros(size), np.ones(size)))
                 squares, varies = units.squares(moments), _varies(moments)

@@ -131,13 +131,15 @@ class Higher:
     def shapes(self, on_tokens: dict[str, Shape], on_spans: dict[str, Shape]) -> dict[str, Shape]:
         """Return the further tables. A segment's ends take the features of their tokens."""
         shapes: dict[str, Shape] = {}
-        n_kinds, n = self.parts.n_kinds, self.automaton.n_labels
-        for name, block in self.parts.blocks(np.zeros(1, np.int64), n).items():
+        common: Any = {"width": self.parts.n_kinds, "intercept": False, "is_seldom": True}
+        for name, block in self.parts.blocks(
+            np.zeros(1, np.int64), self.automaton.n_labels
+        ).items():
             if name == SPANS:
-                shapes |= {k: own._replace(width=n_kinds) for k, own in on_spans.items()}
+                shapes |= {k: own._replace(**common) for k, own in on_spans.items()}
             elif name in (OPENINGS, CLOSINGS):
                 for table, own in on_tokens.items():
-                    twin = own._replace(width=n_kinds, intercept=False, block=name, twin=table)
+                    twin = own._replace(**common, block=name, twin=table)
                     shapes[" ".join([name, *table.split()[1:]])] = twin
             else:
                 shapes[name] = Shape(0, block.width, True)

@@ -163,10 +163,8 @@ def _training_set(
     costs, states = model.hidden.spread(costs), model.hidden.first(truth)
     is_joint = model.rules.own() or settings.learning != "global" or settings.inference != "auto"
     is_rescaled = checks.one_of("rescale", settings.rescale, ORACLES) == "slack"
-    if (model.higher or model.has_hidden) and (is_rescaled or settings.learning == "local"):
-        raise ValueError(
-            "order=2, max_segment and n_hidden need rescale='margin' and learning='global'"
-        )
+    if model.higher and (is_rescaled or settings.learning == "local"):
+        raise ValueError("order=2 and max_segment need rescale='margin' and learning='global'")
     if is_rescaled:
         if is_joint or (truth == UNKNOWN).any():
             raise ValueError(

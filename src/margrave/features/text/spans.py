@@ -27,7 +27,7 @@ PLACES = ("before", "first", "each", "last", "after")
 _BEFORE, _FIRST, _EACH, _LAST, _AFTER = range(len(PLACES))
 _BASE = unsigned(0x9E3779B97F4A7C15)
 _NO_WORD = "<edge>"
-_FEWEST_USES = 1
+_FEWEST_USES = 2  # among true segments; one that came once would only be learned by heart
 
 Template = Sequence[tuple[str, int, str]]
 _ON_WORDS = [
