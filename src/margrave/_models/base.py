@@ -93,6 +93,7 @@ class Model:
     """
 
     kind: ClassVar[str]  # its estimator's name, which model files hold
+    variant: ClassVar[str] = ""  # follows the kind in files, if the estimator has several models
     shaping: ClassVar[tuple[str, ...]] = ()  # the settings that decide what each weight means
     stored: ClassVar[tuple[str, ...]] = ()  # attributes that a file holds as they are, if set
     training_kernels: ClassVar[tuple[Any, ...]] = ()  # those that take long to compile
@@ -279,7 +280,8 @@ class Model:
             state["labels"] = list(map(enums.plain, labels))
             state |= {"_enum": address} if (address := enums.address_of(labels)) else {}
         plain = {key: state.pop(key) for key in list(state) if key.strip("_") != key}
-        return {"kind": self.kind, "parameters": parameters, "plain": plain, "state": state}
+        kind = self.kind + self.variant
+        return {"kind": kind, "parameters": parameters, "plain": plain, "state": state}
 
     @classmethod
     def restored(cls, settings: Settings, state: State) -> Self:
@@ -303,7 +305,8 @@ class Model:
         state, shape = self.whole_state(), self.fitted_shape
         if hasattr(self, "rules"):
             state["_fitted_rules"] = list(self.rules.fitted)
-        return {"kind": self.kind, "state": state, "memory": self.memory, "shaped_by": shape}
+        kind = self.kind + self.variant
+        return {"kind": kind, "state": state, "memory": self.memory, "shaped_by": shape}
 
     @classmethod
     def unpickled(cls, settings: Settings, saved: State) -> Self:

@@ -21,6 +21,7 @@ KINDS = {
     "EntityRecognizer": "entities.model:EntityModel",
     "GraphLabeler": "graph_labeler:GraphModel",
     "HMM": "hmm.model:HMMModel",
+    "HMM of Gaussians": "hmm.gaussian.model:GaussianModel",
     "MultilabelClassifier": "multilabel.model:MultilabelModel",
     "SequenceTagger": "tagger.model:TaggerModel",
     "StructuredPredictor": "structured:StructuredModel",

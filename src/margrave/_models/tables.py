@@ -43,14 +43,18 @@ class Counts(NamedTuple):
 
     def slacks(self, oracle: Oracle) -> Float64s:
         """Return each example's slack under the counted tables."""
-        answers, examples = Answers.room_for(oracle, 1, False), np.arange(oracle.n_examples)
-        answers.ask(oracle, Weights.of(self.ml_weights()), examples, Workspace())
-        return answers.slacks
+        return slacks_at(oracle, self.ml_weights())
 
     def missing_mass(self, weights: Weights) -> Float64s:
         """Return what each row lacks to sum to 1."""
         missing = 1 - self.rows.sums(np.exp(weights.values))
         return np.where(missing > ROUNDING, missing, 0.0)
+
+
+def slacks_at(oracle: Oracle, weights: Float64s) -> Float64s:
+    answers, examples = Answers.room_for(oracle, 1, False), np.arange(oracle.n_examples)
+    answers.ask(oracle, Weights.of(weights), examples, Workspace())
+    return answers.slacks
 
 
 # Both models take this function as a method.
@@ -60,11 +64,16 @@ def distance_from_ml(self: Any) -> dict[str, float]:
     Returns
     -------
     dict
-        The Euclidean distance over all cells, between "logs" and between "probabilities".
+        The Euclidean distance over all cells, between "logs" and between "probabilities". An HMM
+        of Gaussians adds "means", in standard deviations, and "log_scales".
     """
-    if not len(self.counts.values):
+    return distance(self.weights.values, self.counts)
+
+
+def distance(ours: Float64s, counts: Counts) -> dict[str, float]:
+    if not len(counts.values):
         raise ValueError("this model's tables were given, so it has no counts to compare with")
-    ours, counted = self.weights.values, self.counts.ml_weights()
+    counted = counts.ml_weights()
     return {
         "logs": float(np.linalg.norm(ours - counted)),
         "probabilities": float(np.linalg.norm(np.exp(ours) - np.exp(counted))),

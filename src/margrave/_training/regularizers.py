@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from margrave._core import checks
 from margrave._core.distributions import Distributions
 from margrave._jit.arrays import Float64s
+from margrave._models.hmm.gaussian.counts import GaussianCounts
 from margrave._models.tables import Counts
+from margrave._training.gaussian_divergence import GaussianDivergence
 from margrave.solvers.regularizers import Divergence, Regularizer, SquaredLogs
 
 _ZERO_SHARE = 1e-3  # of its row's mean, for a zero in a user's table: the bound needs c > 0
@@ -18,6 +20,8 @@ def regularizer_of(model: Any) -> Regularizer:
     """A model with the setting ``regularizer`` has ``counts``, and ``flatten_tables``."""
     if not hasattr(model.settings, "regularizer"):
         return Regularizer()
+    if isinstance(model.counts, GaussianCounts):
+        return GaussianDivergence(model.counts)
     if isinstance(wanted := model.settings.regularizer, str):
         return _of_tables(
             checks.one_of("regularizer", wanted, ("uniform", "ml", "l2")), model.counts

@@ -2,11 +2,17 @@
 
 from typing import Any, Self
 
+from margrave._core import checks
+from margrave._models.hmm.gaussian.conversion import given_in
+from margrave._models.hmm.gaussian.densities import Gaussians
+from margrave._models.hmm.gaussian.model import GaussianModel
 from margrave._models.hmm.model import HMMModel
 from margrave._models.hmm.tables import Tables
 from margrave._training.fit import fit_tables
 from margrave.estimators.base import Estimator, calibrate
 from margrave.estimators.decorators import completed, delegated
+
+_BY_EMISSIONS = {"categorical": HMMModel, "gaussian": GaussianModel}
 
 
 @completed
@@ -19,6 +25,11 @@ class HMM(Estimator):
 
     Parameters
     ----------
+    emissions : "categorical" or "gaussian", default="categorical"
+        Each state has a table for each stream, or a Gaussian over all streams, which must then be
+        numbers.
+    covariance_type : "diag" or "full", default="diag"
+        Of Gaussians. With "full", streams are correlated given the state.
     solver : "rsd", "ml" or `margrave.solvers.RSD`, default="rsd"
         "rsd" trains for a large margin, and "ml" counts.
     C : float, list of float or "auto", default=1.0
@@ -27,9 +38,10 @@ class HMM(Estimator):
         Cross-validate, and choose among a list of values or for "auto", as for `SequenceTagger`.
     regularizer : "ml", "uniform", "l2" or (startprob, transmat, emissionprob), default="ml"
         −Σ c log p over all cells, where c is the smoothed counts, 1 / the row's length, or the
-        tables given; or ½ Σ (log p)².
+        tables given; or ½ Σ (log p)². Gaussians take only "ml".
     smoothing : float, default=1.0
-        Added to every count.
+        Added to every count. A Gaussian's spread is drawn towards the other states' by as many
+        readings.
     loss : "hamming" or array of shape (n_states, n_states), default="hamming"
         The cost of each [true, predicted] pair of states, in the order of ``classes_``.
     slack : "linear" or "squared", default="linear"
@@ -60,6 +72,9 @@ class HMM(Estimator):
     transmat_ : ndarray of shape (n_states, n_states)
     emissionprob_ : ndarray of shape (n_states, n_symbols)
         With several streams, a list of them. Any table's rows may sum to less than 1.
+    means_ : ndarray of shape (n_states, n_streams)
+    covars_ : ndarray of shape (n_states, n_streams, n_streams)
+        Gaussians have these two in place of ``symbols_``, ``bins_`` and ``emissionprob_``.
     missing_mass_ : dict
         What each row of those lacks: a number for "startprob", and one for each state in
         "transmat" and "emissionprob".
@@ -74,9 +89,11 @@ class HMM(Estimator):
     [['sun', 'rain']]
     """
 
-    _models = (HMMModel,)
+    _models = tuple(_BY_EMISSIONS.values())
     _train = staticmethod(fit_tables)
 
+    emissions: str = "categorical"
+    covariance_type: str = "diag"
     solver: Any = "rsd"
     C: Any = 1.0
     regularizer: Any = "ml"
@@ -120,9 +137,38 @@ class HMM(Estimator):
         -------
         HMM
         """
-        estimator = cls(**parameters)
+        if (estimator := cls(**parameters)).emissions == "gaussian":
+            raise ValueError("emissions='gaussian' has no tables of symbols: use from_gaussians")
         estimator._model = estimator._new_model()
         estimator._model.take_tables(Tables.of(startprob, transmat, emissionprob))
+        return estimator
+
+    @classmethod
+    def from_gaussians(
+        cls, startprob: Any, transmat: Any, means: Any, covars: Any, **parameters: Any
+    ) -> Self:
+        """Return a model with these Gaussians, whose states are 0, 1, and so on.
+
+        Parameters
+        ----------
+        startprob : array of shape (n_states,)
+        transmat : array of shape (n_states, n_states)
+        means : array of shape (n_states, n_streams)
+        covars : array of shape (n_states, n_streams) or (n_states, n_streams, n_streams)
+            Variances, or covariance matrices.
+        **parameters
+            Those of the constructor, such as ``loss``.
+
+        Returns
+        -------
+        HMM
+        """
+        gaussians = Gaussians.of(means, covars)
+        own = {"emissions": "gaussian", "covariance_type": gaussians.covariance_type}
+        if (estimator := cls(**own | parameters)).emissions != "gaussian":
+            raise ValueError(f"Gaussians cannot have emissions={estimator.emissions!r}")
+        estimator._model = estimator._new_model()
+        estimator._model.take_gaussians(Tables.of(startprob, transmat, gaussians.means), gaussians)
         return estimator
 
     @classmethod
@@ -131,7 +177,8 @@ class HMM(Estimator):
 
         Parameters
         ----------
-        model : hmmlearn.hmm.CategoricalHMM
+        model : hmmlearn.hmm.CategoricalHMM or GaussianHMM
+            Spherical covariances become "diag", and tied ones "full".
         **parameters
             Those of the constructor, such as ``loss``.
 
@@ -139,8 +186,14 @@ class HMM(Estimator):
         -------
         HMM
         """
-        from hmmlearn.hmm import CategoricalHMM
+        from hmmlearn.hmm import CategoricalHMM, GaussianHMM
 
+        if isinstance(model, GaussianHMM) and hasattr(model, "_covars_"):
+            return cls.from_gaussians(*given_in(model), **parameters)
         if not (isinstance(model, CategoricalHMM) and hasattr(model, "emissionprob_")):
-            raise TypeError(f"expected a fitted CategoricalHMM, not {model!r:.60}")
+            raise TypeError(f"expected a fitted CategoricalHMM or GaussianHMM, not {model!r:.60}")
         return cls.from_tables(model.startprob_, model.transmat_, model.emissionprob_, **parameters)
+
+    def _new_model(self) -> Any:
+        emissions = checks.one_of("emissions", self.emissions, _BY_EMISSIONS)
+        return _BY_EMISSIONS[emissions](self._settings())

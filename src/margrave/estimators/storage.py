@@ -37,7 +37,7 @@ def unpickle(estimator: "Estimator", state: dict[str, Any]) -> None:
         raise ValueError(f"this pickled {cls.__name__} needs a newer Margrave")
     estimator.__dict__.update(state)
     if saved := state["_model"]:
-        of_model = next(each for each in cls._models if each.kind == saved["kind"])
+        of_model = next(each for each in cls._models if each.kind + each.variant == saved["kind"])
         estimator._model = model = of_model.unpickled(estimator._settings(), saved)
         if is_from_first_release and model.memory:
             model.memory["definition"] = define(model)

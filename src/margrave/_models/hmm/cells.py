@@ -14,6 +14,8 @@ from margrave.features.tables import Layout, Shape
 from margrave.formats.memory import require_weights
 from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS
 
+_SINGLE_PRECISION = 1e-5  # by which a given row's sum may pass 1
+
 
 def lay_out(n_states: int, n_symbols: Int64s) -> tuple[Layout, Distributions]:
     """Return the weights' layout, and the distribution that each belongs to.
@@ -34,6 +36,14 @@ def lay_out(n_states: int, n_symbols: Int64s) -> tuple[Layout, Distributions]:
     start = numbers[:1].repeat(n_states)
     owners = [np.repeat(emissions, n_symbols, axis=0), start, transitions.repeat(n_states)]
     return layout, Distributions(np.concatenate(owners, None))
+
+
+def given_logs(rows: Distributions, cells: Float64s) -> Float64s:
+    """Return the weights for a user's probabilities."""
+    if not ((cells >= 0).all() and (rows.sums(cells) <= 1 + _SINGLE_PRECISION).all()):
+        raise ValueError("the tables must hold probabilities, and no row may sum to over 1")
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(cells / np.maximum(rows.sums(cells), 1)[rows.rows]))
 
 
 def count_uses(

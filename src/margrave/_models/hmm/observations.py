@@ -27,14 +27,17 @@ _ENOUGH_WORDS = 200  # a shorter text may be all new to a model with many symbol
 
 def read_training(X: Any) -> tuple[Streams, list[Name]]:
     """Return the streams, and their names if the sequences are data frames or came from a file."""
-    X = _listed(X)
-    names = names_of(X[0], "X[0]") if isinstance(X, list) and X else []
-    return read_streams(_aligned(spelled_out(X), names, "X")), names
+    names = stream_names(X := listed(X))
+    return read_streams(aligned(spelled_out(X), names, "X")), names
+
+
+def stream_names(X: Any) -> list[Name]:
+    return names_of(X[0], "X[0]") if isinstance(X, list) and X else []
 
 
 def spelled_out(sequences: Any) -> Any:
     """Turn each string into a list of its characters. Lone characters are one sequence's tokens."""
-    sequences = _listed(sequences)
+    sequences = listed(sequences)
     if isinstance(sequences, list) and any(isinstance(s, str) and len(s) > 1 for s in sequences):
         return [list(s) if isinstance(s, str) else s for s in sequences]
     return sequences
@@ -69,10 +72,10 @@ class Observations:
         return cls(Alphabets(symbols), cuts, names)
 
     def read(self, X: Any, what: str = "X") -> Streams:
-        X = _listed(X)
+        X = listed(X)
         if isinstance(X, list) and X and isinstance(X[0], str) and self._are_characters:
             X = [list(X[0])] if len(X) == 1 else spelled_out(X)
-        return read_streams(_aligned(X, self.names, what), what, len(self.symbols))
+        return read_streams(aligned(X, self.names, what), what, len(self.symbols))
 
     def number(self, streams: Streams) -> Int32s:
         """Return tokens × streams: each symbol's place in its alphabet, or -1."""
@@ -188,13 +191,13 @@ def _readings(streams: Streams, stream: int) -> Float64s:
     )
 
 
-def _listed(sequences: Any) -> Any:
+def listed(sequences: Any) -> Any:
     """Return a list, unless the sequences are one array of tokens, or are no sequences at all."""
     is_column = getattr(sequences, "ndim", None) == 1
     return list(sequences) if is_column or isinstance(sequences, tuple | Iterator) else sequences
 
 
-def _aligned(X: Any, names: list[Name], what: str) -> Any:
+def aligned(X: Any, names: list[Name], what: str) -> Any:
     """Put named columns in this order. Plain lists and arrays stay as they are, which is fast."""
     if isinstance(X, np.ndarray):
         refuse_dtype(X.dtype, what)

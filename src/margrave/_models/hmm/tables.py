@@ -60,6 +60,11 @@ class Tables(NamedTuple):
         steps = (_normalised(self.transitions * row) for row in ahead[1:])
         return _normalised(start), steps, [_normalised(table) for table in self.emissions]
 
+    def at_length(self, length: int) -> tuple[Float64s, Float64s, list[Float64s]]:
+        """Return `proper` tables, with all the steps' transitions in one array."""
+        start, steps, emissions = self.proper(length)
+        return start, np.reshape(list(steps), (length - 1, len(start), len(start))), emissions
+
     def sample(self, n: int, length: int, rng: "np.random.Generator") -> tuple[list[Any], Any]:
         """Return each stream's symbols, and the states, as numbers: sequences × positions."""
         start, steps, emissions = self.proper(length)
