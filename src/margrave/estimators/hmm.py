@@ -164,7 +164,10 @@ class HMM(Estimator):
         HMM
         """
         gaussians = Gaussians.of(means, covars)
-        own = {"emissions": "gaussian", "covariance_type": gaussians.covariance_type}
+        own: dict[str, Any] = {
+            "emissions": "gaussian",
+            "covariance_type": gaussians.covariance_type,
+        }
         if (estimator := cls(**own | parameters)).emissions != "gaussian":
             raise ValueError(f"Gaussians cannot have emissions={estimator.emissions!r}")
         estimator._model = estimator._new_model()

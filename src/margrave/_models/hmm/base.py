@@ -136,7 +136,7 @@ class MarkovModel(Model):
         return packed
 
     def _states(self, batch: Batch, data: Data) -> tuple[NDArray[Any], Int32s, Float64s]:
-        """Check the settings; return the states, each token's (or -1) and each sequence's weight."""
+        """Check the settings; return the states, each token's (or -1) and the weights."""
         settings = self.settings
         checks.one_of("decoder", settings.decoder, _DECODERS)
         checks.one_of("rescale", settings.rescale, ORACLES)

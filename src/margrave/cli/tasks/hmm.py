@@ -14,17 +14,27 @@ from margrave.formats.tabular.values import is_missing
 class Options(token_files.ColumnKinds):
     """Train a hidden Markov model on a file of tokens and their labels.
 
-    Each input column is a stream of symbols, or of measurements, which are cut into bins. The
-    solver is rsd, or ml to count.
+    Each input column is a stream of symbols, or of measurements, which are cut into bins unless
+    the emissions are gaussian. The solver is rsd, or ml to count.
     """
 
+    emissions: str | None = option("NAME", "What states emit: categorical or gaussian.")
+    covariance_type: str | None = option("NAME", "Of gaussian emissions: diag or full.")
     regularizer: str | None = option("NAME", "What to stay near: ml, uniform or l2.")
     smoothing: float | None = option("X", "Add this to every count.")
     bins: int | None = option("N", "Quantile bins for measurements; by default the states decide.")
     decoder: str | None = option("NAME", "How the model predicts: viterbi or min-risk.")
 
+    @property
+    def are_all_numeric(self) -> bool:
+        return self.emissions == "gaussian"
+
 
 def read_training(options: Options, reading: Reading, path: str, dev: str | None) -> list[Examples]:
+    if options.are_all_numeric and options.categorical:
+        raise ValueError(
+            "--emissions gaussian takes no --categorical: choose columns of numbers with --columns"
+        )
     files, layout = token_files.read_training(
         reading, path, dev, takes_attributes=False, kinds=options
     )
@@ -33,7 +43,7 @@ def read_training(options: Options, reading: Reading, path: str, dev: str | None
 
 def _read(model: Any, reading: Reading, path: str, *, labelled: bool) -> token_files.TokenFile:
     file = token_files.read_later(model, reading, path, labelled=labelled)
-    if hasattr(model, "file_layout_") or not (binned := model.bins_):
+    if hasattr(model, "file_layout_") or not (binned := getattr(model, "bins_", None)):
         return file
 
     def read(token: Any) -> tuple[Any, ...]:  # for a model that was trained in Python
@@ -46,11 +56,13 @@ def _read(model: Any, reading: Reading, path: str, *, labelled: bool) -> token_f
 def describe(model: Any) -> dict[str, Any]:
     import numpy as np  # here, so that help does not wait for it
 
+    has_gaussians = hasattr(model, "means_")
+    counts = model.counts.chain if has_gaussians else model.counts
     return {
-        "n_features": sum(map(len, model.alphabets.symbols)),
+        "n_features": model.n_columns_ if has_gaussians else sum(map(len, model.alphabets.symbols)),
         "n_streams": model.n_columns_,
         "missing_mass": {name: float(np.max(rows)) for name, rows in model.missing_mass_.items()},
-        "distance_from_ml": model.distance_from_ml() if len(model.counts.values) else None,
+        "distance_from_ml": model.distance_from_ml() if len(counts.values) else None,
     }
 
 

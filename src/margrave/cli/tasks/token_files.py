@@ -45,6 +45,10 @@ class ColumnKinds:
     categorical: str | None = option("LIST", "Columns of numbers to read as symbols.")
     numeric: str | None = option("LIST", "Columns of whole numbers to read as measurements.")
 
+    @property
+    def are_all_numeric(self) -> bool:
+        return False
+
 
 class TokenFile(NamedTuple):
     """A file's sequences, with the means to get its labels and to write it back."""
@@ -164,6 +168,7 @@ def _with_kinds(layout: FileLayout, table: ParsedFile, kinds: ColumnKinds | None
             for text in (kinds.categorical, kinds.numeric)
         )
         label, inputs = layout.label_column, layout.columns
+        numeric = set(inputs) if kinds.are_all_numeric else numeric
         measurements = find_measurements(table, label, inputs, categorical, numeric)
     measured = {each.input for each in measurements}
     texts = [k for k in range(len(layout.columns)) if k not in measured]  # the first has the words

@@ -76,7 +76,8 @@ class Gaussians(NamedTuple):
 
     def standardised(self, readings: Float64s, state: int) -> Float64s:
         with np.errstate(over="ignore"):
-            return np.clip((readings - self.means[state]) / self.scales[state], -FARTHEST, FARTHEST)
+            points = (readings - self.means[state]) / self.scales[state]
+        return np.asarray(points.clip(-FARTHEST, FARTHEST))
 
     def log_densities(self, readings: Float64s) -> Float64s:
         """Return tokens × states, with the readings that are NaN integrated out."""
@@ -101,7 +102,7 @@ class Gaussians(NamedTuple):
         return np.asarray(self.means[states] + self.scales[states] * points)
 
 
-def complete(points: Float64s, precision: Float64s) -> Iterator[tuple[Int64s, Any, Float64s]]:
+def complete(points: Float64s, precision: Any) -> Iterator[tuple[Int64s, Any, Any]]:
     """Replace each NaN by its expectation under a centred Gaussian, in place.
 
     Yield some tokens at a time, with the streams that each lacked and the covariance of those.

@@ -7,7 +7,7 @@ import numpy as np
 from margrave._core.contract import Features, Workspace
 from margrave._core.scratch import Scratch, copy, scratch_for
 from margrave._core.weights import Vectors, Weights
-from margrave._jit import EMPTY, Ints, append, compiled, inline, resize
+from margrave._jit import EMPTY, Ints, compiled, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.simd import dot, span
 from margrave._models.hmm.gaussian.axes import Axes
@@ -54,10 +54,8 @@ class GaussianFeatures(Features):
     def score(self, example: int, weights: Weights, work: Workspace) -> None:
         first, n, width = self.starts[example], self.n_states, self.n_streams
         end = (self.starts[example + 1] - first) * n
-        scores, room = (
-            resize(work.scores, end + n * (2 + n)),
-            resize(_scratch(work).floats, 2 * width),
-        )
+        scores = resize(work.scores, end + n * (2 + n))
+        room = resize(_scratch(work).floats, 2 * width)
         for token in range(first, self.starts[example + 1]):
             own, best = span(scores, (token - first) * n, n), -math.inf
             place = self.places[token] if len(self.places) else -1
@@ -66,7 +64,8 @@ class GaussianFeatures(Features):
                     own[state] = self.given[place * n + state]
                 else:
                     terms = span(weights.double, 3 * state * width, 3 * width)
-                    own[state] = _log_density(_point(self, token, state, room), terms)
+                    _locate(self, token, state, room)
+                    own[state] = _log_density(span(room, 0, width), terms)
                 best = max(best, own[state])
             for state in range(n if self.is_relative else 0):
                 own[state] -= best
@@ -79,40 +78,38 @@ class GaussianFeatures(Features):
     def expand(self, example: int, parts: Ints, vectors: Vectors) -> None:
         first, n, width = self.starts[example], self.n_states, self.n_streams
         end = (self.starts[example + 1] - first) * n
-        indptr, room = resize(vectors.indptr, parts.size + 1), np.empty(2 * width)
-        indptr[0] = vectors.indices.size = vectors.values.size = 0
+        most, size = parts.size * (3 * width + 1), 0
+        indptr, indices = resize(vectors.indptr, parts.size + 1), resize(vectors.indices, most)
+        values = resize(vectors.values, most + 2 * width)
+        indptr[0], room = 0, span(values, most, 2 * width)
         for position in range(parts.size):
             part = parts.data[position]
             if part < end:
-                point = _point(self, first + part // n, part % n, room)
+                _locate(self, first + part // n, part % n, room)
                 for axis in range(width):
-                    z, at = point[axis], 3 * (part % n * width + axis)
+                    z, at = room[axis], 3 * (part % n * width + axis)
                     if not math.isnan(z):
-                        _put(vectors, at, 1.0)
-                        _put(vectors, at + 1, z)
-                        _put(vectors, at + 2, -z * z / 2)
-            elif part < end + n:
-                _put(vectors, 3 * n * width + part - end, 1.0)
-            elif end + 2 * n <= part < end + n * (2 + n):
-                _put(vectors, 3 * n * width + part - end - n, 1.0)
-            indptr[position + 1] = vectors.indices.size
+                        indices[size], indices[size + 1], indices[size + 2] = at, at + 1, at + 2
+                        values[size], values[size + 1], values[size + 2] = 1.0, z, -z * z / 2
+                        size += 3
+            elif part < end + n or end + 2 * n <= part < end + n * (2 + n):
+                cell = part - end if part < end + n else part - end - n
+                indices[size], values[size], size = 3 * n * width + cell, 1.0, size + 1
+            indptr[position + 1] = size
+        vectors.indices.size = vectors.values.size = size
 
 
 @inline
-def _point(features: GaussianFeatures, token: int, state: int, room: Float64s) -> Float64s:
-    """Return a token's place on a state's axes, with NaN where it has none."""
-    n = features.n_streams
-    readings, point = span(features.readings, token * n, n), span(room, 0, n)
+def _locate(features: GaussianFeatures, token: int, state: int, room: Float64s) -> None:
+    """Fill the first half of ``room`` with a token's place on a state's axes, or with NaN."""
+    n, is_turned = features.n_streams, len(features.turns) > 0
+    readings, point = span(features.readings, token * n, n), span(room, n * is_turned, n)
     means, narrowness = span(features.means, state * n, n), span(features.narrowness, state * n, n)
     for k in range(n):
         z = (readings[k] - means[k]) * narrowness[k]
         point[k] = FARTHEST if z > FARTHEST else -FARTHEST if z < -FARTHEST else z
-    if not len(features.turns):
-        return point
-    turned = span(room, n, n)
-    for k in range(n):
-        turned[k] = dot(point, span(features.turns, (state * n + k) * n, n))
-    return turned
+    for k in range(n * is_turned):
+        room[k] = dot(point, span(features.turns, (state * n + k) * n, n))
 
 
 @inline
@@ -123,9 +120,3 @@ def _log_density(point: Float64s, terms: Float64s) -> float:
         own = terms[3 * k] + z * (terms[3 * k + 1] - terms[3 * k + 2] * z / 2)
         total += 0.0 if math.isnan(z) else own
     return total
-
-
-@inline
-def _put(vectors: Vectors, index: int, value: float) -> None:
-    append(vectors.indices, index)
-    append(vectors.values, value)

@@ -129,7 +129,7 @@ def _is_clock(readings: Float64s, states: Int32s) -> bool:
     steps, states = np.diff(readings[is_seen]), states[is_seen]
     if steps.min() < 0 or np.count_nonzero(steps) < _ENOUGH:
         return False
-    return np.count_nonzero(np.diff(states)) > 2 * len(np.unique(states))
+    return bool(np.count_nonzero(np.diff(states)) > 2 * len(np.unique(states)))
 
 
 def _title(names: list[Name], stream: Any) -> str:
