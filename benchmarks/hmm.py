@@ -1,14 +1,16 @@
-"""The hidden Markov model: on the ring, on proteins, and against hmmlearn."""
+"""The hidden Markov model: on the ring, on proteins, on handwriting, and against hmmlearn."""
 
 from typing import Any
 
 import numpy as np
+from scipy import stats
+from sklearn.decomposition import PCA
 
 from benchmarks.harness.measuring import fit_once, medians, timing
 from benchmarks.harness.sections import section
 from benchmarks.harness.tables import PERCENT, SECONDS, Table, comparison, cost
 from margrave import HMM
-from margrave.datasets import load_protein, make_ring_hmm
+from margrave.datasets import load_ocr, load_protein, make_ring_hmm
 
 
 def _ring_data(q: float, n_sequences: int, seed: int = 0) -> Any:
@@ -74,3 +76,82 @@ def hmm_viterbi() -> Table:
         name = f"{n_sequences:,} sequences of {length:,}"
         rows.append(cost(name, "{:.3g} ms", *(1e3 * run["seconds"] for run in runs)))
     return comparison("hmmlearn", rows)
+
+
+def _components(fold: int) -> Any:
+    """Return a fold of the OCR words and the next, as the first one's principal components."""
+    (X, y), (X_test, y_test) = load_ocr(fold), load_ocr((fold + 1) % 10)
+    project = PCA(24, svd_solver="full").fit(np.vstack(X).astype(float)).transform
+    return list(map(project, X)), y, list(map(project, X_test)), y_test
+
+
+def _counted_for_hmmlearn(X: Any, y: Any, kind: str) -> tuple[Any, Any]:
+    """hmmlearn takes no labels, so give it their counts and moments, with its own least variance."""
+    from hmmlearn.hmm import GaussianHMM
+
+    readings, (classes, states) = np.vstack(X), np.unique(np.concatenate(y), return_inverse=True)
+    peer, counts = GaussianHMM(len(classes), kind), np.ones((len(classes) + 1, len(classes)))
+    for own in np.split(states, np.cumsum(list(map(len, y)))[:-1]):
+        np.add.at(counts, (np.append(-1, own[:-1]), own), 1)
+    counts /= counts.sum(axis=1, keepdims=True)
+    peer.startprob_, peer.transmat_ = counts[-1], counts[:-1]
+    groups = [readings[states == state] for state in range(len(classes))]
+    peer.means_ = np.array([group.mean(axis=0) for group in groups])
+    covars = np.array([np.cov(group.T, bias=True) for group in groups])
+    covars += peer.min_covar * np.eye(readings.shape[1])
+    peer.covars_ = covars if kind == "full" else covars.diagonal(axis1=1, axis2=2)
+    return peer, classes
+
+
+def _gaussian_accuracies(fold: int) -> dict[str, list[float]]:
+    (X, y, whole, truth), rng = _components(fold), np.random.default_rng(fold)
+    tests = whole, [np.where(rng.random(x.shape) < 0.3, np.nan, x) for x in whole]
+    models = {"Bins, counting": HMM(solver="ml"), "Bins, max-margin": HMM(auto_calibrate=False)}
+    for name, kind in ("Diagonal", "diag"), ("Full", "full"):
+        own = {"emissions": "gaussian", "covariance_type": kind, "auto_calibrate": False}
+        models[f"{name}, maximum likelihood"] = HMM(solver="ml", **own)
+        models[f"{name}, max-margin"] = HMM(**own)
+    found = {}
+    for name, model in models.items():
+        model.fit(X, y)
+        found[name] = [model.score(test, truth) for test in tests]
+    for name, kind in ("diagonal", "diag"), ("full", "full"):
+        (peer, classes), lengths = _counted_for_hmmlearn(X, y, kind), list(map(len, whole))
+        paths = (peer.predict(np.nan_to_num(np.vstack(test)), lengths) for test in tests)
+        found[f"hmmlearn, {name}"] = [np.mean(classes[p] == np.concatenate(truth)) for p in paths]
+    return found
+
+
+def _interval(values: Any) -> str:
+    """Show the mean, and half of its 95% confidence interval."""
+    half = stats.sem(values) * stats.t.ppf(0.975, len(values) - 1)
+    return f"{np.mean(values):.1f} ± {half:.1f}"
+
+
+@section
+def hmm_gaussian() -> Table:
+    runs, rows = list(map(_gaussian_accuracies, range(10))), []
+    for name in runs[0]:
+        rows.append((name, *map(_interval, 100 * np.array([run[name] for run in runs]).T)))
+    return Table(("Model", "Accuracy, %", "With 30% of the readings missing"), rows)
+
+
+@section
+def hmm_gaussian_speed() -> Table:
+    (X, y, test, _), rows = _components(0), []
+    for name, kind in ("Diagonal", "diag"), ("Full", "full"):
+        model = HMM(emissions="gaussian", covariance_type=kind, solver="ml").fit(X, y)
+        peer, ratios = model.to_hmmlearn(), []
+        for sequences in test, [np.vstack(test)]:
+            packed = model.encode(sequences)
+            if (
+                np.concatenate(model.predict(sequences)) != model.classes_[peer.predict(*packed)]
+            ).any():
+                raise RuntimeError("the two sides decode differently")
+            trials = timing(model.predict, sequences), timing(peer.predict, *packed)
+            pairs = (medians(*trials) for _ in range(9))
+            ratios.append(
+                _interval([theirs["seconds"] / ours["seconds"] for ours, theirs in pairs])
+            )
+        rows.append((name, *ratios))
+    return Table(("Covariances", "Word by word", "As one sequence"), rows)

@@ -45,3 +45,25 @@ def test_columns_of_measurements_are_binned(run):
     ).save("python")
     assert json.loads(run("evaluate m b --json").out)["accuracy"] > 0.99
     assert json.loads(run("evaluate python b --json").out)["n_tokens"] == 301
+
+
+def test_gaussians_read_every_column_as_numbers(run):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=(8, 10))
+    X = np.stack([(y + rng.normal(size=y.shape)).round(2), y + rng.integers(3, size=y.shape)], -1)
+    X[0, 0, 1] = np.nan
+    blocks = (
+        "".join(f"{a:g} {b:g} s{state}\n" for (a, b), state in zip(*pair, strict=True))
+        for pair in zip(X, y, strict=True)
+    )
+    Path("a").write_text("\n".join(blocks).replace("nan", "?"))
+    run("train hmm a -o m --emissions gaussian --covariance-type full --solver ml")
+    model = mg.HMM(emissions="gaussian", covariance_type="full", solver="ml")
+    model.fit(X, np.char.add("s", y.astype(str)).tolist()).save("python")
+    assert mg.load("m").covars_ == pytest.approx(model.covars_)
+    for name in "m", "python":
+        written = [line.split()[-1] for line in run(f"predict {name} a").out.split("\n") if line]
+        assert written == np.ravel(model.predict(X)).tolist()
+    assert json.loads(run("inspect m --json").out)["n_streams"] == 2
+    refused = run("train hmm a -o m --emissions gaussian --categorical 1", status=1)
+    assert "takes no --categorical" in refused.err

@@ -20,6 +20,7 @@ from margrave.features.symbols import read_streams
 _ENOUGH = 20  # readings, to judge a stream by
 _SAMPLED = 200
 _FAR = 30  # standard deviations
+_SWAMPED = 10  # a standard deviation, over the width of the middle 80% of the readings
 
 
 class Readings(NamedTuple):
@@ -61,6 +62,7 @@ class Measurements(NamedTuple):
         for stream in clocks if len(clocks) < np.sum(~is_idle) else ():
             warn(f"{_title(names, stream)} only ever rises, as a clock does, so states ignore it")
             is_idle[stream] = True
+        _warn_of_strays(values, names, states, weights)
         scales = np.where(scales > 0, scales, 1.0)
         return cls(names, is_idle, Gaussians(means[None, is_idle], scales[None, is_idle]))
 
@@ -130,6 +132,22 @@ def _is_clock(readings: Float64s, states: Int32s) -> bool:
     if steps.min() < 0 or np.count_nonzero(steps) < _ENOUGH:
         return False
     return bool(np.count_nonzero(np.diff(states)) > 2 * len(np.unique(states)))
+
+
+def _warn_of_strays(values: Float64s, names: list[Name], states: Int32s, weights: Float64s) -> None:
+    """A glitch, or a code such as −9999, would widen its state until that explains nothing."""
+    for state in np.flatnonzero(np.bincount(states) >= _ENOUGH):
+        own = values[is_own := states == state]
+        ordered, n_seen = np.sort(own, axis=0), np.sum(~np.isnan(own), axis=0)  # NaN comes last
+        low, high = np.take_along_axis(ordered, np.array([n_seen // 10, n_seen * 9 // 10]), axis=0)
+        is_swamped = (high > low) & (moments(own, weights[is_own])[2] > _SWAMPED * (high - low))
+        for stream in np.flatnonzero(is_swamped)[:1]:
+            stray = own[np.nanargmax(np.abs(own[:, stream] - low[stream])), stream]
+            warn(
+                f"a few readings of {_title(names, stream)}, such as {stray:g}, lie so far from the "
+                "others that no Gaussian fits. Make them NaN, or use emissions='categorical'"
+            )
+            return
 
 
 def _title(names: list[Name], stream: Any) -> str:
