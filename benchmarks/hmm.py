@@ -86,7 +86,7 @@ def _components(fold: int) -> Any:
 
 
 def _counted_for_hmmlearn(X: Any, y: Any, kind: str) -> tuple[Any, Any]:
-    """hmmlearn takes no labels, so give it their counts and moments, with its own least variance."""
+    """hmmlearn takes no labels, so give it their counts and moments, with its least variance."""
     from hmmlearn.hmm import GaussianHMM
 
     readings, (classes, states) = np.vstack(X), np.unique(np.concatenate(y), return_inverse=True)

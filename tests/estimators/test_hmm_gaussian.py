@@ -151,11 +151,14 @@ def test_a_margin_makes_up_for_wrongly_independent_streams():
 
 @KINDS
 @pytest.mark.parametrize("temperature", [1.0, 2.5])
-def test_hmmlearn_agrees_though_mass_is_missing(kind, temperature):
-    labels = np.random.default_rng(0).integers(3, size=(30, 2))
-    readings = beside(7.0)[:, :2, 2:]
-    model = gaussian(kind, C=100).fit(readings, labels)
-    assert model.missing_mass_["emissionprob"].max() > 0.01
+def test_hmmlearn_agrees_though_mass_is_missing(kind, temperature, tmp_path):
+    readings = beside(7.0)
+    gaussian(kind, C=10).fit(readings, Y).save(path := tmp_path / "m")
+    content = read_model(path)
+    content["state"]["weights"][[0, -1]] -= 1  # of a Gaussian, and of a transition
+    write_model(path, content)
+    model = mg.load(path)
+    assert model.missing_mass_["emissionprob"] == pytest.approx([1 - 1 / np.e, 0, 0])
     model.temperature_ = temperature
     peer, packed = model.to_hmmlearn(), model.encode(readings)
     assert peer.predict_proba(*packed)[:, :3] == pytest.approx(posteriors(model, readings))
@@ -207,7 +210,7 @@ def test_a_clock_is_ignored_but_sorted_data_is_not():
 def test_degenerate_states_and_streams_do_no_harm(kind, solver):
     labels = Y.copy()
     labels[0, 0], labels[1, :5] = 3, -100
-    readings = np.dstack([beside(X[..., 0]), (Y == 0) * X[..., 1] ** 2])
+    readings = np.dstack([beside(X[..., 0]), (Y == 0) * X[::-1, :, 1]])
     model = gaussian(kind, solver=solver, states=[4]).fit(readings, labels)
     assert np.linalg.eigvalsh(model.covars_).min() > 0
     assert model.score(readings, Y) > gaussian(kind, solver=solver).fit(X, Y).score(X, Y)
@@ -230,7 +233,7 @@ def test_readings_that_no_gaussian_fits_are_warned_of():
     with pytest.warns(UserWarning, match="stream 1, such as -9999, lie so far"):
         gaussian(solver="ml").fit(np.where(X * [0, 1, 0] > 3, -9999, X), Y)
     with pytest.warns(UserWarning, match="most readings of stream 2 are over 30"):
-        SOURCE.predict(X + [0, 0, 273])
+        SOURCE.predict(X + np.array([0, 0, 273]))
 
 
 def test_every_form_of_input_means_the_same():

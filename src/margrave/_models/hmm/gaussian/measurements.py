@@ -20,7 +20,7 @@ from margrave.features.symbols import read_streams
 _ENOUGH = 20  # readings, to judge a stream by
 _SAMPLED = 200
 _FAR = 30  # standard deviations
-_SWAMPED = 10  # a standard deviation, over the width of the middle 80% of the readings
+_SWAMPED = 20  # a standard deviation, over the distance between the quartiles
 
 
 class Readings(NamedTuple):
@@ -139,13 +139,13 @@ def _warn_of_strays(values: Float64s, names: list[Name], states: Int32s, weights
     for state in np.flatnonzero(np.bincount(states) >= _ENOUGH):
         own = values[is_own := states == state]
         ordered, n_seen = np.sort(own, axis=0), np.sum(~np.isnan(own), axis=0)  # NaN comes last
-        low, high = np.take_along_axis(ordered, np.array([n_seen // 10, n_seen * 9 // 10]), axis=0)
+        low, high = np.take_along_axis(ordered, np.array([n_seen // 4, n_seen * 3 // 4]), axis=0)
         is_swamped = (high > low) & (moments(own, weights[is_own])[2] > _SWAMPED * (high - low))
         for stream in np.flatnonzero(is_swamped)[:1]:
             stray = own[np.nanargmax(np.abs(own[:, stream] - low[stream])), stream]
             warn(
-                f"a few readings of {_title(names, stream)}, such as {stray:g}, lie so far from the "
-                "others that no Gaussian fits. Make them NaN, or use emissions='categorical'"
+                f"a few readings of {_title(names, stream)}, such as {stray:g}, lie so far from "
+                "the others that no Gaussian fits. Make them NaN, or use emissions='categorical'"
             )
             return
 
