@@ -149,7 +149,7 @@ def hmm_gaussian_speed() -> Table:
             ).any():
                 raise RuntimeError("the two sides decode differently")
             trials = timing(model.predict, sequences), timing(peer.predict, *packed)
-            pairs = (medians(*trials) for _ in range(9))
+            pairs = (medians(*trials, runs=1) for _ in range(9))
             ratios.append(
                 _interval([theirs["seconds"] / ours["seconds"] for ours, theirs in pairs])
             )

@@ -90,7 +90,7 @@ class MarkovModel(Model):
 
     def prepare(self, data: Data, earlier: None, solver: SolverTraits) -> TrainingSet:
         (features, chain), truth, importance = self.count(data)
-        costs = cost_matrix(self.settings.loss, self.classes_.tolist())
+        costs = self._costs()
         if self.settings.rescale == "slack":
             if (truth < 0).any():
                 raise ValueError("rescale='slack' takes no unknown labels; use rescale='margin'")
@@ -148,8 +148,10 @@ class MarkovModel(Model):
         classes = learn_classes(
             labels, batch.place_of_row, declared, may_be_unknown=True, limit=PAIRED_LABELS
         )
-        cost_matrix(settings.loss, classes.tolist())  # now, though counting has no use for it
         return classes, number_labels(labels, classes), importance
+
+    def _costs(self) -> Float64s:
+        return cost_matrix(self.settings.loss, self.classes_.tolist())
 
     def _chain(self, starts: Int64s) -> Chain:
         require_scores(starts, len(self.classes_))
@@ -176,8 +178,7 @@ class MarkovModel(Model):
         """Return each token's state."""
         if checks.one_of("decoder", decoder, _DECODERS) == "viterbi":
             return self.predictor.best(packed, weights, self.n_jobs)[0]
-        costs = cost_matrix(self.settings.loss, self.classes_.tolist())
-        return (self._posteriors(packed, weights) @ costs).argmin(axis=1)
+        return (self._posteriors(packed, weights) @ self._costs()).argmin(axis=1)
 
 
 def lengths_for_hmmlearn(batch: Batch, is_gap: NDArray[np.bool_], gap: str) -> Int64s:

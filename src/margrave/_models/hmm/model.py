@@ -186,6 +186,7 @@ class HMMModel(MarkovModel):
         is_fixed = settings.bins == "auto" and not isinstance(settings.regularizer, str)
         bins = None if is_fixed else settings.bins
         cells = self._lay_out(classes, Observations.learn(streams, names, truth, by_token, bins))
+        self._costs()  # checks the loss now, though counting has no use for it
         rows = self.observations.rows(streams)
         count = functools.partial(count_uses, self.layout, rows, batch.starts, truth)
         self.counts = Counts.of(cells, count, importance, settings.smoothing)

@@ -136,6 +136,7 @@ class GaussianModel(MarkovModel):
 
         origin, uses = gaussians(importance)
         rows = self._lay_out(classes, streams, origin)
+        self._costs()  # checks the loss now, though counting has no use for it
         counts = GaussianCounts.standard(transitions(importance), self.axes)
         self.counts = counts._replace(uses=uses + smoothing, recount=recount)
         return self._join(values, batch.starts), truth, importance
