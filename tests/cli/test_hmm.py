@@ -67,3 +67,5 @@ def test_gaussians_read_every_column_as_numbers(run):
     assert json.loads(run("inspect m --json").out)["n_streams"] == 2
     refused = run("train hmm a -o m --emissions gaussian --categorical 1", status=1)
     assert "takes no --categorical" in refused.err
+    refused = run("train hmm ner-train.txt -o m --emissions gaussian", status=1)
+    assert "reads only numbers" in refused.err

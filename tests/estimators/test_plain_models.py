@@ -50,7 +50,15 @@ def test_a_plain_model_answers_as_its_estimator_did(name, tmp_path):
 def test_a_plain_model_has_all_of_its_estimator_but_training(name):
     estimator, model = opened(name, mg.load), opened(name)
     ours = [n for n in dir(estimator) if n[0] != "_" and n not in estimator.get_params(deep=False)]
-    training = {"fit", "partial_fit", "calibrate", "from_tables", "from_hmmlearn", "from_bif"}
+    training = {
+        "fit",
+        "partial_fit",
+        "calibrate",
+        "from_tables",
+        "from_gaussians",
+        "from_hmmlearn",
+        "from_bif",
+    }
     lacking = {n for n in ours if not hasattr(model, n)} - training
     assert all(n.startswith(("get_", "set_")) for n in lacking), lacking
 

@@ -18,7 +18,7 @@ from margrave.formats.tokens import agreement, roles
 from margrave.formats.tokens.attribute_file import AttributeFile
 from margrave.formats.tokens.crfsuite import first_fields, parse_crfsuite
 from margrave.formats.tokens.label_cells import LabelCells
-from margrave.formats.tokens.measurements import find_measurements, read_numbers
+from margrave.formats.tokens.measurements import find_measurements, read_numbers, require_numbers
 from margrave.formats.tokens.parsed_file import Hints, ParsedFile, as_tokens, restore
 from margrave.formats.tokens.parsing import parse_table, token_format
 from margrave.formats.tokens.svmhmm import parse_svmhmm
@@ -168,7 +168,9 @@ def _with_kinds(layout: FileLayout, table: ParsedFile, kinds: ColumnKinds | None
             for text in (kinds.categorical, kinds.numeric)
         )
         label, inputs = layout.label_column, layout.columns
-        numeric = set(inputs) if kinds.are_all_numeric else numeric
+        if kinds.are_all_numeric:
+            require_numbers(table, inputs)
+            numeric = set(inputs)
         measurements = find_measurements(table, label, inputs, categorical, numeric)
     measured = {each.input for each in measurements}
     texts = [k for k in range(len(layout.columns)) if k not in measured]  # the first has the words

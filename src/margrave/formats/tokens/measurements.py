@@ -59,6 +59,18 @@ def find_measurements(
     return [Measurement(k, _decimal(table, inputs[k])) for k in found]
 
 
+def require_numbers(table: ParsedFile, columns: Sequence[int]) -> None:
+    """Refuse text, for a model that reads no symbols."""
+    for column in columns:
+        for cell in dict.fromkeys(cells := table.columns[column]):
+            if cell not in BLANKS and not is_number(cell):
+                raise ValueError(
+                    f"{table.where(cells.index(cell))}: column {column} has {cell!r:.40}, but this "
+                    "model reads only numbers. Write ? for a missing one, or choose the inputs "
+                    "with --columns"
+                )
+
+
 def are_magnitudes(
     values: Sequence[float | None], labels: Sequence[Hashable], bounds: Sequence[int]
 ) -> bool:

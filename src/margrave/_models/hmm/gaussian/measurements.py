@@ -56,7 +56,8 @@ class Measurements(NamedTuple):
         """Take the tokens that have a state and a weight."""
         uses, means, scales = moments(values, weights)
         if not uses.all():
-            raise ValueError(f"every reading of {_title(names, int(uses.argmin()))} is missing")
+            title = _title(names, uses.argmin())
+            raise ValueError(f"every reading of {title} is missing, or has no state or no weight")
         is_idle = scales == 0
         clocks = [k for k in np.flatnonzero(~is_idle) if _is_clock(values[:, k], states)]
         for stream in clocks if len(clocks) < np.sum(~is_idle) else ():
