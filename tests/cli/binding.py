@@ -30,7 +30,8 @@ def use_in_python(name):
     structure = make().get_params(deep=False).get("structure")
     model, (X, y) = mg.load_predictor(FOLDER / f"{name}.margrave", structure=structure), data()
     for way in [getattr(model, x) for x in dir(model) if x.startswith(WAYS)]:
-        if not inspect.ismethod(way):
+        # hmmlearn takes no missing readings.
+        if not inspect.ismethod(way) or (way.__name__ == "encode" and "gaussian" in name):
             continue
         parameters = inspect.signature(way).parameters
         way(X)
