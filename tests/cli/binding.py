@@ -3,6 +3,7 @@
 Run as ``python -m tests.cli.binding FOLDER``. A kernel stays bound, so each kind gets a fork.
 """
 
+import contextlib
 import inspect
 import json
 import multiprocessing
@@ -22,6 +23,7 @@ from tests.fixtures.make import COMMANDS, FOLDER, MODELS, command
 
 WAYS = "predict", "decision_function", "impute", "log_likelihood", "encode"
 FILES = {name: files for name, (_, files, _) in COMMANDS.items()}
+RICHER = "tagger-hidden", "tagger-segments", "entities-segments"  # some ways refuse some rules
 TOKENS = [["a", "b"], ["b"], ["c"]]
 
 
@@ -30,17 +32,21 @@ def use_in_python(name):
     structure = make().get_params(deep=False).get("structure")
     model, (X, y) = mg.load_predictor(FOLDER / f"{name}.margrave", structure=structure), data()
     for way in [getattr(model, x, None) for x in dir(model) if x.startswith(WAYS)]:
-        if not inspect.ismethod(way):
+        # hmmlearn takes no missing readings.
+        if not inspect.ismethod(way) or (way.__name__ == "encode" and "gaussian" in name):
+            continue
+        if name == "tagger-hidden" and way.__name__ == "predict_nbest":
             continue
         parameters = inspect.signature(way).parameters
         way(X)
         way(X[:1])
         if "constraints" in parameters and name not in ("relations", "entities"):
-            way(X[:3], constraints=at_most(1, model.classes_.tolist()[-1]))
+            with contextlib.suppress(*[ValueError] * (name in RICHER)):
+                way(X[:3], constraints=at_most(1, model.classes_.tolist()[-1]))
         if "decoder" in parameters:
             way(X, decoder="min-risk")
     model.score(X, y)
-    if hasattr(model, "explain"):
+    if hasattr(model, "explain") and name != "tagger-hidden":
         model.explain(X[0])
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from margrave._jit.arrays import Float64s
 from margrave._models.arguments import as_generator
-from margrave._models.base import Completer, Model, Settings, TrainingSet
+from margrave._models.base import Completer, Model, TrainingSet
 from margrave._training import defaults
 from margrave._training.pieces import in_pieces
 from margrave._training.regularizers import regularizer_of
@@ -80,12 +80,12 @@ def pose(
     )
     posed = Posed(problem, summary, scaling, shards, examples.unselected, examples.complete)
     if settings.C is None:
-        _choose_C(posed, solver, settings)
+        _choose_C(posed, solver, model)
     return posed
 
 
-def _choose_C(posed: Posed, solver: Solver, settings: Settings) -> None:
-    problem, summary = posed.problem, posed.summary
+def _choose_C(posed: Posed, solver: Solver, model: Model) -> None:
+    problem, summary, settings = posed.problem, posed.summary, model.settings
     is_probed = summary.length > defaults.LONG and solver.is_svm and not problem.is_partial
     seconds = (settings.max_time or math.inf) / 10
     probe = functools.partial(defaults.noise_of, getattr(settings, "loss", None), seconds)

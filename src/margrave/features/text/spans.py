@@ -7,7 +7,6 @@ name, which follows from the hashes of its words, so that the name is never spel
 
 import functools
 import itertools
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -27,7 +26,6 @@ PLACES = ("before", "first", "each", "last", "after")
 _BEFORE, _FIRST, _EACH, _LAST, _AFTER = range(len(PLACES))
 _BASE = unsigned(0x9E3779B97F4A7C15)
 _NO_WORD = "<edge>"
-_FEWEST_USES = 2  # among true segments; one that came once would only be learned by heart
 
 Template = Sequence[tuple[str, int, str]]
 _ON_WORDS = [
@@ -85,8 +83,8 @@ class SpanEncoder(Encoder):
     def encode(self, batch: Batch, learn: bool) -> list[Rows]:
         pieces, uses = self._pieces(batch)
         if learn and batch.segments is not None:
-            counts = Counter(self._spell(batch, np.array(pieces, object)[uses].tolist()))
-            self.vocabulary.number([k for k, n in counts.items() if n >= _FEWEST_USES], learn=True)
+            names = self._spell(batch, np.array(pieces, object)[uses].tolist())
+            self.vocabulary.number(list(names), learn=True)
             self._take(self.vocabulary)
         indptr, found = np.zeros(batch.starts[-1] * self.longest + 1, np.int64), Ids()
         hashes = _hashes(pieces).reshape(-1, 2)[uses].ravel()
