@@ -202,6 +202,14 @@ def test_hidden_states_learn_what_no_plain_chain_can():
     assert all(("O", "O") not in itertools.pairwise(own) and own.count("O") > 1 for own in ruled)
 
 
+def test_hidden_states_that_likelihood_trained_are_summed_over():
+    rng = np.random.default_rng(0)
+    X, y = list(rng.normal(size=(50, 8, 2))), rng.choice(3, (50, 8), p=[0.5, 0.3, 0.2]).tolist()
+    tagger = pickle.loads(pickle.dumps(mg.SequenceTagger(n_hidden=3, solver="lbfgs").fit(X, y)))
+    likeliest = np.argmax(tagger.predict_proba(X), axis=2).tolist()
+    assert tagger.predict(X) == likeliest != tagger.set_params(decoder="viterbi").predict(X)
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

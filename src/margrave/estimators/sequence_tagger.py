@@ -60,9 +60,9 @@ class SequenceTagger(Estimator):
         With 2, each label is also scored together with the two before it.
     {segments}
     {hidden states}
-    decoder : "viterbi" or "min-risk", default="viterbi"
-        Predict the best output, or the legal one with the least expected ``loss``. The second
-        gets more tokens right, and fewer whole sequences.
+    decoder : "auto", "viterbi" or "min-risk", default="auto"
+        Predict the best output, or the legal one with the least expected ``loss``. "auto" is
+        "viterbi", unless hidden states were trained by likelihood.
     {scale}
     {probability parameters}
     {joint parameters}
@@ -109,7 +109,7 @@ class SequenceTagger(Estimator):
     order: int = 1
     max_segment: int | None = None
     n_hidden: int = 1
-    decoder: str = "viterbi"
+    decoder: str = "auto"
     scale: bool = True
     auto_calibrate: bool = True
     constraints: Any = None

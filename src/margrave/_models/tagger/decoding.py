@@ -15,12 +15,14 @@ from margrave.structures.chain.structure import Chain
 if TYPE_CHECKING:
     from margrave._models.tagger.model import TaggerModel
 
-DECODERS = ("viterbi", "min-risk")
+DECODERS = ("auto", "viterbi", "min-risk")
 
 
 def minimises_risk(model: "TaggerModel") -> bool:
-    decoder = getattr(model.settings, "decoder", "viterbi")
-    return decoder != "viterbi" and checks.one_of("decoder", decoder, DECODERS) == "min-risk"
+    decoder = getattr(model.settings, "decoder", "auto")
+    if decoder == "auto":  # likelihood shares a label among its states, so no one path shows it
+        return model.sums_hidden
+    return checks.one_of("decoder", decoder, DECODERS) == "min-risk"
 
 
 def decode(

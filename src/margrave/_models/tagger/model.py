@@ -19,7 +19,7 @@ from margrave._core.threads import share_range
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._models import pruning
-from margrave._models.base import Data, Labelled, Model, SolverTraits, State, TrainingSet
+from margrave._models.base import Data, Labelled, Model, Scorer, SolverTraits, State, TrainingSet
 from margrave._models.hidden import HiddenStates
 from margrave._models.labels import held_out_labels, named, number_labels, split
 from margrave._models.outputs import Outputs
@@ -58,6 +58,7 @@ class TaggerModel(Model):
     column_names: Sequence[Name] = ()  # of the training data frames, or of a file's header
     rules: RuleSet
     n_states_each = 1  # as in training, whatever n_hidden is set to later
+    sums_hidden = False  # it was trained by likelihood, summing over hidden states
     higher: "Higher | None" = None  # for order=2 and max_segment
     added_features: tuple[Any, ...] = ()  # to the settings' own, by a model that holds this one
     tag_scheme_: str | None
@@ -247,8 +248,7 @@ class TaggerModel(Model):
         if groups is not None:
             table, y = long_table(X, groups).labelled(y)
             X = table.sequences(self.column_names)
-        decode = functools.partial(decoding.decode, self)
-        return self.scorer_by(decode, Data(X, y, sample_weight))(self.weights)
+        return super().score(X, y, sample_weight)
 
     def names(self, source: int, attributes: Any) -> list[str]:
         """Spell attributes in one of the encoder's sets of rows."""
@@ -384,6 +384,13 @@ class TaggerModel(Model):
         labels = sequences.flat_labels(batch, data.y, data.suffix)
         truth, is_given = held_out_labels(labels, self.classes_, f"y{data.suffix}")
         return Labelled(self.pack(batch, self.rules.book()), truth, is_given)
+
+    def scorer(self, data: Data) -> Scorer:
+        def decode(*given: Any) -> Any:
+            is_calibrated = self.temperature_ is not None or self.is_finished
+            return decoding.decode(self, *given) if is_calibrated else self.predictor.best(*given)
+
+        return self.scorer_by(decode, data)
 
     def carry(self, earlier: Self, weights: Weights) -> Weights:
         labels, n_hidden = (

@@ -44,6 +44,7 @@ def state_of(model: "TaggerModel") -> State:
         own["shrunk"] = [kind, compact.pack(weights, encoder)]
     else:
         own |= {"encoder": [kind, encoder], "weights": weights}
+    own |= {"sums_hidden": True} if model.sums_hidden else {}
     own |= model.higher.state() if model.higher else {}
     return model.rules.state() | model.hidden.state() | pruning.summary() | own
 
@@ -52,7 +53,7 @@ def restore(model: "TaggerModel", state: State) -> None:
     model.column_names = checked_column_names(state.get("column_names", []))
     model.classes_ = checked_classes(state["labels"], PAIRED_LABELS)
     model.n_states_each = HiddenStates.of(model.settings, len(model.classes_), state).n_hidden
-    model.is_shrunk = "shrunk" in state
+    model.is_shrunk, model.sums_hidden = "shrunk" in state, "sums_hidden" in state
     if model.is_shrunk:
         kind, packed = state["shrunk"]
         weights, encoder = compact.unpack(packed)

@@ -62,6 +62,7 @@ def prepare(
     if has_segments := wanted(settings)[1] > 0:
         segments = Segments.of(model.classes_.tolist(), model.tag_scheme_)
         batch = batch._replace(segments=segments.among(truth, batch.starts))
+    model.sums_hidden = model.has_hidden and solver.is_likelihood
     minimises_risk(model)  # which checks the setting
 
     if settings.hash_bits is not None:

@@ -8,9 +8,7 @@ from margrave._core.contract import Workspace
 from margrave._core.pulse import pulse_of, spend
 from margrave._jit import inline, kernel
 from margrave._jit.arrays import Float64s, Int32s
-from margrave.structures.automaton.machines import DEAD
-from margrave.structures.automaton.rings import MAX
-from margrave.structures.automaton.steps import (
+from margrave.structures.automaton.lattice import (
     Lattice,
     arriving,
     beginning,
@@ -18,6 +16,8 @@ from margrave.structures.automaton.steps import (
     lattice_of,
     leaving,
 )
+from margrave.structures.automaton.machines import DEAD
+from margrave.structures.automaton.rings import MAX
 from margrave.structures.automaton.structure import StateChain
 
 

@@ -7,9 +7,9 @@ from margrave._core.pulse import pulse_of, spend
 from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit import inline, resize
 from margrave._jit.simd import span
+from margrave.structures.automaton.lattice import Lattice, arriving, beginning, ending, leaving
 from margrave.structures.automaton.machines import DEAD
 from margrave.structures.automaton.rings import MAX
-from margrave.structures.automaton.steps import Lattice, arriving, beginning, ending, leaving
 from margrave.structures.counters import counters_in, follow, link_ticks
 
 _MOST_STATES = 1024

@@ -31,7 +31,7 @@ def inverse(ring: int, value: float) -> float:
 def plus(ring: int, left: float, right: float) -> float:
     if ring == PRODUCT:
         return left + right
-    high, low = (left, right) if left > right else (right, left)
+    high, low = left if left > right else right, right if left > right else left
     if ring == MAX or low == -math.inf:
         return high
     return high + math.log1p(math.exp(low - high))

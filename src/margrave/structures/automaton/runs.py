@@ -5,9 +5,9 @@ from margrave._core.scratch import scratch_for
 from margrave._jit import Floats, inline, kernel, resize
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._jit.simd import span
+from margrave.structures.automaton.lattice import Lattice, arriving, lattice_of, leaving
 from margrave.structures.automaton.machines import DEAD
 from margrave.structures.automaton.rings import PRODUCT, as_number, plus, times, zero
-from margrave.structures.automaton.steps import Lattice, arriving, lattice_of, leaving
 from margrave.structures.automaton.structure import StateChain
 from margrave.structures.automaton.sums import Tables, tables_in
 

@@ -3,7 +3,8 @@
 A step leads from states through *junctions* to states. States that have the same future share a
 junction, so that a step costs about states + label pairs, rather than states × labels. A state has
 two *outlets*: one to the labels that go on with its run, and one to the others, which closes its
-segment. A junction has a *cell* for each next label if triples are scored, and otherwise one.
+segment. Each outlet is a *cell*. A junction has a further cell for each next label if triples are
+scored; and otherwise one, or none if it has only one outlet.
 """
 
 from collections.abc import Sequence
@@ -27,7 +28,8 @@ class Automaton(Record):
     labels: Int32s  # of each state: the latest
     contexts: Int32s
     kinds: Int32s  # of its segment, or -1
-    segments: Int32s  # that segment's cell in the block of lengths
+    segments: Int32s  # that segment's place in the block of lengths, or -1
+    arrivals: Int32s  # its label; plus the number of labels, if it has the part of an opening
     accepts: Bytes
 
     n_lanes: int  # a junction's cells
@@ -55,10 +57,8 @@ class Automaton(Record):
         # Triples make an outlet cost as much as all its labels, so have two only if need be.
         is_split = bool(higher.max_segment or not higher.n_contexts)
         goes_on = history.joined[labels] | (not is_split)
-        wiring = _wire(moves[1:], labels, goes_on, n_lanes)
-        outlets = wiring["entry_outlets"]
-        if not higher.max_segment:
-            outlets %= max(len(labels), 1)
+        wiring = _wire(moves[1:], labels, goes_on, n_lanes, has_segments=higher.max_segment > 0)
+        opens = (depths == 0) & (kinds >= 0) & higher.has_openings
         return cls(
             n_labels=n,
             begins=moves[0],
@@ -69,7 +69,8 @@ class Automaton(Record):
             segments=depths * higher.n_kinds + kinds,
             accepts=machine.accepts[1:].astype(np.uint8),
             n_lanes=n_lanes,
-            entry_contexts=np.tile(contexts, 2)[outlets],
+            entry_contexts=np.tile(contexts, 2)[wiring["entry_outlets"]],
+            arrivals=labels + n * opens,
             **wiring,
         )
 
@@ -102,7 +103,9 @@ class _History:
         return self.last[self.lasts[(keys - 1) % len(self.lasts)]]
 
 
-def _wire(moves: Any, labels: Any, goes_on: Any, n_lanes: int) -> dict[str, Any]:
+def _wire(
+    moves: Any, labels: Any, goes_on: Any, n_lanes: int, has_segments: bool
+) -> dict[str, Any]:
     """Join the outlets that leave one label for the same states."""
     n_states, n_labels = moves.shape
     futures = np.vstack([np.where(goes_on, moves, DEAD), np.where(goes_on, DEAD, moves)])
@@ -110,14 +113,18 @@ def _wire(moves: Any, labels: Any, goes_on: Any, n_lanes: int) -> dict[str, Any]
     rows = np.column_stack([np.tile(labels, 2), futures]).astype(np.int32)[outlets]
     as_bytes = rows.view(f"V{rows.itemsize * (n_labels + 1)}").ravel()
     _, firsts, joined_at = np.unique(as_bytes, return_index=True, return_inverse=True)
-    sources, futures = rows[firsts, 0], rows[firsts, 1:]
+    sources, futures, sizes = rows[firsts, 0], rows[firsts, 1:], np.bincount(joined_at)
+    outlets = outlets if has_segments else outlets % max(n_states, 1)  # closing then adds nothing
+    has_cells = (sizes > 1) | (n_lanes > 1)
+    cells = np.where(has_cells, 2 * n_states + (has_cells.cumsum() - 1) * n_lanes, outlets[firsts])
+    entries = joined_at.argsort(kind="stable")
     junctions, later = np.nonzero(futures != DEAD)
     targets = futures[junctions, later]
     order = targets.argsort(kind="stable")
     return {
-        "entry_starts": offsets(np.bincount(joined_at)),
-        "entry_outlets": outlets[joined_at.argsort(kind="stable")],
+        "entry_starts": offsets(sizes[has_cells]),
+        "entry_outlets": outlets[entries[has_cells[joined_at[entries]]]],
         "exit_starts": offsets(np.bincount(targets, minlength=n_states)),
-        "exit_cells": (junctions * n_lanes + later * (n_lanes > 1))[order],
+        "exit_cells": (cells[junctions] + later * (n_lanes > 1))[order],
         "exit_pairs": (sources[junctions] * n_labels + later)[order],
     }

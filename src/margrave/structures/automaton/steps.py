@@ -1,165 +1,114 @@
 """One step along a chain of states, in any semiring."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any
 
-from margrave._core.contract import Workspace
-from margrave._core.scratch import copy, scratch_for
-from margrave._jit import Floats, inline, resize, simd
+from margrave._core.scratch import copy
+from margrave._jit import inline, simd
 from margrave._jit.arrays import Float64s, unsigned
 from margrave._jit.simd import LANES, span
-from margrave.structures.automaton.higher import HigherOrder, Places, closing_parts, places_of
+from margrave.structures.automaton.lattice import Lattice
 from margrave.structures.automaton.rings import LOG, MAX, one, plus, times, zero
-from margrave.structures.automaton.states import Automaton
 from margrave.structures.chain.offsets import edge_into
 
-if TYPE_CHECKING:
-    from margrave.structures.automaton.structure import StateChain
 
-_room = scratch_for(__name__, Floats)
-
-
-class Lattice(NamedTuple):
-    """One sequence, and room for one step."""
-
-    automaton: Automaton
-    higher: HigherOrder
-    n_tokens: int
-    at: Places
-    values: Float64s  # of the parts, in the semiring
-    outlets: Float64s
-    cells: Float64s
-    cost: int  # of a step, in nanoseconds
+@inline
+def fill_arrivals(ring: int, lattice: Lattice, token: int) -> None:
+    """Set out the value of each label on a token, and then of each as it opens a segment."""
+    higher, n, arrivals = lattice.higher, lattice.automaton.n_labels, lattice.arrivals
+    copy(span(lattice.values, token * n, n), arrivals, n)
+    openings, kinds = lattice.at.openings + token * higher.n_kinds, higher.kinds
+    for label in range(n if higher.has_openings else 0):
+        opening = lattice.values[unsigned(openings + max(kinds[label], 0))]
+        arrivals[unsigned(n + label)] = times(ring, arrivals[label], opening)
 
 
 @inline
-def lattice_of(chain: "StateChain", n_tokens: int, values: Float64s, work: Workspace) -> Lattice:
-    automaton = chain.automaton
-    at = places_of(chain.higher, n_tokens, automaton.n_labels, chain.plain.pairs_per_edge)
-    n_outlets = 2 * len(automaton.labels)
-    n_cells = (len(automaton.entry_starts) - 1) * automaton.n_lanes
-    room = resize(_room(work), n_cells + n_outlets)
-    outlets, cells = span(room, n_cells, n_outlets), span(room, 0, n_cells)
-    cost = 20 + n_outlets * (2 + automaton.n_lanes // LANES) + len(automaton.exit_cells)
-    return Lattice(automaton, chain.higher, n_tokens, at, values, outlets, cells, cost)
-
-
-@inline
-def opening_part(lattice: Lattice, token: int, state: int) -> int:
-    """Return the part of the segment that a state opens on a token, or -1."""
-    higher = lattice.higher
-    if higher.has_openings and 0 <= lattice.automaton.segments[state] < higher.n_kinds:
-        kind = lattice.automaton.kinds[state]
-        return lattice.at.openings + token * higher.n_kinds + kind  # type: ignore[no-any-return]
-    return -1
-
-
-@inline
-def arriving(ring: int, lattice: Lattice, token: int, state: int) -> float:
-    """Return the value of being in a state on a token."""
-    automaton, values = lattice.automaton, lattice.values
-    value = values[unsigned(token * automaton.n_labels + automaton.labels[state])]
-    part = opening_part(lattice, token, state)
-    return times(ring, value, values[part]) if part >= 0 else value
-
-
-@inline
-def closing(ring: int, lattice: Lattice, token: int, state: int) -> float:
-    """Return the value of ending a state's segment on a token."""
-    automaton, value = lattice.automaton, one(ring)
-    if automaton.kinds[state] >= 0:
-        segment, kind = automaton.segments[state], automaton.kinds[state]
-        length, end, whole = closing_parts(lattice.higher, lattice.at, token, segment, kind)
-        value = lattice.values[unsigned(length)]
-        value = times(ring, value, lattice.values[end]) if end >= 0 else value
-        value = times(ring, value, lattice.values[whole]) if whole >= 0 else value
-    return value
-
-
-@inline
-def beginning(ring: int, lattice: Lattice, state: int) -> float:
-    """Return the value of a first token in a state."""
-    label = lattice.automaton.labels[state]
-    if lattice.automaton.begins[label] != state:
-        return zero(ring)
-    first = lattice.values[lattice.at.chain.first + label]
-    return times(ring, first, arriving(ring, lattice, 0, state))
-
-
-@inline
-def ending(ring: int, lattice: Lattice, state: int) -> float:
-    """Return the value of ending the sequence in a state."""
-    if not lattice.automaton.accepts[state]:
-        return zero(ring)
-    last = lattice.values[lattice.at.chain.last + lattice.automaton.labels[state]]
-    return times(ring, last, closing(ring, lattice, lattice.n_tokens - 1, state))
-
-
-@inline
-def leaving(ring: int, lattice: Lattice, token: int, state: int, label: int) -> float:
-    """Return the value of the edge from a state to a label on a token, but for `arriving`."""
-    automaton, higher, values = lattice.automaton, lattice.higher, lattice.values
-    pair = automaton.labels[state] * automaton.n_labels + label
-    value: float = values[edge_into(lattice.at.chain, token) + pair]
-    if higher.n_contexts:
-        triple = lattice.at.triples + automaton.contexts[state] * automaton.n_labels + label
-        value = times(ring, value, values[triple])
-    if higher.max_segment and not higher.joined[pair]:
-        value = times(ring, value, closing(ring, lattice, token - 1, state))
-    return value
+def fill_closings(ring: int, lattice: Lattice, token: int) -> None:
+    """Set out the value of each segment that ends on a token, after that of being in none."""
+    higher, at, values = lattice.higher, lattice.at, lattice.values
+    n_kinds, n_spans = higher.n_kinds, higher.max_segment * higher.n_kinds
+    lattice.closings[0], closings = one(ring), span(lattice.closings, 1, n_spans + n_kinds)
+    copy(span(values, at.lengths, len(closings)), closings, len(closings))
+    ends = span(values, at.closings + token * n_kinds, n_kinds)
+    for kind in range(n_kinds if higher.has_closings else 0):
+        for depth in range(higher.max_segment + 1):
+            cell = unsigned(depth * n_kinds + kind)
+            closings[cell] = times(ring, closings[cell], ends[kind])
+    spans = span(values, at.spans + token * n_spans, n_spans)
+    for cell in range(n_spans if higher.has_spans else 0):
+        closings[cell] = times(ring, closings[cell], spans[cell])
 
 
 @inline
 def fill_cells(ring: int, lattice: Lattice, token: int, before: Float64s) -> None:
     """Take the paths up to the token before this one as far as the junctions."""
-    automaton, outlets, cells = lattice.automaton, lattice.outlets, lattice.cells
-    copy(before, outlets, len(before))
-    for state in range(len(before) if lattice.higher.max_segment else 0):
-        closed = times(ring, before[state], closing(ring, lattice, token - 1, state))
-        outlets[len(before) + state] = closed
-    starts, sources, width = automaton.entry_starts, automaton.entry_outlets, automaton.n_lanes
-    if width == 1:
-        for junction in range(len(cells)):
-            total = zero(ring)
-            for entry in range(starts[junction], starts[junction + 1]):
-                total = plus(ring, outlets[unsigned(sources[unsigned(entry)])], total)
-            cells[junction] = total
-        return
-    n, contexts = automaton.n_labels, automaton.entry_contexts
-    triples = span(lattice.values, lattice.at.triples, lattice.higher.n_contexts * n + LANES)
-    cells[:] = zero(ring)
+    automaton, cells, size = lattice.automaton, lattice.cells, len(before)
+    copy(before, cells, size)
+    if lattice.higher.max_segment:
+        fill_closings(ring, lattice, token - 1)
+        closed, segments = span(cells, size, size), automaton.segments
+        for state in range(size):
+            closing = lattice.closings[unsigned(1 + segments[state])]
+            closed[state] = times(ring, before[state], closing)
+    starts, outlets, width = automaton.entry_starts, automaton.entry_outlets, automaton.n_lanes
+    junctions = span(cells, 2 * size, len(cells) - 2 * size)
     for junction in range(len(starts) - 1):
-        own = span(cells, junction * width, width)
-        for entry in range(starts[junction], starts[junction + 1]):
-            path, row = outlets[unsigned(sources[unsigned(entry)])], contexts[unsigned(entry)] * n
-            _add_row(ring, path, triples, row, n, own)
+        first, end = starts[junction], starts[junction + 1]
+        if width > 1:
+            _add_rows(ring, lattice, first, end, span(junctions, junction * width, width))
+            continue
+        total = zero(ring)
+        for entry in range(first, end):
+            total = plus(ring, cells[unsigned(outlets[unsigned(entry)])], total)
+        junctions[junction] = total
 
 
 @inline
-def _add_row(ring: int, path: float, rows: Float64s, row: int, n: int, cells: Float64s) -> None:
-    """Lanes past the last label take rubbish, which no exit reads."""
-    if ring == LOG:
-        for label in range(n):
-            cells[label] = plus(ring, path + rows[row + label], cells[label])
-        return
-    lanes = simd.splat(path)
-    for at in range(0, n, LANES):
-        own, old = simd.load(rows, row + at), simd.load(cells, at)
-        if ring == MAX:
-            simd.store(cells, at, simd.maximum(lanes + own, old))
-        else:
-            simd.store(cells, at, simd.multiply_add(lanes, own, old))
+def _add_rows(ring: int, lattice: Lattice, first: int, end: int, found: Float64s) -> None:
+    """Extend some outlets by their contexts' triples. Lanes past the last label take rubbish."""
+    automaton, n = lattice.automaton, lattice.automaton.n_labels
+    outlets = span(automaton.entry_outlets, first, end - first)
+    contexts = span(automaton.entry_contexts, first, end - first)
+    triples = span(lattice.values, lattice.at.triples, lattice.higher.n_contexts * n + LANES)
+    for label in range(n if ring == LOG else 0):
+        found[label] = zero(ring)
+        for k in range(len(outlets)):
+            value = lattice.cells[outlets[k]] + triples[contexts[k] * n + label]
+            found[label] = plus(ring, value, found[label])
+    for at in range(0, 0 if ring == LOG else n, 2 * LANES):
+        low = high = simd.splat(zero(ring))
+        for k in range(len(outlets)):
+            path, row = simd.splat(lattice.cells[unsigned(outlets[k])]), contexts[k] * n + at
+            low = _add_lanes(ring, path, simd.load(triples, row), low)
+            if n - at > LANES:
+                high = _add_lanes(ring, path, simd.load(triples, row + LANES), high)
+        simd.store(found, at, low)
+        if n - at > LANES:
+            simd.store(found, at + LANES, high)
+
+
+@inline
+def _add_lanes(ring: int, path: Any, row: Any, total: Any) -> Any:
+    return simd.maximum(path + row, total) if ring == MAX else simd.multiply_add(path, row, total)
 
 
 @inline
 def advance(ring: int, lattice: Lattice, token: int, before: Float64s, after: Float64s) -> None:
     """Extend all paths to a token."""
     fill_cells(ring, lattice, token, before)
+    fill_arrivals(ring, lattice, token)
     automaton, cells, n = lattice.automaton, lattice.cells, lattice.automaton.n_labels
     starts, sources, steps = automaton.exit_starts, automaton.exit_cells, automaton.exit_pairs
-    pairs = span(lattice.values, edge_into(lattice.at.chain, token), n * n)
+    pairs, arrivals = (
+        span(lattice.values, edge_into(lattice.at.chain, token), n * n),
+        automaton.arrivals,
+    )
     for state in range(len(after)):
+        first, end = unsigned(starts[state]), unsigned(starts[state + 1])
         total = zero(ring)
-        for k in range(starts[state], starts[state + 1]):
-            cell, pair = sources[unsigned(k)], steps[unsigned(k)]
-            total = plus(ring, times(ring, cells[unsigned(cell)], pairs[unsigned(pair)]), total)
-        after[state] = times(ring, total, arriving(ring, lattice, token, state))
+        if first < end:  # most states have one, which then needs no loop
+            total = times(ring, cells[unsigned(sources[first])], pairs[unsigned(steps[first])])
+        for k in range(first + unsigned(1), end):
+            value = times(ring, cells[unsigned(sources[k])], pairs[unsigned(steps[k])])
+            total = plus(ring, value, total)
+        after[state] = times(ring, total, lattice.arrivals[unsigned(arrivals[state])])

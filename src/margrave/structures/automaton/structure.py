@@ -12,10 +12,10 @@ from margrave._jit.simd import span
 from margrave.formats.memory import require_memory
 from margrave.structures.automaton.counting import states_that_fit, viterbi_with_counters
 from margrave.structures.automaton.higher import HigherOrder, closing_parts, places_of
+from margrave.structures.automaton.lattice import lattice_of
 from margrave.structures.automaton.machines import ADVICE, DEAD
 from margrave.structures.automaton.rings import LOG, PRODUCT
 from margrave.structures.automaton.states import Automaton
-from margrave.structures.automaton.steps import lattice_of
 from margrave.structures.automaton.sums import load_factors, sum_over_states, tables_in
 from margrave.structures.automaton.viterbi import viterbi
 from margrave.structures.chain.structure import Chain

@@ -13,18 +13,9 @@ from margrave._core.scratch import copy, scratch_for
 from margrave._jit import Floats, Record, fresh, inline, resize, simd
 from margrave._jit.arrays import Float64s, unsigned
 from margrave._jit.simd import LANES, span
-from margrave.structures.automaton.higher import closing_parts
+from margrave.structures.automaton.lattice import Lattice, beginning, ending
 from margrave.structures.automaton.rings import LOG, PRODUCT, as_number, inverse, plus, times, zero
-from margrave.structures.automaton.steps import (
-    Lattice,
-    advance,
-    arriving,
-    beginning,
-    closing,
-    ending,
-    fill_cells,
-    opening_part,
-)
+from margrave.structures.automaton.steps import advance, fill_arrivals, fill_cells
 from margrave.structures.chain.offsets import edge_into
 from margrave.structures.chain.potentials import exponentiate
 
@@ -38,8 +29,8 @@ class Tables(Record):
     forward: Floats = fresh(Floats)  # tokens × states
     backward: Floats = fresh(Floats)  # the same, or only two rows
     scales: Floats = fresh(Floats)  # what each token's forward values were multiplied by
-    outlets: Floats = fresh(Floats)  # the backward values of one step
-    cells: Floats = fresh(Floats)
+    cells: Floats = fresh(Floats)  # the backward values of one step
+    shares: Floats = fresh(Floats)  # the probabilities of one token's arrivals, or of its closings
 
 
 tables_in = scratch_for(__name__, Tables)
@@ -83,19 +74,19 @@ def sum_over_states(ring: int, lattice: Lattice, keeps_backward: bool, work: Wor
         total = plus(ring, total, times(ring, final[state], after[state]))
     if total == zero(ring):
         return -math.inf
+    shares = _no_shares(tables, len(lattice.closings))[0]
     for state in range(size):
         is_reached = final[state] != zero(ring)
         after[state] = times(ring, after[state], inverse(ring, total)) if is_reached else zero(ring)
         share = as_number(ring, times(ring, final[state], after[state]))
         marginals[lattice.at.chain.last + lattice.automaton.labels[state]] += share
-        _note_closing(lattice, last, state, share, marginals)
+        shares[1 + lattice.automaton.segments[state]] += share
+    _note_closings(lattice, last, shares, marginals)
 
     for token in range(last, -1, -1):
         spend(pulse_of(work), _cost(ring, lattice))
         after = span(backward, token % n_rows * size, size)
-        _note_arrivals(
-            ring, lattice, token, span(tables.forward.data, token * size, size), after, marginals
-        )
+        _note_arrivals(ring, lattice, token, after, tables, marginals)
         if token:
             before = span(backward, (token - 1) % n_rows * size, size)
             _step_back(ring, lattice, token, after, before, tables, marginals)
@@ -141,25 +132,41 @@ def _go_forward(ring: int, lattice: Lattice, tables: Tables, work: Workspace) ->
 
 
 @inline
-def _note_arrivals(
-    ring: int, lattice: Lattice, token: int, forward: Float64s, backward: Float64s, found: Float64s
-) -> None:
-    labels, first = lattice.automaton.labels, token * lattice.automaton.n_labels
-    for state in range(len(forward)):
-        share = as_number(ring, times(ring, forward[state], backward[state]))
-        found[unsigned(first + labels[state])] += share
-        part = opening_part(lattice, token, state)
-        if part >= 0:
-            found[part] += share
+def _no_shares(tables: Tables, size: int) -> tuple[Float64s]:
+    shares = span(resize(tables.shares, size), 0, size)
+    shares[:] = 0.0
+    return (shares,)
 
 
 @inline
-def _note_closing(lattice: Lattice, token: int, state: int, share: float, found: Float64s) -> None:
-    segment, kind = lattice.automaton.segments[state], lattice.automaton.kinds[state]
-    if kind >= 0:
-        for part in closing_parts(lattice.higher, lattice.at, token, segment, kind):
-            if part >= 0:
-                found[part] += share
+def _note_arrivals(
+    ring: int, lattice: Lattice, token: int, backward: Float64s, tables: Tables, found: Float64s
+) -> None:
+    higher, n, arrivals = lattice.higher, lattice.automaton.n_labels, lattice.automaton.arrivals
+    forward = span(tables.forward.data, token * len(backward), len(backward))
+    shares = _no_shares(tables, 2 * n)[0]
+    for state in range(len(forward)):
+        share = as_number(ring, times(ring, forward[state], backward[state]))
+        shares[unsigned(arrivals[state])] += share
+    for label in range(n):
+        found[token * n + label] = shares[label] + shares[n + label]
+        if higher.has_openings and higher.kinds[label] >= 0:
+            part = lattice.at.openings + token * higher.n_kinds + higher.kinds[label]
+            found[part] += shares[n + label]
+
+
+@inline
+def _note_closings(lattice: Lattice, token: int, shares: Float64s, found: Float64s) -> None:
+    higher, at, n_kinds = lattice.higher, lattice.at, lattice.higher.n_kinds
+    own, n_spans = span(shares, 1, len(shares) - 1), higher.max_segment * n_kinds
+    simd.add_scaled(span(found, at.lengths, len(own)), 1.0, own)
+    if higher.has_spans:
+        copy(own, span(found, at.spans + token * n_spans, n_spans), n_spans)
+    for kind in range(n_kinds if higher.has_closings else 0):
+        total = 0.0
+        for depth in range(higher.max_segment + 1):
+            total += own[unsigned(depth * n_kinds + kind)]
+        found[at.closings + token * n_kinds + kind] = total
 
 
 @inline
@@ -175,17 +182,19 @@ def _step_back(
     """Find the backward values of the token before, and add the marginals of the edge between."""
     size, forward = len(after), span(tables.forward.data, (token - 1) * len(after), len(after))
     cells = span(resize(tables.cells, len(lattice.cells)), 0, len(lattice.cells))
-    outlets = span(resize(tables.outlets, 2 * size), 0, 2 * size)
     fill_cells(ring, lattice, token, forward)
     _leave_states(ring, lattice, token, after, tables.scales.data[token], cells, found)
-    _leave_cells(ring, lattice, cells, outlets, found)
-    for state in range(size):
-        value, closed = outlets[state], outlets[size + state]
-        if closed != zero(ring):
-            share = as_number(ring, times(ring, lattice.outlets[size + state], closed))
-            _note_closing(lattice, token - 1, state, share, found)
-            value = plus(ring, value, times(ring, closed, closing(ring, lattice, token - 1, state)))
-        before[state] = value if forward[state] != zero(ring) else zero(ring)  # or it may overflow
+    _leave_junctions(ring, lattice, cells, found)
+    if lattice.higher.max_segment:
+        shares, segments = _no_shares(tables, len(lattice.closings))[0], lattice.automaton.segments
+        for state in range(size):
+            segment, outlet = unsigned(1 + segments[state]), unsigned(size + state)
+            shares[segment] += as_number(ring, times(ring, lattice.cells[outlet], cells[outlet]))
+            closed = times(ring, cells[outlet], lattice.closings[segment])
+            cells[state] = plus(ring, cells[state], closed)
+        _note_closings(lattice, token - 1, shares, found)
+    for state in range(size):  # one that is not reached could overflow
+        before[state] = cells[state] if forward[state] != zero(ring) else zero(ring)
 
 
 @inline
@@ -200,31 +209,34 @@ def _leave_states(
 ) -> None:
     automaton, first = lattice.automaton, edge_into(lattice.at.chain, token)
     starts, sources, steps = automaton.exit_starts, automaton.exit_cells, automaton.exit_pairs
-    cells[:] = zero(ring)
+    cells[:], arrivals = zero(ring), automaton.arrivals
+    fill_arrivals(ring, lattice, token)
     for state in range(len(after)):
-        later = times(ring, times(ring, after[state], arriving(ring, lattice, token, state)), scale)
-        for k in range(starts[state], starts[state + 1]):
-            cell, part = unsigned(sources[unsigned(k)]), unsigned(first + steps[unsigned(k)])
+        arrival = lattice.arrivals[unsigned(arrivals[state])]
+        later = times(ring, times(ring, after[state], arrival), scale)
+        for k in range(unsigned(starts[state]), unsigned(starts[state + 1])):
+            cell, part = unsigned(sources[k]), unsigned(first + steps[k])
             value = times(ring, later, lattice.values[part])
             cells[cell] = plus(ring, cells[cell], value)
             found[part] += as_number(ring, times(ring, lattice.cells[cell], value))
 
 
 @inline
-def _leave_cells(
-    ring: int, lattice: Lattice, cells: Float64s, outlets: Float64s, found: Float64s
-) -> None:
+def _leave_junctions(ring: int, lattice: Lattice, cells: Float64s, found: Float64s) -> None:
     automaton, width, n = lattice.automaton, lattice.automaton.n_lanes, lattice.automaton.n_labels
-    starts, values = automaton.entry_starts, lattice.values
-    outlets[:] = zero(ring)
+    starts, outlets, contexts = (
+        automaton.entry_starts,
+        automaton.entry_outlets,
+        automaton.entry_contexts,
+    )
     for junction in range(len(starts) - 1):
-        own = span(cells, junction * width, width)
-        for entry in range(starts[junction], starts[junction + 1]):
-            outlet, total = unsigned(automaton.entry_outlets[unsigned(entry)]), own[0]
+        own = span(cells, 2 * len(automaton.labels) + junction * width, width)
+        for entry in range(unsigned(starts[junction]), unsigned(starts[junction + 1])):
+            outlet, total = unsigned(outlets[entry]), own[0]
             if width > 1:
-                row = lattice.at.triples + automaton.entry_contexts[unsigned(entry)] * n
-                total = _take_row(ring, lattice.outlets[outlet], values, row, n, own, found)
-            outlets[outlet] = plus(ring, outlets[outlet], total)
+                row = lattice.at.triples + contexts[entry] * n
+                total = _take_row(ring, lattice.cells[outlet], lattice.values, row, n, own, found)
+            cells[outlet] = plus(ring, cells[outlet], total)
 
 
 @inline

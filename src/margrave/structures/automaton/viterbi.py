@@ -6,16 +6,16 @@ from margrave._core.contract import Workspace
 from margrave._core.pulse import pulse_of, spend
 from margrave._core.scratch import scratch_for
 from margrave._jit import Floats, inline, resize
-from margrave._jit.arrays import Float64s
+from margrave._jit.arrays import Float64s, signed, unsigned
 from margrave._jit.simd import span
-from margrave.structures.automaton.rings import MAX
-from margrave.structures.automaton.steps import (
+from margrave.structures.automaton.lattice import (
     Lattice,
-    advance,
     beginning,
     ending,
-    leaving,
 )
+from margrave.structures.automaton.rings import MAX
+from margrave.structures.automaton.steps import advance, fill_closings
+from margrave.structures.chain.offsets import edge_into
 
 _forward = scratch_for(__name__, Floats)
 
@@ -47,13 +47,25 @@ def viterbi(lattice: Lattice, work: Workspace) -> None:
 @inline
 def _source_of(lattice: Lattice, token: int, state: int, before: Float64s) -> int:
     """Finding one source a token is cheaper than noting one for every state."""
-    automaton, chosen, best = lattice.automaton, 0, -math.inf
+    automaton, size, chosen, best = lattice.automaton, len(before), 0, -math.inf
+    n, contexts, segments = automaton.n_labels, automaton.contexts, automaton.segments
+    pairs, label = edge_into(lattice.at.chain, token), automaton.labels[state]
+    if lattice.higher.max_segment:
+        fill_closings(MAX, lattice, token - 1)
     for k in range(automaton.exit_starts[state], automaton.exit_starts[state + 1]):
-        junction = automaton.exit_cells[k] // automaton.n_lanes
-        for entry in range(automaton.entry_starts[junction], automaton.entry_starts[junction + 1]):
-            source = automaton.entry_outlets[entry]
-            source = source - len(before) if source >= len(before) else source
-            score = before[source] + leaving(MAX, lattice, token, source, automaton.labels[state])
+        cell, pair = automaton.exit_cells[k], lattice.values[pairs + automaton.exit_pairs[k]]
+        outlets = span(automaton.exit_cells, k, 1)
+        if cell >= 2 * size:
+            junction = (cell - 2 * size) // automaton.n_lanes
+            first, end = automaton.entry_starts[junction], automaton.entry_starts[junction + 1]
+            outlets = span(automaton.entry_outlets, first, end - first)
+        for outlet in outlets:
+            source = unsigned(outlet - size if outlet >= size else outlet)
+            score = before[source] + pair
+            if outlet >= size:
+                score += lattice.closings[unsigned(1 + segments[source])]
+            if automaton.n_lanes > 1:
+                score += lattice.values[unsigned(lattice.at.triples + contexts[source] * n + label)]
             if score > best:
-                chosen, best = source, score
+                chosen, best = signed(source), score
     return chosen
