@@ -96,11 +96,11 @@ def _table(models: list[dict[str, Any]], columns: dict[str, list[str]]) -> Table
 
 @section
 def richer_protein() -> Table:
-    crf = {"solver": "lbfgs", "C": 0.03, "decoder": "min-risk"}
+    crf = {"solver": "lbfgs", "C": 0.03}
     runs = [run_length("h", at_least=4), run_length("e", at_least=2)]
     models: list[dict[str, Any]] = [
-        *({}, {"order": 2}, {"max_segment": 12}, {"n_hidden": 3}, {"decoder": "min-risk"}),
-        *(crf, crf | {"max_segment": 12}),
+        *({}, {"order": 2}, {"max_segment": 12}, {"decoder": "min-risk"}),
+        *(crf, crf | {"decoder": "min-risk"}, crf | {"n_hidden": 3}, {"n_hidden": 3}),
     ]
     train, (X, y) = load_protein("train", window=13), load_protein("test", window=13)
     held_out = [_held_out(settings, *train, KFold(4)) for settings in models]

@@ -100,3 +100,22 @@ def test_users_text_is_shown_as_text(run):
         assert "\\x1b[1m" in shown.out
         assert "\x1b" not in shown.out
     assert run("predict m -", text).out.startswith("[red]x\tB-[/b]\tB-[/b]\n\x1b[2J\t")
+
+
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        ("--order 2 --max-segment 3", {"order": 2, "max_segment": 3}),
+        ("--n-hidden 2 --decoder min-risk", {"n_hidden": 2, "decoder": "min-risk"}),
+    ],
+)
+def test_richer_chains_are_trained_as_in_python(run, options, settings):
+    Path("runs.rules").write_text('run_length("PER", at_most=3)\nforbid("B-ORG", "O", "B-ORG")')
+    run(f"train tagger ner-train.txt {options} --constraints runs.rules -o rich.margrave")
+    rules = mg.constraints.read("runs.rules")
+    tagger = mg.SequenceTagger(random_state=0, constraints=rules, **settings)
+    expected = tagger.fit(*read_columns("ner-train.txt")).predict(read_columns("ner-test.txt")[0])
+    predicted = run("predict rich.margrave ner-test.txt")
+    assert last_column(predicted.out) == [label for labels in expected for label in labels]
+    assert settings.items() <= mg.load("rich.margrave").get_params().items()
+    assert "run_length" in run("inspect rich.margrave").out

@@ -22,7 +22,7 @@ def minimises_risk(model: "TaggerModel") -> bool:
     decoder = getattr(model.settings, "decoder", "auto")
     if decoder == "auto":  # likelihood shares a label among its states, so no one path shows it
         return model.sums_hidden
-    return checks.one_of("decoder", decoder, DECODERS) == "min-risk"
+    return bool(checks.one_of("decoder", decoder, DECODERS) == "min-risk")
 
 
 def decode(
