@@ -83,7 +83,7 @@ sys.meta_path.insert(0, OldModules())  # so that the first release's pickles ope
 
 
 def __getattr__(name: str) -> Any:
-    if name not in (*__all__, "results"):
+    if name not in (*__all__, "results", "torch"):
         raise AttributeError(f"module 'margrave' has no attribute {name!r}")
     module = importlib.import_module(f"margrave.{_HOMES.get(name, name)}")
     value = globals()[name] = getattr(module, name) if name in _HOMES else module

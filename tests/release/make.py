@@ -37,7 +37,7 @@ def pages():
 
 
 def _index():
-    names = [name for name in mg.__all__ if inspect.ismodule(getattr(mg, name))]
+    names = [name for name in [*mg.__all__, "torch"] if inspect.ismodule(getattr(mg, name))]
     links = ", ".join(f"[`{name}`]({name}.md)" for name in names)
     return (
         f"Other pages: {links}, and [results](results.md). Whatever they do not list is private. "

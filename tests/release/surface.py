@@ -25,6 +25,8 @@ def modules(module=mg):
     for name in module.__all__:
         if isinstance(member := getattr(module, name), ModuleType):
             yield from modules(member)
+    if module is mg:  # which does not list it, as `import *` would then need PyTorch
+        yield mg.torch
 
 
 def exports(module):

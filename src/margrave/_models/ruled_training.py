@@ -12,7 +12,7 @@ from margrave._core.oracles.parts import PartsOracle
 from margrave._core.warnings import warn
 from margrave._jit.arrays import Float64s, Int32s
 from margrave._models.base import SolverTraits, TrainingSet
-from margrave._models.rules import Examples, RuleSet, check_examples
+from margrave._models.rules import Examples, RuleSet
 from margrave.structures.factors import list_variables
 from margrave.structures.rules.constrained import INFERENCES, Constrained
 from margrave.structures.rules.rulebook import Rulebook
@@ -36,7 +36,7 @@ def training_set(
     ruled = Constrained.of(
         structure, book, "fast" if inference == "auto" else inference, settings.time_limit
     )
-    check_examples(book, len(importance))
+    book.require_examples(len(importance))
     _report_breaches(ruled, book, truth)
     is_known, truth = truth >= 0, truth.clip(0)
     features = rules.layout.features(ruled.blocks(), examples.rows)

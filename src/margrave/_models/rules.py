@@ -114,7 +114,7 @@ class RuleSet:
                     f"{_learned(rules)}: give a new soft rule its penalty, or fit again"
                 )
             latest = self._latest = rules, self.new_book(rules)
-        check_examples(latest[1], n_examples)
+        latest[1].require_examples(n_examples)
         return latest[1] if rules else None
 
     def new_book(self, rules: list["Rule"]) -> "Rulebook":
@@ -173,8 +173,3 @@ def _learned(rules: Iterable["Rule"]) -> list[str]:
     if single := [rule for rule in learned if rule._example is not None]:
         raise ValueError(f"{single[0]}: a rule for one example needs a given penalty")
     return list(map(str, learned))
-
-
-def check_examples(book: "Rulebook", n_examples: int) -> None:
-    if len(book.examples) and book.examples[-1] >= n_examples:
-        raise ValueError(f"rule {book.rules[-1]}: there are only {n_examples} examples")

@@ -49,5 +49,5 @@ def _by_risk(model: "TaggerModel", packed: Packed, weights: Weights, n_jobs: int
     check_possible(log_sums, first)
     (shares,), n = blocks.values(), model.mask.n_labels
     risks = shares @ cost_matrix(model.settings.loss, model.classes_.tolist())
-    rows, shared = -risks.repeat(structure.n_hidden, axis=1).ravel(), np.zeros(n * (n + 2))
-    return Packed(GivenScores(starts=legal.starts, width=n, rows=rows, shared=shared), legal)
+    rows, shared = -risks.repeat(structure.n_hidden, axis=1), np.zeros(n * (n + 2))
+    return Packed(GivenScores.packed(rows, legal.starts, shared), legal)

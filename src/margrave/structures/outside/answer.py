@@ -1,17 +1,21 @@
-"""Decode one example whose parts' scores are given, and say what the answer is worth."""
+"""Decode given scores under rules, and say what each answer is worth."""
 
+import contextlib
 import functools
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from margrave._core import checks
-from margrave._core.contract import EXACT, QUALITIES, RELAXED
-from margrave._core.prediction import SHARED
+from margrave._core.contract import QUALITIES, RELAXED
 from margrave._core.public import public
 from margrave._jit.arrays import Float64s
+from margrave.features.given import GivenScores
+from margrave.structures.chain.structure import Chain
 from margrave.structures.factors import FactorStructure
+from margrave.structures.outside.batch import GivenBatch
 from margrave.structures.rules.constrained import INFERENCES, Constrained
 from margrave.structures.rules.language import Rule
 from margrave.structures.rules.parsing import as_rules
@@ -40,9 +44,18 @@ class Answer(NamedTuple):
     bound: float | None = None
 
 
-def rulebook_for(constraints: Any, kind: type, *labels: tuple[Any, ...]) -> Rulebook:
-    """Return a user's rules as arrays, given a class of `Names` and its arguments."""
-    return _rulebook(tuple(as_rules(constraints)), kind, labels)
+def rulebook_for(
+    constraints: Any, kind: type, *labels: tuple[Any, ...], n_examples: int | None = None
+) -> Rulebook:
+    """Return a user's rules as arrays, given a class of `Names` and its arguments.
+
+    Only a batch, which has ``n_examples``, takes rules for single examples.
+    """
+    book = _rulebook(tuple(as_rules(constraints)), kind, labels)
+    if n_examples is None and len(book.examples) and book.examples[-1] >= 0:
+        raise ValueError(f"rule {book.rules[-1]}: there is no batch here, so leave out only_in()")
+    book.require_examples(n_examples or 0)
+    return book
 
 
 @functools.lru_cache(maxsize=16)  # callers pass the same rules with one example after another
@@ -50,9 +63,48 @@ def _rulebook(rules: tuple[Rule, ...], kind: type, labels: tuple[Any, ...]) -> R
     for rule in rules:
         if rule._penalty is None:
             raise ValueError(f"rule {rule}: nothing is learned here, so give soft() a penalty")
-        if rule._example is not None:
-            raise ValueError(f"rule {rule}: there is one example here, so leave out only_in()")
     return Rulebook(rules, kind(*labels))
+
+
+class Inference(NamedTuple):
+    book: Rulebook
+    method: str
+    time_limit: float | None
+
+    def batch(self, structure: FactorStructure, scores: GivenScores, method: str) -> GivenBatch:
+        """A chain with no rules needs no search."""
+        is_free = not (self.book.rules or self.book.patterns) and method in ("exact", "fast")
+        if is_free and type(structure) is Chain:
+            return GivenBatch(structure, scores)
+        return GivenBatch(Constrained.of(structure, self.book, method, self.time_limit), scores)
+
+    def answers(self, structure: FactorStructure, scores: GivenScores) -> list[Answer]:
+        """Return the numbers of each example's best labels."""
+        method = checks.one_of("inference", self.method, INFERENCES).replace("auto", "exact")
+        if self.time_limit is not None:
+            checks.positive("time_limit", self.time_limit)
+        values, qualities, labels = self.batch(structure, scores, method).best()
+        bounds = values.tolist() if method == "lp" else [None] * len(values)
+        if (is_relaxed := qualities == RELAXED).any():  # a fractional answer has no labels
+            whole = self.batch(structure, scores, "fast").best(np.flatnonzero(is_relaxed))
+            values = np.where(is_relaxed, whole.values, values)
+            qualities = np.where(is_relaxed, np.minimum(whole.qualities, RELAXED), qualities)
+            labels = np.where(is_relaxed.repeat(np.diff(structure.starts)), whole.labels, labels)
+        flat, places = labels.tolist(), itertools.pairwise(structure.starts.tolist())
+        each = (flat[first:end] for first, end in places)
+        return list(
+            map(Answer, each, values.tolist(), map(QUALITIES.__getitem__, qualities), bounds)
+        )
+
+
+@contextlib.contextmanager
+def naming_no_example(unless: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if unless:
+            raise
+        raise ValueError(str(error).removeprefix("example 0: ")) from None
 
 
 def find_answer(
@@ -62,28 +114,11 @@ def find_answer(
     inference: str,
     time_limit: float | None,
 ) -> Answer:
-    """Return the numbers of the best labels, given the scores by block; any other scores 0."""
-    checks.one_of("inference", inference, INFERENCES)
-    work = SHARED.take()
-    work.scores.size = 0
-    for name, block in structure.blocks().items():
-        given = scores[name].ravel() if name in scores else np.zeros(block.sizes(np.array([0])))
-        work.scores.extend(given)
-
-    def decode(method: str) -> float:
-        work.quality = EXACT
-        try:
-            Constrained.of(structure, book, method, time_limit).decode(0, work)
-        except ValueError as error:
-            raise ValueError(str(error).removeprefix("example 0: ")) from None
-        output = work.output
-        return float(output.amounts.used() @ work.scores.used()[output.ids.used()] + work.bonus)
-
-    score = decode("exact" if inference == "auto" else inference)
-    bound = score if inference == "lp" else None
-    if work.quality == RELAXED:  # a fractional answer has no labels
-        score = decode("fast")
-        work.quality = min(work.quality, RELAXED)
-    answer = Answer(work.labels.used().tolist(), score, QUALITIES[work.quality], bound)
-    SHARED.give_back(work)
-    return answer
+    """Decode one example, given its scores by block; any other scores 0."""
+    each = [
+        scores[name].ravel() if name in scores else np.zeros(block.sizes(np.array([0])))
+        for name, block in structure.blocks().items()
+    ]
+    given = GivenScores.packed(np.empty((0, 0)), np.zeros(2, np.int64), np.concatenate(each))
+    with naming_no_example():
+        return Inference(book, inference, time_limit).answers(structure, given)[0]

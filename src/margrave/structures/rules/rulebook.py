@@ -123,6 +123,10 @@ class Rulebook(Record):
             has_ties=not all(is_additive),
         )
 
+    def require_examples(self, n_examples: int) -> None:
+        if len(self.examples) and self.examples[-1] >= n_examples:
+            raise ValueError(f"rule {self.rules[-1]}: there are only {n_examples} examples")
+
     @functools.cached_property
     def hard(self) -> "Rulebook":
         """The same book without its soft rules."""

@@ -1,0 +1,143 @@
+"""The one entry for scores from outside: a batch's best outputs, marginals and losses."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave._core.blocks import LABELS
+from margrave._core.contract import EXACT, Loss, Structure, Workspace
+from margrave._core.oracles.partial import UNKNOWN, PartialOracle
+from margrave._core.oracles.parts import PartsOracle
+from margrave._core.prediction import SHARED, Packed
+from margrave._core.scores import score_of_output
+from margrave._core.scratch import copy
+from margrave._core.threads import run_threads
+from margrave._core.weights import Weights
+from margrave._jit import kernel, resize
+from margrave._jit.arrays import Float64s, Int32s, Int64s
+from margrave.features.given import GivenScores
+
+NO_WEIGHTS = Weights.zeros(1)  # given scores need none
+_NO_LOSS = Loss()
+
+
+class Found(NamedTuple):
+    values: Float64s  # of each example
+    qualities: Int32s
+    labels: Any = None  # of all variables
+
+
+class GivenBatch(NamedTuple):
+    structure: Structure
+    scores: GivenScores
+    n_threads: int = 1
+
+    def best(self, examples: Int64s | None = None) -> Found:
+        """Decode these examples, or all. A value is the output's score."""
+        labels = np.zeros(self.structure.starts[-1], np.int32)
+        found = self._each(_decode_each, (self.structure, self.scores, labels), examples)
+        self._require_outputs(found.values > -math.inf)
+        return found._replace(labels=labels)
+
+    def marginals(self) -> Float64s:
+        """Return the probability of each variable's labels."""
+        packed = Packed(self.scores, self.structure)
+        blocks, log_sums = SHARED.marginals(packed, NO_WEIGHTS, n_jobs=self.n_threads)
+        self._require_outputs(log_sums > -math.inf)
+        return np.asarray(blocks[LABELS].clip(0, 1))
+
+    def losses(self, truth: Int32s, loss: Loss | None) -> tuple[Found, Any]:
+        """Return each example's hinge loss, or with no ``loss`` its log-loss, and their slopes.
+
+        The truth may have UNKNOWN labels.
+        """
+        oracle = PartsOracle.of(self.scores, self.structure, loss or _NO_LOSS, truth.clip(0))
+        if truth.min(initial=0) == UNKNOWN:
+            oracle = PartialOracle.over(
+                oracle, getattr(self.structure, "inner", self.structure), truth
+            )
+        slopes = self.scores.slopes()
+        found = self._each(_hinge_each if loss else _log_loss_each, (oracle, slopes))
+        self._require_outputs(~np.isnan(found.values))
+        return found, slopes.values
+
+    def _each(self, task: Callable[..., None], given: Any, examples: Int64s | None = None) -> Found:
+        size = len(self.structure.starts) - 1
+        found, chosen = Found(np.zeros(size), np.zeros(size, np.int32)), examples
+        n_threads = max(min(self.n_threads, size), 1)
+
+        def run(thread: int) -> None:
+            work = SHARED.take()
+            work.bonus, own = (
+                0.0,
+                (np.arange(size) if chosen is None else chosen)[thread::n_threads],
+            )
+            task(*given, own.copy(), NO_WEIGHTS, found.values, found.qualities, work)
+            SHARED.give_back(work)
+
+        run_threads(run, n_threads)
+        return found
+
+    def _require_outputs(self, has_output: Any) -> None:
+        if not has_output.all():
+            raise ValueError(
+                f"example {has_output.argmin()}: no output is possible without a score of -inf"
+            )
+
+
+@kernel
+def _decode_each(
+    structure: Structure,
+    scores: GivenScores,
+    labels: Int32s,
+    examples: Int64s,
+    weights: Weights,
+    values: Float64s,
+    qualities: Int32s,
+    work: Workspace,
+) -> None:
+    for example in examples:
+        scores.score(example, weights, work)
+        work.quality = EXACT
+        structure.decode(example, work)
+        values[example], qualities[example] = score_of_output(work) + work.bonus, work.quality
+        if work.quality == EXACT and not structure.allows(example, work):  # as it found no other
+            values[example] = -math.inf
+        copy(work.labels.data, labels[structure.starts[example] :], work.labels.size)
+
+
+@kernel
+def _log_loss_each(
+    oracle: PartsOracle,
+    slopes: Weights,
+    examples: Int64s,
+    weights: Weights,
+    values: Float64s,
+    qualities: Int32s,
+    work: Workspace,
+) -> None:
+    for example in examples:
+        values[example] = oracle.add_gradient(example, weights, 1.0, 1.0, slopes, work)
+
+
+@kernel
+def _hinge_each(
+    oracle: PartsOracle,
+    slopes: Weights,
+    examples: Int64s,
+    weights: Weights,
+    values: Float64s,
+    qualities: Int32s,
+    work: Workspace,
+) -> None:
+    for example in examples:
+        work.quality = EXACT
+        oracle.find(example, weights, 1.0, work)
+        values[example], qualities[example] = work.loss - work.margin, work.quality
+        amounts, difference = resize(work.marginals, work.scores.size), work.difference
+        amounts[: work.scores.size] = 0.0
+        for k in range(difference.ids.size):
+            amounts[difference.ids.data[k]] = difference.amounts.data[k]
+        oracle.features.spread(example, -1.0, slopes, work)

@@ -1,0 +1,149 @@
+"""Carry a batch of tensors to the kernels, and their results back to autograd."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from margrave._core import checks
+from margrave._core.contract import HEURISTIC, Loss
+from margrave._core.missing import IGNORE_INDEX
+from margrave._core.oracles.partial import UNKNOWN
+from margrave._core.warnings import warn
+from margrave._jit.arrays import Int32s
+from margrave.features.given import UnusableScoreError
+from margrave.structures.outside.batch import GivenBatch
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+REDUCTIONS = ("none", "sum", "mean", "token_mean")
+_STEPS_A_THREAD = 2**21  # label pairs or arcs: about a millisecond, so worth starting a thread
+
+
+def eager(method: Method) -> Method:
+    """Keep ``torch.compile`` out of a layer's method, and name any score that is unusable."""
+
+    def checked(self: Any, *arguments: Any, **named: Any) -> Any:
+        try:
+            return method(self, *arguments, **named)
+        except UnusableScoreError as error:
+            place = self._place_of(*error.args)
+            raise ValueError(f"{place} is NaN or inf: a score must be finite, or -inf") from None
+
+    @functools.wraps(method)
+    def call(*arguments: Any, **named: Any) -> Any:
+        # To disable it sooner would import the compiler, which takes a second.
+        own = torch.compiler.disable(checked) if torch.compiler.is_compiling() else checked
+        return own(*arguments, **named)
+
+    return cast(Method, call)
+
+
+def require_scores(name: str, scores: Any, shape: str, fits: Callable[[Any], bool]) -> None:
+    if not (isinstance(scores, Tensor) and scores.is_floating_point()):
+        raise TypeError(f"{name} must be a tensor of floats, not {_kind_of(scores)}")
+    if scores.dim() != 3 or not fits(scores.shape):
+        raise ValueError(f"{name} must have shape {shape}, not {tuple(scores.shape)}")
+
+
+def as_scores(scores: Tensor) -> Any:
+    """Share the memory of float32 or float64 on the CPU. Others are copied."""
+    return scores.detach().to("cpu", _widened(scores.dtype)).numpy()
+
+
+def as_mask(mask: Any, shape: tuple[int, ...]) -> Any:
+    if mask is None:
+        return np.ones(shape, bool)
+    given = _as_array("mask", mask, shape)
+    if given.dtype != bool and ((given != 0) & (given != 1)).any():
+        raise ValueError("mask must hold only 0 and 1, or False and True")
+    return given.astype(bool, copy=False)
+
+
+def as_labels(name: str, labels: Any, mask: Any, n_labels: int) -> Any:
+    """Check the labels that a mask keeps, and mark the unknown ones."""
+    if isinstance(labels, Tensor) and (labels.is_floating_point() or labels.dtype == torch.bool):
+        raise TypeError(f"{name} must be a tensor of integers, not {_kind_of(labels)}")
+    given = _as_array(name, labels, mask.shape).astype(np.int64, copy=False)
+    is_unknown = given == IGNORE_INDEX
+    if (wrong := ((given < 0) | (given >= n_labels)) & mask & ~is_unknown).any():
+        at = np.argwhere(wrong)[0].tolist()
+        raise ValueError(
+            f"{name}{at} is {given[tuple(at)]}: it must be from 0 to {n_labels - 1}, or "
+            f"{IGNORE_INDEX} if it is unknown, or masked"
+        )
+    return np.where(is_unknown | ~mask, UNKNOWN, given).astype(np.int32)
+
+
+def count_threads(n_steps: int) -> int:
+    return int(max(min(torch.get_num_threads(), n_steps // _STEPS_A_THREAD), 1))
+
+
+def losses(
+    batch: GivenBatch, truth: Int32s, loss: Loss | None, reduction: str, *inputs: Tensor
+) -> Tensor:
+    """Do `GivenBatch.losses` for autograd. The inputs are the rows, and any shared scores."""
+    checks.one_of("reduction", reduction, REDUCTIONS)
+    found, slopes = batch.losses(truth, loss)
+    warn_of_unproven(found.qualities)
+    each = _Linearised.apply(found.values, slopes, *inputs)
+    if reduction == "none":
+        return each
+    count = {"sum": 1, "mean": len(found.values), "token_mean": len(truth)}[reduction]
+    return each.sum() / count if count > 1 else each.sum()
+
+
+def marginals(batch: GivenBatch, is_used: Any, like: Tensor) -> Tensor:
+    """Return examples × rows × columns, of which these rows or cells have probabilities."""
+    found = np.zeros(like.shape, np.float64 if like.dtype == torch.float64 else np.float32)
+    found[is_used] = batch.marginals()
+    return torch.from_numpy(found).to(like.device)
+
+
+def warn_of_unproven(qualities: Any) -> None:
+    if n_unproven := np.count_nonzero(np.equal(qualities, HEURISTIC)):
+        warn(f"{n_unproven} of {len(qualities)} outputs are legal but not proven the best")
+
+
+class _Linearised(torch.autograd.Function):  # type: ignore[misc]
+    """Each example's value, whose derivatives by the inputs are known already."""
+
+    @staticmethod
+    def forward(context: Any, values: Any, slopes: Any, rows: Tensor, *shared: Tensor) -> Tensor:
+        dtype = _widened(functools.reduce(torch.promote_types, (x.dtype for x in (rows, *shared))))
+        context.shapes = [own.shape for own in (rows, *shared)]
+        if any(context.needs_input_grad):
+            context.save_for_backward(torch.from_numpy(slopes).to(rows.device, dtype))
+        return torch.from_numpy(values).to(dtype).to(rows.device)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+    def backward(context: Any, by_value: Tensor) -> tuple[Tensor | None, ...]:
+        (slopes,), (of_rows, *shapes) = context.saved_tensors, context.shapes
+        sizes = [of_rows[1:].numel(), *(shape.numel() for shape in shapes)]
+        weighted = slopes.view(len(by_value), sum(sizes)) * by_value[:, None]
+        by_row, *others = weighted.split(sizes, dim=1)
+        by_shared = (own.sum(0).view(shape) for own, shape in zip(others, shapes, strict=True))
+        return None, None, by_row.view(of_rows), *by_shared
+
+
+def _widened(dtype: torch.dtype) -> torch.dtype:
+    """Half precision could not hold a long sequence's loss."""
+    return dtype if dtype == torch.float64 else torch.float32
+
+
+def _as_array(name: str, tensor: Any, shape: tuple[int, ...]) -> Any:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{name} must be a tensor, not {_kind_of(tensor)}")
+    if tensor.shape != shape:
+        raise ValueError(
+            f"{name} must have shape {tuple(shape)}, to match the scores, not {tuple(tensor.shape)}"
+        )
+    return as_scores(tensor) if tensor.is_floating_point() else tensor.cpu().numpy()
+
+
+def _kind_of(value: Any) -> str:
+    return f"one of {value.dtype}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
