@@ -117,6 +117,29 @@ def test_a_gazetteer_marks_every_span_that_is_a_name():
     assert found == {(2, 0): [whole, f"{whole} as spelled"], (2, 1): [whole]}
 
 
+def test_a_word_that_came_once_is_in_no_spans_name():
+    X, y = [["met", "Secret", "Smith", "and", "Smith"]], [["O", "B-X", "I-X", "O", "B-X"]]
+    model = mg.SequenceTagger(max_segment=4, min_count=2).fit(X, y)._model
+    assert "secret" not in " ".join(model.names(1, range(model.encoder.n_attributes()[1])))
+
+
+def test_shrinking_drops_a_feature_from_the_ends_of_segments_too():
+    tagger = mg.SequenceTagger(max_segment=3).fit(
+        *mg.formats.read_columns(fits.EXAMPLES / "ner-train.txt")
+    )
+    assert tagger.shrink(0.05).n_features_ <= 0.051 * tagger.n_features_
+
+
+@pytest.mark.parametrize("penalty", [1, 1000])
+def test_confidence_counts_a_soft_rule_however_large(penalty):
+    X, y = cycles(["B-X", "B-X", "O"], [3, 4, 5])
+    tagger, rule = mg.SequenceTagger(order=2).fit(X, y), forbid("B-X", "B-X").soft(penalty)
+    for sure in tagger.predict_confidence(X, rule):
+        assert [own.confidence for own in sure.spans] == pytest.approx(
+            [sure.tokens[own.start] for own in sure.spans]
+        )
+
+
 def test_entities_have_segments(tmp_path):
     texts, spans = mg.formats.read_spans(fits.EXAMPLES / "entities-train.jsonl")
     ner = mg.EntityRecognizer(max_segment=3, C=1).fit(texts, spans)
@@ -128,9 +151,9 @@ def test_entities_have_segments(tmp_path):
 
 def test_only_the_pairs_that_were_seen_are_contexts_among_many_labels():
     X, y = cycles(range(40), [80, 50])
-    chain = mg.SequenceTagger(order=2).fit(X, y)._model.higher
+    chain = mg.SequenceTagger(order=2).fit(X, y)._model.richer
     assert len(chain.automaton.labels) == 40 + 40
-    tags = mg.SequenceTagger(order=2).fit([list("abc")], [["B-X", "I-X", "O"]])._model.higher
+    tags = mg.SequenceTagger(order=2).fit([list("abc")], [["B-X", "I-X", "O"]])._model.richer
     assert len(tags.pairs) == 8  # all but O, I-X
 
 
@@ -220,7 +243,7 @@ def test_hidden_states_that_likelihood_trained_are_summed_over():
         ({"order": 2, "rescale": "slack"}, "need rescale='margin'"),
         ({"n_hidden": 2, "rescale": "slack"}, "cannot be trained with rescale"),
         ({"max_segment": 2, "learning": "local"}, "learning='global'"),
-        ({"order": 2, "inference": "ilp"}, "use 'exact'"),
+        ({"order": 2, "decoder": "min-risk", "constraints": at_most(1, "verb")}, "needs prob"),
         ({"order": 2, "solver": "lbfgs", "constraints": at_most(1, "verb")}, "cannot join"),
     ],
 )

@@ -67,7 +67,7 @@ def _cuts(chain: Any, truth: Int32s) -> Int64s:
     may_begin[1:] &= (mask.last[truth[:-1]] == 0) | (truth[:-1] < 0)
     if isinstance(chain, StateChain) and chain.higher.max_segment:  # and no segment is cut
         joined = chain.higher.joined.reshape(mask.n_labels, -1)[truth[:-1], truth[1:]]
-        may_begin[1:] &= (joined == 0) | (np.maximum(truth[:-1], truth[1:]) < 0)
+        may_begin[1:] &= (joined == 0) | (np.minimum(truth[:-1], truth[1:]) < 0)
     legal = np.append(np.flatnonzero(may_begin), len(truth))
     # Uneven steps, so that no cut keeps falling on the same place in data that has a period.
     steps = np.random.RandomState(0).randint(

@@ -18,9 +18,8 @@ from margrave._models.base import Completer
 from margrave.solvers.base import Problem, Run, Solver
 
 _ROUGHLY = 1.5  # times tol, for a solver's estimate of its gap, which lags behind the true one
-_WORTHWHILE = (
-    1 / 3
-)  # times that gap: the least share of the objective by which a round must lower it
+# Times that gap, this is the least share of the objective by which a round must lower it.
+_WORTHWHILE = 1 / 3
 
 
 class Rounds(Run):

@@ -64,7 +64,7 @@ def open_saved(path: StrPath) -> TaggerModel:
         and isinstance(model.encoder, AttributeEncoder)
         and not (model.settings.fit_intercept or model.tag_scheme_ or model.settings.constraints)
         and model.temperature_ == 1  # or else its probabilities would change
-        and not (model.local_temperatures_ or model.higher or model.has_hidden)
+        and not (model.local_temperatures_ or model.richer or model.n_states_each > 1)
     ):
         raise ValueError(f"{os.fspath(path)} is not the model of a CRF; use margrave.load")
     return model

@@ -8,6 +8,7 @@ import numpy as np
 
 from margrave._jit.arrays import Int64s
 from margrave.features.rows import AnyRows, Rows
+from margrave.formats.memory import require_memory
 
 TOKENS, EDGES, SPANS = range(3)
 
@@ -43,6 +44,12 @@ class Batch(NamedTuple):
         ends = self.starts.searchsorted(np.arange(n_tokens, self.starts[-1], n_tokens))
         return list(itertools.pairwise(sorted({0, *ends.tolist(), len(self.sequences)})))
 
+    def count_spans(self, longest: int) -> int:
+        """Return the number of rows of SPANS, unless there is no room for them."""
+        n_rows = int(self.starts[-1]) * longest
+        require_memory(8 * n_rows, f"describing {n_rows:,} spans", "lower max_segment")
+        return n_rows
+
     def place(self, sequence: int, token: int) -> str:
         return f"sequence {self.first + sequence}, token {token}"
 
@@ -59,6 +66,7 @@ class Encoder(Protocol):
     scores_label_pairs: bool = True  # whatever the input
     takes_matrices: bool = False  # for sequences, besides lists of tokens
     is_scaled: bool = False  # training is to take its values as they are
+    longest: int = 0  # the most tokens in a span, if it has rows of SPANS
 
     def sources(self) -> "list[tuple[Encoder, int]]":
         """Return the encoder behind each of its sets of rows, and TOKENS, EDGES or SPANS."""

@@ -92,13 +92,16 @@ class Rows(Record):
         _count(self, counts := np.zeros(n_attributes, np.int32))
         return counts
 
-    def rank(self, n_attributes: int, min_count: int, n_fixed: int = 0) -> Int64s:
+    def rank(
+        self, n_attributes: int, min_count: int, n_fixed: int = 0, counts: Any = None
+    ) -> Int64s:
         """Renumber attributes from the most frequent down, in place; return their old numbers.
 
         That puts the weights that are read most on few pages of memory. Attributes rarer than
-        ``min_count`` are dropped, and the first ``n_fixed`` stay as they are.
+        ``min_count`` are dropped, and the first ``n_fixed`` stay as they are. By default the
+        ``counts`` are of their uses in these rows.
         """
-        counts = self.counts(n_attributes)
+        counts = self.counts(n_attributes) if counts is None else counts
         order = np.argsort(-np.minimum(counts[n_fixed:], 2**15 - 1).astype(np.int16), kind="stable")
         order += n_fixed
         kept = np.append(np.arange(n_fixed), order[counts[order] >= min_count])

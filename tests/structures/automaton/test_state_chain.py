@@ -165,6 +165,18 @@ class TestStateChain(Conformance, Summing):
                 found = share_of_run(world.chain, path, first, end, joined.ravel(), work)
                 assert found == pytest.approx(shares[has_run].sum(), abs=1e-9)
 
+    @pytest.mark.parametrize("inference", ["exact", "ilp"])
+    def test_a_rule_that_no_counter_can_hold(self, world, inference):
+        ruled = Constrained.of(world.free, world.book([count("a") >= count("b")]), inference)
+        rng, work = np.random.default_rng(0), Workspace()
+        for example, listing in enumerate(world.listings):
+            work.scores.fill(scores := rng.normal(size=listing.n_parts))
+            ruled.decode(example, work)
+            is_legal = [path.count(0) >= path.count(1) for path in listing.labels]
+            totals = np.where(is_legal, listing.matrix @ scores, -np.inf)
+            found = totals[listing.row_of[tuple(work.labels.used())]]
+            assert (found, work.quality) == (pytest.approx(totals.max()), 0)
+
     def test_rules_that_count(self, world):
         rules = [at_most(2, spans("a")), (count("c") <= 1).soft(0.7), (count("b") >= 2).soft(0.4)]
         ruled = Constrained.of(world.free, world.book(rules))
@@ -221,7 +233,6 @@ def test_a_run_length_bounds_the_spans_of_a_type():
         (lambda: ~forbid("a", "b", "a"), "cannot be combined"),
         (lambda: run_length("a", 3, 2), "at_most must be"),
         (lambda: decode_chain(np.eye(2), run_length(5, 2)), r"run_length\(5, at_least=2\): there"),
-        (lambda: decode_chain(np.eye(2), run_length(0, 2), inference="ilp"), "use 'exact'"),
         (lambda: decode_chain(np.eye(2), run_length(0, at_most=10**8)), "lower order or"),
         (lambda: decode_chain(np.eye(2), run_length([0, 1], 3)), r"meet the rule run_length\(\[0"),
         (

@@ -163,7 +163,7 @@ NAMES = {"entity_labels": list("abc"), "relation_labels": list("xyz")}
         (lambda: decode_chain([[0, 1], [2]]), "not an array of numbers"),
         (lambda: decode_chain([[0, None]]), "not an array of numbers"),
         (lambda: decode_chain(S + 1j), "not an array of numbers"),
-        (lambda: decode_chain([S]), "one example's matrix"),
+        (lambda: decode_chain([1.0, 2.0]), "one example's matrix"),
         (lambda: decode_chain(S, labels=["a", "b"]), "2 labels, but scores for 3"),
         (lambda: decode_chain(S, labels=["a", "b", "a"]), "must be different"),
         (lambda: decode_chain(S, labels={0: "a", 1: "b", 2: "c"}), "must be a list"),

@@ -15,8 +15,8 @@ from margrave.structures.outputs import Output
 from margrave.structures.rules.rulebook import Rulebook
 
 if TYPE_CHECKING:
-    from margrave._models.tagger.higher import Part
     from margrave._models.tagger.model import TaggerModel
+    from margrave._models.tagger.richer import Part
 
 _INTERCEPTS = {LABELS: "intercept", FIRST: "start", LAST: "end", TRANSITIONS: "transition"}
 _FEATURES = {LABELS: "feature", TRANSITIONS: "edge feature"}
@@ -48,8 +48,8 @@ class Contributions:
                 found += self._terms(table, token, both[:, token : token + 1])
         for edge in np.flatnonzero(differs[:-1] | differs[1:]).tolist():
             found += self._terms(TRANSITIONS, edge, both[:, edge : edge + 2])
-        if higher := self._model.higher:
-            own, rival = (set(higher.parts_of(labels, self._labels)) for labels in both)
+        if richer := self._model.richer:
+            own, rival = (set(richer.parts_of(labels, self._labels)) for labels in both)
             for part in sorted(own ^ rival, key=lambda part: part[:4]):
                 found += self._higher_terms(part, part in own)
         for rule, amount in zip(self._rules, (chosen.worths - other.worths).tolist(), strict=True):

@@ -25,6 +25,16 @@ def minimises_risk(model: "TaggerModel") -> bool:
     return bool(checks.one_of("decoder", decoder, DECODERS) == "min-risk")
 
 
+def check_decoder(model: "TaggerModel") -> None:
+    """Refuse to train a model that could not predict."""
+    book = model.rules.book() if minimises_risk(model) else None
+    if book and book.has_ties and (book.patterns or model.richer):
+        raise ValueError(
+            "decoder='min-risk' needs probabilities, and rules that count have none with order=2, "
+            "max_segment, run_length or a long forbid"
+        )
+
+
 def decode(
     model: "TaggerModel", packed: Packed, weights: Weights, n_jobs: int = 1
 ) -> tuple[Int32s, Int32s]:

@@ -39,12 +39,12 @@ from margrave.structures.factors import FactorStructure
 
 if TYPE_CHECKING:
     from margrave._models.tagger.confidence import Confidence
-    from margrave._models.tagger.higher import Higher
+    from margrave._models.tagger.richer import RicherChain
     from margrave.features.long_tables import LongTable
     from margrave.structures.rules.names import Names
     from margrave.structures.rules.rulebook import Rulebook
 
-_BLOCKS = {TOKENS: LABELS, EDGES: TRANSITIONS, SPANS: "spans"}
+_BLOCKS = {TOKENS: LABELS, EDGES: TRANSITIONS, SPANS: "spans"}  # its home is imported late
 _SEQUENCES_AT_ONCE = 512  # few enough for their rows to stay in the cache
 
 
@@ -59,7 +59,7 @@ class TaggerModel(Model):
     rules: RuleSet
     n_states_each = 1  # as in training, whatever n_hidden is set to later
     sums_hidden = False  # it was trained by likelihood, summing over hidden states
-    higher: "Higher | None" = None  # for order=2 and max_segment
+    richer: "RicherChain | None" = None  # for order=2 and max_segment
     added_features: tuple[Any, ...] = ()  # to the settings' own, by a model that holds this one
     tag_scheme_: str | None
     temperature_: float | None = None
@@ -324,7 +324,7 @@ class TaggerModel(Model):
             own = own._replace(n_attributes=size, is_scaled=term.is_scaled)
             (on_spans if kind == SPANS else shapes)[table] = own
         on_tokens = {table: shapes[table] for table in self.tables_of(LABELS)}
-        return shapes | (self.higher.shapes(on_tokens, on_spans) if self.higher else {})
+        return shapes | (self.richer.shapes(on_tokens, on_spans) if self.richer else {})
 
     def allowed(self) -> tuple[Any, Any, Any]:
         """Return which labels may come first, which may follow which, and which may come last."""
@@ -356,7 +356,7 @@ class TaggerModel(Model):
         sequences.require_scores(starts, n + n * n * per_edge)
         n_hidden = self.n_states_each
         chain = Chain(starts=starts, mask=self.mask, pairs_per_edge=per_edge, n_hidden=n_hidden)
-        return self.higher.over(chain) if self.higher else chain
+        return self.richer.over(chain) if self.richer else chain
 
     def under_rules(
         self, chain: FactorStructure, book: "Rulebook | None", first: int = 0

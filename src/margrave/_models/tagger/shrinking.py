@@ -62,12 +62,17 @@ def thinned(self: Any, keep: float | None) -> Any:
             continue
         flags = _Inputs(np.zeros(shape.n_attributes, bool))
         inputs = _inputs(self, table, term) if kind == TOKENS else flags
+        twins = (name for name, own in self.layout.shapes.items() if own.twin == table)
+        each = cells, *(self.layout.nonzero(weights, name) for name in twins)
+        rows, _, slots = map(np.concatenate, zip(*each, strict=True))
         old = weights.values[cells.slots]
         ties = np.arange(shape.n_attributes) if keys is None else keys
-        new = weights.values[cells.slots] = _thinned(cells.rows, old, inputs, ties, keep)
+        weights.values[slots] = _thinned(rows, weights.values[slots], inputs, ties, keep)
         if inputs.means is not None and shape.intercept:
-            lost = np.bincount(cells.columns, inputs.means[cells.rows] * (old - new), shape.width)
-            self.layout.add_to_intercept(weights, table, lost)
+            lost = inputs.means[cells.rows] * (old - weights.values[cells.slots])
+            self.layout.add_to_intercept(
+                weights, table, np.bincount(cells.columns, lost, shape.width)
+            )
     small = self.but(summary=None, memory=None)
     small.weights = _narrowed(weights.values, self.layout.intercept(weights, LABELS))
     small.is_shrunk, small.encoder = True, _without_unused_means(small)

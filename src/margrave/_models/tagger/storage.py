@@ -45,7 +45,7 @@ def state_of(model: "TaggerModel") -> State:
     else:
         own |= {"encoder": [kind, encoder], "weights": weights}
     own |= {"sums_hidden": True} if model.sums_hidden else {}
-    own |= model.higher.state() if model.higher else {}
+    own |= model.richer.state() if model.richer else {}
     return model.rules.state() | model.hidden.state() | pruning.summary() | own
 
 
@@ -70,13 +70,13 @@ def restore(model: "TaggerModel", state: State) -> None:
     if model.is_shrunk:  # for its cells
         model.encoder = model.encoder.subset(list(map(np.arange, model.encoder.n_attributes())))
     if "higher" in state:
-        from margrave._models.tagger.higher import Higher
+        from margrave._models.tagger.richer import RicherChain
 
-        model.higher = Higher.restored(model, state["higher"])
-    longest = model.higher.parts.max_segment if model.higher else 0
-    if any(
-        kind == SPANS and vars(own)["longest"] != longest for own, kind in model.encoder.sources()
-    ):
+        model.richer = RicherChain.restored(model, state["higher"])
+    if not model.tables_of(LABELS):
+        raise ValueError("it has no features of tokens")
+    longest = model.richer.parts.max_segment if model.richer else 0
+    if any(kind == SPANS and own.longest != longest for own, kind in model.encoder.sources()):
         raise ValueError("its features of spans do not fit its max_segment")
     shapes = model.shapes(bool(state["intercept"]))
     pairs = {

@@ -23,8 +23,9 @@ from margrave._models.hidden import HiddenStates
 from margrave._models.labels import learn_classes, number_labels, split
 from margrave._models.partial import allowing_unknown, refuse_on_cluster
 from margrave._models.rules import Examples
-from margrave._models.tagger.decoding import minimises_risk
-from margrave._models.tagger.higher import Higher, Segments, wanted
+from margrave._models.tagger.decoding import check_decoder
+from margrave._models.tagger.richer import RicherChain, wanted
+from margrave._models.tagger.segments import Segments
 from margrave.features import choice, sequences
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.extractors.base import Sum, terms_of
@@ -63,7 +64,6 @@ def prepare(
         segments = Segments.of(model.classes_.tolist(), model.tag_scheme_)
         batch = batch._replace(segments=segments.among(truth, batch.starts))
     model.sums_hidden = model.has_hidden and solver.is_likelihood
-    minimises_risk(model)  # which checks the setting
 
     if settings.hash_bits is not None:
         checks.integer("hash_bits", settings.hash_bits, most=26)
@@ -71,13 +71,14 @@ def prepare(
     model.encoder, n_known = encoder, encoder.n_attributes()
     encoded = sequences.encode(encoder, batch._replace(n_threads=model.n_jobs), learn=True)
     encoder.rank(encoded, checks.integer("min_count", settings.min_count), n_known)
-    model.higher = Higher.learned(model, earlier, truth, batch.starts)
+    model.richer = RicherChain.learned(model, earlier, truth, batch.starts)
     intercept = checks.flag("fit_intercept", settings.fit_intercept)
     keeps_all = checks.flag("all_pairs", settings.all_pairs) or earlier or not model.sees_all_data
     # No one knows yet which hidden states a feature meets, and twin tables keep the same rows.
     keeps_all = keeps_all or model.has_hidden or has_segments
     pairs = {} if keeps_all else _needed_pairs(model, intercept, encoded, truth, batch.starts)
     model.lay_out(intercept, None, **pairs)
+    check_decoder(model)
     return _training_set(model, encoded, batch.starts, truth, importance, solver)
 
 
@@ -164,7 +165,7 @@ def _training_set(
     costs, states = model.hidden.spread(costs), model.hidden.first(truth)
     is_joint = model.rules.own() or settings.learning != "global" or settings.inference != "auto"
     is_rescaled = checks.one_of("rescale", settings.rescale, ORACLES) == "slack"
-    if model.higher and (is_rescaled or settings.learning == "local"):
+    if model.richer and (is_rescaled or settings.learning == "local"):
         raise ValueError("order=2 and max_segment need rescale='margin' and learning='global'")
     if is_rescaled:
         if is_joint or (truth == UNKNOWN).any():

@@ -148,7 +148,7 @@ class GazetteerEncoder(FixedEncoder):
             for role in range(1 + self._is_as_spelled(k, words[start:end]))
         )
         rows, attributes = np.array(cells, np.int64).reshape(-1, 2).T
-        counts = np.bincount(rows, minlength=len(words) * self.longest)
+        counts = np.bincount(rows, minlength=batch.count_spans(self.longest))
         return Rows(indptr=offsets(counts), indices=attributes.astype(np.int32))
 
     def rows(self, batch: Batch) -> Rows:

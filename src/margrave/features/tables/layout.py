@@ -29,9 +29,7 @@ class Shape(NamedTuple):
     block: str | None = None  # of the parts that it scores, if the table is not named after it
     is_scaled: bool = False  # its rows come in the units in which they are to be learned
     twin: str | None = None  # another table, whose attributes these are
-    is_seldom: bool = (
-        False  # few variables have one of its parts, so it has no say in the default C
-    )
+    is_seldom: bool = False  # few variables have its parts, so it has no say in the default C
 
     @property
     def n_rows(self) -> int:

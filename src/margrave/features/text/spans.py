@@ -25,6 +25,7 @@ from margrave.features.vocabulary import KeyTable, Vocabulary, number_key
 PLACES = ("before", "first", "each", "last", "after")
 _BEFORE, _FIRST, _EACH, _LAST, _AFTER = range(len(PLACES))
 _BASE = unsigned(0x9E3779B97F4A7C15)
+_NONE = np.empty(0, np.int32)
 _NO_WORD = "<edge>"
 
 Template = Sequence[tuple[str, int, str]]
@@ -56,6 +57,7 @@ def _title(template: Template) -> str:
 class SpanEncoder(Encoder):
     kind = "spans"
     scores_label_pairs = False
+    _true = _NONE  # the attributes of the latest true segments, until they are ranked
 
     def __init__(self, templates: list[Template], longest: int, vocabulary: Vocabulary) -> None:
         self.templates, self.longest, self.vocabulary = templates, longest, vocabulary
@@ -81,12 +83,12 @@ class SpanEncoder(Encoder):
         vars(self).pop("_table", None)
 
     def encode(self, batch: Batch, learn: bool) -> list[Rows]:
-        pieces, uses = self._pieces(batch)
+        n_rows, (pieces, uses) = batch.count_spans(self.longest), self._pieces(batch)
         if learn and batch.segments is not None:
             names = self._spell(batch, np.array(pieces, object)[uses].tolist())
-            self.vocabulary.number(list(names), learn=True)
+            self._true = self.vocabulary.number(list(names), learn=True)
             self._take(self.vocabulary)
-        indptr, found = np.zeros(batch.starts[-1] * self.longest + 1, np.int64), Ids()
+        indptr, found = np.zeros(n_rows + 1, np.int64), Ids()
         hashes = _hashes(pieces).reshape(-1, 2)[uses].ravel()
         given = self._table, self._titles, self._steps, self._ends, hashes
         _look_up(*given, batch.starts, self.longest, indptr, found)
@@ -126,7 +128,10 @@ class SpanEncoder(Encoder):
         return [len(self.vocabulary)]
 
     def rank(self, encoded: list[Any], min_count: int, n_fixed: list[int]) -> None:
-        self._take(self.vocabulary.into(encoded[0].rank(len(self.vocabulary), min_count, *n_fixed)))
+        # A word that came once lies in many spans, so only true ones count.
+        counts, self._true = np.bincount(self._true, minlength=len(self.vocabulary)), _NONE
+        kept = encoded[0].rank(len(self.vocabulary), min_count, n_fixed[0], counts)
+        self._take(self.vocabulary.into(kept))
 
     def names(self, table: int, attributes: Iterable[int]) -> list[str]:
         return self.vocabulary.strings(attributes)

@@ -7,7 +7,7 @@ from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._jit.simd import span
 from margrave.structures.automaton.lattice import Lattice, arriving, lattice_of, leaving
 from margrave.structures.automaton.machines import DEAD
-from margrave.structures.automaton.rings import PRODUCT, as_number, plus, times, zero
+from margrave.structures.automaton.rings import as_number, plus, times, zero
 from margrave.structures.automaton.structure import StateChain
 from margrave.structures.automaton.sums import Tables, tables_in
 
@@ -24,7 +24,7 @@ def share_of_run(
     """
     tables, size, n_hidden = tables_in(work), len(chain.automaton.labels), chain.n_hidden
     ring, n_labels = tables.ring, chain.automaton.n_labels // n_hidden
-    values = tables.factors.data if ring == PRODUCT else work.scores.data
+    values = tables.values.data
     lattice, room = lattice_of(chain, len(labels), values, work), resize(_room(work), 2 * size)
     before, after, last = span(room, 0, size), span(room, size, size), min(end, len(labels) - 1)
     for state in range(size):

@@ -7,6 +7,7 @@ import numpy as np
 
 from margrave._core.blocks import Blocks
 from margrave._core.contract import Workspace
+from margrave._core.scratch import copy
 from margrave._jit import append, compiled, inline, resize
 from margrave._jit.simd import span
 from margrave.formats.memory import require_memory
@@ -129,12 +130,14 @@ class StateChain(FactorStructure):
     def sum_products(self, n_tokens: int, keeps_backward: bool, work: Workspace) -> float:
         if not load_factors(work):
             return math.nan
-        lattice = lattice_of(self, n_tokens, tables_in(work).factors.data, work)
+        lattice = lattice_of(self, n_tokens, tables_in(work).values.data, work)
         return sum_over_states(PRODUCT, lattice, keeps_backward, work)
 
     @compiled
     def sum_logs(self, n_tokens: int, keeps_backward: bool, work: Workspace) -> float:
-        lattice = lattice_of(self, n_tokens, work.scores.data, work)
+        values = resize(tables_in(work).values, work.scores.size)
+        copy(work.scores.data, values, work.scores.size)  # which `share_of_run` reads later
+        lattice = lattice_of(self, n_tokens, values, work)
         return sum_over_states(LOG, lattice, keeps_backward, work)
 
 

@@ -6,6 +6,7 @@ that it brings to the start falls short of 1 just if the floor mattered.
 """
 
 import math
+from typing import Any
 
 from margrave._core.contract import Workspace
 from margrave._core.pulse import pulse_of, spend
@@ -25,7 +26,7 @@ _LARGEST_SCORE = 60.0  # a step multiplies the floor by at most seven factors, w
 
 class Tables(Record):
     ring: int = PRODUCT
-    factors: Floats = fresh(Floats)  # exp(score) of each part
+    values: Floats = fresh(Floats)  # of each part, in that ring
     forward: Floats = fresh(Floats)  # tokens × states
     backward: Floats = fresh(Floats)  # the same, or only two rows
     scales: Floats = fresh(Floats)  # what each token's forward values were multiplied by
@@ -44,7 +45,7 @@ def load_factors(work: Workspace) -> bool:
         is_mild &= (abs(score) <= _LARGEST_SCORE) | (score == -math.inf)
     if is_mild:
         size = simd.padded(len(scores)) + LANES
-        factors = span(resize(tables_in(work).factors, size), 0, size)
+        factors = span(resize(tables_in(work).values, size), 0, size)
         copy(scores, factors, len(scores))
         factors[len(scores) :] = 0.0
         exponentiate(factors)
@@ -74,7 +75,7 @@ def sum_over_states(ring: int, lattice: Lattice, keeps_backward: bool, work: Wor
         total = plus(ring, total, times(ring, final[state], after[state]))
     if total == zero(ring):
         return -math.inf
-    shares = _no_shares(tables, len(lattice.closings))[0]
+    shares = _clear(tables.shares, len(lattice.closings))[0]
     for state in range(size):
         is_reached = final[state] != zero(ring)
         after[state] = times(ring, after[state], inverse(ring, total)) if is_reached else zero(ring)
@@ -132,10 +133,9 @@ def _go_forward(ring: int, lattice: Lattice, tables: Tables, work: Workspace) ->
 
 
 @inline
-def _no_shares(tables: Tables, size: int) -> tuple[Float64s]:
-    shares = span(resize(tables.shares, size), 0, size)
-    shares[:] = 0.0
-    return (shares,)
+def _clear(shares: Floats, size: int) -> Any:
+    resize(shares, size)[:size] = 0.0
+    return (span(shares.data, 0, size),)  # a helper can return a view only in a tuple
 
 
 @inline
@@ -144,7 +144,7 @@ def _note_arrivals(
 ) -> None:
     higher, n, arrivals = lattice.higher, lattice.automaton.n_labels, lattice.automaton.arrivals
     forward = span(tables.forward.data, token * len(backward), len(backward))
-    shares = _no_shares(tables, 2 * n)[0]
+    shares = _clear(tables.shares, 2 * n)[0]
     for state in range(len(forward)):
         share = as_number(ring, times(ring, forward[state], backward[state]))
         shares[unsigned(arrivals[state])] += share
@@ -186,7 +186,10 @@ def _step_back(
     _leave_states(ring, lattice, token, after, tables.scales.data[token], cells, found)
     _leave_junctions(ring, lattice, cells, found)
     if lattice.higher.max_segment:
-        shares, segments = _no_shares(tables, len(lattice.closings))[0], lattice.automaton.segments
+        shares, segments = (
+            _clear(tables.shares, len(lattice.closings))[0],
+            lattice.automaton.segments,
+        )
         for state in range(size):
             segment, outlet = unsigned(1 + segments[state]), unsigned(size + state)
             shares[segment] += as_number(ring, times(ring, lattice.cells[outlet], cells[outlet]))

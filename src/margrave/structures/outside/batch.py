@@ -136,6 +136,8 @@ def _hinge_each(
         work.quality = EXACT
         oracle.find(example, weights, 1.0, work)
         values[example], qualities[example] = work.loss - work.margin, work.quality
+        if values[example] < math.inf and score_of_output(work) == -math.inf:
+            values[example] = math.nan  # the truth is impossible, and so was the best output
         amounts, difference = resize(work.marginals, work.scores.size), work.difference
         amounts[: work.scores.size] = 0.0
         for k in range(difference.ids.size):

@@ -27,7 +27,6 @@ from margrave.structures.rules.sums.trellis import sum_over_trellis
 from margrave.structures.rules.timing import seconds_left
 
 INFERENCES = ("auto", "fast", "exact", "ilp", "lp")
-_BEYOND = "order=2, max_segment, run_length or a forbid of three labels"
 _scratch = scratch_for(__name__, Scratch)
 
 
@@ -66,9 +65,6 @@ class Constrained(Structure):
         first_example: int = 0,
     ) -> "Constrained":
         inner = book.patterns.over(inner) if book.patterns else inner
-        searches = checks.one_of("inference", inference, INFERENCES) not in ("ilp", "lp")
-        if not (searches or inner.is_pairwise()):
-            raise ValueError(f"inference={inference!r} does not work with {_BEYOND}: use 'exact'")
         return cls(
             starts=inner.starts,
             n_hidden=inner.n_hidden,
@@ -76,7 +72,7 @@ class Constrained(Structure):
             book=book,
             scales=scales,
             first_example=first_example,
-            searches=searches,
+            searches=checks.one_of("inference", inference, INFERENCES) not in ("ilp", "lp"),
             settles=inference == "fast",
             relaxes=inference == "lp",
             seconds=math.inf if time_limit is None else checks.positive("time_limit", time_limit),
@@ -108,9 +104,7 @@ class Constrained(Structure):
     def solve(self, example: int, found: int, pulse: Pulse, work: Workspace) -> None:
         """Decode with HiGHS. If search found a legal answer, ``work`` holds it to fall back on."""
         solving = Solving(self, example, pulse, work)
-        if found != IMPOSSIBLE and not self.inner.is_pairwise():  # which no program could hold
-            work.quality = HEURISTIC
-        elif found != IMPOSSIBLE:
+        if found != IMPOSSIBLE:
             self._has_called_highs = True
             found = solving.improve(found)
         if found < LEGAL:
@@ -160,7 +154,10 @@ class Constrained(Structure):
         named = f", such as {self.book.rules[ties.data[0]]}," if ties.size else ""
         cause, cure = "have too many states", "use fewer rules, or split the example"
         if not self.inner.is_pairwise():
-            cause, cure = f"cannot join {_BEYOND}", "leave out either"
+            cause, cure = (
+                "cannot join order=2, max_segment, run_length or a long forbid",
+                "drop either",
+            )
         elif seconds_left(pulse) <= 0:
             cause, cure = "take too long", f"raise time_limit, {cure}"
         raise NoMarginalsError(

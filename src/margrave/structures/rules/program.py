@@ -54,6 +54,7 @@ class Program:
         self.n_variables = 0
         self.rows: list[Any] = []  # blocks of (row numbers, variables, coefficients)
         self.bounds: list[tuple[float, float]] = []
+        self.further: list[tuple[Any, Any]] = []  # variables of no factor, and their parts
         self.labels = [self.new(size, is_integer=True) for size in self.sizes]
         for variables in self.labels:
             self.require(Sum(variables, np.ones(len(variables))), 1, 1)
@@ -87,6 +88,13 @@ class Program:
             self.require(Sum(side.variables, last).plus(carry, -_BASE), -math.inf, limit % _BASE)
             self.require(Sum(side.variables, leading).plus(carry, 1), -math.inf, limit // _BASE)
 
+    def require_sums(self, variables: Any, owners: Any, totals: Any) -> None:
+        """In each row, make every total the sum of the variables whose column it owns."""
+        numbers = len(self.bounds) + np.arange(totals.size).reshape(totals.shape)
+        self.rows.append((numbers[:, owners].ravel(), variables.ravel(), np.ones(variables.size)))
+        self.rows.append((numbers.ravel(), totals.ravel(), -np.ones(totals.size)))
+        self.bounds += [(0, 0)] * totals.size
+
     def _is_coarse(self, number: float) -> bool:
         return self.is_relaxed or number <= _BASE
 
@@ -102,12 +110,8 @@ class Program:
             return self.labels[left], np.arange(self.sizes[left])
         columns = pair_columns(self.sizes[left], self.sizes[right], is_symmetric)
         pairs = self.new(columns.size).reshape(columns.shape)
-        for table, labels in (pairs, self.labels[left]), (pairs.T, self.labels[right]):
-            variables = np.column_stack([table, labels])  # each row of pairs sums to its label
-            rows = len(self.bounds) + np.arange(len(labels)).repeat(variables.shape[1])
-            signs = np.tile(np.append(np.ones(table.shape[1]), -1), len(labels))
-            self.rows.append((rows, variables.ravel(), signs))
-            self.bounds += [(0, 0)] * len(labels)
+        for ends, own in zip(np.indices(columns.shape), (left, right), strict=True):
+            self.require_sums(pairs.reshape(1, -1), ends.ravel(), self.labels[own][None])
         return pairs.ravel(), columns.ravel()
 
     def add_rule(self, book: Rulebook, rule: int) -> Sum:
@@ -185,13 +189,11 @@ class Program:
         return stack[0]
 
     def parts(self) -> tuple[Any, Any]:
-        """Return the variables of all factors, with the part of each."""
-        parts = [
-            first + columns
-            for first, (_, columns) in zip(self.first_parts, self.cells, strict=True)
-        ]
-        none = [np.zeros(0, int)]
-        return np.concatenate(none + [v for v, _ in self.cells]), np.concatenate(none + parts)
+        """Return the variables that stand for parts, with the part of each."""
+        factors = zip(self.first_parts, self.cells, strict=True)
+        found = [(variables, first + columns) for first, (variables, columns) in factors]
+        variables, parts = zip((np.zeros(0, int),) * 2, *found, *self.further, strict=True)
+        return np.concatenate(variables), np.concatenate(parts)
 
     def maximise(self, gains: Float64s, rewards: Float64s) -> highs.Solution:
         """Maximise the variables' gains, which are scores, plus their rewards.

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -48,20 +48,19 @@ class Solving:
 
     def failure(self, found: int) -> ValueError:
         """Return the error for an example without an answer."""
-        book, is_pairwise = self.ruled.book, self.ruled.inner.is_pairwise()
         if found == NOTHING:
-            advice = "raise time_limit" if is_pairwise else "use fewer rules that count"
-            return ValueError(f"{self.place}: no legal output was found in time; {advice}")
+            return ValueError(f"{self.place}: no legal output was found in time; raise time_limit")
+        book = self.ruled.book
         guilty = [rule for rule in self.rules if book.penalties[rule] == math.inf]
-        patterns = []
+        patterns = book.patterns.rules() if book.patterns else []
         # Leave out ever shorter runs of rules, for good if the rest still cannot be met.
         with contextlib.suppress(TimeoutError, TooLargeError):
             for power in range(max(len(guilty) - 1, 1).bit_length())[::-1]:
                 for first in range(0, len(guilty), 2**power)[::-1]:
                     rest = guilty[:first] + guilty[first + 2**power :]
                     guilty = rest if self._clash(rest) else guilty
-            if book.patterns and not (guilty and self._clash(guilty)):
-                patterns = book.patterns.rules()
+            if patterns and self._clash(guilty, obeys_patterns=False):
+                patterns = []
         if not (rules := [*patterns, *(book.rules[rule] for rule in guilty)]):
             return ValueError(f"{self.place}: no output is possible without a score of -inf")
         names = list(map(str, rules[:_MOST_NAMED]))
@@ -128,21 +127,25 @@ class Solving:
             return -math.inf
         return float(output.amounts.used() @ scores[parts] + work.bonus_scale * work.bonus)
 
-    def _clash(self, rules: list[int]) -> bool:
-        program = self._program(is_relaxed=False)
+    def _clash(self, rules: list[int], obeys_patterns: bool = True) -> bool:
+        program = self._program(is_relaxed=False, has_states=obeys_patterns)
         for rule in rules:
             program.add_rule(self.ruled.book, rule)
         nothing = np.zeros(program.n_variables)
         with self._named_errors():
             return program.maximise(nothing, nothing).bound == -math.inf
 
-    def _program(self, is_relaxed: bool) -> Program:
+    def _program(self, is_relaxed: bool, has_states: bool = True) -> Program:
         inner = self.ruled.inner
         inner.describe(self.example, factors := Factors())
         by_block = inner.forbidden()
         groups = list(inner.blocks()) if by_block else []
         forbidden = {groups.index(name): by_block[name] for name in by_block}
         program = Program(factors, forbidden, is_relaxed, self.pulse)
+        if has_states and not inner.is_pairwise():
+            from margrave.structures.rules.flows import add_flow
+
+            add_flow(program, cast(Any, inner), self.example)
         variables, parts = program.parts()
         program.require(Sum(variables, self.work.scores.used()[parts] == -np.inf), 0, 0)
         return program

@@ -8,8 +8,8 @@ import numpy as np
 from margrave._core import checks
 from margrave._jit.arrays import Int32s, Int64s, followers
 from margrave._models.base import Settings, State
+from margrave._models.tagger.segments import Segments
 from margrave.features.tables import Shape
-from margrave.metrics.schemes import extract_spans, joins
 from margrave.structures.automaton.higher import (
     CLOSINGS,
     LENGTHS,
@@ -40,33 +40,6 @@ def wanted(settings: Settings) -> tuple[int, int]:
     )
 
 
-class Segments(NamedTuple):
-    """Under a tag scheme, a segment is a span. Otherwise it is an unbroken run of one label."""
-
-    names: list[Any]  # of the kinds of segment
-    kinds: Int32s  # of each label's, or -1
-    joined: Any  # the pairs of labels, from × to, that lie in one
-
-    @classmethod
-    def of(cls, labels: list[Any], scheme: str | None) -> Self:
-        n = len(labels)
-        singles, types = extract_spans(labels, np.arange(n), np.arange(n + 1), scheme, False)
-        if not (scheme and len(singles)):
-            return cls(labels, np.arange(n, dtype=np.int32), np.eye(n, dtype=bool))
-        kinds = np.full(n, -1, np.int32)
-        used, kinds[singles[:, 0]] = np.unique(singles[:, 2], return_inverse=True)
-        return cls([types[k] for k in used], kinds, joins(labels, scheme))
-
-    def among(self, labels: Int32s, starts: Int64s) -> Int64s:
-        """Return the first token and the end of each segment. A label of -1 is in none."""
-        is_edge, later = np.ones(len(labels) + 1, bool), followers(starts)
-        left, right = labels[later - 1], labels[later]
-        is_edge[later] = ~self.joined[left, right] | (np.minimum(left, right) < 0)
-        bounds = np.flatnonzero(is_edge)
-        firsts = labels[bounds[:-1]]
-        return np.column_stack([bounds[:-1], bounds[1:]])[(firsts >= 0) & (self.kinds[firsts] >= 0)]
-
-
 class Part(NamedTuple):
     """One of an output's parts, for people."""
 
@@ -77,7 +50,7 @@ class Part(NamedTuple):
     name: Any  # three labels, or a segment's kind and length
 
 
-class Higher:
+class RicherChain:
     """A model's `HigherOrder`, and the automaton that it needs."""
 
     def __init__(self, model: "TaggerModel", pairs: Int64s | None, max_segment: int) -> None:
@@ -98,16 +71,18 @@ class Higher:
     @classmethod
     def learned(
         cls, model: "TaggerModel", earlier: "TaggerModel | None", truth: Int32s, starts: Int64s
-    ) -> "Higher | None":
-        if earlier is not None and earlier.higher:
+    ) -> "RicherChain | None":
+        if earlier is not None and earlier.richer:
             if model.classes_.tolist() != earlier.classes_.tolist():
                 raise ValueError(
                     "a model with order=2 or max_segment cannot take on new labels: pass all as "
                     "classes= with the first batch"
                 )
             if model.tag_scheme_ == earlier.tag_scheme_:
-                return earlier.higher
-            raise ValueError("a model with order=2 or max_segment cannot change its tag_scheme")
+                return earlier.richer
+            raise ValueError(
+                "a model with order=2 or max_segment cannot change its tag scheme: pass tag_scheme="
+            )
         (order, max_segment), n = wanted(model.settings), len(model.classes_)
         if order == 1:
             return cls(model, None, max_segment) if max_segment else None
