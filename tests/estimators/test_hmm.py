@@ -254,7 +254,7 @@ def test_an_altered_file_is_refused(tmp_path, change):
         (lambda m: m.fit([], []), "no tokens"),
         (lambda m: m.fit(["a", "b"], ["x", "y"]), "list of sequences"),
         (lambda m: m.predict(np.zeros((9, 1), int)), "one column"),
-        (lambda m: m.predict([[(0, 1), 1]]), "token 1: expected a symbol for each of 2"),
+        (lambda m: m.predict([[(0, 1), 1]]), "token 1: expected a value for each of 2"),
         (lambda m: m.predict([np.zeros(3, int)]), "each of 2"),
         (lambda m: m.predict([[(0, {})]]), "token 0: a symbol must be hashable"),
         (lambda m: m.predict(X, "best"), "decoder"),

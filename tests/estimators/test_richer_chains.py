@@ -211,6 +211,16 @@ def test_min_risk_gives_the_legal_output_of_least_expected_loss(settings):
     assert tagger.set_params(decoder="viterbi").predict(X, rules) != found
 
 
+@pytest.mark.parametrize("rule", [run_length([0, 1, 2], 2), forbid(1, 0)], ids=str)
+def test_unknown_labels_are_completed_under_the_rules(rule):
+    rng, y = np.random.default_rng(0), np.tile(np.repeat([0, 1, 2], 20), (40, 2))
+    X, holed = (
+        np.eye(3)[y] + rng.normal(size=(*y.shape, 3)),
+        np.where(rng.random(y.shape) < 0.5, -100, y),
+    )
+    assert mg.SequenceTagger(constraints=rule).fit(X[:20], holed[:20]).score(X[20:], y[20:]) > 0.93
+
+
 def test_hidden_states_learn_what_no_plain_chain_can():
     corners = np.array([[1.0, 1], [-1, -1], [1, -1], [-1, 1]])
     ids = np.random.default_rng(0).integers(4, size=(40, 6))

@@ -2,6 +2,7 @@ import copy
 import functools
 import itertools
 import pickle
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ from torch.testing import assert_close
 from margrave.constraints import at_most, fix, forbid, run_length
 from margrave.torch import CRF, tensors
 
+pytestmark = pytest.mark.filterwarnings("ignore:where received a uint8")  # in pytorch-crf
 TAGS = ["O", "B-X", "I-X"]
 HOLED = torch.tensor(
     [[1, 0, 1, 1, 0, 1], [0, 0, 0, 0, 0, 0], [0, 1, 1, 0, 0, 0], [1, 1, 1, 1, 1, 0]]
@@ -134,18 +136,13 @@ def test_the_hinge_against_enumeration(way, loss):
     settings, bonus = WAYS[way]
     layer = layer_of(3, True, labels=TAGS, **settings).double()
     emissions = torch.randn(4, 6, 3, dtype=torch.float64, requires_grad=True)
-    truth = (
-        TRUTH
-        if way in ("free", "scheme")
-        else TRUTH.where(TRUTH != -100, 1).index_fill(0, torch.tensor(3), 0)
-    )
     costs, hinges = 1 - torch.eye(3) if isinstance(loss, str) else loss, []
     for k, used in enumerate(HOLED.bool()):
         paths, scores = every_output(layer, emissions[k, used], bonus)
-        is_known = (tags := truth[k, used]) != -100
+        is_known = (tags := TRUTH[k, used]) != -100
         paid = (costs[tags.clip(0), paths] * is_known).sum(1)
         hinges.append((scores + paid).max() - scores[paid == 0].max())
-    found, expected = layer.hinge(emissions, truth, HOLED, "none", loss=loss), torch.stack(hinges)
+    found, expected = layer.hinge(emissions, TRUTH, HOLED, "none", loss=loss), torch.stack(hinges)
     assert_close(found, expected)
     assert found.sum() > 0
     assert_close(gradients(found, layer, emissions), gradients(expected, layer, emissions))
@@ -335,3 +332,11 @@ def test_margrave_alone_does_not_import_pytorch():
     code += "; sys.modules['torch'] = None; import margrave.torch"
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert error.splitlines()[-1].endswith("need the extra margrave[torch]: pip install torch")
+
+
+def test_the_example_learns_with_each_loss(data_dir, monkeypatch):
+    monkeypatch.setenv("MARGRAVE_DATA", str(data_dir))
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "neural_tagger.py"))
+    scores = example["main"](n_sentences=400, n_epochs=2)
+    assert scores.keys() == {"likelihood", "hinge"}
+    assert min(scores.values()) > 0.7

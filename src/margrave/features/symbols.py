@@ -44,8 +44,9 @@ def read_streams(X: Any, name: str = "X", n_streams: int | None = None) -> Strea
         if set(map(len, tokens)) - {n_streams}:
             at = next(k for k, token in enumerate(tokens) if len(token) != n_streams)
             raise ValueError(
-                f"{name}, {batch.place_of_row(at)}: expected a symbol for each of {n_streams} "
-                f"streams, but found {len(tokens[at])}; None stands for a missing one"
+                f"{name}, {batch.place_of_row(at)}: expected a value for each of {n_streams} "
+                f"streams, but found {len(tokens[at])}; None stands for a missing one, and a "
+                "single sequence goes in a list"
             )
         columns = [[token[stream] for token in tokens] for stream in range(n_streams)]
     for column in columns:

@@ -27,6 +27,10 @@ PATTERNS = {
         [run_length("a", 2, 3), run_length("b", at_least=3)],
         "(?<!a)a(?!a)|aaaa|(?<!b)bb?(?!b)",
     ),
+    "windows": (
+        [run_length(["a", "b"], 3, 4, open_ends=True)],
+        "(.)(?!\\1)([ab])\\2?(?!\\2).|aaaaa|bbbbb",
+    ),
     "forbid": ([forbid("a", ["b", "c"], "a"), forbid("b", "b", "b", "a")], "a[bc]a|bbba"),
 }
 
@@ -121,6 +125,7 @@ class World:
         (3, 1, 3, True, "none", False),
         (3, 2, 2, True, "none", False),
         (3, 1, 0, False, "runs", False),
+        (3, 1, 0, False, "windows", False),
         (3, 1, 0, False, "forbid", True),
         (3, 2, 0, False, "runs", False),
         (3, 2, 3, False, "forbid", False),
@@ -219,6 +224,13 @@ def test_a_long_chain_obeys_its_runs():
     assert answer.score == pytest.approx(best[-1].max())
 
 
+def test_a_bound_that_no_sequence_can_reach_takes_no_states():
+    plain = Chain(starts=np.array([0, 100]), mask=TransitionMask.free(2))
+    book = Rulebook([run_length(0, 3, 10**9)], ChainNames([0, 1]))
+    assert len(book.patterns.over(plain).automaton.labels) == 3 + 1
+    assert decode_chain(np.eye(2)[[0] * 8], "run_length(0, 10000000, None)").labels == [1] * 8
+
+
 def test_a_run_length_bounds_the_spans_of_a_type():
     labels, scores = ["O", "B-PER", "I-PER"], [[0, 5, 0], [0, 1, 5], [0, 1, 5], [0, 1, 5]]
     answer = decode_chain(scores, run_length("PER", at_most=2), labels=labels, tag_scheme="IOB2")
@@ -233,7 +245,10 @@ def test_a_run_length_bounds_the_spans_of_a_type():
         (lambda: ~forbid("a", "b", "a"), "cannot be combined"),
         (lambda: run_length("a", 3, 2), "at_most must be"),
         (lambda: decode_chain(np.eye(2), run_length(5, 2)), r"run_length\(5, at_least=2\): there"),
-        (lambda: decode_chain(np.eye(2), run_length(0, at_most=10**8)), "lower order or"),
+        (
+            lambda: decode_chain(np.zeros((9000, 2000)), run_length(0, at_most=8999)),
+            "lower order or",
+        ),
         (lambda: decode_chain(np.eye(2), run_length([0, 1], 3)), r"meet the rule run_length\(\[0"),
         (
             lambda: decode_chain(np.eye(2), [run_length(0, 2), exactly(1, 0)]),

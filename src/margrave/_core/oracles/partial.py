@@ -96,6 +96,7 @@ class PartialOracle(PartsOracle):
     def find(self, example: int, weights: Weights, loss_scale: float, work: Workspace) -> None:
         self.features.score(example, weights, work)
         if _is_open(self, example):
+            work.bonus_scale = loss_scale if loss_scale != 0 else 1.0
             _complete(self, example, work)
         find_in_scores(self, example, loss_scale, work)
 
@@ -163,11 +164,25 @@ def _unclamp(work: Workspace) -> None:
     copy(_copies(work).scores.data, work.scores.data, work.scores.size)
 
 
+@inline
+def _agrees(known: _KnownLabels, example: int, work: Workspace) -> bool:
+    for variable, label in enumerate(span(known.labels, *_variables(known, example))):
+        state = work.labels.data[variable]  # which a relaxation leaves at -1
+        if state < 0 or (label != UNKNOWN and state // known.n_hidden != label):
+            return False
+    return True
+
+
 @helper
 def _complete(oracle: PartialOracle, example: int, work: Workspace) -> None:
-    """Make the best completion under ``work.scores`` the example's truth."""
+    """Make the best completion under ``work.scores`` the example's truth.
+
+    It obeys any rules, unless the known labels leave no way to.
+    """
     _clamp(oracle.known, example, _OVERRULING, work)
-    oracle.completer.decode(example, work)
+    oracle.structure.decode(example, work)
+    if not _agrees(oracle.known, example, work):
+        oracle.completer.decode(example, work)
     _unclamp(work)
     first, size = _variables(oracle.known, example)
     n_hidden = oracle.known.n_hidden
@@ -182,6 +197,7 @@ def _complete(oracle: PartialOracle, example: int, work: Workspace) -> None:
 def _complete_each(
     oracle: PartialOracle, weights: Weights, first: int, last: int, work: Workspace
 ) -> None:
+    work.bonus_scale = 1.0
     for example in range(first, last):
         oracle.features.score(example, weights, work)
         _complete(oracle, example, work)

@@ -52,6 +52,7 @@ def explain(
     against: Any,
     constraints: Any,
 ) -> Explanation | Explanations:
+    model.hidden.require_none("explain")
     if minimises_risk(model):
         raise ValueError("explain compares scores, so it needs decoder='viterbi'")
     batch, labels = whole.slice(example, example + 1), model.classes_.tolist()

@@ -224,7 +224,6 @@ class TaggerModel(Model):
         """
         from margrave._models.tagger import alternatives
 
-        self.hidden.require_none("explain")
         if isinstance(sequence, str):
             raise TypeError("explain takes one sequence, not text: split it into tokens")
         batch = self.read([sequence], "[sequence]")

@@ -23,10 +23,10 @@ _MOST_TOKENS = 256
 class _InputBuffer:
     """One packed sequence, whose tokens can be replaced."""
 
-    def __init__(self, model: "TaggerModel", book: "Rulebook | None") -> None:
+    def __init__(self, model: "TaggerModel", book: "Rulebook | None", longest: int) -> None:
         rows, self.refill = model.encoder.refiller(_MOST_TOKENS)
         self.encoder, self.rows = model.encoder, rows[TOKENS]
-        self.batch = Batch([None], np.zeros(2, np.int64))
+        self.batch = Batch([None], np.array([0, longest]))  # for which rules are readied
         structure = model.under_rules(model.chain(self.batch.starts), book)
         blocks = structure.blocks()
         self.packed = Packed(model.features(rows, blocks), structure)
@@ -63,7 +63,7 @@ class InputBuffers:
         try:
             buffer = idle.pop()
         except IndexError:
-            buffer = _InputBuffer(model, book)
+            buffer = _InputBuffer(model, book, self.longest)
         answer = model.predictor.best_of_first(buffer.fill(tokens), model.weights)
         idle.append(buffer)
         return answer

@@ -58,12 +58,18 @@ def describe(model: Any) -> dict[str, Any]:
 
     has_gaussians = hasattr(model, "means_")
     counts = model.counts.chain if has_gaussians else model.counts
-    return {
+    facts = {
         "n_features": model.n_columns_ if has_gaussians else sum(map(len, model.alphabets.symbols)),
         "n_streams": model.n_columns_,
         "missing_mass": {name: float(np.max(rows)) for name, rows in model.missing_mass_.items()},
         "distance_from_ml": model.distance_from_ml() if len(counts.values) else None,
     }
+    if has_gaussians:
+        covars = model.covars_
+        spreads = np.sqrt(covars if covars.ndim == 2 else covars.diagonal(axis1=1, axis2=2))
+        for name, table in ("means", model.means_), ("standard_deviations", spreads):
+            facts[name] = dict(zip(map(str, model.classes_), table.tolist(), strict=True))
+    return facts
 
 
 predict = partial(tagger.predict, read=_read)

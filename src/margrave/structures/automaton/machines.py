@@ -62,19 +62,30 @@ class Machine(NamedTuple):
         return bool(self.accepts[state])
 
 
-def bounding_runs(inside: Flags, joined: Flags, least: int, most: int | None) -> Machine:
-    """Bound the length of each run of labels that are ``inside``, and ``joined`` from × to."""
+def bounding_runs(
+    inside: Flags, joined: Flags, least: int, most: int | None, open_ends: bool
+) -> Machine:
+    """Bound the length of each run of labels that are ``inside``, and ``joined`` from × to.
+
+    With ``open_ends``, a run at an end of the chain may be shorter. A key holds a run's length,
+    whether it began the chain and so is exempt, and its latest label.
+    """
     n, labels = len(inside), np.arange(len(inside))
     MOVES.check((most or least) * n)
 
     def step(keys: Any) -> Any:
-        length, last = np.divmod(keys, n)
+        length, is_exempt, last = keys // (2 * n), keys // n % 2 == 1, keys % n
         goes_on = (length > 0) & inside & joined[last[:, 0]]
         longer = np.minimum(np.where(goes_on, length + 1, 1), most + 1 if most else least)
-        is_dead = np.where(goes_on, longer > (most or least), (length > 0) & (length < least))
-        return np.where(is_dead, DEAD, (longer * n + labels) * inside)
+        is_short = (length > 0) & (length < least) & ~is_exempt
+        is_dead = np.where(goes_on, longer > (most or least), is_short)
+        stays_exempt = ((keys == 0) | (goes_on & is_exempt)) & (longer < least) & open_ends
+        outside = n * open_ends  # which differs from the start only where that matters
+        return np.where(
+            is_dead, DEAD, np.where(inside, (2 * longer + stays_exempt) * n + labels, outside)
+        )
 
-    return Machine.explore(n, step, lambda keys: (keys == 0) | (keys // n >= least))
+    return Machine.explore(n, step, lambda keys: (keys == 0) | (keys >= 2 * n * least) | open_ends)
 
 
 def forbidding(places: Sequence[Flags]) -> Machine:

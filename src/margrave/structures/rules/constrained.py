@@ -192,8 +192,11 @@ class Constrained(Structure):
         _find_breaches(self, labels, broken, is_legal, Workspace())
         rules: list[Any] = [self.book.rules[k] if k >= 0 else None for k in broken.tolist()]
         if patterns := self.book.patterns:
-            for k in np.flatnonzero((is_legal[:-1] == 0) & (broken < 0)):
-                rules[k] = patterns.broken_by(labels[self.starts[k] : self.starts[k + 1]].tolist())
+            suspects = np.flatnonzero((is_legal[:-1] == 0) & (broken < 0)).tolist()
+            for k, rule in zip(
+                suspects, patterns.broken_by(labels, self.starts, suspects), strict=True
+            ):
+                rules[k] = rule
         return rules
 
 

@@ -57,7 +57,8 @@ class Names:
                 ]
         raise self.refusal(count)
 
-    def machines(self, pattern: Pattern) -> list[Machine]:
+    def machines(self, pattern: Pattern, horizon: int) -> list[Machine]:
+        """Return automata that are right for chains of up to ``horizon`` tokens."""
         raise ValueError(f"it is for sequences, not for {self.what}")
 
     def refusal(self, count: Count) -> ValueError:
@@ -92,10 +93,11 @@ class ChainNames(Names):
             terms |= {Term(_FIRST, EVERY, ids[t]) for t in begins if not t % 2}
         return sorted(terms)
 
-    def machines(self, pattern: Pattern) -> list[Machine]:
+    def machines(self, pattern: Pattern, horizon: int) -> list[Machine]:
         if pattern.word == "forbid":
             return [forbidding([self._flags(names) for names in pattern.arguments])]
-        (names, *bounds), n = pattern.arguments, len(self.labels)
+        (names, least, most, open_ends), n = pattern.arguments, len(self.labels)
+        bounds = min(least, horizon + 1), most if most and most < horizon else None, open_ends
         singles, kinds = extract_spans(self.labels, np.arange(n), np.arange(n + 1))
         found = []
         for k in find_first(names, [*self.labels, *kinds]):

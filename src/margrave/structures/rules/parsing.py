@@ -108,7 +108,7 @@ def _shallow(rule: Rule) -> Rule:
 
 def _value(node: ast.expr) -> Any:
     match node:
-        case ast.Constant(str() | int() | float() as value):
+        case ast.Constant(str() | int() | float() | None as value):
             return value
         case ast.List(items) | ast.Tuple(items):
             return list(map(_value, items))

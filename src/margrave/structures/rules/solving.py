@@ -52,7 +52,7 @@ class Solving:
             return ValueError(f"{self.place}: no legal output was found in time; raise time_limit")
         book = self.ruled.book
         guilty = [rule for rule in self.rules if book.penalties[rule] == math.inf]
-        patterns = book.patterns.rules() if book.patterns else []
+        patterns = book.patterns.rules if book.patterns else []
         # Leave out ever shorter runs of rules, for good if the rest still cannot be met.
         with contextlib.suppress(TimeoutError, TooLargeError):
             for power in range(max(len(guilty) - 1, 1).bit_length())[::-1]:

@@ -206,11 +206,12 @@ def forbid(source: Any, target: Any, *later: Any) -> Rule:
     return _named(transitions(source, target) <= 0, "forbid", *given)
 
 
-def run_length(label: Any, at_least: int = 1, at_most: int | None = None) -> Rule:
+def run_length(
+    label: Any, at_least: int = 1, at_most: int | None = None, *, open_ends: bool = False
+) -> Rule:
     """Bound the length of every unbroken run of a label, or every span of a type, in a sequence.
 
-    Runs at the ends of a sequence count too. The rule is hard, and stands alone: it takes no
-    ``soft`` or ``&``.
+    The rule is hard, and stands alone: it takes no ``soft`` or ``&``.
 
     Parameters
     ----------
@@ -218,16 +219,21 @@ def run_length(label: Any, at_least: int = 1, at_most: int | None = None) -> Rul
         Each in a list has runs of its own.
     at_least : int, default=1
     at_most : int, optional
+    open_ends : bool, default=False
+        Let a sequence's first and last run be shorter, as they are in a window of a longer one.
 
     Returns
     -------
     Rule
     """
     least = checks.integer("at_least", at_least, 0)
-    most = None if at_most is None else checks.integer("at_most", at_most, max(least, 1))
+    most = None if at_most is None else checks.integer("at_most", at_most)
+    if most is not None and most < least:
+        raise ValueError(f"at_most must be no less than at_least, but {most} < {least}")
     bounds = f", at_least={least}" * (least > 1) + f", at_most={most}" * (most is not None)
-    text = f"run_length({plain(label)!r}{bounds})"
-    return Rule(text, Pattern("run_length", (plain(label), max(least, 1), most)))
+    ends = ", open_ends=True" * checks.flag("open_ends", open_ends)
+    given = plain(label), max(least, 1), most, bool(open_ends)
+    return Rule(f"run_length({given[0]!r}{bounds}{ends})", Pattern("run_length", given))
 
 
 def fix(position: int, label: Any) -> Rule:

@@ -25,11 +25,13 @@ class Gaussians(NamedTuple):
     def of(cls, means: Any, covars: Any) -> Self:
         """Check a user's means, and variances or covariances."""
         means, covars = np.array(means, np.float64), np.array(covars, np.float64)
+        if means.ndim == covars.ndim == 1:  # one stream
+            means, covars = means[:, None], covars[:, None]
         shapes = means.shape, means.shape + means.shape[1:]
         if means.ndim != 2 or not means.size or covars.shape not in shapes:
             raise ValueError(
-                f"means and covars have shapes {means.shape} and {covars.shape}, but need "
-                "(n_states, n_streams), and that or (n_states, n_streams, n_streams)"
+                f"means and covars have shapes {means.shape} and {covars.shape}, but means need "
+                "(n_states, n_streams), and covars the same or (n_states, n_streams, n_streams)"
             )
         with np.errstate(all="ignore"):  # the check reports what comes of it
             found = cls.with_covariances(means, covars)
