@@ -51,7 +51,7 @@ class Patterns:
 
     def _horizon(self, starts: Int64s) -> int:
         """Round the longest length up, so that few automata serve all. A bound past it is free."""
-        return 2 ** min(int(np.diff(starts).max(initial=0)), self._largest_bound).bit_length()
+        return 1 << min(int(np.diff(starts).max(initial=0)), self._largest_bound).bit_length()
 
     def _machines(self, horizon: int) -> list[tuple[Rule, Machine]]:
         found = []
