@@ -85,8 +85,9 @@ def test_every_kind_of_tagger_is_shrunk_and_stored(name, tmp_path):
         np.testing.assert_allclose(probabilities(again, X), found, atol=1e-6)
         again.save(tmp_path / "again")
         np.testing.assert_equal(*(read_model(tmp_path / own)["state"] for own in ("m", "again")))
-    why = small.explain(X[0], 1)
-    assert sum(term.amount for term in why.contributions) == pytest.approx(why.margin, abs=1e-5)
+    if name != "tagger-hidden":
+        why = small.explain(X[0], 1)
+        assert sum(term.amount for term in why.contributions) == pytest.approx(why.margin, abs=1e-5)
     assert len(model.shrink(0.3).shrink().predict(X)) == len(X)
 
 

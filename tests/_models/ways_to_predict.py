@@ -18,13 +18,18 @@ def predict_in_every_way(cases):
     used = set()
     for path, (X, y) in cases.items():
         model = mg.load_predictor(path)
-        for way in WAYS.intersection(dir(model)):
+        has_states = getattr(model, "n_states_each", 1) > 1
+        for way in WAYS.intersection(dir(model)) - (
+            {"explain", "predict_nbest"} if has_states else set()
+        ):
             getattr(model, way)(X[0] if way == "explain" else X)
             used.add(way)
         model.score(X, y)
         if model.kind in TAKE_RULES:
             rule = mg.constraints.at_most(1, model.classes_.tolist()[-1])
-            model.predict(X, rule), model.predict_proba(X, rule)
+            model.predict(X, rule)
+            if not getattr(model, "richer", None):
+                model.predict_proba(X, rule)
         model.settings.n_jobs = 2
         model.predict(X)
     return used

@@ -315,7 +315,7 @@ def test_other_bad_input():
         with pytest.raises(ValueError, match="example 1: no output is possible"):
             way(holed.nan_to_num(-np.inf))
     layer.transitions.data[1, 1] = np.nan
-    with pytest.raises(ValueError, match="transitions must hold 9 scores, none of them NaN"):
+    with pytest.raises(ValueError, match="the transitions must be those of 3 tags, with no NaN"):
         layer.decode(SCORES)
     for settings, message in [
         ({"labels": TAGS[:2]}, "there are 2 labels"),

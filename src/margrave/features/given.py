@@ -39,9 +39,9 @@ class GivenScores(Features):
     @classmethod
     def padded(cls, scores: Any, mask: Any, shared: Float64s = EMPTY) -> Self:
         """Take float32 or float64 with no negative stride, and say which of its rows count."""
-        strides = np.array(scores.strides) // scores.itemsize
-        extent = 1 + strides @ (np.array(scores.shape) - 1) if scores.size else 0
-        memory = as_strided(scores, (extent,), (scores.itemsize,))
+        strides: Any = [stride // scores.itemsize for stride in scores.strides]
+        last = sum(stride * (n - 1) for stride, n in zip(strides, scores.shape, strict=True))
+        memory = as_strided(scores, (last + 1 if scores.size else 0,), (scores.itemsize,))
         return cls(
             starts=offsets(mask.sum(axis=1)),
             rows=mask.nonzero()[1],

@@ -1,5 +1,6 @@
 """The layer for sequences of tags."""
 
+import functools
 import itertools
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,13 @@ if TYPE_CHECKING:
     from margrave._models.tagger.alternatives import Scored
 
 _PARAMETERS = "start_transitions", "end_transitions", "transitions"  # as a chain's blocks lie
+
+
+def _loss(costs: Any, labels: tuple[Any, ...]) -> LabelLoss:
+    return LabelLoss.of(cost_matrix(costs, labels))
+
+
+_named_loss = functools.lru_cache(maxsize=16)(_loss)
 
 
 @public("margrave.torch")
@@ -107,7 +115,7 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         Tensor
             Its negative is the loss.
         """
-        return -self._losses(emissions, tags, mask, None, reduction)
+        return self._losses(emissions, tags, mask, None, reduction)
 
     @tensors.eager
     def hinge(
@@ -134,7 +142,8 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
             At least 0, and to be minimised as it is.
         """
         given = tensors.as_scores(loss) if isinstance(loss, Tensor) else loss
-        costs = LabelLoss.of(cost_matrix(given, list(self.labels)))
+        is_named = isinstance(given, str)
+        costs = (_named_loss if is_named else _loss)(given, tuple(self.labels))
         return self._losses(emissions, tags, mask, costs, reduction)
 
     @tensors.eager
@@ -225,12 +234,13 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         )
         tensors.require_scores("emissions", emissions, f"({axes}, {n})", lambda own: own[2] == n)
         is_used = tensors.as_mask(mask, emissions.shape[:2])
-        shared = [tensors.as_scores(own).ravel() for own in self._shared()]
-        for name, own, size in zip(_PARAMETERS, shared, (n, n, n * n), strict=True):
-            if own.size != size or not own.max() < np.inf:
-                raise ValueError(f"{name} must hold {size} scores, none of them NaN or inf")
+        shared = np.concatenate(
+            [tensors.as_scores(own) for own in self._shared()], None, dtype=float
+        )
+        if len(shared) != n * (n + 2) or not shared.max() < np.inf:
+            raise ValueError(f"the transitions must be those of {n} tags, with no NaN or inf")
         rows = self._swapped(tensors.as_scores(emissions))
-        given = GivenScores.padded(rows, self._swapped(is_used), np.concatenate(shared))
+        given = GivenScores.padded(rows, self._swapped(is_used), shared)
         names, rules = tuple(self.labels), [self.constraints, constraints]
         chain = Chain(starts=given.starts, mask=mask_for(names, self.tag_scheme))
         book = rulebook_for(rules, ChainNames, names, n_examples=len(rows))

@@ -51,7 +51,8 @@ def require_scores(name: str, scores: Any, shape: str, fits: Callable[[Any], boo
 
 def as_scores(scores: Tensor) -> Any:
     """Share the memory of float32 or float64 on the CPU. Others are copied."""
-    return scores.detach().to("cpu", _widened(scores.dtype)).numpy()
+    is_half = scores.dtype not in (torch.float32, torch.float64)
+    return (scores.detach().float() if is_half else scores).numpy(force=True)
 
 
 def as_mask(mask: Any, shape: tuple[int, ...]) -> Any:
@@ -64,18 +65,21 @@ def as_mask(mask: Any, shape: tuple[int, ...]) -> Any:
 
 
 def as_labels(name: str, labels: Any, mask: Any, n_labels: int) -> Any:
-    """Check the labels that a mask keeps, and mark the unknown ones."""
+    """Check the labels that a mask keeps, and mark the unknown ones. The others become 0."""
     if isinstance(labels, Tensor) and (labels.is_floating_point() or labels.dtype == torch.bool):
         raise TypeError(f"{name} must be a tensor of integers, not {_kind_of(labels)}")
     given = _as_array(name, labels, mask.shape).astype(np.int64, copy=False)
-    is_unknown = given == IGNORE_INDEX
-    if (wrong := ((given < 0) | (given >= n_labels)) & mask & ~is_unknown).any():
-        at = np.argwhere(wrong)[0].tolist()
-        raise ValueError(
-            f"{name}{at} is {given[tuple(at)]}: it must be from 0 to {n_labels - 1}, or "
-            f"{IGNORE_INDEX} if it is unknown, or masked"
-        )
-    return np.where(is_unknown | ~mask, UNKNOWN, given).astype(np.int32)
+    found = np.where(mask, given, 0)
+    if found.view(np.uint64).max(initial=0) >= n_labels:  # as a negative number would be
+        is_unknown = found == IGNORE_INDEX
+        if (wrong := ((found < 0) | (found >= n_labels)) & ~is_unknown).any():
+            at = np.argwhere(wrong)[0].tolist()
+            raise ValueError(
+                f"{name}{at} is {given[tuple(at)]}: it must be from 0 to {n_labels - 1}, or "
+                f"{IGNORE_INDEX} if it is unknown, or masked"
+            )
+        found[is_unknown] = UNKNOWN
+    return found.astype(np.int32)
 
 
 def count_threads(n_steps: int) -> int:
@@ -85,15 +89,16 @@ def count_threads(n_steps: int) -> int:
 def losses(
     batch: GivenBatch, truth: Int32s, loss: Loss | None, reduction: str, *inputs: Tensor
 ) -> Tensor:
-    """Do `GivenBatch.losses` for autograd. The inputs are the rows, and any shared scores."""
+    """Return the hinge loss or, with no ``loss``, the log-likelihood, for autograd.
+
+    The inputs are the rows of scores, and any that are shared.
+    """
     checks.one_of("reduction", reduction, REDUCTIONS)
-    found, slopes = batch.losses(truth, loss)
+    count = {"mean": len(inputs[0]), "token_mean": len(truth)}.get(reduction) or 1
+    found, slopes = batch.losses(truth, loss, (1 if loss else -1) / count)
     warn_of_unproven(found.qualities)
-    each = _Linearised.apply(found.values, slopes, *inputs)
-    if reduction == "none":
-        return each
-    count = {"sum": 1, "mean": len(found.values), "token_mean": len(truth)}[reduction]
-    return each.sum() / count if count > 1 else each.sum()
+    values = found.values if reduction == "none" else found.values.sum()
+    return _Linearised.apply(values, slopes, *inputs)
 
 
 def marginals(batch: GivenBatch, is_used: Any, like: Tensor) -> Tensor:
@@ -109,30 +114,29 @@ def warn_of_unproven(qualities: Any) -> None:
 
 
 class _Linearised(torch.autograd.Function):  # type: ignore[misc]
-    """Each example's value, whose derivatives by the inputs are known already."""
+    """Each example's value, or their sum, whose derivatives by the inputs are known already."""
 
     @staticmethod
     def forward(context: Any, values: Any, slopes: Any, rows: Tensor, *shared: Tensor) -> Tensor:
-        dtype = _widened(functools.reduce(torch.promote_types, (x.dtype for x in (rows, *shared))))
+        # Never half precision, which could not hold a long sequence's loss.
+        is_double = any(own.dtype == torch.float64 for own in (rows, *shared))
         context.shapes = [own.shape for own in (rows, *shared)]
         if any(context.needs_input_grad):
-            context.save_for_backward(torch.from_numpy(slopes).to(rows.device, dtype))
-        return torch.from_numpy(values).to(dtype).to(rows.device)
+            width = rows.shape[1:].numel() + sum(own.numel() for own in shared)
+            context.save_for_backward(
+                torch.from_numpy(slopes.reshape(-1, width or 1)).to(rows.device)
+            )
+        return torch.from_numpy(np.array(values, "f8" if is_double else "f4")).to(rows.device)
 
     @staticmethod
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(context: Any, by_value: Tensor) -> tuple[Tensor | None, ...]:
         (slopes,), (of_rows, *shapes) = context.saved_tensors, context.shapes
-        sizes = [of_rows[1:].numel(), *(shape.numel() for shape in shapes)]
-        weighted = slopes.view(len(by_value), sum(sizes)) * by_value[:, None]
-        by_row, *others = weighted.split(sizes, dim=1)
-        by_shared = (own.sum(0).view(shape) for own, shape in zip(others, shapes, strict=True))
-        return None, None, by_row.view(of_rows), *by_shared
-
-
-def _widened(dtype: torch.dtype) -> torch.dtype:
-    """Half precision could not hold a long sequence's loss."""
-    return dtype if dtype == torch.float64 else torch.float32
+        weighted, size = slopes * by_value.unsqueeze(-1), of_rows[1:].numel()
+        by_shared = (
+            weighted[:, size:].sum(0).split([shape.numel() for shape in shapes]) if shapes else ()
+        )
+        return None, None, weighted[:, :size].view(of_rows), *map(Tensor.view, by_shared, shapes)
 
 
 def _as_array(name: str, tensor: Any, shape: tuple[int, ...]) -> Any:
@@ -142,7 +146,7 @@ def _as_array(name: str, tensor: Any, shape: tuple[int, ...]) -> Any:
         raise ValueError(
             f"{name} must have shape {tuple(shape)}, to match the scores, not {tuple(tensor.shape)}"
         )
-    return as_scores(tensor) if tensor.is_floating_point() else tensor.cpu().numpy()
+    return as_scores(tensor) if tensor.is_floating_point() else tensor.numpy(force=True)
 
 
 def _kind_of(value: Any) -> str:

@@ -59,7 +59,7 @@ class TreeCRF(torch.nn.Module):  # type: ignore[misc]
         Tensor
             Its negative is the loss.
         """
-        return -self._losses(scores, heads, mask, None, reduction)
+        return self._losses(scores, heads, mask, None, reduction)
 
     @tensors.eager
     def hinge(

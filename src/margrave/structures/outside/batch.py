@@ -48,18 +48,18 @@ class GivenBatch(NamedTuple):
         self._require_outputs(log_sums > -math.inf)
         return np.asarray(blocks[LABELS].clip(0, 1))
 
-    def losses(self, truth: Int32s, loss: Loss | None) -> tuple[Found, Any]:
+    def losses(self, truth: Int32s, loss: Loss | None, factor: float) -> tuple[Found, Any]:
         """Return each example's hinge loss, or with no ``loss`` its log-loss, and their slopes.
 
-        The truth may have UNKNOWN labels.
+        Both are multiplied by ``factor``. The truth may have UNKNOWN labels.
         """
-        oracle = PartsOracle.of(self.scores, self.structure, loss or _NO_LOSS, truth.clip(0))
+        oracle = PartsOracle.of(self.scores, self.structure, loss or _NO_LOSS, np.maximum(truth, 0))
         if truth.min(initial=0) == UNKNOWN:
             oracle = PartialOracle.over(
                 oracle, getattr(self.structure, "inner", self.structure), truth
             )
         slopes = self.scores.slopes()
-        found = self._each(_hinge_each if loss else _log_loss_each, (oracle, slopes))
+        found = self._each(_hinge_each if loss else _log_loss_each, (oracle, factor, slopes))
         self._require_outputs(~np.isnan(found.values))
         return found, slopes.values
 
@@ -111,6 +111,7 @@ def _decode_each(
 @kernel
 def _log_loss_each(
     oracle: PartsOracle,
+    factor: float,
     slopes: Weights,
     examples: Int64s,
     weights: Weights,
@@ -119,12 +120,13 @@ def _log_loss_each(
     work: Workspace,
 ) -> None:
     for example in examples:
-        values[example] = oracle.add_gradient(example, weights, 1.0, 1.0, slopes, work)
+        values[example] = factor * oracle.add_gradient(example, weights, 1.0, factor, slopes, work)
 
 
 @kernel
 def _hinge_each(
     oracle: PartsOracle,
+    factor: float,
     slopes: Weights,
     examples: Int64s,
     weights: Weights,
@@ -135,11 +137,11 @@ def _hinge_each(
     for example in examples:
         work.quality = EXACT
         oracle.find(example, weights, 1.0, work)
-        values[example], qualities[example] = work.loss - work.margin, work.quality
+        values[example], qualities[example] = factor * (work.loss - work.margin), work.quality
         if values[example] < math.inf and score_of_output(work) == -math.inf:
             values[example] = math.nan  # the truth is impossible, and so was the best output
         amounts, difference = resize(work.marginals, work.scores.size), work.difference
         amounts[: work.scores.size] = 0.0
         for k in range(difference.ids.size):
             amounts[difference.ids.data[k]] = difference.amounts.data[k]
-        oracle.features.spread(example, -1.0, slopes, work)
+        oracle.features.spread(example, -factor, slopes, work)
