@@ -41,6 +41,16 @@ def test_a_path_that_falls_far_behind_can_still_win():
     assert_allclose(found[1:800:2], np.e / (1 + np.e))
 
 
+@pytest.mark.parametrize("n_labels", [2, 20])
+def test_a_path_that_would_underflow_can_still_win(n_labels):
+    anywhere, pairs = np.ones(n_labels, bool), np.eye(n_labels) > 0
+    chain = Chain(starts=[0, 40], mask=TransitionMask.allowing(anywhere, pairs, anywhere))
+    tokens, steps = np.full((40, n_labels), -np.inf), np.zeros((n_labels, n_labels))
+    tokens[:, 0], tokens[:, 1], steps[1, 1] = 0, [-300, -300, *[400] * 38], -300
+    log_sum, _ = summed(chain, np.concatenate([tokens, np.zeros(2 * n_labels), steps], None))
+    assert log_sum == pytest.approx(tokens[:, 1].sum() - 39 * 300)
+
+
 def shared_graph(n_nodes, ends, n_labels):
     edges = Edges(np.array([len(ends)]), np.array(ends), n_labels**2, is_shared=True)
     return Graph.of([Nodes(np.array([n_nodes]), n_labels)], [edges])
@@ -66,3 +76,21 @@ def test_only_an_intractable_graph_is_refused():
     assert summed(shared_graph(*complete(18), 2), np.zeros(40))[0] == pytest.approx(18 * np.log(2))
     with pytest.raises(NoMarginalsError, match="example 0: its graph has too many loops"):
         summed(shared_graph(*complete(30), 2), np.zeros(64))
+
+
+@pytest.mark.parametrize("n_labels", [2, 5, 12, 20])
+def test_products_agree_with_logarithms_on_either_side_of_their_limit(n_labels):
+    rng, n_fast = np.random.default_rng(0), 0
+    chain = Chain(starts=np.array([0, 6]), mask=TransitionMask.free(n_labels))
+    for _ in range(300):
+        scores = rng.normal(size=n_labels * (8 + n_labels)) * rng.choice([1, 30, 100])
+        scores -= rng.choice([200, 260, 1e4]) * (rng.random(len(scores)) < rng.choice([0.1, 0.5]))
+        fast, slow = Workspace(), Workspace()
+        for work in fast, slow:
+            work.scores.fill(scores)
+        log_sum = (chain.sum_narrow if n_labels <= 12 else chain.sum_wide)(6, True, fast)
+        if not np.isnan(log_sum):
+            n_fast += 1
+            assert log_sum == pytest.approx(chain.marginalise_in_logs(0, slow), abs=1e-9)
+            assert_allclose(fast.marginals.used(), slow.marginals.used(), atol=1e-9)
+    assert 50 < n_fast < 300

@@ -1,8 +1,8 @@
 """Layers for PyTorch: structured losses and decoders over a network's scores."""
 
-import importlib.util
+from importlib.util import find_spec as _find_spec
 
-if importlib.util.find_spec("torch") is None:
+if _find_spec("torch") is None:
     raise ModuleNotFoundError(
         "these layers need the extra margrave[torch]: pip install torch", name="torch"
     )

@@ -105,14 +105,15 @@ def _go_forward(
         _store(forward, token, row)
         # The way back must avoid unreachable labels, where it could overflow.
         _store(factors, token, _where_reached(row, factor, 0.0))
-        low, high = _where_reached(row, _times(row, _splat(-1.0)), -1.0)
+        negated = _where_reached(reached, _times(reached, _splat(-1.0)), -1.0)
+        low, high = _where_reached(factor, negated, -1.0)
         negated_least = simd.maximum(low, negated_least[0]), simd.maximum(high, negated_least[1])
         mass = simd.total(row[0]) + simd.total(row[1])
         product *= mass
         if not 1e-200 < product < 1e200:
             log_mass, product = log_mass + math.log(product), 1.0
     least = -max(simd.largest(negated_least[0]), simd.largest(negated_least[1]))
-    return log_mass + math.log(product) if least >= LEAST else math.nan, mass
+    return log_mass + math.log(product) if min(least, mass) >= LEAST else math.nan, mass
 
 
 @helper

@@ -1,7 +1,8 @@
 """Sum-product on a chain, by multiplying vectors of probabilities.
 
 Each token's forward vector is divided by the sum of the one before, which is ready sooner than its
-own. The result is exact to rounding if no possible label's entry falls below `LEAST`; otherwise
+own. The result is exact to rounding if at least `LEAST` reaches each possible label, before its
+own factor, and the end. A label's own factor may be tiny, as a mask of -10,000 makes it. Otherwise
 the caller must sum in logarithms.
 """
 
@@ -86,7 +87,9 @@ def _go_forward(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: 
             simd.store(forward, token * width + at, lanes)
             # The way back must avoid unreachable labels, where it could overflow.
             simd.store(factors, token * width + at, simd.where_above(lanes, zeros, factor, zeros))
-            negated = simd.where_above(lanes, zeros, lanes * simd.splat(-1.0), simd.splat(-1.0))
+            own, none = simd.load(reached, at), simd.splat(-1.0)
+            negated = simd.where_above(own, zeros, own * none, none)
+            negated = simd.where_above(factor, zeros, negated, none)
             sums, negated_least = sums + lanes, simd.maximum(negated, negated_least)
         mass = simd.total(sums)
         log_sum, product = log_sum + top, product * mass
@@ -94,7 +97,8 @@ def _go_forward(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: 
             log_sum, product = log_sum + math.log(product), 1.0
     for at in range(0, width, simd.LANES):
         simd.store(tables.backward, len(forward) - width + at, simd.splat(1 / mass))
-    return log_sum + math.log(product) if -simd.largest(negated_least) >= LEAST else math.nan
+    least = min(-simd.largest(negated_least), mass)
+    return log_sum + math.log(product) if least >= LEAST else math.nan
 
 
 @helper
