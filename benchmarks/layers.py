@@ -12,7 +12,7 @@ from benchmarks.harness.tables import Row, Table, comparison, cost
 from margrave.constraints import decode_chain
 
 MILLISECONDS = "{:.3g} ms"
-_CALLS = 10  # in each run
+_CALLS = 30  # in each run
 
 
 def _compare(title: str, *ways: Any, calls: int = _CALLS) -> Row:

@@ -125,6 +125,7 @@ def test_holes_unknown_tags_and_rules_against_enumeration(way):
         assert not marginals[k, ~used].any()
     found, expected = layer(emissions, TRUTH, HOLED, "none"), torch.stack(likelihoods)
     assert_close(found, expected)
+    assert_close(torch.no_grad()(layer)(emissions, TRUTH, HOLED, "none"), expected)
     assert_close(gradients(found, layer, emissions), gradients(expected, layer, emissions))
 
 

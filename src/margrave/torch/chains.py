@@ -166,7 +166,7 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         """
         batch, _ = self._batch(emissions, mask, constraints)
         _, qualities, found = batch.best()
-        tensors.warn_of_unproven(qualities)
+        tensors.warn_of_unproven(qualities.tolist())
         tags = found.tolist()
         return [tags[a:b] for a, b in itertools.pairwise(batch.structure.starts.tolist())]
 

@@ -20,6 +20,7 @@ from margrave.structures.outside.batch import GivenBatch
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 REDUCTIONS = ("none", "sum", "mean", "token_mean")
+_CPU = torch.device("cpu")
 _STEPS_A_THREAD = 2**21  # label pairs or arcs: about a millisecond, so worth starting a thread
 
 
@@ -95,21 +96,29 @@ def losses(
     """
     checks.one_of("reduction", reduction, REDUCTIONS)
     count = {"mean": len(inputs[0]), "token_mean": len(truth)}.get(reduction) or 1
-    found, slopes = batch.losses(truth, loss, (1 if loss else -1) / count)
-    warn_of_unproven(found.qualities)
-    values = found.values if reduction == "none" else found.values.sum()
-    return _Linearised.apply(values, slopes, *inputs)
+    needs_slopes = torch.is_grad_enabled() and any(own.requires_grad for own in inputs)
+    slopes = batch.scores.slopes() if needs_slopes else None
+    found = batch.losses(truth, loss, (1 if loss else -1) / count, slopes)
+    warn_of_unproven(found.qualities.tolist())
+    # Never in half precision, which could not hold a long sequence's loss.
+    dtype = np.float64 if any(own.dtype == torch.float64 for own in inputs) else np.float32
+    values = np.array(found.values if reduction == "none" else found.values.sum(), dtype)
+    return (
+        _Linearised.apply(values, slopes.values, *inputs)
+        if slopes
+        else _on(inputs[0].device, values)
+    )
 
 
 def marginals(batch: GivenBatch, is_used: Any, like: Tensor) -> Tensor:
     """Return examples × rows × columns, of which these rows or cells have probabilities."""
     found = np.zeros(like.shape, np.float64 if like.dtype == torch.float64 else np.float32)
     found[is_used] = batch.marginals()
-    return torch.from_numpy(found).to(like.device)
+    return _on(like.device, found)
 
 
-def warn_of_unproven(qualities: Any) -> None:
-    if n_unproven := np.count_nonzero(np.equal(qualities, HEURISTIC)):
+def warn_of_unproven(qualities: list[int]) -> None:
+    if n_unproven := qualities.count(HEURISTIC):
         warn(f"{n_unproven} of {len(qualities)} outputs are legal but not proven the best")
 
 
@@ -117,26 +126,28 @@ class _Linearised(torch.autograd.Function):  # type: ignore[misc]
     """Each example's value, or their sum, whose derivatives by the inputs are known already."""
 
     @staticmethod
-    def forward(context: Any, values: Any, slopes: Any, rows: Tensor, *shared: Tensor) -> Tensor:
-        # Never half precision, which could not hold a long sequence's loss.
-        is_double = any(own.dtype == torch.float64 for own in (rows, *shared))
-        context.shapes = [own.shape for own in (rows, *shared)]
-        if any(context.needs_input_grad):
-            width = rows.shape[1:].numel() + sum(own.numel() for own in shared)
-            context.save_for_backward(
-                torch.from_numpy(slopes.reshape(-1, width or 1)).to(rows.device)
-            )
-        return torch.from_numpy(np.array(values, "f8" if is_double else "f4")).to(rows.device)
+    def forward(context: Any, values: Any, slopes: Any, *inputs: Tensor) -> Tensor:
+        context.inputs = [(own.shape, own.device) for own in inputs]
+        width = inputs[0].shape[1:].numel() + sum(own.numel() for own in inputs[1:])
+        context.save_for_backward(torch.from_numpy(slopes.reshape(len(inputs[0]), width)))
+        return _on(inputs[0].device, values)
 
     @staticmethod
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(context: Any, by_value: Tensor) -> tuple[Tensor | None, ...]:
-        (slopes,), (of_rows, *shapes) = context.saved_tensors, context.shapes
-        weighted, size = slopes * by_value.unsqueeze(-1), of_rows[1:].numel()
-        by_shared = (
-            weighted[:, size:].sum(0).split([shape.numel() for shape in shapes]) if shapes else ()
-        )
-        return None, None, weighted[:, :size].view(of_rows), *map(Tensor.view, by_shared, shapes)
+        """NumPy does this, as each of its calls costs a fraction of one of PyTorch's."""
+        (shape, device), *shared = context.inputs
+        weighted = context.saved_tensors[0].numpy() * by_value.numpy(force=True)[..., None]
+        found = [_on(device, weighted[:, : shape[1:].numel()].reshape(shape))]
+        rest = weighted[:, shape[1:].numel() :].sum(axis=0)
+        for shape, device in shared:
+            found.append(_on(device, rest[: shape.numel()].reshape(shape)))
+            rest = rest[shape.numel() :]
+        return None, None, *found
+
+
+def _on(device: torch.device, values: Any) -> Tensor:
+    return torch.from_numpy(values) if device == _CPU else torch.from_numpy(values).to(device)
 
 
 def _as_array(name: str, tensor: Any, shape: tuple[int, ...]) -> Any:

@@ -15,11 +15,11 @@ from margrave._core.scores import score_of_output
 from margrave._core.scratch import copy
 from margrave._core.threads import run_threads
 from margrave._core.weights import Weights
-from margrave._jit import kernel, resize
+from margrave._jit import compiled, kernel, resize
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave.features.given import GivenScores
 
-NO_WEIGHTS = Weights.zeros(1)  # given scores need none
+NO_WEIGHTS = Weights()  # given scores need none
 _NO_LOSS = Loss()
 
 
@@ -48,33 +48,34 @@ class GivenBatch(NamedTuple):
         self._require_outputs(log_sums > -math.inf)
         return np.asarray(blocks[LABELS].clip(0, 1))
 
-    def losses(self, truth: Int32s, loss: Loss | None, factor: float) -> tuple[Found, Any]:
-        """Return each example's hinge loss, or with no ``loss`` its log-loss, and their slopes.
+    def losses(
+        self, truth: Int32s, loss: Loss | None, factor: float, slopes: Weights | None
+    ) -> Found:
+        """Return each example's hinge loss, or with no ``loss`` its log-loss; and fill any slopes.
 
         Both are multiplied by ``factor``. The truth may have UNKNOWN labels.
         """
-        oracle = PartsOracle.of(self.scores, self.structure, loss or _NO_LOSS, np.maximum(truth, 0))
+        structure = whole = self.structure
+        if not (slopes or loss):
+            structure = _LogSums(starts=whole.starts, inner=whole)
+        oracle = PartsOracle.of(self.scores, structure, loss or _NO_LOSS, np.maximum(truth, 0))
         if truth.min(initial=0) == UNKNOWN:
-            oracle = PartialOracle.over(
-                oracle, getattr(self.structure, "inner", self.structure), truth
-            )
-        slopes = self.scores.slopes()
-        found = self._each(_hinge_each if loss else _log_loss_each, (oracle, factor, slopes))
+            oracle = PartialOracle.over(oracle, getattr(whole, "inner", whole), truth)
+        task = _hinge_each if loss else _log_loss_each
+        found = self._each(task, (oracle, factor, slopes or NO_WEIGHTS))
         self._require_outputs(~np.isnan(found.values))
-        return found, slopes.values
+        return found
 
     def _each(self, task: Callable[..., None], given: Any, examples: Int64s | None = None) -> Found:
         size = len(self.structure.starts) - 1
-        found, chosen = Found(np.zeros(size), np.zeros(size, np.int32)), examples
+        found = Found(np.zeros(size), np.zeros(size, np.int32))
+        chosen = np.arange(size) if examples is None else examples
         n_threads = max(min(self.n_threads, size), 1)
 
         def run(thread: int) -> None:
-            work = SHARED.take()
-            work.bonus, own = (
-                0.0,
-                (np.arange(size) if chosen is None else chosen)[thread::n_threads],
-            )
-            task(*given, own.copy(), NO_WEIGHTS, found.values, found.qualities, work)
+            work, own = SHARED.take(), chosen[thread::n_threads].copy()
+            work.bonus = 0.0  # which only rules set
+            task(*given, own, NO_WEIGHTS, found.values, found.qualities, work)
             SHARED.give_back(work)
 
         run_threads(run, n_threads)
@@ -85,6 +86,30 @@ class GivenBatch(NamedTuple):
             raise ValueError(
                 f"example {has_output.argmin()}: no output is possible without a score of -inf"
             )
+
+
+class _LogSums(Structure):
+    """Spares the marginals of pairs, for when no one reads any."""
+
+    inner: Structure
+
+    @compiled
+    def marginalise(self, example: int, work: Workspace) -> float:
+        log_sum = self.inner.marginalise_labels(example, work)
+        resize(work.marginals, work.scores.size)
+        return log_sum
+
+    @compiled
+    def decode(self, example: int, work: Workspace) -> None:
+        self.inner.decode(example, work)
+
+    @compiled
+    def encode(self, example: int, work: Workspace) -> None:
+        self.inner.encode(example, work)
+
+    @compiled
+    def allows(self, example: int, work: Workspace) -> bool:
+        return self.inner.allows(example, work)
 
 
 @kernel
