@@ -258,6 +258,28 @@ def test_rules_for_one_call_and_one_sequence():
     assert found == [[0, 0], [0, 1]]
 
 
+def test_the_least_float_is_a_mask_under_rules():
+    layer = CRF(10, True, constraints=[at_most(3, k) for k in range(9)])
+    emissions, place = torch.randn(1, 30, 10), (0, slice(None, None, 3), 2)
+    lowest, expected = torch.finfo().min, layer.decode(_with(emissions, place, -np.inf))
+    assert layer.decode(_with(emissions, place, lowest)) == expected
+
+
+def test_no_rule_applies_to_an_empty_sequence():
+    layer, given = CRF(3, True, constraints="has(1)"), (torch.zeros(4, 6, 3), HOLED)
+    assert layer.hinge(given[0], TRUTH, HOLED, "none")[1] == 0
+    assert (layer.decode(*given)[1], layer.nbest(*given)[1]) == ([], [([], 0)])
+    assert not layer.marginals(*given)[1].any()
+    with pytest.raises(ValueError, match=r"example 2: no output can meet the rule at_least\(3"):
+        layer.marginals(*given, constraints="at_least(3, 1)")
+
+
+def test_second_derivatives_are_refused():
+    emissions, tags, _ = ragged(2, 3, 4)
+    with pytest.raises(RuntimeError, match="no second derivatives"):
+        torch.autograd.grad(CRF(4, True)(emissions, tags), emissions, create_graph=True)
+
+
 def test_pickles():
     layer = layer_of(3, True, labels=TAGS, tag_scheme="IOB2", **WAYS["runs"][0])
     emissions = torch.arange(72.0).sin().view(4, 6, 3)

@@ -62,6 +62,11 @@ def test_gradcheck(kind):
     assert gradcheck(lambda x: (layer(x, HEADS, MASK), layer.hinge(x, HEADS, MASK)), arc_scores())
 
 
+def test_the_least_float_is_a_mask():
+    scores = torch.tensor([[[0, 25, -41.5], [0, 0, torch.finfo().min], [0, -54.2, 0]]])
+    assert TreeCRF()(scores, torch.tensor([[2, 0]])).item() == pytest.approx(0, abs=1e-6)
+
+
 def test_a_crossing_truth_has_a_finite_loss_among_projective_trees():
     heads, scores = torch.tensor([[3, 0, 2]]), torch.zeros(1, 4, 4, dtype=torch.float16)
     layer = TreeCRF(projective=True)

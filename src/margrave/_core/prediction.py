@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from margrave._core.blocks import LABELS, first_parts
-from margrave._core.contract import EXACT, Features, Structure, Workspace, visit
+from margrave._core.contract import EXACT, HEURISTIC, Features, Structure, Workspace, visit
 from margrave._core.processes import Workers
 from margrave._core.scores import score_scaled
 from margrave._core.scratch import copy
 from margrave._core.threads import share_range, stretches
+from margrave._core.warnings import warn
 from margrave._core.weights import Weights
 from margrave._jit import inline, kernel
 from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
@@ -162,6 +163,13 @@ class Predictor:
 
 
 SHARED = Predictor()  # for callers that have no model to keep one in
+
+
+def warn_of_unproven(qualities: list[int], witness: str = "") -> None:
+    """The ``witness`` is a way for the user to learn which they are."""
+    if n_unproven := qualities.count(HEURISTIC):
+        advice = f"; {witness} says which" if witness else ""
+        warn(f"{n_unproven} of {len(qualities)} outputs are legal but not proven the best{advice}")
 
 
 def _decode_apart(packed: Packed, weights: Weights, examples: Int64s) -> tuple[Int32s, Int32s]:

@@ -28,6 +28,13 @@ def score_of_output(work: Workspace) -> float:
 
 
 @inline
+def add_logs(left: float, right: float) -> float:
+    """Return log(exp(left) + exp(right))."""
+    high, low = max(left, right), min(left, right)
+    return high + math.log1p(math.exp(low - high)) if low > high - 40 else high
+
+
+@inline
 def first_best(scores: Float64s) -> int:
     """Return the place of the highest score; of equal ones, the first."""
     best = 0

@@ -12,9 +12,8 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.blocks import BREACHES
-from margrave._core.contract import HEURISTIC, QUALITIES
-from margrave._core.prediction import Packed
-from margrave._core.warnings import warn
+from margrave._core.contract import QUALITIES
+from margrave._core.prediction import Packed, warn_of_unproven
 from margrave._core.weights import Weights
 from margrave._models.base import Model, Settings, State
 from margrave.features.rows import AnyRows
@@ -150,14 +149,6 @@ def with_quality(outputs: Any, qualities: list[int], return_quality: bool) -> An
         return outputs, [QUALITIES[quality] for quality in qualities]
     warn_of_unproven(qualities, "return_quality=True")
     return outputs
-
-
-def warn_of_unproven(qualities: list[int], witness: str) -> None:
-    if n_unproven := qualities.count(HEURISTIC):
-        warn(
-            f"{n_unproven} of {len(qualities)} outputs are legal but not proven the best; "
-            f"{witness} says which"
-        )
 
 
 def _listed(constraints: Any) -> list["Rule"]:

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from margrave._core.contract import Features, Workspace
-from margrave._core.scratch import copy
 from margrave._core.weights import Weights
 from margrave._jit import EMPTY, compiled, inline, resize
 from margrave._jit.arrays import Float32s, Float64s, Int64s, offsets, unsigned
 from margrave._jit.simd import span
+
+_MASK = -1e12  # a lower score, such as the least float, is -inf: sums with it would lose all others
 
 
 class UnusableScoreError(ValueError):
@@ -84,7 +85,7 @@ class GivenScores(Features):
                 _read(self.single, first, self.strides[2], own)
             else:
                 _read(self.double, first, self.strides[2], own)
-        copy(self.shared, scores[len(rows) * n :], len(self.shared))
+        _read(self.shared, 0, 1, span(scores, len(rows) * n, len(self.shared)))
         part = _first_unusable(span(scores, 0, len(rows) * n))
         if part >= 0:
             self.refuse(example, rows[part // n], part % n)
@@ -114,9 +115,8 @@ class GivenArcs(GivenScores):
         for word in range(len(rows)):
             for head in range(size):
                 at = _first_of(self, example, rows[word]) + _column(rows, head) * self.strides[2]
-                scores[word * size + head] = (
-                    self.single[at] if len(self.single) else self.double[at]
-                )
+                score = self.single[at] if len(self.single) else self.double[at]
+                scores[word * size + head] = _unmasked(score)
             scores[word * size + word + 1] = 0.0
         part = _first_unusable(span(scores, 0, len(rows) * size))
         if part >= 0:
@@ -149,9 +149,14 @@ def _column(rows: Int64s, head: int) -> int:
 
 
 @inline
+def _unmasked(score: float) -> float:
+    return -math.inf if score < _MASK else score
+
+
+@inline
 def _read(values: Any, first: int, stride: int, scores: Float64s) -> None:
     for column in range(len(scores)):
-        scores[column] = values[unsigned(first + column * stride)]
+        scores[column] = _unmasked(values[unsigned(first + column * stride)])
 
 
 @inline

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from margrave._core import checks
+from margrave._core.contract import EXACT
 from margrave._core.losses import LabelLoss, cost_matrix
+from margrave._core.prediction import warn_of_unproven
 from margrave._core.public import public
 from margrave.features.given import GivenScores
 from margrave.formats.limits import PAIRED_LABELS
@@ -32,7 +34,7 @@ def _loss(costs: Any, labels: tuple[Any, ...]) -> LabelLoss:
     return LabelLoss.of(cost_matrix(costs, labels))
 
 
-_named_loss = functools.lru_cache(maxsize=16)(_loss)
+_kept_loss = functools.lru_cache(maxsize=16)(_loss)  # for "hamming"; a matrix cannot be a key
 
 
 @public("margrave.torch")
@@ -143,7 +145,7 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         """
         given = tensors.as_scores(loss) if isinstance(loss, Tensor) else loss
         is_named = isinstance(given, str)
-        costs = (_named_loss if is_named else _loss)(given, tuple(self.labels))
+        costs = (_kept_loss if is_named else _loss)(given, tuple(self.labels))
         return self._losses(emissions, tags, mask, costs, reduction)
 
     @tensors.eager
@@ -166,7 +168,7 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         """
         batch, _ = self._batch(emissions, mask, constraints)
         _, qualities, found = batch.best()
-        tensors.warn_of_unproven(qualities.tolist())
+        warn_of_unproven(qualities.tolist())
         tags = found.tolist()
         return [tags[a:b] for a, b in itertools.pairwise(batch.structure.starts.tolist())]
 
@@ -192,11 +194,13 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
 
         n, (batch, _) = checks.integer("n", n), self._batch(emissions, mask, constraints)
         outputs, lists, qualities = ChainOutputs(batch.structure), [], []
-        for example in range(len(batch.best().values)):  # which refuses any with no output
+        batch.best()  # which refuses a sequence with no output
+        for example, size in enumerate(np.diff(batch.structure.starts).tolist()):
             batch.scores.score(example, NO_WEIGHTS, outputs.work)
-            lists.append([Scored(y.labels.tolist(), y.score) for y in outputs.n_best(example, n)])
-            qualities.append(outputs.work.quality)
-        tensors.warn_of_unproven(qualities)
+            found = outputs.n_best(example, n) if size else []
+            lists.append([Scored(y.labels.tolist(), y.score) for y in found] or [Scored([], 0.0)])
+            qualities.append(outputs.work.quality if size else EXACT)
+        warn_of_unproven(qualities)
         return lists
 
     @tensors.eager
@@ -244,8 +248,11 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         names, rules = tuple(self.labels), [self.constraints, constraints]
         chain = Chain(starts=given.starts, mask=mask_for(names, self.tag_scheme))
         book = rulebook_for(rules, ChainNames, names, n_examples=len(rows))
-        batch = Inference(book, "exact", self.time_limit).batch(chain, given, "exact")
-        return batch._replace(n_threads=tensors.count_threads(len(given.rows) * n * n)), is_used
+        batch = Inference(book, "exact", self.time_limit).batch(chain, given)
+        n_threads = tensors.count_threads(len(given.rows) * n * n)
+        # No rule applies to an empty sequence.
+        examples = None if batch.structure is chain else np.flatnonzero(np.diff(given.starts))
+        return batch._replace(n_threads=n_threads, examples=examples), is_used
 
     def _shared(self) -> list[Tensor]:
         return [getattr(self, name) for name in _PARAMETERS]

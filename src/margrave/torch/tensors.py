@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from margrave._core import checks
-from margrave._core.contract import HEURISTIC, Loss
+from margrave._core.contract import Loss
 from margrave._core.missing import IGNORE_INDEX
 from margrave._core.oracles.partial import UNKNOWN
-from margrave._core.warnings import warn
+from margrave._core.prediction import warn_of_unproven
 from margrave._jit.arrays import Int32s
 from margrave.features.given import UnusableScoreError
 from margrave.structures.outside.batch import GivenBatch
@@ -117,11 +117,6 @@ def marginals(batch: GivenBatch, is_used: Any, like: Tensor) -> Tensor:
     return _on(like.device, found)
 
 
-def warn_of_unproven(qualities: list[int]) -> None:
-    if n_unproven := qualities.count(HEURISTIC):
-        warn(f"{n_unproven} of {len(qualities)} outputs are legal but not proven the best")
-
-
 class _Linearised(torch.autograd.Function):  # type: ignore[misc]
     """Each example's value, or their sum, whose derivatives by the inputs are known already."""
 
@@ -133,9 +128,12 @@ class _Linearised(torch.autograd.Function):  # type: ignore[misc]
         return _on(inputs[0].device, values)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(context: Any, by_value: Tensor) -> tuple[Tensor | None, ...]:
         """NumPy does this, as each of its calls costs a fraction of one of PyTorch's."""
+        if torch.is_grad_enabled():
+            raise RuntimeError(
+                "this layer has no second derivatives, so create_graph must be False"
+            )
         (shape, device), *shared = context.inputs
         weighted = context.saved_tensors[0].numpy() * by_value.numpy(force=True)[..., None]
         found = [_on(device, weighted[:, : shape[1:].numel()].reshape(shape))]

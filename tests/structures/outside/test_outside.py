@@ -174,7 +174,7 @@ NAMES = {"entity_labels": list("abc"), "relation_labels": list("xyz")}
         (lambda: decode_chain(S, time_limit=-1), "time_limit must be"),
         (lambda: decode_chain(S, has("a")), "no label 'a'"),
         (lambda: decode_chain(S, has(0).soft()), "give soft"),
-        (lambda: decode_chain(S, has(0).only_in(1)), "leave out only_in"),
+        (lambda: decode_chain(S, has(0).only_in(1)), "for a call that takes a batch"),
         (lambda: decode_chain([[0, -np.inf]], has(1)), r"no output can meet the rule has\(1\)"),
         (lambda: decode_chain([[-np.inf]], has(0)), "no output .*-inf"),
         (lambda: decode_graph(S, edges=[(0, 1), (1, 2)]), r"edges\[1\] is \[1, 2\]"),

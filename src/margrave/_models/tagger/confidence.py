@@ -9,12 +9,11 @@ import numpy as np
 
 from margrave._core.blocks import LABELS
 from margrave._core.contract import Workspace
-from margrave._core.prediction import Packed
+from margrave._core.prediction import Packed, warn_of_unproven
 from margrave._core.public import public
 from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._models.labels import split
 from margrave._models.probabilities import checked_temperature
-from margrave._models.rules import warn_of_unproven
 from margrave._models.tagger.decoding import decode
 from margrave.features.encoder import Batch
 from margrave.metrics.schemes import extract_spans, joins

@@ -2,6 +2,7 @@
 
 import math
 
+from margrave._core.scores import add_logs
 from margrave._jit import inline
 
 MAX, PRODUCT, LOG = range(3)  # the best score; a sum of exp(score); the logarithm of that sum
@@ -31,10 +32,9 @@ def inverse(ring: int, value: float) -> float:
 def plus(ring: int, left: float, right: float) -> float:
     if ring == PRODUCT:
         return left + right
-    high, low = left if left > right else right, right if left > right else left
-    if ring == MAX or low == -math.inf:
-        return high
-    return high + math.log1p(math.exp(low - high))
+    if ring == MAX:
+        return left if left > right else right
+    return add_logs(left, right)
 
 
 @inline

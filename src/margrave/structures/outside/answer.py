@@ -53,7 +53,7 @@ def rulebook_for(
     """
     book = _rulebook(tuple(as_rules(constraints)), kind, labels)
     if n_examples is None and len(book.examples) and book.examples[-1] >= 0:
-        raise ValueError(f"rule {book.rules[-1]}: there is no batch here, so leave out only_in()")
+        raise ValueError(f"rule {book.rules[-1]}: only_in() is for a call that takes a batch")
     book.require_examples(n_examples or 0)
     return book
 
@@ -71,8 +71,11 @@ class Inference(NamedTuple):
     method: str
     time_limit: float | None
 
-    def batch(self, structure: FactorStructure, scores: GivenScores, method: str) -> GivenBatch:
+    def batch(self, structure: FactorStructure, scores: GivenScores) -> GivenBatch:
         """A chain with no rules needs no search."""
+        method = checks.one_of("inference", self.method, INFERENCES).replace("auto", "exact")
+        if self.time_limit is not None:
+            checks.positive("time_limit", self.time_limit)
         is_free = not (self.book.rules or self.book.patterns) and method in ("exact", "fast")
         if is_free and type(structure) is Chain:
             return GivenBatch(structure, scores)
@@ -80,13 +83,11 @@ class Inference(NamedTuple):
 
     def answers(self, structure: FactorStructure, scores: GivenScores) -> list[Answer]:
         """Return the numbers of each example's best labels."""
-        method = checks.one_of("inference", self.method, INFERENCES).replace("auto", "exact")
-        if self.time_limit is not None:
-            checks.positive("time_limit", self.time_limit)
-        values, qualities, labels = self.batch(structure, scores, method).best()
-        bounds = values.tolist() if method == "lp" else [None] * len(values)
+        values, qualities, labels = self.batch(structure, scores).best()
+        bounds = values.tolist() if self.method == "lp" else [None] * len(values)
         if (is_relaxed := qualities == RELAXED).any():  # a fractional answer has no labels
-            whole = self.batch(structure, scores, "fast").best(np.flatnonzero(is_relaxed))
+            again = self._replace(method="fast").batch(structure, scores)
+            whole = again._replace(examples=np.flatnonzero(is_relaxed)).best()
             values = np.where(is_relaxed, whole.values, values)
             qualities = np.where(is_relaxed, np.minimum(whole.qualities, RELAXED), qualities)
             labels = np.where(is_relaxed.repeat(np.diff(structure.starts)), whole.labels, labels)

@@ -33,19 +33,23 @@ class GivenBatch(NamedTuple):
     structure: Structure
     scores: GivenScores
     n_threads: int = 1
+    examples: Int64s | None = None  # if not all; any other has a value of 0
 
-    def best(self, examples: Int64s | None = None) -> Found:
-        """Decode these examples, or all. A value is the output's score."""
+    def best(self) -> Found:
+        """Decode. A value is the output's score."""
         labels = np.zeros(self.structure.starts[-1], np.int32)
-        found = self._each(_decode_each, (self.structure, self.scores, labels), examples)
+        found = self._each(_decode_each, (self.structure, self.scores, labels))
         self._require_outputs(found.values > -math.inf)
         return found._replace(labels=labels)
 
     def marginals(self) -> Float64s:
         """Return the probability of each variable's labels."""
         packed = Packed(self.scores, self.structure)
-        blocks, log_sums = SHARED.marginals(packed, NO_WEIGHTS, n_jobs=self.n_threads)
-        self._require_outputs(log_sums > -math.inf)
+        blocks, log_sums = SHARED.marginals(
+            packed, NO_WEIGHTS, n_jobs=self.n_threads, examples=self.examples
+        )
+        if np.isneginf(log_sums).any():
+            self.best()  # which says why
         return np.asarray(blocks[LABELS].clip(0, 1))
 
     def losses(
@@ -66,10 +70,10 @@ class GivenBatch(NamedTuple):
         self._require_outputs(~np.isnan(found.values))
         return found
 
-    def _each(self, task: Callable[..., None], given: Any, examples: Int64s | None = None) -> Found:
+    def _each(self, task: Callable[..., None], given: Any) -> Found:
         size = len(self.structure.starts) - 1
         found = Found(np.zeros(size), np.zeros(size, np.int32))
-        chosen = np.arange(size) if examples is None else examples
+        chosen = np.arange(size) if self.examples is None else self.examples
         n_threads = max(min(self.n_threads, size), 1)
 
         def run(thread: int) -> None:

@@ -76,7 +76,7 @@ def decode_chain(
         found = way.answers(chain, given)
         results.append([own._replace(labels=[names[k] for k in own.labels]) for own in found])
         if checks.flag("return_marginals", return_marginals):
-            shares = way.batch(chain, given, "exact").marginals()
+            shares = way.batch(chain, given).marginals()
             results.append(np.split(shares, starts[1:])[:-1])
     results = results if is_batch else [own for (own,) in results]
     return tuple(results) if return_marginals else results[0]
@@ -98,8 +98,9 @@ def _mask(names: tuple[Any, ...], tag_scheme: str | None) -> TransitionMask:
 def _is_batch(scores: Any) -> bool:
     if not isinstance(scores, list | tuple):
         return getattr(scores, "ndim", 0) == 3
-    first = next((own for own in scores if not (isinstance(own, list) and not own)), None)
-    return getattr(first, "ndim", 0) == 2 or (isinstance(first, list) and np.ndim(first[0]) == 1)
+    first = next((own for own in scores if not (isinstance(own, list | tuple) and not own)), None)
+    is_nested = isinstance(first, list | tuple) and np.ndim(first[0]) == 1
+    return is_nested or getattr(first, "ndim", 0) == 2
 
 
 def _sequences(scores: Any, lengths: Any, labels: Any) -> tuple[list[Float64s], tuple[Any, ...]]:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from margrave.structures.rules.constrained import Constrained
 
 _HEAVIEST_RELAXED = 1e6  # times the largest score; a lighter penalty still gives a bound
+_MASK = -1e8  # a lower score only rules a label out, so it must not widen the tolerance
 _MOST_NAMED = 10  # rules in a message
 
 
@@ -74,7 +75,7 @@ class Solving:
         learned, learned_parts, bonuses = self._add_rules(program)
         scores = self._scaled(program)
         gains = np.bincount(variables, scores[parts], program.n_variables).astype(float)
-        scale = np.abs(gains).max(initial=0)
+        scale = np.abs(gains[gains > _MASK]).max(initial=0) or np.abs(gains).max(initial=0)
         if ruled.relaxes and scale:
             bonuses = bonuses.clip(-_HEAVIEST_RELAXED * scale / work.bonus_scale)
         rewards = work.bonus_scale * bonuses

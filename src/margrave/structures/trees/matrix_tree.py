@@ -9,18 +9,13 @@ import math
 
 from margrave._core.contract import Workspace
 from margrave._core.pulse import pulse_of, spend
+from margrave._core.scores import add_logs
 from margrave._core.scratch import Scratch, scratch_for
 from margrave._jit import helper, inline, resize
 from margrave._jit.arrays import Float64s, Int64s
 from margrave._jit.simd import span
 
 _scratch = scratch_for(__name__, Scratch)
-
-
-@inline
-def _add_logs(a: float, b: float) -> float:
-    high, low = max(a, b), min(a, b)
-    return high + math.log1p(math.exp(low - high)) if low > high - 40 else high
 
 
 @helper
@@ -62,7 +57,7 @@ def _remove_one(logs: Float64s, size: int, left: Int64s, skips_root: bool) -> fl
     for place in range(len(left) - 1, 0, -1):
         left[place], left[-1] = left[-1], left[place]
         for head in left[1 * skips_root : -1]:
-            pivot = _add_logs(pivot, logs[left[-1] * size + head])
+            pivot = add_logs(pivot, logs[left[-1] * size + head])
         if pivot > -math.inf:
             break
     word = left[-1]
@@ -71,7 +66,7 @@ def _remove_one(logs: Float64s, size: int, left: Int64s, skips_root: bool) -> fl
         for head in left[:-1]:
             if head != dependent:
                 arc = dependent * size + head
-                logs[arc] = _add_logs(logs[arc], logs[word * size + head] + onward)
+                logs[arc] = add_logs(logs[arc], logs[word * size + head] + onward)
     return pivot
 
 
