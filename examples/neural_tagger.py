@@ -1,6 +1,7 @@
 """Train a small BiLSTM to chunk CoNLL-2000 text, once by likelihood and once for a margin.
 
 Run it with the extra ``margrave[torch]``. docs/datasets.md says where the data comes from.
+It takes a few minutes on a CPU.
 """
 
 from collections import Counter
@@ -34,7 +35,8 @@ class Tagger(nn.Module):
 
 def train(model, loss, X, y, n_epochs):
     optimiser = torch.optim.Adam(model.parameters(), lr=0.01)
-    for _ in range(n_epochs):
+    for epoch in range(n_epochs):
+        print(f"{loss}: epoch {epoch + 1} of {n_epochs}", flush=True)
         for batch in torch.randperm(len(X)).split(BATCH_SIZE):
             emissions, mask = model([X[k] for k in batch])
             given = emissions, pad_sequence([y[k] for k in batch], batch_first=True), mask, "mean"

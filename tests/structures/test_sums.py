@@ -51,6 +51,16 @@ def test_a_path_that_would_underflow_can_still_win(n_labels):
     assert log_sum == pytest.approx(tokens[:, 1].sum() - 39 * 300)
 
 
+@pytest.mark.parametrize("n_labels", [5, 20])
+def test_a_label_that_a_mask_keeps_out_needs_no_logarithms(n_labels):
+    chain, work = Chain(starts=[0, 9], mask=TransitionMask.free(n_labels)), Workspace()
+    scores = np.random.default_rng(0).normal(size=(11 + n_labels, n_labels))
+    scores[11:, 0] = scores[9, 1] = -1e4
+    work.scores.fill(scores.ravel())
+    log_sum = (chain.sum_narrow if n_labels <= 12 else chain.sum_wide)(9, True, work)
+    assert log_sum == pytest.approx(summed(chain, scores.ravel(), "marginalise_in_logs")[0])
+
+
 def shared_graph(n_nodes, ends, n_labels):
     edges = Edges(np.array([len(ends)]), np.array(ends), n_labels**2, is_shared=True)
     return Graph.of([Nodes(np.array([n_nodes]), n_labels)], [edges])

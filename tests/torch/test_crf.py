@@ -15,7 +15,7 @@ from torch.autograd import gradcheck
 from torch.func import functional_call
 from torch.testing import assert_close
 
-from margrave.constraints import at_most, fix, forbid, run_length
+from margrave.constraints import at_most, decode_chain, fix, forbid, run_length
 from margrave.torch import CRF, tensors
 
 pytestmark = pytest.mark.filterwarnings("ignore:where received a uint8")  # in pytorch-crf
@@ -280,6 +280,19 @@ def test_second_derivatives_are_refused():
         torch.autograd.grad(CRF(4, True)(emissions, tags), emissions, create_graph=True)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_tracing_is_refused():
+    with pytest.raises(RuntimeError, match="cannot be traced"):
+        torch.jit.trace(CRF(3).requires_grad_(False), (SCORES, ZEROS))
+
+
+def test_decode_chain_takes_a_networks_tensors():
+    layer, (emissions, _, mask) = layer_of(3, True), ragged(4, 6, 3, torch.bfloat16)
+    layer.start_transitions.data[:] = layer.end_transitions.data[:] = 0
+    answers = decode_chain(emissions, lengths=mask.sum(1), transitions=layer.transitions)
+    assert [own.labels for own in answers] == layer.decode(emissions, mask)
+
+
 def test_pickles():
     layer = layer_of(3, True, labels=TAGS, tag_scheme="IOB2", **WAYS["runs"][0])
     emissions = torch.arange(72.0).sin().view(4, 6, 3)
@@ -343,6 +356,8 @@ def test_other_bad_input():
     for settings, message in [
         ({"labels": TAGS[:2]}, "there are 2 labels"),
         ({"tag_scheme": "IOB2"}, "tag_scheme needs labels"),
+        ({"tag_scheme": "IOB2", "labels": ["LABEL_0", "LABEL_1", "LABEL_2"]}, "that are tags"),
+        ({"tag_scheme": "BIOES", "labels": ["O", "B-X", "L-X"]}, "has no tag such as 'L-X'"),
         ({"constraints": at_most(1, "X")}, "there is no label 'X'"),
         ({"constraints": at_most(1, 0).soft()}, "give soft"),
     ]:

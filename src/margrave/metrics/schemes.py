@@ -139,6 +139,17 @@ def allowed_transitions(labels: Sequence[object], scheme: str) -> tuple[Mask, Ma
     return first, links | np.outer(last, first), last
 
 
+def require_scheme_of(labels: Sequence[object], scheme: str) -> None:
+    """Refuse labels that are not this scheme's tags, of which its rules would know nothing."""
+    tags = _Tags(labels, scheme)
+    if (is_foreign := tags.among(IN_SPAN) & ~tags.among(SCHEMES[scheme].prefixes + _STRAYS)).any():
+        raise ValueError(
+            f"the tag scheme {scheme} has no tag such as {labels[is_foreign.argmax()]!r}"
+        )
+    if not tags.among(IN_SPAN).any():
+        raise ValueError("tag_scheme needs labels that are tags, such as ['O', 'B-PER', 'I-PER']")
+
+
 def tags_named(name: Any, labels: Sequence[object]) -> Mask:
     """Say which labels a name stands for: the one that it spells, or else a type's tags."""
     if (place := match([name := plain(name)], map(plain, labels))[name]) >= 0:

@@ -28,6 +28,8 @@ def eager(method: Method) -> Method:
     """Keep ``torch.compile`` out of a layer's method, and name any score that is unusable."""
 
     def checked(self: Any, *arguments: Any, **named: Any) -> Any:
+        if torch.jit.is_tracing():
+            raise RuntimeError("this layer cannot be traced: its result would become a constant")
         try:
             return method(self, *arguments, **named)
         except UnusableScoreError as error:

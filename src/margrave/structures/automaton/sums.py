@@ -18,7 +18,7 @@ from margrave.structures.automaton.lattice import Lattice, beginning, ending
 from margrave.structures.automaton.rings import LOG, PRODUCT, as_number, inverse, plus, times, zero
 from margrave.structures.automaton.steps import advance, fill_arrivals, fill_cells
 from margrave.structures.chain.offsets import edge_into
-from margrave.structures.chain.potentials import exponentiate
+from margrave.structures.chain.potentials import exponentiate, is_whole
 
 _FLOOR = 1e-100
 _LARGEST_SCORE = 60.0  # a step multiplies the floor by at most seven factors, within float64
@@ -99,7 +99,7 @@ def sum_over_states(ring: int, lattice: Lattice, keeps_backward: bool, work: Wor
         arrived += share
     if ring == LOG:
         return log_sum + total
-    return log_sum + math.log(total) if abs(arrived - 1) < 1e-12 + 1e-15 * last else math.nan
+    return log_sum + math.log(total) if is_whole(arrived, last) else math.nan
 
 
 @inline

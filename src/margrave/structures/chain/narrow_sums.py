@@ -17,7 +17,7 @@ from margrave._jit.arrays import Float64s, unsigned
 from margrave._jit.simd import LANES, half, load, load_some, multiply_add, span, splat, store
 from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.offsets import cost_of_step, offsets_of
-from margrave.structures.chain.potentials import LEAST, flip, load_pairs, load_tokens
+from margrave.structures.chain.potentials import LEAST, flip, is_whole, load_pairs, load_tokens
 
 _ROW = 2 * LANES  # the room for a token's row; a row of pairs has only whole vectors
 
@@ -56,6 +56,8 @@ def narrow_sums(mask: TransitionMask, n_tokens: int, with_pairs: bool, work: Wor
     if not log_sum + log_mass > -math.inf:
         return math.nan
     _go_back(n, 1 / last_mass, flipped, forward, factors, sums)
+    if not is_whole(forward[:n].sum(), n_tokens):
+        return math.nan
 
     marginals = resize(work.marginals, work.scores.size if with_pairs else n_tokens * n)
     for token in range(n_tokens):  # each row runs over into the next, which then overwrites it
@@ -91,7 +93,7 @@ def _go_forward(
 ) -> tuple[float, float]:
     """Return the log-sum of the shifted scores, or NaN, and the sum of the last forward row."""
     log_mass, product, mass = 0.0, 1.0, 1.0
-    reached, negated_least = _splat(1.0), _splat(-1.0)
+    reached, least = _splat(1.0), _splat(LEAST)
     for token in range(len(forward) // _ROW):
         if token:
             reached = _splat(0.0)
@@ -101,19 +103,16 @@ def _go_forward(
         low = load_some(own, token * n, n, 0.0)
         high = half(load_some(own, token * n + LANES, n - LANES, 0.0))
         factor = _times((low, high), _splat(1 / mass))
-        row = _times(reached, factor)
+        raised = simd.maximum(reached[0], least[0]), simd.maximum(reached[1], least[1])
+        row = _times(_where_reached(reached, raised), factor)
         _store(forward, token, row)
         # The way back must avoid unreachable labels, where it could overflow.
-        _store(factors, token, _where_reached(row, factor, 0.0))
-        negated = _where_reached(reached, _times(reached, _splat(-1.0)), -1.0)
-        low, high = _where_reached(factor, negated, -1.0)
-        negated_least = simd.maximum(low, negated_least[0]), simd.maximum(high, negated_least[1])
+        _store(factors, token, _where_reached(row, factor))
         mass = simd.total(row[0]) + simd.total(row[1])
         product *= mass
         if not 1e-200 < product < 1e200:
             log_mass, product = log_mass + math.log(product), 1.0
-    least = -max(simd.largest(negated_least[0]), simd.largest(negated_least[1]))
-    return log_mass + math.log(product) if min(least, mass) >= LEAST else math.nan, mass
+    return log_mass + math.log(product) if mass >= LEAST else math.nan, mass
 
 
 @helper
@@ -170,9 +169,9 @@ def _add_row(sums: Any, amount: float, row: Any) -> Any:
 
 
 @inline
-def _where_reached(row: Any, chosen: Any, other: float) -> Any:
-    zeros, others = _splat(0.0), _splat(other)
+def _where_reached(row: Any, chosen: Any) -> Any:
+    zeros = _splat(0.0)
     return (
-        simd.where_above(row[0], zeros[0], chosen[0], others[0]),
-        simd.where_above(row[1], zeros[1], chosen[1], others[1]),
+        simd.where_above(row[0], zeros[0], chosen[0], zeros[0]),
+        simd.where_above(row[1], zeros[1], chosen[1], zeros[1]),
     )

@@ -53,6 +53,12 @@ def load_pairs(mask: TransitionMask, scores: Float64s, first: int, pairs: Float6
 
 
 @inline
+def is_whole(probability: float, n_tokens: int) -> bool:
+    """Say whether all probability came back to the start, but for rounding."""
+    return abs(probability - 1) < 1e-12 + 1e-15 * n_tokens
+
+
+@inline
 def flip(pairs: Float64s, n: int, flipped: Float64s) -> None:
     """Transpose the pairs."""
     width = simd.padded(n)

@@ -1,8 +1,8 @@
 """Sum-product on a chain, by multiplying vectors of probabilities.
 
 Each token's forward vector is divided by the sum of the one before, which is ready sooner than its
-own. The result is exact to rounding if at least `LEAST` reaches each possible label, before its
-own factor, and the end. A label's own factor may be tiny, as a mask of -10,000 makes it. Otherwise
+own. What reaches a possible label is raised to at least `LEAST`, so that nothing underflows. The way
+back knows nothing of that, so the first token's marginals fall short of 1 just if it mattered. Then
 the caller must sum in logarithms.
 """
 
@@ -16,7 +16,7 @@ from margrave._jit import helper, inline, resize, simd
 from margrave._jit.arrays import Float64s, unsigned
 from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.offsets import Offsets, cost_of_step, edge_into, offsets_of
-from margrave.structures.chain.potentials import LEAST, flip, load_pairs, load_tokens
+from margrave.structures.chain.potentials import LEAST, flip, is_whole, load_pairs, load_tokens
 
 _MOST_FLIPPED = 128  # labels; longer rows make products that are as fast, and need no copy
 _scratch = scratch_for(__name__, Scratch)
@@ -60,6 +60,8 @@ def sum_over_chain(
         return math.nan
     _go_back(mask, parts, scores, tables)
     _write_labels(mask.n_labels, tables, work)
+    if not is_whole(work.marginals.data[: mask.n_labels].sum(), n_tokens):
+        return math.nan
     if with_pairs:
         _write_pairs(mask, parts, tables, work)
     return log_sum
@@ -71,7 +73,7 @@ def _go_forward(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: 
     forward, factors, reached = tables.forward, tables.factors, tables.row
     n, width, n_tokens = mask.n_labels, len(reached), len(forward) // len(reached)
     log_sum, top, product, mass = 0.0, 0.0, 1.0, 1.0
-    zeros, negated_least = simd.splat(0.0), simd.splat(-1.0)
+    zeros, least = simd.splat(0.0), simd.splat(LEAST)
     for at in range(0, width, simd.LANES):
         simd.store(reached, at, simd.splat(1.0))
     for token in range(n_tokens):
@@ -83,22 +85,19 @@ def _go_forward(mask: TransitionMask, parts: Offsets, scores: Float64s, tables: 
         sums, scale = zeros, simd.splat(1 / mass)
         for at in range(0, width, simd.LANES):
             factor = simd.load_some(tables.backward, token * n + at, n - at, 0.0) * scale
-            lanes = simd.load(reached, at) * factor
+            lanes = simd.load(reached, at)
+            lanes = simd.where_above(lanes, zeros, simd.maximum(lanes, least), zeros) * factor
             simd.store(forward, token * width + at, lanes)
             # The way back must avoid unreachable labels, where it could overflow.
             simd.store(factors, token * width + at, simd.where_above(lanes, zeros, factor, zeros))
-            own, none = simd.load(reached, at), simd.splat(-1.0)
-            negated = simd.where_above(own, zeros, own * none, none)
-            negated = simd.where_above(factor, zeros, negated, none)
-            sums, negated_least = sums + lanes, simd.maximum(negated, negated_least)
+            sums += lanes
         mass = simd.total(sums)
         log_sum, product = log_sum + top, product * mass
         if not 1e-200 < product < 1e200:
             log_sum, product = log_sum + math.log(product), 1.0
     for at in range(0, width, simd.LANES):
         simd.store(tables.backward, len(forward) - width + at, simd.splat(1 / mass))
-    least = min(-simd.largest(negated_least), mass)
-    return log_sum + math.log(product) if least >= LEAST else math.nan
+    return log_sum + math.log(product) if mass >= LEAST else math.nan
 
 
 @helper

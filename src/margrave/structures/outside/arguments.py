@@ -10,9 +10,16 @@ from margrave.structures.rules.language import plain
 _LARGEST_SCORE = 1e6  # beside a larger one, ordinary scores would vanish in HiGHS's tolerances
 
 
+def detached(values: Any) -> Any:
+    """Turn one of PyTorch's tensors into an array. NumPy has no bfloat16."""
+    if not hasattr(values, "detach"):
+        return values
+    return (values.float() if "bfloat" in str(values.dtype) else values).numpy(force=True)
+
+
 def numbers(what: str, values: Any) -> Float64s:
     try:
-        given = np.asarray(values)
+        given = np.asarray(detached(values))
         scores = given.astype(np.float64, casting="same_kind")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what} is not an array of numbers: {error}") from None

@@ -8,7 +8,7 @@ import numpy as np
 from margrave._core import checks
 from margrave._jit.arrays import Float64s, offsets
 from margrave.features.given import GivenScores
-from margrave.metrics.schemes import SCHEMES, allowed_transitions
+from margrave.metrics.schemes import SCHEMES, allowed_transitions, require_scheme_of
 from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.structure import Chain
 from margrave.structures.outside import arguments
@@ -90,8 +90,7 @@ def mask_for(names: tuple[Any, ...], tag_scheme: str | None) -> TransitionMask:
 def _mask(names: tuple[Any, ...], tag_scheme: str | None) -> TransitionMask:
     if tag_scheme is None:
         return TransitionMask.free(len(names))
-    if not any(isinstance(name, str) for name in names):
-        raise ValueError("tag_scheme needs labels, such as ['O', 'B-PER', 'I-PER']")
+    require_scheme_of(names, tag_scheme)
     return TransitionMask.allowing(*allowed_transitions(names, tag_scheme))
 
 
@@ -106,9 +105,11 @@ def _is_batch(scores: Any) -> bool:
 def _sequences(scores: Any, lengths: Any, labels: Any) -> tuple[list[Float64s], tuple[Any, ...]]:
     if not _is_batch(scores) and len(scores):
         raise ValueError("with lengths, scores must have shape (n_sequences, n_tokens, n_labels)")
-    each = list(scores if isinstance(scores, list | tuple) else np.asanyarray(scores))
+    each = list(
+        scores if isinstance(scores, list | tuple) else np.asanyarray(arguments.detached(scores))
+    )
     if lengths is not None:
-        sizes = np.asarray(lengths)
+        sizes = np.asarray(arguments.detached(lengths))
         if sizes.shape != (len(each),) or (len(each) and sizes.dtype.kind not in "iu"):
             raise ValueError(f"lengths must be an integer for each of the {len(each)} sequences")
         for k, size in enumerate(sizes.tolist()):
