@@ -144,7 +144,7 @@ def require_scheme_of(labels: Sequence[object], scheme: str) -> None:
     tags = _Tags(labels, scheme)
     if (is_foreign := tags.among(IN_SPAN) & ~tags.among(SCHEMES[scheme].prefixes + _STRAYS)).any():
         raise ValueError(
-            f"the tag scheme {scheme} has no tag such as {labels[is_foreign.argmax()]!r}"
+            f"the tag scheme {scheme} has no tag such as {labels[int(is_foreign.argmax())]!r}"
         )
     if not tags.among(IN_SPAN).any():
         raise ValueError("tag_scheme needs labels that are tags, such as ['O', 'B-PER', 'I-PER']")

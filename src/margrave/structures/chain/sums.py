@@ -1,9 +1,9 @@
 """Sum-product on a chain, by multiplying vectors of probabilities.
 
 Each token's forward vector is divided by the sum of the one before, which is ready sooner than its
-own. What reaches a possible label is raised to at least `LEAST`, so that nothing underflows. The way
-back knows nothing of that, so the first token's marginals fall short of 1 just if it mattered. Then
-the caller must sum in logarithms.
+own. What reaches a possible label is raised to at least `LEAST`, so that nothing underflows. The
+way back knows nothing of that, so the first token's marginals fall short of 1 just if it mattered.
+Then the caller must sum in logarithms.
 """
 
 import math
