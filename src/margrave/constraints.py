@@ -1,8 +1,8 @@
 """Rules that outputs must obey, stated on label names, and inference under them."""
 
 from margrave.structures.outside.answer import Answer
-from margrave.structures.outside.chains import decode_chain
 from margrave.structures.outside.decoders import (
+    decode_chain,
     decode_graph,
     decode_multilabel,
     decode_relations,

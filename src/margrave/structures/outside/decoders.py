@@ -1,16 +1,92 @@
-"""Decode one graph, multilabel row or sentence with relations from an outside model's scores."""
+"""Decode chains, a graph, a multilabel row or relations from an outside model's scores."""
 
 from typing import Any
 
 import numpy as np
 
+from margrave._core import checks
 from margrave._core.blocks import LABELS
-from margrave._jit.arrays import Float64s
+from margrave._jit.arrays import Float64s, offsets
+from margrave.features.given import GivenScores
+from margrave.structures.chain.structure import Chain
 from margrave.structures.graph.relations import ENTITIES, RELATIONS, graph_of_pairs
 from margrave.structures.graph.structure import PAIRS, Edges, Graph, Nodes
-from margrave.structures.outside import arguments
-from margrave.structures.outside.answer import Answer, find_answer, rulebook_for
-from margrave.structures.rules.names import Names, RelationNames, RowNames
+from margrave.structures.outside import arguments, chains
+from margrave.structures.outside.answer import (
+    Answer,
+    Inference,
+    find_answer,
+    naming_no_example,
+    rulebook_for,
+)
+from margrave.structures.rules.names import ChainNames, Names, RelationNames, RowNames
+
+
+def decode_chain(
+    scores: Any,
+    constraints: Any = None,
+    *,
+    lengths: Any = None,
+    labels: Any = None,
+    transitions: Any = None,
+    tag_scheme: str | None = None,
+    inference: str = "auto",
+    time_limit: float | None = 10,
+    return_marginals: bool = False,
+) -> Any:
+    """Find the best legal labels for one sequence, or for each in a batch.
+
+    Parameters
+    ----------
+    scores : array of shape (n_tokens, n_labels), or a batch of them
+        They are added up, so probabilities need their logarithm taken. -inf forbids a choice, as
+        does a mask: a score below -1,000,000, the least of its type, or a masked entry. A batch is
+        a list of such arrays, or one of shape (n_sequences, n_tokens, n_labels).
+    constraints : rule, list of rules or str, optional
+    lengths : array of shape (n_sequences,), optional
+        How many of each sequence's rows count. The rest are padding, and are not read.
+    labels : list, optional
+        The name of each column; by default its number.
+    transitions : array of shape (n_labels, n_labels) or (n_tokens - 1, n_labels, n_labels)
+        Scores from × to, for all steps or, in one sequence, for each. By default 0.
+    tag_scheme : str, optional
+        Only give tags that are well formed in this scheme, such as "IOB2" or "BIOES".
+    inference : "auto", "fast", "exact", "ilp" or "lp", default="auto"
+        "auto" is "exact". "lp" also gives the bound of the linear relaxation.
+    time_limit : float or None, default=10
+        The most seconds to search for, in each sequence.
+    return_marginals : bool, default=False
+
+    Returns
+    -------
+    answer : Answer, or for a batch a list of them
+        With a label for each token.
+    marginals : ndarray of shape (n_tokens, n_labels), or for a batch a list of them
+        Only with ``return_marginals``: each label's probability, where that of a legal output is
+        proportional to exp(its score).
+    """
+    is_batch = lengths is not None or chains.is_batch(scores)
+    if is_batch:
+        each, names = chains.sequences(scores, lengths, labels)
+    else:
+        *each, names = arguments.labelled("scores", scores, "labels", labels)
+    starts, n = offsets(list(map(len, each))), len(names)
+    n_edges = None if is_batch else max(starts[-1] - 1, 0)
+    pairs = arguments.pair_scores("transitions", transitions, n_edges, names)
+    mask = chains.mask_for(names, tag_scheme)
+    chain = Chain(starts=starts, mask=mask, pairs_per_edge=pairs.ndim == 3)
+    rows = np.concatenate([np.empty((0, n)), *each])
+    given = GivenScores.packed(rows, starts, np.append(np.zeros(2 * n), pairs))
+    book = rulebook_for(constraints, ChainNames, names, n_examples=len(each) if is_batch else None)
+    way, results = Inference(book, inference, time_limit), list[Any]()
+    with naming_no_example(unless=is_batch):
+        found = way.answers(chain, given)
+        results.append([own._replace(labels=[names[k] for k in own.labels]) for own in found])
+        if checks.flag("return_marginals", return_marginals):
+            shares = way.batch(chain, given).marginals()
+            results.append(np.split(shares, starts[1:])[:-1])
+    results = results if is_batch else [own for (own,) in results]
+    return tuple(results) if return_marginals else results[0]
 
 
 def decode_graph(
