@@ -6,6 +6,7 @@ from margrave._jit.decorators import working_time
 
 _CALIBRATING = 0.1  # of max_time
 _PATIENT = 10.0  # seconds
+_TOO_LATE = 1.0  # seconds past max_time, after which the guessed temperature must do
 
 
 class Budget(NamedTuple):
@@ -20,4 +21,6 @@ class Budget(NamedTuple):
     def for_calibration(self) -> float:
         """With no limit too, it gets no longer than training took, or than a few seconds."""
         spent = working_time() - self.began
+        if spent > self.seconds + _TOO_LATE:
+            return 0.0
         return min(max(self.seconds - spent, self.seconds * _CALIBRATING), max(spent, _PATIENT))
