@@ -1,5 +1,6 @@
 """The one-dimensional arrays that kernels work on."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, cast
 
@@ -41,6 +42,11 @@ def offsets(lengths: Sequence[int] | NDArray[np.integer[Any]]) -> Int64s:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, dtype=np.int64, out=starts[1:])
     return starts
+
+
+def runs_of(items: Any, starts: Int64s) -> list[Any]:
+    """Cut a list or an array into the runs that start there."""
+    return [items[first:end] for first, end in itertools.pairwise(starts.tolist())]
 
 
 def followers(starts: Int64s) -> Int64s:

@@ -15,7 +15,7 @@ from margrave._core.missing import has_mask, mark_unknown
 from margrave._core.spelling import ENOUGH_TO_DOUBT, match, none_known
 from margrave._core.warnings import warn
 from margrave._jit import objects
-from margrave._jit.arrays import Int32s, Int64s
+from margrave._jit.arrays import Int32s, Int64s, runs_of
 from margrave._jit.decorators import kernel_with_gil
 from margrave._models.outputs import Outputs
 from margrave.formats import limits
@@ -168,7 +168,7 @@ def as_column(y: Any) -> NDArray[Any]:
 
 def split(items: Any, starts: Int64s) -> list[Any]:
     """Cut what belongs to all examples' variables into each example's own."""
-    return Outputs([items[first:end] for first, end in itertools.pairwise(starts.tolist())])
+    return Outputs(runs_of(items, starts))
 
 
 def named(numbers: Int32s, classes: NDArray[Any], starts: Int64s) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from margrave._jit.arrays import Int64s
+from margrave._jit.arrays import Int64s, runs_of
 from margrave.features.rows import AnyRows, Rows
 from margrave.formats.memory import require_memory
 
@@ -36,8 +36,7 @@ class Batch(NamedTuple):
             return self
         starts = np.sort(np.append(self.starts, self.breaks))
         tokens = list(itertools.chain.from_iterable(self.sequences))
-        sentences = [tokens[begin:end] for begin, end in itertools.pairwise(starts.tolist())]
-        return self._replace(sequences=sentences, starts=starts, breaks=None)
+        return self._replace(sequences=runs_of(tokens, starts), starts=starts, breaks=None)
 
     def cuts(self, n_tokens: int) -> list[tuple[int, int]]:
         """Return ranges of sequences, each with about so many tokens."""

@@ -1,12 +1,12 @@
 """A data frame with a row for each token, and a key that groups the rows into sequences."""
 
 from collections.abc import Sequence
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from margrave._jit.arrays import Int64s, offsets
+from margrave._jit.arrays import Int64s, offsets, runs_of
 from margrave.features.frames import Name, by_name
 from margrave.features.sequences import as_sequences
 from margrave.formats.tokens.roles import LABELS, WORDS
@@ -76,7 +76,7 @@ class LongTable(NamedTuple):
         return pd.DataFrame(rows[places], index, columns)
 
     def _cut(self, values: Any) -> list[Any]:
-        return [values[start:stop] for start, stop in pairwise(self.starts.tolist())]
+        return runs_of(values, self.starts)
 
 
 def _column(frame: Any, given: Any, what: str) -> Any:

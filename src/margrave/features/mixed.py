@@ -5,14 +5,14 @@ Every tagger loads this module, so what reads numbers is imported on first use.
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
 from margrave._core import checks
 from margrave._core.missing import is_missing
-from margrave._jit.arrays import Float64s, Int64s
+from margrave._jit.arrays import Float64s, Int64s, runs_of
 from margrave.features.encoder import TOKENS, Batch, Encoder, refilled_by
 from margrave.features.means import Means
 from margrave.features.rows import Rows
@@ -101,7 +101,7 @@ class MixedEncoder(Encoder):
             return checked_readings(cells[k], lambda row: f"{batch.place_of_row(row)}, column {k}")
 
         texts = list(zip(*(c for k, c in enumerate(cells) if k not in self.columns), strict=True))
-        sequences = [texts[start:stop] for start, stop in pairwise(batch.starts.tolist())]
+        sequences = runs_of(texts, batch.starts)
         return batch._replace(sequences=sequences), np.column_stack(list(map(read, self.columns)))
 
     def _join(self, text: Rows, readings: Float64s) -> Rows:

@@ -1,7 +1,6 @@
 """The layer for sequences of tags."""
 
 import functools
-import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from margrave._core.contract import EXACT
 from margrave._core.losses import LabelLoss, cost_matrix
 from margrave._core.prediction import warn_of_unproven
 from margrave._core.public import public
+from margrave._jit.arrays import runs_of
 from margrave.features.given import GivenScores
 from margrave.formats.limits import PAIRED_LABELS
 from margrave.structures.chain.structure import Chain
@@ -169,8 +169,7 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         batch, _ = self._batch(emissions, mask, constraints)
         _, qualities, found = batch.best()
         warn_of_unproven(qualities.tolist())
-        tags = found.tolist()
-        return [tags[a:b] for a, b in itertools.pairwise(batch.structure.starts.tolist())]
+        return runs_of(found.tolist(), batch.structure.starts)
 
     @tensors.eager
     def nbest(

@@ -1,6 +1,5 @@
 """The layer for dependency trees."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from torch import Tensor
 from margrave._core import checks
 from margrave._core.missing import IGNORE_INDEX
 from margrave._core.public import public
+from margrave._jit.arrays import runs_of
 from margrave.features.given import GivenArcs
 from margrave.structures.outside.batch import GivenBatch
 from margrave.structures.trees.tree import CYCLIC, MOST_WORDS, HeadLoss, shapes_of, trees
@@ -96,8 +96,7 @@ class TreeCRF(torch.nn.Module):  # type: ignore[misc]
         batch, _ = self._batch(scores, mask)
         starts, found = batch.structure.starts, batch.best().labels
         places = 1 + batch.scores.rows[starts[:-1].repeat(np.diff(starts)) + found - 1]
-        heads = np.where(found > 0, places, 0).tolist()
-        return [heads[a:b] for a, b in itertools.pairwise(starts.tolist())]
+        return runs_of(np.where(found > 0, places, 0).tolist(), starts)
 
     @tensors.eager
     def marginals(self, scores: Tensor, mask: Tensor | None = None) -> Tensor:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import regex
 
-from margrave._jit.arrays import Int64s, offsets
+from margrave._jit.arrays import Int64s, offsets, runs_of
 from margrave.features.encoder import Batch
 from margrave.formats.spans.texts import Tokenized
 
@@ -63,7 +63,7 @@ class Tokens(NamedTuple):
 
     def batch(self) -> Batch:
         starts = self.begins.searchsorted(self.origins)
-        sequences = [self.words[first:end] for first, end in itertools.pairwise(starts.tolist())]
+        sequences = runs_of(self.words, starts)
         begins_one = np.zeros(len(self.words) + 1, bool)
         begins_one[self.begins.searchsorted(self.breaks)] = True
         begins_one[starts] = False

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import numpy as np
 from margrave._core import checks
 from margrave._core.contract import QUALITIES, RELAXED
 from margrave._core.public import public
-from margrave._jit.arrays import Float64s
+from margrave._jit.arrays import Float64s, runs_of
 from margrave.features.given import GivenScores
 from margrave.structures.chain.structure import Chain
 from margrave.structures.factors import FactorStructure
@@ -91,8 +90,7 @@ class Inference(NamedTuple):
             values = np.where(is_relaxed, whole.values, values)
             qualities = np.where(is_relaxed, np.minimum(whole.qualities, RELAXED), qualities)
             labels = np.where(is_relaxed.repeat(np.diff(structure.starts)), whole.labels, labels)
-        flat, places = labels.tolist(), itertools.pairwise(structure.starts.tolist())
-        each = (flat[first:end] for first, end in places)
+        each = runs_of(labels.tolist(), structure.starts)
         return list(
             map(Answer, each, values.tolist(), map(QUALITIES.__getitem__, qualities), bounds)
         )

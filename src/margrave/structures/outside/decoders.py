@@ -6,7 +6,7 @@ import numpy as np
 
 from margrave._core import checks
 from margrave._core.blocks import LABELS
-from margrave._jit.arrays import Float64s, offsets
+from margrave._jit.arrays import Float64s, offsets, runs_of
 from margrave.features.given import GivenScores
 from margrave.structures.chain.structure import Chain
 from margrave.structures.graph.relations import ENTITIES, RELATIONS, graph_of_pairs
@@ -83,8 +83,7 @@ def decode_chain(
         found = way.answers(chain, given)
         results.append([own._replace(labels=[names[k] for k in own.labels]) for own in found])
         if checks.flag("return_marginals", return_marginals):
-            shares = way.batch(chain, given).marginals()
-            results.append(np.split(shares, starts[1:])[:-1])
+            results.append(runs_of(way.batch(chain, given).marginals(), starts))
     results = results if is_batch else [own for (own,) in results]
     return tuple(results) if return_marginals else results[0]
 

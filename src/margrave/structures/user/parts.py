@@ -11,7 +11,7 @@ from margrave._core.contract import Oracle, Workspace
 from margrave._core.oracles.parts import PartsOracle
 from margrave._core.prediction import SHARED, Packed
 from margrave._core.weights import Weights
-from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets
+from margrave._jit.arrays import Float64s, Int32s, Int64s, offsets, runs_of
 from margrave._jit.decorators import is_jitted
 from margrave.features.matrices import as_matrix, pack_matrix
 from margrave.features.rows import Rows
@@ -191,7 +191,7 @@ class PartsAdapter(Adapter[PartsCase]):
             return []
         packed = self._pack(cases, "")
         found = SHARED.marginals(packed, weights, [PARTS], temperature, n_threads).blocks[PARTS]
-        return np.split(found.clip(0, 1), packed.structure.starts[1:-1])
+        return runs_of(found.clip(0, 1), packed.structure.starts)
 
     def _pack(self, cases: list[PartsCase], suffix: str) -> Packed:
         rows = Rows.joined([case.rows for case in cases])
