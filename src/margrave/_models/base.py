@@ -194,17 +194,17 @@ class Model:
 
     def scorer(self, data: Data) -> Scorer:
         """Pack held-out examples once, and return what scores any weights on them."""
-        return self.scorer_by(self.predictor.best, data)
+        best = self.predictor.best
+        return self.scorer_by(lambda packed, weights: best(packed, weights, self.n_jobs)[0], data)
 
-    def scorer_by(self, decode: Callable[[Packed, Weights, int], Any], data: Data) -> Scorer:
-        """Do the same, with a function like `Predictor.best`."""
+    def scorer_by(self, decode: Callable[[Packed, Weights], Any], data: Data) -> Scorer:
+        """Do the same, with a function that chooses the labels."""
         packed, truth, importance = self.labelled(data)
         if data.sample_weight is not None:
             importance = weigh_variables(data.sample_weight, packed.structure.starts, importance)
 
         def score(weights: Weights) -> float:
-            labels, _ = decode(packed, weights, self.n_jobs)
-            return float(np.average(labels == truth, weights=importance))
+            return float(np.average(decode(packed, weights) == truth, weights=importance))
 
         return score
 

@@ -141,7 +141,7 @@ def _model_of(tagger: Any) -> TaggerModel:
     if not isinstance(model, TaggerModel):
         kind = getattr(model, "kind", type(model).__name__)
         raise _refusal(f"its kind is {kind}", "only a SequenceTagger or a CRF can be exported")
-    if model.richer or model.n_states_each > 1:
+    if not model.is_first_order:
         raise _refusal(
             "it is not a first-order chain", "fit it without order, max_segment or n_hidden"
         )

@@ -64,7 +64,8 @@ def open_saved(path: StrPath) -> TaggerModel:
         and isinstance(model.encoder, AttributeEncoder)
         and not (model.settings.fit_intercept or model.tag_scheme_ or model.settings.constraints)
         and model.temperature_ == 1  # or else its probabilities would change
-        and not (model.local_temperatures_ or model.richer or model.n_states_each > 1)
+        and not model.local_temperatures_
+        and model.is_first_order
     ):
         raise ValueError(f"{os.fspath(path)} is not the model of a CRF; use margrave.load")
     return model

@@ -14,7 +14,7 @@ from margrave._core.oracles.parts import ORACLES
 from margrave._core.prediction import Packed
 from margrave._core.weights import Weights
 from margrave._jit.arrays import Float64s, Int32s, Int64s
-from margrave._models.arguments import as_importance, weigh_variables
+from margrave._models.arguments import as_importance
 from margrave._models.base import Data, Labelled, Model, Scorer, SolverTraits, TrainingSet
 from margrave._models.hmm.observations import spelled_out
 from margrave._models.hmm.tables import Tables
@@ -110,16 +110,12 @@ class MarkovModel(Model):
         return Labelled(self._pack(streams), truth, is_given)
 
     def scorer(self, data: Data) -> Scorer:
-        packed, truth, is_given = self.labelled(data)
-        importance = weigh_variables(data.sample_weight, packed.structure.starts, is_given)
-
-        def score(weights: Weights) -> float:
-            states = self._choose(
+        return self.scorer_by(
+            lambda packed, weights: self._choose(
                 self._for_weights(packed, weights), weights, self.settings.decoder
-            )
-            return float(np.average(states == truth, weights=importance))
-
-        return score
+            ),
+            data,
+        )
 
     def finish(self, *results: Any, **named: Any) -> None:
         self.counts = self.counts._replace(recount=None)  # which holds the training data

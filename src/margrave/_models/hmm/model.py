@@ -18,9 +18,7 @@ from margrave._models.hmm.base import MarkovModel, lengths_for_hmmlearn
 from margrave._models.hmm.cells import count_uses, given_logs, lay_out
 from margrave._models.hmm.observations import Observations, read_training
 from margrave._models.hmm.tables import Tables
-from margrave._models.labels import (
-    checked_classes,
-)
+from margrave._models.labels import checked_classes
 from margrave._models.tables import Counts, checked_tables, distance_from_ml, temperature_of
 from margrave.features.rows import Rows
 from margrave.features.symbols import Alphabets, Streams

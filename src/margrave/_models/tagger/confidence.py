@@ -55,9 +55,7 @@ def find_confidences(model: "TaggerModel", whole: Batch, constraints: Any) -> li
     temperature = checked_temperature(model.temperature_)
     book = model.rules.book(constraints, len(whole.sequences))
     has_ties = book is not None and book.has_ties
-    is_markov = not (
-        has_ties or model.richer or model.n_states_each > 1 or (book and book.patterns)
-    )
+    is_markov = model.is_first_order and not (has_ties or (book and book.patterns))
     rate = _rate_by_products if is_markov else _rate_by_steps
     # Each edge has a marginal for every pair of labels, so sequences go in batches.
     batch_of = whole.starts[:-1] * len(model.classes_) ** 2 // _PARTS_AT_ONCE

@@ -3,7 +3,6 @@
 Training, rules, confidences and alternatives are imported on first use, as `predict` needs none.
 """
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,7 +12,6 @@ from numpy.typing import NDArray
 from margrave._core import checks
 from margrave._core.blocks import LABELS, Blocks
 from margrave._core.contract import Features, Structure
-from margrave._core.enums import plain
 from margrave._core.prediction import Packed
 from margrave._core.threads import share_range
 from margrave._core.weights import Weights
@@ -21,18 +19,16 @@ from margrave._jit.arrays import Float64s, Int32s, Int64s
 from margrave._models import pruning
 from margrave._models.base import Data, Labelled, Model, Scorer, SolverTraits, State, TrainingSet
 from margrave._models.hidden import HiddenStates
-from margrave._models.labels import held_out_labels, named, number_labels, split
+from margrave._models.labels import held_out_labels, named, split
 from margrave._models.outputs import Outputs
 from margrave._models.probabilities import label_probabilities
 from margrave._models.rules import RuleSet, shaped_with_rules, with_quality
-from margrave._models.tagger import decoding, inspection, shrinking, storage
+from margrave._models.tagger import decoding, inspection, shrinking, storage, weight_layout
 from margrave._models.tagger.single import InputBuffers
 from margrave.features import sequences
-from margrave.features.encoder import EDGES, SPANS, TOKENS, Batch, Encoder
+from margrave.features.encoder import Batch, Encoder
 from margrave.features.frames import Name
-from margrave.features.tables import Pairs, Shape
 from margrave.features.tables.scoring import TRAINING_KERNELS
-from margrave.metrics.schemes import allowed_transitions
 from margrave.structures.chain.mask import TransitionMask
 from margrave.structures.chain.structure import FIRST, LAST, TRANSITIONS, Chain
 from margrave.structures.factors import FactorStructure
@@ -41,10 +37,8 @@ if TYPE_CHECKING:
     from margrave._models.tagger.confidence import Confidence
     from margrave._models.tagger.richer import RicherChain
     from margrave.features.long_tables import LongTable
-    from margrave.structures.rules.names import Names
     from margrave.structures.rules.rulebook import Rulebook
 
-_BLOCKS = {TOKENS: LABELS, EDGES: TRANSITIONS, SPANS: "spans"}  # its home is imported late
 _SEQUENCES_AT_ONCE = 512  # few enough for their rows to stay in the cache
 
 
@@ -57,6 +51,11 @@ class TaggerModel(Model):
     encoder: Encoder
     column_names: Sequence[Name] = ()  # of the training data frames, or of a file's header
     rules: RuleSet
+    mask: TransitionMask
+    buffers: InputBuffers
+    has_edge_features: bool
+    n_features_: int
+    n_columns_: int | None
     n_states_each = 1  # as in training, whatever n_hidden is set to later
     sums_hidden = False  # it was trained by likelihood, summing over hidden states
     richer: "RicherChain | None" = None  # for order=2 and max_segment
@@ -69,6 +68,8 @@ class TaggerModel(Model):
     get_feature_names_out = inspection.get_feature_names_out
     strongest_weights = inspection.strongest_weights
     shrink = shrinking.shrink
+    lay_out = weight_layout.lay_out
+    carry = weight_layout.carry
 
     def predict(
         self, X: Any, constraints: Any = None, *, return_quality: bool = False, groups: Any = None
@@ -97,8 +98,8 @@ class TaggerModel(Model):
             X = table.sequences(self.column_names)
             found = self.predict(X, constraints, return_quality=return_quality)
             return (table.per_row(found[0]), found[1]) if return_quality else table.per_row(found)
-        if self._buffers.can_hold(X) and not decoding.minimises_risk(self):
-            chosen, quality = self._buffers.tag(self, X[0], self.rules.book(constraints, 1))
+        if self.buffers.can_hold(X) and not decoding.minimises_risk(self):
+            chosen, quality = self.buffers.tag(self, X[0], self.rules.book(constraints, 1))
             names = self.classes_.tolist()
             return with_quality(Outputs([[names[k] for k in chosen]]), [quality], return_quality)
         whole = self.read(X)
@@ -262,9 +263,14 @@ class TaggerModel(Model):
         return HiddenStates(len(self.classes_), self.n_states_each)
 
     @property
+    def is_first_order(self) -> bool:
+        """Say whether it is a plain chain over labels: no further parts, and no hidden states."""
+        return not self.richer and self.n_states_each == 1
+
+    @property
     def tables(self) -> list[str]:
         """Name the table of weights for each of the encoder's sets of rows."""
-        blocks = [_BLOCKS[kind] for _, kind in self.encoder.sources()]
+        blocks = [weight_layout.BLOCKS[kind] for _, kind in self.encoder.sources()]
         return [f"{own} {k}" if own in blocks[:k] else own for k, own in enumerate(blocks)]
 
     def tables_of(self, block: str) -> dict[str, int]:
@@ -308,50 +314,9 @@ class TaggerModel(Model):
         for begin in range(first, end, _SEQUENCES_AT_ONCE):
             yield whole.slice(begin, min(begin + _SEQUENCES_AT_ONCE, end))
 
-    def shapes(self, intercept: bool) -> dict[str, Shape]:
-        n, sizes, sources = (
-            self.hidden.n_states,
-            self.encoder.n_attributes(),
-            self.encoder.sources(),
-        )
-        shapes = {block: Shape(0, n, intercept) for block in (LABELS, FIRST, LAST)}
-        shapes[TRANSITIONS] = Shape(0, n * n, self.encoder.scores_label_pairs)
-        on_spans: dict[str, Shape] = {}
-        for table, size, (term, kind) in zip(self.tables, sizes, sources, strict=True):
-            block = _BLOCKS[kind]
-            own = shapes.get(table, Shape(0, n * n if kind == EDGES else n, False, block=block))
-            own = own._replace(n_attributes=size, is_scaled=term.is_scaled)
-            (on_spans if kind == SPANS else shapes)[table] = own
-        on_tokens = {table: shapes[table] for table in self.tables_of(LABELS)}
-        return shapes | (self.richer.shapes(on_tokens, on_spans) if self.richer else {})
-
-    def allowed(self) -> tuple[Any, Any, Any]:
-        """Return which labels may come first, which may follow which, and which may come last."""
-        labels = list(map(plain, self.classes_.tolist()))
-        if self.tag_scheme_ is None:
-            return (anywhere := np.ones(len(labels), bool)), np.outer(anywhere, anywhere), anywhere
-        return allowed_transitions(labels, self.tag_scheme_)
-
-    def lay_out(self, intercept: bool, state: State | None = None, **pairs: Pairs | None) -> None:
-        """Give weights to the model's classes and features; in a named block, only to some."""
-        labels, n = list(map(plain, self.classes_.tolist())), self.hidden.n_states
-        self.n_features_ = sum(
-            self.encoder.n_attributes()[k] for k in self.tables_of(LABELS).values()
-        )
-        self.n_columns_ = self.encoder.n_columns
-        self._has_edge_features = bool(self.tables_of(TRANSITIONS))
-        shapes = {k: own._replace(pairs=pairs.get(k)) for k, own in self.shapes(intercept).items()}
-        names = functools.partial(_chain_names, self.hidden.names(labels))
-        self.rules = RuleSet(self.settings, names, shapes, state)
-        self.layout = self.rules.layout
-        self.mask = TransitionMask.allowing(*map(self.hidden.spread, self.allowed()))
-        self._buffers = InputBuffers(n + n * n * self._has_edge_features)
-        if self.tables_of(_BLOCKS[SPANS]):  # their rows cannot be refilled
-            self._buffers.longest = 0
-
     def chain(self, starts: Int64s, per_edge: bool = False) -> Any:
         """With ``per_edge``, each edge has parts of its own even if all have the same scores."""
-        n, per_edge = self.hidden.n_states, per_edge or self._has_edge_features
+        n, per_edge = self.hidden.n_states, per_edge or self.has_edge_features
         sequences.require_scores(starts, n + n * n * per_edge)
         n_hidden = self.n_states_each
         chain = Chain(starts=starts, mask=self.mask, pairs_per_edge=per_edge, n_hidden=n_hidden)
@@ -385,23 +350,12 @@ class TaggerModel(Model):
         return Labelled(self.pack(batch, self.rules.book()), truth, is_given)
 
     def scorer(self, data: Data) -> Scorer:
-        def decode(*given: Any) -> Any:
-            is_calibrated = self.temperature_ is not None or self.is_finished
-            return decoding.decode(self, *given) if is_calibrated else self.predictor.best(*given)
+        def decode(packed: Packed, weights: Weights) -> Int32s:
+            if self.temperature_ is None and not self.is_finished:  # so there are no risks yet
+                return self.predictor.best(packed, weights, self.n_jobs)[0]
+            return decoding.decode(self, packed, weights, self.n_jobs)[0]
 
         return self.scorer_by(decode, data)
-
-    def carry(self, earlier: Self, weights: Weights) -> Weights:
-        labels, n_hidden = (
-            number_labels(earlier.classes_.tolist(), self.classes_),
-            self.n_states_each,
-        )
-        labels = np.add.outer(labels * n_hidden, np.arange(n_hidden)).ravel()
-        pairs = np.add.outer(labels * self.hidden.n_states, labels).ravel()
-        columns = {LABELS: labels, FIRST: labels, LAST: labels, TRANSITIONS: pairs}
-        shapes = self.layout.shapes.items()
-        columns |= {k: columns[own.block] for k, own in shapes if own.block in columns}
-        return self.layout.carry(weights, earlier.layout, columns)
 
     def aligned(self, earlier: Self) -> Any:
         return pruning.aligned(self, earlier, lambda model: [model.encoder], self.tables)
@@ -434,9 +388,3 @@ def long_table(X: Any, groups: Any, name: str = "X") -> "LongTable":
     from margrave.features.long_tables import LongTable
 
     return LongTable.of(X, groups, name)
-
-
-def _chain_names(labels: list[Any]) -> "Names":
-    from margrave.structures.rules.names import ChainNames
-
-    return ChainNames(labels)

@@ -9,6 +9,7 @@ from margrave._core import checks
 from margrave._jit.arrays import Int32s, Int64s, followers
 from margrave._models.base import Settings, State
 from margrave._models.tagger.segments import Segments
+from margrave._models.tagger.weight_layout import allowed
 from margrave.features.tables import Shape
 from margrave.structures.automaton.higher import (
     CLOSINGS,
@@ -58,15 +59,15 @@ class RicherChain:
         self.pairs, self.parts, n = pairs, HigherOrder(), len(model.classes_)
         if model.hidden.n_hidden > 1:
             raise ValueError("n_hidden does not work with order=2 or max_segment: leave out either")
-        allowed = model.allowed()
+        legal = allowed(model)
         self.segments = Segments.of(model.classes_.tolist(), model.tag_scheme_)
         if max_segment:
-            self.parts = _on_segments(self.segments, *allowed, max_segment)
+            self.parts = _on_segments(self.segments, *legal, max_segment)
             self.parts.has_spans = bool(model.tables_of(SPANS))
         if pairs is not None:
             MOVES.check(n * (n + len(pairs)))
             self.parts = self.parts.with_contexts(np.isin(np.arange(n * n), pairs).reshape(n, n))
-        self.automaton = Automaton.of(TransitionMask.allowing(*allowed), self.parts)
+        self.automaton = Automaton.of(TransitionMask.allowing(*legal), self.parts)
 
     @classmethod
     def learned(
@@ -86,7 +87,7 @@ class RicherChain:
         (order, max_segment), n = wanted(model.settings), len(model.classes_)
         if order == 1:
             return cls(model, None, max_segment) if max_segment else None
-        pairs = np.flatnonzero(model.allowed()[1])
+        pairs = np.flatnonzero(allowed(model)[1])
         if model.sees_all_data and len(pairs) * n > _FEW_TRIPLES:
             left, right = truth[followers(starts) - 1], truth[followers(starts)]
             pairs = np.intersect1d(pairs, (left * n + right)[np.minimum(left, right) >= 0])

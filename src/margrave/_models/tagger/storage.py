@@ -13,6 +13,7 @@ from margrave._models.labels import checked_classes
 from margrave._models.pruning import Pruning
 from margrave._models.saving import checked_weights
 from margrave._models.tagger import compact
+from margrave._models.tagger.weight_layout import shapes_of
 from margrave.features.encoder import SPANS
 from margrave.features.extractors.base import functions_in
 from margrave.features.extractors.sums import encoder_of
@@ -78,7 +79,7 @@ def restore(model: "TaggerModel", state: State) -> None:
     longest = model.richer.parts.max_segment if model.richer else 0
     if any(kind == SPANS and own.longest != longest for own, kind in model.encoder.sources()):
         raise ValueError("its features of spans do not fit its max_segment")
-    shapes = model.shapes(bool(state["intercept"]))
+    shapes = shapes_of(model, bool(state["intercept"]))
     pairs = {
         table: Pairs.from_state(own, shapes[table].n_rows, shapes[table].width)
         for table, own in dict(state.get("pairs", {})).items()

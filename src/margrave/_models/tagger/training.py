@@ -26,6 +26,7 @@ from margrave._models.rules import Examples
 from margrave._models.tagger.decoding import check_decoder
 from margrave._models.tagger.richer import RicherChain, wanted
 from margrave._models.tagger.segments import Segments
+from margrave._models.tagger.weight_layout import shapes_of
 from margrave.features import choice, sequences
 from margrave.features.encoder import Batch, Encoder
 from margrave.features.extractors.base import Sum, terms_of
@@ -86,7 +87,7 @@ def _needed_pairs(
     model: "TaggerModel", intercept: bool, encoded: list[Any], truth: Int32s, starts: Int64s
 ) -> dict[str, Pairs | None]:
     """Attributes without keys are not ranked by frequency, so they keep all their pairs."""
-    shapes, n_labels = model.shapes(intercept), len(model.classes_)
+    shapes, n_labels = shapes_of(model, intercept), len(model.classes_)
     wide = [] if isinstance(model.encoder, MatrixEncoder) else needs.wide_tables(shapes)
     if not wide:
         return {}

@@ -65,8 +65,7 @@ def describe(model: Any) -> dict[str, Any]:
         "distance_from_ml": model.distance_from_ml() if len(counts.values) else None,
     }
     if has_gaussians:
-        covars = model.covars_
-        spreads = np.sqrt(covars if covars.ndim == 2 else covars.diagonal(axis1=1, axis2=2))
+        spreads = np.sqrt(model.covars_.diagonal(axis1=1, axis2=2))
         for name, table in ("means", model.means_), ("standard_deviations", spreads):
             facts[name] = dict(zip(map(str, model.classes_), table.tolist(), strict=True))
     return facts

@@ -8,11 +8,7 @@ from margrave._core.scratch import scratch_for
 from margrave._jit import Floats, inline, resize
 from margrave._jit.arrays import Float64s, signed, unsigned
 from margrave._jit.simd import span
-from margrave.structures.automaton.lattice import (
-    Lattice,
-    beginning,
-    ending,
-)
+from margrave.structures.automaton.lattice import Lattice, beginning, ending
 from margrave.structures.automaton.rings import MAX
 from margrave.structures.automaton.steps import advance, fill_closings
 from margrave.structures.chain.offsets import edge_into
