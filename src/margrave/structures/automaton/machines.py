@@ -25,10 +25,18 @@ class Machine(NamedTuple):
 
     @classmethod
     def explore(
-        cls, n_labels: int, step: Callable[[Any], Any], accepts: Callable[[Any], Any]
+        cls,
+        n_labels: int,
+        step: Callable[[Any], Any],
+        accepts: Callable[[Any], Any],
+        known: Any = (),
     ) -> "Machine":
-        """Number the keys that can be reached from 0. ``step`` takes a column of them."""
-        seen, levels, rows = {DEAD, 0}, [np.zeros(1, np.int64)], []
+        """Number the keys that can be reached from 0. ``step`` takes a column of them.
+
+        Keys that are ``known`` beforehand take one step together, not one after another.
+        """
+        levels, rows = [np.array([0, *known], np.int64)], []
+        seen = {DEAD, *levels[0].tolist()}
         while len(levels[-1]):
             rows.append(step(levels[-1][:, None]))
             new = set(np.unique(rows[-1]).tolist()) - seen
@@ -85,7 +93,12 @@ def bounding_runs(
             is_dead, DEAD, np.where(inside, (2 * longer + stays_exempt) * n + labels, outside)
         )
 
-    return Machine.explore(n, step, lambda keys: (keys == 0) | (keys >= 2 * n * least) | open_ends)
+    def accepts(keys: Any) -> Any:
+        return (keys == 0) | (keys >= 2 * n * least) | open_ends
+
+    # One label that repeats gives a run of every length.
+    lengths, repeating = np.arange(1, (most or least) + 1), labels[inside & joined.diagonal()]
+    return Machine.explore(n, step, accepts, np.add.outer(2 * n * lengths, repeating[:1]).ravel())
 
 
 def forbidding(places: Sequence[Flags]) -> Machine:
