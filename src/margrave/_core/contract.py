@@ -194,6 +194,11 @@ class Structure(Record):
         """Do the same, but perhaps only as far as the end of the block of labels."""
         return self.marginalise(example, work)
 
+    @compiled
+    def log_partition(self, example: int, work: Workspace) -> float:
+        """Return the same, but perhaps fill nothing."""
+        return self.marginalise_labels(example, work)
+
     def needs_gil(self) -> bool:
         """Say whether decoding these examples runs Python, as far as is known yet."""
         return False

@@ -96,3 +96,14 @@ def test_a_huge_penalty_on_every_path_is_not_rounded():
     work.scores.fill([*[-1e9] * 13, 0, 1, *[0] * (11 + 15 * 13)])
     Chain(starts=np.array([0, 2]), mask=TransitionMask.free(13)).decode(0, work)
     assert work.labels.used().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("scale", [1, 30, 100, 1000])
+@pytest.mark.parametrize("n_labels", [1, 3, 8, 9, 12, 13])
+def test_the_log_sum_alone_is_exact_at_any_scale(n_labels, scale):
+    rng = np.random.default_rng(n_labels)
+    for is_masked in [False, True] * 40:
+        chain, work, tokens, pairs = draw(rng, n_labels, 0.3, is_masked, False)
+        work.scores.used()[:] *= scale
+        expected = logsumexp(forward(scale * tokens, scale * pairs, logsumexp)[-1])
+        assert chain.log_partition(0, work) == pytest.approx(expected, rel=1e-12)

@@ -38,24 +38,15 @@ _scratch, _pairs = scratch_for(__name__, Floats), scratch_for(__name__, _Pairs)
 @helper
 def narrow_sums(mask: TransitionMask, n_tokens: int, with_pairs: bool, work: Workspace) -> float:
     """Do what `sums.sum_over_chain` does."""
-    n, scores, size = mask.n_labels, work.scores.data, n_tokens * _ROW
-    at, width, kept = offsets_of(n_tokens, n, False), simd.padded(n), _pairs(work)
-    floats = resize(_scratch(work), 3 * size + n * _ROW)
-    forward, factors = span(floats, 0, size), span(floats, size, size)
-    own, sums = span(floats, 2 * size, size), span(floats, 3 * size, n * _ROW)
-    pairs, flipped = span(kept.factors, 0, n * width), span(kept.flipped, 0, n * width)
-
-    spend(pulse_of(work), 4 * n_tokens * cost_of_step(n))
-    log_sum = load_tokens(mask, n_tokens, at, scores, own)
-    if n_tokens > 1:
-        if _note_pairs(kept, mask, span(scores, at.transitions, n * n)):
-            kept.top = load_pairs(mask, scores, at.transitions, pairs)
-            flip(pairs, n, flipped)
-        log_sum += (n_tokens - 1) * kept.top
-    log_mass, last_mass = _go_forward(n, own, pairs, forward, factors)
-    if not log_sum + log_mass > -math.inf:
+    n, size = mask.n_labels, n_tokens * _ROW
+    log_sum, last_mass = _sum_forward(mask, n_tokens, work)
+    if not log_sum > -math.inf:
         return math.nan
-    _go_back(n, 1 / last_mass, flipped, forward, factors, sums)
+    at, width, kept = offsets_of(n_tokens, n, False), simd.padded(n), _pairs(work)
+    floats = _scratch(work).data
+    forward, sums = span(floats, 0, size), span(floats, 3 * size, n * _ROW)
+    pairs, flipped = span(kept.factors, 0, n * width), span(kept.flipped, 0, n * width)
+    _go_back(n, 1 / last_mass, flipped, forward, span(floats, size, size), sums)
     if not is_whole(forward[:n].sum(), n_tokens):
         return math.nan
 
@@ -73,7 +64,41 @@ def narrow_sums(mask: TransitionMask, n_tokens: int, with_pairs: bool, work: Wor
                 pair = pairs[unsigned(source * width + target)] if n_tokens > 1 else 0.0
                 row[target] = pair * sums[unsigned(source * _ROW + target)]
         marginals[at.transitions + n * n : work.scores.size] = 0.0
-    return log_sum + log_mass
+    return log_sum
+
+
+@helper
+def narrow_log_sum(mask: TransitionMask, n_tokens: int, work: Workspace) -> float:
+    """Return the log-sum alone, or NaN if only the way back can tell whether a floor mattered."""
+    log_sum, size = _sum_forward(mask, n_tokens, work)[0], n_tokens * _ROW
+    forward, factors = span(_scratch(work).data, 0, size), span(_scratch(work).data, size, size)
+    n_floored = 0
+    for token in range(n_tokens):  # with no early exit, so that it runs in vectors
+        for lane in range(LANES + LANES // 2):
+            k = unsigned(token * _ROW + lane)
+            n_floored += (forward[k] > 0) & (forward[k] <= LEAST * max(factors[k], 1.0))
+    return log_sum if log_sum > -math.inf and not n_floored else math.nan
+
+
+@helper
+def _sum_forward(mask: TransitionMask, n_tokens: int, work: Workspace) -> tuple[float, float]:
+    """Do `_go_forward` on the true scores. Its two tables are the first in the scratch."""
+    n, scores, size = mask.n_labels, work.scores.data, n_tokens * _ROW
+    at, width, kept = offsets_of(n_tokens, n, False), simd.padded(n), _pairs(work)
+    floats = resize(_scratch(work), 3 * size + n * _ROW)
+    own, pairs = span(floats, 2 * size, size), span(kept.factors, 0, n * width)
+
+    spend(pulse_of(work), 4 * n_tokens * cost_of_step(n))
+    log_sum = load_tokens(mask, n_tokens, at, scores, own)
+    if n_tokens > 1:
+        if _note_pairs(kept, mask, span(scores, at.transitions, n * n)):
+            kept.top = load_pairs(mask, scores, at.transitions, pairs)
+            flip(pairs, n, span(kept.flipped, 0, n * width))
+        log_sum += (n_tokens - 1) * kept.top
+    log_mass, last_mass = _go_forward(
+        n, own, pairs, span(floats, 0, size), span(floats, size, size)
+    )
+    return log_sum + log_mass, last_mass
 
 
 @inline

@@ -17,7 +17,7 @@ from margrave._jit.simd import LANES, span
 from margrave.structures.chain import narrow, pruning, sparse
 from margrave.structures.chain.counting import states_that_fit, viterbi_with_counters
 from margrave.structures.chain.mask import TransitionMask
-from margrave.structures.chain.narrow_sums import narrow_sums
+from margrave.structures.chain.narrow_sums import narrow_log_sum, narrow_sums
 from margrave.structures.chain.offsets import edge_into, offsets_of
 from margrave.structures.chain.sums import sum_over_chain
 from margrave.structures.chain.viterbi import doubles_in, singles_in, viterbi
@@ -133,6 +133,14 @@ class Chain(FactorStructure):
         return _sum_over(self, example, False, work)
 
     @compiled
+    def log_partition(self, example: int, work: Workspace) -> float:
+        n_tokens = self.starts[example + 1] - self.starts[example]
+        log_sum = (
+            narrow_log_sum(self.mask, n_tokens, work) if _is_narrow(self, n_tokens) else np.nan
+        )
+        return self.marginalise_labels(example, work) if np.isnan(log_sum) else log_sum
+
+    @compiled
     def sum_narrow(self, n_tokens: int, with_pairs: bool, work: Workspace) -> float:
         return narrow_sums(self.mask, n_tokens, with_pairs, work)
 
@@ -172,9 +180,14 @@ class Chain(FactorStructure):
 
 
 @inline
+def _is_narrow(chain: Chain, n_tokens: int) -> bool:
+    return n_tokens > 0 and chain.mask.n_labels <= narrow.MOST_LABELS and not chain.pairs_per_edge
+
+
+@inline
 def _sum_over(chain: Chain, example: int, with_pairs: bool, work: Workspace) -> float:
     n_tokens, log_sum = chain.starts[example + 1] - chain.starts[example], np.nan
-    if n_tokens and chain.mask.n_labels <= narrow.MOST_LABELS and not chain.pairs_per_edge:
+    if _is_narrow(chain, n_tokens):
         log_sum = chain.sum_narrow(n_tokens, with_pairs, work)
     elif n_tokens:
         log_sum = chain.sum_wide(n_tokens, with_pairs, work)

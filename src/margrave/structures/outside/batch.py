@@ -93,13 +93,13 @@ class GivenBatch(NamedTuple):
 
 
 class _LogSums(Structure):
-    """Spares the marginals of pairs, for when no one reads any."""
+    """Spares the marginals, for when no one reads any."""
 
     inner: Structure
 
     @compiled
     def marginalise(self, example: int, work: Workspace) -> float:
-        log_sum = self.inner.marginalise_labels(example, work)
+        log_sum = self.inner.log_partition(example, work)
         resize(work.marginals, work.scores.size)
         return log_sum
 
