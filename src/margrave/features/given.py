@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from margrave._core.contract import Features, Workspace
 from margrave._core.weights import Weights
-from margrave._jit import EMPTY, compiled, inline, resize
-from margrave._jit.arrays import Float32s, Float64s, Int64s, offsets, unsigned
+from margrave._jit import EMPTY, compiled, inline, kernel, resize
+from margrave._jit.arrays import Bytes, Float32s, Float64s, Int64s, unsigned
 from margrave._jit.simd import span
 
 _MASK = -1e12  # a lower score, such as the least float, is -inf: sums with it would lose all others
@@ -41,11 +41,12 @@ class GivenScores(Features):
     def padded(cls, scores: Any, mask: Any, shared: Float64s = EMPTY) -> Self:
         """Take float32 or float64 with no negative stride, and say which of its rows count."""
         strides: Any = [stride // scores.itemsize for stride in scores.strides]
-        last = sum(stride * (n - 1) for stride, n in zip(strides, scores.shape, strict=True))
-        memory = as_strided(scores, (last + 1 if scores.size else 0,), (scores.itemsize,))
+        memory = _memory_of(scores)
+        starts, rows = np.empty(len(mask) + 1, np.int64), np.empty(mask.size, np.int64)
+        n_used = _list_rows(mask.ravel().view(np.uint8), mask.shape[1], starts, rows)
         return cls(
-            starts=offsets(mask.sum(axis=1)),
-            rows=mask.nonzero()[1],
+            starts=starts,
+            rows=rows[:n_used],
             n_rows=scores.shape[1],
             n_columns=scores.shape[2],
             strides=strides,
@@ -130,6 +131,26 @@ class GivenArcs(GivenScores):
             for head in range(len(rows) + 1):
                 amount = span(work.marginals.data, word * (len(rows) + 1) + head, 1)
                 _write(step, amount, weights, first + _column(rows, head))
+
+
+def _memory_of(scores: Any) -> Any:
+    """Return a flat view from the first score to the last, with whatever lies between."""
+    if scores.flags.c_contiguous:  # as any empty array is
+        return scores.ravel()
+    last = sum(stride * (n - 1) for stride, n in zip(scores.strides, scores.shape, strict=True))
+    return as_strided(scores, (last // scores.itemsize + 1,), (scores.itemsize,))
+
+
+@kernel
+def _list_rows(mask: Bytes, n_rows: int, starts: Int64s, rows: Int64s) -> int:
+    """List the rows that count, and where each example's start; return their number."""
+    n_used = starts[0] = 0
+    for example in range(len(starts) - 1):
+        for row in range(n_rows):
+            rows[unsigned(n_used)] = row
+            n_used += mask[unsigned(example * n_rows + row)] != 0
+        starts[example + 1] = n_used
+    return n_used
 
 
 @inline
